@@ -1,0 +1,30 @@
+PYTHON ?= python3
+PORT ?= 3000
+BIN := .venv/bin
+
+.PHONY: install dev test lint bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraint constraints.txt --all-extras --requirement pyproject.toml --editable .
+	touch $@
+
+dev: install
+	$(BIN)/dbt-obs dev --build-first --open --port $(PORT)
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/sqlfluff lint dbt_project dbt_obs_dagster/marts/project
+
+bench: install
+	$(BIN)/python -m benchmarks.overhead $(ARGS)

@@ -1,0 +1,119 @@
+"""What dbt-obs costs beside bare dbt and stock dagster-dbt, as CPU ratios within one run.
+
+Run it with `make bench`. It exits 1 if a target is missed.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import median
+
+from benchmarks.generated_project import generate
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.process import DbtProcess
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.records import Envelope
+from dbt_obs_dagster.settings import Settings, load_settings
+from dbt_obs_dagster.warehouses import arrow  # noqa: F401  Imports are not part of the figure.
+from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.workflows.seal import conclude, read_contents, seal
+
+BIN = Path(sys.executable).parent
+STOCK = Path(__file__).with_name("stock_dagster_dbt.py")
+# Stock dagster-dbt runs `dbt --version`, which asks the package index for newer releases. A proxy
+# on a closed loopback port makes that fail at once.
+OFFLINE = {"HTTPS_PROXY": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:9"}
+
+
+def cpu_of(command: list[str], cwd: Path, **variables: str) -> float:
+    """User and system seconds of a process and all of its descendants."""
+    environment = os.environ | OFFLINE | variables
+    environment |= {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
+    environment |= {"DAGSTER_DISABLE_TELEMETRY": "yes"}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def seal_and_load_cpu(settings: Settings, left_by_dbt: Path, attempt_id: str) -> float:
+    """The dearer case, in which neither the archive nor the store has seen the manifest."""
+    fresh = settings.model_copy(update={"state_dir": settings.state_dir / attempt_id})
+    folder = shutil.copytree(left_by_dbt, fresh.state_dir / "work")
+    archive, store = Archive(fresh), open_store(fresh)
+    load_pending(archive, store)
+    envelope = Envelope(
+        attempt_id=attempt_id, started_at=datetime.now(UTC), policy=fresh.policy, command="build"
+    )
+    before = time.process_time()
+    contents = read_contents(envelope, folder, ProjectFiles.of(fresh).scrubber())
+    seal(archive, conclude(contents, None), contents, folder)
+    loaded = load_pending(archive, store)
+    spent = time.process_time() - before
+    assert loaded.added["raw_node_results"] == len(contents.record.results) > 0
+    return spent
+
+
+def measure(top: Path, models: int, rounds: int) -> dict[str, list[float]]:
+    project = top / "project"
+    generate(project, models)
+    (top / "stock_home").mkdir()
+    (top / "dbt_obs.yml").write_text("project_dir: project\ndomains: [finance, growth, product]")
+    settings = load_settings(top / "dbt_obs.yml")
+    commands = {
+        "bare dbt build": lambda: cpu_of(["dbt", "build"], project),
+        "stock dagster-dbt": lambda: cpu_of(
+            ["dagster", "job", "execute", "-f", str(STOCK), "-j", "everything"],
+            top,
+            BENCHMARK_PROJECT=str(project),
+            DAGSTER_HOME=str(top / "stock_home"),
+        ),
+        "dbt-obs run all": lambda: cpu_of(["dbt-obs", "run", "all"], top, DAGSTER_HOME=""),
+    }
+    # This fills the parse caches, creates Dagster's databases and builds the marts.
+    for command in commands.values():
+        command()
+    files = ProjectFiles.of(settings)
+    assert DbtProcess(Command("build"), files.paths, top / "left", files.scrubber()).run() is None
+
+    seconds: dict[str, list[float]] = {name: [] for name in [*commands, "seal and load"]}
+    for number in range(rounds):
+        for name, command in commands.items():
+            seconds[name].append(command())
+        seconds["seal and load"].append(seal_and_load_cpu(settings, top / "left", f"n{number}"))
+    return seconds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", type=int, default=150)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as top:
+        seconds = measure(Path(top), options.models, options.rounds)
+    for name, values in seconds.items():
+        print(f"{name:20} {median(values):7.2f} CPU s  ({min(values):.2f} to {max(values):.2f})")
+    missed = False
+    for ours, baseline, target in (
+        ("seal and load", "bare dbt build", 0.03),
+        ("dbt-obs run all", "stock dagster-dbt", 0.9),
+    ):
+        ratio = median(seconds[ours]) / median(seconds[baseline])
+        missed |= ratio > target
+        print(f"{ours} / {baseline}: {ratio:.3f} (target: at most {target})")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

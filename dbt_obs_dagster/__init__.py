@@ -1,0 +1,1 @@
+"""Runs dbt under Dagster and accounts for every run."""

@@ -1,0 +1,1 @@
+"""The source of truth, and all state that processes share."""

@@ -1,0 +1,146 @@
+"""The archive's layout, and its sealed bundles."""
+
+import gzip
+import hashlib
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import Struct
+
+from dbt_obs_dagster.archive.files import Folder, open_location
+from dbt_obs_dagster.archive.leases import Leases
+from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.records import Envelope, Record
+from dbt_obs_dagster.settings import Settings
+
+FORMAT_VERSION = 1
+_RECORD = "record.json"
+
+
+class _Format(Struct):
+    version: int
+
+
+class Rejection(Struct):
+    error: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """An attempt's record, and the files from dbt that it was read from."""
+
+    record: Record
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+
+class Archive:
+    def __init__(self, settings: Settings) -> None:
+        self.location = settings.archive_location
+        self._root = open_location(self.location)
+        self._check_format()
+        self.leases = Leases(self.folder("leases"), settings.lease_seconds)
+        self._envelopes = self.folder("open")
+        self._bundles = self.folder("attempts", ".zip")
+        self._manifests = self.folder("manifests", ".json.gz")
+        self._invocations = self.folder("invocations")
+        self.to_load = self.folder("to_load")
+        self.rejected = self.folder("rejected")
+        self.parsed = self.folder("parsed")
+        self.arrivals = self.folder("arrivals")
+        self.cursors = self.folder("cursors")
+
+    def folder(self, name: str, suffix: str = ".json") -> Folder:
+        return Folder(self._root / name, suffix)
+
+    def _check_format(self) -> None:
+        top = Folder(self._root)
+        try:
+            stamp = top.get("format", _Format)
+            if stamp is None:
+                top.create("format", _Format(FORMAT_VERSION))
+        except (OSError, msgspec.DecodeError) as error:
+            raise InputError(f"{self.location}: cannot use it as the archive: {error}") from None
+        if stamp and stamp.version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.location}: the archive has format {stamp.version}, and this dbt-obs "
+                f"reads up to {FORMAT_VERSION}. Upgrade dbt-obs."
+            )
+
+    def open_attempt(self, envelope: Envelope) -> None:
+        self._envelopes.put(envelope.attempt_id, envelope)
+
+    def open_ids(self) -> list[str]:
+        return self._envelopes.names()
+
+    def envelope(self, attempt_id: str) -> Envelope | None:
+        return self._envelopes.get(attempt_id, Envelope)
+
+    def is_sealed(self, attempt_id: str) -> bool:
+        return attempt_id in self._bundles
+
+    def holds(self, attempt_id: str) -> bool:
+        # In this order, because sealing writes the bundle and then removes the envelope.
+        return attempt_id in self._envelopes or self.is_sealed(attempt_id)
+
+    def holds_invocation(self, invocation_id: str) -> bool:
+        attempt_id = self._invocations.get(invocation_id, str)
+        return self.is_sealed(attempt_id or invocation_id)
+
+    def sealed_ids(self) -> list[str]:
+        return self._bundles.names()
+
+    def seal(self, bundle: Bundle) -> bool:
+        """Stores a bundle unless its attempt has one. The first to seal an attempt wins."""
+        record = bundle.record
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as zipped:
+            zipped.writestr(_RECORD, msgspec.json.encode(record))
+            for name, data in bundle.files.items():
+                zipped.writestr(name, data)
+        # Marks go first: a mark without a bundle waits, but a bundle without one would be lost.
+        self._mark(record)
+        created = self._bundles.create(record.attempt_id, packed.getvalue())
+        self.close_attempt(record.attempt_id)
+        return created
+
+    def _mark(self, record: Record) -> None:
+        self.to_load.put(record.attempt_id, datetime.now(UTC))
+        if record.ending and record.ending.invocation_id and not record.envelope.ingested:
+            self._invocations.put(record.ending.invocation_id, record.attempt_id)
+
+    def close_attempt(self, attempt_id: str) -> None:
+        self._envelopes.delete(attempt_id)
+
+    def waiting(self, marks: Folder) -> list[str]:
+        """The sealed attempts among the marks."""
+        return [attempt_id for attempt_id in marks.names() if self.is_sealed(attempt_id)]
+
+    def bundle(self, attempt_id: str, *, files: tuple[str, ...] = ()) -> Bundle:
+        """The sealed record, with those of the named files that the bundle has."""
+        data = self._bundles.read(attempt_id)
+        if data is None:
+            raise ObsError(f"{self.location}: the archive has no attempt {attempt_id!r}.")
+        with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+            record = msgspec.json.decode(zipped.read(_RECORD), type=Record)
+            return Bundle(record, {n: zipped.read(n) for n in zipped.namelist() if n in files})
+
+    def set_aside(self, attempt_id: str, error: str) -> None:
+        self.rejected.put(attempt_id, Rejection(error, datetime.now(UTC)))
+        self.to_load.delete(attempt_id)
+
+    def put_manifest(self, manifest: bytes) -> str:
+        manifest_id = hashlib.sha256(manifest).hexdigest()[:32]
+        if manifest_id not in self._manifests:
+            self._manifests.create(manifest_id, gzip.compress(manifest, compresslevel=3))
+        return manifest_id
+
+    def manifest(self, manifest_id: str) -> bytes:
+        data = self._manifests.read(manifest_id)
+        if data is None:
+            raise ObsError(f"{self.location}: the archive has no manifest {manifest_id}.")
+        return gzip.decompress(data)

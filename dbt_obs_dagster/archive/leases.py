@@ -1,0 +1,133 @@
+"""Heartbeat leases: mutual exclusion between processes, and proof of life.
+
+This is Lamport's bakery algorithm. Each holder writes only its own file, so it needs no rename
+and no lock server, waiters are served in order, and a dead holder is simply ignored.
+"""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.archive.files import Folder
+from dbt_obs_dagster.archive.processes import Process
+
+_POLL_S = 0.25
+
+
+class LeaseState(Struct, frozen=True):
+    holder: str
+    purpose: str
+    processes: tuple[Process, ...]
+    beat_at: datetime
+    lifetime_s: int
+    resources: frozenset[str] = frozenset()
+    # None while the holder is drawing its ticket.
+    ticket: int | None = 0
+
+    def is_live(self) -> bool:
+        # A process that can be seen decides it: a sleeping laptop misses beats and lives on.
+        seen = [process.is_alive() for process in self.processes]
+        if any(seen) or None not in seen:
+            return any(seen)
+        return datetime.now(UTC) - self.beat_at < timedelta(seconds=self.lifetime_s)
+
+
+class Lease:
+    def __init__(self, leases: "Leases", folder: Folder, state: LeaseState) -> None:
+        self._leases = leases
+        self._folder = folder
+        self._state = state
+        self._writing = threading.Lock()
+
+    def acquire(
+        self, resources: Iterable[str], on_wait: Callable[[str], None] | None = None
+    ) -> None:
+        """Waits until no earlier live lease names any of the resources."""
+        wanted = frozenset(resources)
+        self.update(resources=wanted, ticket=None)
+        ticket = 1 + max((other.ticket or 0 for other in self._leases.all()), default=0)
+        self.update(ticket=ticket)
+        place = (ticket, self._state.holder)
+        announced = None
+        while ahead := [
+            other
+            for other in self._leases.all()
+            if other.resources & wanted
+            and (other.ticket is None or (other.ticket, other.holder) < place)
+            and other.is_live()
+        ]:
+            if on_wait and announced != ahead[0].holder:
+                announced = ahead[0].holder
+                on_wait(f"Waiting for {ahead[0].purpose} to finish.")
+            time.sleep(_POLL_S)
+
+    def share_with(self, pid: int) -> None:
+        """Keeps the lease live while a child process lives, even if this one is killed."""
+        self.update(processes=(*self._state.processes, Process.of(pid)))
+
+    def update(self, **changes: object) -> None:
+        with self._writing:
+            self._state = structs.replace(self._state, beat_at=datetime.now(UTC), **changes)
+            self._folder.put(self._state.holder, self._state)
+
+
+class Leases:
+    def __init__(self, folder: Folder, lifetime_s: int) -> None:
+        self._folder = folder
+        self._lifetime_s = lifetime_s
+
+    def get(self, holder: str) -> LeaseState | None:
+        return self._folder.get(holder, LeaseState)
+
+    def all(self) -> list[LeaseState]:
+        return [state for holder in self._folder.names() if (state := self.get(holder))]
+
+    def is_live(self, holder: str) -> bool:
+        state = self.get(holder)
+        return state is not None and state.is_live()
+
+    def forget_dead(self, keep: Iterable[str]) -> None:
+        for holder in set(self._folder.names()).difference(keep):
+            if (state := self.get(holder)) and not state.is_live():
+                self._folder.delete(holder)
+
+    @contextmanager
+    def open(self, purpose: str, holder: str | None = None) -> Iterator[Lease]:
+        """A lease that beats for the length of the block, and holds no resource yet."""
+        holder = holder or uuid.uuid4().hex
+        state = LeaseState(holder, purpose, (Process.of(),), datetime.now(UTC), self._lifetime_s)
+        lease = Lease(self, self._folder, state)
+        lease.update()
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(self._lifetime_s / 8):
+                try:
+                    lease.update()
+                except Exception as error:
+                    logging.getLogger(__name__).warning("Missed a heartbeat: %s", error)
+
+        heart = threading.Thread(target=beat, name="lease-heartbeat", daemon=True)
+        heart.start()
+        try:
+            yield lease
+        finally:
+            done.set()
+            heart.join()
+            # Failing to tidy up must not fail the work: the lease ends with its process.
+            with suppress(OSError):
+                self._folder.delete(holder)
+
+    @contextmanager
+    def hold(
+        self, resource: str, purpose: str, on_wait: Callable[[str], None] | None = None
+    ) -> Iterator[Lease]:
+        with self.open(purpose) as lease:
+            lease.acquire([resource], on_wait)
+            yield lease

@@ -1,0 +1,42 @@
+"""The entry point. Exits 0 on success, 1 if the work failed or was refused, 2 on bad input."""
+
+import sys
+
+import typer
+
+from dbt_obs_dagster.cli import data, running, setup
+from dbt_obs_dagster.cli.output import complain
+from dbt_obs_dagster.domain.errors import ObsError
+
+app = typer.Typer(
+    help="Runs dbt under Dagster, and accounts for every run.",
+    no_args_is_help=True,
+    add_completion=False,
+    # They would print local variables, which can hold secrets.
+    pretty_exceptions_enable=False,
+)
+for command in (
+    setup.init,
+    setup.dev,
+    running.run,
+    running.record,
+    data.ingest,
+    setup.check,
+    data.sql,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="dbt-obs")
+    except ObsError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Printing. Users' text is never read as markup."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+
+def complain(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr, flush=True)
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def plural(count: int, noun: str, suffix: str = "s") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else suffix}"
+
+
+def print_json(value: object) -> None:
+    encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
+    print(msgspec.json.format(encoder.encode(value), indent=2).decode())
+
+
+def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, column in enumerate(columns):
+        numeric = any(type(row[index]) in (int, float, Decimal) for row in rows)
+        table.add_column(Text(column), overflow="fold", justify="right" if numeric else "left")
+    for row in rows:
+        table.add_row(*(Text("NULL", "dim") if cell is None else Text(str(cell)) for cell in row))
+    # In a pipe nothing is wrapped, so that each row can be searched as one line.
+    Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+
+
+def with_progress(items: Sequence[T], description: str) -> Iterator[tuple[str, T]]:
+    """Yields each item with a label for its line of output, under a bar on a terminal."""
+    shown: Iterable[T] = items
+    if len(items) > 1 and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import track
+
+        shown = track(items, description, console=Console(stderr=True), transient=True)
+    for number, item in enumerate(shown, 1):
+        yield (f"[{number}/{len(items)}] " if len(items) > 1 else ""), item

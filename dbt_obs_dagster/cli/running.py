@@ -1,0 +1,71 @@
+"""Commands that run jobs: run and record."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dbt_obs_dagster.cli.output import complain, note
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.orchestration.foreground import Finished, Foreground
+
+
+def run(
+    job: Annotated[str, typer.Argument(help="hourly, nightly, external, all or source_freshness.")],
+) -> None:
+    """Run a job through Dagster in the foreground, then record it. Needs no daemon."""
+    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+    from dbt_obs_dagster.settings import load_settings
+
+    if job == "record":
+        return record()
+    settings = load_settings()
+    ProjectFiles.of(settings).require()
+
+    from dbt_obs_dagster.orchestration.foreground import Foreground
+
+    with Foreground.open(settings) as dagster:
+        report_and_record(dagster, dagster.run(job))
+    return None
+
+
+def report_and_record(dagster: "Foreground", finished: list["Finished"]) -> None:
+    """Exits with the runs' own status, which a problem in recording never changes."""
+    for ended in finished:
+        name = f"{ended.job} (run {ended.run_id[:8]})"
+        if ended.error:
+            complain(f"{name} did not succeed: {ended.error}")
+        else:
+            print(f"{name} succeeded.", flush=True)
+    if error := dagster.record().error:
+        note(f"Warning: the run is archived, but recording is behind. {error}")
+        note("`dbt-obs record` catches up.")
+    raise typer.Exit(1 if any(ended.error for ended in finished) else 0)
+
+
+def record(
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Also try the bundles that were set aside.")
+    ] = False,
+) -> None:
+    """Seal what killed runs left, and load everything that is pending."""
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.domain.errors import ObsError
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.workflows.load import retry_set_aside
+
+    settings = load_settings(optional=True)
+    if retry:
+        retry_set_aside(Archive(settings))
+
+    from dbt_obs_dagster.orchestration.foreground import Foreground
+
+    with Foreground.open(settings) as dagster:
+        if error := dagster.record().error:
+            raise ObsError(error)
+    aside = Archive(settings).rejected.names()
+    print(
+        f"Recorded, except for {len(aside)} set aside: see --retry."
+        if aside
+        else "Every attempt is recorded."
+    )

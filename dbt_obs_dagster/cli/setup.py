@@ -1,0 +1,107 @@
+"""Commands that set a project up: init, dev and check."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dbt_obs_dagster.cli.options import AsJson
+from dbt_obs_dagster.cli.output import note, plural, print_json
+
+LOOPBACK = "127.0.0.1"
+
+
+def init(
+    dbt_project_dir: Annotated[
+        Path | None, typer.Argument(help="Default: the one project in or just below this folder.")
+    ] = None,
+) -> None:
+    """Write settings and workspace.yaml in the current folder. Overwrites nothing."""
+    from dbt_obs_dagster.workflows.init import initialise
+
+    for path, written in initialise(Path.cwd(), dbt_project_dir).items():
+        print(f"Wrote {path.name}." if written else f"Kept {path.name}, which already exists.")
+    print("Next: `dbt-obs run all` to build and record, or `dbt-obs dev` for Dagster's UI.")
+
+
+def dev(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The UI's port.")] = 3000,
+    build_first: Annotated[
+        bool, typer.Option("--build-first", help="Run `all` first if nothing has ever run.")
+    ] = False,
+    open_browser: Annotated[
+        bool, typer.Option("--open", help="Open the UI in a browser once it is up.")
+    ] = False,
+) -> None:
+    """Start Dagster's UI on loopback, with schedules and sensors running."""
+    import socket
+    import subprocess
+
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+    from dbt_obs_dagster.domain.errors import ObsError
+    from dbt_obs_dagster.orchestration.instance import dagster_home
+    from dbt_obs_dagster.settings import CONFIG_VARIABLE, load_settings, settings_path
+    from dbt_obs_dagster.workflows.init import WORKSPACE, WORKSPACE_FILE
+
+    settings = load_settings()
+    ProjectFiles.of(settings).require()
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        raise ObsError(
+            f"Port {port} cannot be used: {error.strerror}. Choose another with --port."
+        ) from None
+    python = [sys.executable, "-P", "-m"]
+    if build_first and not Archive(settings).sealed_ids():
+        note("Nothing has run yet, so the project is built once first.")
+        subprocess.run([*python, "dbt_obs_dagster.cli.main", "run", "all"], check=False)
+
+    home = dagster_home(settings)
+    workspace = settings_path().with_name(WORKSPACE_FILE)
+    if not workspace.exists():
+        workspace = settings.state_dir / WORKSPACE_FILE
+        workspace.write_text(WORKSPACE, encoding="utf-8")
+    note(f"Dagster's UI will be at http://{LOOPBACK}:{port}. Ctrl-C stops it.")
+    if open_browser:
+        subprocess.Popen([*python, "dbt_obs_dagster.cli.browser", LOOPBACK, str(port)])
+    os.execve(
+        sys.executable,
+        [
+            *python,
+            "dagster",
+            "dev",
+            f"--workspace={workspace}",
+            f"--host={LOOPBACK}",
+            f"--port={port}",
+        ],
+        os.environ | {"DAGSTER_HOME": str(home), CONFIG_VARIABLE: str(settings_path())},
+    )
+
+
+def check(as_json: AsJson = False) -> None:
+    """List every breach of the tag policy. Exits 1 if there is one."""
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+    from dbt_obs_dagster.domain.errors import ObsError
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.workflows.check import breaches
+    from dbt_obs_dagster.workflows.project import current_project
+
+    settings = load_settings()
+    ProjectFiles.of(settings).require()
+    project = current_project(settings, Archive(settings))
+    if project.parse_error:
+        raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
+    found = breaches(settings, project.graph)
+    if as_json:
+        print_json(found)
+    else:
+        for breach in found:
+            print(f"{breach.file}: {breach.message}")
+        print(f"{plural(len(found), 'breach', 'es')}." if found else "No breaches.")
+        if not settings.domains:
+            print("Domain tags were not checked, since the settings list no domains.")
+    raise typer.Exit(1 if found else 0)

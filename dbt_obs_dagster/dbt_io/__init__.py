@@ -1,0 +1,1 @@
+"""Starting dbt, and reading what it writes."""

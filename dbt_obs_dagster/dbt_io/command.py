@@ -1,0 +1,63 @@
+"""dbt's arguments and environment, as pure functions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dbt_obs_dagster.dbt_io.events import PLANNED_SELECTOR
+
+# Each would silently change which nodes run or what becomes of their tables.
+_WITHHELD = frozenset(
+    f"{prefix}{name}"
+    for prefix in ("DBT_", "DBT_ENGINE_")
+    for name in (
+        "FULL_REFRESH",
+        "EMPTY",
+        "SAMPLE",
+        "EVENT_TIME_START",
+        "EVENT_TIME_END",
+        "RESOURCE_TYPES",
+        "EXCLUDE_RESOURCE_TYPES",
+        "PARTIAL_PARSE_FILE_PATH",
+    )
+)
+
+
+@dataclass(frozen=True)
+class ProjectPaths:
+    project_dir: Path
+    profiles_dir: Path | None = None
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Command:
+    """`planned` holds exact node ids; None leaves the selection to dbt."""
+
+    name: str
+    planned: frozenset[str] | None = None
+    flags: tuple[str, ...] = ()
+
+    def arguments(self, project: ProjectPaths, folder: Path) -> list[str]:
+        """Every value is joined to its option, so that none can be read as a flag."""
+        arguments = [*self.name.split(), *self.flags, f"--project-dir={project.project_dir}"]
+        if self.planned is not None:
+            arguments += [f"--select={PLANNED_SELECTOR}", "--indirect-selection=empty"]
+        if project.profiles_dir:
+            arguments.append(f"--profiles-dir={project.profiles_dir}")
+        if project.target:
+            arguments.append(f"--target={project.target}")
+        return [
+            *arguments,
+            f"--target-path={folder}",
+            f"--log-path={folder}",
+            "--log-level=none",
+            "--log-level-file=none",
+            "--write-json",
+            "--no-use-colors",
+            "--no-send-anonymous-usage-stats",
+        ]
+
+
+def environment(inherited: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in inherited.items() if name not in _WITHHELD}

@@ -1,0 +1,148 @@
+"""The dbt process. This is the only module that imports dbt.
+
+Running dbt through `dbtRunner`, in a process of our own making, gives three things that its
+executable cannot: it stops when its parent dies, it takes any number of exact node ids, and it
+writes the few events that we need in place of a debug log of many megabytes.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.results import node_result
+from dbt_obs_dagster.domain.secrets import Scrubber
+
+# How long dbt gets to cancel its queries.
+GRACE_S = 20
+_SQL_KEPT = 1000
+
+
+class Distiller:
+    """A dbt callback, called from all of dbt's threads."""
+
+    def __init__(self, path: str, scrubber: Scrubber) -> None:
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._scrub = scrubber
+        self._lock = threading.Lock()
+        self._depth: Counter[str] = Counter()
+        self._started: dict[str, datetime] = {}
+
+    def write(self, event: events.Event) -> None:
+        # One unbuffered append takes no lock, so a signal handler may call it too.
+        os.write(self._file, msgspec.json.encode(event) + b"\n")
+
+    def __call__(self, message: Any) -> None:
+        info, data, now = message.info, message.data, datetime.now(UTC)
+        if info.level != "debug" and info.msg.strip():
+            self.write(events.Said(now, info.level, self._scrub.text(info.msg)))
+        match info.name:
+            case "MainReportVersion":
+                self.write(events.Began(now, info.invocation_id, data.version.lstrip("=")))
+            case "ConcurrencyLine":
+                self.write(events.Connected(now, data.target_name, data.num_threads))
+            case "SQLQuery":
+                sql = self._scrub.text(data.sql).strip()[:_SQL_KEPT]
+                node_id = data.node_info.unique_id or None
+                self.write(events.StatementSent(now, info.thread, node_id, sql))
+            case "SQLQueryStatus":
+                elapsed = round(data.elapsed, 6)
+                self.write(events.StatementDone(now, info.thread, elapsed, data.query_id or None))
+            case "NodeStart" if self._nest(data.node_info, +1) == 1:
+                self._started[data.node_info.unique_id] = now
+                self.write(events.NodeStarted(now, data.node_info.unique_id, info.thread))
+            case "NodeFinished" if self._nest(data.node_info, -1) == 0:
+                self._finish(data.node_info, data.run_result, now)
+
+    def _nest(self, node: Any, step: int) -> int | None:
+        """Each batch of a microbatch model starts and finishes inside the model's own events."""
+        if node.materialized == "ephemeral":
+            return None
+        with self._lock:
+            self._depth[node.unique_id] += step
+            return self._depth[node.unique_id]
+
+    def _finish(self, node: Any, run: Any, now: datetime) -> None:
+        counted = node.resource_type in ("test", "unit_test") and run.status not in (
+            "error",
+            "skipped",
+        )
+        result = node_result(
+            node.unique_id,
+            run.status,
+            dict(run.adapter_response.items()),
+            message=self._scrub.text(run.message) or None,
+            thread=run.thread,
+            started_at=self._started.get(node.unique_id),
+            finished_at=now,
+            duration_s=round(run.execution_time, 6),
+            failures=run.num_failures if counted else None,
+        )
+        self.write(events.NodeFinished(now, result))
+
+
+def _select_exactly(planned: frozenset[str]) -> None:
+    """dbt has no selector for unique ids. Its names match by prefix, and cost names x nodes."""
+    from dbt.graph.selector_methods import FileSelectorMethod, MethodManager, MethodName
+
+    class PlannedOrFile(FileSelectorMethod):  # type: ignore[misc]
+        def search(self, included_nodes: set[str], selector: str) -> Iterator[str]:
+            if f"file:{selector}" == events.PLANNED_SELECTOR:
+                yield from planned.intersection(included_nodes)
+            else:
+                yield from super().search(included_nodes, selector)
+
+    MethodManager.SELECTOR_METHODS[MethodName.File] = PlannedOrFile
+
+
+def _stop_with_parent(log: Distiller) -> None:
+    """Standard input closes when the parent wants dbt to stop, and when the parent dies."""
+    stopping = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        if not stopping.is_set():
+            stopping.set()
+            log.write(events.Interrupted(datetime.now(UTC)))
+            raise KeyboardInterrupt
+
+    def watch_parent(main_thread: int) -> None:
+        while os.read(sys.stdin.fileno(), 1):
+            pass
+        signal.pthread_kill(main_thread, signal.SIGINT)
+
+    def enforce() -> None:
+        stopping.wait()
+        time.sleep(GRACE_S)
+        os.killpg(0, signal.SIGKILL)
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    threading.Thread(target=watch_parent, args=[threading.get_ident()], daemon=True).start()
+    threading.Thread(target=enforce, daemon=True).start()
+
+
+def main() -> int:
+    request = msgspec.json.decode(sys.stdin.buffer.readline(), type=events.Request)
+    scrubber = Scrubber(request.secrets)
+    log = Distiller(request.log, scrubber)
+    _stop_with_parent(log)
+
+    from dbt.cli.main import dbtRunner
+
+    _select_exactly(frozenset(request.planned))
+    outcome = dbtRunner(callbacks=[log]).invoke(request.arguments)
+    error = outcome.exception and (str(outcome.exception).strip() or repr(outcome.exception))
+    log.write(events.Ended(datetime.now(UTC), outcome.success, error and scrubber.text(error)))
+    return 0 if outcome.success else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

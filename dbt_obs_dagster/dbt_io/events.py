@@ -1,0 +1,174 @@
+"""The distilled log: one JSON line for each of dbt's events that we need, written as it happens.
+
+It is what remains of a run that was killed, since dbt writes its results only at the end.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.domain.records import NodeResult, Statement
+from dbt_obs_dagster.domain.statuses import INTERRUPTED
+
+FILE_NAME = "events.jsonl"
+
+
+class Request(Struct):
+    """What the dbt process is told on its standard input."""
+
+    arguments: list[str]
+    planned: list[str]
+    secrets: list[str]
+    log: str
+
+
+# Selects exactly `Request.planned`; see `entry.py`.
+PLANNED_SELECTOR = "file:dbt_obs_planned_nodes"
+
+
+class _Event(Struct, frozen=True, tag_field="event", tag=True, omit_defaults=True):
+    at: datetime
+
+
+class Began(_Event, frozen=True):
+    invocation_id: str
+    dbt_version: str
+
+
+class Connected(_Event, frozen=True):
+    target: str
+    threads: int
+
+
+class Said(_Event, frozen=True):
+    """A line of dbt's console output."""
+
+    level: str
+    text: str
+
+
+class NodeStarted(_Event, frozen=True):
+    node_id: str
+    thread: str
+
+
+class NodeFinished(_Event, frozen=True):
+    result: NodeResult
+
+
+class StatementSent(_Event, frozen=True):
+    thread: str
+    node_id: str | None
+    sql: str
+
+
+class StatementDone(_Event, frozen=True):
+    thread: str
+    duration_s: float
+    query_id: str | None
+
+
+class Interrupted(_Event, frozen=True):
+    pass
+
+
+class Ended(_Event, frozen=True):
+    """dbt came to its own end. `error` is what stopped it, other than a node's failure."""
+
+    success: bool
+    error: str | None = None
+
+
+Event = (
+    Began
+    | Connected
+    | Said
+    | NodeStarted
+    | NodeFinished
+    | StatementSent
+    | StatementDone
+    | Interrupted
+    | Ended
+)
+_DECODER = msgspec.json.Decoder(Event)
+
+
+def decode(lines: Iterable[bytes]) -> Iterator[Event]:
+    for line in lines:
+        # A kill or a full disk can cut a line short.
+        with suppress(msgspec.DecodeError):
+            yield _DECODER.decode(line)
+
+
+@dataclass
+class Story:
+    """What the events add up to."""
+
+    began: Began | None = None
+    connected: Connected | None = None
+    ended: Ended | None = None
+    interrupted: bool = False
+    last_at: datetime | None = None
+    results: dict[str, NodeResult] = field(default_factory=dict)
+    statements: list[Statement] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> "Story":
+        story = cls()
+        in_flight: dict[str, int] = {}
+        for event in events:
+            story.last_at = event.at
+            story._add(event, in_flight)
+        if story.ended and not story.interrupted:
+            for thread in list(in_flight):
+                story._fail_statement(in_flight.pop(thread), story.ended.at)
+        return story
+
+    def _add(self, event: Event, in_flight: dict[str, int]) -> None:
+        """Nodes and statements count as interrupted until their end is seen."""
+        match event:
+            case Began():
+                self.began = event
+            case Connected():
+                self.connected = event
+            case Ended():
+                self.ended = event
+            case Interrupted():
+                self.interrupted = True
+            case NodeStarted(at=at, node_id=node_id, thread=thread):
+                self.results[node_id] = NodeResult(
+                    node_id=node_id, status=INTERRUPTED, thread=thread, started_at=at
+                )
+            case NodeFinished(result=result):
+                if self.interrupted and result.status == "error":
+                    # The error is only the cancelled query.
+                    result = structs.replace(result, status=INTERRUPTED)
+                self.results[result.node_id] = result
+                self._fail_statement(in_flight.pop(result.thread or "", None), event.at)
+            case StatementSent(at=at, thread=thread, node_id=node_id, sql=sql):
+                self._fail_statement(in_flight.get(thread), at)
+                in_flight[thread] = len(self.statements)
+                self.statements.append(
+                    Statement(node_id=node_id, status=INTERRUPTED, started_at=at, sql=sql)
+                )
+            case StatementDone() if (index := in_flight.pop(event.thread, None)) is not None:
+                self.statements[index] = structs.replace(
+                    self.statements[index],
+                    status="success",
+                    duration_s=event.duration_s,
+                    query_id=event.query_id,
+                )
+
+    def _fail_statement(self, index: int | None, at: datetime) -> None:
+        """dbt logs no end for a statement that fails, so its thread's next step stands in."""
+        if index is not None:
+            statement = self.statements[index]
+            self.statements[index] = structs.replace(
+                statement,
+                status=INTERRUPTED if self.interrupted else "error",
+                duration_s=(at - statement.started_at).total_seconds(),
+            )

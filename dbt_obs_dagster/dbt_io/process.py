@@ -1,0 +1,117 @@
+"""Starts dbt in a target folder of its own, follows it, and makes sure that it is gone."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, environment
+from dbt_obs_dagster.domain.secrets import Scrubber
+
+_CONSOLE = "console.txt"
+_PARTIAL_PARSE = "partial_parse.msgpack"
+_POLL_S = 0.05
+_STOP_TIMEOUT_S = 25
+
+
+class DbtProcess:
+    def __init__(
+        self,
+        command: Command,
+        project: ProjectPaths,
+        folder: Path,
+        scrubber: Scrubber,
+        parse_cache: Path | None = None,
+    ) -> None:
+        self._folder = folder
+        self._parse_cache = parse_cache
+        self._scrubber = scrubber
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / events.FILE_NAME).touch()
+        if parse_cache and parse_cache.exists():
+            shutil.copyfile(parse_cache, folder / _PARTIAL_PARSE)
+        # Output goes to files, so dbt never blocks on a reader that is slow or dead. Its own
+        # session keeps a terminal's Ctrl-C from reaching it before we have noted the cancel.
+        with (folder / _CONSOLE).open("wb") as console:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "dbt_obs_dagster.dbt_io.entry", "dbt", command.name],
+                stdin=subprocess.PIPE,
+                stdout=console,
+                stderr=subprocess.STDOUT,
+                cwd=project.project_dir,
+                env=environment(os.environ),
+                start_new_session=True,
+            )
+        self._request = events.Request(
+            command.arguments(project, folder),
+            sorted(command.planned or ()),
+            scrubber.secrets,
+            str(folder / events.FILE_NAME),
+        )
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def follow(self) -> Iterator[events.Event]:
+        """Lets dbt begin, and yields its events until it exits."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(msgspec.json.encode(self._request) + b"\n")
+            self._process.stdin.flush()
+        unfinished = b""
+        with (self._folder / events.FILE_NAME).open("rb") as log:
+            while True:
+                exited = self._process.poll() is not None
+                *lines, unfinished = (unfinished + log.read()).split(b"\n")
+                yield from events.decode(lines)
+                if exited:
+                    return
+                time.sleep(_POLL_S)
+
+    def stop(self) -> int:
+        """Interrupts dbt if it still runs, so that it cancels its queries. Gives its exit code."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_STOP_TIMEOUT_S)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+        if self._process.wait() >= 0 and self._parse_cache:
+            with suppress(OSError):
+                self._parse_cache.parent.mkdir(parents=True, exist_ok=True)
+                (self._folder / _PARTIAL_PARSE).replace(self._parse_cache)
+        return self._process.returncode
+
+    def console_tail(self) -> str:
+        """The end of what dbt printed outside its events, such as a traceback."""
+        text = (self._folder / _CONSOLE).read_text(errors="replace")
+        return self._scrubber.text(text).strip()[-2000:]
+
+    def run(self) -> str | None:
+        """Runs to the end. Gives None on success, else dbt's error."""
+        try:
+            seen = list(self.follow())
+        finally:
+            code = self.stop()
+        if code == 0:
+            return None
+        ended = events.Story.of(seen).ended
+        said = [
+            event.text
+            for event in seen
+            if isinstance(event, events.Said) and event.level == "error"
+        ]
+        stated = ended.error if ended else None
+        return stated or "\n".join(said) or self.console_tail() or f"dbt exited with code {code}."

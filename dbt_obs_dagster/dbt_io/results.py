@@ -1,0 +1,158 @@
+"""Reads run_results.json and sources.json."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.dbt_io.artifacts import as_utc
+from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult
+
+_COMMANDS = {
+    "generate": "docs generate",
+    "freshness": "source freshness",
+    "source-freshness": "source freshness",
+}
+_PERIOD_S = {"minute": 60, "hour": 3600, "day": 86400}
+
+
+def _count(value: object) -> int | None:
+    """Adapters report -1, or a word, for a count that they do not know."""
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else None
+
+
+def node_result(node_id: str, status: str, response: Mapping[str, Any], **known: Any) -> NodeResult:
+    query_id = response.get("query_id") or response.get("job_id")
+    result = NodeResult(
+        node_id=node_id,
+        status=status,
+        rows_affected=_count(response.get("rows_affected")),
+        bytes_processed=_count(response.get("bytes_processed")),
+        bytes_billed=_count(response.get("bytes_billed")),
+        slot_ms=_count(response.get("slot_ms")),
+        query_id=str(query_id) if query_id else None,
+        **known,
+    )
+    # A node that did not run has no duration; zero would make it look fast.
+    return structs.replace(result, duration_s=None) if result.outcome == "skipped" else result
+
+
+class _Timing(Struct):
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+
+class _Result(Struct):
+    unique_id: str
+    status: str
+    timing: list[_Timing] | None = None
+    thread_id: str | None = None
+    execution_time: float | None = None
+    adapter_response: dict[str, Any] | None = None
+    # Before dbt 1.0 this was a test's count, and some artifacts still carry it.
+    message: str | int | None = None
+    failures: Any = None
+    compiled_code: str | None = None
+
+
+class _Arguments(Struct):
+    which: str | None = None
+    target: str | None = None
+    threads: int | None = None
+    full_refresh: bool | None = None
+    invocation_command: str | None = None
+
+
+class RunResults(Struct):
+    results: list[_Result]
+    elapsed_time: float | None = None
+    args: _Arguments | None = None
+
+    @property
+    def arguments(self) -> _Arguments:
+        return self.args or _Arguments()
+
+    @property
+    def command(self) -> str | None:
+        return _COMMANDS.get(self.arguments.which or "", self.arguments.which)
+
+    def node_results(self) -> list[NodeResult]:
+        return [_node_result(result) for result in self.results]
+
+    def compiled_sql(self) -> dict[str, str]:
+        return {r.unique_id: r.compiled_code for r in self.results if r.compiled_code}
+
+
+def _node_result(result: _Result) -> NodeResult:
+    timing = result.timing or []
+    return node_result(
+        result.unique_id,
+        result.status,
+        result.adapter_response or {},
+        message=None if result.message is None else str(result.message),
+        thread=result.thread_id or None,
+        started_at=min((as_utc(t.started_at) for t in timing if t.started_at), default=None),
+        finished_at=max((as_utc(t.completed_at) for t in timing if t.completed_at), default=None),
+        duration_s=result.execution_time,
+        failures=_count(result.failures),
+    )
+
+
+class _Threshold(Struct):
+    count: int | None = None
+    period: str | None = None
+
+    @property
+    def seconds(self) -> int | None:
+        unit = _PERIOD_S.get(self.period or "")
+        return self.count * unit if unit and self.count is not None else None
+
+
+class Criteria(Struct):
+    warn_after: _Threshold | None = None
+    error_after: _Threshold | None = None
+
+    @property
+    def warn_after_s(self) -> int | None:
+        return self.warn_after.seconds if self.warn_after else None
+
+    @property
+    def error_after_s(self) -> int | None:
+        return self.error_after.seconds if self.error_after else None
+
+
+class _Freshness(Struct):
+    unique_id: str
+    status: str
+    max_loaded_at: datetime | None = None
+    snapshotted_at: datetime | None = None
+    max_loaded_at_time_ago_in_s: float | None = None
+    criteria: Criteria | None = None
+    error: str | int | None = None
+
+
+class Sources(Struct):
+    results: list[_Freshness]
+    elapsed_time: float | None = None
+
+    def freshness(self) -> list[FreshnessResult]:
+        return [_freshness(result) for result in self.results]
+
+
+def _freshness(result: _Freshness) -> FreshnessResult:
+    criteria = result.criteria or Criteria()
+    # dbt reports an empty table as last loaded in the year 1.
+    loaded = (
+        result.max_loaded_at if result.max_loaded_at and result.max_loaded_at.year > 1 else None
+    )
+    return FreshnessResult(
+        node_id=result.unique_id,
+        status=result.status,
+        message=None if result.error is None else str(result.error),
+        max_loaded_at=loaded and as_utc(loaded),
+        checked_at=result.snapshotted_at and as_utc(result.snapshotted_at),
+        age_s=result.max_loaded_at_time_ago_in_s if loaded else None,
+        warn_after_s=criteria.warn_after_s,
+        error_after_s=criteria.error_after_s,
+    )

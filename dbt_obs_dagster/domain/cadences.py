@@ -1,0 +1,97 @@
+"""Which cadence builds each node, and which tests run with it."""
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from typing import Final
+
+from dbt_obs_dagster.domain.graph import Graph, Node
+
+HOURLY: Final = "hourly"
+NIGHTLY: Final = "nightly"
+EXTERNAL: Final = "external"
+
+# Most frequent first. External is last because nothing promises that it ever runs.
+CADENCES: Final = (HOURLY, NIGHTLY, EXTERNAL)
+
+
+def cadence_tags(node: Node) -> list[str]:
+    return [cadence for cadence in CADENCES if cadence in node.tags]
+
+
+def _tagged_cadence(node: Node) -> str:
+    return next(iter(cadence_tags(node)), NIGHTLY)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """When a node runs. `hosts` are the assets of that cadence that it runs alongside."""
+
+    cadence: str
+    hosts: frozenset[str]
+
+
+class Cadences:
+    """Gives every asset, test and function exactly one cadence, whatever its tags are."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._placements: dict[str, Placement] = {}
+
+    def of(self, node_id: str) -> str | None:
+        """None for what never runs in a cadence, such as sources and exposures."""
+        node = self._graph.nodes.get(node_id)
+        if node is None:
+            return None
+        if node.is_ephemeral and cadence_tags(node):
+            return _tagged_cadence(node)
+        runs = node.is_asset or node.is_ephemeral or _rides_along(node)
+        return self.placement(node).cadence if runs else None
+
+    def assets(self, cadence: str) -> set[str]:
+        return {node_id for node_id in self._graph.assets if self.of(node_id) == cadence}
+
+    def triggered_by(self, source_ids: Iterable[str]) -> set[str]:
+        """The external assets to build when data arrives in these sources."""
+        below = self._graph.descendants(*source_ids) & self._graph.assets
+        return {node_id for node_id in below if self.of(node_id) == EXTERNAL}
+
+    def companions(self, assets: Set[str], whole: Set[str] = frozenset()) -> set[str]:
+        """The tests and functions that run with `assets`.
+
+        One that no asset hosts, such as a test on an unused source, runs when its cadence is
+        among those that run `whole`.
+        """
+        found = set()
+        for node in filter(_rides_along, self._graph.nodes.values()):
+            place = self.placement(node)
+            # A function has to exist for each of its callers, whatever their cadence.
+            hosts = place.hosts if node.is_test else self._graph.consumers(node.node_id)
+            if (not hosts.isdisjoint(assets)) if hosts else place.cadence in whole:
+                found.add(node.node_id)
+        return found
+
+    def placement(self, node: Node) -> Placement:
+        if node.node_id not in self._placements:
+            self._placements[node.node_id] = self._place(node)
+        return self._placements[node.node_id]
+
+    def _place(self, node: Node) -> Placement:
+        if node.is_asset:
+            return Placement(_tagged_cadence(node), frozenset({node.node_id}))
+        # A test needs every parent to exist, so it waits for the slowest. A source or an
+        # ephemeral model has to be sound for its first reader, so it follows the fastest.
+        if node.is_test:
+            related, pick = self._graph.parents(node.node_id), max
+        else:
+            related = [self._graph.nodes[c] for c in self._graph.consumers(node.node_id)]
+            pick = min
+        places = [self.placement(other) for other in related]
+        if not places:
+            return Placement(NIGHTLY if node.is_source else _tagged_cadence(node), frozenset())
+        cadence = pick((place.cadence for place in places), key=CADENCES.index)
+        hosts = frozenset().union(*(place.hosts for place in places if place.cadence == cadence))
+        return Placement(cadence, hosts)
+
+
+def _rides_along(node: Node) -> bool:
+    return node.is_test or node.resource_type == "function"

@@ -1,0 +1,26 @@
+"""When scheduled work is due, and when failed work is tried again."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+from msgspec import Struct
+
+
+class Timetable(Struct, frozen=True):
+    cron: str
+    timezone: str
+    grace_minutes: int
+
+    def next_tick(self, after: datetime) -> datetime:
+        local = after.astimezone(ZoneInfo(self.timezone))
+        return next(CronSim(self.cron, local)).astimezone(UTC)
+
+    def due_after(self, success: datetime) -> datetime:
+        """The time by which the next success is expected."""
+        return self.next_tick(success) + timedelta(minutes=self.grace_minutes)
+
+
+def backoff(failures: int) -> timedelta:
+    """The pause after this many failures in a row: 15 s, doubling up to 10 minutes."""
+    return timedelta(seconds=min(15 * 2 ** min(failures - 1, 10), 600) if failures else 0)

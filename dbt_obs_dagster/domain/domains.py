@@ -1,0 +1,48 @@
+"""Which business domain answers for each node."""
+
+from collections.abc import Iterable, Sequence
+
+from dbt_obs_dagster.domain.graph import Graph, Node
+
+
+def domain_tags(node: Node, names: Sequence[str]) -> list[str]:
+    return [name for name in names if name in node.tags]
+
+
+class Domains:
+    def __init__(self, graph: Graph, names: Sequence[str]) -> None:
+        self._graph = graph
+        self._names = names
+        self._found: dict[str, tuple[str, ...]] = {}
+
+    def of(self, node_id: str) -> str | None:
+        """The node's domain; None if it has none, or is shared like an untagged source."""
+        found = self.all_of(node_id)
+        if len(found) > 1:
+            # A test across domains is filed under its first parent's.
+            node = self._graph.nodes[node_id]
+            parents = self._graph.parents(node_id) if node.is_test else []
+            return next(filter(None, (self.of(parent.node_id) for parent in parents)), None)
+        return found[0] if found else None
+
+    def all_of(self, node_id: str) -> tuple[str, ...]:
+        """Every domain that should hear of the node's failure."""
+        if node_id not in self._found:
+            node = self._graph.nodes.get(node_id)
+            self._found[node_id] = self._find(node) if node and self._names else ()
+        return self._found[node_id]
+
+    def _find(self, node: Node) -> tuple[str, ...]:
+        if node.attached_to and (attached := self.all_of(node.attached_to)):
+            return attached
+        if own := domain_tags(node, self._names):
+            return (own[0],)
+        if node.is_test:
+            return self._union(node.parents)
+        if node.is_source:
+            return self._union(self._graph.descendants(node.node_id) & self._graph.assets)
+        return ()
+
+    def _union(self, node_ids: Iterable[str]) -> tuple[str, ...]:
+        found = {name for node_id in node_ids for name in self.all_of(node_id)}
+        return tuple(name for name in self._names if name in found)

@@ -1,0 +1,26 @@
+"""Expected errors. Each message gives the cause and the fix, and is shown without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ObsError(Exception):
+    """The work failed or was refused."""
+
+    exit_code = 1
+
+
+class InputError(ObsError):
+    """Bad usage, settings or input: trying again will not help."""
+
+    exit_code = 2
+
+
+class UnavailableError(ObsError):
+    """A database or service cannot be used right now: trying again later may work."""
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, limit: int = 1, cutoff: float = 0.5) -> str:
+    """A sentence, with a leading space, naming the nearest choices. Empty if none is near."""
+    near = get_close_matches(word, sorted(set(choices)), n=limit, cutoff=cutoff)
+    return f" Did you mean {' or '.join(repr(choice) for choice in near)}?" if near else ""

@@ -1,0 +1,138 @@
+"""A dbt project as a graph of nodes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct
+
+
+class Column(Struct, frozen=True):
+    name: str
+    data_type: str | None = None
+    description: str | None = None
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    node_id: str
+    name: str
+    resource_type: str
+    package: str | None = None
+    path: str | None = None
+    materialized: str | None = None
+    tags: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+    attached_to: str | None = None
+    owners: tuple[str, ...] = ()
+    description: str | None = None
+    meta: str | None = None
+    columns: tuple[Column, ...] = ()
+    database: str | None = None
+    schema: str | None = None
+    identifier: str | None = None
+    version: str | None = None
+    checksum: str | None = None
+    source_name: str | None = None
+    has_freshness: bool = False
+
+    @property
+    def is_test(self) -> bool:
+        return self.resource_type in ("test", "unit_test")
+
+    @property
+    def is_source(self) -> bool:
+        return self.resource_type == "source"
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.resource_type == "model" and self.materialized == "ephemeral"
+
+    @property
+    def is_asset(self) -> bool:
+        """Whether dbt builds a table or view for it."""
+        return self.resource_type in ("model", "seed", "snapshot") and not self.is_ephemeral
+
+    @property
+    def label(self) -> str:
+        """The name that a person would type."""
+        if self.source_name:
+            return f"{self.source_name}.{self.name}"
+        return f"{self.name}.v{self.version}" if self.version else self.name
+
+
+def node_from_id(node_id: str) -> Node:
+    """What an id alone says of a node that the manifest lacks."""
+    parts = node_id.split(".")
+    if len(parts) < 3:
+        return Node(node_id=node_id, name=node_id, resource_type="")
+    kind, package, name = parts[:3]
+    source_name = name if kind == "source" and len(parts) > 3 else None
+    name = parts[-1] if source_name or kind == "unit_test" else name
+    return Node(
+        node_id=node_id, name=name, resource_type=kind, package=package, source_name=source_name
+    )
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: Mapping[str, Node]
+    project_name: str | None = None
+    adapter_type: str | None = None
+
+    @classmethod
+    def of(
+        cls, nodes: Iterable[Node], project_name: str | None = None, adapter_type: str | None = None
+    ) -> "Graph":
+        return cls({node.node_id: node for node in nodes}, project_name, adapter_type)
+
+    @cached_property
+    def _children(self) -> Mapping[str, list[Node]]:
+        children = defaultdict(list)
+        for node in self.nodes.values():
+            for parent in node.parents:
+                children[parent].append(node)
+        return children
+
+    @cached_property
+    def assets(self) -> frozenset[str]:
+        return frozenset(node.node_id for node in self.nodes.values() if node.is_asset)
+
+    @cached_property
+    def sources(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.is_source]
+
+    def node(self, node_id: str) -> Node:
+        return self.nodes.get(node_id) or node_from_id(node_id)
+
+    def children(self, node_id: str) -> list[Node]:
+        return self._children.get(node_id, [])
+
+    def parents(self, node_id: str) -> list[Node]:
+        node = self.nodes.get(node_id)
+        return [self.nodes[p] for p in node.parents if p in self.nodes] if node else []
+
+    def descendants(self, *node_ids: str) -> set[str]:
+        return _reach(node_ids, self.children)
+
+    def ancestors(self, *node_ids: str) -> set[str]:
+        return _reach(node_ids, self.parents)
+
+    def consumers(self, node_id: str) -> set[str]:
+        """The assets that read a node, directly or through nodes that build no table."""
+
+        def step(current: str) -> list[Node]:
+            return [] if current != node_id and current in self.assets else self.children(current)
+
+        return _reach([node_id], step) & self.assets
+
+
+def _reach(starts: Iterable[str], step: Callable[[str], list[Node]]) -> set[str]:
+    seen: set[str] = set()
+    stack = list(starts)
+    while stack:
+        for node in step(stack.pop()):
+            if node.node_id not in seen:
+                seen.add(node.node_id)
+                stack.append(node.node_id)
+    return seen

@@ -1,0 +1,126 @@
+"""What is known about an attempt. These types are stored in the archive: only add to them."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from dbt_obs_dagster.domain.deadlines import Timetable
+from dbt_obs_dagster.domain.statuses import AttemptStatus, Outcome, outcome_of
+
+
+class Policy(Struct, frozen=True):
+    """The settings in force for an attempt, kept so that its rows can always be made again."""
+
+    domains: tuple[str, ...] = ()
+    timetables: dict[str, Timetable] = {}
+
+
+class Envelope(Struct, frozen=True, kw_only=True):
+    """What is known before dbt starts."""
+
+    attempt_id: str
+    started_at: datetime
+    policy: Policy
+    project_name: str | None = None
+    target_name: str | None = None
+    job_name: str | None = None
+    dagster_run_id: str | None = None
+    command: str | None = None
+    arguments: tuple[str, ...] = ()
+    full_refresh: bool = False
+    planned: tuple[str, ...] = ()
+    manifest_id: str | None = None
+    ingested: bool = False
+
+
+class Ending(Struct, frozen=True, kw_only=True):
+    status: AttemptStatus
+    finished_at: datetime
+    error_message: str | None = None
+    invocation_id: str | None = None
+    dbt_version: str | None = None
+    threads: int | None = None
+
+
+class NodeResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    node_id: str
+    status: str
+    message: str | None = None
+    thread: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    duration_s: float | None = None
+    failures: int | None = None
+    rows_affected: int | None = None
+    bytes_processed: int | None = None
+    bytes_billed: int | None = None
+    slot_ms: int | None = None
+    query_id: str | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.status)
+
+
+class FreshnessResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    node_id: str
+    status: str
+    message: str | None = None
+    max_loaded_at: datetime | None = None
+    checked_at: datetime | None = None
+    age_s: float | None = None
+    warn_after_s: int | None = None
+    error_after_s: int | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.status)
+
+
+class Statement(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One SQL statement. `sql` is only its beginning."""
+
+    node_id: str | None = None
+    status: str
+    started_at: datetime
+    duration_s: float | None = None
+    query_id: str | None = None
+    sql: str
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    """The heart of a sealed bundle.
+
+    With no ending it is not an attempt, only a manifest or catalog that was seen.
+    """
+
+    envelope: Envelope
+    ending: Ending | None
+    manifest_id: str | None = None
+    manifest_seen_at: datetime | None = None
+    results: list[NodeResult] = []
+    freshness: list[FreshnessResult] = []
+    statements: list[Statement] = []
+    compiled_sql: dict[str, str] = {}
+
+    @property
+    def attempt_id(self) -> str:
+        return self.envelope.attempt_id
+
+    @property
+    def status(self) -> AttemptStatus | None:
+        return self.ending.status if self.ending else None
+
+    @property
+    def error_message(self) -> str | None:
+        return self.ending.error_message if self.ending else None
+
+
+def failure_summary(results: list[NodeResult], freshness: list[FreshnessResult]) -> str | None:
+    """The first failure in full and a count of the rest; None if nothing failed."""
+    everything: list[NodeResult | FreshnessResult] = [*results, *freshness]
+    failed = [result for result in everything if result.outcome == "failure"]
+    if not failed:
+        return None
+    first = f"{failed[0].node_id}: {failed[0].message or failed[0].status}"
+    return first if len(failed) == 1 else f"{first}\n(and {len(failed) - 1} more failed)"

@@ -1,0 +1,48 @@
+"""Which failure each skipped node was waiting on."""
+
+from collections.abc import Sequence
+
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.records import NodeResult
+
+
+def blockers(graph: Graph, results: Sequence[NodeResult]) -> dict[str, str]:
+    """Maps each blocked node to its root failure, the first to be reported if it has several."""
+    waiting = {result.node_id for result in results if result.outcome == "skipped"}
+    failures = [result.node_id for result in results if result.outcome == "failure"]
+    interrupted = [result.node_id for result in results if result.outcome == "interrupted"]
+    blocked: dict[str, str] = {}
+    for root in failures + interrupted:
+        if not waiting:
+            break
+        reached = waiting & blocked_by(graph, root)
+        blocked |= dict.fromkeys(reached, root)
+        waiting -= reached
+
+    # --fail-fast and a failed on-run-start hook stop nodes that do not depend on the failure.
+    hook = next((node_id for node_id in failures if node_id.startswith("operation.")), None)
+    for result in results:
+        if result.node_id not in waiting:
+            continue
+        if failures and "fail_fast" in (result.message or ""):
+            blocked[result.node_id] = failures[0]
+        elif hook and "-on-run-start-" in hook:
+            blocked[result.node_id] = hook
+    return blocked
+
+
+def blocked_by(graph: Graph, root: str) -> set[str]:
+    """The nodes that `dbt build` holds back when `root` fails."""
+    node = graph.nodes.get(root)
+    if node is None or not node.is_test:
+        return graph.descendants(root)
+    if node.resource_type == "unit_test":
+        # It runs before its model, which dbt lists first among its parents.
+        held = set(node.parents[:1])
+    elif node.parents:
+        # A data test guards what descends from all of its parents, but not their other tests.
+        below_all = set.intersection(*(graph.descendants(parent) for parent in node.parents))
+        held = {node_id for node_id in below_all if not graph.nodes[node_id].is_test}
+    else:
+        held = set()
+    return (held | graph.descendants(*held)) - {root}

@@ -1,0 +1,34 @@
+"""What dbt's status words and commands mean. The words themselves are stored as they are."""
+
+from typing import Final, Literal
+
+AttemptStatus = Literal["success", "failed", "canceled", "killed"]
+Outcome = Literal["success", "warning", "failure", "skipped", "interrupted", "unknown"]
+
+INTERRUPTED: Final = "interrupted"
+FRESHNESS: Final = "source freshness"
+
+_OUTCOMES: dict[str, Outcome] = {
+    "success": "success",
+    "pass": "success",
+    "no-op": "success",
+    "reused": "success",
+    "warn": "warning",
+    "error": "failure",
+    "fail": "failure",
+    "runtime error": "failure",
+    "partial success": "failure",
+    "skipped": "skipped",
+    INTERRUPTED: "interrupted",
+}
+
+# These write run results too, with `success` for nodes that were only compiled.
+_COMPILE_ONLY = frozenset({"compile", "docs generate", "parse", "list", "ls", "show"})
+
+
+def outcome_of(status: str) -> Outcome:
+    return _OUTCOMES.get(status.lower(), "unknown")
+
+
+def executes_nodes(command: str | None) -> bool:
+    return command not in _COMPILE_ONLY

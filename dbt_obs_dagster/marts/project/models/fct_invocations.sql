@@ -1,0 +1,20 @@
+select
+    attempt_id,
+    invocation_id,
+    project_name,
+    target_name,
+    job_name,
+    command,
+    arguments,
+    status,
+    error_message,
+    full_refresh,
+    started_at,
+    finished_at,
+    duration_s,
+    dagster_run_id,
+    dbt_version,
+    adapter_type,
+    threads,
+    is_ingested
+from {{ source('dbt_obs', 'raw_attempts') }}

@@ -1,0 +1,58 @@
+models:
+  - name: fct_invocations
+    description: One row for each attempt to run dbt, including those that were killed or never
+      parsed.
+    columns:
+      - name: attempt_id
+        description: Our id, which exists before dbt starts. An ingested run has dbt's id.
+        data_tests:
+          - unique
+          - not_null
+      - name: invocation_id
+        description: dbt's own id for the invocation. NULL if dbt never started.
+      - name: project_name
+        description: The dbt project.
+      - name: target_name
+        description: The dbt target. NULL if an ingested run did not name it.
+      - name: job_name
+        description: The Dagster job; `ad_hoc` for a Materialize click. NULL for an ingested run.
+      - name: command
+        description: build, run, source freshness, docs generate and so on. NULL if the run ended
+          before it chose one.
+      - name: arguments
+        description: The options given to dbt; for an ingested run, its command line.
+      - name: status
+        description: success, failed, canceled or killed.
+        data_tests:
+          - not_null
+          - accepted_values:
+              arguments:
+                values:
+                  - success
+                  - failed
+                  - canceled
+                  - killed
+      - name: error_message
+        description: What ended the attempt, or its first failed node.
+      - name: full_refresh
+        description: Whether dbt ran with --full-refresh.
+      - name: started_at
+        description: When it started, in UTC, after any wait for another run.
+        data_tests:
+          - not_null
+      - name: finished_at
+        description: When it ended, in UTC. For a killed attempt, its last sign of life.
+        data_tests:
+          - not_null
+      - name: duration_s
+        description: Seconds from start to end.
+      - name: dagster_run_id
+        description: The Dagster run. NULL for an ingested run.
+      - name: dbt_version
+        description: The version of dbt.
+      - name: adapter_type
+        description: The dbt adapter.
+      - name: threads
+        description: The number of threads that dbt had.
+      - name: is_ingested
+        description: Whether it came from `dbt-obs ingest`.

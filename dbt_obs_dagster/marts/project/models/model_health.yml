@@ -1,0 +1,51 @@
+models:
+  - name: model_health
+    description: One row for each model of a project's latest manifest, for each target, so that
+      a dev run never clears a production failure.
+    columns:
+      - name: node_id
+        description: dbt's unique id for the node.
+        data_tests:
+          - not_null
+      - name: name
+        description: The node's name.
+      - name: project_name
+        description: The dbt project.
+      - name: target_name
+        description: The dbt target. NULL if an ingested run did not name it.
+      - name: materialized
+        description: The materialization.
+      - name: domain
+        description: The domain tag. A test has that of what it tests.
+      - name: cadence
+        description: hourly, nightly or external.
+      - name: owner
+        description: The owners, from meta or else the dbt group, separated by commas.
+      - name: last_status
+        description: Its status in the last attempt that reached it. NULL if none has, and for
+          an ephemeral model.
+      - name: last_outcome
+        description: What that status means, as in fct_node_executions.
+      - name: last_message
+        description: dbt's message or error in that attempt.
+      - name: blocked_by
+        description: If it was skipped there, the id of the root failure.
+      - name: last_attempt_id
+        description: That attempt.
+      - name: last_attempt_at
+        description: When that was, in UTC.
+      - name: last_success_at
+        description: When it was last built, in UTC.
+      - name: last_success_duration_s
+        description: Seconds that build took.
+      - name: due_at
+        description: The first tick of its schedule after its last build, or after it was first
+          seen, plus the grace period. NULL for external and ephemeral models.
+      - name: failing_tests
+        description: How many of its tests failed when they last ran.
+        data_tests:
+          - not_null
+      - name: is_overdue
+        description: Whether due_at has passed.
+        data_tests:
+          - not_null

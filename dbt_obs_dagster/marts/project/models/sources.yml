@@ -1,0 +1,11 @@
+sources:
+  - name: dbt_obs
+    schema: dbt_obs
+    description: The raw tables that dbt-obs loads from its archive.
+    tables:
+      - name: raw_bundles
+      - name: raw_attempts
+      - name: raw_node_results
+      - name: raw_source_freshness
+      - name: raw_nodes
+      - name: raw_edges

@@ -1,0 +1,103 @@
+"""Runs jobs through Dagster in this process, with no daemon."""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.cadences import EXTERNAL
+from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.landing import Arrival
+from dbt_obs_dagster.orchestration import runs
+from dbt_obs_dagster.orchestration.instance import dagster_home
+from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, RECORD
+from dbt_obs_dagster.orchestration.observer import definitions as observer
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.arrivals import mark_handled, waiting_files
+from dbt_obs_dagster.workflows.attempt import attempt_ids
+
+# dbt's own output is what a person at the terminal wants, and we report errors ourselves.
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+@dataclass(frozen=True)
+class Finished:
+    job: str
+    run_id: str
+    error: str | None
+
+
+class Foreground:
+    def __init__(self, settings: Settings, instance: dg.DagsterInstance) -> None:
+        self._settings = settings
+        self._instance = instance
+
+    @classmethod
+    @contextmanager
+    def open(cls, settings: Settings) -> Iterator["Foreground"]:
+        # Two processes that create Dagster's databases at once trip over each other.
+        with Archive(settings).leases.hold("dagster home", "another dbt-obs command"):
+            instance = dg.DagsterInstance.from_config(str(dagster_home(settings)))
+        with instance:
+            yield cls(settings, instance)
+
+    def record(self) -> Finished:
+        return self._execute(observer.build_definitions(self._settings).resolve_job_def(RECORD))
+
+    def run(self, job: str) -> list[Finished]:
+        from dbt_obs_dagster.orchestration.pipelines import definitions as pipelines
+
+        definitions = pipelines.build_definitions(self._settings)
+        names = [known.name for known in definitions.jobs or ()]
+        if job not in names:
+            choices = ", ".join(sorted([*names, RECORD]))
+            raise InputError(f"There is no job {job!r}.{did_you_mean(job, names)} Jobs: {choices}.")
+        resolved = definitions.resolve_job_def(job)
+        if job != EXTERNAL:
+            return [self._execute(resolved)]
+        return self._run_external(resolved)
+
+    def _run_external(self, job: dg.JobDefinition) -> list[Finished]:
+        """Stands in for the sensor, so that the files handled here do not run again."""
+        archive = Archive(self._settings)
+
+        def waiting(*, to_load: bool) -> list[Arrival]:
+            return [
+                arrival
+                for name, source in self._settings.sources.items()
+                if bool(source.load) == to_load
+                for arrival in waiting_files(archive, name, source, settled=False)
+            ]
+
+        watched, to_load = waiting(to_load=False), waiting(to_load=True)
+        finished = [self._execute(job)]
+        # A refused file fails its run, but must not keep the other files from the models.
+        reached_dbt = archive.holds(next(attempt_ids(finished[0].run_id)))
+        if not reached_dbt and len(watched + to_load) > 1 and not waiting(to_load=True):
+            finished.append(self._execute(job))
+        for arrival in watched:
+            mark_handled(archive, arrival)
+        return finished
+
+    def _execute(self, job: dg.JobDefinition, config: Mapping[str, Any] | None = None) -> Finished:
+        run_id = str(uuid.uuid4())
+        with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            job.execute_in_process(
+                {**_QUIET, **(config or {})},
+                instance=self._instance,
+                run_id=run_id,
+                tags=runs.worker_tags() | {FOREGROUND_TAG: "true"},
+                raise_on_error=False,
+            )
+        run = self._instance.get_run_by_id(run_id)
+        if run and run.is_success:
+            return Finished(job.name, run_id, None)
+        if run and run.is_failure:
+            return Finished(job.name, run_id, runs.failure_message(self._instance, run_id)[0])
+        if run and not run.is_finished:
+            self._instance.report_run_canceled(run)
+        return Finished(job.name, run_id, "The run was canceled.")

@@ -1,0 +1,34 @@
+"""Dagster's home, shared by `dbt-obs dev` and foreground runs."""
+
+import os
+from pathlib import Path
+
+from dbt_obs_dagster.settings import Settings
+
+_DAGSTER_YAML = """\
+# Written once by dbt-obs, and yours to edit.
+telemetry:
+  enabled: false
+run_monitoring:
+  enabled: true
+sensors:
+  use_threads: true
+  num_workers: 4
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 2
+"""
+
+
+def dagster_home(settings: Settings) -> Path:
+    """DAGSTER_HOME, left as it is, or else a folder of ours with our instance settings."""
+    if named := os.environ.get("DAGSTER_HOME"):
+        home = Path(named).expanduser().absolute()
+        home.mkdir(parents=True, exist_ok=True)
+        return home
+    home = settings.state_dir / "dagster"
+    home.mkdir(parents=True, exist_ok=True)
+    if not (home / "dagster.yaml").exists():
+        (home / "dagster.yaml").write_text(_DAGSTER_YAML, encoding="utf-8")
+    return home

@@ -1,0 +1,93 @@
+"""The raw tables and the marts, as assets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.marts.project_info import Mart, marts
+from dbt_obs_dagster.orchestration.names import JOB_TAG
+from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.orchestration.runs import claim_run
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, Table
+from dbt_obs_dagster.workflows.build_marts import ensure_marts
+from dbt_obs_dagster.workflows.load import load_pending
+
+
+def asset_key(table: str) -> dg.AssetKey:
+    return dg.AssetKey([SCHEMA, table])
+
+
+@contextmanager
+def _step(context: dg.AssetExecutionContext, settings: Settings) -> Iterator[Archive]:
+    try:
+        archive = Archive(settings)
+        if JOB_TAG in context.run.tags:
+            claim_run(context.instance, context.run, settings)
+        with archive.leases.open("recording", context.run.run_id):
+            yield archive
+    except ObsError as error:
+        raise dg.Failure(str(error)) from None
+
+
+def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
+    @dg.multi_asset(name="record_attempts", specs=[_raw_spec(t) for t in RAW_TABLES.values()])
+    def record_attempts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        """Seals what killed runs left, and loads all that is pending."""
+        with _step(context, settings) as archive:
+            for record in Reconciler(settings, archive, context.instance).reconcile():
+                context.log.info(f"Sealed attempt {record.attempt_id} as {record.status}.")
+            loaded = load_pending(archive, open_store(settings), context.log.info)
+        for name, total in loaded.totals.items():
+            metadata = {"dagster/row_count": total, "rows_added": loaded.added[name]}
+            yield dg.MaterializeResult(asset_key=asset_key(name), metadata=metadata)
+        if loaded.set_aside:
+            raise dg.Failure(loaded.complaint)
+
+    return record_attempts
+
+
+def mart_assets(settings: Settings) -> dg.AssetsDefinition:
+    models = marts()
+
+    @dg.multi_asset(name="build_marts", specs=[_mart_spec(mart) for mart in models])
+    def build_marts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        """The marts are views: `record` builds them only when their SQL has changed.
+
+        Materializing them by hand rebuilds them and runs their dbt tests.
+        """
+        with _step(context, settings) as archive:
+            by_hand = JOB_TAG not in context.run.tags
+            rebuilt = ensure_marts(settings, archive, open_store(settings), test=by_hand)
+        for mart in models:
+            yield dg.MaterializeResult(
+                asset_key=asset_key(mart.name), metadata={"rebuilt": rebuilt}
+            )
+
+    return build_marts
+
+
+def _raw_spec(table: Table) -> dg.AssetSpec:
+    columns = [dg.TableColumn(name, kind) for name, kind in table.columns.items()]
+    return dg.AssetSpec(
+        asset_key(table.name),
+        description=table.description,
+        group_name="dbt_obs_raw",
+        metadata={"dagster/column_schema": dg.TableSchema(columns)},
+    )
+
+
+def _mart_spec(mart: Mart) -> dg.AssetSpec:
+    columns = [dg.TableColumn(name, "?", text) for name, text in mart.columns.items()]
+    return dg.AssetSpec(
+        asset_key(mart.name),
+        deps=[asset_key(parent) for parent in sorted(mart.parents)],
+        description=f"{mart.description}\n\n```sql\n{mart.sql}```",
+        group_name="dbt_obs_marts",
+        kinds={"dbt"},
+        metadata={"dagster/column_schema": dg.TableSchema(columns)},
+    )

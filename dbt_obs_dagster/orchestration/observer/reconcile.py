@@ -1,0 +1,148 @@
+"""Brings Dagster's runs and the archive's attempts into agreement after a kill."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+from msgspec import structs
+
+from dbt_obs_dagster.archive.archive import Archive, Bundle
+from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record
+from dbt_obs_dagster.orchestration import runs
+from dbt_obs_dagster.orchestration.names import JOB_TAG, NO_ATTEMPT_TAG, RECORD
+from dbt_obs_dagster.orchestration.runs import Status
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.workflows.recover import KILLED, seal_dead_attempts
+from dbt_obs_dagster.workflows.seal import Stop
+
+# How long a run may go without a lease, a visible process or an event before it counts as lost.
+_SILENCE = timedelta(minutes=15)
+# Runs are committed a little after the time that they carry.
+_LOOKBACK = timedelta(seconds=60)
+_CANCELED = Stop("canceled", "The run was canceled.")
+
+
+class Reconciler:
+    def __init__(self, settings: Settings, archive: Archive, instance: dg.DagsterInstance) -> None:
+        self._settings = settings
+        self._archive = archive
+        self._instance = instance
+        self._tags = runs.deployment_tags(settings)
+
+    def reconcile(self) -> list[Record]:
+        """Seals every attempt that has ended unsealed, and gives their records."""
+        sealed = seal_dead_attempts(
+            self._settings, self._archive, explain=self._explain, reported=self._reported
+        )
+        for record in sealed:
+            run = self._run(record.envelope)
+            worker = run and runs.worker_of(run)
+            if run and not run.is_finished and not (worker and worker.is_alive()):
+                self._end(run)
+        self.end_lost_runs()
+        return sealed + self._account_for_runs()
+
+    def end_lost_runs(self) -> None:
+        """A run that outlives its worker would hold up its schedule for ever."""
+        working = dg.RunsFilter(statuses=[Status.NOT_STARTED, *runs.WORKING], tags=self._tags)
+        for run in self._instance.get_runs(working):
+            if JOB_TAG in run.tags and self._is_lost(run):
+                self._end(run)
+
+    def _is_lost(self, run: dg.DagsterRun) -> bool:
+        worker = runs.worker_of(run)
+        alive = worker.is_alive() if worker else None
+        if alive is not None:
+            return not alive
+        if any(
+            self._archive.leases.is_live(h) for h in (run.run_id, next(attempt_ids(run.run_id)))
+        ):
+            return False
+        last = self._instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+        return bool(last) and datetime.now(UTC) - _time(last[0].timestamp) > _SILENCE
+
+    def _end(self, stale: dg.DagsterRun) -> None:
+        # Read again: the worker may have ended the run, and then itself, since the first look.
+        run = self._instance.get_run_by_id(stale.run_id)
+        if run and run.status == Status.CANCELING:
+            self._instance.report_run_canceled(run)
+        elif run and not run.is_finished:
+            self._instance.report_run_failed(run, KILLED.reason)
+
+    def unaccounted_runs(self) -> list[dg.RunRecord]:
+        """Ended runs with no attempt: they died, or failed, before dbt was reached."""
+        since = self._archive.cursors.get("ended_runs", datetime)
+        ended = dg.RunsFilter(
+            statuses=[Status.FAILURE, Status.CANCELED],
+            tags=self._tags,
+            updated_after=since - _LOOKBACK if since else None,
+        )
+        return [
+            record
+            for record in self._instance.get_run_records(ended)
+            if runs.job_of(run := record.dagster_run) != RECORD
+            and NO_ATTEMPT_TAG not in run.tags
+            and not self._archive.holds(next(attempt_ids(run.run_id)))
+        ]
+
+    def _account_for_runs(self) -> list[Record]:
+        now = datetime.now(UTC)
+        records = [self._record_of(run) for run in self.unaccounted_runs()]
+        for record in records:
+            self._archive.seal(Bundle(record))
+        self._archive.cursors.put("ended_runs", now)
+        return records
+
+    def _record_of(self, stored: dg.RunRecord) -> Record:
+        run = stored.dagster_run
+        stop = _CANCELED
+        if run.status == Status.FAILURE:
+            message, is_error = runs.failure_message(self._instance, run.run_id)
+            stop = Stop("failed" if is_error else "killed", message)
+        envelope = new_envelope(
+            self._settings, next(attempt_ids(run.run_id)), runs.job_of(run), run.run_id
+        )
+        started = _time(stored.start_time) if stored.start_time else stored.create_timestamp
+        return Record(
+            envelope=structs.replace(envelope, started_at=started),
+            ending=Ending(
+                status=stop.status,
+                error_message=scrubber_for(self._settings).text(stop.reason),
+                finished_at=max(started, _time(stored.end_time) if stored.end_time else started),
+            ),
+        )
+
+    def _run(self, envelope: Envelope) -> dg.DagsterRun | None:
+        return self._instance.get_run_by_id(envelope.dagster_run_id or "")
+
+    def _explain(self, envelope: Envelope) -> Stop:
+        run = self._run(envelope)
+        return _CANCELED if run and run.status in (Status.CANCELING, Status.CANCELED) else KILLED
+
+    def _reported(self, envelope: Envelope) -> list[NodeResult]:
+        return list(self._results_in_events(envelope)) if self._run(envelope) else []
+
+    def _results_in_events(self, envelope: Envelope) -> Iterator[NodeResult]:
+        kinds = {
+            dg.DagsterEventType.ASSET_MATERIALIZATION,
+            dg.DagsterEventType.ASSET_CHECK_EVALUATION,
+        }
+        for entry in self._instance.all_logs(envelope.dagster_run_id or "", of_type=kinds):
+            event = entry.asset_materialization or entry.get_dagster_event().event_specific_data
+            facts = {name: held.value for name, held in getattr(event, "metadata", {}).items()}
+            if facts.get("attempt_id") == envelope.attempt_id:
+                duration, finished = facts.get("Execution Duration"), _time(entry.timestamp)
+                yield NodeResult(
+                    node_id=facts["unique_id"],
+                    status=facts["status"],
+                    message=facts.get("message"),
+                    duration_s=duration,
+                    started_at=finished - timedelta(seconds=duration or 0),
+                    finished_at=finished,
+                )
+
+
+def _time(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)

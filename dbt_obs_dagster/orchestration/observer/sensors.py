@@ -1,0 +1,39 @@
+"""Launches `record` once any dbt run has ended, however it ended."""
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.orchestration import runs
+from dbt_obs_dagster.orchestration.names import RECORD
+from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.recover import dead_attempts
+
+
+def record_sensor(settings: Settings) -> dg.SensorDefinition:
+    # It polls state rather than following events, so nothing is missed while it is down.
+    @dg.sensor(
+        job_name=RECORD, minimum_interval_seconds=10, default_status=dg.DefaultSensorStatus.RUNNING
+    )
+    def record_ended_runs(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Launches `record` once any dbt run has ended, however it ended."""
+        archive, instance = Archive(settings), context.instance
+        reconciler = Reconciler(settings, archive, instance)
+        reconciler.end_lost_runs()
+        if run := runs.unfinished_run(instance, settings, RECORD):
+            return dg.SkipReason(f"Record run {run.run_id[:8]} is unfinished.")
+        recent = instance.get_run_records(
+            dg.RunsFilter(tags=runs.job_tags(settings, RECORD)), limit=8
+        )
+        if runs.is_backing_off(recent):
+            return dg.SkipReason("The last record run failed; waiting before the next try.")
+        if (
+            (recent and recent[0].dagster_run.is_failure)
+            or archive.waiting(archive.to_load)
+            or dead_attempts(archive)
+            or reconciler.unaccounted_runs()
+        ):
+            return dg.RunRequest()
+        return dg.SkipReason("Every attempt is recorded.")
+
+    return record_ended_runs

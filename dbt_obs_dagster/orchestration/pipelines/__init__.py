@@ -1,0 +1,1 @@
+"""The code location that runs the user's dbt project."""

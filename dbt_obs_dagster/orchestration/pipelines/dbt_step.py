@@ -1,0 +1,84 @@
+"""Runs one attempt inside a Dagster step."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.domain.records import NodeResult
+from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
+from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_of
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan
+from dbt_obs_dagster.workflows.project import Project, current_project
+from dbt_obs_dagster.workflows.seal import Stop
+
+CLEANUP = "dbt_obs_cleanup"
+
+
+@dg.resource
+def cleanup_resource() -> Iterator[ExitStack]:
+    """Stops dbt when the step ends.
+
+    An interrupt that arrives while Dagster handles one of our events abandons the step's
+    generator without running its `finally`. A resource's teardown does run.
+    """
+    with ExitStack() as stack:
+        yield stack
+
+
+class DbtStep:
+    def __init__(self, context: dg.OpExecutionContext, settings: Settings) -> None:
+        self._context = context
+        self._run = context.run
+        self._instance = context.instance
+        self.settings = settings
+        claim_run(context.instance, context.run, settings)
+        self.archive = Archive(settings)
+        self.attempt: Attempt | None = None
+
+    def project(self) -> Project:
+        """As it is on disk now, so that an edited test runs before the location is reloaded."""
+        return current_project(self.settings, self.archive)
+
+    def build(self, project: Project, nodes: set[str]) -> Iterator[NodeResult]:
+        """With no manifest there are no nodes, and dbt is run for its parse error."""
+        command = Command("build", frozenset(nodes))
+        return self.run(Plan(command, project.manifest_id, frozenset(nodes & project.graph.assets)))
+
+    def run(self, plan: Plan) -> Iterator[NodeResult]:
+        """Yields each node's result as it comes, and fails the step if the attempt fails."""
+        context = self._context
+        caller = Caller(job_of(self._run), self._run.run_id, self._say, self._explain)
+        self.attempt = attempt = Attempt(self.settings, self.archive, caller, plan)
+        running = closing(attempt.run())
+        with getattr(context.resources, CLEANUP).push(running) as stream:
+            for event in stream:
+                if isinstance(event, events.Said):
+                    print(f"{event.at:%H:%M:%S}  {event.text}", flush=True)
+                elif isinstance(event, events.NodeFinished):
+                    yield event.result
+        if not attempt.succeeded:
+            error = attempt.record and attempt.record.error_message
+            raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
+
+    def _say(self, message: str) -> None:
+        self._context.log.warning(message)
+
+    def _explain(self, error: BaseException) -> Stop:
+        if not isinstance(
+            error, dg.DagsterExecutionInterruptedError | KeyboardInterrupt | GeneratorExit
+        ):
+            return Stop("failed", f"{type(error).__name__}: {error}")
+        run = self._instance.get_run_by_id(self._run.run_id) or self._run
+        if run.status in (Status.CANCELING, Status.CANCELED):
+            return Stop("canceled", "The run was canceled.")
+        if FOREGROUND_TAG in run.tags:
+            self._instance.report_run_canceling(run)
+            return Stop("canceled", "The run was canceled from its terminal.")
+        if isinstance(error, GeneratorExit):
+            return Stop("killed", "Dagster abandoned the step while dbt was running.")
+        return Stop("killed", "The worker was told to stop, though nobody canceled the run.")

@@ -1,0 +1,148 @@
+"""The `pipelines` code location."""
+
+import logging
+import os
+import warnings
+from collections.abc import Sequence
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.cadences import CADENCES, EXTERNAL, HOURLY, NIGHTLY
+from dbt_obs_dagster.orchestration.names import ALL, SOURCE_FRESHNESS
+from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
+from dbt_obs_dagster.orchestration.pipelines.assets import (
+    ProjectAssets,
+    project_assets,
+    whole_cadences,
+)
+from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, cleanup_resource
+from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
+from dbt_obs_dagster.settings import Settings, load_settings
+from dbt_obs_dagster.workflows.check import breaches
+from dbt_obs_dagster.workflows.project import Project, current_project, stored_project
+
+_log = logging.getLogger("dagster.dbt_obs")
+# Set by a code server for the run workers that it starts.
+_LOADED_MANIFEST = "DBT_OBS_LOADED_MANIFEST"
+
+
+def build_definitions(
+    settings: Settings,
+    *,
+    loaders: Sequence[dg.AssetsDefinition] = (),
+    project: Project | None = None,
+) -> dg.Definitions:
+    """`loaders` are assets of your own that fill sources, under those sources' keys."""
+    project = project or current_project(settings, Archive(settings))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        mapped = _asset_definitions(settings, project, loaders)
+    named = {job.name for job in mapped.jobs or ()}
+    return dg.Definitions.merge(
+        mapped,
+        dg.Definitions(
+            jobs=[jobs.plain_job(settings, job) for job in jobs.DESCRIPTIONS if job not in named],
+            schedules=[
+                job_schedule(
+                    settings,
+                    job,
+                    is_empty=bool(project.manifest) and not jobs.job_nodes(project, job),
+                )
+                for job in (HOURLY, NIGHTLY, SOURCE_FRESHNESS)
+            ],
+            resources={CLEANUP: cleanup_resource},
+        ),
+    )
+
+
+def _asset_definitions(
+    settings: Settings, project: Project, loaders: Sequence[dg.AssetsDefinition]
+) -> dg.Definitions:
+    if not project.graph.assets:
+        return dg.Definitions(assets=loaders)
+    built = project_assets(settings, project)
+    keys, graph = built.keys, project.graph
+    source_assets, loaded = _source_assets(settings, project, built, loaders)
+
+    asset_jobs, checks = [], []
+    for job in (*CADENCES, ALL):
+        nodes = jobs.job_assets(project, job)
+        job_checks = keys.checks_with(project, nodes, whole_cadences(job))
+        if selected := {
+            keys.assets[node] for node in nodes | (loaded if job == EXTERNAL else set())
+        }:
+            asset_jobs.append(jobs.asset_job(settings, job, selected, job_checks))
+    if fresh := {node: keys.assets[node] for node in jobs.job_nodes(project, SOURCE_FRESHNESS)}:
+        checks.append(sources.freshness_checks(settings, fresh))
+        asset_jobs.append(jobs.asset_job(settings, SOURCE_FRESHNESS, set(), checks[0].check_keys))
+
+    triggers = sensors.Triggers(project, keys, loaded)
+    watched = [s for s in graph.sources if project.cadences.triggered_by([s.node_id])]
+    landing = [s for s in graph.sources if s.label in settings.sources]
+    return dg.Definitions(
+        assets=[built.definition, *source_assets],
+        asset_checks=checks,
+        jobs=asset_jobs,
+        sensors=[
+            *([sensors.landed_files_sensor(settings, triggers, landing)] if landing else []),
+            *([sensors.loaded_sources_sensor(triggers, watched)] if watched else []),
+        ],
+    )
+
+
+def _source_assets(
+    settings: Settings,
+    project: Project,
+    built: ProjectAssets,
+    loaders: Sequence[dg.AssetsDefinition],
+) -> tuple[list[dg.AssetsDefinition | dg.AssetSpec], set[str]]:
+    """An asset for every source, and the ids of those that we load ourselves."""
+    assets: list[dg.AssetsDefinition | dg.AssetSpec] = [*loaders]
+    taken = {key for loader in loaders for key in loader.keys}
+    loaded = set()
+    for table in project.graph.sources:
+        spec, landing = built.sources[table.node_id], settings.sources.get(table.label)
+        if spec.key in taken:
+            continue
+        if landing:
+            files = sources.landing_spec(settings, table, spec)
+            spec = spec.merge_attributes(deps=[files])
+            assets.append(files)
+        if landing and landing.load:
+            models = {built.keys.assets[m] for m in project.cadences.triggered_by([table.node_id])}
+            assets.append(sources.load_asset(settings, table, spec, models))
+            loaded.add(table.node_id)
+        else:
+            assets.append(spec)
+    return assets, loaded
+
+
+def located_project(settings: Settings) -> Project:
+    """The project for a code location.
+
+    A run's worker builds the definitions again. It has to build the same ones as the code server
+    that planned the run, even if the project has been edited since.
+    """
+    archive = Archive(settings)
+    server, _, manifest_id = os.environ.get(_LOADED_MANIFEST, "").partition(" ")
+    if server == str(os.getppid()):
+        return stored_project(archive, manifest_id or None)
+    project = current_project(settings, archive)
+    os.environ[_LOADED_MANIFEST] = f"{os.getpid()} {project.manifest_id or ''}"
+    if project.parse_error:
+        _log.error(
+            "The dbt project does not parse, so its runs will fail:\n%s", project.parse_error
+        )
+    elif found := breaches(settings, project.graph):
+        _log.warning("%d breach(es) of the tag policy. `dbt-obs check` lists them.", len(found))
+    return project
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    settings = load_settings()
+    return dg.Definitions.merge(
+        build_definitions(settings, project=located_project(settings)),
+        dg.Definitions(executor=dg.in_process_executor),
+    )

@@ -1,0 +1,132 @@
+"""Sensors that build external models when data arrives in their sources."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.cadences import EXTERNAL
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
+from dbt_obs_dagster.orchestration.pipelines.assets import Keys
+from dbt_obs_dagster.orchestration.pipelines.sources import TRIGGERS_MODELS
+from dbt_obs_dagster.orchestration.runs import Status, deployment_tags, is_backing_off
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.arrivals import mark_handled, waiting_files
+from dbt_obs_dagster.workflows.project import Project
+
+_INTERVAL_S = 15
+
+
+@dataclass(frozen=True)
+class Triggers:
+    """What each source sets off."""
+
+    project: Project
+    keys: Keys
+    # The sources that we load ourselves.
+    loaded: Set[str]
+
+    def request(
+        self, sources: Set[str], run_key: str, tags: Mapping[str, str], *, load: bool
+    ) -> dg.RunRequest | None:
+        models = self.project.cadences.triggered_by(sources)
+        nodes = models | (sources & self.loaded if load else set())
+        return (
+            dg.RunRequest(
+                run_key,
+                tags=tags,
+                asset_selection=[self.keys.assets[node] for node in sorted(nodes)],
+                asset_check_keys=list(self.keys.checks_with(self.project, models)),
+            )
+            if nodes
+            else None
+        )
+
+
+def landed_files_sensor(
+    settings: Settings, triggers: Triggers, tables: list[Node]
+) -> dg.SensorDefinition:
+    @dg.sensor(
+        job_name=EXTERNAL,
+        minimum_interval_seconds=_INTERVAL_S,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def landed_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Runs once for each file that lands, in the order of their arrival."""
+        archive = Archive(settings)
+        requests: list[dg.RunRequest] = []
+        for table in tables:
+            try:
+                requests += next_request(context.instance, archive, table)
+            except OSError as error:
+                context.log.error(f"Cannot read the files of {table.label}: {error}")
+        return dg.SensorResult(requests, skip_reason=None if requests else "No new file is ready.")
+
+    def next_request(
+        instance: dg.DagsterInstance, archive: Archive, table: Node
+    ) -> Iterator[dg.RunRequest]:
+        source = settings.sources[table.label]
+        for arrival in waiting_files(archive, table.label, source):
+            tags = {ARRIVAL_TAG: arrival.arrival_id}
+            tries = instance.get_run_records(dg.RunsFilter(tags=deployment_tags(settings) | tags))
+            last = tries[0].dagster_run if tries else None
+            if last and not last.is_finished:
+                return
+            # A load marks its own file. One that failed without doing so is tried again.
+            if last and (not source.load or last.status != Status.FAILURE):
+                mark_handled(archive, arrival)
+                continue
+            if is_backing_off(tries):
+                return
+            run_key = f"{arrival.arrival_id}-{len(tries)}"
+            tags |= {"dbt_obs/file": arrival.name[:200]}
+            if request := triggers.request({table.node_id}, run_key, tags, load=True):
+                yield request
+            return
+
+    return landed_files
+
+
+def loaded_sources_sensor(triggers: Triggers, tables: list[Node]) -> dg.SensorDefinition:
+    @dg.sensor(
+        job_name=EXTERNAL,
+        minimum_interval_seconds=_INTERVAL_S,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def loaded_sources(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Runs when a loader materializes a source's asset, in Dagster or through its API."""
+        seen: dict[str, int] = json.loads(context.cursor or "{}")
+        arrived = {}
+        for table in tables:
+            news = dg.AssetRecordsFilter(
+                triggers.keys.assets[table.node_id], after_storage_id=seen.get(table.node_id)
+            )
+            # Of a source's history before it was watched, only the latest load matters.
+            known = table.node_id in seen
+            records = context.instance.fetch_materializations(
+                news, limit=500 if known else 1, ascending=known
+            ).records
+            seen[table.node_id] = max(
+                (r.storage_id for r in records), default=seen.get(table.node_id, 0)
+            )
+            if any(_triggers_models(record) for record in records):
+                arrived[table.node_id] = seen[table.node_id]
+        run_key = hashlib.sha256(repr(sorted(arrived.items())).encode()).hexdigest()[:32]
+        request = triggers.request(arrived.keys(), run_key, {}, load=False)
+        return dg.SensorResult(
+            [request] if request else [],
+            skip_reason=None if request else "No source has been loaded.",
+            cursor=json.dumps(seen),
+        )
+
+    return loaded_sources
+
+
+def _triggers_models(record: dg.EventLogRecord) -> bool:
+    materialization = record.asset_materialization
+    stated = materialization.metadata.get(TRIGGERS_MODELS) if materialization else None
+    return stated is None or bool(stated.value)

@@ -1,0 +1,121 @@
+"""What Dagster does to sources themselves: loading landed files, and checking freshness."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.domain.cadences import EXTERNAL
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.domain.records import NodeResult
+from dbt_obs_dagster.domain.statuses import FRESHNESS
+from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
+from dbt_obs_dagster.orchestration.pipelines.assets import check_events
+from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
+from dbt_obs_dagster.orchestration.pipelines.translator import identifier
+from dbt_obs_dagster.orchestration.runs import claim_run, job_of
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.arrivals import load_waiting
+from dbt_obs_dagster.workflows.attempt import Plan
+
+FRESHNESS_CHECK = "freshness"
+# False on a materialization that must not set off the source's external models.
+TRIGGERS_MODELS = "triggers_models"
+
+
+def landing_spec(settings: Settings, table: Node, source: dg.AssetSpec) -> dg.AssetSpec:
+    return dg.AssetSpec(
+        source.key.with_prefix("landed_files"),
+        description=f"The files that land for {table.label}.",
+        group_name=source.group_name,
+        kinds={"file"},
+        metadata={"path": dg.MetadataValue.path(settings.sources[table.label].path)},
+    )
+
+
+def load_asset(
+    settings: Settings, table: Node, source: dg.AssetSpec, models: set[dg.AssetKey]
+) -> dg.AssetsDefinition:
+    """`source` is the table's spec, and `models` are the external assets below it."""
+
+    @dg.multi_asset(name=f"load_{identifier(source.key.to_python_identifier())}", specs=[source])
+    def load(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        """Loads landed files into the source's table."""
+        run = context.run
+        claim_run(context.instance, run, settings)
+        try:
+            archive = Archive(settings)
+            with archive.leases.open(f"the load of {table.label}", run.run_id):
+                handled = load_waiting(
+                    settings, archive, table, run.tags.get(ARRIVAL_TAG), context.log.info
+                )
+        except ObsError as error:
+            raise dg.Failure(str(error)) from None
+        refusals = [file.refusal for file in handled if file.refusal]
+        loaded = [file for file in handled if file.rows is not None]
+        for file in handled:
+            if not file.refusal:
+                outcome = "was loaded before" if file.rows is None else f"gave {file.rows} rows"
+                print(f"{table.label}: {file.name} {outcome}.", flush=True)
+        models_follow = job_of(run) == EXTERNAL or models <= (run.asset_selection or models)
+        if loaded or not refusals:
+            yield dg.MaterializeResult(
+                asset_key=source.key,
+                metadata={
+                    "files": ", ".join(file.name for file in loaded),
+                    "rows_loaded": sum(file.rows or 0 for file in loaded),
+                    TRIGGERS_MODELS: bool(loaded) and (bool(refusals) or not models_follow),
+                },
+            )
+        if refusals:
+            raise dg.Failure("\n".join(refusals))
+
+    return load
+
+
+def freshness_checks(
+    settings: Settings, sources: Mapping[str, dg.AssetKey]
+) -> dg.AssetChecksDefinition:
+    keys = {node: dg.AssetCheckKey(key, FRESHNESS_CHECK) for node, key in sources.items()}
+    description = "The newest row is recent enough, by the source's freshness in dbt."
+
+    @dg.multi_asset_check(
+        name="dbt_source_freshness",
+        specs=[
+            dg.AssetCheckSpec(k.name, asset=k.asset_key, description=description)
+            for k in keys.values()
+        ],
+        can_subset=True,
+        required_resource_keys={CLEANUP},
+    )
+    def dbt_source_freshness(context: dg.AssetCheckExecutionContext) -> Iterator[Any]:
+        """Runs `dbt source freshness`."""
+        step = DbtStep(context.op_execution_context, settings)
+        wanted = frozenset(n for n, key in keys.items() if key in context.selected_asset_check_keys)
+        failure = None
+        try:
+            list(step.run(Plan(Command(FRESHNESS, wanted), step.project().manifest_id)))
+        except dg.Failure as error:
+            failure = error
+        record = step.attempt and step.attempt.record
+        for result in record.freshness if record else ():
+            metadata = {
+                "status": result.status,
+                "message": result.message,
+                "age_s": result.age_s,
+                "max_loaded_at": result.max_loaded_at
+                and dg.MetadataValue.timestamp(result.max_loaded_at),
+            }
+            yield from check_events(
+                keys[result.node_id],
+                NodeResult(node_id=result.node_id, status=result.status),
+                {name: value for name, value in metadata.items() if value is not None},
+                selected=True,
+            )
+        if failure:
+            raise failure
+
+    return dbt_source_freshness

@@ -1,0 +1,104 @@
+"""How dbt's nodes appear in Dagster. Whatever dbt accepts has to come out valid here."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
+
+from dbt_obs_dagster.domain.cadences import Cadences
+from dbt_obs_dagster.domain.domains import Domains
+from dbt_obs_dagster.domain.graph import Graph
+
+NO_DOMAIN = "no_domain"
+SHARED_SOURCES = "shared_sources"
+
+_EMAIL = re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}")
+_TAG = re.compile(r"[A-Za-z0-9_.-]{1,63}")
+
+
+def identifier(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", text)
+
+
+def _owner(owner: str) -> str:
+    name = identifier(owner.removeprefix("team:").lstrip("@"))
+    return owner if _EMAIL.fullmatch(owner) else f"team:{name or '_'}"
+
+
+class Translator(DagsterDbtTranslator):
+    def __init__(self, manifest: Mapping[str, Any], graph: Graph, domains: Sequence[str]) -> None:
+        super().__init__(
+            DagsterDbtTranslatorSettings(
+                enable_source_tests_as_checks=True, enable_source_metadata=False
+            )
+        )
+        self._graph = graph
+        self._domains = Domains(graph, domains)
+        self._cadences = Cadences(graph)
+        self.keys = self._distinct_keys(manifest)
+
+    def _distinct_keys(self, manifest: Mapping[str, Any]) -> dict[str, dg.AssetKey]:
+        """dagster-dbt's keys, except that nodes which would share one take their ids."""
+        sharing = defaultdict(list)
+        for node_id, node in (manifest["nodes"] | manifest["sources"]).items():
+            if node_id in self._graph.assets or node["resource_type"] == "source":
+                path = [
+                    re.sub(r"[^A-Za-z0-9_-]", "_", part)
+                    for part in super().get_asset_key(node).path
+                ]
+                sharing[dg.AssetKey(path).to_python_identifier()].append((node_id, path))
+        keys = {}
+        for claims in sharing.values():
+            # An asset keeps its key when only a source wants it too.
+            assets = [node_id for node_id, _ in claims if node_id in self._graph.assets]
+            for number, (node_id, path) in enumerate(sorted(claims)):
+                if len(claims) > 1 and assets != [node_id]:
+                    path = [identifier(part) for part in node_id.split(".")]
+                    path += [] if node_id.isascii() else [str(number)]
+                keys[node_id] = dg.AssetKey(path)
+        return keys
+
+    def get_asset_key(self, dbt_resource_props: Mapping[str, Any]) -> dg.AssetKey:
+        node_id = dbt_resource_props["unique_id"]
+        return self.keys.get(node_id) or dg.AssetKey([identifier(p) for p in node_id.split(".")])
+
+    def get_group_name(self, dbt_resource_props: Mapping[str, Any]) -> str:
+        node_id = dbt_resource_props["unique_id"]
+        shared = len(self._domains.all_of(node_id)) > 1
+        return identifier(self._domains.of(node_id) or (SHARED_SOURCES if shared else NO_DOMAIN))
+
+    def get_owners(self, dbt_resource_props: Mapping[str, Any]) -> Sequence[str] | None:
+        owners = self._graph.node(dbt_resource_props["unique_id"]).owners
+        # dagster-dbt's own way to name owners is the more deliberate, so it goes first.
+        stated = (dbt_resource_props.get("meta") or {}).get("dagster", {}).get("owners")
+        return [_owner(owner) for owner in stated or owners] or None
+
+    def get_tags(self, dbt_resource_props: Mapping[str, Any]) -> Mapping[str, str]:
+        node_id = dbt_resource_props["unique_id"]
+        tags = {tag: "" for tag in self._graph.node(node_id).tags if _TAG.fullmatch(tag)}
+        cadence = self._cadences.of(node_id)
+        return tags | ({"cadence": cadence} if cadence else {})
+
+    def get_description(self, dbt_resource_props: Mapping[str, Any]) -> str:
+        node = self._graph.node(dbt_resource_props["unique_id"])
+        description = node.description or f"dbt {node.resource_type} {node.label}"
+        if code := dbt_resource_props.get("raw_code"):
+            fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
+            language = dbt_resource_props.get("language") or "sql"
+            return f"{description}\n\n#### Raw SQL:\n{fence}{language}\n{code}\n{fence}"
+        return description
+
+    def get_metadata(self, dbt_resource_props: Mapping[str, Any]) -> Mapping[str, Any]:
+        columns = {
+            name: column | {"tags": [t for t in column.get("tags") or [] if _TAG.fullmatch(t)]}
+            for name, column in (dbt_resource_props.get("columns") or {}).items()
+        }
+        metadata = super().get_metadata({**dbt_resource_props, "columns": columns})
+        return {**metadata, "file": dbt_resource_props.get("original_file_path") or ""}
+
+    def get_automation_condition(self, dbt_resource_props: Mapping[str, Any]) -> None:
+        """A model's cadence is the only thing that builds it unasked."""
+        return

@@ -1,0 +1,89 @@
+"""Our runs among Dagster's, and their tags."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import dagster as dg
+import msgspec
+
+from dbt_obs_dagster.archive.processes import Process
+from dbt_obs_dagster.domain.deadlines import backoff
+from dbt_obs_dagster.orchestration.names import AD_HOC, DEPLOYMENT_TAG, JOB_TAG, WORKER_TAG
+from dbt_obs_dagster.settings import Settings
+
+Status = dg.DagsterRunStatus
+WORKING = [Status.STARTING, Status.STARTED, Status.CANCELING]
+UNFINISHED = [Status.QUEUED, Status.NOT_STARTED, *WORKING]
+FINISHED = [Status.SUCCESS, Status.FAILURE, Status.CANCELED]
+
+
+def deployment_tags(settings: Settings) -> dict[str, str]:
+    return {DEPLOYMENT_TAG: hashlib.sha256(settings.archive_location.encode()).hexdigest()[:12]}
+
+
+def job_tags(settings: Settings, job: str) -> dict[str, str]:
+    return deployment_tags(settings) | {JOB_TAG: job}
+
+
+def job_of(run: dg.DagsterRun) -> str:
+    return run.tags.get(JOB_TAG, AD_HOC)
+
+
+def worker_tags() -> dict[str, str]:
+    return {WORKER_TAG: msgspec.json.encode(Process.of()).decode()}
+
+
+def worker_of(run: dg.DagsterRun) -> Process | None:
+    named = run.tags.get(WORKER_TAG)
+    return msgspec.json.decode(named, type=Process) if named else None
+
+
+def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settings) -> None:
+    """Marks a run as ours. Only in our own jobs is this process known to last the whole run."""
+    tags = deployment_tags(settings) | (worker_tags() if JOB_TAG in run.tags else {})
+    instance.add_run_tags(run.run_id, tags)
+
+
+def unfinished_run(
+    instance: dg.DagsterInstance, settings: Settings, job: str
+) -> dg.DagsterRun | None:
+    runs = instance.get_runs(
+        dg.RunsFilter(statuses=UNFINISHED, tags=job_tags(settings, job)), limit=1
+    )
+    return runs[0] if runs else None
+
+
+def is_backing_off(newest_first: Sequence[dg.RunRecord]) -> bool:
+    """Whether the last of these runs failed too recently for another try."""
+    failures = next(
+        (i for i, r in enumerate(newest_first) if r.dagster_run.status == Status.SUCCESS),
+        len(newest_first),
+    )
+    return bool(failures) and datetime.now(UTC) < newest_first[0].update_timestamp + backoff(
+        failures
+    )
+
+
+def failure_message(instance: dg.DagsterInstance, run_id: str) -> tuple[str, bool]:
+    """Why a run failed, and whether that was an error rather than the death of its worker."""
+    kinds = {
+        dg.DagsterEventType.STEP_FAILURE,
+        dg.DagsterEventType.RESOURCE_INIT_FAILURE,
+        dg.DagsterEventType.RUN_FAILURE,
+        dg.DagsterEventType.ENGINE_EVENT,
+    }
+    message = "The Dagster run failed."
+    for entry in instance.all_logs(run_id, of_type=kinds):
+        event = entry.get_dagster_event()
+        if error := getattr(event.event_specific_data, "error", None):
+            while error.cause:
+                error = error.cause
+            stated = getattr(event.event_specific_data, "user_failure_data", None)
+            text = stated.description if stated and stated.description else error.message
+            return text.strip(), not any(
+                word in (error.cls_name or "") for word in ("Crash", "Interrupt")
+            )
+        if event.event_type == dg.DagsterEventType.RUN_FAILURE:
+            message = event.message or message
+    return message, False

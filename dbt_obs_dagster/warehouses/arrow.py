@@ -1,0 +1,21 @@
+"""Rows as Arrow tables, which every warehouse's bulk path takes."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from dbt_obs_dagster.warehouses.tables import Row, Table
+
+# Times are stored without a zone, in UTC, because that alone reads the same everywhere.
+_TYPES = {
+    "text": pa.large_string(),
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "boolean": pa.bool_(),
+    "timestamp": pa.timestamp("us"),
+}
+
+
+def to_arrow(table: Table, rows: Sequence[Row]) -> pa.Table:
+    schema = pa.schema([(name, _TYPES[kind]) for name, kind in table.columns.items()])
+    return pa.Table.from_pylist(rows, schema)

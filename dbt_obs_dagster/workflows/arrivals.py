@@ -1,0 +1,119 @@
+"""Finds the files that have landed for a source, and loads them."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import Struct
+from upath import UPath
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.domain.landing import Arrival, is_data_file
+from dbt_obs_dagster.settings import Settings, Source
+from dbt_obs_dagster.workflows.attempt import DATABASE
+
+
+class Handled(Struct):
+    source: str
+    name: str
+    at: datetime
+    rows: int | None = None
+    refusal: str | None = None
+
+
+def _landing(source: Source) -> tuple[UPath, str]:
+    """The folder and the pattern in it. `path` may itself be one file, or end in a pattern."""
+    path = UPath(source.path)
+    if any(character in path.name for character in "*?") or path.is_file():
+        return path.parent, path.name
+    return path, source.pattern
+
+
+def waiting_files(
+    archive: Archive, name: str, source: Source, *, settled: bool = True
+) -> list[Arrival]:
+    """Oldest first. With `settled`, leaves out a file that may still be being written."""
+    folder, pattern = _landing(source)
+    folder.fs.invalidate_cache()
+    handled = set(archive.arrivals.names())
+    found = []
+    for path in folder.glob(pattern):
+        relative = path.path.removeprefix(folder.path).lstrip("/")
+        try:
+            if not is_data_file(relative) or not path.is_file():
+                continue
+            stat = path.stat()
+        except FileNotFoundError:
+            continue
+        arrival = Arrival(name, relative, stat.st_size, stat.st_mtime)
+        quiet = abs(time.time() - arrival.modified) >= source.settle_seconds
+        if arrival.arrival_id not in handled and (quiet or not settled):
+            found.append(arrival)
+    return sorted(found, key=lambda arrival: (arrival.modified, arrival.name))
+
+
+def mark_handled(
+    archive: Archive, arrival: Arrival, rows: int | None = None, refusal: str | None = None
+) -> Handled:
+    handled = Handled(arrival.source, arrival.name, datetime.now(UTC), rows, refusal)
+    archive.arrivals.create(arrival.arrival_id, handled)
+    return handled
+
+
+def load_waiting(
+    settings: Settings,
+    archive: Archive,
+    table: Node,
+    only: str | None = None,
+    on_wait: Callable[[str], None] | None = None,
+) -> list[Handled]:
+    """Loads the source's waiting files in order, or only the arrival `only`.
+
+    A file that does not fit is handled too, with its refusal. After any other error it waits on.
+    """
+    from dbt_obs_dagster.warehouses.duckdb.landing import load_file
+
+    source = settings.sources[table.label]
+    files = ProjectFiles.of(settings)
+    database = _database(files)
+    done = []
+    with archive.leases.hold(DATABASE, f"the load of {table.label}", on_wait):
+        for arrival in waiting_files(archive, table.label, source, settled=False):
+            if only not in (None, arrival.arrival_id):
+                continue
+            path = _landing(source)[0] / arrival.name
+            # A private copy cannot change during the load, and its name is no glob pattern.
+            with tempfile.TemporaryDirectory() as scratch:
+                copy = Path(
+                    scratch,
+                    "file" + "".join(s for s in path.suffixes[-2:] if s[1:].isalnum()).lower(),
+                )
+                with path.open("rb") as original, copy.open("wb") as out:
+                    shutil.copyfileobj(original, out)
+                try:
+                    rows = load_file(
+                        database, settings.lock_wait_seconds, table, source, arrival, copy
+                    )
+                except InputError as error:
+                    cause = files.scrubber().text(str(error).replace(str(copy), path.name))
+                    refusal = f"{path} was refused, and nothing was loaded from it: {cause}"
+                    done.append(mark_handled(archive, arrival, refusal=refusal))
+                else:
+                    done.append(mark_handled(archive, arrival, rows))
+    return done
+
+
+def _database(files: ProjectFiles) -> Path:
+    adapter, path = files.connection("type"), files.connection("path")
+    if adapter != "duckdb" or not path or ":" in path:
+        raise ObsError(
+            f"Landed files load only into a DuckDB file, and target {files.target_name!r} is not "
+            "one. Remove `load` from the source's settings, and load it with a tool of your own."
+        )
+    return files.paths.project_dir / Path(path).expanduser()

@@ -1,0 +1,49 @@
+"""Builds the marts. They are views, so dbt is needed only when their SQL has changed."""
+
+import shutil
+import uuid
+
+import yaml
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
+from dbt_obs_dagster.dbt_io.process import DbtProcess
+from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE, scrubber_for
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.marts.project_info import PROFILE, PROJECT_DIR, fingerprint, mart_names
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses.store import Store
+from dbt_obs_dagster.workflows.load import STORE
+from dbt_obs_dagster.workflows.work_folders import work_folder
+
+_BUILT = "marts_version"
+# These options win over the DBT_* variables that are meant for the user's own project.
+_OUR_OWN = (f"--profile={PROFILE}", "--no-defer", "--no-partial-parse")
+
+
+def ensure_marts(settings: Settings, archive: Archive, store: Store, *, test: bool = False) -> bool:
+    """Says whether dbt ran. With `test`, it always builds them, and runs their tests too."""
+    holder = uuid.uuid4().hex
+    with archive.leases.open("building the marts", holder) as lease:
+        lease.acquire([STORE])
+        with store.writer() as writer:
+            current = writer.setting(_BUILT) == fingerprint() and mart_names() <= writer.views()
+        if current and not test:
+            return False
+        folder = work_folder(settings, holder)
+        folder.mkdir(parents=True)
+        try:
+            profile = {PROFILE: {"target": "store", "outputs": {"store": store.dbt_connection()}}}
+            (folder / PROFILES_FILE).write_text(yaml.safe_dump(profile), encoding="utf-8")
+            command = Command("build" if test else "run", flags=_OUR_OWN)
+            paths = ProjectPaths(PROJECT_DIR, folder, "store")
+            dbt = DbtProcess(command, paths, folder, scrubber_for(settings))
+            lease.share_with(dbt.pid)
+            error = dbt.run()
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        if error:
+            raise ObsError(f"The marts could not be built in {store.location}:\n{error}")
+        with store.writer() as writer:
+            writer.set(_BUILT, fingerprint())
+        return True

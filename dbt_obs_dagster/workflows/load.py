@@ -1,0 +1,131 @@
+"""Loads the archive's pending bundles into the store. Loading twice changes nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import msgspec
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.artifacts import CATALOG, file_name
+from dbt_obs_dagster.dbt_io.catalog import Catalog
+from dbt_obs_dagster.dbt_io.manifest import decode_graph
+from dbt_obs_dagster.domain.errors import UnavailableError
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.warehouses import tables
+from dbt_obs_dagster.warehouses.store import Store, Writer
+from dbt_obs_dagster.workflows.flatten import Flattener, Rows, snapshot_id
+
+# The lease that makes collectors take turns.
+STORE = "store"
+_BATCH_ROWS = 50_000
+
+
+@dataclass
+class Loaded:
+    bundles: int = 0
+    added: Counter[str] = field(default_factory=Counter)
+    totals: dict[str, int] = field(default_factory=dict)
+    set_aside: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def complaint(self) -> str:
+        lines = [f"Attempt {i} could not be loaded: {error}" for i, error in self.set_aside.items()]
+        return "\n".join([*lines, "It is set aside. `dbt-obs record --retry` tries it again."])
+
+
+def load_pending(
+    archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
+) -> Loaded:
+    with archive.leases.hold(STORE, "another load", on_wait), store.writer() as writer:
+        if writer.setting("caught_up") is None:
+            # A new store starts with everything that the archive holds.
+            for attempt_id in archive.sealed_ids():
+                archive.to_load.put(attempt_id, datetime.now(UTC))
+            writer.set("caught_up", "yes")
+        loader = _Loader(archive, writer)
+        loader.load(archive.waiting(archive.to_load))
+        loader.loaded.totals = {name: writer.row_count(name) for name in tables.RAW_TABLES}
+        return loader.loaded
+
+
+def retry_set_aside(archive: Archive) -> None:
+    for attempt_id in archive.rejected.names():
+        archive.to_load.put(attempt_id, datetime.now(UTC))
+        archive.rejected.delete(attempt_id)
+
+
+class _Loader:
+    def __init__(self, archive: Archive, writer: Writer) -> None:
+        self._archive = archive
+        self._writer = writer
+        self._graph = lru_cache(maxsize=4)(self._read_graph)
+        self.loaded = Loaded()
+
+    def load(self, pending: list[str]) -> None:
+        held = self._writer.held(tables.BUNDLES.name, "bundle_id", pending) if pending else ()
+        batch = _Batch()
+        for attempt_id in pending:
+            if attempt_id in held:
+                self._archive.to_load.delete(attempt_id)
+                continue
+            try:
+                self._add(batch, attempt_id)
+            except (UnavailableError, OSError):
+                raise
+            except Exception as error:
+                self._set_aside(attempt_id, error)
+            if sum(map(len, batch.rows.values())) >= _BATCH_ROWS:
+                self._write(batch)
+                batch = _Batch()
+        self._write(batch)
+
+    def _read_graph(self, manifest_id: str | None) -> Graph:
+        return decode_graph(self._archive.manifest(manifest_id)) if manifest_id else Graph({})
+
+    def _add(self, batch: "_Batch", attempt_id: str) -> None:
+        bundle = self._archive.bundle(attempt_id, files=(file_name(CATALOG),))
+        flattener = Flattener(bundle.record, self._graph(bundle.record.manifest_id))
+        data = bundle.files.get(file_name(CATALOG))
+        catalog = msgspec.json.decode(data, type=Catalog, strict=False) if data else None
+        rows = flattener.bundle_rows(catalog)
+        snapshot = snapshot_id(bundle.record)
+        if snapshot and snapshot not in batch.snapshots:
+            if not self._writer.held(tables.BUNDLES.name, "snapshot_id", [snapshot]):
+                rows |= flattener.snapshot_rows()
+            batch.snapshots.add(snapshot)
+        batch.ids.append(attempt_id)
+        for name, table_rows in rows.items():
+            batch.rows[name] += table_rows
+
+    def _write(self, batch: "_Batch") -> None:
+        if not batch.ids:
+            return
+        try:
+            self._writer.append(batch.rows)
+        except (UnavailableError, OSError):
+            raise
+        except Exception as error:
+            if len(batch.ids) == 1:
+                self._set_aside(batch.ids[0], error)
+            else:
+                for attempt_id in batch.ids:
+                    self.load([attempt_id])
+            return
+        self.loaded.bundles += len(batch.ids)
+        self.loaded.added.update({name: len(rows) for name, rows in batch.rows.items()})
+        for attempt_id in batch.ids:
+            self._archive.to_load.delete(attempt_id)
+
+    def _set_aside(self, attempt_id: str, error: Exception) -> None:
+        self.loaded.set_aside[attempt_id] = f"{type(error).__name__}: {error}"
+        self._archive.set_aside(attempt_id, self.loaded.set_aside[attempt_id])
+
+
+@dataclass
+class _Batch:
+    ids: list[str] = field(default_factory=list)
+    snapshots: set[str] = field(default_factory=set)
+    rows: Rows = field(default_factory=lambda: defaultdict(list))
