@@ -1,5 +1,6 @@
 """The settings file, validated once at the entry point and passed down."""
 
+import codecs
 import os
 from collections.abc import Hashable, Mapping
 from datetime import UTC, datetime
@@ -67,6 +68,13 @@ def _timezone(name: str) -> str:
     return name
 
 
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding, such as utf-16 or cp1252.") from None
+
+
 LocalPath = Annotated[Path, AfterValidator(_beside_file)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_folder_or_url)]
 Cron = Annotated[str, AfterValidator(_cron)]
@@ -123,7 +131,7 @@ class Slack(Section):
 
 
 class CsvFormat(Section):
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     date_format: str | None = None
     timestamp_format: str | None = None
     decimal_separator: Literal[".", ","] = "."

@@ -50,3 +50,9 @@ def match_columns(headers: Sequence[str], columns: Sequence[str]) -> dict[str, s
     if problems:
         raise InputError(f"{', and '.join(problems)}. The header must name: {', '.join(columns)}.")
     return {column: header for column, header in matched.items() if header is not None}
+
+
+def header_likeness(cells: Sequence[str], columns: Sequence[str]) -> tuple[int, int]:
+    """Higher for a row that names more of the table's columns, then for one that is no title."""
+    names = [plain_name(cell) for cell in cells if cell.strip()]
+    return len(set(map(plain_name, columns)).intersection(names)), min(len(names), 2)

@@ -90,10 +90,7 @@ def load_waiting(
             path = _landing(source)[0] / arrival.name
             # A private copy cannot change during the load, and its name is no glob pattern.
             with tempfile.TemporaryDirectory() as scratch:
-                copy = Path(
-                    scratch,
-                    "file" + "".join(s for s in path.suffixes[-2:] if s[1:].isalnum()).lower(),
-                )
+                copy = Path(scratch, "file" + path.suffix.lower())
                 with path.open("rb") as original, copy.open("wb") as out:
                     shutil.copyfileobj(original, out)
                 try:

@@ -54,8 +54,12 @@ def current_project(settings: Settings, archive: Archive) -> Project:
     key = safe_name(f"{files.paths.project_dir} {settings.target or ''}")
     fingerprint = files.fingerprint()
     last = archive.parsed.get(key, _Parsed)
-    if last and last.fingerprint == fingerprint:
-        return stored_project(archive, last.manifest_id)
+    # The same files in another folder, as on another worker, give the same manifest.
+    for parsed in [last, *(archive.parsed.get(other, _Parsed) for other in archive.parsed.names())]:
+        if parsed and parsed.fingerprint == fingerprint:
+            if parsed != last:
+                archive.parsed.put(key, parsed)
+            return stored_project(archive, parsed.manifest_id)
 
     holder = uuid.uuid4().hex
     folder = work_folder(settings, holder)

@@ -53,7 +53,7 @@ def asset_job(
 def plain_job(settings: Settings, job: str) -> dg.JobDefinition:
     """Stands in for a job that has no assets: its cadence is empty, or the project never parsed."""
 
-    @dg.op(name=f"dbt_{job}", required_resource_keys={CLEANUP}, out={})
+    @dg.op(name=f"dbt_{job}", required_resource_keys={CLEANUP}, out=dg.Out(dg.Nothing))
     def run_dbt(context: dg.OpExecutionContext) -> None:
         step = DbtStep(context, settings)
         project = step.project()

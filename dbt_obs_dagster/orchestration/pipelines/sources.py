@@ -15,13 +15,12 @@ from dbt_obs_dagster.domain.statuses import FRESHNESS
 from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
 from dbt_obs_dagster.orchestration.pipelines.assets import check_events
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
-from dbt_obs_dagster.orchestration.pipelines.translator import identifier
+from dbt_obs_dagster.orchestration.pipelines.translator import FRESHNESS_CHECK, identifier
 from dbt_obs_dagster.orchestration.runs import claim_run, job_of
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.arrivals import load_waiting
 from dbt_obs_dagster.workflows.attempt import Plan
 
-FRESHNESS_CHECK = "freshness"
 # False on a materialization that must not set off the source's external models.
 TRIGGERS_MODELS = "triggers_models"
 

@@ -12,6 +12,7 @@ from dbt_obs_dagster.domain.cadences import Cadences
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph
 
+FRESHNESS_CHECK = "freshness"
 NO_DOMAIN = "no_domain"
 SHARED_SOURCES = "shared_sources"
 
@@ -64,6 +65,22 @@ class Translator(DagsterDbtTranslator):
     def get_asset_key(self, dbt_resource_props: Mapping[str, Any]) -> dg.AssetKey:
         node_id = dbt_resource_props["unique_id"]
         return self.keys.get(node_id) or dg.AssetKey([identifier(p) for p in node_id.split(".")])
+
+    def get_asset_check_spec(
+        self, asset_spec: dg.AssetSpec, manifest: Mapping[str, Any], unique_id: str, project: Any
+    ) -> dg.AssetCheckSpec | None:
+        spec = super().get_asset_check_spec(asset_spec, manifest, unique_id, project)
+        if spec is None:
+            return None
+        name = identifier(spec.name)
+        return dg.AssetCheckSpec(
+            f"{name}_test" if name == FRESHNESS_CHECK else name,
+            asset=spec.asset_key,
+            description=spec.description or self._graph.node(unique_id).description,
+            additional_deps=spec.additional_deps,
+            blocking=spec.blocking,
+            metadata=spec.metadata,
+        )
 
     def get_group_name(self, dbt_resource_props: Mapping[str, Any]) -> str:
         node_id = dbt_resource_props["unique_id"]

@@ -1,0 +1,64 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from tests.support.workspace import Workspace
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith(("DBT_", "DAGSTER_", "SLACK_"))]:
+    if name != "DBT_OBS_TEST_ARTIFACTS":
+        del os.environ[name]
+os.environ.update(
+    DO_NOT_TRACK="1",
+    DAGSTER_DISABLE_TELEMETRY="yes",
+    SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true",
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+)
+
+
+def missing(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must provide this: {reason}")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def public_artifacts():
+    folder = os.environ.get("DBT_OBS_TEST_ARTIFACTS")
+    if not folder:
+        missing("DBT_OBS_TEST_ARTIFACTS does not name a folder of real dbt artifacts.")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or missing("chromium is not on PATH.")
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    """The tiny project, parsed, beside an empty store that has its marts."""
+    workspace = Workspace(tmp_path_factory.mktemp("template"))
+    shutil.copytree(Path(__file__).parent / "support" / "tiny_project", workspace.project)
+    workspace.configure()
+    assert workspace.cli("check").code == 0
+    workspace.record()
+    return workspace
+
+
+@pytest.fixture
+def workspace(template, tmp_path):
+    with template.copy_to(tmp_path / "workspace") as workspace:
+        yield workspace
+
+
+@pytest.fixture(scope="module")
+def module_workspace(template, tmp_path_factory):
+    with template.copy_to(tmp_path_factory.mktemp("module") / "workspace") as workspace:
+        yield workspace

@@ -1,0 +1,98 @@
+"""One real `dbt-obs dev`, with its daemon. No test here calls `record`."""
+
+import json
+
+import psutil
+import pytest
+import requests
+
+from tests.support.dev_server import DevServer
+from tests.support.workspace import is_gone, wait_for
+
+pytestmark = pytest.mark.e2e
+
+NEVER = {"cron": "0 0 29 2 *"}
+
+
+@pytest.fixture(scope="module")
+def dev(module_workspace):
+    workspace = module_workspace
+    workspace.write("models/sources.yml", "sources: [{name: raw, tables: [{name: ads}]}]")
+    workspace.write(
+        "models/ads_mart.sql", "{{ config(tags=['external']) }} from {{ source('raw', 'ads') }}"
+    )
+    workspace.configure(
+        schedules=dict.fromkeys(["hourly", "nightly", "source_freshness"], NEVER),
+        sources={"raw.ads": {"path": "in", "load": "append"}},
+    )
+    with DevServer(workspace) as server:
+        yield server
+
+
+def recorded(dev, run_id):
+    """The statuses of the run's attempts, once it has any."""
+    sql = "select status from fct_invocations where dagster_run_id = ?"
+    return [row[0] for row in wait_for(lambda: dev.workspace.query(sql, run_id), "the marts")]
+
+
+@pytest.mark.browser
+def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium):
+    with dev.page(chromium) as page:
+        page.goto("/locations/pipelines/jobs/hourly")
+        page.get_by_text("third", exact=True).first.wait_for()
+        page.get_by_role("button", name="Materialize all").click()
+        [run] = wait_for(lambda: dev.workspace.runs("hourly"), "the launch")
+    assert recorded(dev, run.run_id) == ["success"]
+    assert {"first", "raw/ads", "dbt_obs/raw_attempts", "dbt_obs/model_health"} <= dev.assets()
+
+
+def test_a_file_and_a_report_each_run_the_external_models_once(dev):
+    workspace = dev.workspace
+    (workspace.root / "in").mkdir()
+    (workspace.root / "in" / "ads.csv").write_text("campaign;clicks\nspring;7\n")
+    [run] = wait_for(lambda: workspace.runs("external"), "the sensor")
+    assert recorded(dev, run.run_id) == ["success"]
+    assert workspace.warehouse("from ads_mart") == [("spring", 7)]
+
+    requests.post(f"{dev.url}/report_asset_materialization/raw/ads", timeout=60).raise_for_status()
+    [run] = wait_for(lambda: workspace.runs("external")[1:], "the sensor")
+    assert recorded(dev, run.run_id) == ["success"]
+    assert len(workspace.runs("external")) == 2
+
+
+@pytest.mark.parametrize("ending", ["canceled", "killed"])
+def test_a_cancel_and_a_killed_worker(dev, ending):
+    slow = dev.workspace.flag("slow")
+    run_id = dev.launch("hourly")
+    work = dev.workspace.settings.state_dir / "work"
+    wait_for(
+        lambda: any(b"sleep_ms" in log.read_bytes() for log in work.glob("*/events.jsonl")),
+        "the slow query",
+    )
+    slow.unlink()
+    worker = psutil.Process(
+        json.loads(dev.workspace.runs("hourly")[-1].tags["dbt_obs/worker"])["pid"]
+    )
+    [dbt] = [child for child in worker.children() if "dbt" in child.cmdline()]
+    if ending == "canceled":
+        dev.cancel(run_id)
+    else:
+        worker.kill()
+    assert recorded(dev, run_id) == [ending]
+    assert dev.finish(run_id) == {"canceled": "CANCELED", "killed": "FAILURE"}[ending]
+    assert is_gone(dbt)
+
+
+def test_a_reload_shows_an_edit_and_survives_a_parse_error(dev):
+    dev.workspace.write("models/fourth.sql", "{{ config(tags=['hourly']) }} select 1 as id")
+    assert dev.finish(dev.launch("hourly")) == "SUCCESS"
+    assert "fourth" not in dev.assets()
+    dev.reload()
+    assert "fourth" in dev.assets()
+
+    dev.workspace.write("models/fourth.sql", "{{ ref('gone') }}")
+    assert dev.reload() == "RepositoryLocation"
+    run_id = dev.launch("hourly")
+    assert recorded(dev, run_id) == ["failed"]
+    sql = "select error_message from fct_invocations where dagster_run_id = ?"
+    assert "node named 'gone'" in dev.workspace.query(sql, run_id)[0][0]

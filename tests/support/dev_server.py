@@ -1,0 +1,106 @@
+"""A real `dbt-obs dev`, driven through its API and its UI."""
+
+import signal
+import socket
+from contextlib import contextmanager, suppress
+
+import psutil
+import requests
+from playwright.sync_api import sync_playwright
+
+from tests.support.workspace import wait_for
+
+_LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
+    name locationOrLoadError { __typename } } } } }"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class DevServer:
+    def __init__(self, workspace):
+        self.workspace = workspace
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        self.process = self.workspace.start("dev", "--port", self.port)
+        wait_for(self._is_up, "both code locations")
+        return self
+
+    def __exit__(self, *_):
+        family = [self.process, *self.process.children(recursive=True)]
+        self.process.send_signal(signal.SIGINT)
+        for survivor in psutil.wait_procs(family, timeout=30)[1]:
+            with suppress(psutil.NoSuchProcess):
+                survivor.kill()
+
+    def _is_up(self):
+        assert self.process.poll() is None, self.workspace.console
+        with suppress(requests.ConnectionError):
+            entries = self.graphql(_LOCATIONS)["workspaceOrError"]["locationEntries"]
+            kinds = [(entry["locationOrLoadError"] or {}).get("__typename") for entry in entries]
+            assert "PythonError" not in kinds, self.workspace.console
+            return kinds == ["RepositoryLocation"] * 2
+        return False
+
+    def graphql(self, query, **variables):
+        body = {"query": query, "variables": variables}
+        answer = requests.post(f"{self.url}/graphql", json=body, timeout=180).json()
+        assert "errors" not in answer, answer
+        return answer["data"]
+
+    def launch(self, job, config=None):
+        selector = {
+            "repositoryLocationName": "pipelines",
+            "repositoryName": "__repository__",
+            "jobName": job,
+        }
+        launched = self.graphql(
+            """mutation($run: ExecutionParams!) { launchRun(executionParams: $run) {
+                __typename ... on LaunchRunSuccess { run { id } } } }""",
+            run={"selector": selector, "runConfigData": config or {}},
+        )["launchRun"]
+        assert "run" in launched, launched
+        return launched["run"]["id"]
+
+    def status(self, run_id):
+        query = "query($id: ID!) { runOrError(runId: $id) { ... on Run { status } } }"
+        return self.graphql(query, id=run_id)["runOrError"]["status"]
+
+    def finish(self, run_id):
+        wait_for(lambda: self.status(run_id) in ("SUCCESS", "FAILURE", "CANCELED"), "the run")
+        return self.status(run_id)
+
+    def cancel(self, run_id):
+        self.graphql(
+            "mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=run_id
+        )
+
+    def reload(self):
+        return self.graphql(
+            """mutation { reloadRepositoryLocation(repositoryLocationName: "pipelines") {
+                ... on WorkspaceLocationEntry { locationOrLoadError { __typename } } } }"""
+        )["reloadRepositoryLocation"]["locationOrLoadError"]["__typename"]
+
+    def assets(self):
+        nodes = self.graphql("{ assetNodes { assetKey { path } } }")["assetNodes"]
+        return {"/".join(node["assetKey"]["path"]) for node in nodes}
+
+    @contextmanager
+    def page(self, chromium):
+        quiet = [
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+            page = browser.new_page(base_url=self.url, viewport={"width": 1500, "height": 950})
+            page.set_default_timeout(90_000)
+            # Dagster's welcome dialog covers the page on a first visit.
+            skip = page.get_by_role("button", name="Skip")
+            page.add_locator_handler(skip, lambda: skip.click())
+            yield page
+            browser.close()

@@ -1,0 +1,3 @@
+{% macro flag(name) -%}
+    (select count(*) > 0 from glob('flags/{{ name }}'))
+{%- endmacro %}

@@ -1,0 +1,5 @@
+models:
+  - name: first
+    columns:
+      - name: id
+        data_tests: [not_null]

@@ -1,0 +1,6 @@
+{{ config(tags=['hourly', 'finance']) }}
+select
+    id,
+    case when {{ flag('error') }} then error((select content from read_text('flags/err*'))) end as fault,
+    sleep_ms(case when {{ flag('slow') }} then 120000 else 0 end) as pause
+from {{ ref('first') }}

@@ -1,0 +1,2 @@
+{{ config(tags=['hourly', 'growth']) }}
+select id from {{ ref('second') }}

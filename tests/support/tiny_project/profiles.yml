@@ -1,0 +1,4 @@
+tiny:
+  target: dev
+  outputs:
+    dev: {type: duckdb, path: tiny.duckdb, threads: 1}

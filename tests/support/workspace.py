@@ -1,0 +1,190 @@
+"""A folder in which a user runs dbt-obs."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import psutil
+import yaml
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.cli.main import main
+from dbt_obs_dagster.settings import load_settings
+from dbt_obs_dagster.warehouses.store import open_store
+
+REPOSITORY = Path(__file__).parents[2]
+EXECUTABLE = Path(sys.executable).with_name("dbt-obs")
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    def json(self):
+        return json.loads(self.out)
+
+
+def wait_for(condition, what, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.25)
+    return found
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+class Workspace:
+    def __init__(self, root):
+        self.root = root
+        self.project = root / "project"
+        self._started = []
+
+    @contextmanager
+    def copy_to(self, root):
+        shutil.copytree(self.root, root)
+        copy = Workspace(root)
+        try:
+            yield copy
+        finally:
+            for process in copy._started:
+                kill_tree(process)
+
+    def configure(self, **settings):
+        defaults = {"project_dir": "project", "domains": ["finance", "growth"]}
+        (self.root / "dbt_obs.yml").write_text(yaml.safe_dump(defaults | settings))
+
+    def use_demo(self, **settings):
+        shutil.rmtree(self.project)
+        leftovers = shutil.ignore_patterns("*.duckdb*", "target", "logs")
+        shutil.copytree(REPOSITORY / "dbt_project", self.project, ignore=leftovers)
+        demo = yaml.safe_load((REPOSITORY / "dbt_obs.yml").read_text())
+        self.configure(**demo | {"project_dir": "project"} | settings)
+
+    def write(self, path, text):
+        file = self.project / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    def edit(self, path, old, new):
+        text = (self.project / path).read_text()
+        assert old in text
+        self.write(path, text.replace(old, new))
+
+    def flag(self, name, text=""):
+        return self.write(f"flags/{name}", text)
+
+    @property
+    def settings(self):
+        return load_settings(self.root / "dbt_obs.yml")
+
+    @property
+    def archive(self):
+        return Archive(self.settings)
+
+    def instance(self):
+        import dagster as dg
+
+        return dg.DagsterInstance.from_config(str(self.settings.state_dir / "dagster"))
+
+    def runs(self, job):
+        import dagster as dg
+
+        with self.instance() as instance:
+            return instance.get_runs(dg.RunsFilter(job_name=job), ascending=True)
+
+    def cli(self, *arguments):
+        """The command line in this process, which saves importing Dagster again."""
+        out, err = io.StringIO(), io.StringIO()
+        argv = ["dbt-obs", *map(str, arguments)]
+        with (
+            chdir(self.root),
+            mock.patch.object(sys, "argv", argv),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
+            try:
+                main()
+            except SystemExit as exit:
+                return Outcome(exit.code, out.getvalue(), err.getvalue())
+        raise AssertionError("The command did not exit.")
+
+    def record(self):
+        outcome = self.cli("record")
+        assert outcome.code == 0, outcome.err
+        return outcome
+
+    def start(self, *arguments, executable=EXECUTABLE, **variables):
+        """The command line as a process of its own, which the fixture ends."""
+        with (self.root / "console.txt").open("ab") as console:
+            process = psutil.Popen(
+                [executable, *map(str, arguments)],
+                cwd=self.root,
+                env=os.environ | variables,
+                stdout=console,
+                stderr=subprocess.STDOUT,
+            )
+        self._started.append(process)
+        return process
+
+    @property
+    def console(self):
+        return (self.root / "console.txt").read_text()
+
+    @contextmanager
+    def holding_open(self, database):
+        """As a user's SQL client would."""
+        script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); print(); sys.stdin.read()"
+        with subprocess.Popen(
+            [sys.executable, "-uc", script, database], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as holder:
+            holder.stdout.readline()
+            yield
+
+    def query(self, sql, *parameters):
+        return open_store(self.settings).query(sql, parameters)[1]
+
+    def warehouse(self, sql, name="tiny"):
+        import duckdb
+
+        with duckdb.connect(self.project / f"{name}.duckdb") as db:
+            return db.execute(sql).fetchall()
+
+    def statuses(self, where="true"):
+        return dict(self.query(f"select name, status from fct_node_executions where {where}"))
+
+    def stored_bytes(self):
+        """Everything in the state folder, unpacked."""
+        import gzip
+        import zipfile
+
+        for path in filter(Path.is_file, self.settings.state_dir.rglob("*")):
+            if path.suffix == ".zip":
+                with zipfile.ZipFile(path) as bundle:
+                    yield from ((path, bundle.read(name)) for name in bundle.namelist())
+            else:
+                data = path.read_bytes()
+                yield path, gzip.decompress(data) if path.suffix == ".gz" else data
+
+
+def kill_tree(process):
+    if process.poll() is None:
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()

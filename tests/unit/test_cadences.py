@@ -1,0 +1,117 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dbt_obs_dagster.domain.cadences import CADENCES, Cadences
+from dbt_obs_dagster.domain.domains import Domains
+from dbt_obs_dagster.domain.policy import tag_breaches
+from tests.support.artifacts import graph, node
+
+SHOP = graph(
+    node("source.orders"),
+    node("source.ads", tags="growth"),
+    node("source.unused"),
+    node("model.fast", "source.orders", tags="hourly finance"),
+    node("model.inline", "source.orders", tags="nightly finance", materialized="ephemeral"),
+    node("model.reads_inline", "model.inline", tags="hourly finance"),
+    node("model.slow", "model.inline", "model.fast", tags="nightly growth"),
+    node("model.spend", "source.ads", tags="external growth"),
+    node("model.roi", "model.spend", "model.slow", tags="external growth"),
+    node("model.spend_report", "model.spend", tags="nightly growth"),
+    node("test.on_source", "source.orders"),
+    node("test.on_unused", "source.unused"),
+    node("test.on_inline", "model.inline", attached_to="model.inline"),
+    node("test.across", "model.slow", "model.fast", attached_to="model.fast"),
+    node("test.with_external", "model.fast", "model.spend"),
+    node("test.alone"),
+    node("unit_test.of_slow", "model.slow"),
+)
+
+
+def test_each_kind_of_test_has_the_documented_cadence():
+    cadences = Cadences(SHOP)
+    assert {n.name: cadences.of(n.node_id) for n in SHOP.nodes.values() if n.is_test} == {
+        "on_source": "hourly",
+        "on_inline": "hourly",
+        "across": "nightly",
+        "with_external": "external",
+        "on_unused": "nightly",
+        "alone": "nightly",
+        "of_slow": "nightly",
+    }
+
+
+def test_an_arrival_builds_only_the_external_descendants_of_its_source():
+    assert Cadences(SHOP).triggered_by(["source.ads"]) == {"model.spend", "model.roi"}
+    assert Cadences(SHOP).triggered_by(["source.orders"]) == {"model.roi"}
+
+
+def test_a_subset_takes_only_the_tests_that_it_hosts():
+    assert Cadences(SHOP).companions({"model.reads_inline"}) == {"test.on_source", "test.on_inline"}
+
+
+def test_a_function_is_made_for_each_caller():
+    project = graph(
+        node("function.f"),
+        node("model.a", "function.f", tags="hourly"),
+        node("model.b", "function.f", tags="nightly"),
+    )
+    assert Cadences(project).companions({"model.b"}) == {"function.f"}
+
+
+@st.composite
+def projects(draw):
+    nodes = [node(f"source.s{i}") for i in range(draw(st.integers(0, 3)))]
+
+    def parents():
+        ids = [n.node_id for n in nodes if not n.is_test]
+        return draw(st.lists(st.sampled_from(ids), max_size=3, unique=True)) if ids else []
+
+    for i in range(draw(st.integers(0, 8))):
+        tags = " ".join(draw(st.lists(st.sampled_from(CADENCES), unique=True)))
+        kind = draw(st.sampled_from(["table", "ephemeral"]))
+        nodes.append(node(f"model.m{i}", *parents(), tags=tags, materialized=kind))
+    nodes += [node(f"test.t{i}", *parents()) for i in range(draw(st.integers(0, 6)))]
+    return graph(*nodes)
+
+
+@given(projects())
+def test_every_asset_and_test_runs_in_exactly_one_cadence(project):
+    cadences = Cadences(project)
+    ran = []
+    for cadence in CADENCES:
+        assets = cadences.assets(cadence)
+        ran += [*assets, *cadences.companions(assets, {cadence})]
+    assert sorted(ran) == sorted(
+        n.node_id for n in project.nodes.values() if n.is_asset or n.is_test
+    )
+
+
+def test_domains_of_tests_and_sources():
+    domains = Domains(SHOP, ["finance", "growth"])
+    assert domains.of("test.across") == "finance"
+    assert domains.of("unit_test.of_slow") == "growth"
+    assert domains.all_of("test.with_external") == ("finance", "growth")
+    assert domains.all_of("source.ads") == ("growth",)
+    assert domains.all_of("source.orders") == ("finance", "growth")
+    assert domains.of("source.orders") is None
+    assert domains.all_of("test.alone") == ()
+
+
+def test_breaches_name_the_file_and_the_effect():
+    project = graph(
+        node("model.bare"),
+        node("model.greedy", tags="hourly nightly finance growth"),
+        node("model.orphan", tags="external finance"),
+        node("seed.plain"),
+    )
+    found = tag_breaches(project, ["finance", "growth"])
+    assert [(breach.file, breach.rule) for breach in found] == [
+        ("models/bare.sql", "cadence"),
+        ("models/bare.sql", "domain"),
+        ("models/greedy.sql", "cadence"),
+        ("models/greedy.sql", "domain"),
+        ("models/orphan.sql", "cadence"),
+    ]
+    assert "(hourly, nightly), so it runs hourly" in found[2].message
+    assert Cadences(project).of("model.bare") == "nightly"
+    assert tag_breaches(SHOP, ["finance", "growth"]) == []
