@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests.support.slack_server import TOKEN, SlackServer
 from tests.support.workspace import Workspace
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,3 +63,13 @@ def workspace(template, tmp_path):
 def module_workspace(template, tmp_path_factory):
     with template.copy_to(tmp_path_factory.mktemp("module") / "workspace") as workspace:
         yield workspace
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    monkeypatch.setenv("SLACK_BOT_TOKEN", TOKEN)
+    server = SlackServer()
+    server.start()
+    yield server
+    server.stop()
+    assert server.refused == []

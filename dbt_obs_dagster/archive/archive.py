@@ -49,6 +49,9 @@ class Archive:
         self._manifests = self.folder("manifests", ".json.gz")
         self._invocations = self.folder("invocations")
         self.to_load = self.folder("to_load")
+        self.to_alert = self.folder("to_alert")
+        self.deliveries = self.folder("deliveries")
+        self.deliveries_to_load = self.folder("deliveries_to_load")
         self.rejected = self.folder("rejected")
         self.parsed = self.folder("parsed")
         self.arrivals = self.folder("arrivals")
@@ -94,7 +97,7 @@ class Archive:
     def sealed_ids(self) -> list[str]:
         return self._bundles.names()
 
-    def seal(self, bundle: Bundle) -> bool:
+    def seal(self, bundle: Bundle, *, alert: bool = True) -> bool:
         """Stores a bundle unless its attempt has one. The first to seal an attempt wins."""
         record = bundle.record
         packed = io.BytesIO()
@@ -103,12 +106,16 @@ class Archive:
             for name, data in bundle.files.items():
                 zipped.writestr(name, data)
         # Marks go first: a mark without a bundle waits, but a bundle without one would be lost.
-        self._mark(record)
-        created = self._bundles.create(record.attempt_id, packed.getvalue())
+        created = not self.is_sealed(record.attempt_id)
+        if created:
+            self._mark(record, alert=alert)
+            created = self._bundles.create(record.attempt_id, packed.getvalue())
         self.close_attempt(record.attempt_id)
         return created
 
-    def _mark(self, record: Record) -> None:
+    def _mark(self, record: Record, *, alert: bool) -> None:
+        if alert and record.ending:
+            self.to_alert.put(record.attempt_id, datetime.now(UTC))
         self.to_load.put(record.attempt_id, datetime.now(UTC))
         if record.ending and record.ending.invocation_id and not record.envelope.ingested:
             self._invocations.put(record.ending.invocation_id, record.attempt_id)

@@ -92,6 +92,9 @@ class Leases:
         state = self.get(holder)
         return state is not None and state.is_live()
 
+    def is_held(self, resource: str) -> bool:
+        return any(resource in state.resources and state.is_live() for state in self.all())
+
     def forget_dead(self, keep: Iterable[str]) -> None:
         for holder in set(self._folder.names()).difference(keep):
             if (state := self.get(holder)) and not state.is_live():

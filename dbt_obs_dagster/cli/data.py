@@ -20,6 +20,9 @@ def ingest(
     target: Annotated[
         str | None, typer.Option(help="The dbt target that they ran on. Artifacts may not say.")
     ] = None,
+    alert: Annotated[
+        bool, typer.Option("--alert", help="Alert on their failures, as for a run made here.")
+    ] = False,
 ) -> None:
     """Record artifacts from dbt runs made elsewhere. Needs no settings and no dbt project."""
     from dbt_obs_dagster.archive.archive import Archive
@@ -35,12 +38,18 @@ def ingest(
     archive, scrubber, refused = Archive(settings), scrubber_for(settings), 0
     for count, path in with_progress(paths, "Reading"):
         try:
-            done = ingest_path(path, archive, settings.policy, scrubber, target)
+            done = ingest_path(path, archive, settings.policy, scrubber, target, alert=alert)
         except InputError as error:
             complain(str(error))
             refused += 1
         else:
             print(f"{count}{path}: {'; '.join(map(_describe, done))}.", flush=True)
+    unsent = None
+    if alert:
+        from dbt_obs_dagster.workflows.notify import sweep
+
+        if unsent := sweep(settings, archive, lambda text, _: print(text)).complaint:
+            complain(unsent)
     if refused < len(paths):
         store = open_store(settings)
         try:
@@ -52,7 +61,7 @@ def ingest(
             ) from None
         if loaded.set_aside:
             raise ObsError(loaded.complaint)
-    raise typer.Exit(InputError.exit_code if refused else 0)
+    raise typer.Exit(InputError.exit_code if refused else int(bool(unsent)))
 
 
 def _describe(ingested: "Ingested") -> str:

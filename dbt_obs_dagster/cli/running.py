@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def run(
     job: Annotated[str, typer.Argument(help="hourly, nightly, external, all or source_freshness.")],
 ) -> None:
-    """Run a job through Dagster in the foreground, then record it. Needs no daemon."""
+    """Run a job through Dagster in the foreground, then record and alert. Needs no daemon."""
     from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.settings import load_settings
 
@@ -37,9 +37,9 @@ def report_and_record(dagster: "Foreground", finished: list["Finished"]) -> None
             complain(f"{name} did not succeed: {ended.error}")
         else:
             print(f"{name} succeeded.", flush=True)
-    if error := dagster.record().error:
-        note(f"Warning: the run is archived, but recording is behind. {error}")
-        note("`dbt-obs record` catches up.")
+    if troubles := dagster.record_and_alert():
+        note("\n".join(f"Warning: {trouble}" for trouble in troubles))
+        note("Nothing is lost: `dbt-obs record` catches up.")
     raise typer.Exit(1 if any(ended.error for ended in finished) else 0)
 
 
@@ -48,7 +48,7 @@ def record(
         bool, typer.Option("--retry", help="Also try the bundles that were set aside.")
     ] = False,
 ) -> None:
-    """Seal what killed runs left, and load everything that is pending."""
+    """Seal what killed runs left, load what is pending, check for silence, and deliver alerts."""
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.domain.errors import ObsError
     from dbt_obs_dagster.settings import load_settings
@@ -61,8 +61,8 @@ def record(
     from dbt_obs_dagster.orchestration.foreground import Foreground
 
     with Foreground.open(settings) as dagster:
-        if error := dagster.record().error:
-            raise ObsError(error)
+        if troubles := dagster.record_and_alert():
+            raise ObsError("\n".join(troubles))
     aside = Archive(settings).rejected.names()
     print(
         f"Recorded, except for {len(aside)} set aside: see --retry."

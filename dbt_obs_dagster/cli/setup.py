@@ -43,7 +43,7 @@ def dev(
     from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.domain.errors import ObsError
     from dbt_obs_dagster.orchestration.instance import dagster_home
-    from dbt_obs_dagster.settings import CONFIG_VARIABLE, load_settings, settings_path
+    from dbt_obs_dagster.settings import CONFIG_VARIABLE, UI_VARIABLE, load_settings, settings_path
     from dbt_obs_dagster.workflows.init import WORKSPACE, WORKSPACE_FILE
 
     settings = load_settings()
@@ -77,7 +77,12 @@ def dev(
             f"--host={LOOPBACK}",
             f"--port={port}",
         ],
-        os.environ | {"DAGSTER_HOME": str(home), CONFIG_VARIABLE: str(settings_path())},
+        os.environ
+        | {
+            "DAGSTER_HOME": str(home),
+            CONFIG_VARIABLE: str(settings_path()),
+            UI_VARIABLE: f"http://{LOOPBACK}:{port}",
+        },
     )
 
 

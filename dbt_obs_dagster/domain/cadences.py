@@ -9,6 +9,9 @@ from dbt_obs_dagster.domain.graph import Graph, Node
 HOURLY: Final = "hourly"
 NIGHTLY: Final = "nightly"
 EXTERNAL: Final = "external"
+# The two jobs beside the cadences' own.
+ALL: Final = "all"
+SOURCE_FRESHNESS: Final = "source_freshness"
 
 # Most frequent first. External is last because nothing promises that it ever runs.
 CADENCES: Final = (HOURLY, NIGHTLY, EXTERNAL)

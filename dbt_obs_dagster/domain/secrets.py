@@ -8,7 +8,7 @@ from typing import Any
 MASK = "*****"
 
 _SECRET_NAME = re.compile(
-    r"(secret|token|password|passwd|passphrase|webhook)(?![a-z])"
+    r"(secret|token|password|passwd|passphrase|webhook|heartbeat_url)(?![a-z])"
     r"|(^|_)pass$|_pwd$|(private|api|access)_?key",
     re.IGNORECASE,
 )

@@ -7,6 +7,8 @@ Outcome = Literal["success", "warning", "failure", "skipped", "interrupted", "un
 
 INTERRUPTED: Final = "interrupted"
 FRESHNESS: Final = "source freshness"
+# The command of an attempt that ended in the load of a landed file, before dbt was reached.
+LOAD: Final = "load"
 
 _OUTCOMES: dict[str, Outcome] = {
     "success": "success",

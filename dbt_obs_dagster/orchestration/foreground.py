@@ -1,24 +1,29 @@
 """Runs jobs through Dagster in this process, with no daemon."""
 
+import logging
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.cadences import EXTERNAL
-from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError, did_you_mean
 from dbt_obs_dagster.domain.landing import Arrival
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, RECORD
 from dbt_obs_dagster.orchestration.observer import definitions as observer
+from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.workflows.attempt import attempt_ids
+from dbt_obs_dagster.workflows.load import has_pending, load_pending
 
 # dbt's own output is what a person at the terminal wants, and we report errors ourselves.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -45,8 +50,24 @@ class Foreground:
         with instance:
             yield cls(settings, instance)
 
-    def record(self) -> Finished:
-        return self._execute(observer.build_definitions(self._settings).resolve_job_def(RECORD))
+    def record_and_alert(self) -> list[str]:
+        """Gives what could not be done. Alerts go first, since they must not wait on the store."""
+        troubles = [self._sweep()]
+        ended = self._execute(observer.build_definitions(self._settings).resolve_job_def(RECORD))
+        # The second sweep reports on `record` itself. An unreachable Slack is not tried twice.
+        troubles = [ended.error, self._sweep(deliver=not troubles[0]) or troubles[0]]
+        if not ended.error and has_pending(archive := Archive(self._settings)):
+            with suppress(UnavailableError):
+                load_pending(archive, open_store(self._settings))
+        if unheard := send_heartbeat(self._settings):
+            logging.getLogger(__name__).warning(unheard)
+        return [trouble for trouble in troubles if trouble]
+
+    def _sweep(self, *, deliver: bool = True) -> str | None:
+        try:
+            return sweep_alerts(self._settings, self._instance, inf if deliver else 0).complaint
+        except (ObsError, OSError) as error:
+            return f"Alerts could not be checked: {error}"
 
     def run(self, job: str) -> list[Finished]:
         from dbt_obs_dagster.orchestration.pipelines import definitions as pipelines

@@ -2,8 +2,6 @@
 
 from typing import Final
 
-ALL: Final = "all"
-SOURCE_FRESHNESS: Final = "source_freshness"
 RECORD: Final = "record"
 # What a Materialize click is recorded as.
 AD_HOC: Final = "ad_hoc"
@@ -15,4 +13,6 @@ WORKER_TAG: Final = "dbt_obs/worker"
 FOREGROUND_TAG: Final = "dbt_obs/foreground"
 # On a run that ended well without needing dbt, or that must not count as an attempt.
 NO_ATTEMPT_TAG: Final = "dbt_obs/no_attempt"
+# On a run whose load step failed: the manifest's id and the source's.
+FAILED_LOAD_TAG: Final = "dbt_obs/failed_load"
 ARRIVAL_TAG: Final = "dbt_obs/arrival"

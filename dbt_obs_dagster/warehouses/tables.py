@@ -182,6 +182,28 @@ CATALOG_COLUMNS = _table(
     data_type="text",
     description="text",
 )
+ALERTS = _table(
+    "raw_alerts",
+    "One row for each alert that was delivered or withdrawn.",
+    alert_id="text",
+    attempt_id="text",
+    project_name="text",
+    target_name="text",
+    job_name="text",
+    dagster_run_id="text",
+    kind="text",
+    status="text",
+    domain="text",
+    channel="text",
+    title="text",
+    message="text",
+    subjects="text",
+    subject_count="integer",
+    tries="integer",
+    fallback_reason="text",
+    created_at="timestamp",
+    delivered_at="timestamp",
+)
 
 RAW_TABLES = {
     table.name: table
@@ -197,5 +219,6 @@ RAW_TABLES = {
         COLUMNS,
         CATALOG_RELATIONS,
         CATALOG_COLUMNS,
+        ALERTS,
     )
 }

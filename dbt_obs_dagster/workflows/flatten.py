@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from dbt_obs_dagster.dbt_io.catalog import Catalog
+from dbt_obs_dagster.domain.alerts.state import Delivery
 from dbt_obs_dagster.domain.cadences import Cadences
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
@@ -161,6 +162,21 @@ class Flattener:
             "attached_node_id": node.attached_to,
             "first_due_at": due.get(cadence) if node.is_asset else None,
         }
+
+
+def delivery_row(delivery: Delivery) -> Row:
+    origin = delivery.origin
+    return structs.asdict(delivery) | {
+        "attempt_id": origin.attempt_id,
+        "project_name": origin.project,
+        "target_name": origin.target,
+        "job_name": origin.job,
+        "dagster_run_id": origin.dagster_run_id,
+        "message": delivery.text,
+        "subjects": ", ".join(delivery.subjects),
+        "subject_count": len(delivery.subjects),
+        "delivered_at": delivery.closed_at if delivery.status == "delivered" else None,
+    }
 
 
 def _catalog_rows(bundle_id: str, catalog: Catalog) -> Rows:

@@ -30,7 +30,13 @@ class Ingested:
 
 
 def ingest(
-    path: Path, archive: Archive, policy: Policy, scrubber: Scrubber, target: str | None = None
+    path: Path,
+    archive: Archive,
+    policy: Policy,
+    scrubber: Scrubber,
+    target: str | None = None,
+    *,
+    alert: bool = False,
 ) -> list[Ingested]:
     """Archives one target folder, or one artifact file. If any file is bad, archives nothing."""
     found = _read(path, scrubber)
@@ -46,7 +52,9 @@ def ingest(
         held = archive.is_sealed(record.attempt_id) or archive.holds_invocation(invocation_id)
         if manifest and not held:
             record = structs.replace(record, manifest_id=archive.put_manifest(manifest))
-        done.append(Ingested(record, not held and archive.seal(Bundle(record, bundle.files))))
+        done.append(
+            Ingested(record, not held and archive.seal(Bundle(record, bundle.files), alert=alert))
+        )
     return done
 
 

@@ -12,11 +12,12 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import CATALOG, file_name
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
+from dbt_obs_dagster.domain.alerts.state import Delivery
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.warehouses import tables
 from dbt_obs_dagster.warehouses.store import Store, Writer
-from dbt_obs_dagster.workflows.flatten import Flattener, Rows, snapshot_id
+from dbt_obs_dagster.workflows.flatten import Flattener, Rows, delivery_row, snapshot_id
 
 # The lease that makes collectors take turns.
 STORE = "store"
@@ -44,11 +45,22 @@ def load_pending(
             # A new store starts with everything that the archive holds.
             for attempt_id in archive.sealed_ids():
                 archive.to_load.put(attempt_id, datetime.now(UTC))
+            for alert_id in archive.deliveries.names():
+                archive.deliveries_to_load.put(alert_id, datetime.now(UTC))
             writer.set("caught_up", "yes")
         loader = _Loader(archive, writer)
         loader.load(archive.waiting(archive.to_load))
+        loader.load_deliveries()
         loader.loaded.totals = {name: writer.row_count(name) for name in tables.RAW_TABLES}
         return loader.loaded
+
+
+def has_pending(archive: Archive) -> bool:
+    return bool(archive.waiting(archive.to_load) or _pending_deliveries(archive))
+
+
+def _pending_deliveries(archive: Archive) -> list[str]:
+    return [i for i in archive.deliveries_to_load.names() if i in archive.deliveries]
 
 
 def retry_set_aside(archive: Archive) -> None:
@@ -81,6 +93,16 @@ class _Loader:
                 self._write(batch)
                 batch = _Batch()
         self._write(batch)
+
+    def load_deliveries(self) -> None:
+        if pending := _pending_deliveries(self._archive):
+            table = tables.ALERTS.name
+            new = set(pending) - self._writer.held(table, "alert_id", pending)
+            found = (self._archive.deliveries.get(alert_id, Delivery) for alert_id in sorted(new))
+            self._writer.append({table: [delivery_row(d) for d in found if d]})
+            self.loaded.added[table] += len(new)
+        for alert_id in pending:
+            self._archive.deliveries_to_load.delete(alert_id)
 
     def _read_graph(self, manifest_id: str | None) -> Graph:
         return decode_graph(self._archive.manifest(manifest_id)) if manifest_id else Graph({})

@@ -41,6 +41,7 @@ def test_the_good_file_reached_the_mart_and_the_bad_one_is_a_failed_attempt(demo
     assert ("spring_roast",) in demo.warehouse("select campaign from campaign_performance", "demo")
     [(error,)] = demo.query("select error_message from fct_invocations where status = 'failed'")
     assert "wrong.csv was refused" in error
+    assert demo.query("select title from fct_alerts") == [("growth: 1 file not loaded",)]
 
 
 def test_freshness_shows_as_checks_on_the_sources(demo):
@@ -73,7 +74,10 @@ def test_all_succeeds_on_an_empty_database_and_the_switch_breaks_it(workspace):
     workspace.use_demo()
     assert workspace.cli("run", "all").code == 0
     workspace.edit("dbt_project.yml", "break_demo: false", "break_demo: true")
-    assert workspace.cli("run", "hourly").code == 1
+    outcome = workspace.cli("run", "hourly")
+    assert outcome.code == 1
+    assert "[alert] finance: 1 build failed" in outcome.out
+    assert "[alert] growth: 1 test failed" in (workspace.root / ".dbt_obs/alerts.log").read_text()
     assert workspace.statuses("outcome = 'failure'") == {
         "fct_orders": "error",
         "not_null_fct_sessions_channel": "fail",

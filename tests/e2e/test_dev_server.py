@@ -6,12 +6,10 @@ import psutil
 import pytest
 import requests
 
-from tests.support.dev_server import DevServer
+from tests.support.dev_server import NO_SCHEDULES, DevServer
 from tests.support.workspace import is_gone, wait_for
 
 pytestmark = pytest.mark.e2e
-
-NEVER = {"cron": "0 0 29 2 *"}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +20,7 @@ def dev(module_workspace):
         "models/ads_mart.sql", "{{ config(tags=['external']) }} from {{ source('raw', 'ads') }}"
     )
     workspace.configure(
-        schedules=dict.fromkeys(["hourly", "nightly", "source_freshness"], NEVER),
+        schedules=NO_SCHEDULES,
         sources={"raw.ads": {"path": "in", "load": "append"}},
     )
     with DevServer(workspace) as server:
@@ -39,7 +37,7 @@ def recorded(dev, run_id):
 def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium):
     with dev.page(chromium) as page:
         page.goto("/locations/pipelines/jobs/hourly")
-        page.get_by_text("third", exact=True).first.wait_for()
+        page.get_by_text("growth", exact=True).first.wait_for()
         page.get_by_role("button", name="Materialize all").click()
         [run] = wait_for(lambda: dev.workspace.runs("hourly"), "the launch")
     assert recorded(dev, run.run_id) == ["success"]

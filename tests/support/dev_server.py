@@ -10,6 +10,8 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.workspace import wait_for
 
+NO_SCHEDULES = {job: {"cron": "0 0 29 2 *"} for job in ("hourly", "nightly", "source_freshness")}
+
 _LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
     name locationOrLoadError { __typename } } } } }"""
 

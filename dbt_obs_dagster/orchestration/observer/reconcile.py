@@ -9,8 +9,9 @@ from msgspec import structs
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record
+from dbt_obs_dagster.domain.statuses import LOAD
 from dbt_obs_dagster.orchestration import runs
-from dbt_obs_dagster.orchestration.names import JOB_TAG, NO_ATTEMPT_TAG, RECORD
+from dbt_obs_dagster.orchestration.names import FAILED_LOAD_TAG, JOB_TAG, NO_ATTEMPT_TAG, RECORD
 from dbt_obs_dagster.orchestration.runs import Status
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.attempt import attempt_ids, new_envelope
@@ -33,6 +34,10 @@ class Reconciler:
 
     def reconcile(self) -> list[Record]:
         """Seals every attempt that has ended unsealed, and gives their records."""
+        with self._archive.leases.hold("reconcile", "another search for killed runs"):
+            return self._reconcile()
+
+    def _reconcile(self) -> list[Record]:
         sealed = seal_dead_attempts(
             self._settings, self._archive, explain=self._explain, reported=self._reported
         )
@@ -105,7 +110,12 @@ class Reconciler:
             self._settings, next(attempt_ids(run.run_id)), runs.job_of(run), run.run_id
         )
         started = _time(stored.start_time) if stored.start_time else stored.create_timestamp
+        manifest_id = None
+        if failed_load := run.tags.get(FAILED_LOAD_TAG):
+            manifest_id, _, source = failed_load.partition(" ")
+            envelope = structs.replace(envelope, command=LOAD, planned=(source,))
         return Record(
+            manifest_id=manifest_id,
             envelope=structs.replace(envelope, started_at=started),
             ending=Ending(
                 status=stop.status,

@@ -7,6 +7,7 @@ from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.load import has_pending
 from dbt_obs_dagster.workflows.recover import dead_attempts
 
 
@@ -29,7 +30,7 @@ def record_sensor(settings: Settings) -> dg.SensorDefinition:
             return dg.SkipReason("The last record run failed; waiting before the next try.")
         if (
             (recent and recent[0].dagster_run.is_failure)
-            or archive.waiting(archive.to_load)
+            or has_pending(archive)
             or dead_attempts(archive)
             or reconciler.unaccounted_runs()
         ):

@@ -8,9 +8,8 @@ import dagster as dg
 import msgspec
 from dagster_dbt import dbt_assets
 
-from dbt_obs_dagster.domain.cadences import CADENCES
+from dbt_obs_dagster.domain.cadences import ALL, CADENCES
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.orchestration.names import ALL
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.pipelines.translator import Translator
 from dbt_obs_dagster.orchestration.runs import job_of

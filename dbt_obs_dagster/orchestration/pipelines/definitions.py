@@ -8,8 +8,14 @@ from collections.abc import Sequence
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.domain.cadences import CADENCES, EXTERNAL, HOURLY, NIGHTLY
-from dbt_obs_dagster.orchestration.names import ALL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.cadences import (
+    ALL,
+    CADENCES,
+    EXTERNAL,
+    HOURLY,
+    NIGHTLY,
+    SOURCE_FRESHNESS,
+)
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
 from dbt_obs_dagster.orchestration.pipelines.assets import (
     ProjectAssets,
@@ -111,7 +117,7 @@ def _source_assets(
             assets.append(files)
         if landing and landing.load:
             models = {built.keys.assets[m] for m in project.cadences.triggered_by([table.node_id])}
-            assets.append(sources.load_asset(settings, table, spec, models))
+            assets.append(sources.load_asset(settings, project.manifest_id, table, spec, models))
             loaded.add(table.node_id)
         else:
             assets.append(spec)

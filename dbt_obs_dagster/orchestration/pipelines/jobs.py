@@ -6,9 +6,8 @@ from typing import Any
 import dagster as dg
 
 from dbt_obs_dagster.dbt_io.command import Command
-from dbt_obs_dagster.domain.cadences import EXTERNAL, HOURLY, NIGHTLY
+from dbt_obs_dagster.domain.cadences import ALL, EXTERNAL, HOURLY, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.statuses import FRESHNESS
-from dbt_obs_dagster.orchestration.names import ALL, SOURCE_FRESHNESS
 from dbt_obs_dagster.orchestration.pipelines.assets import whole_cadences
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags

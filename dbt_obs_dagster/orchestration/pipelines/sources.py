@@ -12,7 +12,7 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.domain.statuses import FRESHNESS
-from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
+from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG, FAILED_LOAD_TAG
 from dbt_obs_dagster.orchestration.pipelines.assets import check_events
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.pipelines.translator import FRESHNESS_CHECK, identifier
@@ -36,7 +36,11 @@ def landing_spec(settings: Settings, table: Node, source: dg.AssetSpec) -> dg.As
 
 
 def load_asset(
-    settings: Settings, table: Node, source: dg.AssetSpec, models: set[dg.AssetKey]
+    settings: Settings,
+    manifest_id: str | None,
+    table: Node,
+    source: dg.AssetSpec,
+    models: set[dg.AssetKey],
 ) -> dg.AssetsDefinition:
     """`source` is the table's spec, and `models` are the external assets below it."""
 
@@ -45,6 +49,12 @@ def load_asset(
         """Loads landed files into the source's table."""
         run = context.run
         claim_run(context.instance, run, settings)
+
+        def failure(message: str) -> dg.Failure:
+            tags = {FAILED_LOAD_TAG: f"{manifest_id} {table.node_id}"}
+            context.instance.add_run_tags(run.run_id, tags)
+            return dg.Failure(message)
+
         try:
             archive = Archive(settings)
             with archive.leases.open(f"the load of {table.label}", run.run_id):
@@ -52,7 +62,7 @@ def load_asset(
                     settings, archive, table, run.tags.get(ARRIVAL_TAG), context.log.info
                 )
         except ObsError as error:
-            raise dg.Failure(str(error)) from None
+            raise failure(str(error)) from None
         refusals = [file.refusal for file in handled if file.refusal]
         loaded = [file for file in handled if file.rows is not None]
         for file in handled:
@@ -70,7 +80,7 @@ def load_asset(
                 },
             )
         if refusals:
-            raise dg.Failure("\n".join(refusals))
+            raise failure("\n".join(refusals))
 
     return load
 

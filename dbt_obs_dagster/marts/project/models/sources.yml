@@ -9,3 +9,4 @@ sources:
       - name: raw_source_freshness
       - name: raw_nodes
       - name: raw_edges
+      - name: raw_alerts

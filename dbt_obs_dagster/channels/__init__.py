@@ -1,0 +1,1 @@
+"""Where alerts go. A message, its format and its transport are kept apart."""

@@ -1,0 +1,43 @@
+"""Alerts as plain text, appended to a file."""
+
+import re
+from pathlib import Path
+from textwrap import indent
+
+from dbt_obs_dagster.channels.base import BadChannelError
+from dbt_obs_dagster.domain.alerts.messages import Message, listed, shortened, tidy_sql
+
+_DETAILED = 10
+# They would let an error message rewrite the terminal that shows it.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def as_text(message: Message) -> str:
+    lines = [f"[alert] {message.title}", f"  {message.context}", *(f"  {n}" for n in message.notes)]
+    if message.owners:
+        lines.append(f"  Owners: {listed(message.owners, 10)}")
+    for number, item in enumerate(message.items):
+        lines.append(f"  - {item.name} {item.verdict}")
+        if number < _DETAILED:
+            lines += [f"    {fact}" for fact in item.facts]
+            if item.error:
+                lines.append(indent(shortened(item.error, 1500), "    | ", lambda _: True))
+            if item.sql:
+                lines += ["    Compiled SQL:", indent(shortened(tidy_sql(item.sql), 500), "    | ")]
+    if message.link:
+        lines.append(f"  {message.link}")
+    return _CONTROLS.sub("\ufffd", "\n".join(lines).replace("\r\n", "\n"))
+
+
+class FileChannel:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.service = f"file:{path}"
+
+    def send(self, message: Message, reply_to: str | None) -> None:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(as_text(message) + "\n\n")
+        except OSError as error:
+            raise BadChannelError(f"{self._path}: {error.strerror}") from None

@@ -1,0 +1,17 @@
+"""Tells an outside monitor that sweeps still happen."""
+
+from http.client import HTTPException
+from urllib.request import urlopen
+
+
+def ping(url: str) -> str | None:
+    """Gives what went wrong, without the URL, which is as good as a secret."""
+    try:
+        if not url.startswith(("https://", "http://")):
+            raise ValueError(url)
+        urlopen(url, timeout=5).close()
+    except OSError as error:
+        return f"The heartbeat URL did not answer: {getattr(error, 'reason', None) or error}"
+    except (ValueError, HTTPException):
+        return "The heartbeat URL is not a working http or https URL."
+    return None

@@ -1,0 +1,173 @@
+"""Slack, by bot token or by incoming webhook."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from http.client import HTTPException
+from typing import Any
+
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.http_retry import RetryHandler
+from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
+from slack_sdk.webhook import WebhookClient
+
+from dbt_obs_dagster.channels.base import BadChannelError, ChannelDownError, CredentialsError
+from dbt_obs_dagster.channels.slack_format import slack_payload
+from dbt_obs_dagster.domain.alerts.messages import Message
+from dbt_obs_dagster.settings import TOKEN_VARIABLE, Slack
+
+_TIMEOUT_S = 8
+_SHORT_WAIT_S = 3
+_BAD_TOKEN = frozenset(
+    {
+        "invalid_auth",
+        "not_authed",
+        "account_inactive",
+        "token_revoked",
+        "token_expired",
+        "missing_scope",
+        "not_allowed_token_type",
+    }
+)
+_PASSING = frozenset(
+    {
+        "ratelimited",
+        "rate_limited",
+        "internal_error",
+        "fatal_error",
+        "service_unavailable",
+        "request_timeout",
+    }
+)
+
+
+def _retry_after(headers: Mapping[str, Any]) -> float | None:
+    for name, value in headers.items():
+        seconds = str(value[0] if isinstance(value, list) else value)
+        if name.lower() == "retry-after" and seconds.isdigit():
+            return float(seconds)
+    return None
+
+
+class _ShortWaits(RateLimitErrorRetryHandler):
+    """A long wait belongs in the outbox, where it holds up no other channel."""
+
+    def _can_retry(self, *, response: Any = None, **context: Any) -> bool:
+        limited = super()._can_retry(response=response, **context)
+        return limited and (_retry_after(response.headers) or 0) <= _SHORT_WAIT_S
+
+
+def _handlers() -> list[RetryHandler]:
+    # No handler for connection errors: a post that timed out may well have arrived.
+    return [_ShortWaits(max_retry_count=2)]
+
+
+@contextmanager
+def _reachable() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, HTTPException) as error:
+        cause = getattr(error, "reason", None) or error
+        raise ChannelDownError(f"Slack cannot be reached: {cause}") from None
+
+
+class SlackWorkspace:
+    """The bot's client, and the people whom it has looked up."""
+
+    def __init__(self, settings: Slack, token: str | None) -> None:
+        self._settings = settings
+        self._token = token
+        self._found: dict[str, str | None] = {}
+
+    @cached_property
+    def client(self) -> WebClient:
+        if not self._token:
+            raise CredentialsError(f"{TOKEN_VARIABLE} is not set, so nothing can be sent to Slack")
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise CredentialsError(f"{TOKEN_VARIABLE} holds characters that no Slack token has")
+        from dagster_slack import SlackResource
+
+        # Made here and not in the definitions, so that the token never reaches Dagster's UI.
+        client = SlackResource(token=self._token).get_client()
+        client.base_url = self._settings.api_url.rstrip("/") + "/"
+        client.timeout = _TIMEOUT_S
+        client.retry_handlers = _handlers()
+        return client
+
+    def find_user(self, owner: str) -> str | None:
+        """An owner who cannot be found is shown as text, which must never stop an alert."""
+        named = {name.lstrip("@").casefold(): i for name, i in self._settings.owners.items()}
+        if slack_id := named.get(owner.lstrip("@").casefold()):
+            return slack_id
+        if owner not in self._found and self._token and "@" in owner.lstrip("@"):
+            try:
+                self._found[owner] = self.client.users_lookupByEmail(email=owner)["user"]["id"]
+            except (SlackClientError, CredentialsError):
+                self._found[owner] = None
+        return self._found.get(owner)
+
+
+class BotChannel:
+    service = "slack"
+
+    def __init__(self, workspace: SlackWorkspace, channel: str) -> None:
+        self._workspace = workspace
+        self._channel = channel
+
+    def send(self, message: Message, reply_to: str | None) -> str | None:
+        channel, _, thread = reply_to.partition(" ") if reply_to else (self._channel, "", None)
+        try:
+            with _reachable():
+                answer = self._workspace.client.chat_postMessage(
+                    channel=channel,
+                    thread_ts=thread,
+                    unfurl_links=False,
+                    **slack_payload(message, self._workspace.find_user),
+                )
+        except SlackApiError as error:
+            raise self._meaning(error.response) from None
+        return f"{answer.get('channel') or channel} {answer['ts']}"
+
+    def _meaning(self, response: Any) -> Exception:
+        # slack_sdk passes a plain mapping when the answer was not JSON, as from a proxy.
+        status = getattr(response, "status_code", 500)
+        code = response.get("error") if isinstance(getattr(response, "data", None), dict) else None
+        if code in _BAD_TOKEN:
+            return CredentialsError(
+                f"Slack refused the token in {TOKEN_VARIABLE} ({code}). It must be a bot token "
+                "with the scope chat:write"
+            )
+        if status == 429 or code in ("ratelimited", "rate_limited"):
+            wait = _retry_after(response.headers) or 30
+            return ChannelDownError(f"Slack asks for a pause of {wait:g} s", wait)
+        if status >= 500 or code in _PASSING or not str(code or " ").isidentifier():
+            return ChannelDownError(f"Slack is not working (HTTP {status})")
+        return BadChannelError(f"Slack answered {code}")
+
+
+class WebhookChannel:
+    """Its URL is a secret, so it is named by the variable that holds it."""
+
+    def __init__(
+        self, variable: str, url: str | None, find_user: Callable[[str], str | None]
+    ) -> None:
+        self.service = f"webhook:{variable}"
+        self._variable = variable
+        self._url = url or ""
+        self._find_user = find_user
+
+    def send(self, message: Message, reply_to: str | None) -> None:
+        if not self._url.startswith(("https://", "http://")) or " " in self._url:
+            raise CredentialsError(f"{self._variable} does not hold a webhook's URL")
+        client = WebhookClient(self._url, timeout=_TIMEOUT_S, retry_handlers=_handlers())
+        with _reachable():
+            answer = client.send(**slack_payload(message, self._find_user))
+        if answer.status_code == 429:
+            wait = _retry_after(answer.headers) or 30
+            raise ChannelDownError(f"Slack asks for a pause of {wait:g} s", wait)
+        if answer.status_code >= 500:
+            raise ChannelDownError(f"Slack is not working (HTTP {answer.status_code})")
+        if answer.status_code != 200:
+            cause = answer.body if answer.body.isidentifier() else f"HTTP {answer.status_code}"
+            raise BadChannelError(f"the webhook answered {cause}")

@@ -1,0 +1,101 @@
+"""A message as Slack blocks, within Slack's limits, with users' text kept as text."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from dbt_obs_dagster.domain.alerts.messages import Item, Message, shortened, tidy_sql
+from dbt_obs_dagster.domain.alerts.problems import counted
+
+_HEADER = 150
+_SECTION = 3000
+# Far below 50 blocks, and short enough to read.
+_DETAILED = 8
+_DETAIL_BUDGET = 7000
+_OWNERS = 10
+
+_SLACK_ID = re.compile(r"[UWS][A-Z0-9]{2,}")
+
+
+def _escaped(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _fit(text: str, limit: int) -> str:
+    """Escaped, and at most `limit` long afterwards. Slack counts UTF-16 units."""
+    room = limit
+    while len((fitted := _escaped(shortened(text, room))).encode("utf-16-le")) > 2 * limit:
+        room = room * 3 // 4
+    return fitted
+
+
+def _code(text: str, limit: int) -> str:
+    return "`" + _fit(" ".join(text.replace("`", "'").split()), limit) + "`"
+
+
+def _preformatted(text: str, limit: int) -> str:
+    # A zero-width space keeps backticks in the text from closing the block.
+    return "```\n" + _fit(re.sub("`(?=`)", "`\u200b", text), limit) + "\n```"
+
+
+def mention(slack_id: str) -> str:
+    return f"<!subteam^{slack_id}>" if slack_id.startswith("S") else f"<@{slack_id}>"
+
+
+def _section(text: str) -> dict[str, Any]:
+    # Without `verbatim`, Slack would turn a bare @channel in an error into a mention.
+    return {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
+
+
+def _line(item: Item) -> str:
+    return f"{_code(item.name, 150)} {_fit(item.verdict, 250)}"
+
+
+def _detail(item: Item) -> str:
+    parts = [_line(item), *(_fit(fact, 200) for fact in item.facts[:4])]
+    if item.error:
+        parts.append(_preformatted(item.error, 1100))
+    if item.sql:
+        parts.append("Compiled SQL:\n" + _preformatted(tidy_sql(item.sql), 500))
+    return "\n".join(parts)
+
+
+def slack_payload(message: Message, find_user: Callable[[str], str | None]) -> dict[str, Any]:
+    """`find_user` gives the Slack id of an owner, if there is one."""
+    people = [mention(message.group)] if message.group else []
+    for owner in message.owners[:_OWNERS]:
+        is_id = _SLACK_ID.fullmatch(owner.lstrip("@")) and any(map(str.isdigit, owner))
+        slack_id = owner.lstrip("@") if is_id else find_user(owner)
+        people.append(mention(slack_id) if slack_id else _code(owner, 80))
+    lead = [" ".join(dict.fromkeys(people)), _fit(message.context, 300)]
+    lead += [_fit(note, 500) for note in message.notes]
+    if message.link:
+        lead.append(f"<{_escaped(message.link)}|Open the run in Dagster>")
+
+    title = (
+        message.title if len(message.title) <= _HEADER // 2 else shortened(message.title, _HEADER)
+    )
+    blocks = [
+        {"type": "header", "text": {"type": "plain_text", "text": title}},
+        _section("\n".join(filter(None, lead))),
+    ]
+    rest, budget = list(message.items), _DETAIL_BUDGET
+    while rest and rest[0].facts and len(blocks) - 2 < _DETAILED:
+        detail = _detail(rest[0])
+        if (budget := budget - len(detail)) < 0:
+            break
+        blocks.append(_section(detail))
+        rest.pop(0)
+    lines: list[str] = []
+    while rest and len("\n".join([*lines, _line(rest[0])]).encode("utf-16-le")) < 2 * (
+        _SECTION - 200
+    ):
+        lines.append(_line(rest.pop(0)))
+    if rest:
+        lines.append(
+            f"… and {counted(len(rest), 'other')}, left out here. The marts have them all."
+        )
+    if lines:
+        blocks.append(_section("\n".join(lines)))
+    names = ", ".join(item.name for item in message.items[:3])
+    return {"text": _fit(f"{message.title} ({names})", 300), "blocks": blocks}

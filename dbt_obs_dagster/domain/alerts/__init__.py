@@ -1,0 +1,1 @@
+"""What is worth an alert, who hears of it, and what they are told."""

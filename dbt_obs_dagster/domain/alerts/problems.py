@@ -1,0 +1,102 @@
+"""Problems, and what an attempt says about them. These types are stored: only add to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal[
+    "error",  # A model, seed, snapshot or hook.
+    "test",
+    "stale",
+    "warning",
+    "slow",
+    "run",  # A run that failed with no node to blame.
+    "killed",
+    "file",
+    "overdue",
+    "missed",  # A schedule that did not run.
+    "record",
+]
+
+
+def problem_key(kind: Kind, subject: str) -> str:
+    return f"{kind} {subject}"
+
+
+class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: Kind
+    # A node's id, or a job's name.
+    subject: str
+    name: str
+    # Completes a sentence that starts with the name.
+    verdict: str
+    domains: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    error: str | None = None
+    file: str | None = None
+    sql: str | None = None
+    last_success_at: datetime | None = None
+    # How many models it holds back in each domain; '' stands for no domain.
+    blocked: dict[str, int] = {}
+    exposures: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return problem_key(self.kind, self.subject)
+
+
+class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where and when something was seen."""
+
+    at: datetime
+    project: str | None = None
+    target: str | None = None
+    job: str | None = None
+    attempt_id: str | None = None
+    dagster_run_id: str | None = None
+
+    @property
+    def scope(self) -> str:
+        return f"{self.project or ''}/{self.target or ''}"
+
+
+@dataclass
+class Findings:
+    origin: Origin
+    problems: list[Problem] = field(default_factory=list)
+    # The keys of problems that are now absent, each with the words for that; None is silent.
+    cleared: dict[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DomainRules:
+    channels: tuple[str, ...] = ()
+    warnings: bool = False
+    max_duration_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    domains: Mapping[str, DomainRules] = field(default_factory=dict)
+    remind_after: timedelta = timedelta(hours=24)
+
+    def of(self, domain: str | None) -> DomainRules:
+        return self.domains.get(domain or "") or DomainRules()
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M} UTC"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

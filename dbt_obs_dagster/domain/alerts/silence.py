@@ -1,0 +1,149 @@
+"""Silence: what should have run by now, and has not."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from functools import cache
+
+from msgspec import Struct
+
+from dbt_obs_dagster.domain.alerts.findings import job_subject, origin_of
+from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, moment
+from dbt_obs_dagster.domain.cadences import ALL, EXTERNAL, SOURCE_FRESHNESS, Cadences
+from dbt_obs_dagster.domain.deadlines import Timetable
+from dbt_obs_dagster.domain.domains import Domains
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.root_causes import blockers
+
+
+class Expected(Struct, kw_only=True, omit_defaults=True):
+    """An asset that a schedule should build."""
+
+    name: str
+    job: str
+    since: datetime
+    domain: str | None = None
+    owners: tuple[str, ...] = ()
+    file: str | None = None
+    # The failure that kept it from being built last time: its own, or one above it.
+    held_by: str | None = None
+
+
+class Watch(Struct, kw_only=True):
+    """What is known of one project and target. Its size follows the project, not its history."""
+
+    # By node id, or by job name.
+    successes: dict[str, datetime] = {}
+    expected: dict[str, Expected] = {}
+    # For each scheduled job that has work: its last run, or else when it was first seen.
+    last_runs: dict[str, datetime] = {}
+    as_of: datetime | None = None
+
+    def update(self, record: Record, graph: Graph, domains: list[str]) -> None:
+        at = origin_of(record).at
+        passed = [r.node_id for r in record.results if r.outcome == "success"]
+        passed += [r.node_id for r in record.freshness if r.outcome == "success"]
+        for subject in passed + ([job_subject(record)] if record.status == "success" else []):
+            self.successes[subject] = max(at, self.successes.get(subject, at))
+        if record.envelope.ingested:
+            return
+        if graph.nodes and (self.as_of is None or at >= self.as_of):
+            self._expect(record, graph, domains, at)
+        for job, last in self.last_runs.items():
+            if job_subject(record) == job or (
+                job_subject(record) == ALL and job != SOURCE_FRESHNESS
+            ):
+                self.last_runs[job] = max(at, last)
+        held = blockers(graph, record.results)
+        for result in record.results:
+            if expected := self.expected.get(result.node_id):
+                failed = result.outcome == "failure"
+                expected.held_by = result.node_id if failed else held.get(result.node_id)
+
+    def _expect(self, record: Record, graph: Graph, names: list[str], at: datetime) -> None:
+        cadences, domains, before = Cadences(graph), Domains(graph, names), self.expected
+        self.as_of, self.expected = at, {}
+        for node_id in sorted(graph.assets):
+            node, job = graph.nodes[node_id], cadences.of(node_id)
+            if job and job != EXTERNAL:
+                known = before.get(node_id)
+                self.expected[node_id] = Expected(
+                    name=node.label,
+                    job=job,
+                    since=known.since if known and known.job == job else at,
+                    domain=domains.of(node_id),
+                    owners=node.owners,
+                    file=node.path,
+                    held_by=known.held_by if known else None,
+                )
+        jobs = {expected.job for expected in self.expected.values()}
+        jobs |= {SOURCE_FRESHNESS for source in graph.sources if source.has_freshness}
+        self.last_runs = {job: self.last_runs.get(job, at) for job in sorted(jobs)}
+        # Node ids have dots and job names have none.
+        self.successes = {
+            s: t for s, t in self.successes.items() if s in graph.nodes or "." not in s
+        }
+
+
+def find_silence(
+    watch: Watch,
+    origin: Origin,
+    timetables: Mapping[str, Timetable],
+    open_problems: Collection[Problem],
+    running: Collection[str],
+) -> Findings:
+    @cache
+    def missed_deadline(job: str, last: datetime) -> datetime | None:
+        due = timetables[job].due_after(last) if job in timetables else None
+        return due if due and due < origin.at else None
+
+    found = Findings(origin)
+    for job, last in watch.last_runs.items():
+        if job not in running and missed_deadline(job, last):
+            tick = moment(timetables[job].next_tick(last))
+            found.problems.append(
+                Problem(
+                    kind="missed",
+                    subject=job,
+                    name=job,
+                    verdict=f"did not run at {tick}. Is Dagster's daemon up, and the schedule on?",
+                    last_success_at=watch.successes.get(job),
+                )
+            )
+
+    # A model whose failure or blocker has been reported is no news when it falls behind.
+    reported = {p.subject for p in open_problems if p.kind in ("error", "test")}
+    explained = set()
+    for node_id, expected in watch.expected.items():
+        success = watch.successes.get(node_id)
+        due = missed_deadline(expected.job, max(success or expected.since, expected.since))
+        if due and expected.held_by in reported:
+            explained.add(node_id)
+        elif due:
+            found.problems.append(
+                Problem(
+                    kind="overdue",
+                    subject=node_id,
+                    name=expected.name,
+                    verdict=f"is overdue: its {expected.job} build was due by {moment(due)}",
+                    domains=(expected.domain,) if expected.domain else (),
+                    owners=expected.owners,
+                    file=expected.file,
+                    last_success_at=success,
+                )
+            )
+
+    still = {problem.key for problem in found.problems}
+    for problem in open_problems:
+        if problem.kind == "missed" and problem.key not in still:
+            found.cleared[problem.key] = "is running again"
+        elif (
+            problem.kind == "overdue"
+            and problem.key not in still
+            and problem.subject not in explained
+        ):
+            is_expected = problem.subject in watch.expected
+            found.cleared[problem.key] = (
+                "is up to date again" if is_expected else "is no longer scheduled"
+            )
+    return found

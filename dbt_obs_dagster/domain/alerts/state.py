@@ -1,0 +1,227 @@
+"""Open incidents and the outbox. They are stored as one document, so they change together."""
+
+import hashlib
+from collections import defaultdict
+from datetime import datetime
+from typing import Final, Literal
+
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.domain.alerts.findings import AttemptReader, origin_of
+from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, Rules
+from dbt_obs_dagster.domain.alerts.silence import Watch
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.records import Record
+
+STATE_VERSION: Final = 1
+# Stands for the default channel, whatever the settings name when the notice is sent.
+DEFAULT: Final = ""
+
+NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
+
+
+class Thread(Struct, frozen=True):
+    """Where a domain was told of an incident. Only a Slack bot's messages have a `ref`."""
+
+    domain: str | None
+    channel: str
+    ref: str | None = None
+
+
+class Incident(Struct, kw_only=True):
+    problem: Problem
+    seen_at: datetime
+    notified_at: datetime
+    threads: list[Thread] = []
+
+
+class Notice(Struct, kw_only=True, omit_defaults=True):
+    """One message for one channel."""
+
+    notice_id: str
+    kind: NoticeKind
+    origin: Origin
+    created_at: datetime
+    domain: str | None
+    channel: str
+    problems: list[Problem] = []
+    # Other domains' failures that hold this one's models back.
+    blockers: list[Problem] = []
+    reply_to: str | None = None
+    redirected: str | None = None
+    tries: int = 0
+    error: str | None = None
+    not_before: datetime | None = None
+    echoed: bool = False
+
+
+class Scope(Struct, kw_only=True):
+    watch: Watch
+    incidents: dict[str, Incident] = {}
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [incident.problem for incident in self.incidents.values()]
+
+
+class AlertState(Struct, kw_only=True):
+    version: int = STATE_VERSION
+    # By project and target, so that a dev run never clears a production failure.
+    scopes: dict[str, Scope] = {}
+    outbox: list[Notice] = []
+    # Notices that came to nothing because all was well again first, until they are logged.
+    withdrawn: list[Notice] = []
+    # Attempts that have been read, until their marks in the archive are gone.
+    applied: set[str] = set()
+    serial: int = 0
+
+    def scope(self, origin: Origin) -> Scope:
+        return self.scopes.setdefault(origin.scope, Scope(watch=Watch()))
+
+    def read_attempt(self, record: Record, graph: Graph, rules: Rules, now: datetime) -> None:
+        scope = self.scope(origin_of(record))
+        found = AttemptReader(record, graph, rules, scope.watch.successes).findings(scope.problems)
+        # A killed run can be sealed after a later one. Its failures may be history by then.
+        found.problems = [
+            problem
+            for problem in found.problems
+            if problem.kind == "killed" or not _passed_since(problem, found.origin)
+        ]
+        self.apply(found, rules, now)
+        scope.watch.update(record, graph, list(rules.domains))
+
+    def apply(self, found: Findings, rules: Rules, now: datetime) -> None:
+        incidents, origin = self.scope(found.origin).incidents, found.origin
+        self._recover(found, now)
+        new, due = [], []
+        for problem in found.problems:
+            incident = incidents.get(problem.key)
+            if incident is None:
+                new.append(problem)
+                if not _passed_since(problem, origin):
+                    incidents[problem.key] = Incident(
+                        problem=problem, seen_at=origin.at, notified_at=now
+                    )
+                continue
+            # Silence is seen anew on every sweep, which must not mean a write on every sweep.
+            if origin.attempt_id and origin.at > incident.seen_at:
+                incident.problem, incident.seen_at = problem, origin.at
+            if now - incident.notified_at >= rules.remind_after and not self._is_waiting(
+                origin, problem
+            ):
+                incident.notified_at = now
+                due.append(problem)
+        self._announce(new, due, origin, rules, now)
+
+    def _is_waiting(self, origin: Origin, problem: Problem) -> bool:
+        """Whether nobody has heard of it yet, so that a reminder would only pile up."""
+        return any(
+            notice.origin.scope == origin.scope
+            and any(p.key == problem.key for p in notice.problems)
+            for notice in self.outbox
+        )
+
+    def _announce(
+        self, new: list[Problem], due: list[Problem], origin: Origin, rules: Rules, now: datetime
+    ) -> None:
+        own: dict[str | None, list[Problem]] = defaultdict(list)
+        blocking: dict[str | None, list[Problem]] = defaultdict(list)
+        for problem in new + due:
+            for domain in problem.domains or (None,):
+                own[domain].append(problem)
+        for problem in new:
+            for domain in problem.blocked:
+                if domain and domain not in problem.domains:
+                    blocking[domain].append(problem)
+        new_keys = {problem.key for problem in new}
+        for domain in [*own, *(domain for domain in blocking if domain not in own)]:
+            problems = own.get(domain, [])
+            is_news = any(problem.key in new_keys for problem in problems)
+            kind: NoticeKind = "failure" if is_news else "reminder" if problems else "blocked"
+            for channel in dict.fromkeys(rules.of(domain).channels or (DEFAULT,)):
+                notice = self._post(kind, origin, Thread(domain, channel), now)
+                notice.problems, notice.blockers = list(problems), list(blocking.get(domain, []))
+
+    def _recover(self, found: Findings, now: datetime) -> None:
+        incidents, origin = self.scope(found.origin).incidents, found.origin
+        over = {
+            key: incidents.pop(key)
+            for key in list(incidents)
+            if key in found.cleared and incidents[key].seen_at <= origin.at
+        }
+        for notice in [n for n in self.outbox if over and n.origin.scope == origin.scope]:
+            if notice.kind != "recovery":
+                self._withdraw(notice, over, origin)
+        replies: dict[Thread, list[Problem]] = defaultdict(list)
+        for key, incident in over.items():
+            if words := found.cleared[key]:
+                problem = incident.problem
+                well = Problem(
+                    kind=problem.kind, subject=problem.subject, name=problem.name, verdict=words
+                )
+                for thread in incident.threads:
+                    replies[thread].append(well)
+        for thread, problems in replies.items():
+            self._post("recovery", origin, thread, now).problems = problems
+
+    def _withdraw(self, notice: Notice, over: dict[str, Incident], origin: Origin) -> None:
+        """Nobody is alarmed about what is fine by now. A kill or a refused file still happened."""
+        problems = [
+            structs.replace(p, last_success_at=origin.at) if p.key in over else p
+            for p in notice.problems
+            if p.key not in over or p.kind in ("killed", "file")
+        ]
+        blockers = [problem for problem in notice.blockers if problem.key not in over]
+        if problems or blockers:
+            notice.problems, notice.blockers = problems, blockers
+            notice.kind = notice.kind if problems else "blocked"
+        else:
+            self.outbox.remove(notice)
+            self.withdrawn.append(notice)
+
+    def _post(self, kind: NoticeKind, origin: Origin, to: Thread, now: datetime) -> Notice:
+        self.serial += 1
+        notice = Notice(
+            notice_id=hashlib.sha256(f"{now} {self.serial}".encode()).hexdigest()[:20],
+            kind=kind,
+            origin=origin,
+            created_at=now,
+            domain=to.domain,
+            channel=to.channel,
+            reply_to=to.ref,
+        )
+        self.outbox.append(notice)
+        return notice
+
+    def delivered(self, notice: Notice, channel: str, ref: str | None, now: datetime) -> None:
+        self.outbox.remove(notice)
+        incidents = self.scope(notice.origin).incidents
+        for problem in [] if notice.kind == "recovery" else notice.problems + notice.blockers:
+            if incident := incidents.get(problem.key):
+                incident.notified_at = max(now, incident.notified_at)
+                told = {(thread.domain, thread.channel) for thread in incident.threads}
+                if (notice.domain, channel) not in told:
+                    incident.threads.append(Thread(notice.domain, channel, ref))
+
+
+def _passed_since(problem: Problem, origin: Origin) -> bool:
+    return problem.last_success_at is not None and problem.last_success_at > origin.at
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    """A notice's end, as `fct_alerts` shows it."""
+
+    alert_id: str
+    kind: NoticeKind
+    status: Literal["delivered", "withdrawn"]
+    origin: Origin
+    domain: str | None
+    channel: str
+    created_at: datetime
+    closed_at: datetime
+    tries: int
+    subjects: tuple[str, ...]
+    title: str
+    text: str
+    message_ref: str | None = None
+    fallback_reason: str | None = None

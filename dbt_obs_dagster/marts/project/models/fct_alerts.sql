@@ -1,0 +1,20 @@
+select
+    alert_id,
+    attempt_id,
+    project_name,
+    target_name,
+    job_name,
+    dagster_run_id,
+    kind,
+    status,
+    domain,
+    channel,
+    title,
+    message,
+    subjects,
+    subject_count,
+    tries,
+    fallback_reason,
+    created_at,
+    delivered_at
+from {{ source('dbt_obs', 'raw_alerts') }}

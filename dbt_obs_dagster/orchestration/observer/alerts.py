@@ -1,0 +1,94 @@
+"""The sensors that alert: a fast path for failed runs, and a sweep that is the guarantee."""
+
+import os
+from datetime import UTC, datetime
+from math import inf
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.alert_state import ALERTS
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.channels.heartbeat import ping
+from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, counted
+from dbt_obs_dagster.orchestration import runs
+from dbt_obs_dagster.orchestration.names import RECORD
+from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.settings import HEARTBEAT_VARIABLE, Settings
+from dbt_obs_dagster.workflows.notify import Swept, sweep
+
+# Dagster gives up on a sensor after 60 s.
+_BUDGET_S = 20
+
+
+def sweep_alerts(settings: Settings, instance: dg.DagsterInstance, budget_s: float = inf) -> Swept:
+    def show(text: str, run_id: str | None) -> None:
+        print(text, flush=True)
+        if run := instance.get_run_by_id(run_id or ""):
+            instance.report_engine_event(text, run)
+
+    archive = Archive(settings)
+    # Sealing here keeps a kill's alert from waiting on `record`, which may itself be failing.
+    Reconciler(settings, archive, instance).reconcile()
+    return sweep(settings, archive, show, others=_recording(settings, instance), budget_s=budget_s)
+
+
+def send_heartbeat(settings: Settings) -> str | None:
+    url = os.environ.get(HEARTBEAT_VARIABLE) or settings.alerts.heartbeat_url
+    return ping(url.strip()) if url else None
+
+
+def _recording(settings: Settings, instance: dg.DagsterInstance) -> list[Findings]:
+    ended = dg.RunsFilter(
+        statuses=[runs.Status.SUCCESS, runs.Status.FAILURE], tags=runs.job_tags(settings, RECORD)
+    )
+    for last in instance.get_run_records(ended, limit=1):
+        run = last.dagster_run
+        error = None if run.is_success else runs.failure_message(instance, run.run_id)[0]
+        problem = Problem(
+            kind="record",
+            subject=RECORD,
+            name=RECORD,
+            verdict="failed. Attempts are safe in the archive, but the marts are behind",
+            error=error and scrubber_for(settings).text(error),
+        )
+        at = datetime.fromtimestamp(last.end_time, UTC) if last.end_time else last.update_timestamp
+        origin = Origin(at=at, job=RECORD, dagster_run_id=run.run_id)
+        return [
+            Findings(origin, [problem])
+            if error
+            else Findings(origin, [], {problem.key: "works again"})
+        ]
+    return []
+
+
+def alert_sensors(settings: Settings) -> list[dg.SensorDefinition]:
+    def sweep_unless_busy(instance: dg.DagsterInstance) -> Swept | None:
+        if Archive(settings).leases.is_held(ALERTS):
+            return None
+        return sweep_alerts(settings, instance, _BUDGET_S)
+
+    # Dagster never retries this sensor for a run, so nothing may depend on it alone.
+    @dg.run_failure_sensor(
+        monitor_all_code_locations=True,
+        minimum_interval_seconds=10,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def alert_on_failure(context: dg.RunFailureSensorContext) -> None:
+        """Routes a failed run's root causes to their domains at once."""
+        if runs.deployment_tags(settings).items() <= context.dagster_run.tags.items():
+            sweep_unless_busy(context.instance)
+
+    @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+    def alert_sweep(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Delivers what is pending, sends recoveries and reminders, and checks for silence."""
+        swept = sweep_unless_busy(context.instance)
+        if swept is None:
+            return dg.SkipReason("Another sweep is under way.")
+        if trouble := send_heartbeat(settings):
+            context.log.warning(trouble)
+        if swept.complaint:
+            context.log.error(swept.complaint)
+        return dg.SkipReason(swept.complaint or f"Sent {counted(swept.sent, 'alert')}.")
+
+    return [alert_on_failure, alert_sweep]

@@ -1,0 +1,121 @@
+"""The kinds of value that settings hold."""
+
+import codecs
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from dbt_obs_dagster.domain.errors import did_you_mean
+from dbt_obs_dagster.settings.variables import WEBHOOK_VARIABLE
+
+_CRON_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return (folder / path.expanduser()).resolve()
+
+
+def _folder_or_url(location: str, info: ValidationInfo) -> str:
+    return location if "://" in location else str(_beside_file(Path(location), info))
+
+
+def _cron(cron: str) -> str:
+    fields = _CRON_NICKNAMES.get(cron.strip(), cron).split()
+    try:
+        if len(fields) != 5:
+            raise CronSimError("it needs five fields")
+        next(CronSim(" ".join(fields), datetime.now(UTC)))
+    except (CronSimError, StopIteration) as error:
+        raise ValueError(f"{cron!r} is not a cron schedule: {error}.") from None
+    return " ".join(fields)
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        hint = did_you_mean(name, available_timezones())
+        raise ValueError(f"{name!r} is not a time zone.{hint}") from None
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding, such as utf-16 or cp1252.") from None
+
+
+def _channel(name: str, info: ValidationInfo) -> str:
+    kind, colon, rest = name.strip().partition(":")
+    if kind == "file":
+        return f"file:{_beside_file(Path(rest.strip()), info)}" if rest.strip() else kind
+    if kind == "webhook" and re.fullmatch(r"\w*", rest.strip()):
+        return f"webhook:{rest.strip() or WEBHOOK_VARIABLE}"
+    if colon or not kind.lstrip("#"):
+        raise ValueError(
+            'write a channel as "#name", webhook:VARIABLE or file:PATH. '
+            "A webhook's URL is a secret, so it goes in an environment variable"
+        )
+    return kind
+
+
+def _slack_id(given: str) -> str:
+    slack_id = re.sub(r"^<(@|!subteam\^)|(\|.*)?>$", "", given.strip())
+    if not re.fullmatch(r"[SUW][A-Z0-9_]+", slack_id):
+        raise ValueError("Slack mentions by id, such as S0123ABCD; a name would notify nobody")
+    return slack_id
+
+
+def _http_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s<>|]+", url):
+        raise ValueError("it must be a URL that starts with http:// or https://")
+    return url
+
+
+def _one_or_many(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+ChannelName = Annotated[str, AfterValidator(_channel)]
+ChannelNames = Annotated[list[ChannelName], BeforeValidator(_one_or_many)]
+SlackId = Annotated[str, AfterValidator(_slack_id)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+LocalPath = Annotated[Path, AfterValidator(_beside_file)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_folder_or_url)]
+Cron = Annotated[str, AfterValidator(_cron)]
+Timezone = Annotated[str, AfterValidator(_timezone)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, given: Any) -> Any:
+        """YAML reads a key with nothing after it as null."""
+        if isinstance(given, dict):
+            return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+        return {} if given is None else given

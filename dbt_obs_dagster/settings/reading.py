@@ -1,0 +1,88 @@
+"""Reads the settings file, and explains what is wrong with it."""
+
+import os
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import (
+    ValidationError,
+)
+from pydantic_core import ErrorDetails
+
+from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.settings.fields import Section
+from dbt_obs_dagster.settings.schema import Settings
+from dbt_obs_dagster.settings.variables import CONFIG_VARIABLE
+
+FILE_NAME = "dbt_obs.yml"
+
+
+def settings_path(environ: Mapping[str, str] = os.environ) -> Path:
+    return Path(environ.get(CONFIG_VARIABLE) or FILE_NAME).absolute()
+
+
+def load_settings(path: Path | None = None, *, optional: bool = False) -> Settings:
+    """Reads the settings. With `optional`, a folder with no settings file gets the defaults."""
+    named = path is not None or bool(os.environ.get(CONFIG_VARIABLE))
+    path = path or settings_path()
+    if not path.exists():
+        if optional and not named:
+            return Settings()
+        raise InputError(
+            f"{path}: no such settings file. Run `dbt-obs init DBT_PROJECT_DIR`, "
+            f"or name the file in {CONFIG_VARIABLE}."
+        )
+    try:
+        given = yaml.load(path.read_bytes(), _NoRepeatedKeys)
+        settings = Settings.model_validate(given, context={"folder": path.parent})
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path}: not valid YAML: {cause}. Save it as UTF-8.") from None
+    except ValidationError as error:
+        problems = (f"{path}: {_explain(problem)}" for problem in error.errors())
+        raise InputError("\n".join(problems)) from None
+    if settings.project_dir is None:
+        raise InputError(f"{path}: project_dir is required: the folder with dbt_project.yml.")
+    return settings
+
+
+class _NoRepeatedKeys(yaml.SafeLoader):
+    """YAML keeps the last of two equal keys, which would silently drop settings."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"{key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _explain(problem: ErrorDetails) -> str:
+    """Never repeats the value, which may be a secret in the wrong place."""
+    where = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        *section, key = problem["loc"]
+        return f"unknown setting {where!r}.{did_you_mean(str(key), _keys_at(section), cutoff=0)}"
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"{where or 'the file'} must hold `key: value` lines."
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["input"] is None and problem["type"] == "string_type":
+        message = 'is empty. Put a value that starts with # in quotes: "#name"'
+    return f"{where}: {message.rstrip('.')}{'' if message.endswith('?') else '.'}"
+
+
+def _keys_at(location: list[str | int]) -> list[str]:
+    kind: Any = Settings
+    for part in location:
+        is_section = isinstance(kind, type) and issubclass(kind, Section)
+        kind = kind.model_fields[part].annotation if is_section else get_args(kind)[-1]
+    return list(kind.model_fields)

@@ -1,0 +1,153 @@
+"""Every setting, with its default."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from dbt_obs_dagster.domain.alerts.problems import DomainRules, Rules
+from dbt_obs_dagster.domain.cadences import CADENCES, HOURLY, NIGHTLY
+from dbt_obs_dagster.domain.deadlines import Timetable
+from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.settings.fields import (
+    ChannelName,
+    ChannelNames,
+    Cron,
+    Encoding,
+    HttpUrl,
+    LocalPath,
+    Location,
+    Section,
+    SlackId,
+    Timezone,
+)
+from dbt_obs_dagster.settings.variables import UI_VARIABLE
+
+
+class Schedule(Section):
+    cron: Cron
+    timezone: Timezone | None = None
+    grace_minutes: NonNegativeInt = 60
+
+
+class HourlySchedule(Schedule):
+    cron: Cron = "0 * * * *"
+
+
+class NightlySchedule(Schedule):
+    cron: Cron = "30 2 * * *"
+    grace_minutes: NonNegativeInt = 240
+
+
+class FreshnessSchedule(Schedule):
+    cron: Cron = "45 * * * *"
+
+
+class Schedules(Section):
+    hourly: HourlySchedule = HourlySchedule()
+    nightly: NightlySchedule = NightlySchedule()
+    source_freshness: FreshnessSchedule = FreshnessSchedule()
+
+
+class Domain(Section):
+    channels: ChannelNames = []
+    slack_group: SlackId | None = None
+    alert_on_warnings: bool = False
+    max_model_seconds: PositiveFloat | None = None
+
+
+class Slack(Section):
+    default_channel: ChannelName | None = None
+    api_url: HttpUrl = "https://slack.com/api/"
+    owners: dict[str, SlackId] = {}
+
+
+class Alerts(Section):
+    remind_after_hours: Annotated[float, Field(gt=0, le=1e6)] = 24
+    silence: bool = True
+    heartbeat_url: HttpUrl | None = None
+
+
+class CsvFormat(Section):
+    encoding: Encoding = "utf-8"
+    date_format: str | None = None
+    timestamp_format: str | None = None
+    decimal_separator: Literal[".", ","] = "."
+
+
+class Source(Section):
+    """Where a source's files land."""
+
+    path: Location
+    pattern: str = "*"
+    load: Literal["append", "replace"] | None = None
+    settle_seconds: NonNegativeInt = 5
+    csv: CsvFormat = CsvFormat()
+
+    @field_validator("load", mode="before")
+    @classmethod
+    def _yes_means_append(cls, given: Any) -> Any:
+        return ("append" if given else None) if isinstance(given, bool) else given
+
+
+class Settings(Section):
+    project_dir: LocalPath | None = None
+    profiles_dir: LocalPath | None = None
+    target: str | None = None
+    state_dir: LocalPath = Path(".dbt_obs")
+    archive: Location | None = None
+    timezone: Timezone = "UTC"
+    schedules: Schedules = Schedules()
+    domains: dict[str, Domain] = {}
+    sources: dict[str, Source] = {}
+    slack: Slack = Slack()
+    alerts: Alerts = Alerts()
+    dagster_url: HttpUrl | None = None
+    lease_seconds: PositiveInt = 120
+    lock_wait_seconds: NonNegativeInt = 20
+
+    @field_validator("domains", mode="before")
+    @classmethod
+    def _domain_names(cls, given: Any) -> Any:
+        if isinstance(given, list) and all(isinstance(name, str) for name in given):
+            given = dict.fromkeys(given)
+        if isinstance(given, dict) and (clash := given.keys() & set(CADENCES)):
+            raise ValueError(f"{min(clash)!r} is a deployment tag, so it cannot be a domain.")
+        return given
+
+    @property
+    def archive_location(self) -> str:
+        return self.archive or str(self.state_dir / "archive")
+
+    def timetable(self, job: str) -> Timetable:
+        schedule: Schedule = getattr(self.schedules, job)
+        return Timetable(schedule.cron, schedule.timezone or self.timezone, schedule.grace_minutes)
+
+    @property
+    def timetables(self) -> dict[str, Timetable]:
+        """By job."""
+        return {job: self.timetable(job) for job in Schedules.model_fields}
+
+    @property
+    def ui_url(self) -> str:
+        return self.dagster_url or os.environ.get(UI_VARIABLE) or "http://127.0.0.1:3000"
+
+    @property
+    def alert_rules(self) -> Rules:
+        domains = {
+            name: DomainRules(tuple(d.channels), d.alert_on_warnings, d.max_model_seconds)
+            for name, d in self.domains.items()
+        }
+        return Rules(domains, timedelta(hours=self.alerts.remind_after_hours))
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(tuple(self.domains), {job: self.timetable(job) for job in (HOURLY, NIGHTLY)})

@@ -1,0 +1,8 @@
+"""The environment variables that dbt-obs reads. Secrets come from nowhere else."""
+
+CONFIG_VARIABLE = "DBT_OBS_CONFIG"
+TOKEN_VARIABLE = "SLACK_BOT_TOKEN"
+WEBHOOK_VARIABLE = "SLACK_WEBHOOK_URL"
+HEARTBEAT_VARIABLE = "DBT_OBS_HEARTBEAT_URL"
+# Set by `dbt-obs dev`, which knows its port.
+UI_VARIABLE = "DBT_OBS_DAGSTER_URL"

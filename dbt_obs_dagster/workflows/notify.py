@@ -1,0 +1,122 @@
+"""The alert sweep. It reads only the archive, because the warehouse may be what failed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from gzip import BadGzipFile
+from math import inf
+
+from dbt_obs_dagster.archive.alert_state import ALERTS, StoredAlerts
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.manifest import decode_graph
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.alerts.findings import origin_of
+from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, counted
+from dbt_obs_dagster.domain.alerts.silence import find_silence
+from dbt_obs_dagster.domain.alerts.state import AlertState
+from dbt_obs_dagster.domain.cadences import ALL
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.deliver import Courier, Show
+
+
+@dataclass(frozen=True)
+class Swept:
+    sent: int
+    pending: int
+    errors: list[str]
+
+    @property
+    def complaint(self) -> str | None:
+        causes = "".join(f" {error}." for error in self.errors)
+        return (
+            f"{counted(self.pending, 'alert')} kept for the next try.{causes}"
+            if self.pending
+            else None
+        )
+
+
+def sweep(
+    settings: Settings,
+    archive: Archive,
+    show: Show,
+    *,
+    others: Sequence[Findings] = (),
+    budget_s: float = inf,
+    now: datetime | None = None,
+) -> Swept:
+    """Safe to run at any time, and from anywhere. `others` are findings from outside attempts."""
+    with archive.leases.hold(ALERTS, "another alert sweep"):
+        now = now or datetime.now(UTC)
+        stored, rules = StoredAlerts(archive), settings.alert_rules
+        state, marked = stored.state, archive.waiting(archive.to_alert)
+        _read_attempts(settings, archive, state, [i for i in marked if i not in state.applied], now)
+        state.applied = set(marked)
+        for found in [*others, *_silence(settings, archive, state, now)]:
+            state.apply(found, rules, now)
+        stored.save()
+        for attempt_id in marked:
+            archive.to_alert.delete(attempt_id)
+
+        courier = Courier(settings, archive, stored, show, now)
+        courier.deliver(budget_s)
+        errors = dict.fromkeys(notice.error for notice in state.outbox if notice.error)
+        return Swept(courier.sent, len(state.outbox), list(errors))
+
+
+def _read_attempts(
+    settings: Settings, archive: Archive, state: AlertState, attempt_ids: list[str], now: datetime
+) -> None:
+    def read(attempt_id: str) -> Record | None:
+        try:
+            return archive.bundle(attempt_id).record
+        except OSError:
+            raise
+        except Exception as error:
+            state.apply(_unreadable(attempt_id, error, now), settings.alert_rules, now)
+            return None
+
+    # Only the times are kept for sorting, since a long outage leaves many large bundles.
+    times = {i: origin_of(record).at for i in attempt_ids if (record := read(i))}
+    graphs: dict[str | None, Graph] = {}
+    for attempt_id in sorted(times, key=times.__getitem__):
+        record = archive.bundle(attempt_id).record
+        if record.manifest_id not in graphs:
+            graphs = {record.manifest_id: _graph(archive, record.manifest_id)}
+        state.read_attempt(record, graphs[record.manifest_id], settings.alert_rules, now)
+
+
+def _graph(archive: Archive, manifest_id: str | None) -> Graph:
+    """Without the manifest a failure has no domain, but it is still reported."""
+    try:
+        return decode_graph(archive.manifest(manifest_id)) if manifest_id else Graph({})
+    except (ObsError, ValueError, EOFError, BadGzipFile):
+        return Graph({})
+
+
+def _unreadable(attempt_id: str, error: Exception, now: datetime) -> Findings:
+    verdict = "has a damaged bundle in the archive, so its results are unknown"
+    name = f"attempt {attempt_id}"
+    problem = Problem(
+        kind="record", subject=attempt_id, name=name, verdict=verdict, error=str(error)
+    )
+    return Findings(Origin(at=now, attempt_id=attempt_id), [problem])
+
+
+def _silence(
+    settings: Settings, archive: Archive, state: AlertState, now: datetime
+) -> list[Findings]:
+    if not (settings.alerts.silence and settings.project_dir):
+        return []
+    files = ProjectFiles.of(settings)
+    origin = Origin(at=now, project=files.name, target=files.target_name)
+    if origin.scope not in state.scopes:
+        return []
+    envelopes = filter(None, map(archive.envelope, archive.open_ids()))
+    running = {envelope.job_name or "" for envelope in envelopes}
+    if ALL in running:
+        running |= settings.policy.timetables.keys()
+    scope = state.scope(origin)
+    return [find_silence(scope.watch, origin, settings.timetables, scope.problems, running)]
