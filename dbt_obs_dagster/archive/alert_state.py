@@ -1,11 +1,9 @@
 """The alert state in the archive. Only the holder of the `ALERTS` lease may change it."""
 
-from datetime import UTC, datetime
-
 import msgspec
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.domain.alerts.state import STATE_VERSION, AlertState, Delivery
+from dbt_obs_dagster.domain.alerts.state import STATE_VERSION, AlertState
 from dbt_obs_dagster.domain.errors import InputError
 
 ALERTS = "alerts"
@@ -17,7 +15,6 @@ class _Stamp(msgspec.Struct):
 
 class StoredAlerts:
     def __init__(self, archive: Archive) -> None:
-        self._archive = archive
         self._folder = archive.folder("alerts")
         self._stored = self._folder.read("state") or msgspec.json.encode(AlertState())
         version = msgspec.json.decode(self._stored, type=_Stamp).version
@@ -32,7 +29,3 @@ class StoredAlerts:
         if (encoded := msgspec.json.encode(self.state)) != self._stored:
             self._folder.put("state", encoded)
             self._stored = encoded
-
-    def log(self, delivery: Delivery) -> None:
-        self._archive.deliveries_to_load.put(delivery.alert_id, datetime.now(UTC))
-        self._archive.deliveries.create(delivery.alert_id, delivery)

@@ -7,15 +7,20 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.files import Folder, open_location
+from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.archive.leases import Leases
+from dbt_obs_dagster.domain.alerts.state import Delivery
 from dbt_obs_dagster.domain.errors import InputError, ObsError
-from dbt_obs_dagster.domain.records import Envelope, Record
+from dbt_obs_dagster.domain.records import Envelope, Launch, Record
 from dbt_obs_dagster.settings import Settings
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _RECORD = "record.json"
@@ -50,8 +55,8 @@ class Archive:
         self._invocations = self.folder("invocations")
         self.to_load = self.folder("to_load")
         self.to_alert = self.folder("to_alert")
-        self.deliveries = self.folder("deliveries")
-        self.deliveries_to_load = self.folder("deliveries_to_load")
+        self.deliveries = self.journal("deliveries", Delivery)
+        self.launches = self.journal("launches", Launch)
         self.rejected = self.folder("rejected")
         self.parsed = self.folder("parsed")
         self.arrivals = self.folder("arrivals")
@@ -59,6 +64,9 @@ class Archive:
 
     def folder(self, name: str, suffix: str = ".json") -> Folder:
         return Folder(self._root / name, suffix)
+
+    def journal(self, name: str, kind: type[T]) -> Journal[T]:
+        return Journal(self.folder(name), self.folder(f"{name}_to_load"), kind)
 
     def _check_format(self) -> None:
         top = Folder(self._root)

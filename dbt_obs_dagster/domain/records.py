@@ -1,6 +1,7 @@
 """What is known about an attempt. These types are stored in the archive: only add to them."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
@@ -52,6 +53,7 @@ class NodeResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     duration_s: float | None = None
     failures: int | None = None
     rows_affected: int | None = None
+    batch_size: int | None = None
     bytes_processed: int | None = None
     bytes_billed: int | None = None
     slot_ms: int | None = None
@@ -114,6 +116,28 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def error_message(self) -> str | None:
         return self.ending.error_message if self.ending else None
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """A launch of the manual job, as `fct_launches` shows it."""
+
+    launch_id: str
+    attempt_id: str | None = None
+    dagster_run_id: str
+    project_name: str | None
+    target_name: str | None
+    launched_at: datetime
+    launched_by: str | None
+    command: str
+    selection: str | None
+    exclusion: str | None
+    macro_name: str | None
+    vars: str | None
+    full_refresh: bool
+    reason: str | None
+    status: Literal["started", "dry_run", "needs_confirmation", "refused"]
+    refusal: str | None = None
+    node_count: int | None = None
 
 
 def failure_summary(results: list[NodeResult], freshness: list[FreshnessResult]) -> str | None:

@@ -69,6 +69,7 @@ NODE_RESULTS = _table(
     blocked_by="text",
     domain="text",
     cadence="text",
+    lane="text",
     thread="text",
     started_at="timestamp",
     finished_at="timestamp",
@@ -77,6 +78,7 @@ NODE_RESULTS = _table(
     next_due_at="timestamp",
     failures="integer",
     rows_affected="integer",
+    batch_size="integer",
     bytes_processed="integer",
     bytes_billed="integer",
     slot_ms="integer",
@@ -124,6 +126,7 @@ NODES = _table(
     materialized="text",
     domain="text",
     cadence="text",
+    lane="text",
     owner="text",
     description="text",
     meta="text",
@@ -204,6 +207,27 @@ ALERTS = _table(
     created_at="timestamp",
     delivered_at="timestamp",
 )
+LAUNCHES = _table(
+    "raw_launches",
+    "One row for each launch of the manual job.",
+    launch_id="text",
+    attempt_id="text",
+    dagster_run_id="text",
+    project_name="text",
+    target_name="text",
+    launched_at="timestamp",
+    launched_by="text",
+    command="text",
+    selection="text",
+    exclusion="text",
+    macro_name="text",
+    vars="text",
+    full_refresh="boolean",
+    reason="text",
+    status="text",
+    refusal="text",
+    node_count="integer",
+)
 
 RAW_TABLES = {
     table.name: table
@@ -220,5 +244,6 @@ RAW_TABLES = {
         CATALOG_RELATIONS,
         CATALOG_COLUMNS,
         ALERTS,
+        LAUNCHES,
     )
 }

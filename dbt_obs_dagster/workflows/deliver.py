@@ -35,7 +35,9 @@ class Courier:
     def deliver(self, budget_s: float) -> None:
         state, deadline = self._stored.state, time.monotonic() + budget_s
         for notice in state.withdrawn:
-            self._stored.log(self._delivery(notice, "withdrawn", None))
+            self._archive.deliveries.add(
+                notice.notice_id, self._delivery(notice, "withdrawn", None)
+            )
         state.withdrawn.clear()
         self._stored.save()
         for notice in list(state.outbox):
@@ -47,7 +49,7 @@ class Courier:
         name = notice.channel or self._channels.default
         channel = self._channels[name]
         # A crash can fall between the log of a delivery and the state's note of it.
-        if logged := self._archive.deliveries.get(notice.notice_id, Delivery):
+        if logged := self._archive.deliveries.get(notice.notice_id):
             self._stored.state.delivered(notice, logged.channel, logged.message_ref, self._now)
             return
         if notice.not_before and notice.not_before > datetime.now(UTC):
@@ -74,7 +76,7 @@ class Courier:
             self._hold(notice, str(error))
         else:
             delivery = self._delivery(notice, "delivered", ref)
-            self._stored.log(delivery)
+            self._archive.deliveries.add(notice.notice_id, delivery)
             self._stored.state.delivered(notice, name, ref, self._now)
             self.sent += 1
             shown = (

@@ -5,18 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.dbt_io.artifacts import CATALOG, file_name
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
-from dbt_obs_dagster.domain.alerts.state import Delivery
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.warehouses import tables
 from dbt_obs_dagster.warehouses.store import Store, Writer
+from dbt_obs_dagster.warehouses.tables import Row, Table
 from dbt_obs_dagster.workflows.flatten import Flattener, Rows, delivery_row, snapshot_id
 
 # The lease that makes collectors take turns.
@@ -45,22 +48,28 @@ def load_pending(
             # A new store starts with everything that the archive holds.
             for attempt_id in archive.sealed_ids():
                 archive.to_load.put(attempt_id, datetime.now(UTC))
-            for alert_id in archive.deliveries.names():
-                archive.deliveries_to_load.put(alert_id, datetime.now(UTC))
+            for journal, _, _ in _journals(archive):
+                journal.load_again()
             writer.set("caught_up", "yes")
         loader = _Loader(archive, writer)
         loader.load(archive.waiting(archive.to_load))
-        loader.load_deliveries()
+        for journal, table, to_row in _journals(archive):
+            loader.load_journal(journal, table, to_row)
         loader.loaded.totals = {name: writer.row_count(name) for name in tables.RAW_TABLES}
         return loader.loaded
 
 
+def _journals(archive: Archive) -> list[tuple[Journal[Any], Table, Callable[[Any], Row]]]:
+    """Each with its table, whose first column is the entry's key."""
+    return [
+        (archive.deliveries, tables.ALERTS, delivery_row),
+        (archive.launches, tables.LAUNCHES, structs.asdict),
+    ]
+
+
 def has_pending(archive: Archive) -> bool:
-    return bool(archive.waiting(archive.to_load) or _pending_deliveries(archive))
-
-
-def _pending_deliveries(archive: Archive) -> list[str]:
-    return [i for i in archive.deliveries_to_load.names() if i in archive.deliveries]
+    in_journals = any(journal.pending() for journal, _, _ in _journals(archive))
+    return in_journals or bool(archive.waiting(archive.to_load))
 
 
 def retry_set_aside(archive: Archive) -> None:
@@ -94,15 +103,15 @@ class _Loader:
                 batch = _Batch()
         self._write(batch)
 
-    def load_deliveries(self) -> None:
-        if pending := _pending_deliveries(self._archive):
-            table = tables.ALERTS.name
-            new = set(pending) - self._writer.held(table, "alert_id", pending)
-            found = (self._archive.deliveries.get(alert_id, Delivery) for alert_id in sorted(new))
-            self._writer.append({table: [delivery_row(d) for d in found if d]})
-            self.loaded.added[table] += len(new)
-        for alert_id in pending:
-            self._archive.deliveries_to_load.delete(alert_id)
+    def load_journal(
+        self, journal: Journal[Any], table: Table, to_row: Callable[[Any], Row]
+    ) -> None:
+        if pending := journal.pending():
+            new = set(pending) - self._writer.held(table.name, next(iter(table.columns)), pending)
+            self._writer.append({table.name: [to_row(journal.get(key)) for key in sorted(new)]})
+            self.loaded.added[table.name] += len(new)
+        for key in pending:
+            journal.loaded(key)
 
     def _read_graph(self, manifest_id: str | None) -> Graph:
         return decode_graph(self._archive.manifest(manifest_id)) if manifest_id else Graph({})

@@ -46,6 +46,7 @@ select
     nodes.materialized,
     nodes.domain,
     nodes.cadence,
+    nodes.lane,
     nodes.owner,
     nodes.description,
     ranked_snapshots.project_name,

@@ -17,6 +17,8 @@ models:
         description: The domain tag. A test has that of what it tests.
       - name: cadence
         description: hourly, nightly or external.
+      - name: lane
+        description: The lane that runs it in place of its cadence's job, if any.
       - name: owner
         description: The owners, from meta or else the dbt group, separated by commas.
       - name: description

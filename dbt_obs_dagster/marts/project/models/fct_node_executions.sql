@@ -13,6 +13,7 @@ select
     results.blocked_by,
     results.domain,
     results.cadence,
+    results.lane,
     results.thread,
     results.started_at,
     results.finished_at,
@@ -21,6 +22,7 @@ select
     results.next_due_at,
     results.failures,
     results.rows_affected,
+    results.batch_size,
     results.checksum,
     results.compiled_sql
 from {{ source('dbt_obs', 'raw_node_results') }} as results

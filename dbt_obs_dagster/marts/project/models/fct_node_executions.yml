@@ -54,6 +54,8 @@ models:
         description: The domain tag. A test has that of what it tests.
       - name: cadence
         description: hourly, nightly or external.
+      - name: lane
+        description: The lane that runs it in place of its cadence's job, if any.
       - name: thread
         description: The dbt thread that ran it.
       - name: started_at
@@ -72,6 +74,8 @@ models:
         description: A test's count of failing rows.
       - name: rows_affected
         description: Rows written, where the adapter reports them.
+      - name: batch_size
+        description: The limit of its batch, for a model that uses the incremental_batch macro.
       - name: checksum
         description: The checksum of the node's file, which changes when its SQL is edited.
       - name: compiled_sql

@@ -169,11 +169,11 @@ first_deadlines as (
 
     select
         node_id,
-        cadence,
+        coalesce(lane, cadence) as job_name,
         min(first_due_at) as due_at
     from {{ source('dbt_obs', 'raw_nodes') }}
     where first_due_at is not null
-    group by node_id, cadence
+    group by node_id, coalesce(lane, cadence)
 
 ),
 
@@ -187,6 +187,7 @@ models as (
         nodes.materialized,
         nodes.domain,
         nodes.cadence,
+        nodes.lane,
         nodes.owner
     from manifests
     inner join {{ source('dbt_obs', 'raw_nodes') }} as nodes
@@ -204,6 +205,7 @@ models as (
         null as materialized,
         null as domain,
         null as cadence,
+        null as lane,
         null as owner
     from histories
     left join manifests
@@ -232,7 +234,10 @@ failing_tests as (
             and manifests.target_key = last_results.target_key
             and tests.node_id = last_results.node_id
     where tests.resource_type in ('test', 'unit_test') and last_results.outcome = 'failure'
-    group by 1, 2, 3
+    group by
+        manifests.project_key,
+        manifests.target_key,
+        coalesce(tests.attached_node_id, edges.parent_id)
 
 ),
 
@@ -244,6 +249,7 @@ health as (
         models.materialized,
         models.domain,
         models.cadence,
+        models.lane,
         models.owner,
         last_results.status as last_status,
         last_results.outcome as last_outcome,
@@ -256,7 +262,7 @@ health as (
         nullif(models.project_key, '') as project_name,
         nullif(models.target_key, '') as target_name,
         case
-            when models.cadence in ('hourly', 'nightly')
+            when first_deadlines.due_at is not null
                 then coalesce(last_successes.next_due_at, first_deadlines.due_at)
         end as due_at,
         coalesce(failing_tests.test_count, 0) as failing_tests
@@ -281,7 +287,7 @@ health as (
     left join first_deadlines
         on
             models.node_id = first_deadlines.node_id
-            and models.cadence = first_deadlines.cadence
+            and coalesce(models.lane, models.cadence) = first_deadlines.job_name
             and models.materialized != 'ephemeral'
     left join failing_tests
         on
@@ -299,6 +305,7 @@ select
     materialized,
     domain,
     cadence,
+    lane,
     owner,
     last_status,
     last_outcome,

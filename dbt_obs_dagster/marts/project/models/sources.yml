@@ -10,3 +10,4 @@ sources:
       - name: raw_nodes
       - name: raw_edges
       - name: raw_alerts
+      - name: raw_launches

@@ -1,0 +1,33 @@
+"""Small facts that are written once, and wait in the archive until the store has them."""
+
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+from dbt_obs_dagster.archive.files import Folder
+
+T = TypeVar("T")
+
+
+class Journal(Generic[T]):
+    def __init__(self, entries: Folder, to_load: Folder, kind: type[T]) -> None:
+        self._entries = entries
+        self._to_load = to_load
+        self._kind = kind
+
+    def add(self, key: str, entry: T) -> None:
+        # The mark goes first: a mark without an entry waits, but the reverse would be lost.
+        self._to_load.put(key, datetime.now(UTC))
+        self._entries.create(key, entry)
+
+    def get(self, key: str) -> T | None:
+        return self._entries.get(key, self._kind)
+
+    def pending(self) -> list[str]:
+        return [key for key in self._to_load.names() if key in self._entries]
+
+    def loaded(self, key: str) -> None:
+        self._to_load.delete(key)
+
+    def load_again(self) -> None:
+        for key in self._entries.names():
+            self._to_load.put(key, datetime.now(UTC))

@@ -1,0 +1,19 @@
+select
+    launch_id,
+    attempt_id,
+    dagster_run_id,
+    project_name,
+    target_name,
+    launched_at,
+    launched_by,
+    command,
+    selection,
+    exclusion,
+    macro_name,
+    vars,
+    full_refresh,
+    reason,
+    status,
+    refusal,
+    node_count
+from {{ source('dbt_obs', 'raw_launches') }}
