@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import data, running, setup
+from dbt_obs_dagster.cli import costs, data, doctor, running, setup
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
 
@@ -23,6 +23,8 @@ for command in (
     data.ingest,
     setup.check,
     data.sql,
+    costs.cost,
+    doctor.doctor,
 ):
     app.command()(command)
 

@@ -17,6 +17,7 @@ from dbt_obs_dagster.domain.alerts.problems import DomainRules, Rules
 from dbt_obs_dagster.domain.cadences import CADENCES, HOURLY, NIGHTLY
 from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.settings.costs import Costs
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
     ChannelNames,
@@ -29,6 +30,7 @@ from dbt_obs_dagster.settings.fields import (
     SlackId,
     Timezone,
 )
+from dbt_obs_dagster.settings.store import StoreOptions
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
 
 
@@ -62,6 +64,7 @@ class Domain(Section):
     slack_group: SlackId | None = None
     alert_on_warnings: bool = False
     max_model_seconds: PositiveFloat | None = None
+    daily_budget: PositiveFloat | None = None
 
 
 class Slack(Section):
@@ -109,6 +112,8 @@ class Settings(Section):
     domains: dict[str, Domain] = {}
     sources: dict[str, Source] = {}
     slack: Slack = Slack()
+    store: StoreOptions = StoreOptions()
+    costs: Costs = Costs()
     alerts: Alerts = Alerts()
     dagster_url: HttpUrl | None = None
     lease_seconds: PositiveInt = 120

@@ -1,0 +1,5 @@
+"""The cost command."""
+
+
+def cost() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""The doctor command."""
+
+
+def doctor() -> None:
+    raise NotImplementedError
