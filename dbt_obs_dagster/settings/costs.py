@@ -1,7 +1,58 @@
-"""Settings for costs."""
+"""Settings for costs: the rates, and where and when query history is read."""
 
-from dbt_obs_dagster.settings.fields import Section
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from dbt_obs_dagster.settings.fields import Cron, Section
+
+
+def _relation(name: str) -> str:
+    if not re.fullmatch(r"[\w$-]+(\.[\w$-]+){0,3}", name := name.replace("`", "").strip()):
+        raise ValueError("write it as names joined by dots, such as project.dataset.table")
+    return name
+
+
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Multiplier = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Relation = Annotated[str, AfterValidator(_relation)]
+
+# On demand and in the Standard edition, in the US.
+_LIST_PRICES_USD = {"tib_price": 6.25, "slot_hour_price": 0.04}
+
+
+class SnowflakeCosts(Section):
+    credit_price: Price | None = None
+    # By warehouse. Query history does not say which are Gen2 or Snowpark-optimized.
+    multipliers: dict[str, Multiplier] = Field(default_factory=dict)
+    # Empty means every warehouse of the account.
+    warehouses: list[str] = Field(default_factory=list)
+    account_usage: Relation = "snowflake.account_usage"
+
+
+class BigQueryCosts(Section):
+    tib_price: Price | None = None
+    slot_hour_price: Price | None = None
+    jobs: Relation | None = None
 
 
 class Costs(Section):
-    pass
+    currency: str = "USD"
+    hourly_rate: Price | None = None
+    snowflake: SnowflakeCosts = SnowflakeCosts()
+    bigquery: BigQueryCosts = BigQueryCosts()
+    cron: Cron = "50 * * * *"
+    lookback_hours: Annotated[float, Field(ge=1, le=24 * 365)] = 3
+    backfill_days: Annotated[int, Field(ge=1, le=365)] = 7
+
+    @property
+    def prices(self) -> dict[str, float | None]:
+        prices = {
+            "hourly_rate": self.hourly_rate,
+            "credit_price": self.snowflake.credit_price,
+            "tib_price": self.bigquery.tib_price,
+            "slot_hour_price": self.bigquery.slot_hour_price,
+        }
+        listed = _LIST_PRICES_USD if self.currency.upper() == "USD" else {}
+        return {name: listed.get(name) if own is None else own for name, own in prices.items()}

@@ -1,28 +1,16 @@
 """The raw tables. Their columns are flat and typed, so the marts need no JSON functions."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dbt_obs_dagster.warehouses.cost_tables import COST_TABLES
+from dbt_obs_dagster.warehouses.table import Kind as Kind
+from dbt_obs_dagster.warehouses.table import Row as Row
+from dbt_obs_dagster.warehouses.table import Table as Table
+from dbt_obs_dagster.warehouses.table import define
 
 SCHEMA = "dbt_obs"
 # Raise it with any change to the tables below, and give the stores a migration.
 SCHEMA_VERSION = 1
 
-Kind = Literal["text", "integer", "float", "boolean", "timestamp"]
-Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    description: str
-    columns: dict[str, Kind]
-
-
-def _table(name: str, description: str, /, **columns: Kind) -> Table:
-    return Table(name, description, columns)
-
-
-BUNDLES = _table(
+BUNDLES = define(
     "raw_bundles",
     "One row for each bundle loaded from the archive, with the manifest that it saw.",
     bundle_id="text",
@@ -32,7 +20,7 @@ BUNDLES = _table(
     seen_at="timestamp",
     loaded_at="timestamp",
 )
-ATTEMPTS = _table(
+ATTEMPTS = define(
     "raw_attempts",
     "One row for each attempt to run dbt, however it ended.",
     attempt_id="text",
@@ -55,7 +43,7 @@ ATTEMPTS = _table(
     is_ingested="boolean",
     snapshot_id="text",
 )
-NODE_RESULTS = _table(
+NODE_RESULTS = define(
     "raw_node_results",
     "One row for each node in an attempt that executes nodes.",
     attempt_id="text",
@@ -86,7 +74,7 @@ NODE_RESULTS = _table(
     checksum="text",
     compiled_sql="text",
 )
-FRESHNESS = _table(
+FRESHNESS = define(
     "raw_source_freshness",
     "One row for each source in a freshness check.",
     attempt_id="text",
@@ -102,7 +90,7 @@ FRESHNESS = _table(
     warn_after_s="integer",
     error_after_s="integer",
 )
-STATEMENTS = _table(
+STATEMENTS = define(
     "raw_statements",
     "One row for each SQL statement that dbt sent, with its timing.",
     attempt_id="text",
@@ -114,7 +102,7 @@ STATEMENTS = _table(
     query_id="text",
     sql_start="text",
 )
-NODES = _table(
+NODES = define(
     "raw_nodes",
     "One row for each node in each distinct manifest.",
     snapshot_id="text",
@@ -139,21 +127,21 @@ NODES = _table(
     checksum="text",
     first_due_at="timestamp",
 )
-EDGES = _table(
+EDGES = define(
     "raw_edges",
     "One row for each dependency in each distinct manifest.",
     snapshot_id="text",
     parent_id="text",
     child_id="text",
 )
-TAGS = _table(
+TAGS = define(
     "raw_node_tags",
     "One row for each tag of a node in each distinct manifest.",
     snapshot_id="text",
     node_id="text",
     tag_name="text",
 )
-COLUMNS = _table(
+COLUMNS = define(
     "raw_node_columns",
     "One row for each documented column in each distinct manifest.",
     snapshot_id="text",
@@ -162,7 +150,7 @@ COLUMNS = _table(
     data_type="text",
     description="text",
 )
-CATALOG_RELATIONS = _table(
+CATALOG_RELATIONS = define(
     "raw_catalog_relations",
     "One row for each table or view in a catalog.",
     bundle_id="text",
@@ -175,7 +163,7 @@ CATALOG_RELATIONS = _table(
     row_count="integer",
     size_bytes="integer",
 )
-CATALOG_COLUMNS = _table(
+CATALOG_COLUMNS = define(
     "raw_catalog_columns",
     "One row for each column in a catalog.",
     bundle_id="text",
@@ -185,7 +173,7 @@ CATALOG_COLUMNS = _table(
     data_type="text",
     description="text",
 )
-ALERTS = _table(
+ALERTS = define(
     "raw_alerts",
     "One row for each alert that was delivered or withdrawn.",
     alert_id="text",
@@ -207,7 +195,7 @@ ALERTS = _table(
     created_at="timestamp",
     delivered_at="timestamp",
 )
-LAUNCHES = _table(
+LAUNCHES = define(
     "raw_launches",
     "One row for each launch of the manual job.",
     launch_id="text",
@@ -245,5 +233,6 @@ RAW_TABLES = {
         CATALOG_COLUMNS,
         ALERTS,
         LAUNCHES,
+        *COST_TABLES,
     )
 }

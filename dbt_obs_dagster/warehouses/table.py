@@ -1,0 +1,18 @@
+"""What a raw table is."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["text", "integer", "float", "boolean", "timestamp"]
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    description: str
+    columns: dict[str, Kind]
+
+
+def define(name: str, description: str, /, **columns: Kind) -> Table:
+    return Table(name, description, columns)
