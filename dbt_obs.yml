@@ -6,6 +6,10 @@ domains:
   growth: {}
   product: {}
 
+# DuckDB sends no bill, so this made-up rate prices each statement's time.
+costs:
+  hourly_rate: 2
+
 sources:
   partners.ad_spend:
     path: landing/ad_spend

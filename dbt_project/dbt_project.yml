@@ -10,6 +10,11 @@ vars:
   # true makes the model fct_orders and the test not_null_fct_sessions_channel fail.
   break_demo: false
 
+# Snowflake drops a comment that comes before a statement.
+query-comment:
+  comment: "{{ dbt_obs_query_comment(node) }}"
+  append: true
+
 on-run-start:
   - "{{ load_raw_data() }}"
 

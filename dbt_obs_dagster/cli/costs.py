@@ -1,5 +1,108 @@
 """The cost command."""
 
+import sys
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
 
-def cost() -> None:
-    raise NotImplementedError
+import typer
+
+from dbt_obs_dagster.cli.options import AsJson
+from dbt_obs_dagster.cli.output import note, plural, print_json
+from dbt_obs_dagster.domain.money import amount
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.workflows.rank_costs import Line
+
+_SHOWN = 20
+_RATE_SETTINGS = {"snowflake": "costs.snowflake.credit_price", "bigquery": "costs.bigquery.tib_price"}
+_UNKNOWN = "-"
+
+
+class By(StrEnum):
+    MODEL = "model"
+    DOMAIN = "domain"
+    JOB = "job"
+
+
+def cost(
+    by: Annotated[By, typer.Option(help="Tests, seeds and snapshots rank with models.")] = By.MODEL,
+    days: Annotated[int, typer.Option(min=1, max=36500, help="The period, up to now.")] = 7,
+    target: Annotated[str | None, typer.Option(help="Only runs on this dbt target.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help=f"Rows to rank: {_SHOWN}, or all with --json.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank models, domains or jobs by cost, with the change from the period before."""
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.warehouses.store import open_store
+    from dbt_obs_dagster.workflows.collect_costs import history_gaps
+    from dbt_obs_dagster.workflows.rank_costs import rank_costs
+
+    settings = load_settings(optional=True)
+    store = open_store(settings)
+    lines = rank_costs(store, by.value, days, datetime.now(UTC), target)
+    ranked = [line for line in lines if line.used_by == "dbt"]
+    top = ranked[: limit or (None if as_json else _SHOWN)]
+    shown = top + lines[len(ranked) :]
+    period = f"the last {plural(days, 'day')}" + (f" on target {target}" if target else "")
+    if as_json:
+        print_json(shown)
+    elif not lines:
+        print(f"No statements are recorded for {period}. Try more --days, or `dbt-obs run all`.")
+    else:
+        print(f"Cost by {by} in {settings.costs.currency}, over {period}.")
+        _print_lines(by, shown)
+        if len(top) < len(ranked):
+            print(f"{len(ranked) - len(top):,} more are not shown: see --limit.")
+        print(_total(ranked, settings.costs.currency))
+    if lines and all(line.cost is None for line in lines):
+        rate = _RATE_SETTINGS.get(store.kind, "costs.hourly_rate")
+        note(f"No cost is known. Check that the settings have `{rate}`, then `dbt-obs record`.")
+    for gap in history_gaps(Archive(settings)):
+        note(f"Warning: {gap}")
+
+
+def _print_lines(by: By, lines: list["Line"]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    figures = {
+        "cost": [_amount(line.cost) for line in lines],
+        "before": [_amount(line.previous_cost) for line in lines],
+        "change": [_percent(line.change_percent) for line in lines],
+        "credits": [_amount(line.credits) for line in lines],
+        "seconds": [_amount(line.execution_s) for line in lines],
+        "queries": [f"{line.query_count:,}" for line in lines],
+        "method": [line.cost_method or _UNKNOWN for line in lines],
+    }
+    if all(line.credits is None for line in lines):
+        del figures["credits"]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column(by, overflow="fold")
+    for heading in figures:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for line, *cells in zip(lines, *figures.values(), strict=True):
+        table.add_row(Text(line.name), *cells)
+    Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+
+
+def _amount(value: float | None) -> str:
+    return _UNKNOWN if value is None else amount(value)
+
+
+def _percent(value: float | None) -> str:
+    return _UNKNOWN if value is None else f"{value:+,.0f}%"
+
+
+def _total(lines: list["Line"], currency: str) -> str:
+    known = [line.cost for line in lines if line.cost is not None]
+    unknown = sum(line.unknown_cost_count for line in lines)
+    if not known:
+        return "Total for dbt: unknown."
+    gap = f", not counting {plural(unknown, 'statement')} of unknown cost" if unknown else ""
+    return f"Total for dbt: {amount(sum(known))} {currency}{gap}."

@@ -66,6 +66,14 @@ def sweep(
         return Swept(courier.sent, len(state.outbox), list(errors))
 
 
+def post_once(settings: Settings, archive: Archive, found: Findings) -> None:
+    """Puts in the outbox, for the next sweep, those of the problems that were never there."""
+    with archive.leases.hold(ALERTS, "another alert sweep"):
+        stored = StoredAlerts(archive)
+        stored.state.say_once(found, settings.alert_rules, found.origin.at)
+        stored.save()
+
+
 def _read_attempts(
     settings: Settings, archive: Archive, state: AlertState, attempt_ids: list[str], now: datetime
 ) -> None:

@@ -17,6 +17,7 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "file": ("file", "not loaded"),
     "stale": ("source table", "stale"),
     "overdue": ("model", "overdue"),
+    "budget": ("daily budget", "exceeded"),
     "slow": ("model", "slow"),
     "warning": ("check", "warned"),
 }
@@ -83,7 +84,8 @@ def _item(problem: Problem, notice: Notice) -> Item:
     history = f"Last success: {moment(success) if success else 'none recorded'}"
     if success and success > notice.origin.at:
         history = f"It has run since, at {moment(success)}"
-    facts = [problem.file and f"File: {problem.file}", problem.kind != "file" and history]
+    has_history = problem.kind not in ("file", "budget")
+    facts = [problem.file and f"File: {problem.file}", has_history and history]
     if blocked := sum(problem.blocked.values()):
         facts.append(f"Blocks {counted(blocked, 'model')}")
     if problem.exposures:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Final, Literal
 
 from msgspec import Struct, structs
@@ -16,6 +16,8 @@ from dbt_obs_dagster.domain.records import Record
 STATE_VERSION: Final = 1
 # Stands for the default channel, whatever the settings name when the notice is sent.
 DEFAULT: Final = ""
+# Longer than anything goes on finding the same thing.
+_REMEMBER = timedelta(days=30)
 
 NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
 
@@ -73,6 +75,8 @@ class AlertState(Struct, kw_only=True):
     withdrawn: list[Notice] = []
     # Attempts that have been read, until their marks in the archive are gone.
     applied: set[str] = set()
+    # When each problem that is said only once was said, by its key.
+    said: dict[str, datetime] = {}
     serial: int = 0
 
     def scope(self, origin: Origin) -> Scope:
@@ -112,6 +116,13 @@ class AlertState(Struct, kw_only=True):
                 incident.notified_at = now
                 due.append(problem)
         self._announce(new, due, origin, rules, now)
+
+    def say_once(self, found: Findings, rules: Rules, now: datetime) -> None:
+        """For what has happened and cannot be mended, so that it opens no incident."""
+        self.said = {key: at for key, at in self.said.items() if now - at < _REMEMBER}
+        new = [problem for problem in found.problems if problem.key not in self.said]
+        self.said |= {problem.key: now for problem in new}
+        self._announce(new, [], found.origin, rules, now)
 
     def _is_waiting(self, origin: Origin, problem: Problem) -> bool:
         """Whether nobody has heard of it yet, so that a reminder would only pile up."""

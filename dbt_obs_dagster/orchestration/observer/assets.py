@@ -9,12 +9,15 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.marts.project_info import Mart, marts
 from dbt_obs_dagster.orchestration.names import JOB_TAG
+from dbt_obs_dagster.orchestration.observer.costs import act_on_costs, warn
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.runs import claim_run
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses.cost_tables import COST_TABLES
 from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, Table
+from dbt_obs_dagster.warehouses.tables import ATTEMPTS, RAW_TABLES, SCHEMA, Table
 from dbt_obs_dagster.workflows.build_marts import ensure_marts
+from dbt_obs_dagster.workflows.collect_costs import collect_costs
 from dbt_obs_dagster.workflows.load import load_pending
 
 
@@ -35,20 +38,42 @@ def _step(context: dg.AssetExecutionContext, settings: Settings) -> Iterator[Arc
 
 
 def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
-    @dg.multi_asset(name="record_attempts", specs=[_raw_spec(t) for t in RAW_TABLES.values()])
+    tables = [table for table in RAW_TABLES.values() if table not in COST_TABLES]
+
+    @dg.multi_asset(name="record_attempts", specs=[_raw_spec(table) for table in tables])
     def record_attempts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """Seals what killed runs left, and loads all that is pending."""
         with _step(context, settings) as archive:
             for record in Reconciler(settings, archive, context.instance).reconcile():
                 context.log.info(f"Sealed attempt {record.attempt_id} as {record.status}.")
             loaded = load_pending(archive, open_store(settings), context.log.info)
-        for name, total in loaded.totals.items():
-            metadata = {"dagster/row_count": total, "rows_added": loaded.added[name]}
+        for name in (table.name for table in tables):
+            metadata = {"dagster/row_count": loaded.totals[name], "rows_added": loaded.added[name]}
             yield dg.MaterializeResult(asset_key=asset_key(name), metadata=metadata)
         if loaded.set_aside:
             raise dg.Failure(loaded.complaint)
 
     return record_attempts
+
+
+def history_assets(settings: Settings) -> dg.AssetsDefinition:
+    # Coming after the attempts, nothing that happens here can keep one from being recorded.
+    after = [asset_key(ATTEMPTS.name)]
+    specs = [_raw_spec(table).replace_attributes(deps=after) for table in COST_TABLES]
+
+    @dg.multi_asset(name="collect_history", specs=specs)
+    def collect_history(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        """Stores the rates, and what is new in the warehouse's query history."""
+        with _step(context, settings) as archive:
+            collected = collect_costs(settings, archive, open_store(settings))
+        for warning in collected.warnings:
+            warn(context, warning)
+        missing = {"missing": "\n".join(collected.warnings)} if collected.warnings else {}
+        for table in COST_TABLES:
+            metadata = {"rows_added": collected.added[table.name], **missing}
+            yield dg.MaterializeResult(asset_key=asset_key(table.name), metadata=metadata)
+
+    return collect_history
 
 
 def mart_assets(settings: Settings) -> dg.AssetsDefinition:
@@ -58,11 +83,14 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
     def build_marts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """The marts are views: `record` builds them only when their SQL has changed.
 
+        It then checks the budgets, and shows each model's latest cost on its asset.
         Materializing them by hand rebuilds them and runs their dbt tests.
         """
         with _step(context, settings) as archive:
             by_hand = JOB_TAG not in context.run.tags
-            rebuilt = ensure_marts(settings, archive, open_store(settings), test=by_hand)
+            store = open_store(settings)
+            rebuilt = ensure_marts(settings, archive, store, test=by_hand)
+            act_on_costs(context, settings, archive, store)
         for mart in models:
             yield dg.MaterializeResult(
                 asset_key=asset_key(mart.name), metadata={"rebuilt": rebuilt}

@@ -4,23 +4,24 @@ import dagster as dg
 
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.alerts import alert_sensors
-from dbt_obs_dagster.orchestration.observer.assets import mart_assets, raw_table_assets
+from dbt_obs_dagster.orchestration.observer.assets import history_assets, mart_assets, raw_table_assets
+from dbt_obs_dagster.orchestration.observer.schedules import history_schedule
 from dbt_obs_dagster.orchestration.observer.sensors import record_sensor
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings, load_settings
 
 
 def build_definitions(settings: Settings) -> dg.Definitions:
-    assets = [raw_table_assets(settings), mart_assets(settings)]
+    assets = [raw_table_assets(settings), history_assets(settings), mart_assets(settings)]
     record = dg.define_asset_job(
         RECORD,
         assets,
-        description="Persists every attempt that has ended, and keeps the marts built.",
+        description="Persists every attempt that has ended, collects costs, and keeps the marts built.",
         tags=job_tags(settings, RECORD) | {"dagster/priority": "1"},
         executor_def=dg.in_process_executor,
     )
     return dg.Definitions(
-        assets=assets, jobs=[record], sensors=[record_sensor(settings), *alert_sensors(settings)]
+        assets=assets, jobs=[record], schedules=[history_schedule(settings)], sensors=[record_sensor(settings), *alert_sensors(settings)]
     )
 
 

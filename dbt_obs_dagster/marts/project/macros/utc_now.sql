@@ -6,3 +6,11 @@
 {% macro default__utc_now() -%}
     (now() at time zone 'UTC')
 {%- endmacro %}
+
+{% macro snowflake__utc_now() -%}
+    sysdate()
+{%- endmacro %}
+
+{% macro bigquery__utc_now() -%}
+    current_datetime('UTC')
+{%- endmacro %}

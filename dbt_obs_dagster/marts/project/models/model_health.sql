@@ -202,11 +202,11 @@ models as (
         histories.target_key,
         histories.node_id,
         histories.name,
-        null as materialized,
-        null as domain,
-        null as cadence,
-        null as lane,
-        null as owner
+        {{ as_text('null') }} as materialized,
+        {{ as_text('null') }} as domain,
+        {{ as_text('null') }} as cadence,
+        {{ as_text('null') }} as lane,
+        {{ as_text('null') }} as owner
     from histories
     left join manifests
         on

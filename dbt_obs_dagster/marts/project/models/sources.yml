@@ -11,3 +11,7 @@ sources:
       - name: raw_edges
       - name: raw_alerts
       - name: raw_launches
+      - name: raw_statements
+      - name: raw_queries
+      - name: raw_metering
+      - name: raw_rates

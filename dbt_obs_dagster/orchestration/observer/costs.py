@@ -1,0 +1,61 @@
+"""What follows from fresh costs: budget alerts, and figures on the models' own assets."""
+
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses.store import Store
+from dbt_obs_dagster.workflows.budgets import check_budgets
+from dbt_obs_dagster.workflows.latest_costs import NodeCost, changed_costs
+
+
+def warn(context: dg.AssetExecutionContext, message: str) -> None:
+    context.log.warning(message)
+    # A foreground run shows none of Dagster's log.
+    if FOREGROUND_TAG in context.run.tags:
+        print(f"Warning: {message}", file=sys.stderr, flush=True)
+
+
+def act_on_costs(
+    context: dg.AssetExecutionContext, settings: Settings, archive: Archive, store: Store
+) -> None:
+    now = datetime.now(UTC)
+    check_budgets(settings, archive, store, now)
+    keys_in = _key_finder(context.instance)
+    with changed_costs(settings, archive, store, now) as changed:
+        for cost in changed:
+            if key := keys_in(cost.dagster_run_id).get(cost.node_id):
+                context.log_event(dg.AssetObservation(key, metadata=_metadata(cost)))
+
+
+def _key_finder(instance: dg.DagsterInstance) -> Callable[[str], dict[str, dg.AssetKey]]:
+    """The observer has no manifest, but a run's materializations name their nodes."""
+
+    @cache
+    def keys_in(run_id: str) -> dict[str, dg.AssetKey]:
+        entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+        return {
+            str(event.metadata["unique_id"].value): event.asset_key
+            for entry in entries
+            if (event := entry.asset_materialization) and "unique_id" in event.metadata
+        }
+
+    return keys_in
+
+
+def _metadata(cost: NodeCost) -> dict[str, float | str]:
+    metadata = {
+        "cost": cost.cost,
+        "credits": cost.credits,
+        "duration_s": cost.duration_s,
+        "query_count": cost.query_count,
+        "cost_method": cost.cost_method,
+        "attempt_id": cost.attempt_id,
+    }
+    return {name: value for name, value in metadata.items() if value is not None}

@@ -1,0 +1,98 @@
+"""What both warehouses' readers do with Arrow columns."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dbt_obs_dagster.warehouses.arrow import to_arrow
+from dbt_obs_dagster.warehouses.cost_tables import QUERIES
+
+HOUR_MS = 3_600_000
+_SCHEMA = to_arrow(QUERIES, []).schema
+_CHUNK_ROWS = 10_000
+_COMMENT = r'(?s)/\*\s*(?P<found>\{.*?"app":\s*"dbt".*?\})\s*\*/'
+_COMMENT_KEYS = ("invocation_id", "node_id", "target_name")
+
+
+def comment_sql(column: str) -> str:
+    """Fetches only the two ends of dbt's own statements: anyone's SQL may hold a secret."""
+    return f"""case when {column} like '%"dbt"%'
+        then concat(right({column}, 4000), ' ', left({column}, 1000)) end as text_ends"""
+
+
+def literal(moment: datetime) -> str:
+    return f"'{moment.isoformat(' ', 'seconds')}'"
+
+
+def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """In pieces of a known size, with the lower-case names that Snowflake does not give."""
+    for batch in batches:
+        renamed = batch.rename_columns([name.lower() for name in batch.schema.names])
+        for offset in range(0, renamed.num_rows, _CHUNK_ROWS):
+            yield renamed.slice(offset, _CHUNK_ROWS)
+
+
+def text(column: pa.Array) -> pa.Array:
+    return column.cast(pa.large_string())
+
+
+def integers(column: pa.Array) -> pa.Array:
+    """Snowflake picks the narrowest type for each batch, in which a sum would overflow."""
+    return column.cast(pa.int64())
+
+
+def times(column: pa.Array) -> pa.Array:
+    return column.cast(pa.timestamp("us"), safe=False)
+
+
+def epoch_ms(column: pa.Array) -> pa.Array:
+    return pc.divide(integers(times(column)), 1000)
+
+
+def seconds(milliseconds: pa.Array) -> pa.Array:
+    return pc.divide(milliseconds.cast(pa.float64()), 1000.0)
+
+
+def comment_columns(text_ends: pa.Array) -> dict[str, pa.Array]:
+    """The keys count only inside dbt's comment, so that a statement's own data is never kept."""
+    comment = _extract(text(text_ends), _COMMENT)
+    return {
+        f"comment_{key}": _extract(comment, rf'"{key}":\s*"(?P<found>[^"]+)"')
+        for key in _COMMENT_KEYS
+    }
+
+
+def _extract(column: pa.Array, pattern: str) -> pa.Array:
+    return pc.struct_field(pc.extract_regex(column, pattern), "found")
+
+
+def as_queries(batch: pa.RecordBatch, derived: Mapping[str, pa.Array]) -> pa.Table:
+    """Rows of `raw_queries`. A column that is neither derived nor in the batch is unknown."""
+    given = dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(derived)
+    columns = [
+        given[field.name].cast(field.type, safe=False)
+        if field.name in given
+        else pa.nulls(batch.num_rows, field.type)
+        for field in _SCHEMA
+    ]
+    return pa.Table.from_arrays(columns, schema=_SCHEMA)
+
+
+def unseen(rows: pa.Table, seen: set[str]) -> pa.Table:
+    """Drops the queries in `seen`, and repeats, and adds the rest to it."""
+    is_new = []
+    for query_id in rows["query_id"].to_pylist():
+        is_new.append(query_id not in seen)
+        seen.add(query_id)
+    return rows.filter(pa.array(is_new, pa.bool_()))
+
+
+def stamped(parts: list[pa.Table], source: str, now: datetime) -> pa.Table:
+    rows = pa.concat_tables(parts)
+    for name, value in (("history_source", source), ("collected_at", now)):
+        field = _SCHEMA.field(name)
+        column = pa.repeat(pa.scalar(value, field.type), rows.num_rows)
+        rows = rows.set_column(_SCHEMA.get_field_index(name), field, column)
+    return rows

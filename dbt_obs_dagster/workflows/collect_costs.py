@@ -1,0 +1,87 @@
+"""Brings the rates and the query history in the store up to date."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import msgspec
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses.cost_tables import RATES
+from dbt_obs_dagster.warehouses.history.sources import Warehouse, has_history
+from dbt_obs_dagster.warehouses.store import Store
+from dbt_obs_dagster.workflows.load import STORE
+
+_RATES = "rates"
+_GAPS = "history_gaps"
+
+
+@dataclass
+class Collected:
+    added: Counter[str] = field(default_factory=Counter)
+    # What costs lack, each with its fix.
+    warnings: list[str] = field(default_factory=list)
+
+
+def collect_costs(
+    settings: Settings,
+    archive: Archive,
+    store: Store,
+    *,
+    warehouse: Warehouse | None = None,
+    now: datetime | None = None,
+) -> Collected:
+    """History is read from the store's own warehouse unless another is given.
+
+    Whatever goes wrong with it becomes a warning: the next collection starts from the same place.
+    """
+    now, warehouse = now or datetime.now(UTC), warehouse or store
+    collected = Collected(Counter({RATES.name: _store_rates(settings, archive, store, now)}))
+    if has_history(warehouse):
+        from dbt_obs_dagster.workflows.collect_history import HistoryCollector
+
+        collector = HistoryCollector(settings, archive, store, warehouse, now)
+        try:
+            with archive.leases.hold("history", "another collection of query history"):
+                collector.collect()
+        except Exception as error:
+            cause = error if isinstance(error, ObsError) else f"{type(error).__name__}: {error}"
+            collector.warnings.append(
+                f"Query history could not be collected, so costs are behind: {cause}\n"
+                "`dbt-obs doctor` tries each source, and the next `record` catches up."
+            )
+        collected.added.update(collector.added)
+        collected.warnings = list(map(scrubber_for(settings).text, collector.warnings))
+    if collected.warnings != history_gaps(archive):
+        archive.cursors.put(_GAPS, collected.warnings)
+    return collected
+
+
+def history_gaps(archive: Archive) -> list[str]:
+    """The last collection's warnings."""
+    return archive.cursors.get(_GAPS, list[str]) or []
+
+
+def _store_rates(settings: Settings, archive: Archive, store: Store, now: datetime) -> int:
+    """The marts read rates from a table, so that a changed one shows without a rebuild."""
+    multipliers = {name.upper(): m for name, m in settings.costs.snowflake.multipliers.items()}
+    rates = [
+        *((name, None, price) for name, price in settings.costs.prices.items()),
+        *(("multiplier", name, multiplier) for name, multiplier in sorted(multipliers.items())),
+    ]
+    wanted = msgspec.json.encode(rates).decode()
+    with archive.leases.hold(STORE, "another load"), store.writer() as writer:
+        if writer.setting(_RATES) == wanted:
+            return 0
+        # The table only grows, so its length orders the versions whatever the clocks say.
+        stamp = {"version": writer.row_count(RATES.name), "set_at": now}
+        rows = [
+            stamp | {"rate_name": name, "warehouse_name": warehouse, "rate": rate}
+            for name, warehouse, rate in rates
+        ]
+        writer.append({RATES.name: rows})
+        writer.set(_RATES, wanted)
+    return len(rows)

@@ -1,0 +1,62 @@
+"""Attempts and history, put through the real loader and collectors into the real marts."""
+
+import json
+from datetime import timedelta
+
+from dbt_obs_dagster.archive.archive import Bundle
+from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record, Statement
+from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.workflows.collect_costs import collect_costs
+from dbt_obs_dagster.workflows.load import load_pending
+from tests.support.artifacts import AT, entry, metadata
+from tests.support.history import at
+
+A, B, TEST = "model.shop.a", "model.shop.b", "test.shop.t.1"
+_NODES = [entry(A, tags=["finance"]), entry(B, tags=["growth"]), entry(TEST, A, attached_node=A)]
+
+
+def statement(node_id, start, seconds=1.0, query_id=None, status="success"):
+    return Statement(
+        node_id=node_id,
+        status=status,
+        started_at=start,
+        duration_s=seconds,
+        query_id=query_id,
+        sql="select 1",
+    )
+
+
+def record_attempt(
+    workspace, name, adapter, start, seconds=3600, statements=(), results=None, **envelope
+):
+    """Its invocation id is `inv-` and its name."""
+    settings, archive = workspace.settings, workspace.archive
+    about = {"project_name": "shop", "adapter_type": adapter}
+    manifest = {
+        "metadata": metadata("manifest", 12, "", AT) | about,
+        "nodes": {node["unique_id"]: node for node in _NODES},
+    }
+    ran = [NodeResult(node_id=node_id, status="success", duration_s=2.0) for node_id in (A, B)]
+    named = {"project_name": "shop", "target_name": "prod", "job_name": "hourly"} | envelope
+    record = Record(
+        envelope=Envelope(
+            attempt_id=name, started_at=start, policy=settings.policy, command="build", **named
+        ),
+        ending=Ending(
+            status="success",
+            finished_at=start + timedelta(seconds=seconds),
+            invocation_id=f"inv-{name}",
+        ),
+        manifest_id=archive.add_manifest(json.dumps(manifest).encode()),
+        results=ran if results is None else results,
+        statements=list(statements),
+    )
+    archive.seal(Bundle(record))
+    assert not load_pending(archive, open_store(settings)).set_aside
+
+
+def collect(workspace, history=None, now=None):
+    settings = workspace.settings
+    return collect_costs(
+        settings, workspace.archive, open_store(settings), warehouse=history, now=now or at("23:00")
+    )
