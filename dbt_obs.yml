@@ -1,5 +1,6 @@
 # The demo's settings. docs/settings.md describes every key.
 project_dir: dbt_project
+batch_size: 100000
 
 domains:
   finance: {}

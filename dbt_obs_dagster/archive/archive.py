@@ -58,7 +58,8 @@ class Archive:
         self.deliveries = self.journal("deliveries", Delivery)
         self.launches = self.journal("launches", Launch)
         self.rejected = self.folder("rejected")
-        self.parsed = self.folder("parsed")
+        self.parses = self.folder("parses")
+        self.last_parses = self.folder("last_parses")
         self.arrivals = self.folder("arrivals")
         self.cursors = self.folder("cursors")
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import data, running, setup
+from dbt_obs_dagster.cli import data, launching, running, setup
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
 
@@ -19,6 +19,8 @@ for command in (
     setup.init,
     setup.dev,
     running.run,
+    launching.launch,
+    launching.retry,
     running.record,
     data.ingest,
     setup.check,

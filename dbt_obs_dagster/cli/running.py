@@ -7,40 +7,54 @@ import typer
 from dbt_obs_dagster.cli.output import complain, note
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from dbt_obs_dagster.orchestration.foreground import Finished, Foreground
 
 
 def run(
-    job: Annotated[str, typer.Argument(help="hourly, nightly, external, all or source_freshness.")],
+    job: Annotated[
+        str, typer.Argument(help="hourly, nightly, external, all, source_freshness or a lane.")
+    ],
 ) -> None:
     """Run a job through Dagster in the foreground, then record and alert. Needs no daemon."""
-    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-    from dbt_obs_dagster.settings import load_settings
-
     if job == "record":
-        return record()
-    settings = load_settings()
+        record()
+        return
+    with foreground() as dagster:
+        report_and_record(dagster, dagster.run(job))
+
+
+def foreground() -> "AbstractContextManager[Foreground]":
+    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+    from dbt_obs_dagster.settings import load_settings, with_overrides
+
+    settings = with_overrides(load_settings())
     ProjectFiles.of(settings).require()
 
     from dbt_obs_dagster.orchestration.foreground import Foreground
 
-    with Foreground.open(settings) as dagster:
-        report_and_record(dagster, dagster.run(job))
-    return None
+    return Foreground.open(settings)
 
 
 def report_and_record(dagster: "Foreground", finished: list["Finished"]) -> None:
     """Exits with the runs' own status, which a problem in recording never changes."""
+    from dbt_obs_dagster.workflows.launch import PHRASE_LINE
+
     for ended in finished:
         name = f"{ended.job} (run {ended.run_id[:8]})"
-        if ended.error:
-            complain(f"{name} did not succeed: {ended.error}")
+        error, marker, phrase = (ended.error or "").partition(f"\n{PHRASE_LINE}")
+        if error:
+            complain(f"{name} did not succeed: {error}")
         else:
             print(f"{name} succeeded.", flush=True)
+        if marker:
+            # On standard output, where a script can pick it up.
+            print(PHRASE_LINE + phrase, flush=True)
     if troubles := dagster.record_and_alert():
         note("\n".join(f"Warning: {trouble}" for trouble in troubles))
         note("Nothing is lost: `dbt-obs record` catches up.")
-    raise typer.Exit(1 if any(ended.error for ended in finished) else 0)
+    raise typer.Exit(max(ended.exit_code for ended in finished))
 
 
 def record(

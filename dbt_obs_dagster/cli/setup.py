@@ -43,10 +43,16 @@ def dev(
     from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.domain.errors import ObsError
     from dbt_obs_dagster.orchestration.instance import dagster_home
-    from dbt_obs_dagster.settings import CONFIG_VARIABLE, UI_VARIABLE, load_settings, settings_path
+    from dbt_obs_dagster.settings import (
+        CONFIG_VARIABLE,
+        UI_VARIABLE,
+        load_settings,
+        settings_path,
+        with_overrides,
+    )
     from dbt_obs_dagster.workflows.init import WORKSPACE, WORKSPACE_FILE
 
-    settings = load_settings()
+    settings = with_overrides(load_settings())
     ProjectFiles.of(settings).require()
     try:
         socket.create_server((LOOPBACK, port)).close()
@@ -87,26 +93,28 @@ def dev(
 
 
 def check(as_json: AsJson = False) -> None:
-    """List every breach of the tag policy. Exits 1 if there is one."""
+    """List every breach of the tag policy, and lanes that overlap. Exits 1 if there is one."""
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.domain.errors import ObsError
-    from dbt_obs_dagster.settings import load_settings
-    from dbt_obs_dagster.workflows.check import breaches
+    from dbt_obs_dagster.settings import load_settings, with_overrides
+    from dbt_obs_dagster.workflows.check import breaches, connections
     from dbt_obs_dagster.workflows.project import current_project
 
-    settings = load_settings()
+    settings = with_overrides(load_settings())
     ProjectFiles.of(settings).require()
     project = current_project(settings, Archive(settings))
     if project.parse_error:
         raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
-    found = breaches(settings, project.graph)
+    found = breaches(project)
     if as_json:
         print_json(found)
     else:
         for breach in found:
             print(f"{breach.file}: {breach.message}")
         print(f"{plural(len(found), 'breach', 'es')}." if found else "No breaches.")
+        if settings.lanes:
+            print(connections(project))
         if not settings.domains:
             print("Domain tags were not checked, since the settings list no domains.")
     raise typer.Exit(1 if found else 0)

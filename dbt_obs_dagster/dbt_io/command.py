@@ -1,8 +1,11 @@
 """dbt's arguments and environment, as pure functions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from dbt_obs_dagster.dbt_io.events import PLANNED_SELECTOR
 
@@ -31,16 +34,58 @@ class ProjectPaths:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """In dbt's syntax; `selector:NAME` names one of the project's selectors.yml."""
+
+    select: str
+    exclude: str = ""
+
+    def flags(self) -> tuple[str, ...]:
+        select, exclude = " ".join(self.select.split()), " ".join(self.exclude.split())
+        if select.startswith("selector:") and not exclude:
+            return (f"--selector={select.removeprefix('selector:')}",)
+        return (f"--select={select}", *([f"--exclude={exclude}"] if exclude else []))
+
+
+def as_yaml(values: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(
+        dict(values), default_flow_style=True, allow_unicode=True, width=2**30
+    ).strip()
+
+
+@dataclass(frozen=True)
 class Command:
     """`planned` holds exact node ids; None leaves the selection to dbt."""
 
     name: str
     planned: frozenset[str] | None = None
     flags: tuple[str, ...] = ()
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    threads: int | None = None
+    # For `parse`: what to list afterwards, by label.
+    selections: Mapping[str, Selection] = field(default_factory=dict)
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """What a person would have typed."""
+        return (
+            *self.flags,
+            *([f"--vars={as_yaml(self.vars)}"] if self.vars else []),
+            *([f"--threads={self.threads}"] if self.threads else []),
+        )
+
+    def listings(self, project: ProjectPaths, folder: Path) -> dict[str, list[str]]:
+        shape = ("--output=json", "--output-keys=unique_id", "--indirect-selection=eager")
+        return {
+            label: Command("ls", None, (*selection.flags(), *shape), self.vars).arguments(
+                project, folder
+            )
+            for label, selection in self.selections.items()
+        }
 
     def arguments(self, project: ProjectPaths, folder: Path) -> list[str]:
         """Every value is joined to its option, so that none can be read as a flag."""
-        arguments = [*self.name.split(), *self.flags, f"--project-dir={project.project_dir}"]
+        arguments = [*self.name.split(), *self.options, f"--project-dir={project.project_dir}"]
         if self.planned is not None:
             arguments += [f"--select={PLANNED_SELECTOR}", "--indirect-selection=empty"]
         if project.profiles_dir:

@@ -6,6 +6,7 @@ writes the few events that we need in place of a debug log of many megabytes.
 """
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -24,6 +25,8 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 # How long dbt gets to cancel its queries.
 GRACE_S = 20
 _SQL_KEPT = 1000
+# What the incremental_batch macro logs.
+_BATCH_NOTE = re.compile(r"dbt_obs batch_size=(\d{1,18})")
 
 
 class Distiller:
@@ -35,6 +38,7 @@ class Distiller:
         self._lock = threading.Lock()
         self._depth: Counter[str] = Counter()
         self._started: dict[str, datetime] = {}
+        self._batch_sizes: dict[str, int] = {}
 
     def write(self, event: events.Event) -> None:
         # One unbuffered append takes no lock, so a signal handler may call it too.
@@ -56,6 +60,8 @@ class Distiller:
             case "SQLQueryStatus":
                 elapsed = round(data.elapsed, 6)
                 self.write(events.StatementDone(now, info.thread, elapsed, data.query_id or None))
+            case "JinjaLogDebug" if size := _BATCH_NOTE.fullmatch(data.msg):
+                self._batch_sizes[data.node_info.unique_id] = int(size[1])
             case "NodeStart" if self._nest(data.node_info, +1) == 1:
                 self._started[data.node_info.unique_id] = now
                 self.write(events.NodeStarted(now, data.node_info.unique_id, info.thread))
@@ -84,6 +90,7 @@ class Distiller:
             started_at=self._started.get(node.unique_id),
             finished_at=now,
             duration_s=round(run.execution_time, 6),
+            batch_size=self._batch_sizes.get(node.unique_id),
             failures=run.num_failures if counted else None,
         )
         self.write(events.NodeFinished(now, result))
@@ -101,6 +108,24 @@ def _select_exactly(planned: frozenset[str]) -> None:
                 yield from super().search(included_nodes, selector)
 
     MethodManager.SELECTOR_METHODS[MethodName.File] = PlannedOrFile
+
+
+def _list(manifest: Any, arguments: list[str]) -> events.Listed:
+    from dbt.cli.main import dbtRunner
+
+    unmatched: list[str] = []
+
+    def notice(message: Any) -> None:
+        if message.info.name in ("NoNodesForSelectionCriteria", "SelectorReportInvalidSelector"):
+            data = message.data
+            unmatched.append(getattr(data, "spec_raw", None) or data.raw_spec)
+
+    outcome = dbtRunner(manifest=manifest, callbacks=[notice]).invoke(arguments)
+    if isinstance(outcome.exception, KeyboardInterrupt):
+        raise outcome.exception
+    node_ids = [msgspec.json.decode(line)["unique_id"] for line in outcome.result or ()]
+    error = str(outcome.exception) if outcome.exception else None
+    return events.Listed(node_ids, list(dict.fromkeys(unmatched)), error)
 
 
 def _stop_with_parent(log: Distiller) -> None:
@@ -139,6 +164,8 @@ def main() -> int:
 
     _select_exactly(frozenset(request.planned))
     outcome = dbtRunner(callbacks=[log]).invoke(request.arguments)
+    for label, arguments in request.listings.items() if outcome.success else ():
+        log.write(events.Selected(datetime.now(UTC), label, _list(outcome.result, arguments)))
     error = outcome.exception and (str(outcome.exception).strip() or repr(outcome.exception))
     log.write(events.Ended(datetime.now(UTC), outcome.success, error and scrubber.text(error)))
     return 0 if outcome.success else 1

@@ -24,6 +24,8 @@ class Request(Struct):
     planned: list[str]
     secrets: list[str]
     log: str
+    # The arguments of `dbt ls` commands to run on the parsed project, by label.
+    listings: dict[str, list[str]]
 
 
 # Selects exactly `Request.planned`; see `entry.py`.
@@ -72,6 +74,27 @@ class StatementDone(_Event, frozen=True):
     query_id: str | None
 
 
+class Listed(Struct, frozen=True):
+    """What a selection gives. `unmatched` are those of its words that match nothing."""
+
+    node_ids: list[str]
+    unmatched: list[str] = []
+    error: str | None = None
+
+    @property
+    def problem(self) -> str | None:
+        if self.error:
+            return f"dbt cannot read the selection: {' '.join(self.error.split())}"
+        if self.unmatched:
+            return f"Nothing in the project matches {', '.join(map(repr, self.unmatched))}."
+        return None if self.node_ids else "The selection is empty."
+
+
+class Selected(_Event, frozen=True):
+    label: str
+    listed: Listed
+
+
 class Interrupted(_Event, frozen=True):
     pass
 
@@ -91,6 +114,7 @@ Event = (
     | NodeFinished
     | StatementSent
     | StatementDone
+    | Selected
     | Interrupted
     | Ended
 )

@@ -33,6 +33,7 @@ _COMPILED_SQL = ("compiled_code", "compiled_sql")
 
 class _Config(Struct):
     materialized: str | None = None
+    full_refresh: Any = None
     meta: dict[str, Any] | None = None
     tags: list[str] | str | None = None
     group: str | None = None
@@ -157,6 +158,7 @@ def _node(node_id: str, entry: _Entry, group_owners: dict[str, Any]) -> Node:
         identifier=entry.identifier or entry.alias,
         version=None if entry.version is None else str(entry.version),
         checksum=checksum or None,
+        full_refresh=None if config.full_refresh is None else bool(config.full_refresh),
         source_name=entry.source_name,
         has_freshness=(freshness.warn_after_s, freshness.error_after_s) != (None, None),
     )

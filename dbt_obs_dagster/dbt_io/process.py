@@ -55,7 +55,9 @@ class DbtProcess:
             sorted(command.planned or ()),
             scrubber.secrets,
             str(folder / events.FILE_NAME),
+            command.listings(project, folder),
         )
+        self.listed: dict[str, events.Listed] = {}
 
     @property
     def pid(self) -> int:
@@ -105,6 +107,7 @@ class DbtProcess:
             seen = list(self.follow())
         finally:
             code = self.stop()
+        self.listed = {e.label: e.listed for e in seen if isinstance(e, events.Selected)}
         if code == 0:
             return None
         ended = events.Story.of(seen).ended

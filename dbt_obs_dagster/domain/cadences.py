@@ -1,16 +1,18 @@
-"""Which cadence builds each node, and which tests run with it."""
+"""Which cadence or lane builds each node, and which tests run with it."""
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Final
 
 from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.records import Policy
 
 HOURLY: Final = "hourly"
 NIGHTLY: Final = "nightly"
 EXTERNAL: Final = "external"
-# The two jobs beside the cadences' own.
+# The jobs beside the cadences' own.
 ALL: Final = "all"
+MANUAL: Final = "manual"
 SOURCE_FRESHNESS: Final = "source_freshness"
 
 # Most frequent first. External is last because nothing promises that it ever runs.
@@ -34,11 +36,44 @@ class Placement:
 
 
 class Cadences:
-    """Gives every asset, test and function exactly one cadence, whatever its tags are."""
+    """Gives every asset, test and function exactly one cadence, whatever its tags are.
 
-    def __init__(self, graph: Graph) -> None:
+    Given a policy, each of its lanes counts as a cadence, and takes its assets from theirs.
+    """
+
+    def __init__(self, graph: Graph, policy: Policy | None = None) -> None:
         self._graph = graph
         self._placements: dict[str, Placement] = {}
+        lanes = policy.lanes if policy else {}
+        # Reversed, so that the first of two overlapping lanes wins.
+        self._lane_of = {node: lane for lane in reversed(lanes) for node in lanes[lane]}
+        self._only = None if policy is None or policy.only is None else frozenset(policy.only)
+        self.order = list(CADENCES)
+        if policy and lanes:
+            scheduled = [HOURLY, *lanes, NIGHTLY]
+            self.order = [
+                *sorted(scheduled, key=lambda job: -policy.timetables[job].ticks()),
+                EXTERNAL,
+            ]
+
+    def is_ours(self, node_id: str) -> bool:
+        """False for what the deployment's selector leaves out."""
+        return self._only is None or node_id in self._only
+
+    def within(self, job: str) -> frozenset[str]:
+        """The cadences that a job runs whole."""
+        return frozenset(self.order if job == ALL else {job})
+
+    def sources(self) -> list[Node]:
+        read = self._graph.ancestors(*self._only or ())
+        return [s for s in self._graph.sources if self.is_ours(s.node_id) or s.node_id in read]
+
+    def nodes(self, job: str) -> set[str]:
+        """Everything that a whole run of the job gives to dbt."""
+        if job == SOURCE_FRESHNESS:
+            return {source.node_id for source in self.sources() if source.has_freshness}
+        assets = self.assets(job)
+        return assets | self.companions(assets, self.within(job))
 
     def of(self, node_id: str) -> str | None:
         """None for what never runs in a cadence, such as sources and exposures."""
@@ -50,13 +85,14 @@ class Cadences:
         runs = node.is_asset or node.is_ephemeral or _rides_along(node)
         return self.placement(node).cadence if runs else None
 
-    def assets(self, cadence: str) -> set[str]:
-        return {node_id for node_id in self._graph.assets if self.of(node_id) == cadence}
+    def assets(self, job: str) -> set[str]:
+        whole = self.within(job)
+        return {i for i in self._graph.assets if self.of(i) in whole and self.is_ours(i)}
 
     def triggered_by(self, source_ids: Iterable[str]) -> set[str]:
         """The external assets to build when data arrives in these sources."""
         below = self._graph.descendants(*source_ids) & self._graph.assets
-        return {node_id for node_id in below if self.of(node_id) == EXTERNAL}
+        return {i for i in below if self.of(i) == EXTERNAL and self.is_ours(i)}
 
     def companions(self, assets: Set[str], whole: Set[str] = frozenset()) -> set[str]:
         """The tests and functions that run with `assets`.
@@ -69,7 +105,11 @@ class Cadences:
             place = self.placement(node)
             # A function has to exist for each of its callers, whatever their cadence.
             hosts = place.hosts if node.is_test else self._graph.consumers(node.node_id)
-            if (not hosts.isdisjoint(assets)) if hosts else place.cadence in whole:
+            if (
+                (not hosts.isdisjoint(assets))
+                if hosts
+                else (place.cadence in whole and self.is_ours(node.node_id))
+            ):
                 found.add(node.node_id)
         return found
 
@@ -80,7 +120,8 @@ class Cadences:
 
     def _place(self, node: Node) -> Placement:
         if node.is_asset:
-            return Placement(_tagged_cadence(node), frozenset({node.node_id}))
+            cadence = self._lane_of.get(node.node_id) or _tagged_cadence(node)
+            return Placement(cadence, frozenset({node.node_id}))
         # A test needs every parent to exist, so it waits for the slowest. A source or an
         # ephemeral model has to be sound for its first reader, so it follows the fastest.
         if node.is_test:
@@ -91,7 +132,7 @@ class Cadences:
         places = [self.placement(other) for other in related]
         if not places:
             return Placement(NIGHTLY if node.is_source else _tagged_cadence(node), frozenset())
-        cadence = pick((place.cadence for place in places), key=CADENCES.index)
+        cadence = pick((place.cadence for place in places), key=self.order.index)
         hosts = frozenset().union(*(place.hosts for place in places if place.cadence == cadence))
         return Placement(cadence, hosts)
 

@@ -1,6 +1,7 @@
 """When scheduled work is due, and when failed work is tried again."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -15,6 +16,12 @@ class Timetable(Struct, frozen=True):
     def next_tick(self, after: datetime) -> datetime:
         local = after.astimezone(ZoneInfo(self.timezone))
         return next(CronSim(self.cron, local)).astimezone(UTC)
+
+    def ticks(self) -> int:
+        """How often it ticks in a fixed four weeks, up to a cap, for comparing schedules."""
+        start = datetime(2025, 1, 1, tzinfo=UTC)
+        ticks = takewhile(lambda at: at - start <= timedelta(weeks=4), CronSim(self.cron, start))
+        return sum(1 for _ in islice(ticks, 10_000))
 
     def due_after(self, success: datetime) -> datetime:
         """The time by which the next success is expected."""

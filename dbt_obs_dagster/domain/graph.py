@@ -35,6 +35,8 @@ class Node(Struct, frozen=True, kw_only=True):
     checksum: str | None = None
     source_name: str | None = None
     has_freshness: bool = False
+    # Its own config, which wins over the flag either way.
+    full_refresh: bool | None = None
 
     @property
     def is_test(self) -> bool:

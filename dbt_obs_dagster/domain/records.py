@@ -14,6 +14,10 @@ class Policy(Struct, frozen=True):
 
     domains: tuple[str, ...] = ()
     timetables: dict[str, Timetable] = {}
+    # The assets that each lane's selection gave.
+    lanes: dict[str, tuple[str, ...]] = {}
+    # The nodes that the deployment is restricted to, if it is.
+    only: tuple[str, ...] | None = None
 
 
 class Envelope(Struct, frozen=True, kw_only=True):
@@ -32,6 +36,8 @@ class Envelope(Struct, frozen=True, kw_only=True):
     planned: tuple[str, ...] = ()
     manifest_id: str | None = None
     ingested: bool = False
+    # The Dagster run that this one retries.
+    retry_of: str | None = None
 
 
 class Ending(Struct, frozen=True, kw_only=True):

@@ -9,16 +9,25 @@ from math import inf
 from typing import Any
 
 import dagster as dg
+import psutil
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.domain.cadences import EXTERNAL
+from dbt_obs_dagster.domain.cadences import EXTERNAL, MANUAL
 from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError, did_you_mean
 from dbt_obs_dagster.domain.landing import Arrival
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
-from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, RECORD
+from dbt_obs_dagster.orchestration.names import (
+    AD_HOC,
+    FOREGROUND_TAG,
+    MANUAL_OP,
+    NO_ATTEMPT_TAG,
+    RECORD,
+    RETRY_TAG,
+)
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
+from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows.arrivals import mark_handled, waiting_files
@@ -34,6 +43,7 @@ class Finished:
     job: str
     run_id: str
     error: str | None
+    exit_code: int = 0
 
 
 class Foreground:
@@ -70,17 +80,58 @@ class Foreground:
             return f"Alerts could not be checked: {error}"
 
     def run(self, job: str) -> list[Finished]:
+        if job == AD_HOC:
+            raise InputError(f"{AD_HOC} is only the name under which Materialize clicks are kept.")
+        if job == MANUAL:
+            raise InputError("The manual job takes options: use `dbt-obs launch`.")
+        resolved = self._job(job)
+        return self._run_external(resolved) if job == EXTERNAL else [self._execute(resolved)]
+
+    def launch(self, config: Mapping[str, Any]) -> Finished:
+        return self._execute(self._job(MANUAL), {"ops": {MANUAL_OP: {"config": config}}})
+
+    def retry(self, named: str | None, phrase: str | None) -> Finished | None:
+        """Picks up a run by its id's first characters, or else the last. None if it succeeded."""
+        Reconciler(self._settings, Archive(self._settings), self._instance).reconcile()
+        run = self._find_run(named)
+        if run.is_success:
+            return None
+        config = {"ops": run.run_config["ops"]} if "ops" in run.run_config else {}
+        if runs.job_of(run) == MANUAL:
+            given = dict(config["ops"][MANUAL_OP]["config"])  # type: ignore[index]
+            given["confirm_full_refresh"] = phrase or ""
+            config = {"ops": {MANUAL_OP: {"config": given}}}
+        job = self._job(runs.job_of(run))
+        if run.asset_selection is not None or run.asset_check_selection is not None:
+            job = job.get_subset(
+                asset_selection=run.asset_selection, asset_check_selection=run.asset_check_selection
+            )
+        return self._execute(job, config, {RETRY_TAG: run.run_id})
+
+    def _find_run(self, named: str | None) -> dg.DagsterRun:
+        ours = dg.RunsFilter(statuses=runs.FINISHED, tags=runs.deployment_tags(self._settings))
+        cursor = None
+        while page := self._instance.get_runs(ours, cursor=cursor, limit=100):
+            for run in page:
+                tried_dbt = runs.job_of(run) != RECORD and NO_ATTEMPT_TAG not in run.tags
+                ids = (run.run_id, next(attempt_ids(run.run_id)))
+                if tried_dbt and any(known.startswith(named or "") for known in ids):
+                    return run
+            cursor = page[-1].run_id
+        which = f"has an id that starts with {named!r}" if named else "is there to retry"
+        raise InputError(f"No finished dbt run {which}.")
+
+    def _job(self, job: str) -> dg.JobDefinition:
         from dbt_obs_dagster.orchestration.pipelines import definitions as pipelines
 
         definitions = pipelines.build_definitions(self._settings)
         names = [known.name for known in definitions.jobs or ()]
+        if job == AD_HOC:
+            return definitions.resolve_implicit_global_asset_job_def()
         if job not in names:
             choices = ", ".join(sorted([*names, RECORD]))
             raise InputError(f"There is no job {job!r}.{did_you_mean(job, names)} Jobs: {choices}.")
-        resolved = definitions.resolve_job_def(job)
-        if job != EXTERNAL:
-            return [self._execute(resolved)]
-        return self._run_external(resolved)
+        return definitions.resolve_job_def(job)
 
     def _run_external(self, job: dg.JobDefinition) -> list[Finished]:
         """Stands in for the sensor, so that the files handled here do not run again."""
@@ -104,21 +155,28 @@ class Foreground:
             mark_handled(archive, arrival)
         return finished
 
-    def _execute(self, job: dg.JobDefinition, config: Mapping[str, Any] | None = None) -> Finished:
+    def _execute(
+        self,
+        job: dg.JobDefinition,
+        config: Mapping[str, Any] | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> Finished:
         run_id = str(uuid.uuid4())
         with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
             job.execute_in_process(
                 {**_QUIET, **(config or {})},
                 instance=self._instance,
                 run_id=run_id,
-                tags=runs.worker_tags() | {FOREGROUND_TAG: "true"},
+                tags=runs.worker_tags()
+                | {FOREGROUND_TAG: psutil.Process().username(), **(tags or {})},
                 raise_on_error=False,
             )
         run = self._instance.get_run_by_id(run_id)
         if run and run.is_success:
             return Finished(job.name, run_id, None)
         if run and run.is_failure:
-            return Finished(job.name, run_id, runs.failure_message(self._instance, run_id)[0])
+            error = runs.failure_message(self._instance, run_id)[0]
+            return Finished(job.name, run_id, error, int(run.tags.get(NO_ATTEMPT_TAG, 1)))
         if run and not run.is_finished:
             self._instance.report_run_canceled(run)
-        return Finished(job.name, run_id, "The run was canceled.")
+        return Finished(job.name, run_id, "The run was canceled.", 1)

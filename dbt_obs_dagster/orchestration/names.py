@@ -3,6 +3,7 @@
 from typing import Final
 
 RECORD: Final = "record"
+MANUAL_OP: Final = "dbt_command"
 # What a Materialize click is recorded as.
 AD_HOC: Final = "ad_hoc"
 
@@ -10,8 +11,12 @@ AD_HOC: Final = "ad_hoc"
 DEPLOYMENT_TAG: Final = "dbt_obs/deployment"
 JOB_TAG: Final = "dbt_obs/job"
 WORKER_TAG: Final = "dbt_obs/worker"
+SELECTOR_TAG: Final = "dbt_obs/selector"
+# The run whose failed, interrupted and blocked nodes are all that this one runs.
+RETRY_TAG: Final = "dbt_obs/retry_of"
+# On a run started at a terminal: the login name.
 FOREGROUND_TAG: Final = "dbt_obs/foreground"
-# On a run that ended well without needing dbt, or that must not count as an attempt.
+# On a refused launch or a dry run, which is no attempt: the exit code for it.
 NO_ATTEMPT_TAG: Final = "dbt_obs/no_attempt"
 # On a run whose load step failed: the manifest's id and the source's.
 FAILED_LOAD_TAG: Final = "dbt_obs/failed_load"

@@ -9,7 +9,15 @@ import msgspec
 
 from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.domain.deadlines import backoff
-from dbt_obs_dagster.orchestration.names import AD_HOC, DEPLOYMENT_TAG, JOB_TAG, WORKER_TAG
+from dbt_obs_dagster.orchestration.names import (
+    AD_HOC,
+    DEPLOYMENT_TAG,
+    JOB_TAG,
+    RECORD,
+    RETRY_TAG,
+    SELECTOR_TAG,
+    WORKER_TAG,
+)
 from dbt_obs_dagster.settings import Settings
 
 Status = dg.DagsterRunStatus
@@ -23,11 +31,21 @@ def deployment_tags(settings: Settings) -> dict[str, str]:
 
 
 def job_tags(settings: Settings, job: str) -> dict[str, str]:
-    return deployment_tags(settings) | {JOB_TAG: job}
+    """Deployments with different selectors run jobs of one name side by side."""
+    selector = {SELECTOR_TAG: settings.selector} if settings.selector and job != RECORD else {}
+    return deployment_tags(settings) | {JOB_TAG: job} | selector
 
 
 def job_of(run: dg.DagsterRun) -> str:
     return run.tags.get(JOB_TAG, AD_HOC)
+
+
+def retried_run(run: dg.DagsterRun) -> str | None:
+    """The run that this one picks up from, if it was re-executed from a failure."""
+    from_failure = ("dagster/is_resume_retry", "dagster/is_asset_resume_retry")
+    if run.parent_run_id and any(run.tags.get(tag) == "true" for tag in from_failure):
+        return run.parent_run_id
+    return run.tags.get(RETRY_TAG)
 
 
 def worker_tags() -> dict[str, str]:

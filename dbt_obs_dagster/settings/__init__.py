@@ -1,5 +1,6 @@
 """One validated `Settings`, built at the entry point and passed down."""
 
+from dbt_obs_dagster.settings.overrides import with_overrides
 from dbt_obs_dagster.settings.reading import FILE_NAME, load_settings, settings_path
 from dbt_obs_dagster.settings.schema import CsvFormat, Settings, Slack, Source
 from dbt_obs_dagster.settings.variables import (
@@ -23,4 +24,5 @@ __all__ = [
     "Source",
     "load_settings",
     "settings_path",
+    "with_overrides",
 ]

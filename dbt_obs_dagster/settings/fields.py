@@ -18,7 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from dbt_obs_dagster.domain.errors import did_you_mean
+from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.launch import check_selection, positive
 from dbt_obs_dagster.settings.variables import WEBHOOK_VARIABLE
 
 _CRON_NICKNAMES = {
@@ -96,8 +97,26 @@ def _one_or_many(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
+def _selection(selection: str) -> str:
+    try:
+        check_selection("it", selection)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return selection
+
+
+def _count(given: Any) -> int:
+    try:
+        return positive("it", given)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+OneOrMany = BeforeValidator(_one_or_many)
+Count = Annotated[int, BeforeValidator(_count)]
+DbtSelection = Annotated[str, AfterValidator(_selection)]
 ChannelName = Annotated[str, AfterValidator(_channel)]
-ChannelNames = Annotated[list[ChannelName], BeforeValidator(_one_or_many)]
+ChannelNames = Annotated[list[ChannelName], OneOrMany]
 SlackId = Annotated[str, AfterValidator(_slack_id)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Encoding = Annotated[str, AfterValidator(_encoding)]

@@ -1,6 +1,8 @@
 """Every setting, with its default."""
 
+import keyword
 import os
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,22 +16,39 @@ from pydantic import (
 )
 
 from dbt_obs_dagster.domain.alerts.problems import DomainRules, Rules
-from dbt_obs_dagster.domain.cadences import CADENCES, HOURLY, NIGHTLY
+from dbt_obs_dagster.domain.cadences import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
     ChannelNames,
+    Count,
     Cron,
+    DbtSelection,
     Encoding,
     HttpUrl,
     LocalPath,
     Location,
+    OneOrMany,
     Section,
     SlackId,
     Timezone,
 )
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
+
+# Ours, and those that Dagster keeps for itself.
+_TAKEN_JOB_NAMES = (
+    *CADENCES,
+    ALL,
+    SOURCE_FRESHNESS,
+    MANUAL,
+    "record",
+    "dbt_build",
+    "config",
+    "context",
+    "input",
+    "output",
+)
 
 
 class Schedule(Section):
@@ -55,6 +74,17 @@ class Schedules(Section):
     hourly: HourlySchedule = HourlySchedule()
     nightly: NightlySchedule = NightlySchedule()
     source_freshness: FreshnessSchedule = FreshnessSchedule()
+
+
+class Lane(Schedule):
+    select: DbtSelection
+    exclude: DbtSelection = ""
+    threads: Count | None = None
+
+
+class Manual(Section):
+    protected: Annotated[list[DbtSelection], OneOrMany] = []
+    macros: Annotated[list[Annotated[str, Field(pattern=r"^\w+(\.\w+)?$")]], OneOrMany] = []
 
 
 class Domain(Section):
@@ -106,6 +136,11 @@ class Settings(Section):
     archive: Location | None = None
     timezone: Timezone = "UTC"
     schedules: Schedules = Schedules()
+    lanes: dict[str, Lane] = {}
+    selector: DbtSelection | None = None
+    threads: Count | None = None
+    batch_size: Count | None = None
+    manual: Manual = Manual()
     domains: dict[str, Domain] = {}
     sources: dict[str, Source] = {}
     slack: Slack = Slack()
@@ -123,18 +158,44 @@ class Settings(Section):
             raise ValueError(f"{min(clash)!r} is a deployment tag, so it cannot be a domain.")
         return given
 
+    @field_validator("lanes")
+    @classmethod
+    def _lane_names(cls, lanes: dict[str, Lane]) -> dict[str, Lane]:
+        for name, lane in lanes.items():
+            if (
+                name in _TAKEN_JOB_NAMES
+                or keyword.iskeyword(name)
+                or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name)
+            ):
+                raise ValueError(
+                    f"{name!r} cannot name a lane's job. Use letters, digits and _, and none of: "
+                    f"{', '.join(_TAKEN_JOB_NAMES)}."
+                )
+            if not lane.select.strip():
+                raise ValueError(f"lane {name} needs a selection in select.")
+        return lanes
+
+    @property
+    def vars(self) -> dict[str, Any]:
+        """The dbt vars of every run."""
+        return {"batch_size": self.batch_size} if self.batch_size else {}
+
+    def threads_for(self, job: str) -> int | None:
+        """None leaves it to the profile."""
+        return (self.lanes[job].threads if job in self.lanes else None) or self.threads
+
     @property
     def archive_location(self) -> str:
         return self.archive or str(self.state_dir / "archive")
 
     def timetable(self, job: str) -> Timetable:
-        schedule: Schedule = getattr(self.schedules, job)
+        schedule: Schedule = self.lanes.get(job) or getattr(self.schedules, job)
         return Timetable(schedule.cron, schedule.timezone or self.timezone, schedule.grace_minutes)
 
     @property
     def timetables(self) -> dict[str, Timetable]:
         """By job."""
-        return {job: self.timetable(job) for job in Schedules.model_fields}
+        return {job: self.timetable(job) for job in (*Schedules.model_fields, *self.lanes)}
 
     @property
     def ui_url(self) -> str:
@@ -150,4 +211,7 @@ class Settings(Section):
 
     @property
     def policy(self) -> Policy:
-        return Policy(tuple(self.domains), {job: self.timetable(job) for job in (HOURLY, NIGHTLY)})
+        return Policy(
+            tuple(self.domains),
+            {job: self.timetable(job) for job in (HOURLY, NIGHTLY, *self.lanes)},
+        )

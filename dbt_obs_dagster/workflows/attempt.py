@@ -18,7 +18,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.records import Envelope, Record
+from dbt_obs_dagster.domain.records import Envelope, Policy, Record
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.seal import Stop, conclude, read_contents, seal
 from dbt_obs_dagster.workflows.work_folders import parse_cache, work_folder
@@ -58,14 +58,18 @@ class Caller:
     run_id: str
     warn: Callable[[str], None]
     explain: Callable[[BaseException], Stop]
+    retry_of: str | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
     command: Command
-    manifest_id: str | None = None
+    policy: Policy
+    manifest_id: str | None
     # The nodes whose tables it writes.
-    writes: frozenset[str] = frozenset()
+    writes: frozenset[str]
+    # Why the project cannot run at all. The attempt then fails with this, and dbt is spared.
+    error: str | None = None
 
 
 class Attempt:
@@ -92,7 +96,10 @@ class Attempt:
                 envelope = structs.replace(
                     new_envelope(self._settings, attempt_id, caller.job_name, caller.run_id),
                     command=command.name,
-                    arguments=tuple(map(self._scrubber.text, command.flags)),
+                    arguments=tuple(map(self._scrubber.text, command.options)),
+                    full_refresh="--full-refresh" in command.flags,
+                    policy=self._plan.policy,
+                    retry_of=caller.retry_of,
                     planned=tuple(sorted(command.planned or ())),
                     manifest_id=self._plan.manifest_id,
                 )
@@ -104,7 +111,8 @@ class Attempt:
         folder = work_folder(self._settings, envelope.attempt_id)
         dbt, stop = None, None
         try:
-            self._files.require()
+            if self._plan.error:
+                raise ObsError(self._plan.error)
             lease.acquire(self._resources(), self._caller.warn)
             # Waiting for another run is not part of this one's duration.
             envelope = structs.replace(envelope, started_at=datetime.now(UTC))
@@ -114,7 +122,7 @@ class Attempt:
                 self._files.paths,
                 folder,
                 self._scrubber,
-                parse_cache(self._settings),
+                parse_cache(self._settings, self._plan.command),
             )
             lease.share_with(dbt.pid)
             yield from dbt.follow()

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.domain.alerts.state import Delivery
-from dbt_obs_dagster.domain.cadences import Cadences
+from dbt_obs_dagster.domain.cadences import CADENCES, Cadences
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.records import Ending, Record
@@ -21,10 +21,11 @@ Rows = dict[str, list[Row]]
 
 
 def snapshot_id(record: Record) -> str | None:
-    """Names a manifest together with the domains, since its rows depend on both."""
+    """Names a manifest together with the domains and lanes, since its rows depend on all."""
     if record.manifest_id is None:
         return None
-    named = repr((record.manifest_id, record.envelope.policy.domains))
+    policy = record.envelope.policy
+    named = repr((record.manifest_id, policy.domains, policy.lanes))
     return hashlib.sha256(named.encode()).hexdigest()[:32]
 
 
@@ -34,6 +35,7 @@ class Flattener:
         self._envelope = record.envelope
         self._graph = graph
         self._cadences = Cadences(graph)
+        self._jobs = Cadences(graph, record.envelope.policy)
         self._domains = Domains(graph, record.envelope.policy.domains)
         self._snapshot_id = snapshot_id(record)
         self._project_name = record.envelope.project_name or graph.project_name
@@ -118,7 +120,7 @@ class Flattener:
         due = self._due_after(ending.finished_at)
         for index, result in enumerate(record.results):
             node = self._graph.node(result.node_id)
-            cadence = self._cadences.of(node.node_id)
+            job = self._jobs.of(node.node_id)
             succeeded = result.outcome == "success"
             yield structs.asdict(result) | {
                 "attempt_id": record.attempt_id,
@@ -128,9 +130,10 @@ class Flattener:
                 "outcome": result.outcome,
                 "blocked_by": blocked.get(node.node_id),
                 "domain": self._domains.of(node.node_id),
-                "cadence": cadence,
+                "cadence": self._cadences.of(node.node_id),
+                "lane": None if job in CADENCES else job,
                 "reported_at": result.finished_at or ending.finished_at,
-                "next_due_at": due.get(cadence) if succeeded and node.is_asset else None,
+                "next_due_at": due.get(job) if succeeded and node.is_asset else None,
                 "checksum": node.checksum,
                 # Passing tests are most of the rows, and nobody asks for their SQL.
                 "compiled_sql": None
@@ -150,17 +153,18 @@ class Flattener:
             }
 
     def _node(self, node: Node, due: dict[str | None, datetime]) -> Row:
-        cadence = self._cadences.of(node.node_id)
+        job = self._jobs.of(node.node_id)
         return structs.asdict(node) | {
             "package_name": node.package,
             "file_path": node.path,
             "domain": self._domains.of(node.node_id),
-            "cadence": cadence,
+            "cadence": self._cadences.of(node.node_id),
+            "lane": None if job in CADENCES else job,
             "owner": ", ".join(node.owners) or None,
             "database_name": node.database,
             "schema_name": node.schema,
             "attached_node_id": node.attached_to,
-            "first_due_at": due.get(cadence) if node.is_asset else None,
+            "first_due_at": due.get(job) if node.is_asset else None,
         }
 
 

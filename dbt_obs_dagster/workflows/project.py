@@ -1,84 +1,156 @@
 """The user's project as it is now, or as it last was when it still parsed."""
 
+import hashlib
 import shutil
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.files import safe_name
+from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, read_artifact
-from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.command import Command, Selection
 from dbt_obs_dagster.dbt_io.manifest import decode_graph, split_manifest
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.cadences import Cadences
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.work_folders import parse_cache, work_folder
 
+# Labels for the selections in the settings. No lane can have such a name.
+PROTECTED = "manual.protected"
+SELECTOR = "the deployment's selector"
 
-class _Parsed(Struct):
-    fingerprint: str
+
+class Parsed(Struct, frozen=True):
     manifest_id: str
+    selections: dict[str, events.Listed]
+
+
+class _LastGood(Struct):
+    fingerprint: str
+    parse_id: str
 
 
 @dataclass(frozen=True)
 class Project:
-    """With a `parse_error`, the manifest is the last good one, if there ever was one."""
+    """With a `parse_error`, the rest is from the last good parse, if there ever was one."""
 
-    manifest_id: str | None = None
+    settings: Settings
+    parse_id: str | None = None
+    parsed: Parsed | None = None
     manifest: bytes | None = None
     parse_error: str | None = None
+
+    @property
+    def manifest_id(self) -> str | None:
+        return self.parsed.manifest_id if self.parsed else None
+
+    @property
+    def selections(self) -> Mapping[str, events.Listed]:
+        return self.parsed.selections if self.parsed else {}
 
     @cached_property
     def graph(self) -> Graph:
         return decode_graph(self.manifest) if self.manifest else Graph({})
 
+    def selected(self, label: str) -> frozenset[str]:
+        listed = self.selections.get(label)
+        return frozenset(listed.node_ids if listed else ())
+
+    @cached_property
+    def policy(self) -> Policy:
+        assets = self.graph.assets
+        return structs.replace(
+            self.settings.policy,
+            lanes={
+                lane: tuple(sorted(self.selected(lane) & assets)) for lane in self.settings.lanes
+            },
+            only=tuple(sorted(self.selected(SELECTOR))) if self.settings.selector else None,
+        )
+
     @cached_property
     def cadences(self) -> Cadences:
-        return Cadences(self.graph)
+        return Cadences(self.graph, self.policy)
 
 
-def stored_project(archive: Archive, manifest_id: str | None, error: str | None = None) -> Project:
-    return Project(manifest_id, archive.manifest(manifest_id) if manifest_id else None, error)
+def stored_project(
+    settings: Settings, archive: Archive, parse_id: str | None, error: str | None = None
+) -> Project:
+    parsed = archive.parses.get(parse_id, Parsed) if parse_id else None
+    manifest = archive.manifest(parsed.manifest_id) if parsed else None
+    return Project(settings, parse_id, parsed, manifest, error)
 
 
 def current_project(settings: Settings, archive: Archive) -> Project:
     """Starts dbt only if something has changed since the last good parse."""
-    files = ProjectFiles.of(settings)
-    key = safe_name(f"{files.paths.project_dir} {settings.target or ''}")
-    fingerprint = files.fingerprint()
-    last = archive.parsed.get(key, _Parsed)
+    files, selections = ProjectFiles.of(settings), _selections(settings)
+    key = safe_name(repr((str(files.paths.project_dir), settings.target, settings.selector)))
+    fingerprint = _digest(repr((files.fingerprint(), selections, settings.vars)).encode())
+    last = archive.last_parses.get(key, _LastGood)
     # The same files in another folder, as on another worker, give the same manifest.
-    for parsed in [last, *(archive.parsed.get(other, _Parsed) for other in archive.parsed.names())]:
-        if parsed and parsed.fingerprint == fingerprint:
-            if parsed != last:
-                archive.parsed.put(key, parsed)
-            return stored_project(archive, parsed.manifest_id)
+    others = (archive.last_parses.get(other, _LastGood) for other in archive.last_parses.names())
+    for good in [last, *others]:
+        if good and good.fingerprint == fingerprint:
+            if good != last:
+                archive.last_parses.put(key, good)
+            return stored_project(settings, archive, good.parse_id)
 
-    holder = uuid.uuid4().hex
+    try:
+        manifest, listed = parse(settings, archive, selections)
+        if settings.selector and (problem := listed[SELECTOR].problem):
+            raise InputError(f"The deployment's selector {settings.selector!r} is wrong: {problem}")
+    except InputError as error:
+        return stored_project(settings, archive, last.parse_id if last else None, str(error))
+    parsed = Parsed(archive.put_manifest(manifest), listed)
+    parse_id = _digest(msgspec.json.encode(parsed))
+    archive.parses.create(parse_id, parsed)
+    archive.last_parses.put(key, _LastGood(fingerprint, parse_id))
+    return Project(settings, parse_id, parsed, manifest)
+
+
+def parse(
+    settings: Settings,
+    archive: Archive,
+    selections: Mapping[str, Selection],
+    extra_vars: Mapping[str, Any] | None = None,
+) -> tuple[bytes, dict[str, events.Listed]]:
+    """The manifest, and what dbt itself makes of each selection. Touches no warehouse."""
+    files = ProjectFiles.of(settings)
+    files.require()
+    command = Command("parse", vars=settings.vars | dict(extra_vars or {}), selections=selections)
+    holder, scrubber = uuid.uuid4().hex, files.scrubber()
     folder = work_folder(settings, holder)
     try:
         with archive.leases.open("parsing the project", holder):
-            manifest = _parse(settings, files, folder)
-    except InputError as error:
-        return stored_project(archive, last.manifest_id if last else None, str(error))
+            dbt = DbtProcess(command, files.paths, folder, scrubber, parse_cache(settings, command))
+            if error := dbt.run():
+                raise InputError(error)
+            document = read_artifact(folder / file_name(MANIFEST), scrubber).document
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    manifest_id = archive.put_manifest(manifest)
-    archive.parsed.put(key, _Parsed(fingerprint, manifest_id))
-    return Project(manifest_id, manifest)
+    return split_manifest(document).project, dbt.listed
 
 
-def _parse(settings: Settings, files: ProjectFiles, folder: Path) -> bytes:
-    files.require()
-    scrubber = files.scrubber()
-    dbt = DbtProcess(Command("parse"), files.paths, folder, scrubber, parse_cache(settings))
-    if error := dbt.run():
-        raise InputError(error)
-    return split_manifest(read_artifact(folder / file_name(MANIFEST), scrubber).document).project
+def _selections(settings: Settings) -> dict[str, Selection]:
+    selections = {
+        name: Selection(lane.select, lane.exclude) for name, lane in settings.lanes.items()
+    }
+    if settings.manual.protected:
+        selections[PROTECTED] = Selection(" ".join(settings.manual.protected))
+    if settings.selector:
+        selections[SELECTOR] = selections.get(settings.selector) or Selection(settings.selector)
+    return selections
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

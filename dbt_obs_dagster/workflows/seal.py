@@ -104,6 +104,7 @@ def merge_results(reported: Sequence[NodeResult], story: events.Story) -> list[N
         elif result.outcome != "skipped":
             merged[node_id] = structs.replace(
                 result,
+                batch_size=logged.batch_size,
                 started_at=logged.started_at or result.started_at,
                 finished_at=logged.finished_at or result.finished_at,
             )

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.settings import Settings
 
 
@@ -11,8 +12,9 @@ def work_folder(settings: Settings, holder: str) -> Path:
     return settings.state_dir / "work" / holder
 
 
-def parse_cache(settings: Settings) -> Path:
-    return settings.state_dir / "partial_parse.msgpack"
+def parse_cache(settings: Settings, command: Command) -> Path | None:
+    """Other vars force a full parse, whose result would spoil the cache for scheduled runs."""
+    return settings.state_dir / "partial_parse.msgpack" if command.vars == settings.vars else None
 
 
 def remove_abandoned(settings: Settings, archive: Archive) -> None:

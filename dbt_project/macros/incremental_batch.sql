@@ -35,6 +35,9 @@
         ) -%}
     {%- endif -%}
 
+    {#- dbt-obs reads this line to flag a model that fills its batch on every run. -#}
+    {%- if execute %}{% do log('dbt_obs batch_size=' ~ size) %}{% endif -%}
+
     {%- set incremental = is_incremental() -%}
     {%- set watermark = '(select max(' ~ timestamp_column ~ ') from ' ~ this ~ ')' -%}
     {%- set pending_rows -%}

@@ -1,12 +1,15 @@
 """One real `dbt-obs dev`, with its daemon. No test here calls `record`."""
 
 import json
+import re
 
 import psutil
 import pytest
 import requests
+import yaml
 
 from tests.support.dev_server import NO_SCHEDULES, DevServer
+from tests.support.models import LEDGER
 from tests.support.workspace import is_gone, wait_for
 
 pytestmark = pytest.mark.e2e
@@ -19,6 +22,7 @@ def dev(module_workspace):
     workspace.write(
         "models/ads_mart.sql", "{{ config(tags=['external']) }} from {{ source('raw', 'ads') }}"
     )
+    workspace.write("models/ledger.sql", LEDGER)
     workspace.configure(
         schedules=NO_SCHEDULES,
         sources={"raw.ads": {"path": "in", "load": "append"}},
@@ -79,6 +83,46 @@ def test_a_cancel_and_a_killed_worker(dev, ending):
     assert recorded(dev, run_id) == [ending]
     assert dev.finish(run_id) == {"canceled": "CANCELED", "killed": "FAILURE"}[ending]
     assert is_gone(dbt)
+    if ending == "killed":
+        again = dev.reexecute(run_id, "FROM_FAILURE")
+        assert recorded(dev, again) == ["success"]
+        assert dev.workspace.statuses(
+            f"attempt_id in (select attempt_id from fct_invocations where dagster_run_id = '{again}')"
+        ) == {"second": "success", "third": "success"}
+
+
+@pytest.mark.browser
+def test_a_full_refresh_takes_two_steps_in_the_launchpad(dev, chromium, tmp_path):
+    workspace = dev.workspace
+    workspace.warehouse("create table ledger as select -1 as id")
+
+    def launch(page, phrase):
+        page.goto("/locations/pipelines/jobs/manual/playground")
+        page.locator(".CodeMirror").first.get_by_text("dbt_command").first.wait_for()
+        config = {"select": "ledger", "full_refresh": True, "confirm_full_refresh": phrase}
+        page.locator(".CodeMirror").first.evaluate(
+            "(editor, text) => editor.CodeMirror.setValue(text)",
+            yaml.safe_dump({"ops": {"dbt_command": {"config": config}}}),
+        )
+        page.wait_for_timeout(3000)
+        page.get_by_role("button", name="Launch Run").click()
+        page.wait_for_url(re.compile(r"/runs/[0-9a-f-]{36}"))
+        return re.search(r"/runs/([0-9a-f-]{36})", page.url)[1]
+
+    with dev.page(chromium) as page:
+        assert dev.finish(launch(page, "")) == "FAILURE"
+        shown = page.get_by_text(
+            re.compile("confirm_full_refresh: full-refresh")
+        ).first.inner_text()
+        page.screenshot(path=tmp_path / "refused.png")
+        assert workspace.warehouse("from ledger") == [(-1,)]
+        confirmed = launch(page, re.search(r"full-refresh-\S+", shown)[0])
+        assert dev.finish(confirmed) == "SUCCESS"
+    assert workspace.warehouse("from ledger") == [(1,)]
+
+    workspace.warehouse("insert into ledger values (-1)")
+    assert dev.finish(dev.reexecute(confirmed, "ALL_STEPS")) == "FAILURE"
+    assert (-1,) in workspace.warehouse("from ledger")
 
 
 def test_a_reload_shows_an_edit_and_survives_a_parse_error(dev):

@@ -78,7 +78,7 @@ def test_success_then_a_parse_error(workspace):
 
 
 def test_a_project_that_has_never_parsed(workspace):
-    shutil.rmtree(workspace.settings.state_dir / "archive" / "parsed")
+    shutil.rmtree(workspace.settings.state_dir / "archive" / "last_parses")
     workspace.write("dbt_project.yml", "name: [")
     assert workspace.cli("run", "hourly").code == 1
     attempt = only_attempt(workspace)

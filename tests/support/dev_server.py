@@ -68,6 +68,13 @@ class DevServer:
         assert "run" in launched, launched
         return launched["run"]["id"]
 
+    def reexecute(self, run_id, strategy):
+        return self.graphql(
+            """mutation($run: ReexecutionParams!) { launchRunReexecution(reexecutionParams: $run) {
+                ... on LaunchRunSuccess { run { id } } } }""",
+            run={"parentRunId": run_id, "strategy": strategy},
+        )["launchRunReexecution"]["run"]["id"]
+
     def status(self, run_id):
         query = "query($id: ID!) { runOrError(runId: $id) { ... on Run { status } } }"
         return self.graphql(query, id=run_id)["runOrError"]["status"]

@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 from dbt_obs_dagster.domain.cadences import CADENCES, Cadences
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.policy import tag_breaches
+from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.settings import Settings
 from tests.support.artifacts import graph, node
 
 SHOP = graph(
@@ -115,3 +117,23 @@ def test_breaches_name_the_file_and_the_effect():
     assert "(hourly, nightly), so it runs hourly" in found[2].message
     assert Cadences(project).of("model.bare") == "nightly"
     assert tag_breaches(SHOP, ["finance", "growth"]) == []
+
+
+def policy(cron, **fields):
+    timetables = Settings(lanes={"heavy": {"select": "x", "cron": cron}}).policy.timetables
+    return Policy(timetables=timetables, lanes={"heavy": ("model.fast",)}, **fields)
+
+
+def test_a_lane_takes_its_models_and_ranks_by_its_schedule():
+    weekly = Cadences(SHOP, policy("0 0 * * 0"))
+    assert weekly.assets("hourly") == {"model.reads_inline"}
+    assert weekly.nodes("heavy") == {"model.fast", "test.across"}
+    often = Cadences(SHOP, policy("*/5 * * * *"))
+    assert often.nodes("heavy") == {"model.fast", "test.on_source"}
+
+
+def test_a_selector_restricts_every_job():
+    cadences = Cadences(SHOP, Policy(only=("model.spend",)))
+    assert cadences.nodes("all") == {"model.spend", "test.with_external"}
+    assert cadences.nodes("nightly") == set()
+    assert [source.name for source in cadences.sources()] == ["ads"]

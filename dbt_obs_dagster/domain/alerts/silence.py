@@ -61,12 +61,19 @@ class Watch(Struct, kw_only=True):
                 expected.held_by = result.node_id if failed else held.get(result.node_id)
 
     def _expect(self, record: Record, graph: Graph, names: list[str], at: datetime) -> None:
-        cadences, domains, before = Cadences(graph), Domains(graph, names), self.expected
+        cadences, domains, before = (
+            Cadences(graph, record.envelope.policy),
+            Domains(graph, names),
+            self.expected,
+        )
         self.as_of, self.expected = at, {}
         for node_id in sorted(graph.assets):
             node, job = graph.nodes[node_id], cadences.of(node_id)
-            if job and job != EXTERNAL:
-                known = before.get(node_id)
+            known = before.get(node_id)
+            if known and not cadences.is_ours(node_id):
+                # Another deployment, with another selector, may share this archive.
+                self.expected[node_id] = known
+            elif job and job != EXTERNAL and cadences.is_ours(node_id):
                 self.expected[node_id] = Expected(
                     name=node.label,
                     job=job,
@@ -77,7 +84,7 @@ class Watch(Struct, kw_only=True):
                     held_by=known.held_by if known else None,
                 )
         jobs = {expected.job for expected in self.expected.values()}
-        jobs |= {SOURCE_FRESHNESS for source in graph.sources if source.has_freshness}
+        jobs |= {SOURCE_FRESHNESS for _ in cadences.nodes(SOURCE_FRESHNESS)}
         self.last_runs = {job: self.last_runs.get(job, at) for job in sorted(jobs)}
         # Node ids have dots and job names have none.
         self.successes = {

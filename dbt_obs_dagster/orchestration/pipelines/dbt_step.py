@@ -7,12 +7,15 @@ import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
-from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_of
+from dbt_obs_dagster.domain.retry import left_to_do
+from dbt_obs_dagster.domain.statuses import FRESHNESS
+from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, RETRY_TAG
+from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_of, retried_run
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan
+from dbt_obs_dagster.workflows.plans import earlier_attempts, endangered, plan
 from dbt_obs_dagster.workflows.project import Project, current_project
 from dbt_obs_dagster.workflows.seal import Stop
 
@@ -39,20 +42,36 @@ class DbtStep:
         claim_run(context.instance, context.run, settings)
         self.archive = Archive(settings)
         self.attempt: Attempt | None = None
+        self.retry_of = retried_run(context.run)
+        if self.retry_of:
+            # As a tag it follows the run into the Launchpad, where a phrase can be added.
+            context.instance.add_run_tags(context.run_id, {RETRY_TAG: self.retry_of})
 
     def project(self) -> Project:
         """As it is on disk now, so that an edited test runs before the location is reloaded."""
         return current_project(self.settings, self.archive)
 
     def build(self, project: Project, nodes: set[str]) -> Iterator[NodeResult]:
-        """With no manifest there are no nodes, and dbt is run for its parse error."""
-        command = Command("build", frozenset(nodes))
-        return self.run(Plan(command, project.manifest_id, frozenset(nodes & project.graph.assets)))
+        for node in endangered(project, nodes):
+            self._say(f"Leaving out {node.label}: it is protected, and its config rebuilds it.")
+            nodes = nodes - {node.node_id}
+        nodes = self._left_to_do("build", nodes)
+        writes = nodes & project.graph.assets
+        return self.run(plan(project, job_of(self._run), "build", nodes, writes=writes))
+
+    def freshness_plan(self, project: Project, sources: set[str]) -> Plan:
+        return plan(project, job_of(self._run), FRESHNESS, self._left_to_do(FRESHNESS, sources))
+
+    def _left_to_do(self, command: str, nodes: set[str]) -> set[str]:
+        earlier = earlier_attempts(self.settings, self.archive, self.retry_of, command)
+        return left_to_do(nodes, earlier)
 
     def run(self, plan: Plan) -> Iterator[NodeResult]:
         """Yields each node's result as it comes, and fails the step if the attempt fails."""
         context = self._context
-        caller = Caller(job_of(self._run), self._run.run_id, self._say, self._explain)
+        caller = Caller(
+            job_of(self._run), self._run.run_id, self._say, self._explain, self.retry_of
+        )
         self.attempt = attempt = Attempt(self.settings, self.archive, caller, plan)
         running = closing(attempt.run())
         with getattr(context.resources, CLEANUP).push(running) as stream:
@@ -65,7 +84,16 @@ class DbtStep:
             error = attempt.record and attempt.record.error_message
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
 
+    def tell(self, message: str) -> None:
+        """For the person who launched the run, at a terminal or in the UI."""
+        print(message, flush=True)
+        self._context.log.info(message)
+
+    def scrubbed(self, text: str) -> str:
+        return scrubber_for(self.settings).text(text)
+
     def _say(self, message: str) -> None:
+        print(message, flush=True)
         self._context.log.warning(message)
 
     def _explain(self, error: BaseException) -> Stop:

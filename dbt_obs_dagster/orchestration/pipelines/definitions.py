@@ -10,27 +10,25 @@ import dagster as dg
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.cadences import (
     ALL,
-    CADENCES,
     EXTERNAL,
-    HOURLY,
-    NIGHTLY,
     SOURCE_FRESHNESS,
 )
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
+from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
 from dbt_obs_dagster.orchestration.pipelines.assets import (
     ProjectAssets,
     project_assets,
-    whole_cadences,
 )
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, cleanup_resource
+from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
 from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
-from dbt_obs_dagster.settings import Settings, load_settings
+from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
 from dbt_obs_dagster.workflows.check import breaches
 from dbt_obs_dagster.workflows.project import Project, current_project, stored_project
 
 _log = logging.getLogger("dagster.dbt_obs")
 # Set by a code server for the run workers that it starts.
-_LOADED_MANIFEST = "DBT_OBS_LOADED_MANIFEST"
+_LOADED_PROJECT = "DBT_OBS_LOADED_PROJECT"
 
 
 def build_definitions(
@@ -40,22 +38,29 @@ def build_definitions(
     project: Project | None = None,
 ) -> dg.Definitions:
     """`loaders` are assets of your own that fill sources, under those sources' keys."""
+    settings = with_overrides(settings)
     project = project or current_project(settings, Archive(settings))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dg.BetaWarning)
-        mapped = _asset_definitions(settings, project, loaders)
+    keys, mapped = Keys(), dg.Definitions(assets=loaders)
+    if project.cadences.assets(ALL):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", dg.BetaWarning)
+            built = project_assets(project)
+            keys, mapped = built.keys, _asset_definitions(settings, project, built, loaders)
     named = {job.name for job in mapped.jobs or ()}
+    plain = [
+        jobs.plain_job(settings, job) for job in jobs.descriptions(settings) if job not in named
+    ]
     return dg.Definitions.merge(
         mapped,
         dg.Definitions(
-            jobs=[jobs.plain_job(settings, job) for job in jobs.DESCRIPTIONS if job not in named],
+            jobs=[*plain, manual_job(settings, keys)],
             schedules=[
                 job_schedule(
                     settings,
                     job,
-                    is_empty=bool(project.manifest) and not jobs.job_nodes(project, job),
+                    is_empty=bool(project.manifest) and not project.cadences.nodes(job),
                 )
-                for job in (HOURLY, NIGHTLY, SOURCE_FRESHNESS)
+                for job in settings.timetables
             ],
             resources={CLEANUP: cleanup_resource},
         ),
@@ -63,29 +68,27 @@ def build_definitions(
 
 
 def _asset_definitions(
-    settings: Settings, project: Project, loaders: Sequence[dg.AssetsDefinition]
+    settings: Settings,
+    project: Project,
+    built: ProjectAssets,
+    loaders: Sequence[dg.AssetsDefinition],
 ) -> dg.Definitions:
-    if not project.graph.assets:
-        return dg.Definitions(assets=loaders)
-    built = project_assets(settings, project)
-    keys, graph = built.keys, project.graph
+    keys, cadences = built.keys, project.cadences
     source_assets, loaded = _source_assets(settings, project, built, loaders)
 
     asset_jobs, checks = [], []
-    for job in (*CADENCES, ALL):
-        nodes = jobs.job_assets(project, job)
-        job_checks = keys.checks_with(project, nodes, whole_cadences(job))
-        if selected := {
-            keys.assets[node] for node in nodes | (loaded if job == EXTERNAL else set())
-        }:
+    for job in (*cadences.order, ALL):
+        nodes = cadences.assets(job)
+        job_checks = keys.checks_with(project, nodes, cadences.within(job))
+        if selected := {keys.assets[n] for n in nodes | (loaded if job == EXTERNAL else set())}:
             asset_jobs.append(jobs.asset_job(settings, job, selected, job_checks))
-    if fresh := {node: keys.assets[node] for node in jobs.job_nodes(project, SOURCE_FRESHNESS)}:
-        checks.append(sources.freshness_checks(settings, fresh))
+    if keys.freshness:
+        checks.append(sources.freshness_checks(settings, keys))
         asset_jobs.append(jobs.asset_job(settings, SOURCE_FRESHNESS, set(), checks[0].check_keys))
 
     triggers = sensors.Triggers(project, keys, loaded)
-    watched = [s for s in graph.sources if project.cadences.triggered_by([s.node_id])]
-    landing = [s for s in graph.sources if s.label in settings.sources]
+    watched = [s for s in cadences.sources() if project.cadences.triggered_by([s.node_id])]
+    landing = [s for s in cadences.sources() if s.label in settings.sources]
     return dg.Definitions(
         assets=[built.definition, *source_assets],
         asset_checks=checks,
@@ -107,7 +110,7 @@ def _source_assets(
     assets: list[dg.AssetsDefinition | dg.AssetSpec] = [*loaders]
     taken = {key for loader in loaders for key in loader.keys}
     loaded = set()
-    for table in project.graph.sources:
+    for table in project.cadences.sources():
         spec, landing = built.sources[table.node_id], settings.sources.get(table.label)
         if spec.key in taken:
             continue
@@ -131,23 +134,23 @@ def located_project(settings: Settings) -> Project:
     that planned the run, even if the project has been edited since.
     """
     archive = Archive(settings)
-    server, _, manifest_id = os.environ.get(_LOADED_MANIFEST, "").partition(" ")
+    server, _, parse_id = os.environ.get(_LOADED_PROJECT, "").partition(" ")
     if server == str(os.getppid()):
-        return stored_project(archive, manifest_id or None)
+        return stored_project(settings, archive, parse_id or None)
     project = current_project(settings, archive)
-    os.environ[_LOADED_MANIFEST] = f"{os.getpid()} {project.manifest_id or ''}"
+    os.environ[_LOADED_PROJECT] = f"{os.getpid()} {project.parse_id or ''}"
     if project.parse_error:
         _log.error(
             "The dbt project does not parse, so its runs will fail:\n%s", project.parse_error
         )
-    elif found := breaches(settings, project.graph):
+    elif found := breaches(project):
         _log.warning("%d breach(es) of the tag policy. `dbt-obs check` lists them.", len(found))
     return project
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    settings = load_settings()
+    settings = with_overrides(load_settings())
     return dg.Definitions.merge(
         build_definitions(settings, project=located_project(settings)),
         dg.Definitions(executor=dg.in_process_executor),

@@ -11,7 +11,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.cadences import EXTERNAL
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
-from dbt_obs_dagster.orchestration.pipelines.assets import Keys
+from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
 from dbt_obs_dagster.orchestration.pipelines.sources import TRIGGERS_MODELS
 from dbt_obs_dagster.orchestration.runs import Status, deployment_tags, is_backing_off
 from dbt_obs_dagster.settings import Settings

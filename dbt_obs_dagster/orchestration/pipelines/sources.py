@@ -1,25 +1,21 @@
 """What Dagster does to sources themselves: loading landed files, and checking freshness."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.domain.cadences import EXTERNAL
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.graph import Node
-from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.domain.statuses import FRESHNESS
 from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG, FAILED_LOAD_TAG
-from dbt_obs_dagster.orchestration.pipelines.assets import check_events
+from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
-from dbt_obs_dagster.orchestration.pipelines.translator import FRESHNESS_CHECK, identifier
+from dbt_obs_dagster.orchestration.pipelines.translator import identifier
 from dbt_obs_dagster.orchestration.runs import claim_run, job_of
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.arrivals import load_waiting
-from dbt_obs_dagster.workflows.attempt import Plan
 
 # False on a materialization that must not set off the source's external models.
 TRIGGERS_MODELS = "triggers_models"
@@ -85,46 +81,26 @@ def load_asset(
     return load
 
 
-def freshness_checks(
-    settings: Settings, sources: Mapping[str, dg.AssetKey]
-) -> dg.AssetChecksDefinition:
-    keys = {node: dg.AssetCheckKey(key, FRESHNESS_CHECK) for node, key in sources.items()}
+def freshness_checks(settings: Settings, keys: Keys) -> dg.AssetChecksDefinition:
     description = "The newest row is recent enough, by the source's freshness in dbt."
 
     @dg.multi_asset_check(
         name="dbt_source_freshness",
         specs=[
-            dg.AssetCheckSpec(k.name, asset=k.asset_key, description=description)
-            for k in keys.values()
+            dg.AssetCheckSpec(key.name, asset=key.asset_key, description=description)
+            for key in keys.freshness.values()
         ],
         can_subset=True,
         required_resource_keys={CLEANUP},
     )
     def dbt_source_freshness(context: dg.AssetCheckExecutionContext) -> Iterator[Any]:
         """Runs `dbt source freshness`."""
-        step = DbtStep(context.op_execution_context, settings)
-        wanted = frozenset(n for n, key in keys.items() if key in context.selected_asset_check_keys)
-        failure = None
-        try:
-            list(step.run(Plan(Command(FRESHNESS, wanted), step.project().manifest_id)))
-        except dg.Failure as error:
-            failure = error
-        record = step.attempt and step.attempt.record
-        for result in record.freshness if record else ():
-            metadata = {
-                "status": result.status,
-                "message": result.message,
-                "age_s": result.age_s,
-                "max_loaded_at": result.max_loaded_at
-                and dg.MetadataValue.timestamp(result.max_loaded_at),
-            }
-            yield from check_events(
-                keys[result.node_id],
-                NodeResult(node_id=result.node_id, status=result.status),
-                {name: value for name, value in metadata.items() if value is not None},
-                selected=True,
-            )
-        if failure:
-            raise failure
+        step, selected = (
+            DbtStep(context.op_execution_context, settings),
+            context.selected_asset_check_keys,
+        )
+        wanted = {source for source, key in keys.freshness.items() if key in selected}
+        plan = step.freshness_plan(step.project(), wanted)
+        yield from Reporter(step, keys, {*selected}).freshness(plan)
 
     return dbt_source_freshness

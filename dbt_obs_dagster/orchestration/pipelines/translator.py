@@ -8,9 +8,8 @@ from typing import Any
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
 
-from dbt_obs_dagster.domain.cadences import Cadences
 from dbt_obs_dagster.domain.domains import Domains
-from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.workflows.project import Project
 
 FRESHNESS_CHECK = "freshness"
 NO_DOMAIN = "no_domain"
@@ -30,15 +29,15 @@ def _owner(owner: str) -> str:
 
 
 class Translator(DagsterDbtTranslator):
-    def __init__(self, manifest: Mapping[str, Any], graph: Graph, domains: Sequence[str]) -> None:
+    def __init__(self, manifest: Mapping[str, Any], project: Project) -> None:
         super().__init__(
             DagsterDbtTranslatorSettings(
                 enable_source_tests_as_checks=True, enable_source_metadata=False
             )
         )
-        self._graph = graph
-        self._domains = Domains(graph, domains)
-        self._cadences = Cadences(graph)
+        self._graph = project.graph
+        self._domains = Domains(project.graph, project.policy.domains)
+        self._cadences = project.cadences
         self.keys = self._distinct_keys(manifest)
 
     def _distinct_keys(self, manifest: Mapping[str, Any]) -> dict[str, dg.AssetKey]:

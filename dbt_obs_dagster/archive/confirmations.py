@@ -1,0 +1,43 @@
+"""Phrases that confirm a full refresh: each good for one launch, once, for half an hour."""
+
+import re
+import secrets
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.files import safe_name
+
+LIFETIME_MINUTES = 30
+
+
+class _Issued(Struct):
+    binding: str
+    at: datetime
+
+
+class Confirmations:
+    def __init__(self, archive: Archive) -> None:
+        self._issued = archive.folder("phrases")
+        self._used = archive.folder("phrases_used")
+
+    def issue(self, binding: str, target: str | None, now: datetime | None = None) -> str:
+        where = re.sub(r"[^a-z0-9]+", "-", (target or "target").lower())[:30]
+        phrase = f"full-refresh-{where}-{secrets.token_hex(4)}"
+        self._issued.put(phrase, _Issued(binding, now or datetime.now(UTC)))
+        return phrase
+
+    def redeem(self, phrase: str, binding: str) -> str | None:
+        """Uses the phrase up. Gives None if it was good, else why it was not."""
+        key = safe_name(phrase.strip().removeprefix("confirm_full_refresh:").strip())
+        issued = self._issued.get(key, _Issued)
+        if issued is None:
+            return "That phrase was never issued."
+        if key in self._used:
+            return "That phrase has been used."
+        if datetime.now(UTC) - issued.at > timedelta(minutes=LIFETIME_MINUTES):
+            return "That phrase has expired."
+        if issued.binding != binding:
+            return "That phrase is for another target, command, set of vars or set of nodes."
+        return None if self._used.create(key, datetime.now(UTC)) else "That phrase has been used."

@@ -1,0 +1,162 @@
+"""The rules for a manual launch: what may be asked, and what counts as a full refresh."""
+
+import hashlib
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Final
+
+from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.statuses import FRESHNESS
+
+RUN_OPERATION: Final = "run-operation"
+
+# What each command acts on.
+COMMANDS: Final[Mapping[str, Callable[[Node], bool]]] = {
+    "run": lambda node: node.is_asset and node.resource_type == "model",
+    "build": lambda node: node.is_asset or node.is_test or node.resource_type == "function",
+    "test": lambda node: node.is_test,
+    "seed": lambda node: node.resource_type == "seed",
+    "snapshot": lambda node: node.resource_type == "snapshot",
+    "compile": lambda node: node.resource_type in ("model", "snapshot", "test"),
+    FRESHNESS: lambda node: node.has_freshness,
+    "docs generate": lambda node: node.is_asset or node.is_source,
+    RUN_OPERATION: lambda _: False,
+}
+BUILDING: Final = ("run", "build", "seed", "snapshot")
+_REFRESHING = ("run", "build", "seed")
+# These are rebuilt on every run, or on none, so a full refresh costs them nothing.
+_KEEPS_NO_STATE = ("table", "view", "snapshot")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchRequest:
+    command: str = "run"
+    select: str = ""
+    exclude: str = ""
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    warn_error: bool = False
+    fail_fast: bool = True
+    full_refresh: bool = False
+    phrase: str = ""
+    threads: int | None = None
+    event_time_start: str = ""
+    event_time_end: str = ""
+    macro: str = ""
+    args: Mapping[str, Any] = field(default_factory=dict)
+    dry_run: bool = False
+    reason: str = ""
+
+    def validate(self, allowed_macros: Collection[str]) -> None:
+        if self.command not in COMMANDS:
+            hint = did_you_mean(self.command, COMMANDS)
+            raise InputError(
+                f"Unknown command {self.command!r}.{hint} Commands: {', '.join(COMMANDS)}."
+            )
+        if self.command == RUN_OPERATION:
+            self._validate_macro(allowed_macros)
+        elif self.macro or self.args:
+            raise InputError(f"macro and args go with {RUN_OPERATION}, not with {self.command}.")
+        elif not self.select.strip():
+            raise InputError("select is required. To select everything, give fqn:*")
+        for name, selection in (("select", self.select), ("exclude", self.exclude)):
+            check_selection(name, selection)
+        if self.full_refresh and self.command not in _REFRESHING:
+            raise InputError(
+                f"full_refresh goes with {', '.join(_REFRESHING)}, not with {self.command}."
+            )
+        if self.threads is not None:
+            positive("threads", self.threads)
+        if "batch_size" in self.vars:
+            positive("the var batch_size", self.vars["batch_size"])
+        self._validate_range()
+
+    def _validate_macro(self, allowed: Collection[str]) -> None:
+        if self.select or self.exclude:
+            raise InputError(f"{RUN_OPERATION} takes macro and args in place of select.")
+        if self.macro not in allowed:
+            raise InputError(
+                f"{RUN_OPERATION} runs only the macros listed under manual.macros in the settings "
+                f"({', '.join(allowed) or 'none'}), and {self.macro!r} is not one."
+            )
+
+    def _validate_range(self) -> None:
+        if not (self.event_time_start or self.event_time_end):
+            return
+        if self.command not in ("run", "build"):
+            raise InputError(f"An event-time range goes with run or build, not {self.command}.")
+        if _event_time(self.event_time_start) >= _event_time(self.event_time_end):
+            raise InputError("event_time_start must be before event_time_end.")
+
+    def flags(self) -> tuple[str, ...]:
+        """Only what `validate` has passed can stand here as a word of its own."""
+        flags = [self.macro] if self.macro else []
+        flags.append("--fail-fast" if self.fail_fast else "--no-fail-fast")
+        flags += ["--warn-error"] if self.warn_error else []
+        flags += ["--full-refresh"] if self.full_refresh else []
+        if self.event_time_start:
+            flags.append(f"--event-time-start={_event_time(self.event_time_start).isoformat()}")
+            flags.append(f"--event-time-end={_event_time(self.event_time_end).isoformat()}")
+        return tuple(flags)
+
+    def binding(self, project: str | None, target: str | None, nodes: Iterable[str]) -> str:
+        """What a confirmation phrase is good for."""
+        times = (self.event_time_start, self.event_time_end)
+        facts = [project, target, self.command, self.full_refresh, times, sorted(nodes)]
+        named = json.dumps([facts, sorted(map(repr, self.vars.items()))])
+        return hashlib.sha256(named.encode()).hexdigest()
+
+
+def check_selection(name: str, selection: str) -> None:
+    if flag := next((word for word in selection.split() if word.startswith("-")), None):
+        raise InputError(f"{name} takes a dbt selection, and {flag!r} looks like a flag.")
+    if ", " in selection or " ," in selection:
+        raise InputError(
+            f"{name} has a space beside a comma. In dbt a comma alone means both, and a space "
+            "alone means either: use one or the other."
+        )
+
+
+def positive(name: str, value: object) -> int:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit() and 0 < len(text.lstrip("0")) <= 18):
+        raise InputError(f"{name} must be a positive whole number, not {value!r}.")
+    return int(text)
+
+
+def _event_time(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(
+            "Give both event_time_start and event_time_end, as 2024-12-31 or 2024-12-31 23:00, "
+            f"not {text!r}."
+        ) from None
+    # dbt reads these as UTC, and takes no zone.
+    offset = moment.utcoffset()
+    return (moment - offset if offset else moment).replace(tzinfo=None, microsecond=0)
+
+
+def keeps_state(node: Node) -> bool:
+    return node.is_asset and node.materialized not in _KEEPS_NO_STATE
+
+
+def rebuilt(nodes: Iterable[str], usual: Graph, launched: Graph, *, flag: bool) -> list[Node]:
+    """The nodes whose rows this launch would discard, where a scheduled run would keep them.
+
+    `launched` is the project as parsed with the launch's vars. Those can turn a model's own
+    `full_refresh` config on, or make an incremental model a table.
+    """
+    found = []
+    for node in map(launched.node, sorted(nodes)):
+        before = usual.nodes.get(node.node_id)
+        by_config = bool(node.full_refresh) and not (before and before.full_refresh)
+        by_flag = flag and node.full_refresh is not False
+        retyped = before is not None and before.materialized != node.materialized
+        if (keeps_state(node) and (by_flag or by_config)) or (
+            before and retyped and (keeps_state(before) or before.materialized == "snapshot")
+        ):
+            found.append(node)
+    return found

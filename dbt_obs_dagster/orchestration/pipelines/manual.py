@@ -1,0 +1,102 @@
+"""The `manual` job: any dbt command on any selection, behind the launch guard."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from dbt_obs_dagster.domain.cadences import MANUAL
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.launch import COMMANDS
+from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
+from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, MANUAL_OP, NO_ATTEMPT_TAG
+from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
+from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
+from dbt_obs_dagster.orchestration.runs import job_tags
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.launch import Launcher, LaunchGuard
+
+
+# Values are judged in the run and not here, so that a refusal is explained and recorded.
+class ManualConfig(dg.Config):
+    dbt_command: str = Field("run", description=f"One of: {', '.join(COMMANDS)}.")
+    select: str = Field(
+        "",
+        description="Required, except for run-operation. A dbt selection: `orders+ tag:finance`.",
+    )
+    exclude: str = Field("", description="A dbt selection to leave out.")
+    vars: Any = Field({}, description="dbt vars, as a mapping.")
+    warn_error: bool = Field(False, description="Treat dbt's warnings as errors.")
+    fail_fast: bool = Field(True, description="Stop at the first failure.")
+    full_refresh: bool = Field(
+        False,
+        description="Rebuild incremental models and seeds from nothing. The first launch changes "
+        "nothing: it fails with a list of them, and a phrase.",
+    )
+    confirm_full_refresh: str = Field(
+        "", description="The phrase from the first launch. It is good once, for 30 minutes."
+    )
+    threads: int | None = Field(None, description="dbt's threads. Default: as for other jobs.")
+    event_time_start: str = Field(
+        "", description="For a microbatch backfill: the first moment, in UTC, as 2024-12-01."
+    )
+    event_time_end: str = Field("", description="The moment at which the backfill stops short.")
+    macro: str = Field("", description="For run-operation: a macro that the settings list.")
+    args: Any = Field({}, description="The macro's arguments, as a mapping.")
+    dry_run: bool = Field(False, description="Only list what would run, and how long it took.")
+    reason: str = Field("", description="Why, for the record in fct_launches.")
+
+
+# What the Launchpad shows at first.
+_STARTER = {
+    "dbt_command": "run",
+    "select": "",
+    "full_refresh": False,
+    "confirm_full_refresh": "",
+    "dry_run": False,
+    "reason": "",
+}
+
+
+def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
+    @dg.op(name=MANUAL_OP, required_resource_keys={CLEANUP}, out=dg.Out(dg.Nothing))
+    def launch(context: dg.OpExecutionContext, config: ManualConfig) -> Iterator[Any]:
+        step, run = DbtStep(context, settings), context.run
+        given = config.model_dump()
+        given["command"], given["phrase"] = (
+            given.pop("dbt_command"),
+            given.pop("confirm_full_refresh"),
+        )
+        launcher = Launcher(
+            run.run_id, run.tags.get(FOREGROUND_TAG), bool(run.parent_run_id), step.retry_of
+        )
+        try:
+            plan = LaunchGuard(settings, step.archive, launcher).judge(given, step.tell)
+        except ObsError as error:
+            # No attempt is made up for this run, so it alerts nobody; nor is it tried again.
+            tags = {NO_ATTEMPT_TAG: str(error.exit_code), "dagster/max_retries": "0"}
+            context.instance.add_run_tags(run.run_id, tags)
+            raise dg.Failure(step.scrubbed(str(error)), allow_retries=False) from None
+        if plan is None:
+            context.instance.add_run_tags(run.run_id, {NO_ATTEMPT_TAG: "0"})
+        reporter = Reporter(step, keys)
+        if plan and plan.command.name == FRESHNESS:
+            yield from reporter.freshness(plan)
+        elif plan and executes_nodes(plan.command.name):
+            yield from reporter.nodes(step.run(plan))
+        elif plan:
+            list(step.run(plan))
+        yield dg.Output(None)
+
+    @dg.job(
+        name=MANUAL,
+        description="Runs one dbt command by hand. A full refresh takes two launches.",
+        tags=job_tags(settings, MANUAL),
+        config={"ops": {MANUAL_OP: {"config": _STARTER}}},
+        executor_def=dg.in_process_executor,
+    )
+    def manual() -> None:
+        launch()
+
+    return manual
