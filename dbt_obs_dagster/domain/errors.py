@@ -20,6 +20,10 @@ class UnavailableError(ObsError):
     """A database or service cannot be used right now: trying again later may work."""
 
 
+class DeniedError(UnavailableError):
+    """A permission is missing: trying again works once it is granted."""
+
+
 def did_you_mean(word: str, choices: Iterable[str], *, limit: int = 1, cutoff: float = 0.5) -> str:
     """A sentence, with a leading space, naming the nearest choices. Empty if none is near."""
     near = get_close_matches(word, sorted(set(choices)), n=limit, cutoff=cutoff)

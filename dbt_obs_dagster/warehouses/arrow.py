@@ -16,6 +16,8 @@ _TYPES = {
 }
 
 
-def to_arrow(table: Table, rows: Sequence[Row]) -> pa.Table:
+def to_arrow(table: Table, rows: Sequence[Row] | pa.Table) -> pa.Table:
     schema = pa.schema([(name, _TYPES[kind]) for name, kind in table.columns.items()])
+    if isinstance(rows, pa.Table):
+        return rows.select(schema.names).cast(schema)
     return pa.Table.from_pylist(rows, schema)

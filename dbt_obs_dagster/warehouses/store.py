@@ -1,12 +1,15 @@
 """What a store has to do, and which one the settings call for."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.duckdb.store import DuckDbStore
 from dbt_obs_dagster.warehouses.tables import Row
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Writer(Protocol):
@@ -17,7 +20,7 @@ class Writer(Protocol):
     def held(self, table: str, column: str, values: Collection[str]) -> frozenset[str]:
         """Those of the values that the column has."""
 
-    def append(self, rows: Mapping[str, Sequence[Row]]) -> None:
+    def append(self, rows: Mapping[str, "Sequence[Row] | pa.Table"]) -> None:
         """Adds rows to several tables: all of them or none."""
 
     def row_count(self, table: str) -> int: ...
@@ -30,6 +33,14 @@ class Store(Protocol):
 
     @property
     def location(self) -> str: ...
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def region(self) -> str | None: ...
+
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]: ...
 
     def writer(self) -> AbstractContextManager[Writer]:
         """Creates the raw tables if they are missing."""

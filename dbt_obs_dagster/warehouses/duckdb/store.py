@@ -3,13 +3,16 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.warehouses.duckdb.connection import connect, quoted
 from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, SCHEMA_VERSION, Row
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _TYPES = {
     "text": "varchar",
@@ -41,22 +44,25 @@ class DuckDbWriter:
     def create_tables(self) -> None:
         with self._transaction():
             self._db.execute(f"create schema if not exists {SCHEMA}")
-            self._db.execute(f"create table {_SETTINGS} (name varchar primary key, value varchar)")
+            self._db.execute(
+                f"create table if not exists {_SETTINGS} (name varchar primary key, value varchar)"
+            )
             for table in RAW_TABLES.values():
                 columns = ", ".join(f"{quoted(c)} {_TYPES[k]}" for c, k in table.columns.items())
-                self._db.execute(f"create table {quoted(SCHEMA, table.name)} ({columns})")
+                name = quoted(SCHEMA, table.name)
+                self._db.execute(f"create table if not exists {name} ({columns})")
             self.set("schema_version", str(SCHEMA_VERSION))
 
     def held(self, table: str, column: str, values: Collection[str]) -> frozenset[str]:
         sql = f"select {quoted(column)} from {quoted(SCHEMA, table)} where {quoted(column)} in ?"
         return frozenset(row[0] for row in self._db.execute(sql, [list(values)]).fetchall())
 
-    def append(self, rows: Mapping[str, Sequence[Row]]) -> None:
+    def append(self, rows: Mapping[str, "Sequence[Row] | pa.Table"]) -> None:
         from dbt_obs_dagster.warehouses.arrow import to_arrow
 
         with self._transaction():
             for name, table_rows in rows.items():
-                if table_rows:
+                if len(table_rows):
                     self._db.register("incoming", to_arrow(RAW_TABLES[name], table_rows))
                     self._db.execute(f"insert into {quoted(SCHEMA, name)} by name from incoming")
 
@@ -81,6 +87,9 @@ class DuckDbWriter:
 
 
 class DuckDbStore:
+    kind = "duckdb"
+    region = None
+
     def __init__(self, path: Path, lock_wait_s: float) -> None:
         self._path = path
         self._lock_wait_s = lock_wait_s
@@ -94,8 +103,8 @@ class DuckDbStore:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with connect(self._path, self._lock_wait_s) as connection:
             writer = DuckDbWriter(connection)
-            if self._version(connection) is None:
-                writer.create_tables()
+            self._version(connection)
+            writer.create_tables()
             yield writer
 
     def query(
@@ -120,6 +129,11 @@ class DuckDbStore:
                 return [column[0] for column in cursor.description], cursor.fetchall()
             except duckdb.Error as error:
                 raise InputError(f"The query failed: {error}") from None
+
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
+        with connect(self._path, self._lock_wait_s, read_only=True) as connection:
+            connection.execute(f"use {SCHEMA}")
+            yield from connection.execute(sql, list(parameters)).to_arrow_reader(10_000)
 
     def dbt_connection(self) -> dict[str, Any]:
         return {
