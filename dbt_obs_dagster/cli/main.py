@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import costs, data, doctor, launching, running, setup
+from dbt_obs_dagster.cli import answers, costs, data, doctor, launching, running, setup
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
 
@@ -25,6 +25,9 @@ for command in (
     data.ingest,
     setup.check,
     data.sql,
+    answers.status,
+    answers.why,
+    answers.report,
     costs.cost,
     doctor.doctor,
 ):

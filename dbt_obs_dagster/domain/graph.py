@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
 from msgspec import Struct
 
@@ -103,6 +104,15 @@ class Graph:
     @cached_property
     def sources(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.is_source]
+
+    @cached_property
+    def in_order(self) -> list[Node]:
+        """Parents before their children. A manifest is written before dbt refuses a cycle."""
+        sorter = TopologicalSorter({i: node.parents for i, node in self.nodes.items()})
+        try:
+            return [self.nodes[i] for i in sorter.static_order() if i in self.nodes]
+        except CycleError:
+            return list(self.nodes.values())
 
     def node(self, node_id: str) -> Node:
         return self.nodes.get(node_id) or node_from_id(node_id)

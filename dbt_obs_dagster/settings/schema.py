@@ -12,13 +12,16 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
 )
 
 from dbt_obs_dagster.domain.alerts.problems import DomainRules, Rules
 from dbt_obs_dagster.domain.cadences import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.deadlines import Timetable
+from dbt_obs_dagster.domain.errors import did_you_mean
 from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.settings.advice import Advice, Minutes, Report
 from dbt_obs_dagster.settings.costs import Costs
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
@@ -38,13 +41,13 @@ from dbt_obs_dagster.settings.fields import (
 from dbt_obs_dagster.settings.store import StoreOptions
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
 
+_DBT_JOBS = (*CADENCES, ALL, SOURCE_FRESHNESS, MANUAL)
 # Ours, and those that Dagster keeps for itself.
 _TAKEN_JOB_NAMES = (
-    *CADENCES,
-    ALL,
-    SOURCE_FRESHNESS,
-    MANUAL,
+    *_DBT_JOBS,
+    "ad_hoc",
     "record",
+    "report",
     "dbt_build",
     "config",
     "context",
@@ -93,6 +96,7 @@ class Domain(Section):
     channels: ChannelNames = []
     slack_group: SlackId | None = None
     alert_on_warnings: bool = False
+    alert_on_regressions: bool | None = None
     max_model_seconds: PositiveFloat | None = None
     daily_budget: PositiveFloat | None = None
 
@@ -106,6 +110,8 @@ class Slack(Section):
 class Alerts(Section):
     remind_after_hours: Annotated[float, Field(gt=0, le=1e6)] = 24
     silence: bool = True
+    regressions: bool = False
+    sla_breaches: bool = True
     heartbeat_url: HttpUrl | None = None
 
 
@@ -140,6 +146,7 @@ class Settings(Section):
     timezone: Timezone = "UTC"
     schedules: Schedules = Schedules()
     lanes: dict[str, Lane] = {}
+    sla_minutes: dict[str, Minutes] = {}
     selector: DbtSelection | None = None
     threads: Count | None = None
     batch_size: Count | None = None
@@ -150,6 +157,8 @@ class Settings(Section):
     store: StoreOptions = StoreOptions()
     costs: Costs = Costs()
     alerts: Alerts = Alerts()
+    advice: Advice = Advice()
+    report: Report = Report()
     dagster_url: HttpUrl | None = None
     lease_seconds: PositiveInt = 120
     lock_wait_seconds: NonNegativeInt = 20
@@ -180,6 +189,14 @@ class Settings(Section):
                 raise ValueError(f"lane {name} needs a selection in select.")
         return lanes
 
+    @field_validator("sla_minutes")
+    @classmethod
+    def _sla_jobs(cls, slas: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        jobs = [*_DBT_JOBS, *info.data.get("lanes", slas)]
+        for job in slas.keys() - set(jobs):
+            raise ValueError(f"there is no job {job!r}.{did_you_mean(job, jobs)}")
+        return slas
+
     @property
     def vars(self) -> dict[str, Any]:
         """The dbt vars of every run."""
@@ -206,6 +223,9 @@ class Settings(Section):
     def ui_url(self) -> str:
         return self.dagster_url or os.environ.get(UI_VARIABLE) or "http://127.0.0.1:3000"
 
+    def run_url(self, dagster_run_id: str | None) -> str | None:
+        return dagster_run_id and f"{self.ui_url.rstrip('/')}/runs/{dagster_run_id}"
+
     @property
     def alert_rules(self) -> Rules:
         domains = {
@@ -213,6 +233,10 @@ class Settings(Section):
             for name, d in self.domains.items()
         }
         return Rules(domains, timedelta(hours=self.alerts.remind_after_hours))
+
+    def alerts_on_regressions(self, domain: str | None) -> bool:
+        own = self.domains[domain].alert_on_regressions if domain in self.domains else None
+        return self.alerts.regressions if own is None else own
 
     @property
     def policy(self) -> Policy:

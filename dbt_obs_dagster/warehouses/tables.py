@@ -42,6 +42,14 @@ ATTEMPTS = define(
     threads="integer",
     is_ingested="boolean",
     snapshot_id="text",
+    # The same for attempts in which the same nodes had the same outcomes.
+    outcome_set_id="text",
+    node_count="integer",
+    threads_used="integer",
+    busy_s="float",
+    span_s="float",
+    critical_path="text",
+    critical_path_s="float",
 )
 NODE_RESULTS = define(
     "raw_node_results",
@@ -73,6 +81,13 @@ NODE_RESULTS = define(
     query_id="text",
     checksum="text",
     compiled_sql="text",
+    critical_step="integer",
+)
+UNREACHED = define(
+    "raw_unreached_nodes",
+    "One row for each table that an attempt was to build or load, but ended before reaching.",
+    attempt_id="text",
+    node_id="text",
 )
 FRESHNESS = define(
     "raw_source_freshness",
@@ -216,6 +231,15 @@ LAUNCHES = define(
     refusal="text",
     node_count="integer",
 )
+THRESHOLDS = define(
+    "raw_thresholds",
+    "One row for each threshold and SLA in each version of the settings. The last version counts.",
+    version="integer",
+    threshold_name="text",
+    job_name="text",
+    threshold="float",
+    set_at="timestamp",
+)
 
 RAW_TABLES = {
     table.name: table
@@ -223,6 +247,7 @@ RAW_TABLES = {
         BUNDLES,
         ATTEMPTS,
         NODE_RESULTS,
+        UNREACHED,
         FRESHNESS,
         STATEMENTS,
         NODES,
@@ -233,6 +258,7 @@ RAW_TABLES = {
         CATALOG_COLUMNS,
         ALERTS,
         LAUNCHES,
+        THRESHOLDS,
         *COST_TABLES,
     )
 }

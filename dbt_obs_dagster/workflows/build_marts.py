@@ -14,6 +14,7 @@ from dbt_obs_dagster.marts.project_info import PROFILE, PROJECT_DIR, fingerprint
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import Store
 from dbt_obs_dagster.workflows.load import STORE
+from dbt_obs_dagster.workflows.thresholds import store_thresholds
 from dbt_obs_dagster.workflows.work_folders import work_folder
 
 _BUILT = "marts_version"
@@ -27,6 +28,7 @@ def ensure_marts(settings: Settings, archive: Archive, store: Store, *, test: bo
     with archive.leases.open("building the marts", holder) as lease:
         lease.acquire([STORE])
         with store.writer() as writer:
+            store_thresholds(settings, writer)
             current = writer.setting(_BUILT) == fingerprint() and mart_names() <= writer.views()
         if current and not test:
             return False

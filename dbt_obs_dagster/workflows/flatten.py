@@ -9,11 +9,13 @@ from msgspec import structs
 
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.domain.alerts.state import Delivery
+from dbt_obs_dagster.domain.bottlenecks import find_bottleneck
 from dbt_obs_dagster.domain.cadences import CADENCES, Cadences
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.records import Ending, Record
 from dbt_obs_dagster.domain.root_causes import blockers
+from dbt_obs_dagster.domain.statuses import LOAD, executes_nodes
 from dbt_obs_dagster.warehouses import tables
 from dbt_obs_dagster.warehouses.tables import Row
 
@@ -39,6 +41,8 @@ class Flattener:
         self._domains = Domains(graph, record.envelope.policy.domains)
         self._snapshot_id = snapshot_id(record)
         self._project_name = record.envelope.project_name or graph.project_name
+        self._bottleneck = find_bottleneck(graph, record.results)
+        self._unreached = _unreached(record, graph)
 
     def bundle_rows(self, catalog: Catalog | None) -> Rows:
         record = self._record
@@ -57,6 +61,9 @@ class Flattener:
         if record.ending:
             rows[tables.ATTEMPTS.name] = [self._attempt(record.ending)]
             rows[tables.NODE_RESULTS.name] = list(self._results(record.ending))
+            rows[tables.UNREACHED.name] = [
+                {"attempt_id": record.attempt_id, "node_id": node_id} for node_id in self._unreached
+            ]
             rows[tables.FRESHNESS.name] = list(self._freshness(record.ending))
             rows[tables.STATEMENTS.name] = [
                 structs.asdict(statement)
@@ -98,7 +105,8 @@ class Flattener:
 
     def _attempt(self, ending: Ending) -> Row:
         envelope = self._envelope
-        words = envelope.arguments
+        words, bottleneck = envelope.arguments, self._bottleneck
+        path = [self._graph.node(node_id).label for node_id in bottleneck.path]
         return (
             structs.asdict(envelope)
             | structs.asdict(ending)
@@ -110,14 +118,29 @@ class Flattener:
                 "adapter_type": self._graph.adapter_type,
                 "is_ingested": envelope.ingested,
                 "snapshot_id": self._snapshot_id,
+                "outcome_set_id": self._outcome_set_id(),
+                "node_count": len(self._record.results) + len(self._record.freshness),
+                "threads_used": bottleneck.threads_used,
+                "busy_s": bottleneck.busy_s,
+                "span_s": bottleneck.span_s,
+                "critical_path": " > ".join(path) or None,
+                "critical_path_s": bottleneck.path_s,
             }
         )
+
+    def _outcome_set_id(self) -> str:
+        """Lets `node_health` read only the last of each set of attempts that said the same."""
+        outcomes = [f"{r.node_id} {r.outcome}" for r in self._record.results]
+        outcomes += [f"{r.node_id} {r.outcome}" for r in self._record.freshness]
+        said = "\n".join(sorted(outcomes + self._unreached))
+        return hashlib.sha256(said.encode()).hexdigest()[:32]
 
     def _results(self, ending: Ending) -> Iterator[Row]:
         record = self._record
         blocked = blockers(self._graph, record.results)
         # Counted from the end, since a tick that falls during a run is skipped.
         due = self._due_after(ending.finished_at)
+        steps = {node_id: step for step, node_id in enumerate(self._bottleneck.path, 1)}
         for index, result in enumerate(record.results):
             node = self._graph.node(result.node_id)
             job = self._jobs.of(node.node_id)
@@ -135,6 +158,7 @@ class Flattener:
                 "reported_at": result.finished_at or ending.finished_at,
                 "next_due_at": due.get(job) if succeeded and node.is_asset else None,
                 "checksum": node.checksum,
+                "critical_step": steps.get(node.node_id),
                 # Passing tests are most of the rows, and nobody asks for their SQL.
                 "compiled_sql": None
                 if succeeded and node.is_test
@@ -166,6 +190,15 @@ class Flattener:
             "attached_node_id": node.attached_to,
             "first_due_at": due.get(job) if node.is_asset else None,
         }
+
+
+def _unreached(record: Record, graph: Graph) -> list[str]:
+    envelope = record.envelope
+    if record.status == "success" or not executes_nodes(envelope.command):
+        return []
+    if envelope.command == LOAD:
+        return list(envelope.planned)
+    return sorted(graph.assets.intersection(envelope.planned) - {r.node_id for r in record.results})
 
 
 def delivery_row(delivery: Delivery) -> Row:

@@ -11,7 +11,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.alerts.findings import origin_of
-from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, counted
+from dbt_obs_dagster.domain.alerts.problems import Findings, Kind, Origin, Problem, counted
 from dbt_obs_dagster.domain.alerts.silence import find_silence
 from dbt_obs_dagster.domain.alerts.state import AlertState
 from dbt_obs_dagster.domain.cadences import ALL
@@ -71,6 +71,22 @@ def post_once(settings: Settings, archive: Archive, found: Findings) -> None:
     with archive.leases.hold(ALERTS, "another alert sweep"):
         stored = StoredAlerts(archive)
         stored.state.say_once(found, settings.alert_rules, found.origin.at)
+        stored.save()
+
+
+def keep_in_step(
+    settings: Settings,
+    archive: Archive,
+    kind: Kind,
+    everything: Sequence[Findings],
+    recovery: str,
+    now: datetime,
+) -> None:
+    """`everything` holds all problems of a kind that there are now, so any other has recovered."""
+    with archive.leases.hold(ALERTS, "another alert sweep"):
+        stored = StoredAlerts(archive)
+        for found in [*stored.state.all_but(kind, everything, recovery, now), *everything]:
+            stored.state.apply(found, settings.alert_rules, now)
         stored.save()
 
 

@@ -18,6 +18,8 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "stale": ("source table", "stale"),
     "overdue": ("model", "overdue"),
     "budget": ("daily budget", "exceeded"),
+    "sla": ("SLA", "breached"),
+    "regression": ("model", "slower than usual"),
     "slow": ("model", "slow"),
     "warning": ("check", "warned"),
 }
@@ -84,7 +86,7 @@ def _item(problem: Problem, notice: Notice) -> Item:
     history = f"Last success: {moment(success) if success else 'none recorded'}"
     if success and success > notice.origin.at:
         history = f"It has run since, at {moment(success)}"
-    has_history = problem.kind not in ("file", "budget")
+    has_history = problem.kind not in ("file", "budget", "sla", "regression")
     facts = [problem.file and f"File: {problem.file}", has_history and history]
     if blocked := sum(problem.blocked.values()):
         facts.append(f"Blocks {counted(blocked, 'model')}")

@@ -19,6 +19,8 @@ Kind = Literal[
     "overdue",
     "missed",  # A schedule that did not run.
     "record",
+    "regression",
+    "sla",
     "budget",  # Said once, with no reminder and no recovery.
 ]
 
@@ -62,6 +64,11 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def scope(self) -> str:
         return f"{self.project or ''}/{self.target or ''}"
+
+    @classmethod
+    def of_scope(cls, scope: str, at: datetime) -> "Origin":
+        project, _, target = scope.partition("/")
+        return cls(at=at, project=project or None, target=target or None)
 
 
 @dataclass

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Final, Literal
 
 from msgspec import Struct, structs
 
 from dbt_obs_dagster.domain.alerts.findings import AttemptReader, origin_of
-from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, Rules
+from dbt_obs_dagster.domain.alerts.problems import Findings, Kind, Origin, Problem, Rules
 from dbt_obs_dagster.domain.alerts.silence import Watch
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Record
@@ -123,6 +124,17 @@ class AlertState(Struct, kw_only=True):
         new = [problem for problem in found.problems if problem.key not in self.said]
         self.said |= {problem.key: now for problem in new}
         self._announce(new, [], found.origin, rules, now)
+
+    def all_but(
+        self, kind: Kind, still: Sequence[Findings], recovery: str, now: datetime
+    ) -> list[Findings]:
+        """Findings that clear the open problems of a kind, except for those that are still so."""
+        kept = {(found.origin.scope, p.key) for found in still for p in found.problems}
+        return [
+            Findings(Origin.of_scope(name, now), cleared=dict.fromkeys(over, recovery))
+            for name, scope in self.scopes.items()
+            if (over := [p.key for p in scope.problems if p.kind == kind and (name, p.key) not in kept])
+        ]
 
     def _is_waiting(self, origin: Origin, problem: Problem) -> bool:
         """Whether nobody has heard of it yet, so that a reminder would only pile up."""

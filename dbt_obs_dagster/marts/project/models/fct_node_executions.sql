@@ -23,6 +23,7 @@ select
     results.failures,
     results.rows_affected,
     results.batch_size,
+    results.critical_step,
     results.checksum,
     results.compiled_sql
 from {{ source('dbt_obs', 'raw_node_results') }} as results

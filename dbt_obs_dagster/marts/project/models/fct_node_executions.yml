@@ -76,6 +76,8 @@ models:
         description: Rows written, where the adapter reports them.
       - name: batch_size
         description: The limit of its batch, for a model that uses the incremental_batch macro.
+      - name: critical_step
+        description: Its place on the attempt's critical path, from 1. NULL if it is not on it.
       - name: checksum
         description: The checksum of the node's file, which changes when its SQL is edited.
       - name: compiled_sql

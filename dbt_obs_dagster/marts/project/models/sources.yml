@@ -6,11 +6,13 @@ sources:
       - name: raw_bundles
       - name: raw_attempts
       - name: raw_node_results
+      - name: raw_unreached_nodes
       - name: raw_source_freshness
       - name: raw_nodes
       - name: raw_edges
       - name: raw_alerts
       - name: raw_launches
+      - name: raw_thresholds
       - name: raw_statements
       - name: raw_queries
       - name: raw_metering

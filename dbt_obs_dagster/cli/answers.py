@@ -1,0 +1,82 @@
+"""Commands that answer from the marts: status, why and report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dbt_obs_dagster.cli.options import AsJson
+from dbt_obs_dagster.cli.output import print_json
+
+Project = Annotated[str | None, typer.Option(help="The dbt project, if several are recorded.")]
+Target = Annotated[
+    str | None, typer.Option(help="The dbt target. Default: the settings', or the last one run.")
+]
+
+
+def status(
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 if something is failing or overdue.")
+    ] = False,
+    project: Project = None,
+    target: Target = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show health by domain and job, with the root causes."""
+    from dbt_obs_dagster.cli.answer_text import print_status
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.warehouses.store import open_store
+    from dbt_obs_dagster.workflows.standings import choose, read_standings
+    from dbt_obs_dagster.workflows.status import status_of
+
+    settings = load_settings(optional=True)
+    with open_store(settings).reader() as reader:
+        standing, *others = choose(read_standings(reader, settings), project, target)
+    found = status_of(standing)
+    if as_json:
+        print_json(found)
+    else:
+        print_status(found, standing.title, [other.title for other in others])
+    raise typer.Exit(int(check and not found.healthy))
+
+
+def why(
+    model: Annotated[str, typer.Argument(help="A model, seed, snapshot or source, or its file.")],
+    project: Project = None,
+    target: Target = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say why a model is or is not up to date, and what repairs it."""
+    from dbt_obs_dagster.cli.answer_text import print_answer
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.warehouses.store import open_store
+    from dbt_obs_dagster.workflows.why import why as answer_for
+
+    settings = load_settings(optional=True)
+    with open_store(settings).reader() as reader:
+        answer = answer_for(settings, reader, model, project, target)
+    if as_json:
+        print_json(answer)
+    else:
+        print_answer(answer, settings.costs.currency)
+
+
+def report(
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Default: report.path in the settings.", readable=False),
+    ] = None,
+    attempt: Annotated[
+        list[str] | None,
+        typer.Option(help="The start of an older attempt's id, to chart it too. May be repeated."),
+    ] = None,
+    cost_days: Annotated[
+        int | None, typer.Option(min=1, max=36500, help="Days of costs. Default: as many as fit.")
+    ] = None,
+) -> None:
+    """Write the report: one HTML file that works offline."""
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.workflows.report import write_report
+
+    written = write_report(load_settings(optional=True), output, attempt or (), cost_days)
+    print(f"Wrote {written.location}")

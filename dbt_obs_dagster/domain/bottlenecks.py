@@ -1,0 +1,114 @@
+"""What held an attempt up: its critical path, and how busy its threads were."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.records import NodeResult
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    # The nodes' durations added up, and the time from the first start to the last end.
+    busy_s: float | None = None
+    span_s: float | None = None
+    threads_used: int | None = None
+    # The longest chain of nodes that each wait for the one before. Unknown without a manifest.
+    path: tuple[str, ...] = ()
+    path_s: float | None = None
+
+
+def find_bottleneck(graph: Graph, results: Sequence[NodeResult]) -> Bottleneck:
+    # Hooks run alone, before and after the threads.
+    timed = [
+        r for r in results if r.duration_s is not None and not r.node_id.startswith("operation.")
+    ]
+    if not timed:
+        return Bottleneck()
+    durations = {result.node_id: result.duration_s or 0.0 for result in timed}
+    starts = [result.started_at for result in timed if result.started_at]
+    ends = [result.finished_at for result in timed if result.finished_at]
+    path = critical_path(graph, durations)
+    return Bottleneck(
+        busy_s=sum(result.duration_s or 0.0 for result in timed),
+        span_s=(max(ends) - min(starts)).total_seconds() if starts and ends else None,
+        threads_used=len({result.thread for result in timed if result.thread}) or None,
+        path=path,
+        path_s=sum(durations[node_id] for node_id in path) if path else None,
+    )
+
+
+def critical_path(graph: Graph, durations: Mapping[str, float]) -> tuple[str, ...]:
+    """In `dbt build`'s order, in which tests hold back what is below them.
+
+    Nodes that did not run take no time, but still pass the waiting on.
+    """
+    built = {node.node_id: node for node in graph.in_order if not node.is_test}
+    tests = [node for i, node in graph.nodes.items() if node.is_test and i in durations]
+    gates, chains = _Gates(built, tests), _Chains(durations)
+    for node_id, node in built.items():
+        waits = [parent for parent in node.parents if parent in built]
+        for test in gates.before(node_id, waits):
+            waits.append(chains.add(test.node_id, test.parents))
+        units = [chains.add(unit.node_id, waits) for unit in gates.unit_tests[node_id]]
+        chains.add(node_id, waits + units)
+    for test in tests:
+        chains.add(test.node_id, test.parents)
+    return chains.longest()
+
+
+class _Gates:
+    """A data test holds back what descends from all of its parents; a unit test, its model."""
+
+    def __init__(self, order: Iterable[str], tests: Iterable[Node]) -> None:
+        # Sets of nodes are bits, since each node is compared with each test of several parents.
+        self._bits = {node_id: 1 << place for place, node_id in enumerate(order)}
+        self._ancestors: dict[str, int] = {}
+        self._on_one: dict[str, list[Node]] = defaultdict(list)
+        self._on_several: list[tuple[int, Node]] = []
+        self.unit_tests: dict[str, list[Node]] = defaultdict(list)
+        for test in tests:
+            known = [parent for parent in dict.fromkeys(test.parents) if parent in self._bits]
+            if known and test.resource_type == "unit_test":
+                self.unit_tests[known[0]].append(test)
+            elif len(known) == 1:
+                self._on_one[known[0]].append(test)
+            elif known:
+                self._on_several.append((sum(self._bits[parent] for parent in known), test))
+
+    def before(self, node_id: str, parents: Sequence[str]) -> list[Node]:
+        """The data tests that a node waits for. Ask for parents before their children."""
+        above = 0
+        for parent in parents:
+            above |= self._bits[parent] | self._ancestors.get(parent, 0)
+        self._ancestors[node_id] = above
+        direct = [test for parent in parents for test in self._on_one[parent]]
+        return direct + [test for needs, test in self._on_several if above & needs == needs]
+
+
+class _Chains:
+    """When each node would end, given a thread for every node."""
+
+    def __init__(self, durations: Mapping[str, float]) -> None:
+        self._durations = durations
+        self._ends: dict[str, float] = {}
+        self._previous: dict[str, str | None] = {}
+
+    def add(self, node_id: str, waits: Iterable[str]) -> str:
+        if node_id not in self._ends:
+            last = max(filter(self._ends.__contains__, waits), key=self._end, default=None)
+            self._previous[node_id] = last
+            self._ends[node_id] = self._end(last) + self._durations.get(node_id, 0.0)
+        return node_id
+
+    def _end(self, node_id: str | None) -> float:
+        return 0.0 if node_id is None else self._ends[node_id]
+
+    def longest(self) -> tuple[str, ...]:
+        ran = filter(self._durations.__contains__, self._ends)
+        chain, node_id = [], max(ran, key=self._end, default=None)
+        while node_id is not None:
+            chain.append(node_id)
+            node_id = self._previous[node_id]
+        return tuple(filter(self._durations.__contains__, reversed(chain)))

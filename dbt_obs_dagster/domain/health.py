@@ -1,0 +1,165 @@
+"""How a project stands on one target, as the marts tell it. Times are in UTC, with no zone."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from msgspec import Struct
+
+from dbt_obs_dagster.domain.graph import Graph, Node, node_from_id
+
+# A project and a target.
+Scope = tuple[str | None, str | None]
+# Stands for the job of a run made elsewhere.
+INGESTED = "ingested"
+
+
+class Health(Struct, frozen=True):
+    """A row of `node_health`."""
+
+    node_id: str
+    name: str
+    resource_type: str
+    project_name: str | None = None
+    target_name: str | None = None
+    materialized: str | None = None
+    domain: str | None = None
+    cadence: str | None = None
+    lane: str | None = None
+    owner: str | None = None
+    description: str | None = None
+    file_path: str | None = None
+    version: str | None = None
+    source_name: str | None = None
+    attached_node_id: str | None = None
+    last_status: str | None = None
+    last_outcome: str | None = None
+    last_message: str | None = None
+    last_failures: int | None = None
+    blocked_by: str | None = None
+    last_attempt_id: str | None = None
+    last_attempt_at: datetime | None = None
+    last_success_attempt_id: str | None = None
+    last_success_at: datetime | None = None
+    last_success_duration_s: float | None = None
+    unreached_in: str | None = None
+    due_at: datetime | None = None
+    is_overdue: bool = False
+
+    @property
+    def job(self) -> str | None:
+        return self.lane or self.cadence
+
+
+class Attempt(Struct, frozen=True):
+    """A row of `fct_invocations`, with its row of `fct_bottlenecks`."""
+
+    attempt_id: str
+    status: str
+    started_at: datetime
+    finished_at: datetime
+    duration_s: float
+    project_name: str | None = None
+    target_name: str | None = None
+    job_name: str | None = None
+    command: str | None = None
+    error_message: str | None = None
+    dagster_run_id: str | None = None
+    full_refresh: bool = False
+    is_ingested: bool = False
+    node_count: int = 0
+    threads: int | None = None
+    overhead_s: float | None = None
+    thread_utilization: float | None = None
+    critical_path_s: float | None = None
+    shortest_possible_s: float | None = None
+    sla_s: float | None = None
+    sla_breached: bool | None = None
+
+    @property
+    def job(self) -> str:
+        return self.job_name or INGESTED
+
+
+class Usual(Struct, frozen=True):
+    """A row of `model_durations`."""
+
+    node_id: str
+    project_name: str | None
+    target_name: str | None
+    run_count: int
+    median_s: float
+
+
+class Advice(Struct, frozen=True):
+    """A row of `model_advice`."""
+
+    node_id: str
+    name: str
+    project_name: str | None
+    target_name: str | None
+    domain: str | None
+    advice: str
+    suggestion: str
+    evidence: str
+    slow_since: datetime | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    scope: Scope
+    health: Mapping[str, Health]
+    # Parent and child.
+    edges: Iterable[tuple[str, str]]
+    # Newest first. They include the last of each job and status, and those that `health` blames.
+    attempts: Mapping[str, Attempt]
+
+    @property
+    def title(self) -> str:
+        project, target = self.scope
+        return (project or "unknown project") + (f", target {target}" if target else "")
+
+    @cached_property
+    def graph(self) -> Graph:
+        parents = defaultdict(list)
+        for parent, child in sorted(self.edges):
+            parents[child].append(parent)
+        return Graph.of(_node(row, parents[row.node_id]) for row in self.health.values())
+
+    @cached_property
+    def last_attempts(self) -> dict[str, Attempt]:
+        """By job."""
+        return {attempt.job: attempt for attempt in reversed(list(self.attempts.values()))}
+
+    @cached_property
+    def runs_here(self) -> bool:
+        """Whether dbt-obs runs it, and does not just ingest its runs."""
+        return any(not attempt.is_ingested for attempt in self.attempts.values())
+
+    def label(self, node_id: str) -> str:
+        return self.graph.node(node_id).label
+
+    def tested_by(self, test: Node) -> tuple[str, ...]:
+        return (test.attached_to,) if test.attached_to else test.parents
+
+    def tests_of(self, node_id: str) -> list[Health]:
+        tests = [n for n in self.graph.children(node_id) if n.is_test]
+        return [self.health[n.node_id] for n in tests if node_id in self.tested_by(n)]
+
+
+def _node(row: Health, parents: list[str]) -> Node:
+    # Without a manifest, a source's row has the name of its source and its table in one.
+    unlisted = row.resource_type == "source" and not row.source_name
+    named = node_from_id(row.node_id) if unlisted else row
+    return Node(
+        node_id=row.node_id,
+        name=named.name,
+        resource_type=row.resource_type,
+        materialized=row.materialized,
+        version=row.version,
+        source_name=named.source_name,
+        attached_to=row.attached_node_id,
+        parents=tuple(parents),
+    )

@@ -1,0 +1,50 @@
+models:
+  - name: fct_bottlenecks
+    description: One row for each attempt, with what held it up and its job's SLA.
+    columns:
+      - name: attempt_id
+        description: Our id, which exists before dbt starts. An ingested run has dbt's id.
+        data_tests:
+          - unique
+          - not_null
+      - name: invocation_id
+        description: dbt's own id for the invocation. NULL if dbt never started.
+      - name: project_name
+        description: The dbt project.
+      - name: target_name
+        description: The dbt target. NULL if an ingested run did not name it.
+      - name: job_name
+        description: The Dagster job; `ad_hoc` for a Materialize click. NULL for an ingested
+          run.
+      - name: status
+        description: success, failed, canceled or killed.
+      - name: started_at
+        description: When it started, in UTC, after any wait for another run.
+      - name: duration_s
+        description: Seconds from start to end.
+      - name: node_count
+        description: How many nodes and sources it has results for.
+        data_tests:
+          - not_null
+      - name: threads
+        description: The threads that dbt had, or else those that it used.
+      - name: busy_s
+        description: The nodes' durations added up. Hooks are left out.
+      - name: overhead_s
+        description: Seconds before the first node and after the last, spent on parsing, hooks
+          and artifacts.
+      - name: thread_utilization
+        description: The share of the threads' time, from the first node to the last, in which
+          they were busy, from 0 to 1.
+      - name: critical_path
+        description: The longest chain of nodes that each wait for the one before, tests included,
+          joined by ' > '. NULL without a manifest.
+      - name: critical_path_s
+        description: Their durations added up.
+      - name: shortest_possible_s
+        description: The overhead and the critical path, which is what more threads could
+          give if no node got slower.
+      - name: sla_s
+        description: The job's SLA in today's settings.
+      - name: sla_breached
+        description: Whether it took longer. NULL without an SLA.

@@ -1,0 +1,60 @@
+with verdicts as (
+
+    select
+        attempts.project_name,
+        attempts.target_name,
+        results.node_id,
+        results.attempt_id,
+        results.name,
+        results.domain,
+        results.reported_at,
+        case when results.outcome = 'failure' then 1 else 0 end as failed
+    from {{ source('dbt_obs', 'raw_node_results') }} as results
+    inner join {{ ref('int_recent_attempts') }} as attempts
+        on results.attempt_id = attempts.attempt_id
+    where
+        results.resource_type in ('test', 'unit_test')
+        and results.outcome in ('success', 'warning', 'failure')
+        -- Only a test that has failed can have flipped, and few have.
+        and results.node_id in (
+            select failures.node_id
+            from {{ source('dbt_obs', 'raw_node_results') }} as failures
+            where failures.outcome = 'failure'
+        )
+
+),
+
+changes as (
+
+    select
+        verdicts.*,
+        abs(
+            failed - lag(failed) over (
+                partition by project_name, target_name, node_id order by reported_at, attempt_id
+            )
+        ) as flipped
+    from verdicts
+
+),
+
+totals as (
+
+    select
+        node_id,
+        max(name) as name,
+        project_name,
+        target_name,
+        max(domain) as domain,
+        count(*) as run_count,
+        {{ as_integer('sum(failed)') }} as failure_count,
+        {{ as_integer('sum(flipped)') }} as flip_count,
+        max(case when failed = 1 then reported_at end) as last_failed_at
+    from changes
+    group by node_id, project_name, target_name
+
+)
+
+select totals.*
+from totals
+cross join {{ ref('int_thresholds') }} as thresholds
+where totals.flip_count >= thresholds.flaky_flips

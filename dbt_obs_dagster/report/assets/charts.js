@@ -1,0 +1,116 @@
+// Charts over time.
+
+const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200]
+  .concat([1, 2, 7, 14, 30, 90, 180, 365].map((days) => days * DAY));
+const LEFT = 62;
+
+const scale = (from, to, start, end) => (value) => start + ((value - from) / (to - from || 1)) * (end - start);
+
+function roundStep(rough) {
+  const power = 10 ** Math.floor(Math.log10(rough));
+  return power * [1, 2, 5, 10].find((step) => step * power >= rough);
+}
+
+const timeStep = (rough) => (rough < 1 ? null : TIME_STEPS.find((step) => step >= rough)) ?? roundStep(rough);
+
+function steps(from, to, step) {
+  const first = Math.ceil(from / step);
+  return Array.from({ length: Math.floor(to / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step);
+}
+
+/** Starts at zero. Gives the scale and its gridlines. */
+function valueAxis(most, stepFor, format, width, top, bottom) {
+  const step = stepFor((most || 1) / 3);
+  const highest = Math.ceil((most || 1) / step) * step;
+  const y = scale(0, highest, bottom, top);
+  return [y, steps(0, highest, step).map((value) => [
+    s("line", { class: "grid", x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
+    s("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, value ? format(value) : "0"),
+  ])];
+}
+
+function timeAxis(from, to, x, width, y, finest = 60) {
+  const step = Math.max(timeStep(((to - from) * 80) / (width - LEFT) || 1), finest);
+  const label = (at) => (at % DAY === 0 ? shortDate(at) : clock(at));
+  return steps(from, to, step).filter((at) => x(at) < width - 16).map((at) =>
+    s("text", { x: x(at), y, "text-anchor": "middle" }, label(at)));
+}
+
+/**
+ * Points have `at`, `tone`, `words` and `href`. Only one with `seconds` gets a height. The others
+ * go in a band above the plot, so that what did not finish is never drawn as fast.
+ */
+function durationChart(label, points, rule) {
+  const oldestFirst = [...points].sort((a, b) => a.at - b.at);
+  const timed = oldestFirst.filter((point) => point.seconds != null);
+  const untimed = oldestFirst.filter((point) => point.seconds == null);
+  const [first, last] = [oldestFirst[0].at, oldestFirst.at(-1).at];
+  const margin = Math.max((last - first) * 0.04, 60);
+  const top = untimed.length ? 42 : 14;
+  const bottom = top + (timed.length ? 120 : -12);
+
+  return responsive((width) => {
+    const x = scale(first - margin, last + margin, LEFT, width);
+    const most = greatest([...timed.map((point) => point.seconds), rule?.seconds ?? 0]);
+    const [y, grid] = valueAxis(most, timeStep, span, width, top, bottom);
+    const taken = new Set();
+    const mark = (point, height) => {
+      const place = `${Math.round(x(point.at) / 5)} ${Math.round(height / 5)} ${point.tone}`;
+      if (taken.has(place)) return null;
+      taken.add(place);
+      const shape = point.tone === "good"
+        ? s("circle", { class: "dot", cx: x(point.at), cy: height, r: timed.length > 100 ? 2 : 3.5 })
+        : glyph(point.tone, x(point.at), height, 13);
+      const kind = point.seconds == null ? "untimed" : "timed";
+      return s("a", { href: point.href, class: kind, tabindex: -1 }, s("title", null, point.words), shape);
+    };
+    const line = timed.filter((point) => point.tone !== "bad");
+    return s("svg", { width, height: bottom + 24, role: "img", "aria-label": label },
+      timed.length > 0 && grid,
+      timeAxis(first - margin, last + margin, x, width, bottom + 18),
+      untimed.length > 0 && [
+        s("rect", { class: "band", x: LEFT, y: 2, width: width - LEFT, height: 24, rx: 5 }),
+        s("text", { x: LEFT - 8, y: 18, "text-anchor": "end" }, "no time"),
+      ],
+      rule && timed.length > 0 && [
+        s("line", { class: "rule", x1: LEFT, x2: width, y1: y(rule.seconds), y2: y(rule.seconds) }),
+        s("text", { class: "halo", x: LEFT + 4, y: y(rule.seconds) - 5 }, `${rule.words} ${span(rule.seconds)}`),
+      ],
+      line.length <= 400
+        && s("polyline", { class: "line", points: line.map((p) => `${x(p.at)},${y(p.seconds)}`).join(" ") }),
+      timed.map((point) => mark(point, y(point.seconds))),
+      untimed.map((point) => mark(point, 14)));
+  });
+}
+
+/** A bar for each day of `rows`, stacked by `seriesOf`. Beyond six series, the smallest are one. */
+function dailyChart(label, rows, key, format, seriesOf = () => "") {
+  const known = rows.filter((row) => row[key] != null);
+  const sizes = [...groupBy(known, seriesOf)].sort((a, b) => total(b[1], key) - total(a[1], key));
+  const names = sizes.map(([name]) => name);
+  if (names.length > 6) names.splice(5, Infinity, "the rest");
+  const placeOf = (row) => (names.includes(seriesOf(row)) ? names.indexOf(seriesOf(row)) : 5);
+  const days = groupBy(known, (row) => row.at);
+  const last = greatest([...days.keys()]);
+  const first = Math.min(least([...days.keys()]), last - 6 * DAY);
+
+  const chart = responsive((width) => {
+    const x = scale(first - DAY / 2, last + DAY / 2, LEFT, width);
+    const most = greatest([...days.values()].map((day) => total(day, key)));
+    const [y, grid] = valueAxis(most, roundStep, (value) => figures(value, 2), width, 10, 170);
+    const breadth = Math.max(Math.min((x(DAY) - x(0)) * 0.72, 44), 1);
+    const bars = [...days].map(([at, day]) => {
+      let base = 0;
+      return [...groupBy(day, placeOf)].sort((a, b) => a[0] - b[0]).map(([place, part]) => {
+        const value = total(part, key);
+        base += value;
+        const box = { x: x(at) - breadth / 2, y: y(base), width: breadth, height: y(0) - y(value) };
+        return s("rect", { class: `bar series${place}`, ...box },
+          s("title", null, [shortDate(at), names[place], format(value)].filter(Boolean).join(", ")));
+      });
+    });
+    return s("svg", { width, height: 194, role: "img", "aria-label": label },
+      grid, bars, timeAxis(first, last, x, width, 188, DAY));
+  });
+  return [chart, names.length > 1 && legend(...names.map((name, place) => [`series${place}`, name]))];
+}

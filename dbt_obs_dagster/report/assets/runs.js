@@ -1,0 +1,90 @@
+// Every attempt, and one attempt.
+
+function jobChart(job, attempts) {
+  const points = attempts.map((attempt) => ({
+    at: attempt.at,
+    tone: attempt.status === "success" && attempt.breached ? "late" : attemptLook(attempt)[0],
+    // A run that was cut short, or never began, has no time to compare.
+    seconds: attempt.status === "success" || (attempt.status === "failed" && attempt.nodeCount)
+      ? attempt.seconds : null,
+    words: `${moment(attempt.at)}: ${attempt.status}, ${span(attempt.seconds)}`,
+    href: href("runs", attempt.id),
+  }));
+  const { sla } = attempts[0];
+  const breaches = attempts.filter((attempt) => attempt.breached).length;
+  return card([job, muted(counted(attempts.length, "run"), sla != null && `, ${count(breaches)} over the SLA`)],
+    durationChart(`Duration of ${job} runs`, points, sla != null && { seconds: sla, words: "SLA" }));
+}
+
+function runs(scope, filter) {
+  const attempts = scope.attempts.filter(filter.attempt);
+  const jobs = [...groupBy(attempts, (attempt) => attempt.job)].sort((a, b) => b[1].length - a[1].length);
+  const columns = [
+    { title: "Started (UTC)", value: (a) => a.at, cell: (a) => h("span", { class: "nowrap" }, runLink(a, moment(a.at))) },
+    { title: "Status", value: (a) => a.status, cell: (a) => badge(attemptLook(a)) },
+    { title: "Job", value: (a) => a.job },
+    { title: "Command", minor: true, value: (a) => a.command && a.command + (a.fullRefresh ? ", full refresh" : "") },
+    { ...numbers("Took", (a) => a.seconds), cell: (a) => [a.breached && badge(["late", "Over SLA"]), " ", span(a.seconds)] },
+    numbers("Nodes", (a) => a.nodeCount, count, { minor: true }),
+    { title: "Error", minor: true, wide: true, cell: (a) => muted(cut(a.error ?? "", 200)) },
+  ];
+  return [
+    heading("Runs", note(`${counted(attempts.length, "attempt")} in ${filter.words}`)),
+    h("div", { class: "pair" }, jobs.map((group) => jobChart(...group))),
+    card("Attempts",
+      table("runs", columns, attempts, {
+        search: (a) => [a.id, a.runId, a.job, a.command, a.status, a.error, moment(a.at)].join(" "),
+        nothing: "No run matches the filters. Try a longer period.",
+      }),
+      DATA.unlisted > 0 && note(`${counted(DATA.unlisted, "older attempt")} can be found in fct_invocations.`)),
+  ];
+}
+
+function bottleneck(attempt) {
+  const { seconds, shortest, pathSeconds, overhead, utilization } = attempt;
+  return facts("tiles", [
+    ["Took", span(seconds), attempt.sla != null && `${attempt.breached ? "over" : "within"} its SLA of ${span(attempt.sla)}`],
+    pathSeconds != null && ["Critical path", span(pathSeconds), overhead != null && `and ${span(overhead)} outside any node`],
+    utilization != null && ["Threads busy", percent(utilization), `of ${counted(attempt.threads, "thread")}`],
+    shortest != null && ["With more threads", span(shortest), "at best"],
+  ]);
+}
+
+function run(scope, filter, id) {
+  const attempt = scope.attempts.find((known) => known.id === id);
+  if (!attempt) return [back("runs", "Runs"), empty("This report has no such run.")];
+  const results = attempt.results.filter((result) => !filter.domain || result.node.domain === filter.domain)
+    .sort((a, b) => GRAVITY.indexOf(toneOf(a.outcome)) - GRAVITY.indexOf(toneOf(b.outcome)) || b.seconds - a.seconds);
+  const columns = [
+    nameColumn("Node", (result) => result.node),
+    { title: "Status", value: (result) => result.status, cell: (result) => badge(resultLook(result)) },
+    { title: "Type", minor: true, value: (result) => result.node.type.replace("_", " ") },
+    numbers("Took", finishedIn, span, { optional: true }),
+    numbers("Age", (result) => result.age, span, { optional: true }),
+    numbers("Critical step", (result) => result.step, count, { optional: true, minor: true }),
+    { title: "Note", minor: true, wide: true,
+      cell: (r) => muted(r.blocker ? ["Blocked by ", nodeLink(r.blocker)] : cut(r.message ?? "", 200)) },
+  ];
+  const isCharted = attempt.results.length > 0;
+  return [
+    back("runs", "Runs"),
+    heading([`${attempt.job}, ${moment(attempt.at)} UTC`, badge(attemptLook(attempt))],
+      h("p", { class: "meta" },
+        attempt.command && code(`dbt ${attempt.command}${attempt.fullRefresh ? " --full-refresh" : ""}`),
+        muted(`Attempt ${attempt.id}`),
+        attempt.runId && h("a", { href: DATA.runUrl + encodeURIComponent(attempt.runId) }, "Open in Dagster ↗"))),
+    bottleneck(attempt),
+    attempt.error && card("Error", block(attempt.error, "error")),
+    attempt.nodeCount === 0 && card(null, empty("No node ran in this attempt.")),
+    attempt.nodeCount > 0 && !isCharted && card("Timeline", empty(
+      "To keep this file small, it charts only each job's latest runs.",
+      "To chart this one, run ", code(`dbt-obs report --attempt ${attempt.id}`))),
+    isCharted && attempt.command !== "source freshness" && card("Timeline", gantt(attempt, filter)),
+    isCharted && card("Nodes", table("nodes", columns, results, { search: (r) => `${r.node.name} ${r.status}` })),
+  ];
+}
+
+/** How long it took, if it ran to its end. The time to a failure would pass for a fast run. */
+function finishedIn(result) {
+  return ["success", "pass", "warn"].includes(result.status) ? result.seconds : null;
+}

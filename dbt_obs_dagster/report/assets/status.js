@@ -1,0 +1,65 @@
+// Every status has a shape and a word, as well as a colour.
+
+const SHAPES = {
+  good: "M4.6 8.4l2.3 2.3 4.5-5",
+  bad: "M5.3 5.3l5.4 5.4m0-5.4l-5.4 5.4",
+  warn: "M8 4.4v4.2m0 2.7v.1",
+  late: "M8 4.3V8l2.6 1.7",
+  held: "M6.2 5v6m3.6-6v6",
+  stop: "M5.8 5.8h4.4v4.4H5.8z",
+  none: "M5 8h6",
+};
+const STATES = {
+  failing: ["bad", "Failing"],
+  blocked: ["held", "Blocked"],
+  overdue: ["late", "Overdue"],
+  at_risk: ["warn", "At risk"],
+  never_built: ["none", "Never built"],
+  ok: ["good", "Up to date"],
+};
+const OUTCOME_TONES = {
+  success: "good", warning: "warn", failure: "bad", skipped: "held", interrupted: "stop",
+};
+const ATTEMPT_TONES = { success: "good", failed: "bad", killed: "stop", canceled: "none" };
+const GRAVITY = ["bad", "stop", "held", "late", "warn", "none", "good"];
+
+const capital = (word) => word.charAt(0).toUpperCase() + word.slice(1);
+const toneOf = (outcome) => OUTCOME_TONES[outcome] ?? "none";
+
+/** For use within a chart, around a point. */
+function glyph(tone, x, y, size = 16) {
+  const place = `translate(${x - size / 2} ${y - size / 2}) scale(${size / 16})`;
+  return s("g", { class: `glyph ${tone}`, transform: place },
+    s("circle", { cx: 8, cy: 8, r: 8 }), s("path", { d: SHAPES[tone] }));
+}
+
+const icon = (tone) =>
+  s("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, glyph(tone, 8, 8));
+const badge = ([tone, word]) => h("span", { class: `badge ${tone}` }, icon(tone), word);
+const attemptLook = (attempt) => [ATTEMPT_TONES[attempt.status], capital(attempt.status)];
+const resultLook = (result) => [toneOf(result.outcome), capital(result.status ?? "not run")];
+
+function nodeLook(node) {
+  if (node.gone) return ["none", "Not in the project"];
+  if (node.isAsset) return STATES[node.state];
+  if (node.isTest) return resultLook(node);
+  if (node.type === "source") {
+    const word = { pass: "Fresh", warn: "Late", error: "Stale" }[node.status];
+    if (node.state !== "ok" && node.outcome !== "failure") return STATES.failing;
+    return [toneOf(node.outcome), word ?? capital(node.status ?? "not checked")];
+  }
+  return node.state === "ok" ? ["none", capital(node.materialized ?? node.type)] : STATES[node.state];
+}
+
+const gravity = (node) => GRAVITY.indexOf(nodeLook(node)[0]);
+
+/** The last few of something, oldest first. Each is a tone, its words and a link. */
+function strip(marks, most) {
+  return h("span", { class: "strip" }, marks.slice(0, most).reverse().map(([tone, words, href]) =>
+    h("a", { href, title: words, "aria-label": words }, icon(tone))));
+}
+
+function legend(...entries) {
+  return h("div", { class: "legend" }, entries.filter(Boolean).map(([mark, word]) =>
+    h("span", null, mark in SHAPES ? icon(mark) : h("i", { class: `key ${mark}` }), word)));
+}

@@ -1,0 +1,98 @@
+// Tables that sort, search, and show a page at a time.
+
+const PAGE = 50;
+
+/**
+ * A column has a `title`, a `value` to sort by and perhaps a `cell` to show. `numeric` aligns it to
+ * the right, `minor` hides it on a phone, and `optional` hides it when no row has a value.
+ * The table's `name` keeps its sort and its search in the address.
+ */
+function table(name, allColumns, rows, { search, nothing = "Nothing matches the filters." } = {}) {
+  const columns = allColumns.filter((c) => !c.optional || rows.some((row) => c.value(row) != null));
+  const { query } = currentRoute();
+  let words = query.get(`${name}-q`) ?? "";
+  let order = query.get(`${name}-sort`) ?? "";
+  let shown = PAGE;
+  const body = h("div");
+  const classes = (column) => ["numeric", "minor", "wide"].filter((flag) => column[flag]).join(" ");
+
+  function arranged() {
+    const terms = words.toLowerCase().split(/\s+/).filter(Boolean);
+    const found = rows.filter((row) => terms.every((term) => search?.(row).toLowerCase().includes(term)));
+    const column = columns.find((c) => order.replace(/^-/, "") === c.title && c.value);
+    const sign = order.startsWith("-") ? -1 : 1;
+    return !column ? found : found.sort((first, second) => {
+      const [a, b] = [column.value(first), column.value(second)];
+      // What is unknown comes last either way, and never passes for the least.
+      if (a == null || b == null) return (a == null) - (b == null);
+      return sign * (typeof a === "string" ? a.localeCompare(b) : a - b);
+    });
+  }
+
+  function header(column, place) {
+    const [up, down] = [column.title, `-${column.title}`];
+    const sort = () => {
+      order = order === down ? up : order === up || column.numeric ? down : up;
+      remember(`${name}-sort`, order);
+      draw();
+      body.querySelectorAll("th")[place].firstChild.focus();
+    };
+    const sorted = order === up ? "ascending" : order === down ? "descending" : null;
+    return h("th", { scope: "col", class: classes(column), "aria-sort": sorted },
+      column.value ? h("button", { onclick: sort }, column.title) : column.title);
+  }
+
+  function draw() {
+    const found = arranged();
+    const cell = (column, row) =>
+      h("td", { class: classes(column) }, (column.cell ?? column.value)(row) ?? muted(UNKNOWN));
+    const more = () => {
+      shown += 4 * PAGE;
+      draw();
+    };
+    replace(body,
+      found.length === 0 ? empty(words ? "Nothing matches the search." : nothing)
+        : h("div", { class: "scroll" }, h("table", { id: name },
+          h("thead", null, h("tr", null, columns.map(header))),
+          h("tbody", null, found.slice(0, shown).map((row) =>
+            h("tr", null, columns.map((column) => cell(column, row))))))),
+      found.length > shown
+        && h("button", { class: "more", onclick: more }, `Show more (${count(found.length - shown)} left)`));
+  }
+
+  const oninput = (event) => {
+    [words, shown] = [event.target.value, PAGE];
+    remember(`${name}-q`, words);
+    draw();
+  };
+  draw();
+  const label = `Search ${name}`;
+  return [
+    search && rows.length > 0
+      && h("input", { type: "search", placeholder: label, "aria-label": label, value: words, oninput }),
+    body,
+  ];
+}
+
+/** A column of numbers that `format` writes out. */
+function numbers(title, value, format, flags = {}) {
+  const cell = (row) => (value(row) == null ? null : format(value(row)));
+  return { title, value, cell, numeric: true, ...flags };
+}
+
+const nameColumn = (title, nodeOf = (node) => node) =>
+  ({ title, value: (row) => nodeOf(row).name, cell: (row) => nodeLink(nodeOf(row)) });
+const stateColumn = { title: "Status", value: gravity, cell: (node) => badge(nodeLook(node)) };
+const domainColumn = {
+  title: "Domain", minor: true, optional: true,
+  value: (node) => (node.domain === NO_DOMAIN ? null : node.domain),
+};
+const byGravity = (nodes) =>
+  [...nodes].sort((a, b) => gravity(a) - gravity(b) || a.name.localeCompare(b.name));
+
+function historyColumn(filter) {
+  const mark = (result) => [toneOf(result.outcome), `${result.status}, ${moment(result.attempt.at)}`,
+    href("runs", result.attempt.id)];
+  const cell = (node) => strip(node.history.filter(filter.result).slice(0, 12).map(mark), 12);
+  return { title: "History", minor: true, cell };
+}

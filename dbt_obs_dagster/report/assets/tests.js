@@ -1,0 +1,54 @@
+// Tests and sources.
+
+const lastColumn = (title) =>
+  ({ ...numbers(title, (node) => node.lastAt), cell: (node) => ago(node.lastAt), minor: true });
+
+/** The `general` ones say nothing new on a model's own page. */
+function testColumns(filter) {
+  return [
+    { ...nameColumn("Test"), cell: (test) => [nodeLink(test), test.flaky && h("span", { class: "tag" }, "Flaky")] },
+    stateColumn,
+    { title: "On", minor: true, general: true, value: (test) => test.parents[0]?.name,
+      cell: (test) => test.parents.slice(0, 3).map((parent) => h("div", null, nodeLink(parent))) },
+    numbers("Failing rows", (test) => test.failures || null, count, { optional: true, minor: true }),
+    lastColumn("Last run"),
+    historyColumn(filter),
+  ];
+}
+
+function testsAndSources(scope, filter) {
+  const tests = byGravity(scope.tests.filter(filter.node));
+  const flaky = tests.filter((test) => test.flaky).sort((a, b) => b.flaky[2] - a.flaky[2]);
+  const sources = byGravity(scope.sources.filter(filter.node));
+  const checked = sources.filter((source) => source.outcome);
+  const having = (nodes, outcome) => count(nodes.filter((node) => node.outcome === outcome).length);
+  const flakyColumns = [
+    nameColumn("Test"), stateColumn,
+    numbers("Runs", (test) => test.flaky[0], count, { minor: true }),
+    numbers("Failures", (test) => test.flaky[1], count, { minor: true }),
+    numbers("Changes", (test) => test.flaky[2], count),
+    historyColumn(filter),
+  ];
+  const sourceColumns = [
+    nameColumn("Source"), stateColumn, domainColumn,
+    numbers("Age", (source) => source.history[0]?.age, span),
+    numbers("Warns after", (source) => source.limits?.[0], span, { minor: true, optional: true }),
+    numbers("Stale after", (source) => source.limits?.[1], span, { minor: true, optional: true }),
+    lastColumn("Checked"), historyColumn(filter),
+  ];
+  const search = (node) => [node.name, node.domain, nodeLook(node)[1], ...node.parents.map((p) => p.name)].join(" ");
+  return [
+    heading("Tests and sources", note("Each one's latest verdict. A skipped test keeps the one before.")),
+    facts("tiles", [
+      ["Tests failing", [having(tests, "failure"), muted(` of ${count(tests.length)}`)]],
+      ["Tests warning", having(tests, "warning")],
+      ["Flaky tests", count(flaky.length), `in ${counted(DATA.historyDays, "day")}`],
+      ["Sources stale", [having(checked, "failure"), muted(` of ${count(checked.length)} checked`)]],
+    ]),
+    flaky.length > 0 && card(["Flaky tests", muted("their verdicts keep changing")], table("flaky", flakyColumns, flaky)),
+    card("Source freshness", table("sources", sourceColumns, sources, { search: sources.length > 12 ? search : null }),
+      sources.length > 0 && checked.length === 0 && note("None has been checked. Give them a freshness limit, then run ",
+        code(scope.runsHere ? "dbt-obs run source_freshness" : "dbt source freshness"), ".")),
+    card("Tests", table("tests", testColumns(filter), tests, { search })),
+  ];
+}
