@@ -5,12 +5,13 @@
 ] -%}
 
 -- A union, because a node may have a result and no statement, or the reverse, as a source has.
+-- The attempt's start is among the keys so that a filter on it applies before the grouping.
 with parts as (
 
     select
         attempt_id,
+        attempt_started_at,
         node_id,
-        domain,
         {{ as_text('null') }} as name,
         {{ as_text('null') }} as resource_type,
         {{ as_text('null') }} as status,
@@ -23,19 +24,19 @@ with parts as (
         credits,
         cost,
         cost_method
-    from {{ ref('fct_queries') }}
+    from {{ ref('int_statement_costs') }}
     where attempt_id is not null and node_id is not null
 
     union all
 
     select
-        attempt_id,
-        node_id,
-        domain,
-        name,
-        resource_type,
-        status,
-        duration_s,
+        results.attempt_id,
+        attempts.started_at as attempt_started_at,
+        results.node_id,
+        results.name,
+        results.resource_type,
+        results.status,
+        results.duration_s,
         {%- for column in floats %}
         {{ as_float('null') }} as {{ column }},
         {%- endfor %}
@@ -47,7 +48,9 @@ with parts as (
         {{ as_float('null') }} as credits,
         {{ as_float('null') }} as cost,
         {{ as_text('null') }} as cost_method
-    from {{ source('dbt_obs', 'raw_node_results') }}
+    from {{ source('dbt_obs', 'raw_node_results') }} as results
+    inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
+        on results.attempt_id = attempts.attempt_id
 
 ),
 
@@ -55,21 +58,21 @@ totals as (
 
     select
         parts.attempt_id,
+        parts.attempt_started_at,
         parts.node_id,
         max(parts.name) as name,
         max(parts.resource_type) as resource_type,
-        max(parts.domain) as domain,
         max(parts.status) as status,
         max(parts.duration_s) as duration_s,
         {%- for column in floats %}
         sum(parts.{{ column }}) as {{ column }},
         {%- endfor %}
         {%- for column in integers %}
-        {{ as_integer('sum(parts.' ~ column ~ ')') }} as {{ column }},
+        {{ as_integer(known_sum('parts', column)) }} as {{ column }},
         {%- endfor %}
         {{ cost_totals('parts') }}
     from parts
-    group by parts.attempt_id, parts.node_id
+    group by parts.attempt_id, parts.attempt_started_at, parts.node_id
 
 )
 
@@ -79,11 +82,11 @@ select
     attempts.project_name,
     attempts.target_name,
     attempts.job_name,
-    attempts.started_at as attempt_started_at,
+    totals.attempt_started_at,
     totals.node_id,
     coalesce(totals.name, nodes.name) as name,
     coalesce(totals.resource_type, nodes.resource_type) as resource_type,
-    totals.domain,
+    nodes.domain,
     totals.status,
     totals.duration_s,
     {%- for column in floats + integers %}

@@ -1,214 +1,38 @@
-{%- set texts = ['status', 'statement_type', 'user_name', 'warehouse_size', 'reservation_id'] -%}
-{%- set floats = ['execution_s', 'queued_s'] -%}
-{%- set integers = [
-    'bytes_spilled_local', 'bytes_spilled_remote', 'bytes_sent_over_network',
-    'partitions_scanned', 'partitions_total'
-] -%}
-{%- set from_history = texts + floats + integers -%}
-
-with prices as (
-
-    select
-        max(case when rate_name = 'hourly_rate' then rate end) as hourly_rate,
-        max(case when rate_name = 'credit_price' then rate end) as credit_price,
-        max(case when rate_name = 'tib_price' then rate end) as tib_price,
-        max(case when rate_name = 'slot_hour_price' then rate end) as slot_hour_price
-    from {{ ref('cost_rates') }}
-
-),
-
--- A query that two sources gave counts once, with what either of them knew.
-history as (
-
-    select
-        query_id,
-        {%- for column in from_history %}
-        max({{ column }}) as {{ column }},
-        {%- endfor %}
-        max(history_source) as history_source,
-        max(parent_query_id) as parent_query_id,
-        max(started_at) as started_at,
-        max(duration_s) as duration_s,
-        max(warehouse_name) as warehouse_name,
-        max(bytes_scanned) as bytes_scanned,
-        max(bytes_billed) as bytes_billed,
-        max(slot_ms) as slot_ms
-    from {{ source('dbt_obs', 'raw_queries') }}
-    group by query_id
-
-),
-
--- A BigQuery script's row is the sum of its children's, so only they count.
-scripts as (
-
-    select distinct parent_query_id as query_id
-    from {{ source('dbt_obs', 'raw_queries') }}
-    where parent_query_id is not null
-
-),
-
-owners as (
-
-    select *
-    from {{ ref('int_query_owners') }}
-
-),
-
-shares as (
-
-    select *
-    from {{ ref('int_query_credits') }}
-
-),
-
--- The history, and what it lacks: statements that only dbt has reported, and idle hours.
-ids as (
-
-    select query_id from {{ source('dbt_obs', 'raw_queries') }}
-    union distinct
-    select query_id from owners
-    union distinct
-    select query_id from shares
-
-),
-
-measured as (
-
-    select
-        ids.query_id,
-        coalesce(parents.attempt_id, owners.attempt_id) as attempt_id,
-        coalesce(parents.named_invocation_id, owners.named_invocation_id) as named_invocation_id,
-        coalesce(parents.node_id, owners.node_id) as node_id,
-        coalesce(parents.matched_by, owners.matched_by, 'none') as matched_by,
-        coalesce(history.started_at, owners.started_at, shares.idle_from) as started_at,
-        coalesce(history.duration_s, owners.duration_s) as duration_s,
-        coalesce(history.warehouse_name, shares.warehouse_name) as warehouse_name,
-        {%- for column in from_history %}
-        history.{{ column }},
-        {%- endfor %}
-        coalesce(history.bytes_scanned, owners.bytes_processed) as bytes_scanned,
-        case
-            when history.query_id is null then owners.bytes_billed else history.bytes_billed
-        end as bytes_billed,
-        coalesce(history.slot_ms, owners.slot_ms) as slot_ms,
-        shares.credits,
-        shares.idle_from is not null as is_idle,
-        case
-            when shares.query_id is not null then shares.cost_method
-            when history.history_source in ('account_usage', 'table_function') then 'no_warehouse'
-            when history.reservation_id is not null
-                then case when history.slot_ms is not null then 'slot_time' end
-            when history.bytes_billed is not null then 'bytes_billed'
-            when history.query_id is null and owners.bytes_billed is not null then 'estimated'
-        end as cost_method
-    from ids
-    left join history on ids.query_id = history.query_id
-    left join scripts on ids.query_id = scripts.query_id
-    left join owners on ids.query_id = owners.query_id
-    left join owners as parents on history.parent_query_id = parents.query_id
-    left join shares on ids.query_id = shares.query_id
-    where scripts.query_id is null
-
-),
-
-statements as (
-
-    select
-        measured.query_id,
-        measured.attempt_id,
-        measured.named_invocation_id,
-        measured.node_id,
-        measured.matched_by,
-        measured.is_idle,
-        measured.started_at,
-        measured.duration_s,
-        measured.warehouse_name,
-        {%- for column in from_history %}
-        measured.{{ column }},
-        {%- endfor %}
-        measured.bytes_scanned,
-        measured.bytes_billed,
-        measured.slot_ms,
-        case when measured.cost_method = 'no_warehouse' then 0 else measured.credits end as credits,
-        case
-            when measured.cost_method = 'no_warehouse' then 0 * prices.credit_price
-            when measured.credits is not null then measured.credits * prices.credit_price
-            when measured.reservation_id is not null
-                then measured.slot_ms * prices.slot_hour_price / 3600000
-            else measured.bytes_billed * prices.tib_price / 1099511627776
-        end as cost,
-        measured.cost_method
-    from measured
-    cross join prices
-
-    union all
-
-    -- Other databases keep no history, so dbt's log stands in.
-    select
-        logged.attempt_id || ':' || {{ as_text('logged.statement_index') }} as query_id,
-        logged.attempt_id,
-        {{ as_text('null') }} as named_invocation_id,
-        logged.node_id,
-        'log' as matched_by,
-        false as is_idle,
-        logged.started_at,
-        logged.duration_s,
-        {{ as_text('null') }} as warehouse_name,
-        logged.status,
-        {%- for column in texts[1:] %}
-        {{ as_text('null') }} as {{ column }},
-        {%- endfor %}
-        logged.duration_s as execution_s,
-        {{ as_float('null') }} as queued_s,
-        {%- for column in integers + ['bytes_scanned', 'bytes_billed', 'slot_ms'] %}
-        {{ as_integer('null') }} as {{ column }},
-        {%- endfor %}
-        {{ as_float('null') }} as credits,
-        logged.duration_s * prices.hourly_rate / 3600 as cost,
-        case
-            when logged.duration_s * prices.hourly_rate is not null then 'estimated'
-        end as cost_method
-    from {{ source('dbt_obs', 'raw_statements') }} as logged
-    inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
-        on logged.attempt_id = attempts.attempt_id
-    cross join prices
-    where attempts.adapter_type not in ('snowflake', 'bigquery')
-
-)
-
 select
     statements.query_id,
     statements.attempt_id,
-    coalesce(attempts.invocation_id, statements.named_invocation_id) as invocation_id,
-    attempts.project_name,
-    attempts.target_name,
-    attempts.job_name,
+    statements.invocation_id,
+    statements.project_name,
+    statements.target_name,
+    statements.job_name,
+    statements.attempt_started_at,
     statements.node_id,
     nodes.domain,
     statements.matched_by,
-    case
-        when statements.is_idle then 'idle'
-        when statements.attempt_id is not null then 'dbt'
-        when statements.matched_by = 'none' then 'not_dbt'
-        else 'unrecorded_dbt'
-    end as used_by,
+    statements.used_by,
     statements.started_at,
     statements.duration_s,
     statements.warehouse_name,
-    {%- for column in from_history %}
-    statements.{{ column }},
-    {%- endfor %}
+    statements.status,
+    statements.statement_type,
+    statements.user_name,
+    statements.warehouse_size,
+    statements.reservation_id,
+    statements.execution_s,
+    statements.queued_s,
+    statements.bytes_spilled_local,
+    statements.bytes_spilled_remote,
+    statements.bytes_sent_over_network,
+    statements.partitions_scanned,
+    statements.partitions_total,
     statements.bytes_scanned,
     statements.bytes_billed,
     statements.slot_ms,
-    case when statements.is_idle then 0 else 1 end as query_count,
-    case when statements.cost is null and not statements.is_idle then 1 else 0 end
-        as unknown_cost_count,
+    statements.query_count,
+    statements.unknown_cost_count,
     statements.credits,
     statements.cost,
     statements.cost_method
-from statements
-left join {{ source('dbt_obs', 'raw_attempts') }} as attempts
-    on statements.attempt_id = attempts.attempt_id
+from {{ ref('int_statement_costs') }} as statements
 left join {{ source('dbt_obs', 'raw_nodes') }} as nodes
-    on attempts.snapshot_id = nodes.snapshot_id and statements.node_id = nodes.node_id
+    on statements.snapshot_id = nodes.snapshot_id and statements.node_id = nodes.node_id

@@ -19,13 +19,15 @@ models:
         description: The dbt target.
       - name: job_name
         description: The Dagster job. NULL for an ingested run.
+      - name: attempt_started_at
+        description: When the attempt started, in UTC.
       - name: node_id
         description: The node. NULL if it was sent for none.
       - name: domain
         description: The node's domain at the time.
       - name: matched_by
-        description: The rule that found its sender; query_id, comment, label, none, or log where
-          there is no history.
+        description: The rule that found its sender, which is query_id, comment, label or none, or
+          log where there is no history.
         data_tests:
           - accepted_values:
               arguments:

@@ -87,13 +87,14 @@ events as (
 {%- set in_order -%}
 partition by warehouse_name, hour_number, cluster_number order by at_ms, query_id, step
 {%- endset %}
+{%- set so_far = 'rows between unbounded preceding and current row' %}
 
 gaps as (
 
     select
         events.*,
         at_ms - lag(at_ms) over ({{ in_order }}) as gap_ms,
-        sum(step) over ({{ in_order }} rows unbounded preceding) - step as running_before
+        sum(step) over ({{ in_order }} {{ so_far }}) - step as running_before
     from events
 
 ),
@@ -105,7 +106,7 @@ clock as (
     select
         gaps.*,
         sum(case when running_before > 0 then {{ as_float('gap_ms') }} / running_before else 0 end)
-            over ({{ in_order }} rows unbounded preceding) as clock_ms
+            over ({{ in_order }} {{ so_far }}) as clock_ms
     from gaps
 
 ),

@@ -64,7 +64,9 @@ marked as (
         max(comment_invocation_id) as comment_invocation_id,
         max(coalesce(comment_invocation_id, label_invocation_id)) as invocation_id
     from {{ source('dbt_obs', 'raw_queries') }}
-    where coalesce(comment_node_id, comment_invocation_id, label_invocation_id) is not null
+    where
+        coalesce(comment_node_id, comment_invocation_id, comment_target_name, label_invocation_id)
+        is not null
     group by query_id
 
 ),
@@ -156,7 +158,8 @@ select
     unlogged.invocation_id as named_invocation_id,
     unlogged.node_id,
     case
-        when coalesce(unlogged.node_id, unlogged.comment_invocation_id) is null then 'label'
+        when coalesce(unlogged.node_id, unlogged.comment_invocation_id) is not null then 'comment'
+        when unlogged.invocation_id is not null then 'label'
         else 'comment'
     end as matched_by,
     unlogged.started_at,

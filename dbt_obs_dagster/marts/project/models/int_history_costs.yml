@@ -1,0 +1,65 @@
+models:
+  - name: int_history_costs
+    description: One row for each Snowflake or BigQuery statement, and for each idle hour, with its
+      owner and its price. A step towards fct_queries.
+    columns:
+      - name: query_id
+        description: The warehouse's id for it. Idle hours, and statements on other databases, have
+          one of ours.
+        data_tests:
+          - not_null
+      - name: attempt_id
+        description: The attempt. NULL if no recorded one sent it.
+      - name: named_invocation_id
+        description: The invocation that its comment or label names.
+      - name: node_id
+        description: The node. NULL if it was sent for none.
+      - name: matched_by
+        description: The rule that found its sender, which is query_id, comment, label or none, or
+          log where there is no history.
+      - name: used_by
+        description: dbt (a recorded attempt), unrecorded_dbt (a dbt run that is not in the store),
+          not_dbt or idle.
+      - name: started_at
+        description: When it started, in UTC.
+      - name: duration_s
+        description: Seconds from start to end, queueing included.
+      - name: warehouse_name
+        description: The Snowflake warehouse.
+      - name: status
+        description: success, error or interrupted. NULL until the history has it.
+      - name: statement_type
+        description: The warehouse's word for its kind.
+      - name: user_name
+        description: Who sent it.
+      - name: warehouse_size
+        description: That warehouse's size. NULL if it needed none.
+      - name: reservation_id
+        description: The BigQuery reservation. NULL on demand.
+      - name: execution_s
+        description: Seconds that it spent executing.
+      - name: queued_s
+        description: Seconds that it spent queued.
+      - name: bytes_spilled_local
+        description: Bytes spilled to local disk on Snowflake.
+      - name: bytes_spilled_remote
+        description: Bytes spilled to remote storage on Snowflake.
+      - name: bytes_sent_over_network
+        description: Bytes sent over the network on Snowflake.
+      - name: partitions_scanned
+        description: Micro-partitions scanned on Snowflake.
+      - name: partitions_total
+        description: Micro-partitions in the tables that were read, on Snowflake.
+      - name: bytes_scanned
+        description: Bytes scanned on Snowflake, or processed on BigQuery.
+      - name: bytes_billed
+        description: Bytes billed on BigQuery.
+      - name: slot_ms
+        description: Slot milliseconds on BigQuery.
+      - name: credits
+        description: Snowflake credits. NULL if unknown.
+      - name: cost
+        description: At the rates now in the settings. NULL if unknown.
+      - name: cost_method
+        description: metered, estimated, no_warehouse, bytes_billed or slot_time. NULL if there is
+          no figure.

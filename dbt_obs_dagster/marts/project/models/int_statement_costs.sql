@@ -1,0 +1,84 @@
+{%- set from_attempt = ['project_name', 'target_name', 'job_name', 'snapshot_id'] -%}
+{%- set texts = [
+    'warehouse_name', 'statement_type', 'user_name', 'warehouse_size', 'reservation_id'
+] -%}
+{%- set integers = [
+    'bytes_spilled_local', 'bytes_spilled_remote', 'bytes_sent_over_network',
+    'partitions_scanned', 'partitions_total', 'bytes_scanned', 'bytes_billed', 'slot_ms'
+] -%}
+
+with prices as (
+
+    select max(rate) as hourly_rate
+    from {{ ref('cost_rates') }}
+    where rate_name = 'hourly_rate'
+
+)
+
+select
+    history.query_id,
+    history.attempt_id,
+    coalesce(attempts.invocation_id, history.named_invocation_id) as invocation_id,
+    {%- for column in from_attempt %}
+    attempts.{{ column }},
+    {%- endfor %}
+    attempts.started_at as attempt_started_at,
+    history.node_id,
+    history.matched_by,
+    history.used_by,
+    history.started_at,
+    history.duration_s,
+    history.status,
+    history.execution_s,
+    history.queued_s,
+    {%- for column in texts + integers %}
+    history.{{ column }},
+    {%- endfor %}
+    case when history.used_by = 'idle' then 0 else 1 end as query_count,
+    case when history.cost is null and history.used_by != 'idle' then 1 else 0 end
+        as unknown_cost_count,
+    history.credits,
+    history.cost,
+    case when coalesce(history.cost, history.credits) is not null then history.cost_method end
+        as cost_method
+from {{ ref('int_history_costs') }} as history
+left join {{ source('dbt_obs', 'raw_attempts') }} as attempts
+    on history.attempt_id = attempts.attempt_id
+
+union all
+
+-- Other databases keep no history, so dbt's log stands in. There is no grouping and no window
+-- here, so that a reader's filter reaches the raw table.
+select
+    logged.attempt_id || ':' || {{ as_text('logged.statement_index') }} as query_id,
+    logged.attempt_id,
+    attempts.invocation_id,
+    {%- for column in from_attempt %}
+    attempts.{{ column }},
+    {%- endfor %}
+    attempts.started_at as attempt_started_at,
+    logged.node_id,
+    'log' as matched_by,
+    'dbt' as used_by,
+    logged.started_at,
+    logged.duration_s,
+    logged.status,
+    logged.duration_s as execution_s,
+    {{ as_float('null') }} as queued_s,
+    {%- for column in texts %}
+    {{ as_text('null') }} as {{ column }},
+    {%- endfor %}
+    {%- for column in integers %}
+    {{ as_integer('null') }} as {{ column }},
+    {%- endfor %}
+    1 as query_count,
+    case when logged.duration_s * prices.hourly_rate is null then 1 else 0 end
+        as unknown_cost_count,
+    {{ as_float('null') }} as credits,
+    logged.duration_s * prices.hourly_rate / 3600 as cost,
+    case when logged.duration_s * prices.hourly_rate is not null then 'estimated' end as cost_method
+from {{ source('dbt_obs', 'raw_statements') }} as logged
+inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
+    on logged.attempt_id = attempts.attempt_id
+cross join prices
+where attempts.adapter_type not in ('snowflake', 'bigquery')
