@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class DbtProcess:
         folder: Path,
         scrubber: Scrubber,
         parse_cache: Path | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self._folder = folder
         self._parse_cache = parse_cache
@@ -47,7 +48,7 @@ class DbtProcess:
                 stdout=console,
                 stderr=subprocess.STDOUT,
                 cwd=project.project_dir,
-                env=environment(os.environ),
+                env=environment(os.environ) | dict(variables or {}),
                 start_new_session=True,
             )
         self._request = events.Request(

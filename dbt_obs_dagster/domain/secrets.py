@@ -9,7 +9,7 @@ MASK = "*****"
 
 _SECRET_NAME = re.compile(
     r"(secret|token|password|passwd|passphrase|webhook|heartbeat_url)(?![a-z])"
-    r"|(^|_)pass$|_pwd$|(private|api|access)_?key",
+    r"|(^|_)pass$|_pwd$|(private|api|access)_?key|keyfile_json",
     re.IGNORECASE,
 )
 _NOT_THE_SECRET_ITSELF = re.compile(r"_(path|file|dir|uri|endpoint|type)$", re.IGNORECASE)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dbt_obs_dagster.warehouses.tables import Row, Table
 
@@ -21,3 +22,12 @@ def to_arrow(table: Table, rows: Sequence[Row] | pa.Table) -> pa.Table:
     if isinstance(rows, pa.Table):
         return rows.select(schema.names).cast(schema)
     return pa.Table.from_pylist(rows, schema)
+
+
+def without_nul(rows: pa.Table) -> pa.Table:
+    """Postgres cannot hold the character, and every store is to give the same rows."""
+    columns = [
+        pc.replace_substring(column, "\0", "\ufffd") if column.type == _TYPES["text"] else column
+        for column in rows.columns
+    ]
+    return pa.Table.from_arrays(columns, schema=rows.schema)

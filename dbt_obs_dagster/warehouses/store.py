@@ -1,58 +1,133 @@
-"""What a store has to do, and which one the settings call for."""
+"""The store, and which database the settings put it in."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.duckdb.store import DuckDbStore
-from dbt_obs_dagster.warehouses.tables import Row
+from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
+from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb, nothing_yet
+from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import Result, Session, StatementError, Warehouse
+from dbt_obs_dagster.warehouses.snowflake.warehouse import Snowflake
+from dbt_obs_dagster.warehouses.tables import SCHEMA, SCHEMA_VERSION
+from dbt_obs_dagster.warehouses.values import naive_utc, plain
+from dbt_obs_dagster.warehouses.writer import SETTINGS, VERSION, create_settings, read_settings
+from dbt_obs_dagster.warehouses.writer import Writer as Writer
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-
-class Writer(Protocol):
-    def setting(self, name: str) -> str | None: ...
-
-    def set(self, name: str, value: str) -> None: ...
-
-    def held(self, table: str, column: str, values: Collection[str]) -> frozenset[str]:
-        """Those of the values that the column has."""
-
-    def append(self, rows: Mapping[str, "Sequence[Row] | pa.Table"]) -> None:
-        """Adds rows to several tables: all of them or none."""
-
-    def row_count(self, table: str) -> int: ...
-
-    def views(self) -> frozenset[str]: ...
+_REMOTE: tuple[type[RemoteWarehouse], ...] = (BigQuery, Postgres, Snowflake)
 
 
-class Store(Protocol):
+class Reader:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        """The column names and rows of one SELECT, whose parameters are written `?`.
+
+        On every store, names are in lower case, times are naive in UTC, and numbers are ints or
+        floats.
+        """
+        try:
+            if not self._session.is_one_select(sql):
+                raise InputError("The store is read-only here: give one SELECT statement.")
+            columns, rows = self._session.fetch(sql, list(map(naive_utc, parameters)))
+        except StatementError as error:
+            raise InputError(f"The query failed: {error}") from None
+        return [name.lower() for name in columns], [tuple(map(plain, row)) for row in rows]
+
+
+class Store:
     """Its methods raise `UnavailableError` for whatever a later try may get past."""
 
-    @property
-    def location(self) -> str: ...
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        self._is_known_good = False
 
     @property
-    def kind(self) -> str: ...
+    def kind(self) -> str:
+        return self.warehouse.kind
 
     @property
-    def region(self) -> str | None: ...
+    def location(self) -> str:
+        return self.warehouse.location
 
-    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]: ...
+    @property
+    def region(self) -> str | None:
+        return self.warehouse.region
 
-    def writer(self) -> AbstractContextManager[Writer]:
-        """Creates the raw tables if they are missing."""
+    @contextmanager
+    def writer(self) -> Iterator[Writer]:
+        """Creates the raw tables that are missing."""
+        with self.warehouse.connect() as session:
+            relations = session.relations(SCHEMA)
+            # Asking first spares a role that was given the schema the right to create one.
+            if relations is None:
+                session.create_schema(SCHEMA)
+            if session.fold(SETTINGS.name) not in (relations or {}):
+                create_settings(session)
+            yield Writer(session, self._settings(session), relations or {})
 
-    def query(
-        self, sql: str, parameters: Sequence[Any] = ()
-    ) -> tuple[list[str], list[tuple[Any, ...]]]:
-        """The column names and rows of one read-only statement."""
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        """Holds one connection for several queries."""
+        with self.warehouse.connect(read_only=True) as session:
+            if not self._is_known_good:
+                if session.fold(SETTINGS.name) not in (session.relations(SCHEMA) or {}):
+                    raise nothing_yet(self.location)
+                self._settings(session)
+            yield Reader(session)
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        with self.reader() as reader:
+            return reader.query(sql, parameters)
+
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
+        """For SQL of our own, with the database's own names and types. May raise `DeniedError`."""
+        with self.warehouse.connect(read_only=True) as session:
+            yield from session.batches(sql, list(map(naive_utc, parameters)))
 
     def dbt_connection(self) -> dict[str, Any]:
-        """The profile with which dbt builds the marts."""
+        return self.warehouse.dbt_connection()
+
+    def _settings(self, session: Session) -> dict[str, str]:
+        settings = read_settings(session)
+        if (version := int(settings.get(VERSION, SCHEMA_VERSION))) > SCHEMA_VERSION:
+            raise InputError(
+                f"{self.location}: the store has schema version {version}, and this dbt-obs reads "
+                f"up to {SCHEMA_VERSION}. Upgrade dbt-obs."
+            )
+        self._is_known_good = True
+        return settings
+
+
+def warehouse_of(profile: Profile, settings: Settings) -> RemoteWarehouse | None:
+    """None for an adapter that we cannot write to ourselves."""
+    found = {warehouse.kind: warehouse for warehouse in _REMOTE}.get(
+        profile.connection("type") or ""
+    )
+    return found(profile, settings.store.connect_timeout_seconds) if found else None
 
 
 def open_store(settings: Settings) -> Store:
-    return DuckDbStore(settings.state_dir / "store.duckdb", settings.lock_wait_seconds)
+    file = settings.state_dir / "store.duckdb"
+    if settings.project_dir and not settings.store.local:
+        profile = Profile.of(settings)
+        if settings.store.target:
+            profile = replace(profile, chosen_target=settings.store.target)
+        if warehouse := warehouse_of(profile, settings):
+            return Store(warehouse)
+        # A broken profile is no reason to start a second store.
+        if not profile.connection("type") and (settings.store.target or not file.exists()):
+            try:
+                profile.output()
+            except InputError as error:
+                raise InputError(f"The profile says where the store is. {error}") from None
+    return Store(DuckDb(file, settings.lock_wait_seconds))

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.landing import Arrival, is_data_file
 from dbt_obs_dagster.settings import Settings, Source
+from dbt_obs_dagster.warehouses.store import warehouse_of
 from dbt_obs_dagster.workflows.attempt import DATABASE
 
 
@@ -77,11 +79,9 @@ def load_waiting(
 
     A file that does not fit is handled too, with its refusal. After any other error it waits on.
     """
-    from dbt_obs_dagster.warehouses.duckdb.landing import load_file
-
     source = settings.sources[table.label]
     files = ProjectFiles.of(settings)
-    database = _database(files)
+    load_file = _loader(settings, files)
     done = []
     with archive.leases.hold(DATABASE, f"the load of {table.label}", on_wait):
         for arrival in waiting_files(archive, table.label, source, settled=False):
@@ -94,9 +94,7 @@ def load_waiting(
                 with path.open("rb") as original, copy.open("wb") as out:
                     shutil.copyfileobj(original, out)
                 try:
-                    rows = load_file(
-                        database, settings.lock_wait_seconds, table, source, arrival, copy
-                    )
+                    rows = load_file(table, source, arrival, copy)
                 except InputError as error:
                     cause = files.scrubber().text(str(error).replace(str(copy), path.name))
                     refusal = f"{path} was refused, and nothing was loaded from it: {cause}"
@@ -106,11 +104,21 @@ def load_waiting(
     return done
 
 
-def _database(files: ProjectFiles) -> Path:
+def _loader(
+    settings: Settings, files: ProjectFiles
+) -> Callable[[Node, Source, Arrival, Path], int | None]:
+    """Files go where dbt reads its sources, wherever the store is."""
+    from dbt_obs_dagster.warehouses import landing
+    from dbt_obs_dagster.warehouses.duckdb.landing import load_file
+
+    if warehouse := warehouse_of(files.profile, settings):
+        return partial(landing.load_file, warehouse)
     adapter, path = files.connection("type"), files.connection("path")
     if adapter != "duckdb" or not path or ":" in path:
         raise ObsError(
-            f"Landed files load only into a DuckDB file, and target {files.target_name!r} is not "
-            "one. Remove `load` from the source's settings, and load it with a tool of your own."
+            "Landed files load only into Snowflake, BigQuery, Postgres or a DuckDB file, and "
+            f"target {files.target_name!r} is none of those. Remove `load` from the source's "
+            "settings, and load it with a tool of your own."
         )
-    return files.paths.project_dir / Path(path).expanduser()
+    database = files.paths.project_dir / Path(path).expanduser()
+    return partial(load_file, database, settings.lock_wait_seconds)

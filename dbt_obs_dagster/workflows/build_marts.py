@@ -8,6 +8,7 @@ import yaml
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
 from dbt_obs_dagster.dbt_io.process import DbtProcess
+from dbt_obs_dagster.dbt_io.profile_variables import by_variables
 from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE, scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.marts.project_info import PROFILE, PROJECT_DIR, fingerprint, mart_names
@@ -33,11 +34,13 @@ def ensure_marts(settings: Settings, archive: Archive, store: Store, *, test: bo
         folder = work_folder(settings, holder)
         folder.mkdir(parents=True)
         try:
-            profile = {PROFILE: {"target": "store", "outputs": {"store": store.dbt_connection()}}}
+            scrubber = scrubber_for(settings)
+            output, variables = by_variables(store.dbt_connection(), scrubber)
+            profile = {PROFILE: {"target": "store", "outputs": {"store": output}}}
             (folder / PROFILES_FILE).write_text(yaml.safe_dump(profile), encoding="utf-8")
             command = Command("build" if test else "run", flags=_OUR_OWN)
             paths = ProjectPaths(PROJECT_DIR, folder, "store")
-            dbt = DbtProcess(command, paths, folder, scrubber_for(settings))
+            dbt = DbtProcess(command, paths, folder, scrubber, variables=variables)
             lease.share_with(dbt.pid)
             error = dbt.run()
         finally:

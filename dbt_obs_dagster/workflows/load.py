@@ -1,10 +1,12 @@
 """Loads the archive's pending bundles into the store. Loading twice changes nothing."""
 
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -18,13 +20,16 @@ from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.warehouses import tables
+from dbt_obs_dagster.warehouses.session import ConflictError
 from dbt_obs_dagster.warehouses.store import Store, Writer
 from dbt_obs_dagster.warehouses.tables import Row, Table
 from dbt_obs_dagster.workflows.flatten import Flattener, Rows, delivery_row, snapshot_id
 
 # The lease that makes collectors take turns.
 STORE = "store"
+_LOADED_INTO = "loaded_into"
 _BATCH_ROWS = 50_000
+_RACES = 5
 
 
 @dataclass
@@ -43,20 +48,38 @@ class Loaded:
 def load_pending(
     archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
 ) -> Loaded:
-    with archive.leases.hold(STORE, "another load", on_wait), store.writer() as writer:
-        if writer.setting("caught_up") is None:
-            # A new store starts with everything that the archive holds.
-            for attempt_id in archive.sealed_ids():
-                archive.to_load.put(attempt_id, datetime.now(UTC))
-            for journal, _, _ in _journals(archive):
-                journal.load_again()
-            writer.set("caught_up", "yes")
-        loader = _Loader(archive, writer)
+    loaded = Loaded()
+    with archive.leases.hold(STORE, "another load", on_wait):
+        # The lease does not reach a collector that has another archive, or one that outlived it.
+        for _ in range(_RACES):
+            with suppress(ConflictError):
+                return _load(archive, store, loaded)
+        return _load(archive, store, loaded)
+
+
+def _load(archive: Archive, store: Store, loaded: Loaded) -> Loaded:
+    with store.writer() as writer:
+        _catch_up(archive, writer)
+        loader = _Loader(archive, writer, loaded)
         loader.load(archive.waiting(archive.to_load))
         for journal, table, to_row in _journals(archive):
             loader.load_journal(journal, table, to_row)
-        loader.loaded.totals = {name: writer.row_count(name) for name in tables.RAW_TABLES}
-        return loader.loaded
+        loaded.totals = writer.row_counts()
+        return loaded
+
+
+def _catch_up(archive: Archive, writer: Writer) -> None:
+    """Any store but the one that was last loaded from this archive may lack any of it."""
+    last = archive.cursors.get(_LOADED_INTO, str)
+    if last and writer.setting(f"caught_up_{last}"):
+        return
+    for attempt_id in archive.sealed_ids():
+        archive.to_load.put(attempt_id, datetime.now(UTC))
+    for journal, _, _ in _journals(archive):
+        journal.load_again()
+    token = uuid.uuid4().hex
+    archive.cursors.put(_LOADED_INTO, token)
+    writer.set(f"caught_up_{token}", "yes")
 
 
 def _journals(archive: Archive) -> list[tuple[Journal[Any], Table, Callable[[Any], Row]]]:
@@ -79,11 +102,15 @@ def retry_set_aside(archive: Archive) -> None:
 
 
 class _Loader:
-    def __init__(self, archive: Archive, writer: Writer) -> None:
+    def __init__(self, archive: Archive, writer: Writer, loaded: Loaded) -> None:
         self._archive = archive
         self._writer = writer
         self._graph = lru_cache(maxsize=4)(self._read_graph)
-        self.loaded = Loaded()
+        self.loaded = loaded
+
+    @cached_property
+    def _snapshots(self) -> set[str]:
+        return set(self._writer.distinct(tables.BUNDLES.name, "snapshot_id"))
 
     def load(self, pending: list[str]) -> None:
         held = self._writer.held(tables.BUNDLES.name, "bundle_id", pending) if pending else ()
@@ -124,7 +151,7 @@ class _Loader:
         rows = flattener.bundle_rows(catalog)
         snapshot = snapshot_id(bundle.record)
         if snapshot and snapshot not in batch.snapshots:
-            if not self._writer.held(tables.BUNDLES.name, "snapshot_id", [snapshot]):
+            if snapshot not in self._snapshots:
                 rows |= flattener.snapshot_rows()
             batch.snapshots.add(snapshot)
         batch.ids.append(attempt_id)
@@ -145,6 +172,7 @@ class _Loader:
                 for attempt_id in batch.ids:
                     self.load([attempt_id])
             return
+        self._snapshots.update(batch.snapshots)
         self.loaded.bundles += len(batch.ids)
         self.loaded.added.update({name: len(rows) for name, rows in batch.rows.items()})
         for attempt_id in batch.ids:

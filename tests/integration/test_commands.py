@@ -81,7 +81,7 @@ def test_sql_only_reads_the_store(workspace, sql):
 def test_sql_prints_every_type_as_json(workspace):
     sql = "select 1.50 a, date '2026-01-02' a, timestamptz '2026-01-02 03:00+01' b, [null] c;"
     assert workspace.cli("sql", sql, "--json").json() == [
-        {"a": 1.5, "a_1": "2026-01-02", "b": "2026-01-02T02:00:00Z", "c": [None]}
+        {"a": 1.5, "a_1": "2026-01-02", "b": "2026-01-02T02:00:00", "c": [None]}
     ]
 
 

@@ -1,0 +1,26 @@
+"""Hands dbt a connection through its environment, so that no file of ours holds a secret."""
+
+from typing import Any
+
+from dbt_obs_dagster.domain.secrets import Scrubber
+
+
+def by_variables(
+    output: dict[str, Any], scrubber: Scrubber
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """A profile's target with each text replaced by `env_var`, and those variables."""
+    variables: dict[str, str] = {}
+
+    def hidden(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: hidden(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [hidden(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        prefix = "DBT_OBS" if scrubber.text(value) == value else "DBT_ENV_SECRET"
+        name = f"{prefix}_STORE_{len(variables)}"
+        variables[name] = value
+        return f"{{{{ env_var('{name}') }}}}"
+
+    return hidden(output), variables

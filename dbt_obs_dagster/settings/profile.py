@@ -1,0 +1,194 @@
+"""The user's dbt profile, read without starting dbt, which takes seconds."""
+
+import ast
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.secrets import Scrubber, is_secret_name
+from dbt_obs_dagster.settings.reading import FILE_NAME
+from dbt_obs_dagster.settings.schema import Settings
+
+PROJECT_FILE = "dbt_project.yml"
+PROFILES_FILE = "profiles.yml"
+
+_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+_ALIASES = {"dbname": "database", "pass": "password", "project": "database", "dataset": "schema"}
+# dbt takes these from the project's folder.
+_FILE_KEYS = ("keyfile", "private_key_path", "sslcert", "sslkey", "sslrootcert")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Whatever is missing or broken reads as unknown, until `require` or `output` is called."""
+
+    project_dir: Path
+    project: dict[str, Any]
+    file: Path
+    profiles: dict[str, Any]
+    chosen_target: str | None
+    environ: Mapping[str, str]
+
+    @classmethod
+    def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "Profile":
+        project_dir = settings.project_dir
+        if project_dir is None:
+            raise InputError(f"This needs a dbt project: set project_dir in {FILE_NAME}.")
+        file = (settings.profiles_dir or _search_profiles(project_dir, environ)) / PROFILES_FILE
+        project = _mapping_in(project_dir / PROJECT_FILE)
+        return cls(project_dir, project, file, _mapping_in(file), settings.target, environ)
+
+    @property
+    def name(self) -> str | None:
+        return _dbt_variable(self.environ, "PROFILE") or self.text(self.project.get("profile"))
+
+    @property
+    def target_name(self) -> str | None:
+        chosen = self.chosen_target or _dbt_variable(self.environ, "TARGET")
+        profile = _child(self.profiles, self.name)
+        return chosen or (self.text(profile.get("target", "default")) if profile else None)
+
+    @property
+    def _outputs(self) -> dict[str, Any]:
+        return _child(_child(self.profiles, self.name), "outputs")
+
+    def connection(self, key: str) -> str | None:
+        """One value of the target's section."""
+        return self.text(_child(self._outputs, self.target_name).get(key))
+
+    def output(self) -> dict[str, Any]:
+        """The target's whole section as dbt reads it, secrets included."""
+        self.require()
+        section = _child(self._outputs, self.target_name)
+        if not section.get("type"):
+            raise InputError(
+                f"{self.file}: found no target with a `type` for the profile that {PROJECT_FILE} "
+                "names. `dbt debug` shows what is wrong with the two files."
+            )
+        output = {_ALIASES.get(k, k): self._rendered(k, value) for k, value in section.items()}
+        for key in _FILE_KEYS:
+            if output.get(key) and output[key] != "system":
+                output[key] = str(self.project_dir / Path(str(output[key])).expanduser())
+        return output
+
+    def require(self) -> None:
+        """Refuses a set-up in which there is no project, profile or target to run."""
+        project_file = self.project_dir / PROJECT_FILE
+        if not project_file.is_file():
+            raise InputError(f"{project_file}: no such file. Point project_dir at a dbt project.")
+        where = self.file
+        if not where.is_file():
+            raise InputError(f"{where}: no such file. Set profiles_dir to the folder that has it.")
+        profile, target = self.name, self.target_name
+        if self.profiles and profile and profile not in self.profiles:
+            hint = did_you_mean(profile, map(str, self.profiles))
+            raise InputError(f"{where}: no profile {profile!r}, which {PROJECT_FILE} names.{hint}")
+        if self._outputs and target and target not in self._outputs:
+            known = ", ".join(map(str, self._outputs))
+            raise InputError(
+                f"{where}: profile {profile!r} has no target {target!r}, only: {known}."
+            )
+
+    def scrubber(self) -> Scrubber:
+        return Scrubber.of(self.environ, self._secrets("", _child(self.profiles, self.name)))
+
+    def text(self, value: object) -> str | None:
+        """A value of either file, rendered. None if that cannot be done."""
+        with suppress(InputError):
+            return None if value is None else str(self._rendered("", value))
+        return None
+
+    def _secrets(self, key: str, value: object) -> Iterator[str]:
+        if isinstance(value, list):
+            for item in value:
+                yield from self._secrets("", item)
+        elif isinstance(value, dict):
+            for name, item in value.items():
+                yield from self._secrets(str(name), item)
+        elif isinstance(value, str | int) and is_secret_name(key):
+            with suppress(InputError):
+                rendered = self._rendered(key, value)
+                is_mapping = isinstance(rendered, dict)
+                yield from self._secrets("", rendered) if is_mapping else [str(rendered)]
+
+    def _rendered(self, key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._rendered(name, item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._rendered(key, item) for item in value]
+        if not isinstance(value, str) or not ("{{" in value or "{%" in value):
+            return value
+        from jinja2 import TemplateSyntaxError
+
+        try:
+            return _render(value, self.environ)
+        except _UnsetError as unset:
+            raise InputError(f"{self.file} needs the variable {unset}, which is not set.") from None
+        except Exception as error:
+            # As in dbt, a password may merely look like a template.
+            if key in ("password", "pass") and isinstance(error, TemplateSyntaxError):
+                return value
+            raise InputError(
+                f"{self.file}: the template in `{key}` cannot be rendered. `dbt debug` shows why."
+            ) from None
+
+
+class _UnsetError(Exception):
+    pass
+
+
+def _render(template: str, environ: Mapping[str, str]) -> Any:
+    from jinja2.sandbox import SandboxedEnvironment
+
+    def env_var(var: str, default: Any = None) -> Any:
+        if default is None and var not in environ:
+            raise _UnsetError(var)
+        return environ.get(var, default)
+
+    def native(value: Any) -> Any:
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(str(value))
+        return value
+
+    jinja = SandboxedEnvironment()
+    jinja.filters |= dict.fromkeys(("as_number", "as_bool", "as_native"), native) | {"as_text": str}
+    names = {
+        "env_var": env_var,
+        "var": lambda _, default: default,
+        "fromjson": json.loads,
+        "fromyaml": yaml.safe_load,
+    }
+    if whole := _ONE_EXPRESSION.fullmatch(template.strip()):
+        return jinja.compile_expression(whole[1].strip("-"))(**names)
+    return jinja.from_string(template).render(**names)
+
+
+def _dbt_variable(environ: Mapping[str, str], name: str) -> str | None:
+    return environ.get(f"DBT_ENGINE_{name}") or environ.get(f"DBT_{name}")
+
+
+def _search_profiles(project_dir: Path, environ: Mapping[str, str]) -> Path:
+    if named := _dbt_variable(environ, "PROFILES_DIR"):
+        return Path(named).expanduser().absolute()
+    return project_dir if (project_dir / PROFILES_FILE).exists() else Path.home() / ".dbt"
+
+
+def _mapping_in(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _child(mapping: dict[str, Any], key: str | None) -> dict[str, Any]:
+    child = mapping.get(key or "")
+    return child if isinstance(child, dict) else {}

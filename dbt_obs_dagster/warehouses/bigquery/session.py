@@ -1,0 +1,203 @@
+"""A connection to BigQuery.
+
+A load job fills one table and joins no transaction. So rows go by one job into a table that is
+private to the load, and from there by one transaction into their own tables.
+"""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+from google.api_core import exceptions
+from google.cloud import bigquery
+
+from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.warehouses import sql_text
+from dbt_obs_dagster.warehouses.bigquery import staging
+from dbt_obs_dagster.warehouses.bigquery.client import LOST_RACE, explained, resource_for
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import (
+    BATCH_ROWS,
+    Load,
+    Relation,
+    Result,
+    Statement,
+    StatementError,
+)
+from dbt_obs_dagster.warehouses.tables import SCHEMA
+
+_TYPES = {
+    "VARCHAR": "STRING",
+    "BIGINT": "INT64",
+    "DOUBLE": "FLOAT64",
+    "BOOLEAN": "BOOL",
+    "TIMESTAMP": "DATETIME",
+    "TIMESTAMPTZ": "TIMESTAMP",
+}
+_PARAMETERS = {bool: "BOOL", int: "INT64", float: "FLOAT64", datetime: "DATETIME", date: "DATE"}
+_BAD_ROWS = re.compile(r"Required field \S+ cannot be null|has maximum length|is out of range")
+_LABELS = {"app": "dbt-obs"}
+# A killed load's table goes by itself.
+_STAGING_LASTS = timedelta(hours=6)
+_REQUEST_TIMEOUT_S = 300
+
+
+@contextmanager
+def connect(warehouse: RemoteWarehouse) -> Iterator["BigQuerySession"]:
+    resource, profile, credentials = resource_for(warehouse)
+    with resource.get_client() as client:
+        yield BigQuerySession(warehouse, client, profile, credentials)
+
+
+class BigQuerySession:
+    def __init__(
+        self, warehouse: RemoteWarehouse, client: bigquery.Client, profile: Any, credentials: Any
+    ) -> None:
+        self._warehouse = warehouse
+        self._client = client
+        self._profile = profile
+        self._credentials = credentials
+        # By default the client tries for ten minutes to reach a service that is down.
+        self._patience: dict[str, Any] = {
+            "retry": bigquery.DEFAULT_RETRY.with_timeout(warehouse.timeout_s),
+            "timeout": _REQUEST_TIMEOUT_S,
+        }
+
+    def fold(self, name: str) -> str:
+        return name
+
+    def quote(self, exact: str) -> str:
+        return "`" + exact.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+    def path(self, relation: Relation) -> str:
+        table = self._table(relation)
+        return ".".join(map(self.quote, (table.project, table.dataset_id, table.table_id)))
+
+    def _dataset(self, schema: str, database: str | None = None) -> bigquery.DatasetReference:
+        return bigquery.DatasetReference(database or self._profile.database, schema)
+
+    def _table(self, relation: Relation) -> bigquery.TableReference:
+        return self._dataset(relation.schema, relation.database).table(relation.name)
+
+    def column_type(self, kind: str) -> str:
+        if decimal := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", kind):
+            precision, scale = map(int, decimal.groups())
+            return "NUMERIC" if scale <= 9 and precision - scale <= 29 else "BIGNUMERIC"
+        return _TYPES.get(kind, kind)
+
+    def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
+        """Through the API, which is free, where the information schema is billed."""
+        with explained(self._warehouse), suppress(exceptions.NotFound):
+            tables = self._client.list_tables(self._dataset(schema, database), **self._patience)
+            return {table.table_id: table.table_type == "VIEW" for table in tables}
+        return None
+
+    def declared_types(self, relation: Relation) -> dict[str, str]:
+        with explained(self._warehouse):
+            fields = self._client.get_table(self._table(relation), **self._patience).schema
+        return {
+            field.name: f"DECIMAL({field.precision},{field.scale or 0})"
+            if field.precision
+            else {"NUMERIC": "DECIMAL(38,9)"}.get(field.field_type, field.field_type)
+            for field in fields
+        }
+
+    def identity(self) -> dict[str, str]:
+        account = getattr(self._credentials, "service_account_email", None)
+        member = f"serviceAccount:{account}" if account else "user:YOUR_EMAIL"
+        return {"project": self._client.project, "member": member}
+
+    def create_schema(self, schema: str, database: str | None = None) -> None:
+        dataset = bigquery.Dataset(self._dataset(schema, database))
+        dataset.location = self._profile.location
+        with explained(self._warehouse):
+            self._client.create_dataset(dataset, exists_ok=True, **self._patience)
+
+    def define(self, sql: str) -> None:
+        with explained(self._warehouse):
+            self._run(sql)
+
+    def index(self, relation: Relation, columns: Sequence[str]) -> None:
+        """It stores by column, and needs none."""
+
+    def commit(self, steps: Sequence[Statement | Load]) -> None:
+        loads = [step for step in steps if isinstance(step, Load)]
+        with ExitStack() as stack:
+            inserts = iter(stack.enter_context(self._staged(loads)) if loads else ())
+            script, parameters = ["begin transaction"], list[Any]()
+            for step in steps:
+                if isinstance(step, Load):
+                    script.append(next(inserts))
+                    continue
+                script.append(step.sql)
+                parameters += step.parameters
+                if step.must_match:
+                    script.append(
+                        f"if @@row_count = 0 then raise using message = '{LOST_RACE}'; end if"
+                    )
+            try:
+                with explained(self._warehouse):
+                    self._run(";\n".join([*script, "commit transaction"]), parameters)
+            except StatementError as error:
+                if loads and _BAD_ROWS.search(str(error)):
+                    raise InputError(f"its rows break a rule of the table: {error}") from None
+                raise
+
+    @contextmanager
+    def _staged(self, loads: Sequence[Load]) -> Iterator[list[str]]:
+        """Gives the statement that moves each load's rows on."""
+        relation = Relation(SCHEMA, f"load_{uuid.uuid4().hex}")
+        columns = staging.staged_columns(loads)
+        schema = [bigquery.SchemaField(c, self.column_type(kind)) for c, kind in columns.items()]
+        table = bigquery.Table(self._table(relation), schema)
+        table.expires = datetime.now(UTC) + _STAGING_LASTS
+        config = bigquery.LoadJobConfig(source_format="PARQUET", schema=schema, labels=_LABELS)
+        data = staging.staged_file(loads)
+        with explained(self._warehouse):
+            self._client.create_table(table, exists_ok=True, **self._patience)
+        try:
+            with explained(self._warehouse):
+                job = self._client.load_table_from_file(
+                    data, table, size=data.getbuffer().nbytes, job_config=config
+                )
+                job.result(retry=self._patience["retry"])
+            yield [
+                f"""insert into {self.path(load.relation)}
+                ({", ".join(map(self.quote, load.columns))})
+                select {", ".join(staging.staged_names(part, load))}
+                from {self.path(relation)} where {staging.PART} = {part}"""
+                for part, load in enumerate(loads)
+            ]
+        finally:
+            with suppress(exceptions.GoogleAPIError, OSError):
+                self._client.delete_table(table, **self._patience)
+
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        with explained(self._warehouse):
+            rows = self._run(sql, parameters)
+            return [field.name for field in rows.schema], [tuple(row) for row in rows]
+
+    def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[pa.RecordBatch]:
+        with explained(self._warehouse):
+            yield from self._run(sql, parameters, BATCH_ROWS).to_arrow_iterable()
+
+    def is_one_select(self, sql: str) -> bool:
+        return sql_text.is_one_select(sql, "bigquery")
+
+    def _run(self, sql: str, parameters: Sequence[Any] = (), page_rows: int | None = None) -> Any:
+        config = bigquery.QueryJobConfig(default_dataset=self._dataset(SCHEMA), labels=_LABELS)
+        if self._profile.maximum_bytes_billed:
+            config.maximum_bytes_billed = self._profile.maximum_bytes_billed
+        if parameters:
+            # By name, so that they hold across the statements of a script.
+            sql = sql_text.with_markers(sql, "bigquery", "@p{}".format)
+            config.query_parameters = [
+                bigquery.ScalarQueryParameter(f"p{n}", _PARAMETERS.get(type(v), "STRING"), v)
+                for n, v in enumerate(parameters)
+            ]
+        job = self._client.query(sql, config, job_retry=None, **self._patience)
+        return job.result(page_rows, retry=self._patience["retry"], job_retry=None)

@@ -1,0 +1,35 @@
+"""The few types through which a landed file's values reach a warehouse's columns."""
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+_Type = exp.DataType.Type
+_KINDS = {
+    **dict.fromkeys(exp.DataType.INTEGER_TYPES, "BIGINT"),
+    **dict.fromkeys(exp.DataType.FLOAT_TYPES, "DOUBLE"),
+    **dict.fromkeys((_Type.TIMESTAMPTZ, _Type.TIMESTAMPLTZ), "TIMESTAMPTZ"),
+    **dict.fromkeys(
+        (_Type.TIMESTAMP, _Type.TIMESTAMPNTZ, _Type.DATETIME, _Type.TIMESTAMP_NS), "TIMESTAMP"
+    ),
+    _Type.BOOLEAN: "BOOLEAN",
+    _Type.DATE: "DATE",
+    _Type.TIME: "TIME",
+}
+_MOST_DIGITS = 38
+
+
+def portable_type(declared: str, dialect: str) -> str | None:
+    """Text for any type that the warehouse has to parse itself. None if it is not a known type."""
+    try:
+        parsed = exp.DataType.build(declared, dialect=dialect)
+    except SqlglotError:
+        return None
+    if parsed.this not in (_Type.DECIMAL, _Type.BIGDECIMAL):
+        return _KINDS.get(parsed.this, "VARCHAR")
+    precision, scale, *_ = [*(int(size.name) for size in parsed.expressions), 0, 0]
+    if not precision:
+        return f"DECIMAL({_MOST_DIGITS},9)"
+    # Every integer column on Snowflake is one of these.
+    if (dialect, precision, scale) == ("snowflake", _MOST_DIGITS, 0):
+        return "BIGINT"
+    return f"DECIMAL({min(precision, _MOST_DIGITS)},{min(scale, _MOST_DIGITS)})"

@@ -1,0 +1,147 @@
+"""A DuckDB file of our own, as the store's database."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.warehouses.duckdb.connection import connect, quoted
+from dbt_obs_dagster.warehouses.session import (
+    BATCH_ROWS,
+    Load,
+    Relation,
+    Result,
+    Statement,
+    StatementError,
+)
+from dbt_obs_dagster.warehouses.tables import SCHEMA
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_READS = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+
+
+def nothing_yet(location: str) -> ObsError:
+    return ObsError(
+        f"{location}: nothing has been recorded yet. "
+        "Run `dbt-obs run all`, or `dbt-obs ingest TARGET_FOLDER`."
+    )
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise StatementError(str(error)) from None
+
+
+class DuckDbSession:
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._db = connection
+
+    def fold(self, name: str) -> str:
+        return name
+
+    def quote(self, exact: str) -> str:
+        return quoted(exact)
+
+    def path(self, relation: Relation) -> str:
+        return quoted(relation.schema, relation.name)
+
+    def column_type(self, kind: str) -> str:
+        return kind
+
+    def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
+        # A parameter would make DuckDB import pandas, where that is installed.
+        where = f"where schema_name = {duckdb.ConstantExpression(schema)}"
+        _, rows = self.fetch(
+            f"""select table_name, false from duckdb_tables() {where}
+            union all select view_name, true from duckdb_views() {where}"""
+        )
+        return dict(rows) or None
+
+    def create_schema(self, schema: str, database: str | None = None) -> None:
+        self.define(f"create schema if not exists {quoted(schema)}")
+
+    def define(self, sql: str) -> None:
+        self.fetch(sql)
+
+    def index(self, relation: Relation, columns: Sequence[str]) -> None:
+        """It stores by column, and needs none."""
+
+    def commit(self, steps: Sequence[Statement | Load]) -> None:
+        """The file admits one writer, so no statement can have lost a race."""
+        with _refusals():
+            self._db.begin()
+            try:
+                for step in steps:
+                    if isinstance(step, Load):
+                        self._load(step)
+                    else:
+                        self._db.execute(step.sql, list(step.parameters))
+            except BaseException:
+                self._db.rollback()
+                raise
+            self._db.commit()
+
+    def _load(self, load: Load) -> None:
+        self._db.register("incoming", load.rows)
+        try:
+            self._db.execute(f"insert into {self.path(load.relation)} by name from incoming")
+        except (duckdb.DataError, duckdb.IntegrityError) as error:
+            raise InputError(f"its rows break a rule of the table: {error}") from None
+
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        with _refusals():
+            cursor = self._db.execute(sql, list(parameters))
+            return [column[0] for column in cursor.description], cursor.fetchall()
+
+    def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
+        with _refusals():
+            yield from self._db.sql(sql, params=list(parameters)).to_arrow_reader(BATCH_ROWS)
+
+    def is_one_select(self, sql: str) -> bool:
+        with _refusals():
+            statements = self._db.extract_statements(sql)
+        return len(statements) == 1 and statements[0].type in _READS
+
+
+class DuckDb:
+    kind = "duckdb"
+    region = None
+
+    def __init__(self, path: Path, lock_wait_s: float) -> None:
+        self._path = path
+        self._lock_wait_s = lock_wait_s
+
+    @property
+    def location(self) -> str:
+        return str(self._path)
+
+    @contextmanager
+    def connect(self, *, read_only: bool = False) -> Iterator[DuckDbSession]:
+        if read_only and not self._path.exists():
+            raise nothing_yet(self.location)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with connect(self._path, self._lock_wait_s, read_only=read_only) as connection:
+            if read_only:
+                try:
+                    connection.execute(f"use {SCHEMA}")
+                except duckdb.CatalogException:
+                    raise nothing_yet(self.location) from None
+                # A read-only database would still let a statement read and write other files.
+                connection.execute("set enable_external_access = false")
+            yield DuckDbSession(connection)
+
+    def dbt_connection(self) -> dict[str, Any]:
+        return {
+            "type": "duckdb",
+            "path": str(self._path),
+            "schema": SCHEMA,
+            "retries": {"connect_attempts": 5},
+        }

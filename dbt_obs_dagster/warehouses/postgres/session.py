@@ -1,0 +1,182 @@
+"""A connection to Postgres, which loads by COPY."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import psycopg2
+from psycopg2.errors import ProgramLimitExceeded
+from psycopg2.extensions import connection as Connection
+from psycopg2.extensions import cursor as Cursor
+
+from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError, UnavailableError
+from dbt_obs_dagster.warehouses import sql_text
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import (
+    BATCH_ROWS,
+    ConflictError,
+    Load,
+    Relation,
+    Result,
+    Statement,
+    StatementError,
+)
+from dbt_obs_dagster.warehouses.tables import SCHEMA
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_REQUIRED = ("host", "port", "user", "database")
+_OPTIONAL = ("password", "sslmode", "sslcert", "sslkey", "sslrootcert", "keepalives_idle")
+_TYPES = {"VARCHAR": "text", "DOUBLE": "double precision"}
+_INSUFFICIENT_PRIVILEGE = "42501"
+
+
+@contextmanager
+def connect(warehouse: RemoteWarehouse, read_only: bool) -> Iterator["PostgresSession"]:
+    output = warehouse.output
+    if missing := [key for key in _REQUIRED if output.get(key) is None]:
+        raise warehouse.bad_profile(f"it needs {', '.join(missing)}.")
+    with _explained(warehouse):
+        connection = psycopg2.connect(
+            **{key: output[key] for key in (*_REQUIRED, *_OPTIONAL) if output.get(key)},
+            connect_timeout=output.get("connect_timeout") or warehouse.timeout_s,
+            application_name="dbt-obs",
+            client_encoding="utf8",
+        )
+    with closing(connection):
+        connection.readonly = read_only
+        yield PostgresSession(warehouse, connection)
+
+
+@contextmanager
+def _explained(warehouse: RemoteWarehouse) -> Iterator[None]:
+    try:
+        yield
+    except psycopg2.Error as error:
+        if error.pgcode == _INSUFFICIENT_PRIVILEGE or "permission denied for" in str(error):
+            raise DeniedError(warehouse.denied(error)) from None
+        is_down = isinstance(error, psycopg2.OperationalError | psycopg2.InterfaceError)
+        kind = UnavailableError if is_down else StatementError
+        raise kind(warehouse.explain(error)) from None
+
+
+class PostgresSession:
+    def __init__(self, warehouse: RemoteWarehouse, connection: Connection) -> None:
+        self._warehouse = warehouse
+        self._connection = connection
+
+    def fold(self, name: str) -> str:
+        """dbt quotes every name on Postgres."""
+        return name
+
+    def quote(self, exact: str) -> str:
+        return '"' + exact.replace('"', '""') + '"'
+
+    def path(self, relation: Relation) -> str:
+        return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
+
+    def column_type(self, kind: str) -> str:
+        return _TYPES.get(kind, kind)
+
+    def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
+        own = self._warehouse.output["database"]
+        if database not in (None, own):
+            raise ObsError(
+                f"Postgres reaches only the profile's database {own!r}, not {database!r}."
+            )
+        _, rows = self.fetch(
+            """select relname, relkind = 'v' from pg_namespace
+            left join pg_class on relnamespace = pg_namespace.oid where nspname = ?""",
+            [schema],
+        )
+        return {name: is_view for name, is_view in rows if name} if rows else None
+
+    def declared_types(self, relation: Relation) -> dict[str, str]:
+        _, rows = self.fetch(
+            """select attname, format_type(atttypid, atttypmod) from pg_attribute
+            where attrelid = cast(? as regclass) and attnum > 0 and not attisdropped
+            order by attnum""",
+            [self.path(relation)],
+        )
+        return dict(rows)
+
+    def identity(self) -> dict[str, str]:
+        return {"role": self.fetch("select quote_ident(current_user)")[1][0][0]}
+
+    def create_schema(self, schema: str, database: str | None = None) -> None:
+        self.define(f"create schema if not exists {self.quote(schema)}")
+
+    def define(self, sql: str) -> None:
+        with self._transaction() as cursor:
+            # Two sessions that create the same thing at once fail, in spite of IF NOT EXISTS.
+            cursor.execute(f"select pg_advisory_xact_lock(hashtext('{SCHEMA}')); {sql}")
+
+    def index(self, relation: Relation, columns: Sequence[str]) -> None:
+        for column in columns:
+            name, table = self.quote(f"{relation.name}_{column}"), self.path(relation)
+            self.define(f"create index if not exists {name} on {table} ({self.quote(column)})")
+
+    def commit(self, steps: Sequence[Statement | Load]) -> None:
+        with self._transaction() as cursor:
+            for step in steps:
+                if isinstance(step, Load):
+                    self._copy(cursor, step)
+                    continue
+                _execute(cursor, step.sql, step.parameters)
+                if step.must_match and not cursor.rowcount:
+                    raise ConflictError
+
+    def _copy(self, cursor: Cursor, load: Load) -> None:
+        from pyarrow import csv
+
+        # Arrow quotes every text and no NULL, which is how COPY tells the two apart.
+        data = io.BytesIO()
+        csv.write_csv(load.rows, data, csv.WriteOptions(include_header=False))
+        data.seek(0)
+        columns = ", ".join(map(self.quote, load.columns))
+        try:
+            cursor.copy_expert(
+                f"copy {self.path(load.relation)} ({columns}) from stdin (format csv)", data, 2**20
+            )
+        except (psycopg2.DataError, psycopg2.IntegrityError, ProgramLimitExceeded) as error:
+            cause = self._warehouse.scrub(error.diag.message_primary or "")
+            raise InputError(f"its rows break a rule of the table: {cause}") from None
+
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        with self._transaction() as cursor:
+            _execute(cursor, sql, parameters)
+            return [column.name for column in cursor.description or ()], cursor.fetchall()
+
+    def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
+        import pyarrow as pa
+
+        with self._transaction(), self._connection.cursor("stream") as cursor:
+            _execute(cursor, sql, parameters)
+            while rows := cursor.fetchmany(BATCH_ROWS):
+                names = [column.name for column in cursor.description or ()]
+                yield pa.record_batch(list(map(list, zip(*rows, strict=True))), names)
+
+    def is_one_select(self, sql: str) -> bool:
+        return sql_text.is_one_select(sql, "postgres")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Cursor]:
+        """Its settings are its own, since a pooler may hand the connection on afterwards."""
+        role = self._warehouse.output.get("role")
+        with _explained(self._warehouse), self._connection, self._connection.cursor() as cursor:
+            # Compiling the marts' long plans to machine code takes longer than running them.
+            cursor.execute(
+                f"set local search_path = {SCHEMA}; set local timezone = 'UTC'; set local jit = off"
+                + (f"; set local role {role}" if role else "")
+            )
+            yield cursor
+
+
+def _execute(cursor: Cursor, sql: str, parameters: Sequence[Any]) -> None:
+    if parameters:
+        marked = sql_text.with_markers(sql.replace("%", "%%"), "postgres", lambda _: "%s")
+        cursor.execute(marked, list(parameters))
+    else:
+        cursor.execute(sql)

@@ -1,0 +1,29 @@
+"""Postgres, as the profile describes it."""
+
+from contextlib import AbstractContextManager
+
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.tables import SCHEMA
+
+
+class Postgres(RemoteWarehouse):
+    kind = "postgres"
+
+    @property
+    def _address(self) -> str:
+        host, port, database = map(self.output.get, ("host", "port", "database"))
+        return f"{host}:{port}, database {database}"
+
+    def _connect(self, read_only: bool) -> AbstractContextManager[RemoteSession]:
+        from dbt_obs_dagster.warehouses.postgres.session import connect
+
+        return connect(self, read_only)
+
+    @property
+    def grants(self) -> list[str]:
+        return [
+            f"create schema if not exists {SCHEMA};",
+            f"grant usage, create on schema {SCHEMA} to <role>;",
+            f"grant select, insert, update, delete on all tables in schema {SCHEMA} to <role>;",
+        ]

@@ -1,0 +1,77 @@
+"""What the warehouses that are reached with the user's dbt profile have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, ClassVar
+
+from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.tables import SCHEMA
+
+_MART_THREADS = 4
+
+
+class RemoteWarehouse(ABC):
+    """Its client is imported only when it connects."""
+
+    # Also the name of its dbt adapter, its extra and its dialect in sqlglot.
+    kind: ClassVar[str]
+
+    def __init__(self, profile: Profile, timeout_s: int) -> None:
+        self._profile = profile
+        self.timeout_s = timeout_s
+
+    @cached_property
+    def output(self) -> dict[str, Any]:
+        return self._profile.output()
+
+    @property
+    def location(self) -> str:
+        return self.scrub(f"{type(self).__name__} ({self._address}, schema {SCHEMA})")
+
+    @property
+    def region(self) -> str | None:
+        return None
+
+    @contextmanager
+    def connect(self, *, read_only: bool = False) -> Iterator[RemoteSession]:
+        with ExitStack() as stack:
+            try:
+                session = stack.enter_context(self._connect(read_only))
+            except ModuleNotFoundError as error:
+                raise InputError(
+                    f"This needs the {self.kind} extra, since {error.name} is not installed. "
+                    f'Run: pip install "/path/to/dbt-obs[{self.kind}]"'
+                ) from None
+            yield session
+
+    def dbt_connection(self) -> dict[str, Any]:
+        return self.output | {"schema": SCHEMA, "threads": _MART_THREADS}
+
+    def scrub(self, text: str) -> str:
+        return self._profile.scrubber().text(text)
+
+    def explain(self, cause: object) -> str:
+        return f"{self.location}: {self.scrub(str(cause)).strip()}"
+
+    def denied(self, cause: object) -> str:
+        return f"{self.explain(cause)}\n`dbt-obs doctor` prints the grant that is missing."
+
+    def bad_profile(self, cause: object) -> InputError:
+        where = f"{self._profile.file}: target {self._profile.target_name!r}"
+        return InputError(f"{where} cannot be used: {self.scrub(str(cause)).strip()}")
+
+    @property
+    @abstractmethod
+    def _address(self) -> str: ...
+
+    @abstractmethod
+    def _connect(self, read_only: bool) -> AbstractContextManager[RemoteSession]: ...
+
+    @property
+    @abstractmethod
+    def grants(self) -> list[str]:
+        """What the store needs, with the `<names>` of `RemoteSession.identity`."""

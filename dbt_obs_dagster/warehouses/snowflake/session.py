@@ -1,0 +1,214 @@
+"""A connection to Snowflake, which loads by PUT and COPY."""
+
+import io
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from dagster_snowflake import SnowflakeResource
+from snowflake.connector import errors
+
+from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
+from dbt_obs_dagster.warehouses import sql_text
+from dbt_obs_dagster.warehouses.credentials import snowflake_arguments
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import (
+    ConflictError,
+    HiddenError,
+    Load,
+    Relation,
+    Result,
+    Statement,
+    StatementError,
+)
+from dbt_obs_dagster.warehouses.tables import SCHEMA
+
+_TYPES = {"TIMESTAMP": "TIMESTAMP_NTZ", "TIMESTAMPTZ": "TIMESTAMP_TZ"}
+_NEEDS_NO_QUOTES = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
+# No active warehouse, and insufficient privileges.
+_DENIED = (606, 3001)
+# "Does not exist or not authorized", "cannot be performed", and "no current database".
+_HIDDEN = (2003, 2043, 90105)
+# Without it, the connector retries a failing service for ever.
+_STATEMENT_TIMEOUT_S = 900
+
+
+def resource_for(warehouse: RemoteWarehouse) -> SnowflakeResource:
+    """Made at run time and not in the definitions, so that no secret reaches Dagster's UI."""
+    try:
+        arguments = snowflake_arguments(warehouse.output)
+    except ModuleNotFoundError:
+        raise
+    except Exception as error:
+        raise warehouse.bad_profile(error) from None
+    # The resource's own fields take neither OAuth nor dbt's form of a private key.
+    return SnowflakeResource(
+        user=arguments.get("user", ""),
+        authenticator=arguments.get("authenticator", "snowflake"),
+        schema=SCHEMA,
+        autocommit=True,
+        paramstyle="qmark",
+        timezone="UTC",
+        login_timeout=warehouse.timeout_s,
+        network_timeout=_STATEMENT_TIMEOUT_S,
+        additional_snowflake_connection_args=arguments
+        | {"session_parameters": {"QUERY_TAG": "dbt-obs"}},
+    )
+
+
+@contextmanager
+def connect(warehouse: RemoteWarehouse) -> Iterator["SnowflakeSession"]:
+    resource = resource_for(warehouse)
+    with ExitStack() as stack:
+        with _explained(warehouse):
+            # The resource closes its connection only if nothing was raised.
+            connection = stack.enter_context(
+                closing(stack.enter_context(resource.get_connection()))
+            )
+        yield SnowflakeSession(warehouse, connection)
+
+
+@contextmanager
+def _explained(warehouse: RemoteWarehouse) -> Iterator[None]:
+    try:
+        yield
+    except errors.Error as error:
+        if error.errno in _DENIED:
+            raise DeniedError(warehouse.denied(error)) from None
+        if error.errno in _HIDDEN:
+            raise HiddenError(warehouse.explain(error)) from None
+        kind = StatementError if isinstance(error, errors.ProgrammingError) else UnavailableError
+        raise kind(warehouse.explain(error)) from None
+    except OSError as error:
+        raise UnavailableError(warehouse.explain(error)) from None
+
+
+class SnowflakeSession:
+    def __init__(self, warehouse: RemoteWarehouse, connection: Any) -> None:
+        self._warehouse = warehouse
+        self._connection = connection
+
+    def fold(self, name: str) -> str:
+        if name.startswith('"') and name.endswith('"'):
+            return name[1:-1].replace('""', '"')
+        return name.upper() if _NEEDS_NO_QUOTES.fullmatch(name) else name
+
+    def quote(self, exact: str) -> str:
+        return '"' + exact.replace('"', '""') + '"'
+
+    def path(self, relation: Relation) -> str:
+        return self._path(relation.database, relation.schema, relation.name)
+
+    def _path(self, database: str | None, *below: str) -> str:
+        names = (database or self._warehouse.output["database"], *below)
+        return ".".join(self.quote(self.fold(name)) for name in names)
+
+    def column_type(self, kind: str) -> str:
+        return _TYPES.get(kind, kind)
+
+    def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
+        """SHOW needs no running warehouse, where the information schema would start one."""
+        try:
+            objects = self._dicts(f"show terse objects in schema {self._path(database, schema)}")
+        except HiddenError:
+            return None
+        return {row["name"]: row["kind"] == "VIEW" for row in objects}
+
+    def declared_types(self, relation: Relation) -> dict[str, str]:
+        described = self._dicts(f"describe table {self.path(relation)}")
+        return {row["name"]: row["type"] for row in described}
+
+    def identity(self) -> dict[str, str]:
+        role = self._warehouse.output.get("role") or self._connection.role
+        return {"role": role} if role else {}
+
+    def create_schema(self, schema: str, database: str | None = None) -> None:
+        self.define(f"create schema if not exists {self._path(database, schema)}")
+
+    def define(self, sql: str) -> None:
+        self.fetch(sql)
+
+    def index(self, relation: Relation, columns: Sequence[str]) -> None:
+        """It stores by column, and needs none."""
+
+    def commit(self, steps: Sequence[Statement | Load]) -> None:
+        # Files go up first: DDL would end the transaction, and an upload would prolong its locks.
+        staged = {n: self._put(step) for n, step in enumerate(steps) if isinstance(step, Load)}
+        with _explained(self._warehouse), self._connection.cursor() as cursor:
+            cursor.execute("begin")
+            try:
+                for number, step in enumerate(steps):
+                    if isinstance(step, Load):
+                        self._copy(cursor, step, staged[number])
+                        continue
+                    cursor.execute(step.sql, list(step.parameters))
+                    if step.must_match and not cursor.rowcount:
+                        raise ConflictError
+            except BaseException:
+                with suppress(errors.Error):
+                    cursor.execute("rollback")
+                raise
+            cursor.execute("commit")
+
+    @cached_property
+    def _stage(self) -> str:
+        """No other session sees it, and Snowflake drops it with its files when this one ends."""
+        stage = self._path(None, SCHEMA, f"load_{uuid.uuid4().hex}")
+        self.define(f"create temporary stage {stage}")
+        return stage
+
+    def _put(self, load: Load) -> str:
+        data = io.BytesIO()
+        pq.write_table(load.rows, data)
+        data.seek(0)
+        folder = f"@{self._stage}/{uuid.uuid4().hex}/"
+        with _explained(self._warehouse), self._connection.cursor() as cursor:
+            cursor.execute(
+                f"put file://rows.parquet {folder} auto_compress=false", file_stream=data
+            )
+        return folder
+
+    def _copy(self, cursor: Any, load: Load, folder: str) -> None:
+        try:
+            cursor.execute(
+                f"""copy into {self.path(load.relation)} from {folder}
+                file_format = (type = parquet use_logical_type = true binary_as_text = false)
+                match_by_column_name = case_insensitive on_error = abort_statement purge = true"""
+            )
+        except errors.DatabaseError as error:
+            if not (error.sqlstate or "").startswith(("22", "23")):
+                raise
+            cause = self._warehouse.scrub(str(error))
+            raise InputError(f"its rows break a rule of the table: {cause}") from None
+        # COPY succeeds when it finds no file.
+        copied = sum(int(row.get("rows_loaded", 0)) for row in _as_dicts(cursor))
+        if copied != len(load.rows):
+            cause = f"COPY loaded {copied} of {len(load.rows)} rows, and was undone."
+            raise UnavailableError(self._warehouse.explain(cause))
+
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        with _explained(self._warehouse), self._connection.cursor() as cursor:
+            cursor.execute(sql, list(parameters))
+            return [column.name for column in cursor.description], cursor.fetchall()
+
+    def _dicts(self, sql: str) -> list[dict[str, Any]]:
+        with _explained(self._warehouse), self._connection.cursor() as cursor:
+            return _as_dicts(cursor.execute(sql))
+
+    def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[pa.RecordBatch]:
+        with _explained(self._warehouse), self._connection.cursor() as cursor:
+            for table in cursor.execute(sql, list(parameters)).fetch_arrow_batches():
+                yield from table.to_batches()
+
+    def is_one_select(self, sql: str) -> bool:
+        return sql_text.is_one_select(sql, "snowflake")
+
+
+def _as_dicts(cursor: Any) -> list[dict[str, Any]]:
+    names = [column.name.lower() for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

@@ -1,0 +1,35 @@
+"""Snowflake, as the profile describes it."""
+
+from contextlib import AbstractContextManager
+
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.tables import SCHEMA
+
+
+class Snowflake(RemoteWarehouse):
+    kind = "snowflake"
+
+    @property
+    def _address(self) -> str:
+        return f"account {self.output.get('account')}, database {self.output.get('database')}"
+
+    def _connect(self, read_only: bool) -> AbstractContextManager[RemoteSession]:
+        from dbt_obs_dagster.warehouses.snowflake.session import connect
+
+        return connect(self)
+
+    @property
+    def grants(self) -> list[str]:
+        database = self.output.get("database")
+        schema = f"{database}.{SCHEMA}"
+        return [
+            f"grant usage on warehouse {self.output.get('warehouse', '<warehouse>')} "
+            "to role <role>;",
+            f"grant usage on database {database} to role <role>;",
+            f"create schema if not exists {schema};",
+            f"grant usage, create table, create view, create stage on schema {schema} "
+            "to role <role>;",
+            f"grant select, insert, update, delete on all tables in schema {schema} "
+            "to role <role>;",
+        ]
