@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from dbt_obs_dagster.workflows.rank_costs import Line
 
 _SHOWN = 20
-_RATE_SETTINGS = {"snowflake": "costs.snowflake.credit_price", "bigquery": "costs.bigquery.tib_price"}
+_RATES = {
+    "snowflake": ("credit_price", "costs.snowflake.credit_price"),
+    "bigquery": ("tib_price", "costs.bigquery.tib_price"),
+}
 _UNKNOWN = "-"
 
 
@@ -38,7 +41,7 @@ def cost(
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.warehouses.store import open_store
-    from dbt_obs_dagster.workflows.collect_costs import history_gaps
+    from dbt_obs_dagster.workflows.collect_costs import history_gaps, rates_have_changed
     from dbt_obs_dagster.workflows.rank_costs import rank_costs
 
     settings = load_settings(optional=True)
@@ -58,9 +61,15 @@ def cost(
         if len(top) < len(ranked):
             print(f"{len(ranked) - len(top):,} more are not shown: see --limit.")
         print(_total(ranked, settings.costs.currency))
-    if lines and all(line.cost is None for line in lines):
-        rate = _RATE_SETTINGS.get(store.kind, "costs.hourly_rate")
-        note(f"No cost is known. Check that the settings have `{rate}`, then `dbt-obs record`.")
+    rate, setting = _RATES.get(store.kind, ("hourly_rate", "costs.hourly_rate"))
+    if lines and rates_have_changed(settings, store):
+        note("The rates in the settings have changed: `dbt-obs record` applies them.")
+    elif lines and all(line.cost is None for line in lines):
+        note(
+            f"No cost is known without a rate. Set `{setting}`, then run `dbt-obs record`."
+            if settings.costs.prices[rate] is None
+            else "No cost is known yet. Query history comes late: `dbt-obs record` collects it."
+        )
     for gap in history_gaps(Archive(settings)):
         note(f"Warning: {gap}")
 
@@ -87,7 +96,7 @@ def _print_lines(by: By, lines: list["Line"]) -> None:
     for heading in figures:
         table.add_column(heading, justify="right", no_wrap=True)
     for line, *cells in zip(lines, *figures.values(), strict=True):
-        table.add_row(Text(line.name), *cells)
+        table.add_row(Text("".join(c if c.isprintable() else "?" for c in line.name)), *cells)
     Console(width=None if sys.stdout.isatty() else 100_000).print(table)
 
 

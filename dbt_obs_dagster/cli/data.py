@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dbt_obs_dagster.cli.options import AsJson
-from dbt_obs_dagster.cli.output import complain, plural, print_json, print_table, with_progress
+from dbt_obs_dagster.cli.output import (
+    complain,
+    note,
+    plural,
+    print_json,
+    print_table,
+    with_progress,
+)
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.workflows.ingest import Ingested
@@ -31,6 +38,7 @@ def ingest(
     from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.warehouses.store import open_store
     from dbt_obs_dagster.workflows.build_marts import ensure_marts
+    from dbt_obs_dagster.workflows.collect_costs import collect_costs
     from dbt_obs_dagster.workflows.ingest import ingest as ingest_path
     from dbt_obs_dagster.workflows.load import load_pending
 
@@ -54,6 +62,8 @@ def ingest(
         store = open_store(settings)
         try:
             loaded = load_pending(archive, store)
+            for gap in collect_costs(settings, archive, store).warnings:
+                note(f"Warning: {gap}")
             ensure_marts(settings, archive, store)
         except ObsError as error:
             raise ObsError(

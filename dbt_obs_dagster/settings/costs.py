@@ -14,6 +14,13 @@ def _relation(name: str) -> str:
     return name
 
 
+def _schema(name: str) -> str:
+    # It goes into SQL unquoted, as Snowflake's names are written.
+    if not re.fullmatch(r"[\w$]+(\.[\w$]+)?", name := name.strip()):
+        raise ValueError("write it as database.schema, such as snowflake.account_usage")
+    return name
+
+
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Multiplier = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Relation = Annotated[str, AfterValidator(_relation)]
@@ -28,7 +35,7 @@ class SnowflakeCosts(Section):
     multipliers: dict[str, Multiplier] = Field(default_factory=dict)
     # Empty means every warehouse of the account.
     warehouses: list[str] = Field(default_factory=list)
-    account_usage: Relation = "snowflake.account_usage"
+    account_usage: Annotated[str, AfterValidator(_schema)] = "snowflake.account_usage"
 
 
 class BigQueryCosts(Section):

@@ -1,6 +1,6 @@
 """Alerts when a domain's cost in a day passes its budget."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, counted
@@ -9,9 +9,10 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import Store
 from dbt_obs_dagster.workflows.notify import post_once
 
-_SQL = """select domain, cost_date, sum(cost) as spent, sum(unknown_cost_count) as unknown_count
-    from cost_by_day where domain is not null and cost_date >= cast(? as date)
-    group by domain, cost_date order by cost_date, domain"""
+_SQL = """select domain, cast(started_at as date) as cost_date, sum(cost) as spent,
+        sum(unknown_cost_count) as unknown_count
+    from fct_queries where domain is not null and started_at >= ?
+    group by 1, 2 order by 2, 1"""
 
 
 def check_budgets(settings: Settings, archive: Archive, store: Store, now: datetime) -> None:
@@ -19,7 +20,7 @@ def check_budgets(settings: Settings, archive: Archive, store: Store, now: datet
     if not budgets:
         return
     # Yesterday too, since its last hours are metered today.
-    since = (now - timedelta(days=1)).date().isoformat()
+    since = datetime.combine(now.date() - timedelta(days=1), time.min)
     currency, problems = settings.costs.currency, []
     for domain, day, spent, unknown in store.query(_SQL, [since])[1]:
         if domain in budgets and spent is not None and spent > budgets[domain]:

@@ -65,13 +65,23 @@ def history_gaps(archive: Archive) -> list[str]:
     return archive.cursors.get(_GAPS, list[str]) or []
 
 
-def _store_rates(settings: Settings, archive: Archive, store: Store, now: datetime) -> int:
-    """The marts read rates from a table, so that a changed one shows without a rebuild."""
+def rates_have_changed(settings: Settings, store: Store) -> bool:
+    """Since the last collection, so that the marts still show the old ones."""
+    held = store.query("select rate_name, warehouse_name, rate from cost_rates")[1]
+    return set(held) != set(_rates(settings))
+
+
+def _rates(settings: Settings) -> list[tuple[str, str | None, float | None]]:
     multipliers = {name.upper(): m for name, m in settings.costs.snowflake.multipliers.items()}
-    rates = [
+    return [
         *((name, None, price) for name, price in settings.costs.prices.items()),
         *(("multiplier", name, multiplier) for name, multiplier in sorted(multipliers.items())),
     ]
+
+
+def _store_rates(settings: Settings, archive: Archive, store: Store, now: datetime) -> int:
+    """The marts read rates from a table, so that a changed one shows without a rebuild."""
+    rates = _rates(settings)
     wanted = msgspec.json.encode(rates).decode()
     with archive.leases.hold(STORE, "another load"), store.writer() as writer:
         if writer.setting(_RATES) == wanted:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import msgspec
 import pyarrow as pa
+from msgspec import Struct, structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import DeniedError
@@ -14,11 +16,12 @@ from dbt_obs_dagster.warehouses.cost_tables import METERING, QUERIES
 from dbt_obs_dagster.warehouses.history import bigquery, columns, sources
 from dbt_obs_dagster.warehouses.history.snowflake import SnowflakeHistory
 from dbt_obs_dagster.warehouses.store import Store
-from dbt_obs_dagster.warehouses.tables import Row
+from dbt_obs_dagster.warehouses.tables import Row, Table
 from dbt_obs_dagster.workflows.load import STORE
 
 Read = Callable[[datetime, datetime], Iterator[pa.Table]]
 
+_SETTING = "history_from_{}"
 _HOUR = timedelta(hours=1)
 # A day at a time bounds the ids held in memory, and lets a long catch-up resume.
 _WINDOW = timedelta(days=1)
@@ -26,6 +29,14 @@ _APPEND_ROWS = 100_000
 _METERING_DELAY = timedelta(hours=6)
 # The table function refuses a range that starts more than seven days ago.
 _FUNCTION_KEEPS = timedelta(days=7) - _HOUR
+
+
+class Coverage(Struct, frozen=True):
+    """What the store holds of one source. Another `scope` means other rows, so it starts over."""
+
+    scope: str
+    since: datetime
+    until: datetime
 
 
 class HistoryCollector:
@@ -43,6 +54,7 @@ class HistoryCollector:
         self._warehouse = warehouse
         self._now = now.astimezone(UTC).replace(microsecond=0)
         self._lookback = timedelta(hours=settings.costs.lookback_hours)
+        self._backfill = _on_the_hour(self._now - timedelta(days=settings.costs.backfill_days))
         self.added: Counter[str] = Counter()
         self.warnings: list[str] = []
 
@@ -55,7 +67,7 @@ class HistoryCollector:
     def _snowflake(self) -> None:
         history = SnowflakeHistory(self._warehouse, self._settings.costs.snowflake)
         try:
-            self._queries("account_usage", history.from_view)
+            covered = self._queries("account_usage", history.scope, history.from_view)
         except DeniedError:
             self.warnings.append(
                 "ACCOUNT_USAGE.QUERY_HISTORY cannot be read, so costs are estimates from the "
@@ -64,9 +76,10 @@ class HistoryCollector:
                 f"To get them: {sources.QUERY_HISTORY_GRANT} {sources.METERING_GRANT}"
             )
             # No metering: the whole bill would fall on the few queries that this role sees.
-            self._queries("table_function", history.from_function, self._now - _FUNCTION_KEEPS)
+            kept = self._now - _FUNCTION_KEEPS
+            self._queries("table_function", history.scope, history.from_function, kept)
         else:
-            self._metering(history)
+            self._metering(history, covered.since)
         self.warnings += [
             f"The warehouse size {size!r} is not known, so its queries have no credits until "
             "their hours are metered."
@@ -77,18 +90,19 @@ class HistoryCollector:
         read = partial(bigquery.read_jobs, self._warehouse)
         relation = sources.project_jobs(self._settings, self._warehouse)
         try:
-            self._queries("jobs_by_project", partial(read, relation))
+            self._queries("jobs_by_project", relation, partial(read, relation))
         except DeniedError:
             self.warnings.append(
                 f"{relation} cannot be read, so only this account's own jobs have costs. "
                 f"To get the others: {sources.PROJECT_JOBS_GRANT}"
             )
             own = sources.jobs_view(self._warehouse, "JOBS_BY_USER")
-            self._queries("jobs_by_user", partial(read, own))
+            self._queries("jobs_by_user", own, partial(read, own))
 
-    def _queries(self, source: str, read: Read, oldest: datetime | None = None) -> None:
-        since = self._since(source, self._lookback)
-        since = max(since, oldest or since)
+    def _queries(
+        self, source: str, scope: str, read: Read, kept: datetime | None = None
+    ) -> Coverage:
+        since, covered = self._resume(source, scope, self._backfill, self._lookback, kept)
         while since < self._now:
             until = min(since + _WINDOW, self._now)
             seen = self._held(source, since, until)
@@ -96,11 +110,12 @@ class HistoryCollector:
             for part in read(since, until):
                 parts.append(columns.unseen(part, seen))
                 if sum(map(len, parts)) >= _APPEND_ROWS:
-                    self._write({QUERIES.name: columns.stamped(parts, source, self._now)})
+                    self._write(QUERIES, columns.stamped(parts, source, self._now))
                     parts = []
             rows = columns.stamped(parts, source, self._now) if parts else []
-            self._write({QUERIES.name: rows}, {_watermark(source): until})
+            self._write(QUERIES, rows, {source: structs.replace(covered, until=until)})
             since = until
+        return covered
 
     def _held(self, source: str, since: datetime, until: datetime) -> set[str]:
         sql = f"""select query_id from {QUERIES.name}
@@ -108,8 +123,10 @@ class HistoryCollector:
         _, rows = self._store.query(sql, [source, _naive(since), _naive(until)])
         return {query_id for (query_id,) in rows}
 
-    def _metering(self, history: SnowflakeHistory) -> None:
-        since = self._since("metering", self._lookback + _METERING_DELAY)
+    def _metering(self, history: SnowflakeHistory, first: datetime) -> None:
+        """Only from the `first` hour whose queries are held, or earlier ones would look idle."""
+        lookback = self._lookback + _METERING_DELAY
+        since, covered = self._resume("metering", history.scope, first, lookback, kept=first)
         try:
             # An hour waits for an hour after its end, or its late queries would look like idling.
             readings = history.metering(since, self._now - 2 * _HOUR)
@@ -129,32 +146,39 @@ class HistoryCollector:
             where started_at >= ? order by collected_at"""
         held = {(n, hour): c for n, hour, c in self._store.query(sql, [_naive(since)])[1]}
         changed = [row for key, row in hours.items() if held.get(key) != row["credits"]]
-        self._write({METERING.name: changed}, {_watermark("metering"): self._now})
+        self._write(METERING, changed, {"metering": structs.replace(covered, until=self._now)})
 
-    def _since(self, source: str, lookback: timedelta) -> datetime:
-        """On the hour, so that no metered hour is shared among only some of its queries."""
+    def _resume(
+        self, source: str, scope: str, first: datetime, lookback: timedelta, kept: datetime | None
+    ) -> tuple[datetime, Coverage]:
+        """Where to read from, so as to hold all since `first`, but nothing before `kept`."""
         with self._archive.leases.hold(STORE, "another load"), self._store.writer() as writer:
-            mark = writer.setting(_watermark(source))
-        since = self._now - timedelta(days=self._settings.costs.backfill_days)
-        if mark:
-            since = min(datetime.fromisoformat(mark), self._now) - lookback
-        return since.replace(minute=0, second=0, microsecond=0)
+            stored = writer.setting(_SETTING.format(source))
+        held = msgspec.json.decode(stored, type=Coverage) if stored else None
+        first = max(first, kept or first)
+        if held is None or held.scope != scope or first < held.since:
+            return first, Coverage(scope, first, first)
+        since = _on_the_hour(min(held.until, self._now) - lookback)
+        since = max(since, kept or since)
+        return since, structs.replace(held, since=min(held.since, since))
 
     def _write(
         self,
-        rows: Mapping[str, Sequence[Row] | pa.Table],
-        marks: Mapping[str, datetime] | None = None,
+        table: Table,
+        rows: Sequence[Row] | pa.Table,
+        covered: Mapping[str, Coverage] | None = None,
     ) -> None:
         with self._archive.leases.hold(STORE, "another load"), self._store.writer() as writer:
-            if filled := {name: table for name, table in rows.items() if len(table)}:
-                writer.append(filled)
-            for name, moment in (marks or {}).items():
-                writer.set(name, moment.isoformat())
-        self.added.update({name: len(table) for name, table in filled.items()})
+            if len(rows):
+                writer.append({table.name: rows})
+            for source, coverage in (covered or {}).items():
+                writer.set(_SETTING.format(source), msgspec.json.encode(coverage).decode())
+        self.added[table.name] += len(rows)
 
 
-def _watermark(source: str) -> str:
-    return f"history_until_{source}"
+def _on_the_hour(moment: datetime) -> datetime:
+    """So that no metered hour is shared among only some of its queries."""
+    return moment.replace(minute=0, second=0, microsecond=0)
 
 
 def _naive(moment: datetime) -> datetime:

@@ -14,7 +14,6 @@ from dbt_obs_dagster.warehouses.store import Store
 _TOLD = "latest_costs"
 # Metering is in well before this, and then a figure is final.
 _RECENT = timedelta(hours=24)
-_MOST_ATTEMPTS = 500
 
 
 class NodeCost(Struct, frozen=True):
@@ -25,6 +24,7 @@ class NodeCost(Struct, frozen=True):
     cost_method: str
     duration_s: float | None
     query_count: int
+    unknown_cost_count: int
     dagster_run_id: str
 
     @property
@@ -42,7 +42,7 @@ def changed_costs(
     if settings.costs.hourly_rate is None and not has_history(store):
         yield []
         return
-    latest = _latest(store, now)
+    latest = latest_costs(store, now)
     figures = {cost.node_id: cost.figure for cost in latest}
     told = archive.cursors.get(_TOLD, dict[str, str]) or {}
     yield [cost for cost in latest if told.get(cost.node_id) != cost.figure]
@@ -50,24 +50,20 @@ def changed_costs(
         archive.cursors.put(_TOLD, figures)
 
 
-def _latest(store: Store, now: datetime) -> list[NodeCost]:
-    sql = f"""select attempt_id, dagster_run_id from fct_invocations
-        where dagster_run_id is not null and finished_at >= ?
-        order by finished_at desc limit {_MOST_ATTEMPTS}"""
-    runs: dict[str, str] = {}
-    for attempt_id, run_id in store.query(sql, [(now - _RECENT).replace(tzinfo=None)])[1]:
-        runs[attempt_id] = run_id
-    if not runs:
-        return []
-    # Naming the attempts lets the database leave the rest of history unread.
-    sql = f"""select node_id, attempt_id, cost, credits, cost_method, duration_s, query_count
+def latest_costs(store: Store, now: datetime) -> list[NodeCost]:
+    """Of the models that Dagster built of late."""
+    since = (now - _RECENT).replace(tzinfo=None)
+    sql = """select node_id, attempt_id, cost, credits, cost_method, duration_s, query_count,
+            unknown_cost_count, dagster_run_id
         from (
-            select costs.*,
-                row_number() over (partition by node_id order by attempt_started_at desc) as recency
+            select costs.*, runs.dagster_run_id, row_number() over (
+                partition by costs.node_id order by costs.attempt_started_at desc
+            ) as recency
             from fct_node_costs as costs
-            where attempt_id in ({", ".join("?" * len(runs))})
-                and resource_type in ('model', 'seed', 'snapshot') and status = 'success'
-                and coalesce(cost, credits) is not null
+            inner join fct_invocations as runs on costs.attempt_id = runs.attempt_id
+            where costs.attempt_started_at >= ? and runs.dagster_run_id is not null
+                and costs.resource_type in ('model', 'seed', 'snapshot')
+                and costs.status = 'success' and costs.cost_method is not null
         ) as ranked
         where recency = 1 order by node_id"""
-    return [NodeCost(*(*row, runs[row[1]])) for row in store.query(sql, list(runs))[1]]
+    return [NodeCost(*row) for row in store.query(sql, [since])[1]]

@@ -41,10 +41,11 @@ def rank_costs(
     end = now.replace(tzinfo=None)
     start = end - timedelta(days=days)
     sql = f"""with periods as (
-            select queries.*,
+            select used_by, cost, credits, execution_s, query_count, unknown_cost_count,
+                cost_method,
                 case when started_at >= ? then 1 else 0 end as is_latest,
                 case when used_by = 'dbt' then {_KEYS[by]} end as ranked_key
-            from fct_queries as queries
+            from fct_queries
             where started_at >= ? and started_at <= ? {"and target_name = ?" if target else ""}
         )
         select used_by, ranked_key, is_latest, sum(cost) as total_cost,
@@ -52,7 +53,7 @@ def rank_costs(
             sum(query_count) as queries, sum(unknown_cost_count) as unknown_count,
             min(nullif(cost_method, 'no_warehouse')) as first_method,
             max(nullif(cost_method, 'no_warehouse')) as last_method,
-            max(cost_method) as any_method
+            count(*) - count(credits) as uncredited
         from periods group by used_by, ranked_key, is_latest"""
     _, rows = store.query(sql, [start, start - timedelta(days=days), end, *filter(None, [target])])
     totals = {tuple(row[:3]): row[3:] for row in rows}
@@ -70,11 +71,10 @@ def _line(
     latest: tuple[Any, ...] | None,
     before: tuple[Any, ...] | None,
 ) -> Line:
-    cost, credits, seconds, count, unknown, first, last, method = latest or (None,) * 8
-    previous = before[0] if before else None
-    if latest is None and previous is not None:
-        # It had a cost and then sent nothing, which is known to be free.
-        cost = 0.0
+    cost, credits, seconds, count, unknown, first, last, uncredited = latest or (None,) * 8
+    cost, credits = _known(cost, unknown), _known(credits, uncredited)
+    previous = _known(before[0], before[4]) if before else None
+    method = "mixed" if first != last else last or "no_warehouse"
     change = None if cost is None or previous is None else cost - previous
     return Line(
         name=_NOT_OURS.get(used_by) or _name(by, key),
@@ -88,8 +88,13 @@ def _line(
         execution_s=seconds,
         query_count=int(count or 0),
         unknown_cost_count=int(unknown or 0),
-        cost_method="mixed" if first != last else last or method,
+        cost_method=None if cost is None and credits is None else method,
     )
+
+
+def _known(total: float | None, unknown_count: int | None) -> float | None:
+    """Free statements beside unknown ones do not make a total zero."""
+    return None if unknown_count and not total else total
 
 
 def _name(by: Grouping, key: str | None) -> str:

@@ -47,7 +47,7 @@ def record_attempt(
             finished_at=start + timedelta(seconds=seconds),
             invocation_id=f"inv-{name}",
         ),
-        manifest_id=archive.add_manifest(json.dumps(manifest).encode()),
+        manifest_id=archive.put_manifest(json.dumps(manifest).encode()),
         results=ran if results is None else results,
         statements=list(statements),
     )
@@ -60,3 +60,17 @@ def collect(workspace, history=None, now=None):
     return collect_costs(
         settings, workspace.archive, open_store(settings), warehouse=history, now=now or at("23:00")
     )
+
+
+def rows(workspace, sql, *parameters):
+    """With floats rounded, since a database adds them in no fixed order."""
+    return [
+        tuple(round(cell, 9) if isinstance(cell, float) else cell for cell in row)
+        for row in workspace.query(sql, *parameters)
+    ]
+
+
+def queries(workspace, columns="credits, cost, cost_method"):
+    return {
+        row[0]: row[1:] for row in rows(workspace, f"select query_id, {columns} from fct_queries")
+    }

@@ -1,4 +1,4 @@
-"""A warehouse's history views, kept in DuckDB. The collectors' own SQL is translated to read them."""
+"""A warehouse's history views, in DuckDB. The collectors' own SQL is translated to read them."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -51,7 +51,9 @@ class History:
         self.denied = []
         self.statements = []
         self.db = duckdb.connect(database)
-        self.db.execute(f"set TimeZone = 'UTC'; {TABLES}")
+        self.db.execute("set TimeZone = 'UTC'")
+        if not self.db.execute("from duckdb_tables()").fetchall():
+            self.db.execute(TABLES)
 
     def stream(self, sql, parameters=()):
         self.statements.append(sql)
@@ -65,7 +67,7 @@ class History:
             sql,
         )
         [sql] = sqlglot.transpile(sql, read=self.kind, write="duckdb")
-        yield from self.db.execute(sql, list(parameters)).to_arrow_reader(10_000)
+        yield from self.db.sql(sql, params=list(parameters)).to_arrow_reader(10_000)
 
     def insert(self, table, **row):
         marks = ", ".join("?" * len(row))

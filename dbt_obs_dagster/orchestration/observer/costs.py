@@ -55,6 +55,7 @@ def _metadata(cost: NodeCost) -> dict[str, float | str]:
         "credits": cost.credits,
         "duration_s": cost.duration_s,
         "query_count": cost.query_count,
+        "unknown_cost_count": cost.unknown_cost_count or None,
         "cost_method": cost.cost_method,
         "attempt_id": cost.attempt_id,
     }

@@ -4,7 +4,11 @@ import dagster as dg
 
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.alerts import alert_sensors
-from dbt_obs_dagster.orchestration.observer.assets import history_assets, mart_assets, raw_table_assets
+from dbt_obs_dagster.orchestration.observer.assets import (
+    history_assets,
+    mart_assets,
+    raw_table_assets,
+)
 from dbt_obs_dagster.orchestration.observer.schedules import history_schedule
 from dbt_obs_dagster.orchestration.observer.sensors import record_sensor
 from dbt_obs_dagster.orchestration.runs import job_tags
@@ -16,12 +20,15 @@ def build_definitions(settings: Settings) -> dg.Definitions:
     record = dg.define_asset_job(
         RECORD,
         assets,
-        description="Persists every attempt that has ended, collects costs, and keeps the marts built.",
+        description="Persists every attempt that has ended, collects costs and builds the marts.",
         tags=job_tags(settings, RECORD) | {"dagster/priority": "1"},
         executor_def=dg.in_process_executor,
     )
     return dg.Definitions(
-        assets=assets, jobs=[record], schedules=[history_schedule(settings)], sensors=[record_sensor(settings), *alert_sensors(settings)]
+        assets=assets,
+        jobs=[record],
+        schedules=[history_schedule(settings)],
+        sensors=[record_sensor(settings), *alert_sensors(settings)],
     )
 
 

@@ -18,7 +18,7 @@ _COLUMNS = f"""job_id as query_id, parent_job_id as parent_query_id, user_email 
     error_result.reason as error_reason,
     (select max(label.value) from unnest(labels) as label where label.key = 'dbt_invocation_id')
         as label_invocation_id,
-    {columns.comment_sql("query")}"""
+    {columns.text_end_sql("query", "left")}, {columns.text_end_sql("query", "right")}"""
 
 
 def read_jobs(
@@ -53,4 +53,4 @@ def _queries(batch: pa.RecordBatch) -> pa.Table:
         "bytes_billed": pc.if_else(free, billed.fill_null(0), billed),
         "slot_ms": pc.if_else(cached, slots.fill_null(0), slots),
     }
-    return columns.as_queries(batch, derived | columns.comment_columns(batch["text_ends"]))
+    return columns.as_queries(batch, derived | columns.comment_columns(batch))

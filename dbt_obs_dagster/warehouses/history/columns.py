@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,14 +13,14 @@ from dbt_obs_dagster.warehouses.cost_tables import QUERIES
 HOUR_MS = 3_600_000
 _SCHEMA = to_arrow(QUERIES, []).schema
 _CHUNK_ROWS = 10_000
-_COMMENT = r'(?s)/\*\s*(?P<found>\{.*?"app":\s*"dbt".*?\})\s*\*/'
+_COMMENT_CHARS = 4000
 _COMMENT_KEYS = ("invocation_id", "node_id", "target_name")
 
 
-def comment_sql(column: str) -> str:
-    """Fetches only the two ends of dbt's own statements: anyone's SQL may hold a secret."""
-    return f"""case when {column} like '%"dbt"%'
-        then concat(right({column}, 4000), ' ', left({column}, 1000)) end as text_ends"""
+def text_end_sql(column: str, side: Literal["left", "right"]) -> str:
+    """Fetches only one end of dbt's own statements: anyone's SQL may hold a secret."""
+    end = f"{side}({column}, {_COMMENT_CHARS})"
+    return f"""case when {end} like '%"dbt"%' then {end} end as {side}_text"""
 
 
 def literal(moment: datetime) -> str:
@@ -55,13 +56,29 @@ def seconds(milliseconds: pa.Array) -> pa.Array:
     return pc.divide(milliseconds.cast(pa.float64()), 1000.0)
 
 
-def comment_columns(text_ends: pa.Array) -> dict[str, pa.Array]:
-    """The keys count only inside dbt's comment, so that a statement's own data is never kept."""
-    comment = _extract(text(text_ends), _COMMENT)
+def comment_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    """From dbt's comment at a statement's end or start. One in between was pasted there."""
+    last = pc.split_pattern(text(batch["right_text"]), "/*", max_splits=1, reverse=True)
+    ending = pc.list_element(_pairs(last), 1)
+    comment = _if_dbt(ending, r"^\s*\{", r"\*/[\s;]*$")
+    if "left_text" in batch.schema.names:
+        first = pc.split_pattern(text(batch["left_text"]), "*/", max_splits=1)
+        start = pc.list_element(_pairs(first), 0)
+        comment = pc.coalesce(comment, _if_dbt(start, r"^\s*/\*\s*\{", r"\}\s*$"))
     return {
         f"comment_{key}": _extract(comment, rf'"{key}":\s*"(?P<found>[^"]+)"')
         for key in _COMMENT_KEYS
     }
+
+
+def _pairs(pieces: pa.Array) -> pa.Array:
+    """Null where the text had nothing to split on."""
+    return pc.if_else(pc.equal(pc.list_value_length(pieces), 2), pieces, None)
+
+
+def _if_dbt(column: pa.Array, start: str, end: str) -> pa.Array:
+    pattern = rf'(?s){start}.*"app":\s*"dbt".*{end}'
+    return pc.if_else(pc.match_substring_regex(column, pattern), column, None)
 
 
 def _extract(column: pa.Array, pattern: str) -> pa.Array:

@@ -14,11 +14,12 @@ from dbt_obs_dagster.warehouses.history.sources import Warehouse
 from dbt_obs_dagster.warehouses.table import Row
 
 RESULT_LIMIT = 10_000
+# Snowflake strips a comment that comes first, so only the end of the text is of use.
 _IN_BOTH = f"""query_id, user_name, query_type as statement_type, execution_status,
     start_time as started_at, end_time as finished_at, total_elapsed_time, execution_time,
     queued_provisioning_time, queued_repair_time, queued_overload_time,
     warehouse_name, warehouse_size, cluster_number, bytes_scanned,
-    {columns.comment_sql("query_text")}"""
+    {columns.text_end_sql("query_text", "right")}"""
 _ONLY_IN_THE_VIEW = """bytes_spilled_to_local_storage as bytes_spilled_local,
     bytes_spilled_to_remote_storage as bytes_spilled_remote,
     bytes_sent_over_the_network as bytes_sent_over_network, partitions_scanned, partitions_total"""
@@ -28,7 +29,8 @@ class SnowflakeHistory:
     def __init__(self, warehouse: Warehouse, options: SnowflakeCosts) -> None:
         self._warehouse = warehouse
         self._schema = options.account_usage
-        self._names = [name.upper() for name in options.warehouses]
+        self._names = sorted(name.upper() for name in options.warehouses)
+        self.scope = " ".join([self._schema, *self._names])
         self.unknown_sizes: set[str] = set()
 
     def from_view(self, since: datetime, until: datetime) -> Iterator[pa.Table]:
@@ -47,8 +49,11 @@ class SnowflakeHistory:
             yield from self.from_function(since + half, until)
         else:
             # A query that is still running ends in 1970.
-            ended = pc.field("finished_at") >= pc.field("started_at")
-            yield from (part.filter(ended) for part in parts)
+            wanted = pc.field("finished_at") >= pc.field("started_at")
+            if self._names:
+                name = pc.field("warehouse_name")
+                wanted &= name.is_null() | pc.utf8_upper(name).isin(self._names)
+            yield from (part.filter(wanted) for part in parts)
 
     def metering(self, since: datetime, until: datetime) -> list[Row]:
         sql = f"""select warehouse_name, start_time, credits_used_compute
@@ -96,7 +101,7 @@ class SnowflakeHistory:
             "last_hour": pc.divide(last_instant, HOUR_MS),
             "credits_per_hour": self._hourly_credits(columns.text(batch["warehouse_size"])),
         }
-        return columns.as_queries(batch, derived | columns.comment_columns(batch["text_ends"]))
+        return columns.as_queries(batch, derived | columns.comment_columns(batch))
 
     def _hourly_credits(self, sizes: pa.Array) -> pa.Array:
         encoded = sizes.dictionary_encode()
