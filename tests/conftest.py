@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests.support import warehouses
+from tests.support.postgres_server import PostgresServer, find_programs
 from tests.support.slack_server import TOKEN, SlackServer
 from tests.support.workspace import Workspace
 
@@ -40,6 +42,39 @@ def public_artifacts():
 @pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or missing("chromium is not on PATH.")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not find_programs():
+        missing("PostgreSQL's server is not installed.")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def snowflake_server(tmp_path_factory):
+    with warehouses.SnowflakeStandIn(tmp_path_factory.mktemp("snowflake")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def bigquery_server(tmp_path_factory):
+    if not warehouses.BIGQUERY_PYTHON.exists():
+        missing("The BigQuery stand-in is not installed: run `make bigquery-stand-in`.")
+    with warehouses.BigQueryStandIn(tmp_path_factory.mktemp("bigquery")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def workspace_on(request, tmp_path_factory):
+    """Makes a workspace on an empty database of a kind. It has `server` and `target`."""
+
+    def make(kind):
+        server = None if kind == "duckdb" else request.getfixturevalue(f"{kind}_server")
+        return warehouses.workspace_on(server, tmp_path_factory.mktemp(kind))
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -25,5 +25,8 @@ class Channel(Protocol):
     def service(self) -> str:
         """Channels of one service are down, or unauthorised, together."""
 
+    def check(self) -> str:
+        """Says what could be confirmed without sending anything, or raises what `send` would."""
+
     def send(self, message: Message, reply_to: str | None) -> str | None:
         """Gives a reference to reply to, if the channel has threads."""

@@ -34,10 +34,17 @@ class FileChannel:
         self._path = path
         self.service = f"file:{path}"
 
+    def check(self) -> str:
+        self._append("")
+        return f"{self._path} can be written"
+
     def send(self, message: Message, reply_to: str | None) -> None:
+        self._append(as_text(message) + "\n\n")
+
+    def _append(self, text: str) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
-                file.write(as_text(message) + "\n\n")
+                file.write(text)
         except OSError as error:
             raise BadChannelError(f"{self._path}: {error.strerror}") from None

@@ -115,6 +115,20 @@ class BotChannel:
         self._workspace = workspace
         self._channel = channel
 
+    def check(self) -> str:
+        try:
+            with _reachable():
+                answer = self._workspace.client.auth_test()
+        except SlackApiError as error:
+            raise self._meaning(error.response) from None
+        scopes = {name.lower(): v for name, v in answer.headers.items()}.get("x-oauth-scopes")
+        if scopes is not None and "chat:write" not in scopes.replace(" ", "").split(","):
+            raise CredentialsError(
+                f"The token in {TOKEN_VARIABLE} lacks the scope chat:write. Add it under the app's "
+                "OAuth & Permissions, and install the app again"
+            )
+        return "Slack accepts the token; --send tries the channel too"
+
     def send(self, message: Message, reply_to: str | None) -> str | None:
         channel, _, thread = reply_to.partition(" ") if reply_to else (self._channel, "", None)
         try:
@@ -157,9 +171,13 @@ class WebhookChannel:
         self._url = url or ""
         self._find_user = find_user
 
-    def send(self, message: Message, reply_to: str | None) -> None:
+    def check(self) -> str:
         if not self._url.startswith(("https://", "http://")) or " " in self._url:
             raise CredentialsError(f"{self._variable} does not hold a webhook's URL")
+        return f"{self._variable} holds a URL; --send tries it"
+
+    def send(self, message: Message, reply_to: str | None) -> None:
+        self.check()
         client = WebhookClient(self._url, timeout=_TIMEOUT_S, retry_handlers=_handlers())
         with _reachable():
             answer = client.send(**slack_payload(message, self._find_user))

@@ -11,6 +11,7 @@ from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.session import RemoteSession
 from dbt_obs_dagster.warehouses.tables import SCHEMA
 
+SEE_DOCTOR = "\n`dbt-obs doctor` prints the grant that is missing."
 _MART_THREADS = 4
 
 
@@ -58,7 +59,7 @@ class RemoteWarehouse(ABC):
         return f"{self.location}: {self.scrub(str(cause)).strip()}"
 
     def denied(self, cause: object) -> str:
-        return f"{self.explain(cause)}\n`dbt-obs doctor` prints the grant that is missing."
+        return f"{self.explain(cause)}{SEE_DOCTOR}"
 
     def bad_profile(self, cause: object) -> InputError:
         where = f"{self._profile.file}: target {self._profile.target_name!r}"

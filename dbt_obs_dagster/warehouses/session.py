@@ -23,7 +23,7 @@ class StatementError(UnavailableError):
 
 
 class HiddenError(StatementError, DeniedError):
-    """Snowflake does not say whether an object is missing or only not granted."""
+    """The warehouse does not say whether an object is missing or only not granted."""
 
 
 class ConflictError(UnavailableError):

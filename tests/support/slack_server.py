@@ -39,6 +39,7 @@ class SlackServer:
         self.posts, self.refused, self.pings = [], [], 0
         # Answers to give before working again: (status, headers).
         self.script = []
+        self.scopes = "chat:write,users:read.email"
         self._server = None
 
     def start(self):
@@ -87,6 +88,8 @@ class SlackServer:
             return (404, error, {}) if error else (200, "ok", {})
         if headers.get("Authorization") != f"Bearer {TOKEN}":
             return 200, {"ok": False, "error": "invalid_auth"}, {}
+        if path == "/api/auth.test":
+            return 200, {"ok": True}, {"X-OAuth-Scopes": self.scopes}
         if path == "/api/users.lookupByEmail":
             user = USERS.get(body["email"])
             found = {"user": {"id": user}} if user else {"error": "users_not_found"}

@@ -13,7 +13,7 @@ from google.cloud import bigquery
 from dbt_obs_dagster.domain.errors import DeniedError, UnavailableError
 from dbt_obs_dagster.warehouses.credentials import bigquery_credentials
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import ConflictError, StatementError
+from dbt_obs_dagster.warehouses.session import ConflictError, HiddenError, StatementError
 
 LOST_RACE = "dbt-obs: another collector came first"
 _CONFLICTS = (LOST_RACE, "due to concurrent update")
@@ -55,6 +55,8 @@ def explained(warehouse: RemoteWarehouse) -> Iterator[None]:
         cause = next((detail.get("message") for detail in details), None) or error.message
         if any(text in cause for text in _CONFLICTS):
             raise ConflictError from None
+        if "or perhaps it does not exist" in cause:
+            raise HiddenError(warehouse.explain(cause)) from None
         # A quota that is used up is a 403 too, and a script reports every fault as a 400.
         if any(d.get("reason") == "accessDenied" for d in details) or "Access Denied" in cause:
             raise DeniedError(warehouse.denied(cause)) from None

@@ -11,6 +11,7 @@ from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.warehouses.duckdb.connection import connect, quoted
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
+    ConflictError,
     Load,
     Relation,
     Result,
@@ -75,15 +76,16 @@ class DuckDbSession:
         """It stores by column, and needs none."""
 
     def commit(self, steps: Sequence[Statement | Load]) -> None:
-        """The file admits one writer, so no statement can have lost a race."""
         with _refusals():
             self._db.begin()
             try:
                 for step in steps:
                     if isinstance(step, Load):
                         self._load(step)
-                    else:
-                        self._db.execute(step.sql, list(step.parameters))
+                        continue
+                    changed = self._db.execute(step.sql, list(step.parameters)).fetchall()
+                    if step.must_match and changed == [(0,)]:
+                        raise ConflictError
             except BaseException:
                 self._db.rollback()
                 raise

@@ -83,9 +83,7 @@ class PostgresSession:
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         own = self._warehouse.output["database"]
         if database not in (None, own):
-            raise ObsError(
-                f"Postgres reaches only the profile's database {own!r}, not {database!r}."
-            )
+            raise ObsError(f"The profile reaches only database {own!r}, and not {database!r}.")
         _, rows = self.fetch(
             """select relname, relkind = 'v' from pg_namespace
             left join pg_class on relnamespace = pg_namespace.oid where nspname = ?""",
@@ -103,7 +101,7 @@ class PostgresSession:
         return dict(rows)
 
     def identity(self) -> dict[str, str]:
-        return {"role": self.fetch("select quote_ident(current_user)")[1][0][0]}
+        return {}
 
     def create_schema(self, schema: str, database: str | None = None) -> None:
         self.define(f"create schema if not exists {self.quote(schema)}")

@@ -22,8 +22,13 @@ class Postgres(RemoteWarehouse):
 
     @property
     def grants(self) -> list[str]:
+        database, role = (
+            '"' + str(name).replace('"', '""') + '"'
+            for name in (self.output["database"], self.output.get("role") or self.output["user"])
+        )
         return [
+            f"grant connect on database {database} to {role};",
             f"create schema if not exists {SCHEMA};",
-            f"grant usage, create on schema {SCHEMA} to <role>;",
-            f"grant select, insert, update, delete on all tables in schema {SCHEMA} to <role>;",
+            f"grant usage, create on schema {SCHEMA} to {role};",
+            f"grant select, insert, update, delete on all tables in schema {SCHEMA} to {role};",
         ]

@@ -1,0 +1,100 @@
+"""local-bigquery's server, made to run offline, with a job history and denials.
+
+Usage: bigquery_app.py PORT FOLDER. It logs each job to FOLDER/PROJECT.log, and denies those that
+match the pattern in FOLDER/PROJECT.deny. It runs in an environment of its own.
+"""
+
+import json
+import re
+import sys
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import uvicorn
+from local_bigquery import app
+from local_bigquery.engine import database
+from local_bigquery.errors import BigQueryError
+from local_bigquery.jobs import query, runner
+from local_bigquery.settings import settings
+
+PORT, FOLDER = int(sys.argv[1]), Path(sys.argv[2])
+HISTORY = defaultdict(list)
+JOBS = """
+create schema if not exists "{0}".history;
+create or replace table "{0}".history.jobs as select
+    job_id, query, statement_type, creation_time, creation_time as start_time, end_time,
+    cast(labels as struct(key text, value text)[]) as labels, 'QUERY' as job_type, 'DONE' as state,
+    null::text as parent_job_id, null::text as reservation_id, 'dbt@example.com' as user_email,
+    null::struct(reason text) as error_result, false as cache_hit, 0 as total_bytes_processed,
+    -- The least that BigQuery bills for a query that reads a table.
+    10 * 1024 * 1024 as total_bytes_billed, 1 as total_slot_ms
+from sent
+"""
+connect, submit, execute = duckdb.connect, runner.submit, query.execute
+
+
+class WithoutExtensions:
+    """DuckLake and the spatial functions would have to be downloaded. Plain databases will do."""
+
+    def __init__(self, config):
+        self._db = connect(config={"autoinstall_known_extensions": False})
+        self._db.execute("set global TimeZone = 'UTC'")
+
+    def execute(self, sql, *parameters):
+        return None if "ducklake" in sql else self._db.execute(sql, *parameters)
+
+    def __getattr__(self, name):
+        return getattr(self._db, name)
+
+
+def attach(db, project):
+    db.execute(f"attach if not exists ':memory:' as {database.quote(project)}")
+    database._attached.add(project)
+
+
+def logged_submit(project, job_id, configuration, upload=None):
+    sql = configuration.query.query if configuration.query else "load job"
+    with (FOLDER / f"{project}.log").open("a") as log:
+        print(json.dumps(sql), file=log)
+    denied = FOLDER / f"{project}.deny"
+    if denied.exists() and re.search(denied.read_text(), sql, re.IGNORECASE):
+        raise BigQueryError("accessDenied", f"Access Denied: Project {project}.")
+    if configuration.query:
+        LABELS[job_id] = configuration.labels or {}
+    return submit(project, job_id, configuration, upload)
+
+
+def recorded_execute(cursor, project, job_id, config, **options):
+    sql, started = config.query, datetime.now(UTC)
+    if view := re.search(r"`region-\w+`\.INFORMATION_SCHEMA\.JOBS_BY_\w+", sql):
+        with database.cursor() as db:
+            db.register("sent", pa.Table.from_pylist(HISTORY[project]))
+            db.execute(JOBS.format(project))
+        config = config.replace(query=sql.replace(view[0], "history.jobs"))
+    statistics, children, destination = execute(cursor, project, job_id, config, **options)
+    HISTORY[project].append(
+        {
+            "job_id": job_id,
+            "query": sql,
+            "statement_type": statistics.statementType,
+            "creation_time": started,
+            "end_time": datetime.now(UTC),
+            "labels": [{"key": k, "value": v} for k, v in LABELS.pop(job_id, {}).items()],
+        }
+    )
+    # dbt reads the table that a build made from here.
+    if statistics.statementType == "CREATE_TABLE_AS_SELECT":
+        destination = statistics.ddlTargetTable
+    return statistics, children, destination
+
+
+LABELS = {}
+settings.data_dir = FOLDER / "data"
+duckdb.connect, database._attach = WithoutExtensions, attach
+database.FUNCTIONS = [path for path in database.FUNCTIONS if path.stem != "geography"]
+database.connection()
+duckdb.connect, runner.submit, query.execute = connect, logged_submit, recorded_execute
+uvicorn.run(app, host="127.0.0.1", port=PORT, log_level="warning")
