@@ -2,6 +2,10 @@
 project_dir: dbt_project
 batch_size: 100000
 
+sla_minutes:
+  hourly: 5
+  nightly: 30
+
 domains:
   finance: {}
   growth: {}

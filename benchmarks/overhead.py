@@ -4,10 +4,7 @@ Run it with `make bench`. It exits 1 if a target is missed.
 """
 
 import argparse
-import os
-import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.generated_project import generate
+from benchmarks.processes import usage_of, verdict
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
@@ -27,24 +25,11 @@ from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows.load import load_pending
 from dbt_obs_dagster.workflows.seal import conclude, read_contents, seal
 
-BIN = Path(sys.executable).parent
 STOCK = Path(__file__).with_name("stock_dagster_dbt.py")
-# Stock dagster-dbt runs `dbt --version`, which asks the package index for newer releases. A proxy
-# on a closed loopback port makes that fail at once.
-OFFLINE = {"HTTPS_PROXY": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:9"}
 
 
 def cpu_of(command: list[str], cwd: Path, **variables: str) -> float:
-    """User and system seconds of a process and all of its descendants."""
-    environment = os.environ | OFFLINE | variables
-    environment |= {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
-    environment |= {"DAGSTER_DISABLE_TELEMETRY": "yes"}
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return usage_of(command, cwd, **variables).cpu_s
 
 
 def seal_and_load_cpu(settings: Settings, left_by_dbt: Path, attempt_id: str) -> float:
@@ -110,8 +95,7 @@ def main() -> int:
         ("dbt-obs run all", "stock dagster-dbt", 0.9),
     ):
         ratio = median(seconds[ours]) / median(seconds[baseline])
-        missed |= ratio > target
-        print(f"{ours} / {baseline}: {ratio:.3f} (target: at most {target})")
+        missed |= verdict(f"{ours} / {baseline}", ratio, target)
     return int(missed)
 
 

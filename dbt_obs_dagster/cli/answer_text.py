@@ -111,7 +111,7 @@ def print_status(status: "Status", title: str, others: list[str]) -> None:
         _say()
     headings = ["failing", "blocked", "overdue", "unbuilt", "at risk", "ok"]
     print_table(
-        ["domain", *headings, "bad tests", "stale"],
+        ["domain", *headings, "tests", "stale"],
         [
             [row.domain or "(none)", *row.models.values(), row.failing_tests, row.stale_sources]
             for row in status.domains

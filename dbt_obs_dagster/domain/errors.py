@@ -20,6 +20,10 @@ class UnavailableError(ObsError):
     """A database or service cannot be used right now: trying again later may work."""
 
 
+class EmptyStoreError(ObsError):
+    """Nothing has been recorded yet."""
+
+
 class DeniedError(UnavailableError):
     """A permission is missing: trying again works once it is granted."""
 

@@ -24,6 +24,10 @@ def only_attempt(workspace):
     return attempt
 
 
+def cause(workspace, model):
+    return workspace.cli("why", model, "--json").json()["cause"]
+
+
 def run_status(workspace):
     [run] = workspace.runs("hourly")
     return run.status.value
@@ -75,6 +79,7 @@ def test_success_then_a_parse_error(workspace):
     assert status == "failed"
     assert "node named 'nothing'" in error
     assert workspace.query("select count(*) from fct_node_executions") == [(4,)]
+    assert cause(workspace, "third") == "run_failed"
 
 
 def test_a_project_that_has_never_parsed(workspace):
@@ -97,6 +102,7 @@ def test_a_failed_test(workspace):
         "select blocked_by, count(*) from fct_node_executions where status = 'skipped' group by 1"
     )
     assert (blocker.split(".")[2], count) == ("not_null_first_id", 2)
+    assert cause(workspace, "third") == "ancestor_test"
     with workspace.instance() as instance:
         key = dg.AssetCheckKey(dg.AssetKey("first"), "not_null_first_id")
         assert instance.get_latest_asset_check_evaluation_record(key).status.value == "FAILED"
@@ -156,6 +162,7 @@ def test_sigkill_of_the_worker(workspace):
     wait_for(lambda: is_gone(dbt), "dbt to stop by itself", 60)
     assert (only_attempt(workspace)["status"], run_status(workspace)) == ("killed", "FAILURE")
     assert workspace.statuses() == CUT_SHORT
+    assert [cause(workspace, name) for name in ("first", "third")] == ["none", "killed"]
 
 
 def test_a_worker_lost_with_its_disk(workspace):

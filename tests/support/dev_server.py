@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import requests
-from playwright.sync_api import sync_playwright
 
+from tests.support.browser import open_browser
 from tests.support.workspace import wait_for
 
 NO_SCHEDULES = {job: {"cron": "0 0 29 2 *"} for job in ("hourly", "nightly", "source_freshness")}
@@ -100,16 +100,10 @@ class DevServer:
 
     @contextmanager
     def page(self, chromium):
-        quiet = [
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ]
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        with open_browser(chromium) as browser:
             page = browser.new_page(base_url=self.url, viewport={"width": 1500, "height": 950})
             page.set_default_timeout(90_000)
             # Dagster's welcome dialog covers the page on a first visit.
             skip = page.get_by_role("button", name="Skip")
             page.add_locator_handler(skip, lambda: skip.click())
             yield page
-            browser.close()

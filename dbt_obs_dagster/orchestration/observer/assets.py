@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import dagster as dg
 
@@ -19,6 +20,7 @@ from dbt_obs_dagster.warehouses.tables import ATTEMPTS, RAW_TABLES, SCHEMA, Tabl
 from dbt_obs_dagster.workflows.build_marts import ensure_marts
 from dbt_obs_dagster.workflows.collect_costs import collect_costs
 from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.workflows.slowness import check_slowness
 
 
 def asset_key(table: str) -> dg.AssetKey:
@@ -83,7 +85,7 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
     def build_marts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """The marts are views: `record` builds them only when their SQL has changed.
 
-        It then checks the budgets, and shows each model's latest cost on its asset.
+        It then checks budgets, SLAs and regressions, and shows each model's latest cost on its asset.
         Materializing them by hand rebuilds them and runs their dbt tests.
         """
         with _step(context, settings) as archive:
@@ -91,6 +93,7 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
             store = open_store(settings)
             rebuilt = ensure_marts(settings, archive, store, test=by_hand)
             act_on_costs(context, settings, archive, store)
+            check_slowness(settings, archive, store, datetime.now(UTC))
         for mart in models:
             yield dg.MaterializeResult(
                 asset_key=asset_key(mart.name), metadata={"rebuilt": rebuilt}

@@ -9,6 +9,7 @@ from dbt_obs_dagster.orchestration.observer.assets import (
     mart_assets,
     raw_table_assets,
 )
+from dbt_obs_dagster.orchestration.observer.report import report_definitions
 from dbt_obs_dagster.orchestration.observer.schedules import history_schedule
 from dbt_obs_dagster.orchestration.observer.sensors import record_sensor
 from dbt_obs_dagster.orchestration.runs import job_tags
@@ -24,12 +25,13 @@ def build_definitions(settings: Settings) -> dg.Definitions:
         tags=job_tags(settings, RECORD) | {"dagster/priority": "1"},
         executor_def=dg.in_process_executor,
     )
-    return dg.Definitions(
+    recording = dg.Definitions(
         assets=assets,
         jobs=[record],
         schedules=[history_schedule(settings)],
         sensors=[record_sensor(settings), *alert_sensors(settings)],
     )
+    return dg.Definitions.merge(recording, report_definitions(settings))
 
 
 @dg.definitions

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.warehouses.duckdb.connection import connect, quoted
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
@@ -27,7 +27,7 @@ _READS = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
 
 
 def nothing_yet(location: str) -> ObsError:
-    return ObsError(
+    return EmptyStoreError(
         f"{location}: nothing has been recorded yet. "
         "Run `dbt-obs run all`, or `dbt-obs ingest TARGET_FOLDER`."
     )

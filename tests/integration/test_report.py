@@ -1,0 +1,244 @@
+"""The report, opened from a file in Chromium."""
+
+from datetime import timedelta
+from urllib.parse import quote
+
+import dagster as dg
+import pytest
+from playwright.sync_api import expect
+
+from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
+from dbt_obs_dagster.report import budget
+from tests.support.artifacts import result, target_folder
+from tests.support.browser import open_browser
+from tests.support.history import History
+from tests.support.timeline import (
+    EVERYTHING,
+    HOURLY,
+    ORDERS,
+    REVENUE,
+    SHOP,
+    SOURCE,
+    STG,
+    TEST,
+    VISITS,
+    Timeline,
+    changed,
+)
+
+pytestmark = pytest.mark.browser
+
+MARKUP = '</script><img src=x onerror="document.title=1"><!-- <b>bold</b> {{ x }} 日本語'
+VIEWS = ("overview", "runs", "models", "tests", "cost")
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with open_browser(chromium) as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report, and afterwards checks that it was quiet and offline."""
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    noise = []
+    page.on("console", lambda message: noise.append(message.text))
+    page.on("pageerror", lambda error: noise.append(str(error)))
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or noise.append(r.url))
+
+    def visit(file, route=""):
+        page.goto("about:blank")
+        page.goto(f"{file.as_uri()}#/{route}")
+        return page
+
+    yield visit
+    page.close()
+    assert noise == []
+
+
+def write(workspace, *options):
+    outcome = workspace.cli("report", "-o", "out/my report.html", *options)
+    assert outcome.code == 0, outcome.err
+    return workspace.root / "out" / "my report.html"
+
+
+@pytest.fixture(scope="module")
+def report(module_workspace):
+    module_workspace.configure(costs={"hourly_rate": 3600}, sla_minutes={"hourly": 1})
+    shop, entries = Timeline(module_workspace), changed(SHOP, ORDERS, description=MARKUP)
+    shop.run(60 * 24 * 10, EVERYTHING, "all", entries=entries)
+    shop.run(400, status="killed", planned=tuple(HOURLY), entries=entries)
+    shop.run(350, error="Compilation Error", planned=tuple(HOURLY), entries=entries)
+    for minutes, status in ((300, "fail"), (240, "pass"), (180, "fail"), (120, "pass")):
+        results = HOURLY | {TEST: status, ORDERS: "success" if status == "pass" else "skipped"}
+        shop.run(minutes, results, took=90, entries=entries)
+    shop.run(100, {REVENUE: "success"}, "nightly", entries=entries)
+    shop.run(20, job="source_freshness", sources={SOURCE: "warn"}, entries=entries)
+    broken = HOURLY | {ORDERS: "error"}
+    shop.run(10, broken, seconds={VISITS: 1, ORDERS: 0.1}, error=MARKUP, entries=entries)
+    shop.load()
+    return write(module_workspace)
+
+
+def column(page, table, place=1):
+    return page.locator(f"#{table} tbody tr td:nth-child({place})")
+
+
+def test_from_the_overview_to_the_run_and_the_model(report, visit):
+    page = visit(report)
+    expect(page.locator("h1")).to_have_text("1 problem, affecting 2 models")
+    expect(page.locator(".causes h3")).to_contain_text("orders failed at")
+    page.get_by_role("link", name="See the run").click()
+    expect(page.get_by_role("link", name="Open in Dagster")).to_have_attribute(
+        "href", "http://127.0.0.1:3000/runs/00000010-run"
+    )
+    expect(page.locator(".task.critical title")).to_contain_text(
+        ["stg: success", "unique_stg_id: pass", "orders: error"]
+    )
+    expect(page.locator(".task:not(.critical) title")).to_have_text(["visits: success, 1 s"])
+    page.locator(".task.bad").first.click()
+    expect(page.locator(".lead")).to_contain_text("orders is not up to date: it failed at")
+    expect(page.locator(".box title")).to_have_text(
+        ["stg: Up to date", "shim: Ephemeral", "orders: Failing", "revenue: At risk"]
+    )
+    page.locator(".box").last.click()
+    expect(page.locator(".lead")).to_contain_text("its ancestor orders failed")
+    page.go_back()
+    expect(page.locator("h1")).to_contain_text("orders")
+
+
+def test_markup_stays_text(report, visit):
+    page = visit(report, f"models/{ORDERS}")
+    expect(page.locator(".description")).to_have_text(MARKUP)
+    expect(page.locator("pre.error")).to_have_text(MARKUP)
+    expect(page.locator("pre").last).to_have_text(f"select 10 -- <b>{ORDERS}</b>")
+    for route in (*VIEWS, "runs/attempt-010", f"models?models-q={quote(MARKUP)}", quote(MARKUP)):
+        assert visit(report, route).locator("img, b").count() == 0
+
+
+def test_a_failed_or_skipped_model_is_never_drawn_as_a_fast_one(report, visit):
+    page = visit(report, f"models/{ORDERS}")
+    expect(page.locator("a.timed title")).to_contain_text(["success"] * 3)
+    expect(page.locator("a.timed")).to_have_count(3)
+    expect(page.locator("a.untimed title")).to_contain_text(["skipped", "skipped", "error"])
+    page.get_by_role("link", name="← Models").click()
+    for _ in range(2):
+        page.get_by_role("button", name="Took").click()
+        expect(column(page, "models").last).to_contain_text("orders")
+
+
+def test_filters_search_and_sort_are_kept_in_the_link(report, visit):
+    page = visit(report, "runs")
+    expect(column(page, "runs")).to_have_count(10)
+    expect(column(page, "runs", 2).filter(has_text="Killed")).to_have_count(1)
+    expect(page.get_by_text("7 runs, 4 over the SLA")).to_be_visible()
+    page.select_option("#period", "7")
+    expect(column(page, "runs")).to_have_count(9)
+    page.select_option("#job", "nightly")
+    expect(column(page, "runs", 3)).to_have_text(["nightly"])
+    page.select_option("#job", "")
+    page.select_option("#domain", "finance")
+    page.get_by_role("navigation").get_by_text("Models").click()
+    expect(page.locator("#models .name")).to_have_text(["orders", "stg"])
+    page.get_by_role("button", name="Model", exact=True).click()
+    page.get_by_role("button", name="Model").click()
+    page.get_by_role("searchbox").fill("hourly")
+    page.reload()
+    expect(page.locator("#models .name")).to_have_text(["stg", "orders"])
+    page.get_by_role("searchbox").fill("failing")
+    expect(page.locator("#models .name")).to_have_text(["orders"])
+
+
+def test_tests_sources_and_costs(report, visit):
+    page = visit(report, "tests")
+    expect(page.locator("#flaky tbody td")).to_contain_text(["unique_stg_id", "Pass", "6", "2", "4"])
+    expect(page.locator("#sources tbody td")).to_contain_text(["app.carts", "Late", "2.5 h"])
+    page.get_by_role("link", name="app.carts").click()
+    expect(page.locator("a.timed")).to_have_count(1)
+    page.get_by_role("navigation").get_by_text("Cost").click()
+    expect(page.locator(".tiles dd").first).to_have_text("45.10 USDestimated")
+    expect(column(page, "jobs")).to_have_text(["hourly", "all", "nightly"])
+    page.select_option("#domain", "growth")
+    expect(page.locator(".tiles dd").first).to_contain_text("15.00 USD")
+    expect(page.locator("rect.bar").first).to_be_visible()
+
+
+def test_nothing_overflows_a_phone(report, visit):
+    for route in (*VIEWS, "runs/attempt-010", f"models/{ORDERS}", f"tests/{TEST}", "runs/none"):
+        page = visit(report, route)
+        page.set_viewport_size({"width": 375, "height": 700})
+        expect(page.locator("h1, .empty").first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 375, route
+
+
+def test_an_empty_store_and_unknown_costs_say_what_to_do(workspace, tmp_path, visit):
+    (workspace.root / "dbt_obs.yml").unlink()
+    expect(visit(write(workspace)).locator("main")).to_contain_text("dbt-obs ingest target/")
+    target_folder(tmp_path / "target", SHOP, [result(STG, "error"), result(ORDERS, "skipped")])
+    assert workspace.cli("ingest", tmp_path / "target").code == 0
+    file = write(workspace)
+    expect(visit(file, "cost").locator("main")).to_contain_text("dbt-obs record")
+    expect(column(visit(file, "runs"), "runs", 3)).to_have_text(["ingested"])
+
+    workspace.configure(state_dir="absent")
+    expect(visit(write(workspace)).locator("h1")).to_have_text("Nothing has been recorded yet")
+    workspace.configure()
+    shop = Timeline(workspace)
+    shop.run(10, HOURLY)
+    shop.load()
+    expect(visit(write(workspace), "cost").locator("main")).to_contain_text("costs.hourly_rate")
+
+
+def test_bigquery_slot_use(workspace, visit):
+    shop, history = Timeline(workspace), History("bigquery")
+    attempt = shop.run(90, {STG: "success"}, adapter="bigquery")
+    start = shop.now - timedelta(minutes=90)
+    history.job(f"{attempt} {STG}", 2**40, start=start, total_slot_ms=7_200_000)
+    history.job("someone else's", 2**39, start=start)
+    shop.load(history)
+    page = visit(write(workspace), "cost")
+    expect(page.locator(".tiles dd").first).to_have_text("6.25 USDbytes billed")
+    expect(page.get_by_label("Slot use by day").locator("title")).to_contain_text("2 slot hours")
+    expect(page.locator("#other tbody td")).to_contain_text(["Not dbt", "3.13"])
+
+
+def test_an_old_run_is_charted_on_request(report, module_workspace, visit, monkeypatch, tmp_path):
+    monkeypatch.setattr(budget, "MOST_RESULTS", 1)
+    file = tmp_path / "report.html"
+    assert module_workspace.cli("report", "-o", file).code == 0
+    page = visit(file, "runs/attempt-001")
+    expect(page.locator("main")).to_contain_text("dbt-obs report --attempt attempt-001")
+    assert module_workspace.cli("report", "-o", tmp_path, "--attempt", "attempt-001").code == 0
+    expect(visit(file, "runs/attempt-001").get_by_label("Gantt chart")).to_be_visible()
+
+
+def test_every_page_of_real_artifacts_opens(workspace, public_artifacts, visit):
+    (workspace.root / "dbt_obs.yml").unlink()
+    workspace.cli("ingest", *(path for path in public_artifacts.iterdir() if path.is_dir()))
+    page = visit(write(workspace))
+    scopes = page.locator("#scope option").all_inner_texts()
+    assert len(scopes) > 5
+    for scope in scopes:
+        for view in VIEWS:
+            page.evaluate("to => location.hash = to", f"#/{view}?scope={quote(scope)}")
+            expect(page.locator("nav [aria-current]")).to_contain_text(view, ignore_case=True)
+            if (links := page.locator("main tbody a")).count():
+                links.first.click()
+                expect(page.locator(".back")).to_be_visible()
+    sql = "select name, project_name from model_health where last_status = 'skipped' limit 3"
+    for model in workspace.cli("sql", sql, "--json").json():
+        outcome = workspace.cli("why", model["name"], "--project", model["project_name"])
+        assert outcome.out.startswith(f"{model['name']} is not up to date: "), outcome.err
+
+
+def test_the_report_is_a_scheduled_asset(workspace):
+    workspace.configure(report={"path": "site/index.html", "cron": "5 * * * *"})
+    definitions = build_definitions(workspace.settings)
+    schedule = definitions.resolve_schedule_def("report_schedule")
+    assert schedule.cron_schedule == "5 * * * *"
+    assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
+    [event] = definitions.resolve_job_def("report").execute_in_process().get_asset_materialization_events()
+    file = workspace.root / "site" / "index.html"
+    assert event.materialization.metadata["path"].value == str(file)
+    assert file.read_text().startswith("<!doctype html>")

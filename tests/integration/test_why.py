@@ -1,0 +1,253 @@
+"""`why` and `status`, from bundles that went through the real loader into the real marts."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.support.artifacts import entry, result, target_folder
+from tests.support.timeline import (
+    EVERYTHING,
+    HOURLY,
+    ORDERS,
+    REVENUE,
+    SHOP,
+    SOURCE,
+    STG,
+    TEST,
+    VISITS,
+    Timeline,
+)
+
+STG_FAILS = HOURLY | {STG: "error", TEST: "skipped", ORDERS: "skipped"}
+PLANNED = tuple(HOURLY)
+BUILD = "dbt-obs launch --command build --select"
+
+
+@pytest.fixture
+def shop(workspace):
+    timeline = Timeline(workspace)
+    timeline.run(40, EVERYTHING, "all")
+    return timeline
+
+
+def verdict(shop, model, *options):
+    answer = shop.ask("why", model, *options)
+    return answer["state"], answer["cause"], answer["root"]
+
+
+def sentence(shop, model):
+    shop.load()
+    return shop.workspace.cli("why", model).out.splitlines()[0]
+
+
+def test_a_model_that_is_up_to_date(shop):
+    shop.workspace.configure(costs={"hourly_rate": 1800})
+    shop.run(30, HOURLY, seconds={STG: 4})
+    shop.run(20, HOURLY, seconds={STG: 9})
+    assert verdict(shop, "stg") == ("ok", "none", None)
+    opening, _, *lines = shop.workspace.cli("why", "stg").out.splitlines()
+    assert opening.startswith("stg is up to date: it was built at ")
+    facts = {line[:14].strip(): line[14:] for line in lines}
+    assert facts["Duration"] == "9 s, against a usual 4 s (the median of 3 builds)"
+    assert facts["Tests"] == "1 passing"
+    assert facts["Cost"] == "4.50 USD for that build (estimated)"
+    assert Path(facts["Compiled SQL"]).read_text() == f"select 3 -- <b>{STG}</b>"
+    assert "Repair" not in facts
+    assert "is ephemeral" in sentence(shop, "shim")
+
+
+def test_its_own_error(shop):
+    shop.run(10, STG_FAILS, error="no column \x1b[31m[bold]amount\x1b[0m")
+    assert verdict(shop, "stg") == ("failing", "own_error", STG)
+    text = shop.workspace.cli("why", "stg").out
+    assert text.startswith("stg is not up to date: it failed at ")
+    assert "no column [bold]amount\n" in text
+    assert f"Fix models/stg.sql, then:\n{' ' * 14}{BUILD} stg+" in text
+    assert "http://127.0.0.1:3000/runs/00000002-run" in text
+
+
+def test_a_failed_ancestor_however_far_up_and_in_another_cadence(shop):
+    shop.run(10, STG_FAILS)
+    shop.run(5, {REVENUE: "success"}, "nightly")
+    assert verdict(shop, "orders") == ("blocked", "ancestor_error", STG)
+    assert verdict(shop, "revenue") == ("at_risk", "ancestor_error", STG)
+    assert "its data may be old: its ancestor stg failed at" in sentence(shop, "revenue")
+    assert shop.ask("why", "revenue")["command"] == f"{BUILD} stg+"
+    assert verdict(shop, "visits")[0] == "ok"
+
+
+def test_an_ancestors_test(shop):
+    shop.run(10, HOURLY | {TEST: "fail", ORDERS: "skipped"})
+    assert verdict(shop, "stg") == ("failing", "own_test", TEST)
+    assert verdict(shop, "orders") == ("blocked", "ancestor_test", TEST)
+    assert verdict(shop, "revenue") == ("at_risk", "ancestor_test", TEST)
+    opening = sentence(shop, "orders")
+    assert "the test unique_stg_id failed on its ancestor stg at" in opening
+    assert opening.endswith("with 3 failing rows.")
+
+
+def test_a_stale_source(shop):
+    shop.run(10, job="source_freshness", sources={SOURCE: "error"})
+    assert verdict(shop, "revenue") == ("at_risk", "stale_source", SOURCE)
+    assert "its source app.carts was stale at" in sentence(shop, "revenue")
+    assert verdict(shop, "source:app.carts")[0] == "failing"
+    shop.run(5, job="source_freshness", sources={SOURCE: "pass"})
+    assert verdict(shop, "revenue")[0] == "ok"
+
+
+def test_a_killed_run(shop):
+    killed = shop.run(10, {STG: "interrupted"}, status="killed", planned=PLANNED)
+    assert verdict(shop, "stg") == ("failing", "killed", killed)
+    assert sentence(shop, "stg").endswith("UTC, while building it.")
+    assert sentence(shop, "visits").endswith("UTC, before reaching it.")
+    assert sentence(shop, "revenue").endswith("UTC, while building its ancestor stg.")
+    assert shop.ask("why", "orders")["command"] == "dbt-obs retry 00000002"
+    [problem] = shop.ask("status")["problems"]
+    assert (problem["cause"], problem["affected"]) == ("killed", 4)
+    shop.run(5, HOURLY)
+    assert verdict(shop, "revenue")[0] == "ok"
+
+
+def test_a_run_that_was_killed_before_it_had_a_plan(shop):
+    killed = shop.run(10, status="killed", entries=None)
+    assert verdict(shop, "visits") == ("failing", "killed", killed)
+
+
+def test_a_project_that_no_longer_parses(shop):
+    failed = shop.run(10, error="Compilation Error in model x", planned=PLANNED)
+    assert verdict(shop, "orders") == ("failing", "run_failed", failed)
+    assert shop.ask("why", "orders")["error"] == "Compilation Error in model x"
+
+
+def test_a_cancel_or_a_failed_launch_leaves_a_timely_model_alone(shop):
+    shop.run(20, job="manual", error="bad var", planned=PLANNED)
+    assert shop.ask("status")["healthy"]
+    canceled = shop.run(10, {STG: "interrupted"}, status="canceled", planned=PLANNED)
+    assert verdict(shop, "stg") == ("blocked", "canceled", canceled)
+    assert verdict(shop, "visits")[0] == "ok"
+
+
+def test_a_schedule_that_did_not_run(workspace):
+    shop = Timeline(workspace)
+    shop.run(300, HOURLY)
+    shop.run(10, {REVENUE: "success"}, "nightly")
+    shop.run(5, job="source_freshness", sources={SOURCE: "error"})
+    assert verdict(shop, "orders") == ("overdue", "schedule_missed", "hourly")
+    assert "the hourly schedule did not run, and it was due by" in sentence(shop, "orders")
+    assert verdict(shop, "revenue") == ("at_risk", "schedule_missed", "hourly")
+    answer = shop.ask("why", "orders")
+    assert (answer["command"], len(answer["also"])) == ("dbt-obs run hourly", 1)
+
+
+def test_never_having_been_built(workspace):
+    shop = Timeline(workspace)
+    shop.run(10, HOURLY)
+    assert verdict(shop, "revenue") == ("never_built", "never_built", "nightly")
+    assert shop.ask("why", "revenue")["command"] == f"{BUILD} +revenue"
+    assert workspace.cli("status", "--check").code == 0
+
+
+def test_an_error_about_a_table_that_was_never_built_is_traced_to_why_it_was_not(workspace):
+    shop = Timeline(workspace)
+    shop.run(20, STG_FAILS)
+    shop.run(10, {REVENUE: "error"}, "nightly", error="Table with name orders does not exist!")
+    assert verdict(shop, "revenue") == ("blocked", "ancestor_error", STG)
+    shop.run(5, {REVENUE: "error"}, "nightly", error="syntax error")
+    assert verdict(shop, "revenue") == ("failing", "own_error", REVENUE)
+
+
+def test_a_skip_whose_cause_has_been_mended(shop):
+    shop.run(20, STG_FAILS)
+    shop.run(10, {STG: "success"}, "manual")
+    assert verdict(shop, "orders") == ("blocked", "skipped", STG)
+    assert sentence(shop, "orders").endswith("because stg failed, though that has passed since.")
+    assert shop.ask("why", "revenue")["command"] == f"{BUILD} orders+"
+
+
+def test_a_file_that_was_refused(shop):
+    shop.run(10, job="external", error="a.csv: no column id", command="load", planned=(SOURCE,))
+    assert verdict(shop, "stg") == ("at_risk", "file_not_loaded", SOURCE)
+    shop.run(5, HOURLY)
+    assert verdict(shop, "stg")[0] == "ok"
+
+
+def test_a_dev_run_neither_clears_nor_hides_production(shop):
+    shop.workspace.configure(target="prod")
+    shop.run(20, STG_FAILS)
+    shop.run(10, EVERYTHING, target_name="dev")
+    assert verdict(shop, "stg")[0] == "failing"
+    assert verdict(shop, "stg", "--target", "dev")[0] == "ok"
+    refused = shop.workspace.cli("status", "--target", "prd")
+    assert (refused.code, "Did you mean 'prod'?" in refused.err) == (2, True)
+
+
+def test_names_as_people_type_them(shop):
+    versions = [entry(f"model.shop.plans.v{n}", version=n) for n in (1, 2)]
+    shop.run(10, HOURLY, entries=[*SHOP, *versions])
+    for typed in (" Orders ", ORDERS, "models/orders.sql", "../shop/models/orders.sql"):
+        assert shop.ask("why", typed)["node_id"] == ORDERS
+    assert shop.ask("why", "plans.v2")["node_id"] == "model.shop.plans.v2"
+    for typed, hint in (("odrers", "Did you mean 'orders'"), ("plans", "plans.v1, plans.v2")):
+        outcome = shop.workspace.cli("why", typed)
+        assert (outcome.code, outcome.out) == (2, "")
+        assert hint in outcome.err
+
+
+def test_status_shows_domains_and_jobs_on_one_screen_and_can_fail(shop):
+    assert shop.ask("status")["healthy"]
+    assert shop.workspace.cli("status", "--check").code == 0
+    shop.run(10, STG_FAILS)
+    status = shop.ask("status")
+    assert [(p["root"], p["domains"], p["affected"]) for p in status["problems"]] == [
+        (STG, ["finance"], 3)
+    ]
+    assert {
+        row["domain"]: {state: n for state, n in row["models"].items() if n}
+        for row in status["domains"]
+    } == {"finance": {"failing": 1, "blocked": 1}, "growth": {"at_risk": 1, "ok": 1}}
+    assert [(row["job"], row["last_status"]) for row in status["jobs"]] == [
+        ("all", "success"),
+        ("hourly", "failed"),
+        ("nightly", None),
+    ]
+    plain, checked = shop.workspace.cli("status"), shop.workspace.cli("status", "--check")
+    assert (plain.code, checked.code) == (0, 1)
+    assert len(plain.out.splitlines()) <= 24
+    assert max(len(line.rstrip()) for line in plain.out.splitlines()) <= 80
+
+
+def test_status_shows_a_project_that_has_never_parsed(workspace):
+    shop = Timeline(workspace)
+    shop.run(10, error="bad YAML", entries=None)
+    assert [problem["cause"] for problem in shop.ask("status")["problems"]] == ["run_failed"]
+
+
+def test_after_a_bare_ingest(workspace, tmp_path):
+    (workspace.root / "dbt_obs.yml").unlink()
+    for command in (["status"], ["why", "stg"]):
+        outcome = workspace.cli(*command)
+        assert (outcome.code, "dbt-obs ingest" in outcome.err) == (1, True)
+    results = [result(node_id, status) for node_id, status in STG_FAILS.items()]
+    assert workspace.cli("ingest", target_folder(tmp_path / "target", SHOP, results)).code == 0
+    answer = workspace.cli("why", "orders", "--json").json()
+    assert (answer["root"], answer["command"]) == (STG, "dbt build --select stg+")
+
+
+def test_health_from_distinct_outcomes_equals_health_from_the_whole_history(workspace):
+    shop, chance = Timeline(workspace), random.Random(6)
+    for minutes in chance.sample(range(1, 5000), 120):
+        picked = [node_id for node_id in (STG, TEST, VISITS) if chance.random() < 0.7]
+        words = ["success", "error", "skipped"]
+        shop.run(minutes, {n: chance.choice(words) for n in picked}, target_name=chance.choice("ab"))
+    shop.load()
+    assert workspace.query(
+        """select target_name, node_id, last_status, last_attempt_at, last_success_at
+        from node_health where last_status is not null order by all"""
+    ) == workspace.query(
+        """select target_name, node_id,
+            arg_max(status, reported_at) filter (resource_type = 'model' or status != 'skipped'),
+            max(reported_at) filter (resource_type = 'model' or status != 'skipped'),
+            max(reported_at) filter (status = 'success')
+        from fct_node_executions group by all order by all"""
+    )
