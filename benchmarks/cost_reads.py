@@ -49,8 +49,10 @@ from raw_node_results;
 
 
 def fill(top: Path, hours: int, nodes: int) -> Settings:
-    (top / "dbt_obs.yml").write_text("costs: {hourly_rate: 2}")
-    settings = load_settings(top / "dbt_obs.yml", optional=True)
+    (top / "dbt_obs.yml").write_text(
+        "project_dir: .\nstore: {local: true}\ncosts: {hourly_rate: 2}"
+    )
+    settings = load_settings(top / "dbt_obs.yml")
     archive, store = Archive(settings), open_store(settings)
     collect_costs(settings, archive, store)
     ensure_marts(settings, archive, store)

@@ -10,8 +10,9 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,18 @@ import duckdb
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.settings import load_settings
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb, DuckDbSession
+from dbt_obs_dagster.warehouses.store import Store, open_store
 from dbt_obs_dagster.workflows.build_marts import ensure_marts
 from dbt_obs_dagster.workflows.collect_costs import collect_costs
 from tests.support.history import History, at
 
 MOST_MB = 500
 MOST_SLOWDOWN = 1.5
-# All in one day, which is the most ids that the collector holds at once. A quarter of the queries
-# is in dbt's log, a quarter has our comment, a quarter has dbt's own, and a quarter is not dbt's.
+QUIET = "set enable_progress_bar = false"
+SMALL = f"{QUIET}; set memory_limit = '64MB'; set threads = 1"
+# All in one day, which the collector reads with one statement. A quarter of the queries is in
+# dbt's log, a quarter has our comment, a quarter has dbt's own, and a quarter is not dbt's.
 HISTORY = """
 insert into usage.query_history by name
 select md5(i::text)::uuid::text as query_id, 'etl' as user_name,
@@ -59,33 +63,42 @@ from range(0, {rows}, 4) as queries(i);
 """
 
 
+class SmallDuckDb(DuckDb):
+    @contextmanager
+    def connect(self, *, read_only: bool = False) -> Iterator[DuckDbSession]:
+        with super().connect(read_only=read_only) as session:
+            session.define(SMALL)
+            yield session
+
+
 def prepare(top: Path, rows: int) -> None:
     top.mkdir()
     costs = "{backfill_days: 1, snowflake: {credit_price: 3}}"
-    (top / "dbt_obs.yml").write_text(f"costs: {costs}")
-    settings = load_settings(top / "dbt_obs.yml", optional=True)
+    (top / "dbt_obs.yml").write_text(f"project_dir: .\nstore: {{local: true}}\ncosts: {costs}")
+    settings = load_settings(top / "dbt_obs.yml")
     store = open_store(settings)
     ensure_marts(settings, Archive(settings), store)
     with duckdb.connect(store.location) as db:
-        db.execute(f"use dbt_obs; {RUNS.format(rows=rows)}")
+        db.execute(f"{QUIET}; use dbt_obs; {RUNS.format(rows=rows)}")
     with History("snowflake", top / "history.duckdb").db as db:
-        db.execute(HISTORY.format(rows=rows))
+        db.execute(f"{QUIET}; {HISTORY.format(rows=rows)}")
 
 
 def collect(top: Path, rows: int) -> None:
-    settings = load_settings(top / "dbt_obs.yml", optional=True)
+    settings = load_settings(top / "dbt_obs.yml")
     history = History("snowflake", top / "history.duckdb")
-    history.db.execute("set memory_limit = '64MB'; set threads = 1")
-    archive, store = Archive(settings), open_store(settings)
+    history.db.execute(SMALL)
+    archive = Archive(settings)
+    store = Store(SmallDuckDb(Path(open_store(settings).location), lock_wait_s=0))
     collected = collect_costs(settings, archive, store, warehouse=history, now=at("00:00", 2))
     assert (collected.warnings, collected.added["raw_queries"]) == ([], rows), collected
 
 
 def attribute(top: Path, rows: int) -> None:
-    store = open_store(load_settings(top / "dbt_obs.yml", optional=True))
+    store = open_store(load_settings(top / "dbt_obs.yml"))
     with duckdb.connect(store.location, config={"memory_limit": "300MB", "threads": 1}) as db:
         sql = "select sum(query_count), sum(unknown_cost_count), sum(cost) from fct_node_costs"
-        [(count, unknown, cost)] = db.execute(f"use dbt_obs; {sql}").fetchall()
+        [(count, unknown, cost)] = db.execute(f"{QUIET}; use dbt_obs; {sql}").fetchall()
     assert (count, unknown, cost > 0) == (rows * 3 // 4, 0, True), (count, unknown, cost)
 
 

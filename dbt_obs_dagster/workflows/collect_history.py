@@ -25,7 +25,7 @@ _SETTING = "history_from_{}"
 _HOUR = timedelta(hours=1)
 # A day at a time bounds the ids held in memory, and lets a long catch-up resume.
 _WINDOW = timedelta(days=1)
-_APPEND_ROWS = 100_000
+_APPEND_ROWS = 50_000
 _METERING_DELAY = timedelta(hours=6)
 # The table function refuses a range that starts more than seven days ago.
 _FUNCTION_KEEPS = timedelta(days=7) - _HOUR
@@ -105,10 +105,10 @@ class HistoryCollector:
         since, covered = self._resume(source, scope, self._backfill, self._lookback, kept)
         while since < self._now:
             until = min(since + _WINDOW, self._now)
-            seen = self._held(source, since, until)
+            held = self._held(source, since, until)
             parts: list[pa.Table] = []
             for part in read(since, until):
-                parts.append(columns.unseen(part, seen))
+                parts.append(columns.without(part, held))
                 if sum(map(len, parts)) >= _APPEND_ROWS:
                     self._write(QUERIES, columns.stamped(parts, source, self._now))
                     parts = []
@@ -120,8 +120,8 @@ class HistoryCollector:
     def _held(self, source: str, since: datetime, until: datetime) -> set[str]:
         sql = f"""select query_id from {QUERIES.name}
             where history_source = ? and finished_at >= ? and finished_at <= ?"""
-        _, rows = self._store.query(sql, [source, _naive(since), _naive(until)])
-        return {query_id for (query_id,) in rows}
+        batches = self._store.stream(sql, [source, _naive(since), _naive(until)])
+        return {query_id for batch in batches for query_id in batch.column(0).to_pylist()}
 
     def _metering(self, history: SnowflakeHistory, first: datetime) -> None:
         """Only from the `first` hour whose queries are held, or earlier ones would look idle."""

@@ -1,6 +1,6 @@
 """What both warehouses' readers do with Arrow columns."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from datetime import datetime
 from typing import Literal
 
@@ -12,7 +12,7 @@ from dbt_obs_dagster.warehouses.cost_tables import QUERIES
 
 HOUR_MS = 3_600_000
 _SCHEMA = to_arrow(QUERIES, []).schema
-_CHUNK_ROWS = 10_000
+_CHUNK_ROWS = 5_000
 _COMMENT_CHARS = 4000
 _COMMENT_KEYS = ("invocation_id", "node_id", "target_name")
 
@@ -97,12 +97,9 @@ def as_queries(batch: pa.RecordBatch, derived: Mapping[str, pa.Array]) -> pa.Tab
     return pa.Table.from_arrays(columns, schema=_SCHEMA)
 
 
-def unseen(rows: pa.Table, seen: set[str]) -> pa.Table:
-    """Drops the queries in `seen`, and repeats, and adds the rest to it."""
-    is_new = []
-    for query_id in rows["query_id"].to_pylist():
-        is_new.append(query_id not in seen)
-        seen.add(query_id)
+def without(rows: pa.Table, held: Set[str]) -> pa.Table:
+    """A row that the history itself repeats is kept twice: the marts count it once."""
+    is_new = [query_id not in held for query_id in rows["query_id"].to_pylist()]
     return rows.filter(pa.array(is_new, pa.bool_()))
 
 
