@@ -1,8 +1,9 @@
 PYTHON ?= python3
+PYTHON_3_13 ?= python3.13
 PORT ?= 3000
 BIN := .venv/bin
 
-.PHONY: install dev test lint bench
+.PHONY: install bigquery-stand-in dev test lint bench bench-loads
 
 install: .venv/installed
 
@@ -11,6 +12,14 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraint constraints.txt --all-extras --requirement pyproject.toml --editable .
+	touch $@
+
+# It needs a newer Python and other versions of our own dependencies.
+bigquery-stand-in: .venv/bigquery/installed
+
+.venv/bigquery/installed: tests/support/stand_ins/bigquery_requirements.txt | install
+	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(PYTHON_3_13) $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode --requirement $<
 	touch $@
 
 dev: install
@@ -28,3 +37,6 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.overhead $(ARGS)
+
+bench-loads: install
+	$(BIN)/python -m benchmarks.load_statements

@@ -1,4 +1,4 @@
-"""The dbt process. This is the only module that imports dbt.
+"""The dbt process. This is the only module that imports dbt-core.
 
 Running dbt through `dbtRunner`, in a process of our own making, gives three things that its
 executable cannot: it stops when its parent dies, it takes any number of exact node ids, and it

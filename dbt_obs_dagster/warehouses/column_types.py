@@ -5,7 +5,7 @@ from sqlglot.errors import SqlglotError
 
 _Type = exp.DataType.Type
 _KINDS = {
-    **dict.fromkeys(exp.DataType.INTEGER_TYPES, "BIGINT"),
+    **dict.fromkeys(exp.DataType.INTEGER_TYPES - {_Type.BIT}, "BIGINT"),
     **dict.fromkeys(exp.DataType.FLOAT_TYPES, "DOUBLE"),
     **dict.fromkeys((_Type.TIMESTAMPTZ, _Type.TIMESTAMPLTZ), "TIMESTAMPTZ"),
     **dict.fromkeys(

@@ -103,7 +103,7 @@ def _declared_types(table: Node, dialect: str) -> dict[str, str] | None:
 def _read(file: Path, source: Source, types: Columns | None) -> tuple[dict[str, str], pa.Table]:
     """DuckDB checks and converts the file, so that it is read the same way for every warehouse."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
-        db.execute("set TimeZone = 'UTC'")
+        db.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         read_file(db, file, source.csv, types)
         found = {
             name: portable_type(kind, "duckdb") or "VARCHAR"

@@ -98,12 +98,10 @@ def test_arrow_goes_in_and_streams_out(store):
 
 
 def test_an_append_that_fails_halfway_leaves_nothing_and_a_missing_table_is_made(store):
-    with store.writer() as writer:
-        writer._session.define(
-            f"drop table {writer._session.path(Relation(SCHEMA, 'raw_node_tags'))}"
-        )
+    with store.writer() as writer, store.warehouse.connect() as other:
+        other.define(f"drop table {other.path(Relation(SCHEMA, 'raw_node_tags'))}")
         rows = edges("halfway", "a") | {"raw_node_tags": [{"tag_name": "t"}]}
-        with pytest.raises(ObsError, match="(?i)raw_node_tags"):
+        with pytest.raises(ObsError, match=r"(?i)raw_node_tags"):
             writer.append(rows)
     assert children(store, "halfway") == []
     with store.writer() as writer:
@@ -145,7 +143,7 @@ def test_a_reader_refuses_to_write_and_outlives_a_bad_query(store):
         for sql in ("delete from raw_edges where true", "select 1; drop table raw_edges", ""):
             with pytest.raises(InputError, match="give one SELECT"):
                 reader.query(sql)
-        with pytest.raises(InputError, match="(?is)The query failed.*no_such_mart"):
+        with pytest.raises(InputError, match=r"(?is)The query failed.*no_such_mart"):
             reader.query("select * from no_such_mart")
         assert reader.query("select ';' as a;") == (["a"], [(";",)])
 

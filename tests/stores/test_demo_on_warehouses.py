@@ -6,15 +6,14 @@ from tests.support.warehouses import REMOTE_KINDS, use_target
 
 pytestmark = pytest.mark.e2e
 
-METHODS = {"postgres": "hourly_rate", "snowflake": "estimated", "bigquery": "bytes_billed"}
+METHODS = {"postgres": "estimated", "snowflake": "estimated", "bigquery": "bytes_billed"}
 
 
 @pytest.fixture(scope="module", params=REMOTE_KINDS)
 def demo(request, workspace_on):
     demo = workspace_on(request.param)
     demo.use_demo(costs={"hourly_rate": 2, "snowflake": {"credit_price": 3}})
-    key = "token" if request.param == "bigquery" else "password"
-    demo.secret = demo.target[key]
+    demo.secret = demo.target.get("token") or demo.target["password"]
     use_target(demo, demo.target | {"threads": 1})
     outcome = demo.cli("run", "all")
     assert outcome.code == 0, outcome.err

@@ -35,7 +35,7 @@ def connect(
                 ) from None
             time.sleep(0.2)
     try:
-        connection.execute("set TimeZone = 'UTC'")
+        connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         yield connection
     except (
         duckdb.IOException,

@@ -18,6 +18,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import uvicorn
+from fakesnow import transforms
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
@@ -48,15 +49,19 @@ def fill_account_usage(database):
 
 
 def to_snowflake_arrow(table, rowtype, convert=server.to_sf):
-    """fakesnow sends a NULL time as 1970, and a sum of integers as a float."""
-    for n, (field, column) in enumerate(zip(table.schema, rowtype, strict=True)):
-        if column["type"] == "fixed" and pa.types.is_floating(field.type):
-            table = table.set_column(n, field.name, table[n].cast(pa.int64()))
+    """fakesnow sends a NULL time as 1970."""
     sent = convert(table, rowtype)
     for n, field in enumerate(table.schema):
         if pa.types.is_timestamp(field.type):
             sent = sent.set_column(n, sent.field(n), pc.if_else(table[n].is_null(), None, sent[n]))
     return sent
+
+
+def from_binding(binding, convert=server.from_binding):
+    if binding["value"] is not None and binding["type"] == "REAL":
+        return float(binding["value"])
+    value = None if binding["value"] is None else convert(binding)
+    return value.replace(tzinfo=None) if binding["type"] == "TIMESTAMP_NTZ" else value
 
 
 def runnable(sql):
@@ -112,7 +117,9 @@ async def query_request(request):
     return JSONResponse(answer)
 
 
-server.to_sf = to_snowflake_arrow
+server.to_sf, server.from_binding = to_snowflake_arrow, from_binding
+# It would make a float of every sum of integers.
+transforms.numeric_agg_implicit_cast = lambda expression: expression
 server.app.router.routes.insert(
     0, Route("/queries/v1/query-request", query_request, methods=["POST"])
 )

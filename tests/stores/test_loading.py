@@ -1,0 +1,163 @@
+"""Loads from the archive into each warehouse."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
+from dbt_obs_dagster.domain.records import NodeResult
+from dbt_obs_dagster.warehouses.store import Writer, open_store
+from dbt_obs_dagster.workflows.load import has_pending, load_pending
+from tests.support.dev_server import free_port
+from tests.support.history import at
+from tests.support.scenario import seal
+from tests.support.warehouses import REMOTE_KINDS, use_target
+
+
+@pytest.fixture(scope="module", params=REMOTE_KINDS)
+def shop(request, workspace_on):
+    shop = workspace_on(request.param)
+    shop.configure(store={"connect_timeout_seconds": 1})
+    record(shop, "first")
+    assert load(shop).bundles == 1
+    return shop
+
+
+def record(workspace, name, count=2):
+    results = [NodeResult(node_id=f"model.shop.m{n}", status="success") for n in range(count)]
+    seal(workspace.archive, workspace.settings.policy, name, at("10:00"), results=results)
+
+
+def load(workspace):
+    return load_pending(workspace.archive, open_store(workspace.settings))
+
+
+def results(workspace, name):
+    sql = "select count(*) from raw_node_results where attempt_id = ?"
+    return workspace.query(sql, name)[0][0]
+
+
+def test_a_load_takes_as_many_statements_for_20_results_as_for_20_000(shop):
+    sent = []
+    for count in (20, 20_000):
+        record(shop, f"of {count}", count)
+        before = len(shop.server.statements(shop.target))
+        assert load(shop).added["raw_node_results"] == count
+        sent.append(shop.server.statements(shop.target)[before:])
+        assert results(shop, f"of {count}") == count
+    assert 0 < len(sent[0]) == len(sent[1])
+    assert max(map(len, sent[1])) < 10_000
+    if shop.server.kind == "bigquery":
+        assert sent[1].count("load job") == 1
+
+
+def test_a_load_that_died_before_it_cleared_its_mark_adds_nothing(shop):
+    shop.archive.to_load.put("first", at("10:00"))
+    assert load(shop).bundles == 0
+    assert (results(shop, "first"), has_pending(shop.archive)) == (2, False)
+
+
+def test_a_collector_that_loses_a_race_adds_nothing(shop, workspace_on, monkeypatch):
+    """The two have separate archives, so no lease keeps them apart."""
+    rival = workspace_on("duckdb")
+    use_target(rival, shop.target)
+    for collector in (shop, rival):
+        record(collector, "raced")
+    record(shop, "only ours")
+    append = Writer.append
+
+    def overtaken(writer, rows):
+        monkeypatch.setattr(Writer, "append", append)
+        assert load(rival).bundles == 1
+        append(writer, rows)
+
+    monkeypatch.setattr(Writer, "append", overtaken)
+    assert load(shop).bundles == 1
+    assert (results(shop, "raced"), results(shop, "only ours")) == (2, 2)
+
+
+def test_attempts_wait_while_the_warehouse_cannot_be_reached(shop):
+    target, port = shop.target, free_port()
+    record(shop, "waiting")
+    closed = {"api_endpoint": f"http://127.0.0.1:{port}"} if "token" in target else {"port": port}
+    use_target(shop, target | closed)
+    try:
+        with pytest.raises(UnavailableError, match=target["database"]):
+            load(shop)
+    finally:
+        use_target(shop, target)
+    assert load(shop).bundles == 1
+    assert results(shop, "waiting") == 2
+
+
+def test_attempts_wait_while_a_permission_is_missing(shop):
+    server, target = shop.server, shop.target
+    record(shop, "denied")
+
+    def allow(allowed):
+        if server.kind != "postgres":
+            return server.deny(target, None if allowed else "(insert|copy) into")
+        change = "grant insert on {} to {}" if allowed else "revoke insert on {} from {}"
+        sql = change.format("dbt_obs.raw_node_results", target["user"])
+        return server.execute(sql, target["database"])
+
+    allow(False)
+    try:
+        with pytest.raises(DeniedError, match="dbt-obs doctor"):
+            load(shop)
+    finally:
+        allow(True)
+    assert load(shop).bundles == 1
+    assert results(shop, "denied") == 2
+
+
+def test_a_store_that_was_left_for_another_catches_up(shop):
+    settings = {"connect_timeout_seconds": 1}
+    shop.configure(store=settings | {"local": True})
+    record(shop, "meanwhile")
+    try:
+        assert load(shop).bundles == len(shop.archive.sealed_ids())
+    finally:
+        shop.configure(store=settings)
+    assert load(shop).bundles == 1
+    assert results(shop, "meanwhile") == 2
+
+
+def test_a_missing_extra_is_named_with_its_install_command(shop, monkeypatch):
+    kind = shop.server.kind
+    client = {"postgres": "psycopg2", "snowflake": "dagster_snowflake", "bigquery": "dagster_gcp"}
+    for module in ("session", "client"):
+        monkeypatch.delitem(sys.modules, f"dbt_obs_dagster.warehouses.{kind}.{module}", False)
+    monkeypatch.setitem(sys.modules, client[kind], None)
+    with pytest.raises(InputError, match=rf'pip install ".*\[{kind}\]"'):
+        load(shop)
+
+
+def test_postgres_that_restarts_mid_load_loses_nothing(workspace_on, monkeypatch):
+    shop = workspace_on("postgres")
+    record(shop, "interrupted")
+    append = Writer.append
+
+    def interrupted(writer, rows):
+        shop.server.stop()
+        shop.server.start()
+        append(writer, rows)
+
+    with monkeypatch.context() as patch, pytest.raises(UnavailableError):
+        patch.setattr(Writer, "append", interrupted)
+        load(shop)
+    assert load(shop).bundles == 1
+    assert results(shop, "interrupted") == 2
+
+
+def test_first_loads_into_an_empty_postgres_at_the_same_moment(workspace_on):
+    collectors = [workspace_on("postgres"), workspace_on("duckdb"), workspace_on("duckdb")]
+    for number, collector in enumerate(collectors):
+        use_target(collector, collectors[0].target)
+        record(collector, "shared")
+        record(collector, f"own {number}")
+    with ThreadPoolExecutor() as pool:
+        assert sum(loaded.bundles for loaded in pool.map(load, collectors)) == 4
+    assert collectors[0].query("select count(*) from raw_node_results") == [(8,)]
+    assert collectors[0].query("select count(*) from raw_nodes") == [(4,)]

@@ -1,0 +1,156 @@
+"""From a profile to a store and its credentials. Nothing here connects."""
+
+import base64
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+from cryptography.hazmat.primitives import serialization as keys
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from dbt_obs_dagster.dbt_io.profile_variables import by_variables
+from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.warehouses.store import open_store
+from tests.support.warehouses import use_target
+
+KEY = rsa.generate_private_key(65537, 2048)
+SNOWFLAKE = {"type": "snowflake", "account": "my_org", "user": "u", "database": "d", "schema": "s"}
+BIGQUERY = {"type": "bigquery", "project": "data", "dataset": "s", "location": "EU"}
+POSTGRES = {"type": "postgres", "host": "127.0.0.1", "port": 1, "user": "u", "dbname": "d"}
+
+
+def key(encoding, passphrase=None):
+    lock = keys.BestAvailableEncryption(passphrase) if passphrase else keys.NoEncryption()
+    return KEY.private_bytes(encoding, keys.PrivateFormat.PKCS8, lock)
+
+
+SERVICE_ACCOUNT = {
+    "client_email": "dbt@data.iam.example.com",
+    "token_uri": "http://127.0.0.1:9/token",
+    "private_key": key(keys.Encoding.PEM).decode(),
+}
+
+
+@pytest.fixture
+def shop(workspace_on):
+    return workspace_on("duckdb")
+
+
+def warehouse(shop, target):
+    use_target(shop, target)
+    return open_store(shop.settings).warehouse
+
+
+def test_a_profile_is_rendered_as_dbt_does(shop, monkeypatch):
+    monkeypatch.setenv("PORT", "5439")
+    templated = {
+        "port": "{{ env_var('PORT') | as_number }}",
+        "connect_timeout": "{{ env_var('UNSET', '7') | int }}",
+        "user": "{% if env_var('PORT') %}ci_{{ env_var('PORT') }}{% endif %}",
+        "pass": "a{{b",
+        "sslkey": "keys/client.key",
+    }
+    assert warehouse(shop, POSTGRES | templated).output == {
+        "type": "postgres",
+        "host": "127.0.0.1",
+        "port": 5439,
+        "connect_timeout": 7,
+        "user": "ci_5439",
+        "database": "d",
+        "password": "a{{b",
+        "sslkey": str(shop.project / "keys" / "client.key"),
+    }
+
+
+def test_the_settings_can_move_the_store(shop):
+    outputs = {"dev": {"type": "redshift"}, "small": POSTGRES}
+    shop.write("profiles.yml", yaml.safe_dump({"tiny": {"target": "dev", "outputs": outputs}}))
+    assert open_store(shop.settings).kind == "duckdb"
+    shop.configure(store={"target": "small"})
+    assert open_store(shop.settings).kind == "postgres"
+    shop.configure(target="small", store={"local": True})
+    assert open_store(shop.settings).kind == "duckdb"
+    shop.configure(store={"target": "smal"})
+    with pytest.raises(InputError, match="no target 'smal', only: dev, small"):
+        open_store(shop.settings)
+
+
+def test_a_broken_profile_starts_no_second_store(shop):
+    shop.write("profiles.yml", "tiny: [")
+    with pytest.raises(InputError, match="The profile says where the store is"):
+        open_store(shop.settings)
+
+
+def test_the_marts_profile_holds_no_secret(shop, monkeypatch):
+    monkeypatch.setenv("ACCOUNT", json.dumps(SERVICE_ACCOUNT))
+    given = {
+        "method": "service-account-json",
+        "keyfile_json": "{{ env_var('ACCOUNT') | as_native }}",
+    }
+    connection = warehouse(shop, BIGQUERY | given).dbt_connection()
+    output, variables = by_variables(connection, Profile.of(shop.settings).scrubber())
+    assert "PRIVATE KEY" not in yaml.safe_dump(output)
+    secret = [value for name, value in variables.items() if name.startswith("DBT_ENV_SECRET")]
+    assert secret == [SERVICE_ACCOUNT["private_key"]]
+
+
+def snowflake_arguments(shop, **given):
+    from dbt_obs_dagster.warehouses.snowflake.session import resource_for
+
+    return resource_for(warehouse(shop, SNOWFLAKE | given))._connection_args
+
+
+@pytest.mark.parametrize("form", ["file", "pem", "der"])
+def test_a_snowflake_key_pair(shop, form):
+    pem = key(keys.Encoding.PEM, b"open sesame").decode()
+    shop.write("key.p8", pem)
+    given = {
+        "file": {"private_key_path": "key.p8"},
+        "pem": {"private_key": pem},
+        "der": {"private_key": base64.b64encode(key(keys.Encoding.DER, b"open sesame")).decode()},
+    }[form]
+    arguments = snowflake_arguments(shop, **given, private_key_passphrase="open sesame")
+    assert (arguments["private_key"], arguments["account"]) == (key(keys.Encoding.DER), "my-org")
+    with pytest.raises(InputError, match="target 'dev' cannot be used"):
+        snowflake_arguments(shop, **given, private_key_passphrase="wrong")
+
+
+def test_snowflake_oauth(shop):
+    arguments = snowflake_arguments(shop, authenticator="oauth", token="an-access-token")
+    assert (arguments["authenticator"], arguments["token"]) == ("oauth", "an-access-token")
+    assert "password" not in arguments
+
+
+@pytest.mark.parametrize("method", ["service-account", "service-account-json", "oauth"])
+@pytest.mark.parametrize("impersonated", [None, "obs@data.iam.example.com"])
+def test_bigquery_credentials(shop, monkeypatch, method, impersonated):
+    file = shop.write(
+        "key.json", json.dumps(SERVICE_ACCOUNT | {"type": "service_account", "project_id": "data"})
+    )
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(file))
+    given = {
+        "method": method,
+        "keyfile": "key.json",
+        "keyfile_json": SERVICE_ACCOUNT,
+        "impersonate_service_account": impersonated,
+        "execution_project": "billing",
+    }
+    with warehouse(shop, BIGQUERY | given).connect() as session:
+        member = f"serviceAccount:{impersonated or SERVICE_ACCOUNT['client_email']}"
+        assert session.identity() == {"project": "billing", "member": member}
+
+
+def test_reading_the_duckdb_store_imports_nothing_heavy(workspace):
+    script = """
+import sys
+from dbt_obs_dagster.settings import load_settings
+from dbt_obs_dagster.warehouses.store import open_store
+open_store(load_settings()).query("select count(*) from model_health where name = ?", ["a"])
+print(*sys.modules)"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=workspace.root, text=True)
+    heavy = "dbt dagster pyarrow pandas numpy sqlglot jinja2 psycopg2 snowflake google.cloud"
+    assert "duckdb" in loaded.split()
+    assert set(heavy.split()).isdisjoint(loaded.split())
