@@ -1,7 +1,9 @@
 """The collectors' SQL goes through the vendors' own clients, to the stand-ins."""
 
+import dagster as dg
 import pytest
 
+from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.warehouses.store import open_store
 from tests.support.costs import A, collect, rows
 from tests.support.history import at, comment
@@ -82,6 +84,13 @@ def test_a_snowflake_refusal_names_the_grant_and_tries_the_table_function(snowfl
     assert "snowflake.governance_viewer" in warnings[0]
     sent = snowflake.server.statements(snowflake.target)
     assert any("table(information_schema.query_history(" in sql for sql in sent)
+
+
+def test_the_schedule_launches_record(snowflake):
+    schedule = build_definitions(snowflake.settings).resolve_schedule_def("costs_schedule")
+    with dg.instance_for_test() as instance, dg.build_schedule_context(instance) as context:
+        assert len(schedule.evaluate_tick(context).run_requests) == 1
+    assert (schedule.job_name, schedule.cron_schedule) == ("record", "50 * * * *")
 
 
 def test_bigquery_jobs_are_stored_once(bigquery):

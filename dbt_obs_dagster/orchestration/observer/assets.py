@@ -70,7 +70,7 @@ def history_assets(settings: Settings) -> dg.AssetsDefinition:
             warn(context, warning)
         missing = {"missing": "\n".join(collected.warnings)} if collected.warnings else {}
         for table in COST_TABLES:
-            metadata = {"rows_added": collected.added[table.name], **missing}
+            metadata: dict[str, int | str] = {"rows_added": collected.added[table.name], **missing}
             yield dg.MaterializeResult(asset_key=asset_key(table.name), metadata=metadata)
 
     return collect_history

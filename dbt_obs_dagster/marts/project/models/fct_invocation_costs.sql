@@ -10,7 +10,7 @@ with parts as (
         attempt_id,
         attempt_started_at,
         {%- for column in floats + integers %}
-        {{ column }},
+            {{ column }},
         {%- endfor %}
         query_count,
         unknown_cost_count,
@@ -24,10 +24,10 @@ with parts as (
         attempt_id,
         started_at as attempt_started_at,
         {%- for column in floats %}
-        {{ as_float('null') }} as {{ column }},
+            {{ as_float('null') }} as {{ column }},
         {%- endfor %}
         {%- for column in integers %}
-        {{ as_integer('null') }} as {{ column }},
+            {{ as_integer('null') }} as {{ column }},
         {%- endfor %}
         0 as query_count,
         0 as unknown_cost_count,

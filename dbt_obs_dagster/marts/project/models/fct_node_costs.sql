@@ -17,7 +17,7 @@ with parts as (
         {{ as_text('null') }} as status,
         {{ as_float('null') }} as duration_s,
         {%- for column in floats + integers %}
-        {{ column }},
+            {{ column }},
         {%- endfor %}
         query_count,
         unknown_cost_count,
@@ -38,10 +38,10 @@ with parts as (
         results.status,
         results.duration_s,
         {%- for column in floats %}
-        {{ as_float('null') }} as {{ column }},
+            {{ as_float('null') }} as {{ column }},
         {%- endfor %}
         {%- for column in integers %}
-        {{ as_integer('null') }} as {{ column }},
+            {{ as_integer('null') }} as {{ column }},
         {%- endfor %}
         0 as query_count,
         0 as unknown_cost_count,
@@ -65,10 +65,10 @@ totals as (
         max(parts.status) as status,
         max(parts.duration_s) as duration_s,
         {%- for column in floats %}
-        sum(parts.{{ column }}) as {{ column }},
+            sum(parts.{{ column }}) as {{ column }},
         {%- endfor %}
         {%- for column in integers %}
-        {{ as_integer(known_sum('parts', column)) }} as {{ column }},
+            {{ as_integer(known_sum('parts', column)) }} as {{ column }},
         {%- endfor %}
         {{ cost_totals('parts') }}
     from parts
@@ -90,7 +90,7 @@ select
     totals.status,
     totals.duration_s,
     {%- for column in floats + integers %}
-    totals.{{ column }},
+        totals.{{ column }},
     {%- endfor %}
     totals.query_count,
     totals.unknown_cost_count,

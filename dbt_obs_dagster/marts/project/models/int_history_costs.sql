@@ -21,7 +21,7 @@ history as (
     select
         query_id,
         {%- for column in from_history %}
-        max({{ column }}) as {{ column }},
+            max({{ column }}) as {{ column }},
         {%- endfor %}
         max(history_source) as history_source,
         max(parent_query_id) as parent_query_id,
@@ -82,7 +82,7 @@ measured as (
         coalesce(history.duration_s, owners.duration_s) as duration_s,
         coalesce(history.warehouse_name, shares.warehouse_name) as warehouse_name,
         {%- for column in from_history %}
-        history.{{ column }},
+            history.{{ column }},
         {%- endfor %}
         coalesce(history.bytes_scanned, owners.bytes_processed) as bytes_scanned,
         case
@@ -125,7 +125,7 @@ select
     measured.duration_s,
     measured.warehouse_name,
     {%- for column in from_history %}
-    measured.{{ column }},
+        measured.{{ column }},
     {%- endfor %}
     measured.bytes_scanned,
     measured.bytes_billed,

@@ -21,8 +21,8 @@ digits as (
 
     select 0 as digit
     {%- for digit in range(1, 14) %}
-    union all
-    select {{ digit }} as digit
+        union all
+        select {{ digit }} as digit
     {%- endfor %}
 
 ),
@@ -77,22 +77,23 @@ events as (
         case
             when signs.step = 1
                 then greatest(query_hours.from_ms - query_hours.hour_number * {{ hour_ms }}, 0)
-            else least(query_hours.until_ms - query_hours.hour_number * {{ hour_ms }}, {{ hour_ms }})
+            else
+                least(query_hours.until_ms - query_hours.hour_number * {{ hour_ms }}, {{ hour_ms }})
         end as at_ms
     from query_hours
     cross join signs
 
 ),
 
-{%- set in_order -%}
-partition by warehouse_name, hour_number, cluster_number order by at_ms, query_id, step
-{%- endset %}
+{%- set in_order =
+    'partition by warehouse_name, hour_number, cluster_number order by at_ms, query_id, step'
+%}
 {%- set so_far = 'rows between unbounded preceding and current row' %}
 
 gaps as (
 
     select
-        events.*,
+        *,
         at_ms - lag(at_ms) over ({{ in_order }}) as gap_ms,
         sum(step) over ({{ in_order }} {{ so_far }}) - step as running_before
     from events
@@ -104,7 +105,7 @@ gaps as (
 clock as (
 
     select
-        gaps.*,
+        *,
         sum(case when running_before > 0 then {{ as_float('gap_ms') }} / running_before else 0 end)
             over ({{ in_order }} {{ so_far }}) as clock_ms
     from gaps

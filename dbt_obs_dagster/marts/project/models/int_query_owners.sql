@@ -108,7 +108,7 @@ node_runs as (
         attempts.started_at,
         attempts.finished_at,
         cast(
-            case when ends.which_end = 'start' then attempts.started_at else attempts.finished_at end
+            case ends.which_end when 'start' then attempts.started_at else attempts.finished_at end
             as date
         ) as run_date
     from {{ source('dbt_obs', 'raw_node_results') }} as results

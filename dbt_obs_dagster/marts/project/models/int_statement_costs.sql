@@ -20,7 +20,7 @@ select
     history.attempt_id,
     coalesce(attempts.invocation_id, history.named_invocation_id) as invocation_id,
     {%- for column in from_attempt %}
-    attempts.{{ column }},
+        attempts.{{ column }},
     {%- endfor %}
     attempts.started_at as attempt_started_at,
     history.node_id,
@@ -32,7 +32,7 @@ select
     history.execution_s,
     history.queued_s,
     {%- for column in texts + integers %}
-    history.{{ column }},
+        history.{{ column }},
     {%- endfor %}
     case when history.used_by = 'idle' then 0 else 1 end as query_count,
     case when history.cost is null and history.used_by != 'idle' then 1 else 0 end
@@ -50,35 +50,35 @@ union all
 -- Other databases keep no history, so dbt's log stands in. There is no grouping and no window
 -- here, so that a reader's filter reaches the raw table.
 select
-    logged.attempt_id || ':' || {{ as_text('logged.statement_index') }} as query_id,
-    logged.attempt_id,
+    sent.attempt_id || ':' || {{ as_text('sent.statement_index') }} as query_id,
+    sent.attempt_id,
     attempts.invocation_id,
     {%- for column in from_attempt %}
-    attempts.{{ column }},
+        attempts.{{ column }},
     {%- endfor %}
     attempts.started_at as attempt_started_at,
-    logged.node_id,
+    sent.node_id,
     'log' as matched_by,
     'dbt' as used_by,
-    logged.started_at,
-    logged.duration_s,
-    logged.status,
-    logged.duration_s as execution_s,
+    sent.started_at,
+    sent.duration_s,
+    sent.status,
+    sent.duration_s as execution_s,
     {{ as_float('null') }} as queued_s,
     {%- for column in texts %}
-    {{ as_text('null') }} as {{ column }},
+        {{ as_text('null') }} as {{ column }},
     {%- endfor %}
     {%- for column in integers %}
-    {{ as_integer('null') }} as {{ column }},
+        {{ as_integer('null') }} as {{ column }},
     {%- endfor %}
     1 as query_count,
-    case when logged.duration_s * prices.hourly_rate is null then 1 else 0 end
+    case when sent.duration_s * prices.hourly_rate is null then 1 else 0 end
         as unknown_cost_count,
     {{ as_float('null') }} as credits,
-    logged.duration_s * prices.hourly_rate / 3600 as cost,
-    case when logged.duration_s * prices.hourly_rate is not null then 'estimated' end as cost_method
-from {{ source('dbt_obs', 'raw_statements') }} as logged
+    sent.duration_s * prices.hourly_rate / 3600 as cost,
+    case when sent.duration_s * prices.hourly_rate is not null then 'estimated' end as cost_method
+from {{ source('dbt_obs', 'raw_statements') }} as sent
 inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
-    on logged.attempt_id = attempts.attempt_id
+    on sent.attempt_id = attempts.attempt_id
 cross join prices
 where attempts.adapter_type not in ('snowflake', 'bigquery')
