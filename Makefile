@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 3000
 BIN := .venv/bin
 
-.PHONY: install dev test lint bench
+.PHONY: install openmetadata dev test lint bench
 
 install: .venv/installed
 
@@ -11,6 +11,15 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraint constraints.txt --all-extras --requirement pyproject.toml --editable .
+	touch $@
+
+# For tests only. Its licence is not open source, and its pins clash with ours.
+openmetadata: .venv/openmetadata/installed
+
+.venv/openmetadata/installed: | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/openmetadata
+	$(BIN)/uv pip install --quiet --python .venv/openmetadata/bin/python \
+		'openmetadata-ingestion[dbt]==2.0.7.0' 'dbt-core<1.12'
 	touch $@
 
 dev: install

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.slack_server import TOKEN, SlackServer
-from tests.support.workspace import Workspace
+from tests.support.workspace import REPOSITORY, Workspace
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -40,6 +40,15 @@ def public_artifacts():
 @pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or missing("chromium is not on PATH.")
+
+
+@pytest.fixture(scope="session")
+def openmetadata():
+    """The folder with the programs of OpenMetadata's own environment."""
+    environment = REPOSITORY / ".venv" / "openmetadata"
+    if not (environment / "installed").exists():
+        missing("OpenMetadata is not installed: run `make openmetadata`.")
+    return environment / "bin"
 
 
 @pytest.fixture(scope="session")

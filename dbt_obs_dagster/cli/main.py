@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import data, launching, running, setup
+from dbt_obs_dagster.cli import data, launching, publish, running, setup
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
 
@@ -25,6 +25,7 @@ for command in (
     data.ingest,
     setup.check,
     data.sql,
+    publish.publish,
 ):
     app.command()(command)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dbt_obs_dagster.cli.output import complain, note
+from dbt_obs_dagster.cli.publish import publish
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -14,12 +15,16 @@ if TYPE_CHECKING:
 
 def run(
     job: Annotated[
-        str, typer.Argument(help="hourly, nightly, external, all, source_freshness or a lane.")
+        str,
+        typer.Argument(help="hourly, nightly, external, all, source_freshness, docs or a lane."),
     ],
 ) -> None:
     """Run a job through Dagster in the foreground, then record and alert. Needs no daemon."""
     if job == "record":
         record()
+        return
+    if job == "catalog":
+        publish()
         return
     with foreground() as dagster:
         report_and_record(dagster, dagster.run(job))

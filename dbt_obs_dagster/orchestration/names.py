@@ -3,6 +3,8 @@
 from typing import Final
 
 RECORD: Final = "record"
+DOCS: Final = "docs"
+CATALOG: Final = "catalog"
 MANUAL_OP: Final = "dbt_command"
 # What a Materialize click is recorded as.
 AD_HOC: Final = "ad_hoc"
@@ -16,7 +18,7 @@ SELECTOR_TAG: Final = "dbt_obs/selector"
 RETRY_TAG: Final = "dbt_obs/retry_of"
 # On a run started at a terminal: the login name.
 FOREGROUND_TAG: Final = "dbt_obs/foreground"
-# On a refused launch or a dry run, which is no attempt: the exit code for it.
+# On a run that is no attempt, such as a refused launch or a dry run: the exit code for it.
 NO_ATTEMPT_TAG: Final = "dbt_obs/no_attempt"
 # On a run whose load step failed: the manifest's id and the source's.
 FAILED_LOAD_TAG: Final = "dbt_obs/failed_load"

@@ -30,13 +30,13 @@ _CRON_NICKNAMES = {
 }
 
 
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
+def beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return (folder / path.expanduser()).resolve()
 
 
 def _folder_or_url(location: str, info: ValidationInfo) -> str:
-    return location if "://" in location else str(_beside_file(Path(location), info))
+    return location if "://" in location else str(beside_file(Path(location), info))
 
 
 def _cron(cron: str) -> str:
@@ -69,7 +69,7 @@ def _encoding(name: str) -> str:
 def _channel(name: str, info: ValidationInfo) -> str:
     kind, colon, rest = name.strip().partition(":")
     if kind == "file":
-        return f"file:{_beside_file(Path(rest.strip()), info)}" if rest.strip() else kind
+        return f"file:{beside_file(Path(rest.strip()), info)}" if rest.strip() else kind
     if kind == "webhook" and re.fullmatch(r"\w*", rest.strip()):
         return f"webhook:{rest.strip() or WEBHOOK_VARIABLE}"
     if colon or not kind.lstrip("#"):
@@ -120,7 +120,7 @@ ChannelNames = Annotated[list[ChannelName], OneOrMany]
 SlackId = Annotated[str, AfterValidator(_slack_id)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Encoding = Annotated[str, AfterValidator(_encoding)]
-LocalPath = Annotated[Path, AfterValidator(_beside_file)]
+LocalPath = Annotated[Path, AfterValidator(beside_file)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_folder_or_url)]
 Cron = Annotated[str, AfterValidator(_cron)]
 Timezone = Annotated[str, AfterValidator(_timezone)]

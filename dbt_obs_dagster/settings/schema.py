@@ -19,6 +19,7 @@ from dbt_obs_dagster.domain.alerts.problems import DomainRules, Rules
 from dbt_obs_dagster.domain.cadences import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.settings.catalog import Catalog
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
     ChannelNames,
@@ -43,6 +44,8 @@ _TAKEN_JOB_NAMES = (
     SOURCE_FRESHNESS,
     MANUAL,
     "record",
+    "docs",
+    "catalog",
     "dbt_build",
     "config",
     "context",
@@ -145,6 +148,7 @@ class Settings(Section):
     sources: dict[str, Source] = {}
     slack: Slack = Slack()
     alerts: Alerts = Alerts()
+    catalog: Catalog = Catalog()
     dagster_url: HttpUrl | None = None
     lease_seconds: PositiveInt = 120
     lock_wait_seconds: NonNegativeInt = 20

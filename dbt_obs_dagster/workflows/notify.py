@@ -8,6 +8,7 @@ from math import inf
 
 from dbt_obs_dagster.archive.alert_state import ALERTS, StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.publications import Publications
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.alerts.findings import origin_of
@@ -54,7 +55,7 @@ def sweep(
         state, marked = stored.state, archive.waiting(archive.to_alert)
         _read_attempts(settings, archive, state, [i for i in marked if i not in state.applied], now)
         state.applied = set(marked)
-        for found in [*others, *_silence(settings, archive, state, now)]:
+        for found in [*others, *_publication(archive), *_silence(settings, archive, state, now)]:
             state.apply(found, rules, now)
         stored.save()
         for attempt_id in marked:
@@ -103,6 +104,18 @@ def _unreadable(attempt_id: str, error: Exception, now: datetime) -> Findings:
         kind="record", subject=attempt_id, name=name, verdict=verdict, error=str(error)
     )
     return Findings(Origin(at=now, attempt_id=attempt_id), [problem])
+
+
+def _publication(archive: Archive) -> list[Findings]:
+    if (last := Publications(archive).last()) is None:
+        return []
+    verdict = "was not updated. dbt's runs and their records are unharmed"
+    problem = Problem(
+        kind="catalog", subject="catalog", name="OpenMetadata", verdict=verdict, error=last.error
+    )
+    origin = Origin(at=last.at, job="catalog", dagster_run_id=last.dagster_run_id)
+    cleared: dict[str, str | None] = {problem.key: "is up to date again"}
+    return [Findings(origin, [problem]) if last.error else Findings(origin, [], cleared)]
 
 
 def _silence(

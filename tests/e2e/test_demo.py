@@ -1,9 +1,13 @@
+import csv
+import json
 import shutil
+import subprocess
 
 import dagster as dg
 import pytest
 
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
+from tests.support.catalog import READER, odd_target_folder, publish_folder, workflows_for_buckets
 
 pytestmark = pytest.mark.e2e
 
@@ -68,6 +72,73 @@ def test_assets_carry_what_dbt_knows(demo):
 
     assert parents("stg_ad_spend") == ["partners/ad_spend"]
     assert parents("partners/ad_spend") == ["landed_files/partners/ad_spend"]
+
+
+@pytest.fixture(scope="module")
+def seen(demo, openmetadata, public_artifacts, tmp_path_factory):
+    """What OpenMetadata's own classes make of each bundle. One process, as it is slow to start."""
+    root = tmp_path_factory.mktemp("bundles")
+    assert demo.cli("run", "docs").code == 0
+    assert demo.cli("publish", "-o", root / "demo").code == 0
+    with (public_artifacts / "SOURCES.tsv").open() as listing:
+        for case in csv.DictReader(listing, delimiter="\t"):
+            name = case["case"]
+            has_manifest = (public_artifacts / name / "manifest.json").exists()
+            if has_manifest and case["dbt_version"] >= "1.0" and "edited" not in name:
+                publish_folder(public_artifacts / name, root / name)
+    publish_folder(odd_target_folder(public_artifacts, root / "target"), root / "odd")
+    workflows = {path.parts[-3]: str(path) for path in root.glob("*/latest/workflow.yaml")}
+    request = {"bundles": workflows, "workflows": workflows_for_buckets(root)}
+    done = subprocess.run(
+        [openmetadata / "python", "-I", READER, json.dumps(request), root / "seen.json"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads((root / "seen.json").read_text())
+
+
+def test_openmetadata_reads_the_demo(demo, seen):
+    found = seen["bundles"]["demo"]
+    orders = found["tables"]["demo_shop.demo.main.fct_orders"]
+    assert (orders["owners"], orders["domain"]) == (["finance-data@example.com"], "finance")
+    assert {"hourly", "finance"} <= set(found["tags"])
+    assert '"demo"."main"."stg_orders"' in orders["sql"]
+    # This one is read through an ephemeral model.
+    assert "demo_shop.demo.main.fct_payments" in orders["upstream"]
+    assert orders["description"]
+    assert orders["columns"]["order_id"]["description"]
+    assert orders["columns"]["order_id"]["type"] == "BIGINT"
+    assert all(table["sql"] for table in found["tables"].values() if table["kind"] == "model")
+    tests = demo.query("select node_id from dim_nodes where resource_type = 'test'")
+    sources = demo.query("select node_id from fct_source_freshness")
+    assert found["results"] == {node_id: "Success" for (node_id,) in tests + sources}
+
+
+def test_openmetadata_reads_real_artifacts_of_every_version(seen):
+    bundles = seen["bundles"]
+    assert len(bundles) == 14
+    assert {name: found["errors"] for name, found in bundles.items() if found["errors"]} == {}
+    assert all(found["tables"] for found in bundles.values())
+    results = {name: len(found["results"]) for name, found in bundles.items()}
+    assert (results["bq-1.7-build"], results["duck-1.6-build"]) == (20, 61)
+    # Five more tests in each of these read no table, so it has nowhere to show them.
+    assert (results["duck-1.11-build-noop"], results["duck-2.0b2-build"]) == (31, 35)
+    # Their tests were only compiled. The first has 13 sources that were checked.
+    assert (results["bq-1.8-freshness"], results["sf-1.8-docs"]) == (13, 0)
+
+
+def test_openmetadata_rejects_odd_artifacts_until_they_are_cleaned(seen):
+    assert seen["bundles"]["odd"]["original_rejected"]
+    assert {"a_b_c", "v1_2"} <= set(seen["bundles"]["odd"]["tags"])
+    assert "Failed" in seen["bundles"]["odd"]["results"].values()
+
+
+def test_openmetadata_accepts_the_workflow_for_each_kind_of_bucket(seen):
+    assert seen["workflows"] == {
+        scheme: [kind, "lake", "$HOME/latest", "a.token"]
+        for scheme, kind in (("s3", "s3"), ("gs", "gcs"), ("az", "azure"))
+    }
 
 
 def test_all_succeeds_on_an_empty_database_and_the_switch_breaks_it(workspace):

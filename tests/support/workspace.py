@@ -66,6 +66,7 @@ class Workspace:
 
     def configure(self, **settings):
         defaults = {"project_dir": "project", "domains": ["finance", "growth"]}
+        defaults["catalog"] = dict.fromkeys(("cron", "docs_cron"), "0 0 29 2 *")
         (self.root / "dbt_obs.yml").write_text(yaml.safe_dump(defaults | settings))
 
     def use_demo(self, **settings):

@@ -11,6 +11,7 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "killed": ("run", "killed"),
     "run": ("run", "failed"),
     "record": ("record job", "failing"),
+    "catalog": ("catalog update", "failed"),
     "missed": ("schedule", "missed"),
     "error": ("build", "failed"),
     "test": ("test", "failed"),
@@ -83,7 +84,10 @@ def _item(problem: Problem, notice: Notice) -> Item:
     history = f"Last success: {moment(success) if success else 'none recorded'}"
     if success and success > notice.origin.at:
         history = f"It has run since, at {moment(success)}"
-    facts = [problem.file and f"File: {problem.file}", problem.kind != "file" and history]
+    facts = [
+        problem.file and f"File: {problem.file}",
+        problem.kind not in ("file", "catalog") and history,
+    ]
     if blocked := sum(problem.blocked.values()):
         facts.append(f"Blocks {counted(blocked, 'model')}")
     if problem.exposures:

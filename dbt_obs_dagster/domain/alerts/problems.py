@@ -19,6 +19,7 @@ Kind = Literal[
     "overdue",
     "missed",  # A schedule that did not run.
     "record",
+    "catalog",
 ]
 
 

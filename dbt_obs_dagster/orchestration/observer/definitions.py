@@ -5,6 +5,7 @@ import dagster as dg
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.alerts import alert_sensors
 from dbt_obs_dagster.orchestration.observer.assets import mart_assets, raw_table_assets
+from dbt_obs_dagster.orchestration.observer.catalog import catalog_definitions
 from dbt_obs_dagster.orchestration.observer.sensors import record_sensor
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings, load_settings
@@ -19,9 +20,10 @@ def build_definitions(settings: Settings) -> dg.Definitions:
         tags=job_tags(settings, RECORD) | {"dagster/priority": "1"},
         executor_def=dg.in_process_executor,
     )
-    return dg.Definitions(
+    recording = dg.Definitions(
         assets=assets, jobs=[record], sensors=[record_sensor(settings), *alert_sensors(settings)]
     )
+    return dg.Definitions.merge(recording, catalog_definitions(settings))
 
 
 @dg.definitions

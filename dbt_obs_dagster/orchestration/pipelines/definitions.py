@@ -20,6 +20,7 @@ from dbt_obs_dagster.orchestration.pipelines.assets import (
     project_assets,
 )
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, cleanup_resource
+from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
 from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
@@ -52,6 +53,7 @@ def build_definitions(
     ]
     return dg.Definitions.merge(
         mapped,
+        docs_definitions(settings),
         dg.Definitions(
             jobs=[*plain, manual_job(settings, keys)],
             schedules=[

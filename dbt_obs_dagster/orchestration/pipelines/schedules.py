@@ -2,12 +2,15 @@
 
 import dagster as dg
 
+from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.orchestration.runs import unfinished_run
 from dbt_obs_dagster.settings import Settings
 
 
-def job_schedule(settings: Settings, job: str, *, is_empty: bool) -> dg.ScheduleDefinition:
-    timetable = settings.timetable(job)
+def job_schedule(
+    settings: Settings, job: str, *, is_empty: bool, timetable: Timetable | None = None
+) -> dg.ScheduleDefinition:
+    timetable = timetable or settings.timetable(job)
 
     @dg.schedule(
         name=f"{job}_schedule",

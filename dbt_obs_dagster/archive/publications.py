@@ -1,0 +1,65 @@
+"""How the last publication to the catalog went, for the alert sweep to find."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.secrets import Scrubber
+
+_LAST = "last"
+
+
+class Publication(Struct, frozen=True, kw_only=True):
+    at: datetime
+    dagster_run_id: str | None
+    # The lease of its process, while it is unfinished.
+    holder: str | None = None
+    error: str | None = None
+
+
+class Publications:
+    def __init__(self, archive: Archive) -> None:
+        self._leases = archive.leases
+        self.folder = archive.folder("publishing")
+
+    @contextmanager
+    def turn(self, on_wait: Callable[[str], None]) -> Iterator[str]:
+        """One publication at a time. Gives the lease's holder."""
+        holder = uuid4().hex
+        with self._leases.open("another publication", holder) as lease:
+            lease.acquire(["catalog"], on_wait)
+            yield holder
+
+    @contextmanager
+    def noted(self, holder: str, run_id: str | None, scrubber: Scrubber) -> Iterator[None]:
+        def note(holder: str | None = None, error: str | None = None) -> None:
+            now = datetime.now(UTC)
+            self.folder.put(
+                _LAST, Publication(at=now, dagster_run_id=run_id, holder=holder, error=error)
+            )
+
+        note(holder)
+        try:
+            yield
+        except Exception as error:
+            note(error=scrubber.text(str(error) or repr(error)))
+            raise
+        except BaseException:
+            # A cancel is neither a failure nor a recovery.
+            self.folder.delete(_LAST)
+            raise
+        note()
+
+    def last(self) -> Publication | None:
+        """None while one is under way."""
+        last = self.folder.get(_LAST, Publication)
+        if last is None or last.holder is None:
+            return last
+        # Read again, since it may have finished, and given up its lease, since the first look.
+        if self._leases.is_live(last.holder) or self.folder.get(_LAST, Publication) != last:
+            return None
+        return structs.replace(last, error="Its process was killed, or its machine was lost.")

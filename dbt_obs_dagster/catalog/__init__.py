@@ -1,0 +1,1 @@
+"""What OpenMetadata reads, in the shape that it accepts."""

@@ -1,0 +1,102 @@
+"""The latest of everything that the bundle carries, gathered from attempts in any order.
+
+It is kept between publications, so that each reads only the attempts that are new.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.graph import node_from_id
+from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record
+
+T = TypeVar("T")
+
+# A test that was only compiled says `success`. Nor is `skipped` or `reused` news of the data.
+_TEST_RAN = frozenset({"pass", "warn", "fail", "error"})
+_SOURCE_CHECKED = frozenset({"pass", "warn", "error", "runtime error"})
+
+
+class Dated(Struct, Generic[T], array_like=True):
+    at: datetime
+    value: T
+
+
+class Latest(Struct, kw_only=True):
+    """Of one project and target. The mappings are by node id."""
+
+    project: str | None
+    target: str | None
+    manifest_id: Dated[str] | None = None
+    compiled_sql: dict[str, Dated[str]] = {}
+    tests: dict[str, Dated[NodeResult]] = {}
+    freshness: dict[str, Dated[FreshnessResult]] = {}
+    # From catalog.json. They are merged, since a `docs generate` may cover only a selection.
+    relations: dict[str, Dated[dict[str, Any]]] = {}
+
+    @property
+    def label(self) -> str:
+        return (self.project or "an unnamed project") + (
+            f" (target {self.target})" if self.target else ""
+        )
+
+    def add(self, record: Record, catalog: Mapping[str, Any]) -> None:
+        at = record.ending.finished_at if record.ending else record.envelope.started_at
+        seen, held = record.manifest_seen_at, self.manifest_id
+        if record.manifest_id and seen and (held is None or seen >= held.at):
+            self.manifest_id = Dated(seen, record.manifest_id)
+        for node_id, sql in record.compiled_sql.items():
+            _keep(self.compiled_sql, node_id, Dated(at, sql))
+        for result in record.results:
+            if result.status in _TEST_RAN and node_from_id(result.node_id).is_test:
+                _keep(self.tests, result.node_id, Dated(result.finished_at or at, result))
+        for check in record.freshness:
+            if check.status in _SOURCE_CHECKED:
+                _keep(self.freshness, check.node_id, Dated(check.checked_at or at, check))
+        for section in ("nodes", "sources"):
+            for node_id, relation in (catalog.get(section) or {}).items():
+                _keep(self.relations, node_id, Dated(at, relation))
+
+
+def _keep(held: dict[str, Dated[T]], key: str, new: Dated[T]) -> None:
+    if key not in held or new.at >= held[key].at:
+        held[key] = new
+
+
+class Ledger(Struct):
+    # The attempts that have been added.
+    read: set[str] = set()
+    scopes: list[Latest] = []
+
+    def add(self, record: Record, catalog: Mapping[str, Any]) -> None:
+        key = record.envelope.project_name, record.envelope.target_name
+        latest = next((s for s in self.scopes if (s.project, s.target) == key), None)
+        if latest is None:
+            self.scopes.append(latest := Latest(project=key[0], target=key[1]))
+        latest.add(record, catalog)
+        self.read.add(record.attempt_id)
+
+    def choose(self, project: str | None, target: str | None) -> tuple[Latest, Dated[str]]:
+        """The newest that fits, with its manifest. Ingested runs may not know their target."""
+        known = [(scope, scope.manifest_id) for scope in self.scopes if scope.manifest_id]
+        fitting = [
+            (scope, manifest)
+            for scope, manifest in known
+            if project in (None, scope.project) and (not target or scope.target in (None, target))
+        ]
+        if fitting:
+            return max(fitting, key=lambda f: (bool(target and f[0].target), f[1].at))
+        wanted = f" of {Latest(project=project, target=target).label}" if project or target else ""
+        others = ", ".join(sorted(scope.label for scope, _ in known))
+        raise NothingToPublishError(
+            f"Nothing to publish: the archive has no manifest{wanted}. "
+            "Run `dbt-obs run all`, or `dbt-obs ingest` a target folder."
+            + (f" It has these, for --project and --target: {others}." if others else "")
+        )
+
+
+class NothingToPublishError(ObsError):
+    pass

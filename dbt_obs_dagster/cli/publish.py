@@ -1,0 +1,46 @@
+"""The command that feeds OpenMetadata."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dbt_obs_dagster.cli.output import note, plural
+
+
+def publish(
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="Write latest/ in this folder or bucket instead, and run no ingestion.",
+        ),
+    ] = None,
+    project: Annotated[
+        str | None, typer.Option(help="The dbt project's name, if the archive has several.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(help="The dbt target, likewise.")] = None,
+) -> None:
+    """Write the bundle for OpenMetadata, and run its ingestion if the settings name a server."""
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.workflows.notify import sweep
+    from dbt_obs_dagster.workflows.publish import Request
+    from dbt_obs_dagster.workflows.publish import publish as publish_bundle
+
+    settings = load_settings(optional=True)
+    archive = Archive(settings)
+    if output is not None and "://" not in output:
+        output = str(Path(output).expanduser().resolve())
+    try:
+        done = publish_bundle(settings, archive, Request(output, project, target), print)
+    finally:
+        if not output and (
+            unsent := sweep(settings, archive, lambda text, _: print(text)).complaint
+        ):
+            note(f"Warning: {unsent}")
+    print(f"It has {plural(done.models, 'model')} and {plural(done.test_results, 'test result')}.")
+    if not done.has_catalog:
+        print("It has no catalog.json, with the columns' types, until `dbt-obs run docs` has run.")

@@ -1,0 +1,62 @@
+"""The bundle for OpenMetadata, as an asset with a job and a schedule of its own."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.catalog.ledger import NothingToPublishError
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.orchestration.names import CATALOG, JOB_TAG, NO_ATTEMPT_TAG
+from dbt_obs_dagster.orchestration.observer.assets import asset_key
+from dbt_obs_dagster.orchestration.runs import claim_run, job_tags, unfinished_run
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.publish import Request, publish
+
+
+def catalog_definitions(settings: Settings) -> dg.Definitions:
+    @dg.asset(key=asset_key(CATALOG), group_name="dbt_obs_catalog", output_required=False)
+    def catalog(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        """Models, lineage, test results and owners for OpenMetadata, from the archive alone."""
+        run = context.run
+        if JOB_TAG in run.tags:
+            claim_run(context.instance, run, settings)
+        try:
+            archive, request = Archive(settings), Request(dagster_run_id=run.run_id)
+            with archive.leases.open("publishing", run.run_id):
+                done = publish(settings, archive, request, context.log.info)
+        except NothingToPublishError as error:
+            context.log.info(str(error))
+            return
+        except ObsError as error:
+            raise dg.Failure(str(error)) from None
+        yield dg.MaterializeResult(
+            metadata={
+                "dagster/uri": done.folder,
+                "models": done.models,
+                "test_results": done.test_results,
+                "has_catalog": done.has_catalog,
+            }
+        )
+
+    job = dg.define_asset_job(
+        CATALOG,
+        [catalog],
+        description="Writes the bundle for OpenMetadata, and runs its ingestion if one is set up.",
+        tags=job_tags(settings, CATALOG) | {NO_ATTEMPT_TAG: "1"},
+        executor_def=dg.in_process_executor,
+    )
+
+    @dg.schedule(
+        job_name=CATALOG,
+        cron_schedule=settings.catalog.cron,
+        execution_timezone=settings.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def catalog_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Publishes, unless the previous publication is unfinished."""
+        if run := unfinished_run(context.instance, settings, CATALOG):
+            return dg.SkipReason(f"The previous catalog run, {run.run_id[:8]}, is unfinished.")
+        return dg.RunRequest()
+
+    return dg.Definitions(assets=[catalog], jobs=[job], schedules=[catalog_schedule])

@@ -1,0 +1,35 @@
+"""The `docs` job: `dbt docs generate`, for the warehouse's columns and every model's SQL."""
+
+import dagster as dg
+
+from dbt_obs_dagster.domain.cadences import ALL
+from dbt_obs_dagster.domain.deadlines import Timetable
+from dbt_obs_dagster.orchestration.names import DOCS
+from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
+from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
+from dbt_obs_dagster.orchestration.runs import job_tags
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.plans import plan
+
+
+def docs_definitions(settings: Settings) -> dg.Definitions:
+    @dg.op(required_resource_keys={CLEANUP}, out=dg.Out(dg.Nothing))
+    def dbt_docs_generate(context: dg.OpExecutionContext) -> None:
+        step = DbtStep(context, settings)
+        project, nodes = step.project(), None
+        if settings.selector:
+            nodes = project.cadences.nodes(ALL) | {s.node_id for s in project.cadences.sources()}
+        list(step.run(plan(project, DOCS, "docs generate", nodes)))
+
+    @dg.job(
+        name=DOCS,
+        description="Runs `dbt docs generate` for the catalog. It builds and tests nothing.",
+        tags=job_tags(settings, DOCS),
+        executor_def=dg.in_process_executor,
+    )
+    def docs() -> None:
+        dbt_docs_generate()
+
+    timetable = Timetable(settings.catalog.docs_cron, settings.timezone, 0)
+    schedule = job_schedule(settings, DOCS, is_empty=False, timetable=timetable)
+    return dg.Definitions(jobs=[docs], schedules=[schedule])
