@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import data, launching, publish, running, setup
+from dbt_obs_dagster.cli import costs, data, doctor, launching, publish, running, setup
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
 
@@ -26,6 +26,8 @@ for command in (
     setup.check,
     data.sql,
     publish.publish,
+    costs.cost,
+    doctor.doctor,
 ):
     app.command()(command)
 

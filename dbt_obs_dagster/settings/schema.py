@@ -20,6 +20,7 @@ from dbt_obs_dagster.domain.cadences import ALL, CADENCES, HOURLY, MANUAL, NIGHT
 from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.settings.catalog import Catalog
+from dbt_obs_dagster.settings.costs import Costs
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
     ChannelNames,
@@ -35,6 +36,7 @@ from dbt_obs_dagster.settings.fields import (
     SlackId,
     Timezone,
 )
+from dbt_obs_dagster.settings.store import StoreOptions
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
 
 # Ours, and those that Dagster keeps for itself.
@@ -95,6 +97,7 @@ class Domain(Section):
     slack_group: SlackId | None = None
     alert_on_warnings: bool = False
     max_model_seconds: PositiveFloat | None = None
+    daily_budget: PositiveFloat | None = None
 
 
 class Slack(Section):
@@ -147,6 +150,8 @@ class Settings(Section):
     domains: dict[str, Domain] = {}
     sources: dict[str, Source] = {}
     slack: Slack = Slack()
+    store: StoreOptions = StoreOptions()
+    costs: Costs = Costs()
     alerts: Alerts = Alerts()
     catalog: Catalog = Catalog()
     dagster_url: HttpUrl | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dbt_obs_dagster.warehouses.tables import Row, Table
 
@@ -16,6 +17,17 @@ _TYPES = {
 }
 
 
-def to_arrow(table: Table, rows: Sequence[Row]) -> pa.Table:
+def to_arrow(table: Table, rows: Sequence[Row] | pa.Table) -> pa.Table:
     schema = pa.schema([(name, _TYPES[kind]) for name, kind in table.columns.items()])
+    if isinstance(rows, pa.Table):
+        return rows.select(schema.names).cast(schema)
     return pa.Table.from_pylist(rows, schema)
+
+
+def without_nul(rows: pa.Table) -> pa.Table:
+    """Postgres cannot hold the character, and every store is to give the same rows."""
+    columns = [
+        pc.replace_substring(column, "\0", "\ufffd") if column.type == _TYPES["text"] else column
+        for column in rows.columns
+    ]
+    return pa.Table.from_arrays(columns, schema=rows.schema)

@@ -18,6 +18,7 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "file": ("file", "not loaded"),
     "stale": ("source table", "stale"),
     "overdue": ("model", "overdue"),
+    "budget": ("daily budget", "exceeded"),
     "slow": ("model", "slow"),
     "warning": ("check", "warned"),
 }
@@ -84,10 +85,8 @@ def _item(problem: Problem, notice: Notice) -> Item:
     history = f"Last success: {moment(success) if success else 'none recorded'}"
     if success and success > notice.origin.at:
         history = f"It has run since, at {moment(success)}"
-    facts = [
-        problem.file and f"File: {problem.file}",
-        problem.kind not in ("file", "catalog") and history,
-    ]
+    has_history = problem.kind not in ("file", "budget", "catalog")
+    facts = [problem.file and f"File: {problem.file}", has_history and history]
     if blocked := sum(problem.blocked.values()):
         facts.append(f"Blocks {counted(blocked, 'model')}")
     if problem.exposures:

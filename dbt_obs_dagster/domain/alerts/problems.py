@@ -20,6 +20,7 @@ Kind = Literal[
     "missed",  # A schedule that did not run.
     "record",
     "catalog",
+    "budget",  # Said once, with no reminder and no recovery.
 ]
 
 
