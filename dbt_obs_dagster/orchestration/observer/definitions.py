@@ -21,7 +21,7 @@ def build_definitions(settings: Settings) -> dg.Definitions:
     record = dg.define_asset_job(
         RECORD,
         assets,
-        description="Persists every attempt that has ended, collects costs, and keeps the marts built.",
+        description="Persists every attempt that has ended, collects costs and builds the marts.",
         tags=job_tags(settings, RECORD) | {"dagster/priority": "1"},
         executor_def=dg.in_process_executor,
     )
