@@ -11,7 +11,9 @@ from tests.support.workspace import REPOSITORY, Workspace
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-for name in [name for name in os.environ if name.startswith(("DBT_", "DAGSTER_", "SLACK_"))]:
+for name in [
+    name for name in os.environ if name.startswith(("DBT_", "DAGSTER_", "SLACK_", "AWS_"))
+]:
     if name != "DBT_OBS_TEST_ARTIFACTS":
         del os.environ[name]
 os.environ.update(
@@ -40,6 +42,16 @@ def public_artifacts():
 @pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or missing("chromium is not on PATH.")
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from tests.support.s3_server import S3Server
+
+    server = S3Server()
+    server.start()
+    yield server
+    server.stop()
 
 
 @pytest.fixture(scope="session")

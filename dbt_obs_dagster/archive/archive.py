@@ -24,6 +24,10 @@ T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _RECORD = "record.json"
+_BUCKET_FIX = (
+    "\nCheck that the bucket exists and can be reached, and that the cloud's credentials in the "
+    "environment may list, read, write and delete there."
+)
 
 
 class _Format(Struct):
@@ -76,7 +80,11 @@ class Archive:
             if stamp is None:
                 top.create("format", _Format(FORMAT_VERSION))
         except (OSError, msgspec.DecodeError) as error:
-            raise InputError(f"{self.location}: cannot use it as the archive: {error}") from None
+            cause = str(error).removeprefix(f"{top.path('format')}: ")
+            fix = _BUCKET_FIX if "://" in self.location else ""
+            raise InputError(
+                f"{self.location}: cannot use it as the archive: {cause}{fix}"
+            ) from None
         if stamp and stamp.version > FORMAT_VERSION:
             raise InputError(
                 f"{self.location}: the archive has format {stamp.version}, and this dbt-obs "

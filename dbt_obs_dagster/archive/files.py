@@ -3,9 +3,10 @@
 import hashlib
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -18,14 +19,32 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class BucketError(OSError):
+    """A request to an object store failed. A later one may work."""
+
+
+@contextmanager
+def _request(path: "UPath") -> Iterator[None]:
+    """The clouds' clients raise types of their own, which callers would take for bad data."""
+    try:
+        yield
+    except (FileNotFoundError, FileExistsError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise BucketError(f"{path}: {cause}") from None
+
+
 def open_location(location: str) -> "Path | UPath":
     if "://" not in location:
         return Path(location)
     from upath import UPath
 
+    # Otherwise s3fs asks for a file's size first, and reads a large one in parts that can differ.
+    options: dict[str, Any] = {"max_concurrency": 1} if location.startswith("s3") else {}
     try:
         # Other processes write here too, so a cached listing would be stale.
-        path = UPath(location, use_listings_cache=False)
+        path = UPath(location, use_listings_cache=False, **options)
         _ = path.fs
     except (ImportError, ValueError) as error:
         raise InputError(f"{location}: {error}") from None
@@ -49,19 +68,33 @@ class Folder:
         return self._root / (quote(key, safe="") + self._suffix)
 
     def names(self) -> list[str]:
+        root = self._root
         try:
-            names = [path.name for path in self._root.iterdir()]
+            if isinstance(root, Path):
+                names = [path.name for path in root.iterdir()]
+            else:
+                with _request(root):
+                    names = [name.rpartition("/")[2] for name in root.fs.ls(root.path, False)]
         except (FileNotFoundError, NotADirectoryError):
             return []
         ours = (name for name in names if name.endswith(self._suffix))
         return sorted(unquote(name.removesuffix(self._suffix)) for name in ours)
 
     def __contains__(self, key: str) -> bool:
-        return self.path(key).exists()
+        path = self.path(key)
+        if isinstance(path, Path):
+            return path.exists()
+        with _request(path):
+            return path.exists()
 
     def read(self, key: str) -> bytes | None:
+        path = self.path(key)
         try:
-            return self.path(key).read_bytes()
+            if isinstance(path, Path):
+                return path.read_bytes()
+            # One request. Opening it takes two, and fails if it is replaced between them.
+            with _request(path):
+                return bytes(path.fs.cat_file(path.path))
         except FileNotFoundError:
             return None
 
@@ -78,17 +111,28 @@ class Folder:
             self._write(key, value, replace=False)
         except FileExistsError:
             return False
+        except BucketError:
+            # Stores differ in how they refuse the loser, and S3 itself has two ways.
+            if key in self:
+                return False
+            raise
         return True
 
     def delete(self, key: str) -> None:
+        path = self.path(key)
         with suppress(FileNotFoundError):
-            self.path(key).unlink()
+            if isinstance(path, Path):
+                path.unlink()
+            else:
+                with _request(path):
+                    path.fs.rm_file(path.path)
 
     def _write(self, key: str, value: object, *, replace: bool) -> None:
         data = value if isinstance(value, bytes) else msgspec.json.encode(value)
         path = self.path(key)
         if not isinstance(path, Path):
-            path.fs.pipe_file(path.path, data, mode="overwrite" if replace else "create")
+            with _request(path):
+                path.fs.pipe_file(path.path, data, mode="overwrite" if replace else "create")
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f"{uuid.uuid4().hex}.draft")

@@ -18,6 +18,8 @@ from dbt_obs_dagster.archive.files import Folder
 from dbt_obs_dagster.archive.processes import Process
 
 _POLL_S = 0.25
+_LONGEST_POLL_S = 3
+_RETRY_S = 0.5
 
 
 class LeaseState(Struct, frozen=True):
@@ -29,6 +31,10 @@ class LeaseState(Struct, frozen=True):
     resources: frozenset[str] = frozenset()
     # None while the holder is drawing its ticket.
     ticket: int | None = 0
+
+    def is_remote(self) -> bool:
+        """Whether only its heartbeat can tell if it lives."""
+        return any(process.is_alive() is None for process in self.processes)
 
     def is_live(self) -> bool:
         # A process that can be seen decides it: a sleeping laptop misses beats and lives on.
@@ -54,7 +60,7 @@ class Lease:
         ticket = 1 + max((other.ticket or 0 for other in self._leases.all()), default=0)
         self.update(ticket=ticket)
         place = (ticket, self._state.holder)
-        announced = None
+        announced, pause = None, _POLL_S
         while ahead := [
             other
             for other in self._leases.all()
@@ -65,7 +71,9 @@ class Lease:
             if on_wait and announced != ahead[0].holder:
                 announced = ahead[0].holder
                 on_wait(f"Waiting for {ahead[0].purpose} to finish.")
-            time.sleep(_POLL_S)
+            time.sleep(pause)
+            # In a bucket each look costs requests, and the wait can be hours.
+            pause = min(pause * 1.05, _LONGEST_POLL_S)
 
     def share_with(self, pid: int) -> None:
         """Keeps the lease live while a child process lives, even if this one is killed."""
@@ -110,11 +118,16 @@ class Leases:
         done = threading.Event()
 
         def beat() -> None:
-            while not done.wait(self._lifetime_s / 8):
+            missed = False
+            # After an outage it has to be heard from before it is given up for dead.
+            while not done.wait(_RETRY_S if missed else self._lifetime_s / 8):
                 try:
                     lease.update()
+                    missed = False
                 except Exception as error:
-                    logging.getLogger(__name__).warning("Missed a heartbeat: %s", error)
+                    if not missed:
+                        logging.getLogger(__name__).warning("Missed a heartbeat: %s", error)
+                    missed = True
 
         heart = threading.Thread(target=beat, name="lease-heartbeat", daemon=True)
         heart.start()

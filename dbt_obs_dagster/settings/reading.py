@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.settings.fields import Section
 from dbt_obs_dagster.settings.schema import Settings
-from dbt_obs_dagster.settings.variables import CONFIG_VARIABLE
+from dbt_obs_dagster.settings.variables import ARCHIVE_VARIABLE, CONFIG_VARIABLE
 
 FILE_NAME = "dbt_obs.yml"
 
@@ -29,14 +29,14 @@ def load_settings(path: Path | None = None, *, optional: bool = False) -> Settin
     path = path or settings_path()
     if not path.exists():
         if optional and not named:
-            return Settings()
+            return Settings.model_validate(_with_archive({}))
         raise InputError(
             f"{path}: no such settings file. Run `dbt-obs init DBT_PROJECT_DIR`, "
             f"or name the file in {CONFIG_VARIABLE}."
         )
     try:
         given = yaml.load(path.read_bytes(), _NoRepeatedKeys)
-        settings = Settings.model_validate(given, context={"folder": path.parent})
+        settings = Settings.model_validate(_with_archive(given), context={"folder": path.parent})
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
@@ -51,6 +51,12 @@ def load_settings(path: Path | None = None, *, optional: bool = False) -> Settin
     if settings.project_dir is None:
         raise InputError(f"{path}: project_dir is required: the folder with dbt_project.yml.")
     return settings
+
+
+def _with_archive(given: Any) -> Any:
+    """One image can then serve several deployments."""
+    archive = os.environ.get(ARCHIVE_VARIABLE, "").strip()
+    return given | {"archive": archive} if archive and isinstance(given, dict) else given
 
 
 class _NoRepeatedKeys(yaml.SafeLoader):

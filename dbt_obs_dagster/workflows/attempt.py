@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import time
 import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ from pathlib import Path
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.files import BucketError
 from dbt_obs_dagster.archive.leases import Lease
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Command
@@ -20,7 +22,7 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Envelope, Policy, Record
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.seal import Stop, conclude, read_contents, seal
+from dbt_obs_dagster.workflows.seal import Contents, Stop, conclude, read_contents, seal
 from dbt_obs_dagster.workflows.work_folders import parse_cache, work_folder
 
 # DuckDB has one writer, so there an attempt takes the whole database.
@@ -154,10 +156,21 @@ class Attempt:
                 stop = Stop(stop.status, self._scrubber.text(stop.reason))
             self.record = conclude(contents, stop)
             self.succeeded = self.record.status == "success"
-            seal(self._archive, self.record, contents, folder)
+            self._seal(self.record, contents, folder)
         except Exception as error:
             # The envelope and the folder remain, and `record` seals them later.
             self._caller.warn(f"Could not seal the attempt yet: {self._scrubber.text(str(error))}")
+
+    def _seal(self, record: Record, contents: Contents, folder: Path) -> None:
+        """Waits out a bucket's outage, since a worker's disk may not outlive it."""
+        deadline = time.monotonic() + self._settings.lease_seconds
+        while True:
+            try:
+                return seal(self._archive, record, contents, folder)
+            except BucketError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
 
 
 def _unexpected_end(code: int, story: events.Story, console: str) -> Stop:

@@ -1,6 +1,7 @@
 """Seals the attempts whose process died before it could."""
 
 from collections.abc import Callable, Sequence
+from time import sleep
 
 from msgspec import structs
 
@@ -12,12 +13,22 @@ from dbt_obs_dagster.workflows.seal import Stop, conclude, read_contents, seal
 from dbt_obs_dagster.workflows.work_folders import remove_abandoned, work_folder
 
 KILLED = Stop("killed", "The process that ran dbt was killed, or its machine was lost.")
+_LAST_CHANCE_S = 15
 
 
 def dead_attempts(archive: Archive) -> list[str]:
     # A lease is taken before its envelope is written, and given up after that is removed.
     dead = [i for i in archive.open_ids() if not archive.leases.is_live(i)]
     return [attempt_id for attempt_id in dead if archive.envelope(attempt_id)]
+
+
+def _surely_dead(settings: Settings, archive: Archive) -> list[str]:
+    """When the archive is back from an outage every heartbeat is late, so they get a moment."""
+    dead = dead_attempts(archive)
+    if any((lease := archive.leases.get(i)) and lease.is_remote() for i in dead):
+        sleep(min(settings.lease_seconds / 4, _LAST_CHANCE_S))
+        return sorted(set(dead).intersection(dead_attempts(archive)))
+    return dead
 
 
 def seal_dead_attempts(
@@ -29,7 +40,7 @@ def seal_dead_attempts(
 ) -> list[Record]:
     """`reported` gives the results known elsewhere, for an attempt whose disk is gone."""
     sealed = []
-    for attempt_id in dead_attempts(archive):
+    for attempt_id in _surely_dead(settings, archive):
         envelope = archive.envelope(attempt_id)
         if envelope is None or archive.is_sealed(attempt_id):
             archive.close_attempt(attempt_id)

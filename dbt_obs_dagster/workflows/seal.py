@@ -131,7 +131,7 @@ def conclude(contents: Contents, stop: Stop | None, at: datetime | None = None) 
     status: AttemptStatus
     error: str | None
     if stop:
-        status, error = stop.status, stop.reason
+        status, error = stop.status, stop.reason or None
     else:
         assert story.ended
         error = story.ended.error or failure_summary(record.results, record.freshness)

@@ -19,7 +19,7 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows import recover
-from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan, new_envelope
+from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan, attempt_ids, new_envelope
 from dbt_obs_dagster.workflows.ingest import ingest
 from dbt_obs_dagster.workflows.load import load_pending
 from tests.support.artifacts import entry, result, target_folder
@@ -170,7 +170,7 @@ def test_a_worker_that_beats_again_after_an_outage_is_not_killed(shop, monkeypat
     def beat(_):
         leases.put("back", structs.replace(archive.leases.get("back"), beat_at=datetime.now(UTC)))
 
-    monkeypatch.setattr(recover, "sleep", beat, raising=False)
+    monkeypatch.setattr(recover, "sleep", beat)
     sealed = recover.seal_dead_attempts(shop.settings, archive)
     assert [(record.attempt_id, record.status) for record in sealed] == [("gone", "killed")]
 
@@ -185,7 +185,9 @@ def test_an_attempt_that_could_not_be_sealed_ends_as_its_run_did(shop, error, st
     instance = dg.DagsterInstance.ephemeral()
     job = dg.GraphDefinition("hourly", node_defs=[step]).to_job()
     run_id = job.execute_in_process(instance=instance, raise_on_error=False).run_id
-    shop.archive.open_attempt(new_envelope(shop.settings, "unsealed", "hourly", run_id))
+    shop.archive.open_attempt(
+        new_envelope(shop.settings, next(attempt_ids(run_id)), "hourly", run_id)
+    )
     [record] = Reconciler(shop.settings, shop.archive, instance).reconcile()
     assert (record.status, record.error_message) == (status, error)
 

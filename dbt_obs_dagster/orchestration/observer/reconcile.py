@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 import dagster as dg
 from msgspec import structs
@@ -129,7 +130,21 @@ class Reconciler:
 
     def _explain(self, envelope: Envelope) -> Stop:
         run = self._run(envelope)
-        return _CANCELED if run and run.status in (Status.CANCELING, Status.CANCELED) else KILLED
+        if run and run.status in (Status.CANCELING, Status.CANCELED):
+            return _CANCELED
+        # A worker that could not reach the archive still ends its run, and then loses its disk.
+        if run and run.is_finished and self._is_only_attempt(envelope, run):
+            if run.is_success:
+                return Stop("success", "")
+            message, is_error = runs.failure_message(self._instance, run.run_id)
+            if is_error:
+                return Stop("failed", scrubber_for(self._settings).text(message))
+        return KILLED
+
+    def _is_only_attempt(self, envelope: Envelope, run: dg.DagsterRun) -> bool:
+        """Otherwise the run's ending may be that of a retried step, or of another."""
+        first, second = islice(attempt_ids(run.run_id), 2)
+        return envelope.attempt_id == first and not self._archive.holds(second)
 
     def _reported(self, envelope: Envelope) -> list[NodeResult]:
         return list(self._results_in_events(envelope)) if self._run(envelope) else []
