@@ -54,9 +54,9 @@ class DevServer:
         assert "errors" not in answer, answer
         return answer["data"]
 
-    def launch(self, job, config=None):
+    def launch(self, job, config=None, location="pipelines"):
         selector = {
-            "repositoryLocationName": "pipelines",
+            "repositoryLocationName": location,
             "repositoryName": "__repository__",
             "jobName": job,
         }

@@ -1,0 +1,31 @@
+# One image for the code servers and the run workers. From the root of this repository:
+#
+#   docker build -f deploy/Dockerfile --build-context project=PATH --build-arg EXTRAS=snowflake,s3 .
+#
+# PATH is a folder with dbt_obs.yml and, below it, the dbt project and profiles.yml. All of it goes
+# into the image, so the profile must take its secrets from env_var(). Without PATH you get the demo.
+
+FROM scratch AS project
+COPY dbt_obs.yml /
+COPY dbt_project /dbt_project
+
+FROM python:3.11-slim
+ARG EXTRAS=postgres,s3
+# More packages, such as another dbt adapter, or gcsfs for a gs:// archive.
+ARG PACKAGES=""
+
+WORKDIR /opt/dbt-obs
+COPY pyproject.toml constraints.txt README.md ./
+COPY dbt_obs_dagster dbt_obs_dagster
+RUN pip install --no-cache-dir --constraint constraints.txt ".[deploy,${EXTRAS}]" ${PACKAGES}
+
+# Dagster's Helm chart expects its home here.
+ENV DAGSTER_HOME=/opt/dagster/dagster_home \
+    DBT_OBS_CONFIG=/opt/project/dbt_obs.yml
+RUN useradd --create-home --uid 1000 dagster \
+    && install --directory --owner dagster /opt/project "$DAGSTER_HOME" "$DAGSTER_HOME/storage"
+COPY deploy/dagster.yaml deploy/workspace.yaml /opt/dagster/dagster_home/
+COPY --from=project --chown=dagster / /opt/project/
+
+USER 1000
+WORKDIR /opt/project
