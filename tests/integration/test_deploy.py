@@ -1,0 +1,86 @@
+"""What can be checked of deploy/ with no container engine and no cluster."""
+
+import re
+import shlex
+import tomllib
+from unittest import mock
+
+import dagster as dg
+import pytest
+import yaml
+
+from tests.support.cluster import DEPLOY
+from tests.support.workspace import REPOSITORY
+
+VALUES = yaml.safe_load((DEPLOY / "values.yaml").read_text())
+
+
+def test_the_image_is_made_of_files_and_extras_that_exist():
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    copies = (shlex.split(line) for line in re.findall(r"^COPY (?!--from)(.*)", dockerfile, re.M))
+    sources = {source for words in copies for source in words[:-1]}
+    admitted = re.findall(r"^!(.*)", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.M)
+    assert sources == set(admitted)
+    assert [source for source in sources if not (REPOSITORY / source).exists()] == []
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    extras = re.search(r"^ARG EXTRAS=(.*)", dockerfile, re.M)[1].split(",")
+    assert {"deploy", *extras} <= project["optional-dependencies"].keys()
+
+
+def test_the_chart_serves_the_locations_of_the_workspace():
+    locations = yaml.safe_load((REPOSITORY / "workspace.yaml").read_text())["load_from"]
+    modules = [location["python_module"] for location in locations]
+    assert {
+        deployment["name"]: deployment["dagsterApiGrpcArgs"]
+        for deployment in VALUES["dagster-user-deployments"]["deployments"]
+    } == {m["location_name"]: ["--module-name", m["module_name"]] for m in modules}
+
+
+def test_dagsters_launcher_makes_a_job_with_no_disk_from_the_values():
+    from dagster_k8s import K8sRunLauncher
+    from dagster_k8s.job import construct_dagster_k8s_job
+
+    given = VALUES["runLauncher"]["config"]["k8sRunLauncher"]
+    # The chart renames only these keys, and passes on what is below them.
+    renamed = {re.sub("[A-Z]", r"_\g<0>", k).lower(): v for k, v in given["runK8sConfig"].items()}
+    with mock.patch("dagster_k8s.launcher.load_kubernetes_config"):
+        launcher = K8sRunLauncher(
+            "dagster",
+            "instance",
+            dagster_home="/opt/dagster/dagster_home",
+            image_pull_policy=given["imagePullPolicy"],
+            resources=given["resources"],
+            run_k8s_config=renamed,
+        )
+    context = launcher.get_container_context_for_run(dg.DagsterRun("hourly"))
+    job = construct_dagster_k8s_job(
+        context.get_k8s_job_config("dbt-obs:1", launcher), [], "run", context.run_k8s_config
+    )
+    pod = job.spec.template.spec
+    assert (pod.termination_grace_period_seconds, pod.volumes or []) == (60, [])
+    # Kubernetes must not start a killed run again behind Dagster's back.
+    assert (job.spec.backoff_limit, pod.restart_policy) == (0, "Never")
+    assert pod.containers[0].resources.requests == given["resources"]["requests"]
+
+
+@pytest.mark.e2e
+def test_the_manuals_recipe_joins_an_existing_dagster_project(workspace, monkeypatch):
+    @dg.asset
+    def their_asset():
+        raise RuntimeError("Not ours to record.")
+
+    manual = (REPOSITORY / "docs" / "deployment.md").read_text()
+    scope = {"your_definitions": dg.Definitions([their_asset])}
+    monkeypatch.chdir(workspace.root)
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], scope)
+    definitions = scope["defs"]
+    dg.Definitions.validate_loadable(definitions)
+    before = len(workspace.archive.sealed_ids())
+    with workspace.instance() as instance:
+        assert not dg.materialize([their_asset], instance=instance, raise_on_error=False).success
+        for job in ("hourly", "record"):
+            assert definitions.resolve_job_def(job).execute_in_process(instance=instance).success
+    assert len(workspace.archive.sealed_ids()) == before + 1
+    assert workspace.query("select job_name, status from fct_invocations") == [
+        ("hourly", "success")
+    ]
