@@ -3,7 +3,7 @@ PYTHON_3_13 ?= python3.13
 PORT ?= 3000
 BIN := .venv/bin
 
-.PHONY: install bigquery-stand-in dev test lint bench bench-loads
+.PHONY: install bigquery-stand-in openmetadata dev test lint bench bench-loads
 
 install: .venv/installed
 
@@ -20,6 +20,15 @@ bigquery-stand-in: .venv/bigquery/installed
 .venv/bigquery/installed: tests/support/stand_ins/bigquery_requirements.txt | install
 	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(PYTHON_3_13) $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode --requirement $<
+	touch $@
+
+# For tests only. Its licence is not open source, and its pins clash with ours.
+openmetadata: .venv/openmetadata/installed
+
+.venv/openmetadata/installed: | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/openmetadata
+	$(BIN)/uv pip install --quiet --python .venv/openmetadata/bin/python \
+		'openmetadata-ingestion[dbt]==2.0.7.0' 'dbt-core<1.12'
 	touch $@
 
 dev: install

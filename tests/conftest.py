@@ -8,12 +8,14 @@ from hypothesis import settings as hypothesis_settings
 from tests.support import warehouses
 from tests.support.postgres_server import PostgresServer, find_programs
 from tests.support.slack_server import TOKEN, SlackServer
-from tests.support.workspace import Workspace
+from tests.support.workspace import REPOSITORY, Workspace
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-for name in [name for name in os.environ if name.startswith(("DBT_", "DAGSTER_", "SLACK_"))]:
+for name in [
+    name for name in os.environ if name.startswith(("DBT_", "DAGSTER_", "SLACK_", "AWS_"))
+]:
     if name != "DBT_OBS_TEST_ARTIFACTS":
         del os.environ[name]
 os.environ.update(
@@ -42,6 +44,25 @@ def public_artifacts():
 @pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or missing("chromium is not on PATH.")
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from tests.support.s3_server import S3Server
+
+    server = S3Server()
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def openmetadata():
+    """The folder with the programs of OpenMetadata's own environment."""
+    environment = REPOSITORY / ".venv" / "openmetadata"
+    if not (environment / "installed").exists():
+        missing("OpenMetadata is not installed: run `make openmetadata`.")
+    return environment / "bin"
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import answers, costs, data, doctor, launching, running, setup
+from dbt_obs_dagster.cli import answers, costs, data, doctor, launching, publish, running, setup
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
 
@@ -28,6 +28,7 @@ for command in (
     answers.status,
     answers.why,
     answers.report,
+    publish.publish,
     costs.cost,
     doctor.doctor,
 ):

@@ -22,6 +22,7 @@ from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.domain.errors import did_you_mean
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.settings.advice import Advice, Minutes, Report
+from dbt_obs_dagster.settings.catalog import Catalog
 from dbt_obs_dagster.settings.costs import Costs
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
@@ -48,6 +49,8 @@ _TAKEN_JOB_NAMES = (
     "ad_hoc",
     "record",
     "report",
+    "docs",
+    "catalog",
     "dbt_build",
     "config",
     "context",
@@ -159,6 +162,7 @@ class Settings(Section):
     alerts: Alerts = Alerts()
     advice: Advice = Advice()
     report: Report = Report()
+    catalog: Catalog = Catalog()
     dagster_url: HttpUrl | None = None
     lease_seconds: PositiveInt = 120
     lock_wait_seconds: NonNegativeInt = 20

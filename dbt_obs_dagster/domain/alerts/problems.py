@@ -21,6 +21,7 @@ Kind = Literal[
     "record",
     "regression",
     "sla",
+    "catalog",
     "budget",  # Said once, with no reminder and no recovery.
 ]
 
