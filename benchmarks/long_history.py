@@ -114,7 +114,11 @@ def seal_attempt(settings: Settings, models: int, attempt_id: str) -> None:
         )
         sql[node_id] = "select\n" + "".join(f"    c_{number}_{n},\n" for n in range(60)) + "from t"
         sent = Statement(
-            node_id=node_id, status="success", started_at=began, duration_s=seconds / 5, sql="select"
+            node_id=node_id,
+            status="success",
+            started_at=began,
+            duration_s=seconds / 5,
+            sql="select",
         )
         statements += [sent] * (5 if is_model else 1)
     archive = Archive(settings)

@@ -33,7 +33,11 @@ def usage_of(command: list[str], cwd: Path, **variables: str) -> Usage:
     with tempfile.TemporaryFile("w+") as output:
         began = time.monotonic()
         process = subprocess.Popen(
-            command, cwd=cwd, env=os.environ | _OFFLINE | path | variables, stdout=output, stderr=output
+            command,
+            cwd=cwd,
+            env=os.environ | _OFFLINE | path | variables,
+            stdout=output,
+            stderr=output,
         )
         _, status, used = os.wait4(process.pid, 0)
         wall_s, process.returncode = time.monotonic() - began, status

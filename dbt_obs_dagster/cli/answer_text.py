@@ -55,7 +55,10 @@ def _facts(answer: "Answer", currency: str) -> Iterator[tuple[str, list[str]]]:
     if answer.resource_type in ("model", "snapshot"):
         yield "Compiled SQL", [answer.compiled_sql_path or "none recorded"]
     yield "Dagster run", list(filter(None, [answer.dagster_run_url]))
-    yield "Repair", list(filter(None, [answer.remedy and f"{answer.remedy}, then:", answer.command]))
+    yield (
+        "Repair",
+        list(filter(None, [answer.remedy and f"{answer.remedy}, then:", answer.command])),
+    )
     if answer.other_targets:
         others = "; ".join(answer.other_targets)
         yield "Target", [f"{answer.target_name or 'unnamed'}. See --target for: {others}"]
@@ -78,7 +81,8 @@ def _tests(answer: "Answer") -> list[str]:
     counts = Counter(test.outcome if test.outcome in words else None for test in answer.tests)
     summary = ", ".join(f"{counts[key]:,} {word}" for key, word in words.items() if counts[key])
     troubled = [
-        f"{test.name}: {test.status}" + (f", {plural(test.failures, 'row')}" if test.failures else "")
+        f"{test.name}: {test.status}"
+        + (f", {plural(test.failures, 'row')}" if test.failures else "")
         for test in answer.tests
         if test.outcome in ("failure", "warning")
     ]
@@ -111,7 +115,7 @@ def print_status(status: "Status", title: str, others: list[str]) -> None:
         _say()
     headings = ["failing", "blocked", "overdue", "unbuilt", "at risk", "ok"]
     print_table(
-        ["domain", *headings, "tests", "stale"],
+        ["domain", *headings, "bad tests", "stale"],
         [
             [row.domain or "(none)", *row.models.values(), row.failing_tests, row.stale_sources]
             for row in status.domains

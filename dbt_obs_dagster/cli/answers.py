@@ -64,7 +64,9 @@ def why(
 def report(
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Default: report.path in the settings.", readable=False),
+        typer.Option(
+            "--output", "-o", help="Default: report.path in the settings.", readable=False
+        ),
     ] = None,
     attempt: Annotated[
         list[str] | None,

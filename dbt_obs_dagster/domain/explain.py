@@ -81,8 +81,10 @@ class Explainer:
             return Explanation(node_id, "ok", f"{node.label} {self._all_well(node, built)}.")
         root = reasons[0]
         clause = self.clause(root, node_id)
-        is_late = row.last_outcome != "success" or row.is_overdue or any(
-            reason.kind != "test" for reason in self._own[node_id]
+        is_late = (
+            row.last_outcome != "success"
+            or row.is_overdue
+            or any(reason.kind != "test" for reason in self._own[node_id])
         )
         state: State
         if root.node_id == node_id:

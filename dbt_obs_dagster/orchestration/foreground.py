@@ -19,10 +19,12 @@ from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.names import (
     AD_HOC,
+    CATALOG,
     FOREGROUND_TAG,
     MANUAL_OP,
     NO_ATTEMPT_TAG,
     RECORD,
+    REPORT,
     RETRY_TAG,
 )
 from dbt_obs_dagster.orchestration.observer import definitions as observer
@@ -84,6 +86,8 @@ class Foreground:
             raise InputError(f"{AD_HOC} is only the name under which Materialize clicks are kept.")
         if job == MANUAL:
             raise InputError("The manual job takes options: use `dbt-obs launch`.")
+        if job in (REPORT, CATALOG):
+            return [self._execute(observer.build_definitions(self._settings).resolve_job_def(job))]
         resolved = self._job(job)
         return self._run_external(resolved) if job == EXTERNAL else [self._execute(resolved)]
 
@@ -113,9 +117,8 @@ class Foreground:
         cursor = None
         while page := self._instance.get_runs(ours, cursor=cursor, limit=100):
             for run in page:
-                tried_dbt = runs.job_of(run) != RECORD and NO_ATTEMPT_TAG not in run.tags
                 ids = (run.run_id, next(attempt_ids(run.run_id)))
-                if tried_dbt and any(known.startswith(named or "") for known in ids):
+                if runs.tried_dbt(run) and any(known.startswith(named or "") for known in ids):
                     return run
             cursor = page[-1].run_id
         which = f"has an id that starts with {named!r}" if named else "is there to retry"
@@ -129,7 +132,7 @@ class Foreground:
         if job == AD_HOC:
             return definitions.resolve_implicit_global_asset_job_def()
         if job not in names:
-            choices = ", ".join(sorted([*names, RECORD]))
+            choices = ", ".join(sorted([*names, RECORD, REPORT, CATALOG]))
             raise InputError(f"There is no job {job!r}.{did_you_mean(job, names)} Jobs: {choices}.")
         return definitions.resolve_job_def(job)
 
@@ -167,8 +170,9 @@ class Foreground:
                 {**_QUIET, **(config or {})},
                 instance=self._instance,
                 run_id=run_id,
-                tags=runs.worker_tags()
-                | {FOREGROUND_TAG: psutil.Process().username(), **(tags or {})},
+                tags=runs.worker_tags(run_id)
+                | runs.own_tags(run_id, {FOREGROUND_TAG: psutil.Process().username()})
+                | dict(tags or {}),
                 raise_on_error=False,
             )
         run = self._instance.get_run_by_id(run_id)
@@ -176,7 +180,7 @@ class Foreground:
             return Finished(job.name, run_id, None)
         if run and run.is_failure:
             error = runs.failure_message(self._instance, run_id)[0]
-            return Finished(job.name, run_id, error, int(run.tags.get(NO_ATTEMPT_TAG, 1)))
+            return Finished(job.name, run_id, error, int(runs.own_tag(run, NO_ATTEMPT_TAG) or 1))
         if run and not run.is_finished:
             self._instance.report_run_canceled(run)
         return Finished(job.name, run_id, "The run was canceled.", 1)

@@ -5,6 +5,7 @@ from typing import Final
 RECORD: Final = "record"
 DOCS: Final = "docs"
 CATALOG: Final = "catalog"
+REPORT: Final = "report"
 MANUAL_OP: Final = "dbt_command"
 # What a Materialize click is recorded as.
 AD_HOC: Final = "ad_hoc"

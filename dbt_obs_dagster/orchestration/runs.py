@@ -1,7 +1,7 @@
 """Our runs among Dagster's, and their tags."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 import dagster as dg
@@ -11,8 +11,10 @@ from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.domain.deadlines import backoff
 from dbt_obs_dagster.orchestration.names import (
     AD_HOC,
+    CATALOG,
     DEPLOYMENT_TAG,
     JOB_TAG,
+    NO_ATTEMPT_TAG,
     RECORD,
     RETRY_TAG,
     SELECTOR_TAG,
@@ -48,18 +50,36 @@ def retried_run(run: dg.DagsterRun) -> str | None:
     return run.tags.get(RETRY_TAG)
 
 
-def worker_tags() -> dict[str, str]:
-    return {WORKER_TAG: msgspec.json.encode(Process.of()).decode()}
+def own_tags(run_id: str, tags: Mapping[str, str]) -> dict[str, str]:
+    """For facts about one run. A re-execution inherits every tag, so each names its run."""
+    return {name: f"{value} @{run_id[:8]}" for name, value in tags.items()}
+
+
+def own_tag(run: dg.DagsterRun, name: str) -> str | None:
+    value, _, owner = run.tags.get(name, "").rpartition(" @")
+    return value if owner == run.run_id[:8] else None
+
+
+def mark(instance: dg.DagsterInstance, run_id: str, name: str, value: str) -> None:
+    instance.add_run_tags(run_id, own_tags(run_id, {name: value}))
+
+
+def tried_dbt(run: dg.DagsterRun) -> bool:
+    return job_of(run) not in (RECORD, CATALOG) and own_tag(run, NO_ATTEMPT_TAG) is None
+
+
+def worker_tags(run_id: str) -> dict[str, str]:
+    return own_tags(run_id, {WORKER_TAG: msgspec.json.encode(Process.of()).decode()})
 
 
 def worker_of(run: dg.DagsterRun) -> Process | None:
-    named = run.tags.get(WORKER_TAG)
+    named = own_tag(run, WORKER_TAG)
     return msgspec.json.decode(named, type=Process) if named else None
 
 
 def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settings) -> None:
     """Marks a run as ours. Only in our own jobs is this process known to last the whole run."""
-    tags = deployment_tags(settings) | (worker_tags() if JOB_TAG in run.tags else {})
+    tags = deployment_tags(settings) | (worker_tags(run.run_id) if JOB_TAG in run.tags else {})
     instance.add_run_tags(run.run_id, tags)
 
 

@@ -25,7 +25,9 @@ def check_slowness(settings: Settings, archive: Archive, store: Store, now: date
             slow = read_rows(reader, Advice, "model_advice where advice = 'regression'")
         regressions = _regressions(settings, slow, now)
     keep_in_step(settings, archive, "sla", breaches, "is within its SLA again", now)
-    keep_in_step(settings, archive, "regression", regressions, "is no longer slower than usual", now)
+    keep_in_step(
+        settings, archive, "regression", regressions, "is no longer slower than usual", now
+    )
 
 
 def _breaches(newest_first: list[Attempt], now: datetime) -> list[Findings]:
@@ -53,7 +55,9 @@ def _late(attempt: Attempt) -> str:
     verdict = f"took {span(attempt.duration_s)}, over its SLA of {span(attempt.sla_s or 0)}"
     if attempt.shortest_possible_s is None:
         return verdict
-    return f"{verdict}. With any number of threads it would take {span(attempt.shortest_possible_s)}"
+    return (
+        f"{verdict}. With any number of threads it would take {span(attempt.shortest_possible_s)}"
+    )
 
 
 def _regressions(settings: Settings, slow: list[Advice], now: datetime) -> list[Findings]:

@@ -92,6 +92,8 @@ def choose(
         known = sorted({standing.scope[place] or "" for standing in chosen} - {""})
         if name and name not in known:
             recorded = f" Recorded: {', '.join(known)}." if known else ""
-            raise InputError(f"No {what} {name!r} is recorded.{did_you_mean(name, known)}{recorded}")
+            raise InputError(
+                f"No {what} {name!r} is recorded.{did_you_mean(name, known)}{recorded}"
+            )
         chosen = [standing for standing in chosen if not name or standing.scope[place] == name]
     return chosen

@@ -66,7 +66,9 @@ def status_of(standing: Standing) -> Status:
     healthy = all(problem.cause == "never_built" for problem in problems) and not any(
         row.is_overdue for row in standing.health.values()
     )
-    return Status(*standing.scope, healthy, problems, _domains(standing, explainer), _jobs(standing))
+    return Status(
+        *standing.scope, healthy, problems, _domains(standing, explainer), _jobs(standing)
+    )
 
 
 def _domains(standing: Standing, explainer: Explainer) -> list[DomainStatus]:

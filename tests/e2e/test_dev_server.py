@@ -1,6 +1,5 @@
 """One real `dbt-obs dev`, with its daemon. No test here calls `record`."""
 
-import json
 import re
 
 import psutil
@@ -8,6 +7,7 @@ import pytest
 import requests
 import yaml
 
+from dbt_obs_dagster.orchestration.runs import worker_of
 from tests.support.dev_server import NO_SCHEDULES, DevServer
 from tests.support.models import LEDGER
 from tests.support.workspace import is_gone, wait_for
@@ -72,9 +72,7 @@ def test_a_cancel_and_a_killed_worker(dev, ending):
         "the slow query",
     )
     slow.unlink()
-    worker = psutil.Process(
-        json.loads(dev.workspace.runs("hourly")[-1].tags["dbt_obs/worker"])["pid"]
-    )
+    worker = psutil.Process(worker_of(dev.workspace.runs("hourly")[-1]).pid)
     [dbt] = [child for child in worker.children() if "dbt" in child.cmdline()]
     if ending == "canceled":
         dev.cancel(run_id)

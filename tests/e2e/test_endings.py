@@ -4,11 +4,14 @@ import shutil
 import signal
 
 import dagster as dg
+import msgspec
 import pytest
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.processes import Process
+from dbt_obs_dagster.orchestration.names import FAILED_LOAD_TAG, NO_ATTEMPT_TAG, WORKER_TAG
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
-from dbt_obs_dagster.orchestration.runs import job_tags
+from dbt_obs_dagster.orchestration.runs import job_tags, own_tags
 from tests.support.workspace import is_gone, wait_for
 
 pytestmark = pytest.mark.e2e
@@ -193,6 +196,19 @@ def test_a_worker_killed_before_it_wrote_anything(workspace):
     workspace.record()
     attempt = only_attempt(workspace)
     assert (attempt["status"], attempt["dagster_run_id"]) == ("killed", run.run_id)
+
+
+def test_a_re_execution_is_not_judged_by_the_tags_that_it_inherits(workspace):
+    dead = msgspec.json.encode(msgspec.structs.replace(Process.of(), pid=4194000)).decode()
+    facts = {WORKER_TAG: dead, NO_ATTEMPT_TAG: "2", FAILED_LOAD_TAG: "manifest source.a.b.c"}
+    with workspace.instance() as instance:
+        job = build_definitions(workspace.settings).resolve_job_def("hourly")
+        tags = job_tags(workspace.settings, "hourly") | own_tags("its-parent", facts)
+        run = instance.create_run_for_job(job, tags=tags, status=dg.DagsterRunStatus.STARTED)
+        workspace.record()
+        assert not instance.get_run_by_id(run.run_id).is_finished
+        instance.report_run_failed(run)
+    assert only_attempt(workspace)["command"] is None
 
 
 def test_a_materialize_click_on_a_subset(workspace):

@@ -1,6 +1,6 @@
 """Advice, bottlenecks and flaky tests in the real marts, and the alerts that follow from them."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -57,7 +57,10 @@ def test_a_regression_says_whether_the_sql_changed_at_that_point(shop, checksum,
     builds(shop, STG, [40], 200, entries=with_checksum(checksum))
     builds(shop, STG, [42.25], entries=with_checksum("later"))
     assert advice(shop) == {
-        ("stg", "regression"): "Its last build took 42.3 s, against a median of 10.5 s in 6 builds. "
+        (
+            "stg",
+            "regression",
+        ): "Its last build took 42.3 s, against a median of 10.5 s in 6 builds. "
         f"The last 2 were slow. Its SQL {words} when it slowed."
     }
     [(since,)] = shop.workspace.query("select slow_since from model_advice")
@@ -79,7 +82,10 @@ def test_advice_from_query_history(shop):
     metrics = {
         "scans": {"partitions_scanned": 950, "partitions_total": 1000},
         "prunes": {"partitions_scanned": 50, "partitions_total": 1000},
-        "spills": {"bytes_spilled_to_local_storage": 3 * GIB, "bytes_spilled_to_remote_storage": GIB},
+        "spills": {
+            "bytes_spilled_to_local_storage": 3 * GIB,
+            "bytes_spilled_to_remote_storage": GIB,
+        },
         "shuffles": {"bytes_sent_over_the_network": 20 * GIB},
         "waits": {"queued": 200},
     }
@@ -150,7 +156,13 @@ def test_the_critical_path_of_a_worked_example(shop):
 
 
 def test_a_test_is_flaky_when_its_verdict_keeps_changing(shop):
-    for minutes, status in ((90, "pass"), (80, "fail"), (70, "fail"), (60, "skipped"), (50, "pass")):
+    for minutes, status in (
+        (90, "pass"),
+        (80, "fail"),
+        (70, "fail"),
+        (60, "skipped"),
+        (50, "pass"),
+    ):
         shop.run(minutes, {TEST: status})
     shop.load()
     assert shop.workspace.query("from flaky_tests") == []
@@ -164,7 +176,7 @@ def test_a_test_is_flaky_when_its_verdict_keeps_changing(shop):
 def alerts(shop):
     shop.load()
     settings, archive, shown = shop.workspace.settings, shop.workspace.archive, []
-    check_slowness(settings, archive, open_store(settings), shop.now)
+    check_slowness(settings, archive, open_store(settings), datetime.now(UTC))
     sweep(settings, archive, lambda text, _: shown.append(text))
     return shown
 

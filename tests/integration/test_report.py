@@ -152,7 +152,9 @@ def test_filters_search_and_sort_are_kept_in_the_link(report, visit):
 
 def test_tests_sources_and_costs(report, visit):
     page = visit(report, "tests")
-    expect(page.locator("#flaky tbody td")).to_contain_text(["unique_stg_id", "Pass", "6", "2", "4"])
+    expect(page.locator("#flaky tbody td")).to_contain_text(
+        ["unique_stg_id", "Pass", "6", "2", "4"]
+    )
     expect(page.locator("#sources tbody td")).to_contain_text(["app.carts", "Late", "2.5 h"])
     page.get_by_role("link", name="app.carts").click()
     expect(page.locator("a.timed")).to_have_count(1)
@@ -238,7 +240,11 @@ def test_the_report_is_a_scheduled_asset(workspace):
     schedule = definitions.resolve_schedule_def("report_schedule")
     assert schedule.cron_schedule == "5 * * * *"
     assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
-    [event] = definitions.resolve_job_def("report").execute_in_process().get_asset_materialization_events()
+    [event] = (
+        definitions.resolve_job_def("report")
+        .execute_in_process()
+        .get_asset_materialization_events()
+    )
     file = workspace.root / "site" / "index.html"
     assert event.materialization.metadata["path"].value == str(file)
     assert file.read_text().startswith("<!doctype html>")

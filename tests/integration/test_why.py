@@ -239,7 +239,9 @@ def test_health_from_distinct_outcomes_equals_health_from_the_whole_history(work
     for minutes in chance.sample(range(1, 5000), 120):
         picked = [node_id for node_id in (STG, TEST, VISITS) if chance.random() < 0.7]
         words = ["success", "error", "skipped"]
-        shop.run(minutes, {n: chance.choice(words) for n in picked}, target_name=chance.choice("ab"))
+        shop.run(
+            minutes, {n: chance.choice(words) for n in picked}, target_name=chance.choice("ab")
+        )
     shop.load()
     assert workspace.query(
         """select target_name, node_id, last_status, last_attempt_at, last_success_at

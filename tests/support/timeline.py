@@ -76,7 +76,7 @@ class Timeline:
         about = {"project_name": "shop", "adapter_type": adapter}
         manifest = {
             "metadata": metadata("manifest", 12, "", AT) | about,
-            "nodes": {item["unique_id"]: item for item in entries},
+            "nodes": {item["unique_id"]: item for item in entries or ()},
         }
         attempt_id = f"attempt-{self.count:03}"
         defaults = {

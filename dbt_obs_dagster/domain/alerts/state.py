@@ -133,7 +133,11 @@ class AlertState(Struct, kw_only=True):
         return [
             Findings(Origin.of_scope(name, now), cleared=dict.fromkeys(over, recovery))
             for name, scope in self.scopes.items()
-            if (over := [p.key for p in scope.problems if p.kind == kind and (name, p.key) not in kept])
+            if (
+                over := [
+                    p.key for p in scope.problems if p.kind == kind and (name, p.key) not in kept
+                ]
+            )
         ]
 
     def _is_waiting(self, origin: Origin, problem: Problem) -> bool:

@@ -7,7 +7,7 @@ import dagster as dg
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.catalog.ledger import NothingToPublishError
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.orchestration.names import CATALOG, JOB_TAG, NO_ATTEMPT_TAG
+from dbt_obs_dagster.orchestration.names import CATALOG, JOB_TAG
 from dbt_obs_dagster.orchestration.observer.assets import asset_key
 from dbt_obs_dagster.orchestration.runs import claim_run, job_tags, unfinished_run
 from dbt_obs_dagster.settings import Settings
@@ -43,7 +43,7 @@ def catalog_definitions(settings: Settings) -> dg.Definitions:
         CATALOG,
         [catalog],
         description="Writes the bundle for OpenMetadata, and runs its ingestion if one is set up.",
-        tags=job_tags(settings, CATALOG) | {NO_ATTEMPT_TAG: "1"},
+        tags=job_tags(settings, CATALOG),
         executor_def=dg.in_process_executor,
     )
 

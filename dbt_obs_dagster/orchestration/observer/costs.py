@@ -9,6 +9,7 @@ import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
+from dbt_obs_dagster.orchestration.runs import own_tag
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import Store
 from dbt_obs_dagster.workflows.budgets import check_budgets
@@ -18,7 +19,7 @@ from dbt_obs_dagster.workflows.latest_costs import NodeCost, changed_costs
 def warn(context: dg.AssetExecutionContext, message: str) -> None:
     context.log.warning(message)
     # A foreground run shows none of Dagster's log.
-    if FOREGROUND_TAG in context.run.tags:
+    if own_tag(context.run, FOREGROUND_TAG):
         print(f"Warning: {message}", file=sys.stderr, flush=True)
 
 

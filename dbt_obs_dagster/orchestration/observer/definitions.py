@@ -9,8 +9,8 @@ from dbt_obs_dagster.orchestration.observer.assets import (
     mart_assets,
     raw_table_assets,
 )
-from dbt_obs_dagster.orchestration.observer.report import report_definitions
 from dbt_obs_dagster.orchestration.observer.catalog import catalog_definitions
+from dbt_obs_dagster.orchestration.observer.report import report_definitions
 from dbt_obs_dagster.orchestration.observer.schedules import history_schedule
 from dbt_obs_dagster.orchestration.observer.sensors import record_sensor
 from dbt_obs_dagster.orchestration.runs import job_tags
@@ -32,7 +32,9 @@ def build_definitions(settings: Settings) -> dg.Definitions:
         schedules=[history_schedule(settings)],
         sensors=[record_sensor(settings), *alert_sensors(settings)],
     )
-    return dg.Definitions.merge(recording, report_definitions(settings), catalog_definitions(settings))
+    return dg.Definitions.merge(
+        recording, report_definitions(settings), catalog_definitions(settings)
+    )
 
 
 @dg.definitions

@@ -12,7 +12,7 @@ from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record
 from dbt_obs_dagster.domain.statuses import LOAD
 from dbt_obs_dagster.orchestration import runs
-from dbt_obs_dagster.orchestration.names import FAILED_LOAD_TAG, JOB_TAG, NO_ATTEMPT_TAG, RECORD
+from dbt_obs_dagster.orchestration.names import FAILED_LOAD_TAG, JOB_TAG
 from dbt_obs_dagster.orchestration.runs import Status
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.attempt import attempt_ids, new_envelope
@@ -88,8 +88,7 @@ class Reconciler:
         return [
             record
             for record in self._instance.get_run_records(ended)
-            if runs.job_of(run := record.dagster_run) != RECORD
-            and NO_ATTEMPT_TAG not in run.tags
+            if runs.tried_dbt(run := record.dagster_run)
             and not self._archive.holds(next(attempt_ids(run.run_id)))
         ]
 
@@ -112,7 +111,7 @@ class Reconciler:
         )
         started = _time(stored.start_time) if stored.start_time else stored.create_timestamp
         manifest_id = None
-        if failed_load := run.tags.get(FAILED_LOAD_TAG):
+        if failed_load := runs.own_tag(run, FAILED_LOAD_TAG):
             manifest_id, _, source = failed_load.partition(" ")
             envelope = structs.replace(envelope, command=LOAD, planned=(source,))
         return Record(

@@ -3,19 +3,19 @@
 import dagster as dg
 
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.orchestration.names import REPORT
+from dbt_obs_dagster.orchestration.observer.assets import asset_key
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.tables import SCHEMA
 from dbt_obs_dagster.workflows.report import write_report
 
-REPORT = "report"
 _MARTS = ("node_health", "fct_bottlenecks", "model_advice", "flaky_tests", "fct_queries")
 
 
 def report_definitions(settings: Settings) -> dg.Definitions:
     @dg.asset(
-        key=[SCHEMA, REPORT],
-        deps=[dg.AssetKey([SCHEMA, mart]) for mart in _MARTS],
-        group_name="dbt_obs_outputs",
+        key=asset_key(REPORT),
+        deps=[asset_key(mart) for mart in _MARTS],
+        group_name="dbt_obs_report",
     )
     def report() -> dg.MaterializeResult[None]:
         """Health, runs, models, tests and cost, as one HTML file that works offline."""

@@ -12,7 +12,7 @@ from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.domain.retry import left_to_do
 from dbt_obs_dagster.domain.statuses import FRESHNESS
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, RETRY_TAG
-from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_of, retried_run
+from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_of, own_tag, retried_run
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan
 from dbt_obs_dagster.workflows.plans import earlier_attempts, endangered, plan
@@ -104,7 +104,7 @@ class DbtStep:
         run = self._instance.get_run_by_id(self._run.run_id) or self._run
         if run.status in (Status.CANCELING, Status.CANCELED):
             return Stop("canceled", "The run was canceled.")
-        if FOREGROUND_TAG in run.tags:
+        if own_tag(run, FOREGROUND_TAG):
             self._instance.report_run_canceling(run)
             return Stop("canceled", "The run was canceled from its terminal.")
         if isinstance(error, GeneratorExit):

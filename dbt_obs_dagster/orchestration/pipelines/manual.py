@@ -13,7 +13,7 @@ from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, MANUAL_OP, NO_ATTEMPT_TAG
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
-from dbt_obs_dagster.orchestration.runs import job_tags
+from dbt_obs_dagster.orchestration.runs import job_tags, mark, own_tag
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.launch import Launcher, LaunchGuard
 
@@ -69,17 +69,17 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
             given.pop("confirm_full_refresh"),
         )
         launcher = Launcher(
-            run.run_id, run.tags.get(FOREGROUND_TAG), bool(run.parent_run_id), step.retry_of
+            run.run_id, own_tag(run, FOREGROUND_TAG), bool(run.parent_run_id), step.retry_of
         )
         try:
             plan = LaunchGuard(settings, step.archive, launcher).judge(given, step.tell)
         except ObsError as error:
             # No attempt is made up for this run, so it alerts nobody; nor is it tried again.
-            tags = {NO_ATTEMPT_TAG: str(error.exit_code), "dagster/max_retries": "0"}
-            context.instance.add_run_tags(run.run_id, tags)
+            mark(context.instance, run.run_id, NO_ATTEMPT_TAG, str(error.exit_code))
+            context.instance.add_run_tags(run.run_id, {"dagster/max_retries": "0"})
             raise dg.Failure(step.scrubbed(str(error)), allow_retries=False) from None
         if plan is None:
-            context.instance.add_run_tags(run.run_id, {NO_ATTEMPT_TAG: "0"})
+            mark(context.instance, run.run_id, NO_ATTEMPT_TAG, "0")
         reporter = Reporter(step, keys)
         if plan and plan.command.name == FRESHNESS:
             yield from reporter.freshness(plan)

@@ -13,7 +13,7 @@ from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG, FAILED_LOAD_TAG
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.pipelines.translator import identifier
-from dbt_obs_dagster.orchestration.runs import claim_run, job_of
+from dbt_obs_dagster.orchestration.runs import claim_run, job_of, mark
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.arrivals import load_waiting
 
@@ -47,8 +47,7 @@ def load_asset(
         claim_run(context.instance, run, settings)
 
         def failure(message: str) -> dg.Failure:
-            tags = {FAILED_LOAD_TAG: f"{manifest_id} {table.node_id}"}
-            context.instance.add_run_tags(run.run_id, tags)
+            mark(context.instance, run.run_id, FAILED_LOAD_TAG, f"{manifest_id} {table.node_id}")
             return dg.Failure(message)
 
         try:

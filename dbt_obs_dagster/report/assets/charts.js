@@ -2,7 +2,7 @@
 
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200]
   .concat([1, 2, 7, 14, 30, 90, 180, 365].map((days) => days * DAY));
-const LEFT = 62;
+const LEFT = 68;
 
 const scale = (from, to, start, end) => (value) => start + ((value - from) / (to - from || 1)) * (end - start);
 
@@ -70,7 +70,7 @@ function durationChart(label, points, rule) {
       timeAxis(first - margin, last + margin, x, width, bottom + 18),
       untimed.length > 0 && [
         s("rect", { class: "band", x: LEFT, y: 2, width: width - LEFT, height: 24, rx: 5 }),
-        s("text", { x: LEFT - 8, y: 18, "text-anchor": "end" }, "no time"),
+        s("text", { x: LEFT - 8, y: 18, "text-anchor": "end" }, "not timed"),
       ],
       rule && timed.length > 0 && [
         s("line", { class: "rule", x1: LEFT, x2: width, y1: y(rule.seconds), y2: y(rule.seconds) }),
