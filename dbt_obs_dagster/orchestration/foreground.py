@@ -19,6 +19,7 @@ from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.names import (
     AD_HOC,
+    CATALOG,
     FOREGROUND_TAG,
     MANUAL_OP,
     NO_ATTEMPT_TAG,
@@ -129,7 +130,7 @@ class Foreground:
         if job == AD_HOC:
             return definitions.resolve_implicit_global_asset_job_def()
         if job not in names:
-            choices = ", ".join(sorted([*names, RECORD]))
+            choices = ", ".join(sorted([*names, RECORD, CATALOG]))
             raise InputError(f"There is no job {job!r}.{did_you_mean(job, names)} Jobs: {choices}.")
         return definitions.resolve_job_def(job)
 
