@@ -37,6 +37,8 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.overhead $(ARGS)
+	$(BIN)/python -m benchmarks.history
+	$(BIN)/python -m benchmarks.cost_reads
 
 bench-loads: install
 	$(BIN)/python -m benchmarks.load_statements

@@ -59,8 +59,8 @@ def ingest(
         if unsent := sweep(settings, archive, lambda text, _: print(text)).complaint:
             complain(unsent)
     if refused < len(paths):
-        store = open_store(settings)
         try:
+            store = open_store(settings)
             loaded = load_pending(archive, store)
             for gap in collect_costs(settings, archive, store).warnings:
                 note(f"Warning: {gap}")

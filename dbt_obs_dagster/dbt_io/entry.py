@@ -14,6 +14,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -21,6 +23,7 @@ import msgspec
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.results import node_result
 from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.domain.sessions import session_name
 
 # How long dbt gets to cancel its queries.
 GRACE_S = 20
@@ -110,6 +113,17 @@ def _select_exactly(planned: frozenset[str]) -> None:
     MethodManager.SELECTOR_METHODS[MethodName.File] = PlannedOrFile
 
 
+def _name_sessions(message: Any, tag: str) -> None:
+    """Postgres carries on with a dead client's query, so our sessions have to be findable."""
+    # After the parse, because a changed profile would void dbt's parse cache.
+    if message.info.name == "FoundStats":
+        from dbt.adapters.factory import FACTORY
+
+        if adapter := FACTORY.adapters.get("postgres"):
+            credentials = adapter.config.credentials
+            credentials.application_name = session_name(credentials.application_name, tag)
+
+
 def _list(manifest: Any, arguments: list[str]) -> events.Listed:
     from dbt.cli.main import dbtRunner
 
@@ -163,7 +177,9 @@ def main() -> int:
     from dbt.cli.main import dbtRunner
 
     _select_exactly(frozenset(request.planned))
-    outcome = dbtRunner(callbacks=[log]).invoke(request.arguments)
+    # The work folder is named after the attempt.
+    name_sessions = partial(_name_sessions, tag=Path(request.log).parent.name)
+    outcome = dbtRunner(callbacks=[log, name_sessions]).invoke(request.arguments)
     for label, arguments in request.listings.items() if outcome.success else ():
         log.write(events.Selected(datetime.now(UTC), label, _list(outcome.result, arguments)))
     error = outcome.exception and (str(outcome.exception).strip() or repr(outcome.exception))

@@ -103,7 +103,8 @@ class Profile:
     def text(self, value: object) -> str | None:
         """A value of either file, rendered. None if that cannot be done."""
         with suppress(InputError):
-            return None if value is None else str(self._rendered("", value))
+            if (rendered := self._rendered("", value)) is not None:
+                return str(rendered)
         return None
 
     def _secrets(self, key: str, value: object) -> Iterator[str]:

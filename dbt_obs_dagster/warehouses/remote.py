@@ -52,6 +52,9 @@ class RemoteWarehouse(ABC):
     def dbt_connection(self) -> dict[str, Any]:
         return self.output | {"schema": SCHEMA, "threads": _MART_THREADS}
 
+    def end_sessions(self, attempt_id: str) -> None:  # noqa: B027
+        """Stops the queries that a killed attempt left running, where they can be found."""
+
     def scrub(self, text: str) -> str:
         return self._profile.scrubber().text(text)
 

@@ -124,10 +124,13 @@ def open_store(settings: Settings) -> Store:
             profile = replace(profile, chosen_target=settings.store.target)
         if warehouse := warehouse_of(profile, settings):
             return Store(warehouse)
-        # A broken profile is no reason to start a second store.
-        if not profile.connection("type") and (settings.store.target or not file.exists()):
+        # A broken profile is no reason to start a second store. Ingesting needs no profile at all.
+        is_elsewhere = settings.store.target or (profile.file.exists() and not file.exists())
+        if is_elsewhere and not profile.connection("type"):
             try:
                 profile.output()
             except InputError as error:
-                raise InputError(f"The profile says where the store is. {error}") from None
+                raise InputError(
+                    f"The profile says where the store is, unless store.local is true. {error}"
+                ) from None
     return Store(DuckDb(file, settings.lock_wait_seconds))

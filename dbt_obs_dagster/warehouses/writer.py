@@ -23,7 +23,7 @@ _TYPES = {
     "boolean": "BOOLEAN",
     "timestamp": "TIMESTAMP",
 }
-_KEYS = ("attempt_id", "bundle_id", "snapshot_id", "node_id", "query_id")
+_KEYS = ("attempt_id", "bundle_id", "snapshot_id", "node_id", "query_id", "started_at")
 # BigQuery takes 10,000 parameters, and both it and Snowflake 1 MB of statement.
 _MOST_VALUES = 5_000
 

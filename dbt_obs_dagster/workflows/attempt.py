@@ -20,6 +20,7 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Envelope, Policy, Record
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.orphans import end_orphans
 from dbt_obs_dagster.workflows.seal import Stop, conclude, read_contents, seal
 from dbt_obs_dagster.workflows.work_folders import parse_cache, work_folder
 
@@ -158,6 +159,8 @@ class Attempt:
         except Exception as error:
             # The envelope and the folder remain, and `record` seals them later.
             self._caller.warn(f"Could not seal the attempt yet: {self._scrubber.text(str(error))}")
+        else:
+            end_orphans(self._settings, self.record)
 
 
 def _unexpected_end(code: int, story: events.Story, console: str) -> Stop:

@@ -49,8 +49,7 @@ class Doctor:
     def examine(self, *, send: bool) -> Iterator[Finding]:
         """With `send`, each channel gets a test message."""
         yield self._try("archive", self._archive)
-        if self._settings.project_dir:
-            yield self._try("profile", self._profile, self._profile_grants)
+        yield self._try("profile", self._profile, self._profile_grants)
         yield (store := self._try("store", self._store, self._store_grants))
         with suppress(ObsError):
             yield from self._history(reachable=store.status == "ok" or bool(store.grants))
@@ -84,10 +83,10 @@ class Doctor:
         if warehouse := warehouse_of(files.profile, self._settings):
             with warehouse.connect() as session:
                 session.fetch("select 1")
-        elif str(adapter).isidentifier() and find_spec(f"dbt.adapters.{adapter}"):
-            self._query_through_dbt(files)
-        else:
+        if not (str(adapter).isidentifier() and find_spec(f"dbt.adapters.{adapter}")):
             raise ObsError(f"dbt has no adapter {adapter!r}. Run: pip install dbt-{adapter}")
+        if not warehouse:
+            self._query_through_dbt(files)
         return f"target {files.target_name} of {files.profile.name} connects to {adapter}"
 
     def _query_through_dbt(self, files: ProjectFiles) -> None:

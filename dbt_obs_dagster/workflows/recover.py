@@ -8,6 +8,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.orphans import end_orphans
 from dbt_obs_dagster.workflows.seal import Stop, conclude, read_contents, seal
 from dbt_obs_dagster.workflows.work_folders import remove_abandoned, work_folder
 
@@ -45,6 +46,7 @@ def seal_dead_attempts(
         if not folder.exists():
             record = structs.replace(record, results=list(reported(envelope)))
         seal(archive, record, contents, folder)
+        end_orphans(settings, record)
         sealed.append(record)
     archive.leases.forget_dead(keep=archive.open_ids())
     remove_abandoned(settings, archive)

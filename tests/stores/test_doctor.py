@@ -90,7 +90,8 @@ def test_denied_history_is_a_warning_and_a_denied_store_a_failure(
 
 
 @pytest.mark.e2e
-def test_on_duckdb_dbt_tries_the_profile(workspace):
+def test_on_duckdb_dbt_tries_the_profile(workspace_on):
+    workspace = workspace_on("duckdb")
     code, findings = examine(workspace)
     assert (code, findings["profile"]["detail"]) == (0, "target dev of tiny connects to duckdb")
     workspace.edit("profiles.yml", "type: duckdb", "type: nodb")
@@ -99,13 +100,16 @@ def test_on_duckdb_dbt_tries_the_profile(workspace):
     assert "pip install dbt-nodb" in findings["profile"]["detail"]
 
 
-def test_slack(workspace, slack, monkeypatch):
-    workspace.configure(project_dir=None, **slack.settings(channels=["#gone"]))
-    code, findings = examine(workspace)
-    assert (code, findings["alerts to #data"]["status"], slack.posts) == (0, "ok", [])
+def test_slack_is_tried_even_when_the_profile_is_broken(workspace_on, slack, monkeypatch):
+    workspace = workspace_on("duckdb")
+    workspace.configure(**slack.settings(channels=["#gone"]))
+    (workspace.project / "profiles.yml").write_text("tiny: [")
+    findings = examine(workspace)[1]
+    assert findings["profile"]["status"] == "failed"
+    assert (findings["alerts to #data"]["status"], slack.posts) == ("ok", [])
 
-    code, findings = examine(workspace, "--send")
-    assert (code, slack.channels) == (1, ["#data", "#growth", "#product"])
+    findings = examine(workspace, "--send")[1]
+    assert slack.channels == ["#data", "#growth", "#product"]
     assert "channel_not_found" in findings["alerts to #gone"]["detail"]
 
     slack.scopes = "users:read"

@@ -1,10 +1,11 @@
-"""From a profile to a store and its credentials. Nothing here connects."""
+"""From a profile to a store and its credentials. Only the Snowflake stand-in is reached."""
 
 import base64
 import json
 import subprocess
 import sys
 
+import jwt
 import pytest
 import yaml
 from cryptography.hazmat.primitives import serialization as keys
@@ -17,7 +18,6 @@ from dbt_obs_dagster.warehouses.store import open_store
 from tests.support.warehouses import use_target
 
 KEY = rsa.generate_private_key(65537, 2048)
-SNOWFLAKE = {"type": "snowflake", "account": "my_org", "user": "u", "database": "d", "schema": "s"}
 BIGQUERY = {"type": "bigquery", "project": "data", "dataset": "s", "location": "EU"}
 POSTGRES = {"type": "postgres", "host": "127.0.0.1", "port": 1, "user": "u", "dbname": "d"}
 
@@ -82,6 +82,9 @@ def test_a_broken_profile_starts_no_second_store(shop):
     shop.write("profiles.yml", "tiny: [")
     with pytest.raises(InputError, match="The profile says where the store is"):
         open_store(shop.settings)
+    (shop.project / "profiles.yml").unlink()
+    shop.configure(profiles_dir="project")
+    assert open_store(shop.settings).kind == "duckdb"
 
 
 def test_the_marts_profile_holds_no_secret(shop, monkeypatch):
@@ -97,14 +100,22 @@ def test_the_marts_profile_holds_no_secret(shop, monkeypatch):
     assert secret == [SERVICE_ACCOUNT["private_key"]]
 
 
-def snowflake_arguments(shop, **given):
-    from dbt_obs_dagster.warehouses.snowflake.session import resource_for
+@pytest.fixture
+def sign_in(shop, snowflake_server):
+    """Gives what the connector sent to sign in. The stand-in admits anyone."""
 
-    return resource_for(warehouse(shop, SNOWFLAKE | given))._connection_args
+    def sign_in(**given):
+        target = snowflake_server.new_target() | given
+        del target["password"]
+        with warehouse(shop, target).connect() as session:
+            assert session.fetch("select 1")[1] == [(1,)]
+        return snowflake_server.last_login()
+
+    return sign_in
 
 
 @pytest.mark.parametrize("form", ["file", "pem", "der"])
-def test_a_snowflake_key_pair(shop, form):
+def test_a_snowflake_key_pair(shop, sign_in, form):
     pem = key(keys.Encoding.PEM, b"open sesame").decode()
     shop.write("key.p8", pem)
     given = {
@@ -112,16 +123,17 @@ def test_a_snowflake_key_pair(shop, form):
         "pem": {"private_key": pem},
         "der": {"private_key": base64.b64encode(key(keys.Encoding.DER, b"open sesame")).decode()},
     }[form]
-    arguments = snowflake_arguments(shop, **given, private_key_passphrase="open sesame")
-    assert (arguments["private_key"], arguments["account"]) == (key(keys.Encoding.DER), "my-org")
+    login = sign_in(**given, private_key_passphrase="open sesame")
+    assert login["AUTHENTICATOR"] == "SNOWFLAKE_JWT"
+    assert jwt.decode(login["TOKEN"], KEY.public_key(), ["RS256"])["sub"] == "FAKESNOW.FAKE"
     with pytest.raises(InputError, match="target 'dev' cannot be used"):
-        snowflake_arguments(shop, **given, private_key_passphrase="wrong")
+        sign_in(**given, private_key_passphrase="wrong")
 
 
-def test_snowflake_oauth(shop):
-    arguments = snowflake_arguments(shop, authenticator="oauth", token="an-access-token")
-    assert (arguments["authenticator"], arguments["token"]) == ("oauth", "an-access-token")
-    assert "password" not in arguments
+def test_snowflake_oauth(sign_in):
+    login = sign_in(authenticator="oauth", token="an-access-token")
+    assert (login["AUTHENTICATOR"], login["TOKEN"]) == ("OAUTH", "an-access-token")
+    assert login["SESSION_PARAMETERS"]["TIMEZONE"] == "UTC"
 
 
 @pytest.mark.parametrize("method", ["service-account", "service-account-json", "oauth"])
@@ -151,6 +163,6 @@ from dbt_obs_dagster.warehouses.store import open_store
 open_store(load_settings()).query("select count(*) from model_health where name = ?", ["a"])
 print(*sys.modules)"""
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=workspace.root, text=True)
-    heavy = "dbt dagster pyarrow pandas numpy sqlglot jinja2 psycopg2 snowflake google.cloud"
+    heavy = "dbt dagster pyarrow pandas numpy sqlglot jinja2 psycopg2 snowflake.connector"
     assert "duckdb" in loaded.split()
     assert set(heavy.split()).isdisjoint(loaded.split())

@@ -66,6 +66,9 @@ class StandIn:
 class SnowflakeStandIn(StandIn):
     kind = "snowflake"
 
+    def last_login(self):
+        return json.loads((self._folder / "login.json").read_text())
+
     def _connection(self):
         return {
             "account": "fakesnow",

@@ -164,9 +164,11 @@ class PostgresSession:
         """Its settings are its own, since a pooler may hand the connection on afterwards."""
         role = self._warehouse.output.get("role")
         with _explained(self._warehouse), self._connection, self._connection.cursor() as cursor:
-            # Compiling the marts' long plans to machine code takes longer than running them.
+            # Compiling the marts' long plans to machine code takes longer than running them, and
+            # the default price of a random read makes a day's costs scan whole tables.
             cursor.execute(
-                f"set local search_path = {SCHEMA}; set local timezone = 'UTC'; set local jit = off"
+                f"set local search_path = {SCHEMA}; set local timezone = 'UTC'; "
+                "set local jit = off; set local random_page_cost = 1.1"
                 + (f"; set local role {role}" if role else "")
             )
             yield cursor

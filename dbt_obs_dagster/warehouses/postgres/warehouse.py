@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 
+from dbt_obs_dagster.domain.sessions import session_name
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import RemoteSession
 from dbt_obs_dagster.warehouses.tables import SCHEMA
@@ -19,6 +20,15 @@ class Postgres(RemoteWarehouse):
         from dbt_obs_dagster.warehouses.postgres.session import connect
 
         return connect(self, read_only)
+
+    def end_sessions(self, attempt_id: str) -> None:
+        with self.connect() as session:
+            # A session belongs to the user who logged in, and not to the profile's role.
+            session.fetch(
+                """set local role none; select pg_terminate_backend(pid) from pg_stat_activity
+                where usename = session_user and application_name like ?""",
+                [session_name("%", attempt_id)],
+            )
 
     @property
     def grants(self) -> list[str]:

@@ -28,7 +28,12 @@ from dbt_obs_dagster.warehouses.session import (
 )
 from dbt_obs_dagster.warehouses.tables import SCHEMA
 
-_TYPES = {"TIMESTAMP": "TIMESTAMP_NTZ", "TIMESTAMPTZ": "TIMESTAMP_TZ"}
+_TYPES = {
+    # With no length, a table made from a query may take that of its first values.
+    "VARCHAR": "VARCHAR(16777216)",
+    "TIMESTAMP": "TIMESTAMP_NTZ",
+    "TIMESTAMPTZ": "TIMESTAMP_TZ",
+}
 _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 # No active warehouse, and insufficient privileges.
 _DENIED = (606, 3001)

@@ -88,9 +88,18 @@ async def run(request, body):
     return refusal("000603", answer["message"]) if response.status_code == 500 else answer
 
 
-async def query_request(request):
+async def body_of(request):
     raw = await request.body()
-    body = json.loads(gzip.decompress(raw) if request.headers.get("Content-Encoding") else raw)
+    return json.loads(gzip.decompress(raw) if request.headers.get("Content-Encoding") else raw)
+
+
+async def login_request(request):
+    (FOLDER / "login.json").write_text(json.dumps((await body_of(request))["data"]))
+    return await server.login_request(request)
+
+
+async def query_request(request):
+    body = await body_of(request)
     sql, database = body["sqlText"], server.to_conn(server.to_token(request)).database.lower()
     with (FOLDER / f"{database}.log").open("a") as log:
         print(json.dumps(sql), file=log)
@@ -99,6 +108,11 @@ async def query_request(request):
         if "account_usage" in sql:
             return JSONResponse(refusal("002003", "Object does not exist or not authorized."))
         return JSONResponse(refusal("003001", "Insufficient privileges to operate on schema."))
+    if names := re.search(r'show terse objects in schema "(.*)"\."(.*)"', sql):
+        # fakesnow lists nothing for a schema that is not there, where Snowflake fails.
+        found = "from duckdb_schemas() where database_name = ? and schema_name = ?"
+        if not server.shared_fs.duck_conn.cursor().execute(found, names.groups()).fetchall():
+            return JSONResponse(refusal("002043", "Object does not exist."))
     if "snowflake.account_usage." in sql:
         fill_account_usage(database)
     if re.search(r"(?i)\bmerge into\b", sql):
@@ -120,7 +134,8 @@ async def query_request(request):
 server.to_sf, server.from_binding = to_snowflake_arrow, from_binding
 # It would make a float of every sum of integers.
 transforms.numeric_agg_implicit_cast = lambda expression: expression
-server.app.router.routes.insert(
-    0, Route("/queries/v1/query-request", query_request, methods=["POST"])
-)
+server.app.router.routes[:0] = [
+    Route("/session/v1/login-request", login_request, methods=["POST"]),
+    Route("/queries/v1/query-request", query_request, methods=["POST"]),
+]
 uvicorn.run(server.app, host="127.0.0.1", port=PORT, log_level="warning")
