@@ -29,7 +29,7 @@ _REPEAT = """
 use dbt_obs;
 create temp table hours as
 select h, md5(h::text) as id, to_hours(h) as back, md5('day' || h // 24) as snapshot,
-    case when hash(h) % 20 = 0 then 'test.bench.unique_model_' || hash(h, 1) % {models} end as failed
+    if(hash(h) % 20 = 0, 'test.bench.unique_model_' || hash(h, 1) % {models}, null) as failed
 from generate_series({hours} - 1, 1, -1) as series(h);
 create temp table days as select distinct snapshot from hours;
 create temp table results as from raw_node_results;

@@ -69,8 +69,8 @@ def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
     for project, target, parent, child in reader.query(sql)[1]:
         edges[project, target].append((parent, child))
 
-    def preference(standing: Standing) -> tuple[bool, bool, datetime]:
-        last = max((a.finished_at for a in standing.attempts.values()), default=datetime.min)
+    def preference(standing: Standing) -> tuple[bool, bool, list[datetime]]:
+        last = sorted(attempt.finished_at for attempt in standing.attempts.values())[-1:]
         is_ours = settings.target is not None and standing.scope[1] == settings.target
         return is_ours, standing.runs_here, last
 

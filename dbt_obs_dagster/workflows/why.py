@@ -97,8 +97,8 @@ def why(
         state=explanation.state,
         sentence=explanation.sentence,
         cause=explanation.cause,
-        root=root and root.root,
-        error=root and root.error,
+        root=root.root if root else None,
+        error=root.error if root else None,
         also=[explainer.clause(reason, node.node_id) for reason in others if reason],
         last_status=row.last_status,
         last_attempt_at=row.last_attempt_at,
@@ -119,7 +119,7 @@ def why(
         compiled_sql_path=str(compiled) if compiled else None,
         dagster_run_url=settings.run_url(blamed.dagster_run_id) if blamed else None,
         remedy=(root and root.remedy) or None,
-        command=root and root.command,
+        command=root.command if root else None,
         other_targets=[other.title for other, _ in found[1:]],
     )
 

@@ -38,10 +38,11 @@ def recorded(dev, run_id):
 
 
 @pytest.mark.browser
-def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium):
+def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium, tmp_path):
     with dev.page(chromium) as page:
         page.goto("/locations/pipelines/jobs/hourly")
-        page.get_by_text("growth", exact=True).first.wait_for()
+        page.get_by_text("third", exact=True).first.wait_for()
+        page.screenshot(path=tmp_path / "lineage.png")
         page.get_by_role("button", name="Materialize all").click()
         [run] = wait_for(lambda: dev.workspace.runs("hourly"), "the launch")
     assert recorded(dev, run.run_id) == ["success"]
@@ -84,9 +85,9 @@ def test_a_cancel_and_a_killed_worker(dev, ending):
     if ending == "killed":
         again = dev.reexecute(run_id, "FROM_FAILURE")
         assert recorded(dev, again) == ["success"]
-        assert dev.workspace.statuses(
-            f"attempt_id in (select attempt_id from fct_invocations where dagster_run_id = '{again}')"
-        ) == {"second": "success", "third": "success"}
+        attempts = f"select attempt_id from fct_invocations where dagster_run_id = '{again}'"
+        retried = dev.workspace.statuses(f"attempt_id in ({attempts})")
+        assert retried == {"second": "success", "third": "success"}
 
 
 @pytest.mark.browser

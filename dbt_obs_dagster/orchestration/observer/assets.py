@@ -85,7 +85,7 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
     def build_marts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """The marts are views: `record` builds them only when their SQL has changed.
 
-        It then checks budgets, SLAs and regressions, and shows each model's latest cost on its asset.
+        It then checks budgets, SLAs and regressions, and puts each model's cost on its asset.
         Materializing them by hand rebuilds them and runs their dbt tests.
         """
         with _step(context, settings) as archive:
