@@ -3,7 +3,7 @@ PYTHON_3_13 ?= python3.13
 PORT ?= 3000
 BIN := .venv/bin
 
-.PHONY: install bigquery-stand-in openmetadata dev test lint bench bench-loads
+.PHONY: install bigquery-stand-in openmetadata dev test lint bench
 
 install: .venv/installed
 

@@ -8,9 +8,10 @@ import argparse
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from benchmarks.processes import Usage, usage_of, verdict
+from benchmarks.processes import Usage, middle, usage_of, verdict
 
 
 def prepare(folder: Path, models: int, hours: int) -> None:
@@ -24,18 +25,17 @@ def measure(folder: Path, models: int, hours: int, rounds: int) -> tuple[Usage, 
     with ProcessPoolExecutor(1) as pool:
         pool.submit(prepare, folder, models, hours).result()
 
-    def middle(*arguments: str) -> Usage:
-        runs = [usage_of(["dbt-obs", *arguments], folder) for _ in range(rounds)]
-        return sorted(runs, key=lambda usage: usage.wall_s)[rounds // 2]
-
-    bare = middle("sql", "select 1", "--json")
-    why, report = middle("why", f"model_{models - 1}"), middle("report", "-o", "report.html")
     print(f"{models} models, {2 * models} tests, {hours} runs: {3 * models * hours:,} results")
-    for name, usage in (("sql 'select 1'", bare), ("why", why), ("report", report)):
-        print(
-            f"  {name:16} {usage.cpu_s:6.2f} CPU s ({usage.cpu_s / bare.cpu_s:4.1f} x bare) "
-            f"{usage.wall_s:6.2f} s {usage.megabytes:6.0f} MB"
-        )
+    commands = (
+        ["sql", "select 1"],
+        ["why", f"model_{models - 1}"],
+        ["report", "-o", "report.html"],
+    )
+    measures = {line[0]: partial(usage_of, ["dbt-obs", *line], folder) for line in commands}
+    bare, why, report = middle(rounds, measures)
+    print(
+        f"CPU / bare query: why {why.cpu_s / bare.cpu_s:.1f}, report {report.cpu_s / bare.cpu_s:.1f}"
+    )
     return why, report
 
 

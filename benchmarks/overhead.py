@@ -32,8 +32,14 @@ def cpu_of(command: list[str], cwd: Path, **variables: str) -> float:
     return usage_of(command, cwd, **variables).cpu_s
 
 
-def seal_and_load_cpu(settings: Settings, left_by_dbt: Path, attempt_id: str) -> float:
-    """The dearer case, in which neither the archive nor the store has seen the manifest."""
+def build_for_sealing(settings: Settings, folder: Path) -> None:
+    files = ProjectFiles.of(settings)
+    error = DbtProcess(Command("build"), files.paths, folder, files.scrubber()).run()
+    assert error is None, error
+
+
+def seal_and_load(settings: Settings, left_by_dbt: Path, attempt_id: str) -> tuple[float, float]:
+    """CPU and wall seconds of the dearer case: the archive and the store lack the manifest."""
     fresh = settings.model_copy(update={"state_dir": settings.state_dir / attempt_id})
     folder = shutil.copytree(left_by_dbt, fresh.state_dir / "work")
     archive, store = Archive(fresh), open_store(fresh)
@@ -41,11 +47,11 @@ def seal_and_load_cpu(settings: Settings, left_by_dbt: Path, attempt_id: str) ->
     envelope = Envelope(
         attempt_id=attempt_id, started_at=datetime.now(UTC), policy=fresh.policy, command="build"
     )
-    before = time.process_time()
+    cpu, wall = time.process_time(), time.monotonic()
     contents = read_contents(envelope, folder, ProjectFiles.of(fresh).scrubber())
     seal(archive, conclude(contents, None), contents, folder)
     loaded = load_pending(archive, store)
-    spent = time.process_time() - before
+    spent = time.process_time() - cpu, time.monotonic() - wall
     assert loaded.added["raw_node_results"] == len(contents.record.results) > 0
     return spent
 
@@ -69,14 +75,13 @@ def measure(top: Path, models: int, rounds: int) -> dict[str, list[float]]:
     # This fills the parse caches, creates Dagster's databases and builds the marts.
     for command in commands.values():
         command()
-    files = ProjectFiles.of(settings)
-    assert DbtProcess(Command("build"), files.paths, top / "left", files.scrubber()).run() is None
+    build_for_sealing(settings, top / "left")
 
     seconds: dict[str, list[float]] = {name: [] for name in [*commands, "seal and load"]}
     for number in range(rounds):
         for name, command in commands.items():
             seconds[name].append(command())
-        seconds["seal and load"].append(seal_and_load_cpu(settings, top / "left", f"n{number}"))
+        seconds["seal and load"].append(seal_and_load(settings, top / "left", f"n{number}")[0])
     return seconds
 
 

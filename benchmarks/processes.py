@@ -5,8 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from statistics import median
 
 BIN = Path(sys.executable).parent
 # Stock dagster-dbt runs `dbt --version`, which asks the package index for newer releases. A proxy
@@ -45,6 +47,18 @@ def usage_of(command: list[str], cwd: Path, **variables: str) -> Usage:
             output.seek(0)
             sys.exit(f"{command} failed:\n{output.read()[-4000:]}")
     return Usage(used.ru_utime + used.ru_stime, wall_s, used.ru_maxrss / 1024)
+
+
+def middle(rounds: int, measures: Mapping[str, Callable[[], Usage]]) -> list[Usage]:
+    """Takes the measures in turn, so that a busy spell hits all. Prints and gives the medians."""
+    taken = [[measure() for measure in measures.values()] for _ in range(rounds)]
+    medians = [
+        Usage(*map(median, zip(*map(astuple, usages), strict=True)))
+        for usages in zip(*taken, strict=True)
+    ]
+    for name, usage in zip(measures, medians, strict=True):
+        print(f"{name:36} {usage.cpu_s:7.3f} CPU s {usage.wall_s:7.3f} s {usage.megabytes:6.0f} MB")
+    return medians
 
 
 def verdict(name: str, value: float, target: float, unit: str = "") -> bool:

@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -56,6 +56,7 @@ class Archive:
         self._envelopes = self.folder("open")
         self._bundles = self.folder("attempts", ".zip")
         self._manifests = self.folder("manifests", ".json.gz")
+        self._retired = self.folder("retired_manifests", ".json.gz")
         self._invocations = self.folder("invocations")
         self.to_load = self.folder("to_load")
         self.to_alert = self.folder("to_alert")
@@ -108,8 +109,10 @@ class Archive:
         return attempt_id in self._envelopes or self.is_sealed(attempt_id)
 
     def holds_invocation(self, invocation_id: str) -> bool:
-        attempt_id = self._invocations.get(invocation_id, str)
-        return self.is_sealed(attempt_id or invocation_id)
+        return invocation_id in self._invocations or self.is_sealed(invocation_id)
+
+    def forget_invocation(self, invocation_id: str) -> None:
+        self._invocations.delete(invocation_id)
 
     def sealed_ids(self) -> list[str]:
         return self._bundles.names()
@@ -153,6 +156,9 @@ class Archive:
             record = msgspec.json.decode(zipped.read(_RECORD), type=Record)
             return Bundle(record, {n: zipped.read(n) for n in zipped.namelist() if n in files})
 
+    def delete_bundle(self, attempt_id: str) -> None:
+        self._bundles.delete(attempt_id)
+
     def set_aside(self, attempt_id: str, error: str) -> None:
         self.rejected.put(attempt_id, Rejection(error, datetime.now(UTC)))
         self.to_load.delete(attempt_id)
@@ -164,7 +170,27 @@ class Archive:
         return manifest_id
 
     def manifest(self, manifest_id: str) -> bytes:
-        data = self._manifests.read(manifest_id)
+        data = self._manifests.read(manifest_id) or self._retired.read(manifest_id)
         if data is None:
             raise ObsError(f"{self.location}: the archive has no manifest {manifest_id}.")
         return gzip.decompress(data)
+
+    def manifest_ids(self) -> list[str]:
+        return self._manifests.names()
+
+    def retire_manifest(self, manifest_id: str) -> None:
+        """It stays readable, because a run may have taken it up since it was found unused."""
+        _move(manifest_id, self._manifests, self._retired)
+
+    def settle_retired(self, in_use: Container[str]) -> None:
+        """Deletes the retired manifests, except those that have come back into use."""
+        for manifest_id in self._retired.names():
+            if manifest_id in in_use:
+                _move(manifest_id, self._retired, self._manifests)
+            self._retired.delete(manifest_id)
+
+
+def _move(key: str, source: Folder, destination: Folder) -> None:
+    if (data := source.read(key)) is not None:
+        destination.create(key, data)
+        source.delete(key)

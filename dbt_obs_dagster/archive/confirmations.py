@@ -41,3 +41,9 @@ class Confirmations:
         if issued.binding != binding:
             return "That phrase is for another target, command, set of vars or set of nodes."
         return None if self._used.create(key, datetime.now(UTC)) else "That phrase has been used."
+
+    def forget_before(self, moment: datetime) -> None:
+        for key in self._issued.names():
+            if (issued := self._issued.get(key, _Issued)) and issued.at < moment:
+                self._issued.delete(key)
+                self._used.delete(key)

@@ -28,6 +28,13 @@ class Journal(Generic[T]):
     def loaded(self, key: str) -> None:
         self._to_load.delete(key)
 
+    def names(self) -> list[str]:
+        return self._entries.names()
+
+    def delete_loaded(self, key: str) -> None:
+        if key not in self._to_load:
+            self._entries.delete(key)
+
     def load_again(self) -> None:
-        for key in self._entries.names():
+        for key in self.names():
             self._to_load.put(key, datetime.now(UTC))

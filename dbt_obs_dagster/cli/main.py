@@ -4,7 +4,17 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import answers, costs, data, doctor, launching, publish, running, setup
+from dbt_obs_dagster.cli import (
+    answers,
+    costs,
+    data,
+    doctor,
+    housekeeping,
+    launching,
+    publish,
+    running,
+    setup,
+)
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
 
@@ -31,6 +41,8 @@ for command in (
     publish.publish,
     costs.cost,
     doctor.doctor,
+    housekeeping.prune,
+    housekeeping.rebuild,
 ):
     app.command()(command)
 

@@ -39,7 +39,7 @@ from dbt_obs_dagster.settings.fields import (
     SlackId,
     Timezone,
 )
-from dbt_obs_dagster.settings.store import StoreOptions
+from dbt_obs_dagster.settings.store import Retention, StoreOptions
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
 
 _DBT_JOBS = (*CADENCES, ALL, SOURCE_FRESHNESS, MANUAL)
@@ -158,6 +158,7 @@ class Settings(Section):
     sources: dict[str, Source] = {}
     slack: Slack = Slack()
     store: StoreOptions = StoreOptions()
+    retention: Retention = Retention()
     costs: Costs = Costs()
     alerts: Alerts = Alerts()
     advice: Advice = Advice()

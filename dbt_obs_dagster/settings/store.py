@@ -1,8 +1,10 @@
-"""Settings for the store."""
+"""Settings for the store, and for how long things are kept."""
 
-from pydantic import PositiveInt
+from typing import Annotated, Any
 
-from dbt_obs_dagster.settings.fields import Section
+from pydantic import Field, PositiveInt, model_validator
+
+from dbt_obs_dagster.settings.fields import Count, Section
 
 
 class StoreOptions(Section):
@@ -11,3 +13,20 @@ class StoreOptions(Section):
     # Keeps the store in a DuckDB file, whatever the profile's warehouse.
     local: bool = False
     connect_timeout_seconds: PositiveInt = 30
+
+
+Days = Annotated[Count, Field(le=36_500)]
+
+
+class Retention(Section):
+    archive_days: Days | None = None
+    store_days: Days | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_number_is_for_both(cls, given: Any) -> Any:
+        return dict.fromkeys(cls.model_fields, given) if isinstance(given, int | str) else given
+
+    @property
+    def keeps_everything(self) -> bool:
+        return self.archive_days is None and self.store_days is None

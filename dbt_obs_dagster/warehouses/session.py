@@ -78,6 +78,9 @@ class Session(Protocol):
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         """One index for each, where the database would be slow without."""
 
+    def large_tables(self, schema: str) -> dict[str, int]:
+        """About how many rows each table has, where to count them the database would read them."""
+
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         """Does all of them or none. Rows that do not fit raise an `InputError`."""
 

@@ -13,6 +13,11 @@ class Table:
     description: str
     columns: dict[str, Kind]
 
+    @property
+    def key(self) -> str:
+        """The first column, which names what a row came from."""
+        return next(iter(self.columns))
+
 
 def define(name: str, description: str, /, **columns: Kind) -> Table:
     return Table(name, description, columns)

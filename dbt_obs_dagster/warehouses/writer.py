@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dbt_obs_dagster.warehouses.session import Load, Relation, Session, Statement, create_table
 from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, SCHEMA_VERSION, Row, Table
@@ -26,6 +26,14 @@ _TYPES = {
 _KEYS = ("attempt_id", "bundle_id", "snapshot_id", "node_id", "query_id", "started_at")
 # BigQuery takes 10,000 parameters, and both it and Snowflake 1 MB of statement.
 _MOST_VALUES = 5_000
+
+
+class Keyed(NamedTuple):
+    """The rows of a table that have one of the values in a column."""
+
+    table: str
+    column: str
+    values: Collection[str]
 
 
 def read_settings(session: Session) -> dict[str, str]:
@@ -81,14 +89,21 @@ class Writer:
         sql = f"select distinct {self._column(column)} from {self._table(table)}"
         return frozenset(value for (value,) in self._session.fetch(sql)[1] if value is not None)
 
-    def append(self, rows: Mapping[str, "Sequence[Row] | pa.Table"]) -> None:
-        """Adds rows to several tables: all of them or none.
+    def append(
+        self, rows: Mapping[str, "Sequence[Row] | pa.Table"], *, replacing: Sequence[Keyed] = ()
+    ) -> None:
+        """Adds rows to several tables, after deleting those that they replace: all or nothing.
 
         Raises a `ConflictError` if another writer has appended since this one was opened, because
         what `held` said may no longer be true.
         """
         filled = {name: table_rows for name, table_rows in rows.items() if len(table_rows)}
-        if not filled:
+        deletions = [
+            Statement(f"delete from {self._table(table)} where {where}", some)
+            for table, column, values in replacing
+            for where, some in self._among(column, values)
+        ]
+        if not filled and not deletions:
             return
         from dbt_obs_dagster.warehouses.arrow import to_arrow, without_nul
 
@@ -106,14 +121,11 @@ class Writer:
             )
             for name, table_rows in filled.items()
         ]
-        self._session.commit([claim, *loads])
+        self._session.commit([claim, *deletions, *loads])
         self._settings[_REVISION] = revision
 
-    def delete(self, table: str, column: str, values: Collection[str]) -> None:
-        for where, some in self._among(column, values):
-            self._session.commit(
-                [Statement(f"delete from {self._table(table)} where {where}", some)]
-            )
+    def delete(self, rows: Sequence[Keyed]) -> None:
+        self.append({}, replacing=rows)
 
     def delete_before(self, table: str, column: str, when: datetime) -> None:
         """Keeps a row with exactly that time, or with none."""
@@ -121,9 +133,15 @@ class Writer:
         self._session.commit([Statement(sql, [naive_utc(when)])])
 
     def row_count(self, table: str) -> int:
-        return self.row_counts([table])[table]
+        return self._counted([table])[table]
 
-    def row_counts(self, tables: Collection[str] = RAW_TABLES) -> dict[str, int]:
+    def row_counts(self) -> dict[str, int]:
+        """Estimates, for tables that would be slow to count."""
+        estimates = self._session.large_tables(SCHEMA)
+        counts = self._counted([table for table in RAW_TABLES if table not in estimates])
+        return {table: estimates.get(table) or counts[table] for table in RAW_TABLES}
+
+    def _counted(self, tables: Sequence[str]) -> dict[str, int]:
         counts = ", ".join(f"(select count(*) from {self._table(t)}) as n_{t}" for t in tables)
         [row] = self._session.fetch(f"select {counts}")[1]
         return dict(zip(tables, map(int, row), strict=True))

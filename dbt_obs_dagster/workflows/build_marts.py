@@ -23,15 +23,17 @@ _BUILT = "marts_version"
 _OUR_OWN = (f"--profile={PROFILE}", "--no-defer", "--no-partial-parse")
 
 
-def ensure_marts(settings: Settings, archive: Archive, store: Store, *, test: bool = False) -> bool:
-    """Says whether dbt ran. With `test`, it always builds them, and runs their tests too."""
+def ensure_marts(
+    settings: Settings, archive: Archive, store: Store, *, force: bool = False, test: bool = False
+) -> bool:
+    """Says whether dbt ran. `test` implies `force`, and runs the marts' own tests too."""
     holder = uuid.uuid4().hex
     with archive.leases.open("building the marts", holder) as lease:
         lease.acquire([STORE])
         with store.writer() as writer:
             store_thresholds(settings, writer)
             current = writer.setting(_BUILT) == fingerprint() and mart_names() <= writer.views()
-        if current and not test:
+        if current and not (force or test):
             return False
         folder = work_folder(settings, holder)
         folder.mkdir(parents=True)

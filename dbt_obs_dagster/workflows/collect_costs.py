@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-import msgspec
-
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
@@ -14,8 +12,8 @@ from dbt_obs_dagster.warehouses.cost_tables import RATES
 from dbt_obs_dagster.warehouses.history.sources import Warehouse, has_history
 from dbt_obs_dagster.warehouses.store import Store
 from dbt_obs_dagster.workflows.load import STORE
+from dbt_obs_dagster.workflows.thresholds import store_version
 
-_RATES = "rates"
 _GAPS = "history_gaps"
 
 
@@ -39,7 +37,7 @@ def collect_costs(
     Whatever goes wrong with it becomes a warning: the next collection starts from the same place.
     """
     now, warehouse = now or datetime.now(UTC), warehouse or store
-    collected = Collected(Counter({RATES.name: _store_rates(settings, archive, store, now)}))
+    collected = Collected(Counter({RATES.name: _store_rates(settings, archive, store)}))
     if has_history(warehouse):
         from dbt_obs_dagster.workflows.collect_history import HistoryCollector
 
@@ -79,19 +77,11 @@ def _rates(settings: Settings) -> list[tuple[str, str | None, float | None]]:
     ]
 
 
-def _store_rates(settings: Settings, archive: Archive, store: Store, now: datetime) -> int:
+def _store_rates(settings: Settings, archive: Archive, store: Store) -> int:
     """The marts read rates from a table, so that a changed one shows without a rebuild."""
-    rates = _rates(settings)
-    wanted = msgspec.json.encode(rates).decode()
+    rows = [
+        {"rate_name": name, "warehouse_name": warehouse, "rate": rate}
+        for name, warehouse, rate in _rates(settings)
+    ]
     with archive.leases.hold(STORE, "another load"), store.writer() as writer:
-        if writer.setting(_RATES) == wanted:
-            return 0
-        # The table only grows, so its length orders the versions whatever the clocks say.
-        stamp = {"version": writer.row_count(RATES.name), "set_at": now}
-        rows = [
-            stamp | {"rate_name": name, "warehouse_name": warehouse, "rate": rate}
-            for name, warehouse, rate in rates
-        ]
-        writer.append({RATES.name: rows})
-        writer.set(_RATES, wanted)
-    return len(rows)
+        return store_version(writer, RATES, rows)

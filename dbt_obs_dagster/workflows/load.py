@@ -13,6 +13,7 @@ import msgspec
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.index import index_bundles
 from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.dbt_io.artifacts import CATALOG, file_name
 from dbt_obs_dagster.dbt_io.catalog import Catalog
@@ -20,9 +21,17 @@ from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.warehouses import tables
+from dbt_obs_dagster.warehouses.cost_tables import RATES
+from dbt_obs_dagster.warehouses.ownership import (
+    MOST_IDS,
+    in_parts,
+    rows_of_bundles,
+    rows_of_snapshots,
+)
 from dbt_obs_dagster.warehouses.session import ConflictError
 from dbt_obs_dagster.warehouses.store import Store, Writer
 from dbt_obs_dagster.warehouses.tables import Row, Table
+from dbt_obs_dagster.warehouses.writer import Keyed
 from dbt_obs_dagster.workflows.flatten import Flattener, Rows, delivery_row, snapshot_id
 
 # The lease that makes collectors take turns.
@@ -49,23 +58,55 @@ def load_pending(
     archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
 ) -> Loaded:
     loaded = Loaded()
+
+    def load(writer: Writer) -> None:
+        _catch_up(archive, writer)
+        _Loader(archive, writer, loaded).load_all(archive.waiting(archive.to_load))
+
+    write_in_turn(archive, store, load, on_wait)
+    return loaded
+
+
+def load_again(
+    archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
+) -> Loaded:
+    """Replaces the rows of all that the archive holds, and leaves every other row.
+
+    Each bundle's rows are swapped in one transaction, so an interruption or a damaged bundle
+    loses nothing.
+    """
+    loaded = Loaded()
+
+    def load(writer: Writer) -> None:
+        loaded.bundles = 0
+        _catch_up(archive, writer)
+        retry_set_aside(archive)
+        for table in (RATES, tables.THRESHOLDS):
+            # They come from the settings, and the next to look stores them again.
+            writer.set(table.name, "")
+        for journal, _, _ in _journals(archive):
+            journal.load_again()
+        # Oldest first, since a manifest's rows say when it was first seen.
+        ids = dict.fromkeys([*index_bundles(archive), *archive.sealed_ids()])
+        _Loader(archive, writer, loaded, replace=True).load_all(list(ids))
+
+    write_in_turn(archive, store, load, on_wait)
+    return loaded
+
+
+def write_in_turn(
+    archive: Archive,
+    store: Store,
+    write: Callable[[Writer], None],
+    on_wait: Callable[[str], None] | None = None,
+) -> None:
     with archive.leases.hold(STORE, "another load", on_wait):
         # The lease does not reach a collector that has another archive, or one that outlived it.
         for _ in range(_RACES):
-            with suppress(ConflictError):
-                return _load(archive, store, loaded)
-        return _load(archive, store, loaded)
-
-
-def _load(archive: Archive, store: Store, loaded: Loaded) -> Loaded:
-    with store.writer() as writer:
-        _catch_up(archive, writer)
-        loader = _Loader(archive, writer, loaded)
-        loader.load(archive.waiting(archive.to_load))
-        for journal, table, to_row in _journals(archive):
-            loader.load_journal(journal, table, to_row)
-        loaded.totals = writer.row_counts()
-        return loaded
+            with suppress(ConflictError), store.writer() as writer:
+                return write(writer)
+        with store.writer() as writer:
+            return write(writer)
 
 
 def _catch_up(archive: Archive, writer: Writer) -> None:
@@ -83,7 +124,6 @@ def _catch_up(archive: Archive, writer: Writer) -> None:
 
 
 def _journals(archive: Archive) -> list[tuple[Journal[Any], Table, Callable[[Any], Row]]]:
-    """Each with its table, whose first column is the entry's key."""
     return [
         (archive.deliveries, tables.ALERTS, delivery_row),
         (archive.launches, tables.LAUNCHES, structs.asdict),
@@ -102,18 +142,33 @@ def retry_set_aside(archive: Archive) -> None:
 
 
 class _Loader:
-    def __init__(self, archive: Archive, writer: Writer, loaded: Loaded) -> None:
+    def __init__(
+        self, archive: Archive, writer: Writer, loaded: Loaded, *, replace: bool = False
+    ) -> None:
         self._archive = archive
         self._writer = writer
         self._graph = lru_cache(maxsize=4)(self._read_graph)
+        self._replace = replace
         self.loaded = loaded
 
     @cached_property
     def _snapshots(self) -> set[str]:
+        """Those that need no rows."""
+        if self._replace:
+            return set()
         return set(self._writer.distinct(tables.BUNDLES.name, "snapshot_id"))
 
-    def load(self, pending: list[str]) -> None:
-        held = self._writer.held(tables.BUNDLES.name, "bundle_id", pending) if pending else ()
+    def load_all(self, pending: list[str]) -> None:
+        self._load(pending)
+        for journal, table, to_row in _journals(self._archive):
+            self._load_journal(journal, table, to_row)
+        self.loaded.totals = self._writer.row_counts()
+
+    def _held(self, table: Table, keys: list[str]) -> frozenset[str]:
+        return frozenset() if self._replace else self._writer.held(table.name, table.key, keys)
+
+    def _load(self, pending: list[str]) -> None:
+        held = self._held(tables.BUNDLES, pending)
         batch = _Batch()
         for attempt_id in pending:
             if attempt_id in held:
@@ -125,20 +180,23 @@ class _Loader:
                 raise
             except Exception as error:
                 self._set_aside(attempt_id, error)
-            if sum(map(len, batch.rows.values())) >= _BATCH_ROWS:
+            if batch.is_full:
                 self._write(batch)
                 batch = _Batch()
         self._write(batch)
 
-    def load_journal(
+    def _load_journal(
         self, journal: Journal[Any], table: Table, to_row: Callable[[Any], Row]
     ) -> None:
-        if pending := journal.pending():
-            new = set(pending) - self._writer.held(table.name, next(iter(table.columns)), pending)
-            self._writer.append({table.name: [to_row(journal.get(key)) for key in sorted(new)]})
+        for pending in in_parts(journal.pending()):
+            new = sorted(set(pending) - self._held(table, pending))
+            self._writer.append(
+                {table.name: [to_row(journal.get(key)) for key in new]},
+                replacing=[Keyed(table.name, table.key, new)] if self._replace else (),
+            )
             self.loaded.added[table.name] += len(new)
-        for key in pending:
-            journal.loaded(key)
+            for key in pending:
+                journal.loaded(key)
 
     def _read_graph(self, manifest_id: str | None) -> Graph:
         return decode_graph(self._archive.manifest(manifest_id)) if manifest_id else Graph({})
@@ -150,9 +208,8 @@ class _Loader:
         catalog = msgspec.json.decode(data, type=Catalog, strict=False) if data else None
         rows = flattener.bundle_rows(catalog)
         snapshot = snapshot_id(bundle.record)
-        if snapshot and snapshot not in batch.snapshots:
-            if snapshot not in self._snapshots:
-                rows |= flattener.snapshot_rows()
+        if snapshot and snapshot not in batch.snapshots and snapshot not in self._snapshots:
+            rows |= flattener.snapshot_rows()
             batch.snapshots.add(snapshot)
         batch.ids.append(attempt_id)
         for name, table_rows in rows.items():
@@ -161,8 +218,9 @@ class _Loader:
     def _write(self, batch: "_Batch") -> None:
         if not batch.ids:
             return
+        old = [*rows_of_bundles(batch.ids), *rows_of_snapshots(batch.snapshots)]
         try:
-            self._writer.append(batch.rows)
+            self._writer.append(batch.rows, replacing=old if self._replace else ())
         except (UnavailableError, OSError):
             raise
         except Exception as error:
@@ -170,7 +228,7 @@ class _Loader:
                 self._set_aside(batch.ids[0], error)
             else:
                 for attempt_id in batch.ids:
-                    self.load([attempt_id])
+                    self._load([attempt_id])
             return
         self._snapshots.update(batch.snapshots)
         self.loaded.bundles += len(batch.ids)
@@ -188,3 +246,7 @@ class _Batch:
     ids: list[str] = field(default_factory=list)
     snapshots: set[str] = field(default_factory=set)
     rows: Rows = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.ids) >= MOST_IDS or sum(map(len, self.rows.values())) >= _BATCH_ROWS

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.files import safe_name
@@ -24,21 +24,12 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.parses import LastGood, Parsed
 from dbt_obs_dagster.workflows.work_folders import parse_cache, work_folder
 
 # Labels for the selections in the settings. No lane can have such a name.
 PROTECTED = "manual.protected"
 SELECTOR = "the deployment's selector"
-
-
-class Parsed(Struct, frozen=True):
-    manifest_id: str
-    selections: dict[str, events.Listed]
-
-
-class _LastGood(Struct):
-    fingerprint: str
-    parse_id: str
 
 
 @dataclass(frozen=True)
@@ -96,11 +87,11 @@ def current_project(settings: Settings, archive: Archive) -> Project:
     files, selections = ProjectFiles.of(settings), _selections(settings)
     key = safe_name(repr((str(files.paths.project_dir), settings.target, settings.selector)))
     fingerprint = _digest(repr((files.fingerprint(), selections, settings.vars)).encode())
-    last = archive.last_parses.get(key, _LastGood)
+    last = archive.last_parses.get(key, LastGood)
     # The same files in another folder, as on another worker, give the same manifest.
-    others = (archive.last_parses.get(other, _LastGood) for other in archive.last_parses.names())
+    others = (archive.last_parses.get(other, LastGood) for other in archive.last_parses.names())
     for good in [last, *others]:
-        if good and good.fingerprint == fingerprint:
+        if good and good.fingerprint == fingerprint and good.parse_id in archive.parses:
             if good != last:
                 archive.last_parses.put(key, good)
             return stored_project(settings, archive, good.parse_id)
@@ -114,7 +105,7 @@ def current_project(settings: Settings, archive: Archive) -> Project:
     parsed = Parsed(archive.put_manifest(manifest), listed)
     parse_id = _digest(msgspec.json.encode(parsed))
     archive.parses.create(parse_id, parsed)
-    archive.last_parses.put(key, _LastGood(fingerprint, parse_id))
+    archive.last_parses.put(key, LastGood(fingerprint, parse_id))
     return Project(settings, parse_id, parsed, manifest)
 
 

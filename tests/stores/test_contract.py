@@ -123,10 +123,12 @@ def test_delete_takes_only_the_values_named(store, monkeypatch):
     monkeypatch.setattr("dbt_obs_dagster.warehouses.writer._MOST_VALUES", 2)
     with store.writer() as writer:
         writer.append(edges("delete", "d1", "d1", "d2", "d'3", "d4"))
-        writer.delete("raw_edges", "child_id", [])
+        writer.delete([("raw_edges", "child_id", [])])
         assert writer.held("raw_edges", "child_id", ["d0", "d1", "d2", "d4"]) == {"d1", "d2", "d4"}
-        writer.delete("raw_edges", "child_id", {"d0", "d1", "d2", "d'3", "' or '' = '"})
-    assert children(store, "delete") == ["d4"]
+        writer.delete([("raw_edges", "child_id", {"d0", "d1", "d2", "d'3", "' or '' = '"})])
+        assert writer.held("raw_edges", "child_id", ["d1", "d'3", "d4"]) == {"d4"}
+        writer.append(edges("delete", "d4", "d5"), replacing=[("raw_edges", "child_id", ["d4"])])
+    assert children(store, "delete") == ["d4", "d5"]
 
 
 def test_delete_before_keeps_the_moment_itself_and_unknown_times(store):

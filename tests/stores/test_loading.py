@@ -67,10 +67,10 @@ def test_a_collector_that_loses_a_race_adds_nothing(shop, workspace_on, monkeypa
     record(shop, "only ours")
     append = Writer.append
 
-    def overtaken(writer, rows):
+    def overtaken(writer, rows, **options):
         monkeypatch.setattr(Writer, "append", append)
         assert load(rival).bundles == 1
-        append(writer, rows)
+        append(writer, rows, **options)
 
     monkeypatch.setattr(Writer, "append", overtaken)
     assert load(shop).bundles == 1
@@ -139,10 +139,10 @@ def test_postgres_that_restarts_mid_load_loses_nothing(workspace_on, monkeypatch
     record(shop, "interrupted")
     append = Writer.append
 
-    def interrupted(writer, rows):
+    def interrupted(writer, rows, **options):
         shop.server.stop()
         shop.server.start()
-        append(writer, rows)
+        append(writer, rows, **options)
 
     with monkeypatch.context() as patch, pytest.raises(UnavailableError):
         patch.setattr(Writer, "append", interrupted)

@@ -1,13 +1,14 @@
 """Every mart in the project gives the same columns, types and rows on all four stores."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from dbt_obs_dagster.marts.project_info import mart_names
 from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows.build_marts import ensure_marts
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.workflows.load import load_again, load_pending
+from dbt_obs_dagster.workflows.prune import prune
 from tests.support import scenario
 from tests.support.warehouses import REMOTE_KINDS
 
@@ -26,7 +27,7 @@ def filled(workspace):
     scenario.collect_history(workspace)
     ensure_marts(settings, archive, store)
     assert not ensure_marts(settings, archive, store)
-    return store
+    return workspace
 
 
 def comparable(cell):
@@ -36,8 +37,8 @@ def comparable(cell):
     return "now" if isinstance(cell, datetime) and cell > SCENARIO_ENDS else cell
 
 
-def contents(store, mart):
-    columns, rows = store.query(f"select * from {mart}")
+def contents(workspace, mart):
+    columns, rows = open_store(workspace.settings).query(f"select * from {mart}")
     # As text, 1 and 1.0 differ.
     return columns, sorted(repr(tuple(map(comparable, row))) for row in rows)
 
@@ -48,12 +49,39 @@ def reference(module_workspace):
 
 
 @pytest.fixture(scope="module", params=REMOTE_KINDS)
-def store(request, workspace_on):
+def remote(request, workspace_on):
     return filled(workspace_on(request.param))
 
 
 @pytest.mark.parametrize("mart", sorted(mart_names()))
-def test_the_mart_is_the_same_as_on_duckdb(reference, store, mart):
+def test_the_mart_is_the_same_as_on_duckdb(reference, remote, mart):
     expected = contents(reference, mart)
     assert expected[1], "Give this mart some rows in tests/support/scenario.py."
-    assert contents(store, mart) == expected
+    assert contents(remote, mart) == expected
+
+
+def test_the_answers_are_the_same_as_on_duckdb(reference, remote):
+    for question in (["why", "b"], ["status"]):
+        expected, found = (w.cli(*question).out for w in (reference, remote))
+        assert "growth" in expected or "failed" in expected
+        assert found.replace(str(remote.root), "") == expected.replace(str(reference.root), "")
+    assert remote.cli("report", "-o", "report.html").code == 0
+    assert (remote.root / "report.html").stat().st_size > 50_000
+
+
+def test_a_rebuild_keeps_query_history_and_pruning_keeps_health(reference, remote):
+    settings, archive = remote.settings, remote.archive
+    store = open_store(settings)
+    with store.writer() as writer:
+        writer.delete([("raw_statements", "attempt_id", ["snowflake"])])
+    assert load_again(archive, store).set_aside == {}
+    for mart in ("fct_queries", "fct_alerts", "dim_edges"):
+        assert contents(remote, mart) == contents(reference, mart)
+
+    remote.configure(retention=1)
+    for attempt_id in archive.to_alert.names():
+        archive.to_alert.delete(attempt_id)
+    pruned = prune(remote.settings, archive, store, datetime.now(UTC))
+    assert pruned.from_archive == pruned.from_store > 0
+    assert remote.query("select count(*) from raw_queries") == [(0,)]
+    assert contents(remote, "model_health") == contents(reference, "model_health")

@@ -15,11 +15,12 @@ from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.runs import claim_run
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.cost_tables import COST_TABLES
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.warehouses.store import Store, open_store
 from dbt_obs_dagster.warehouses.tables import ATTEMPTS, RAW_TABLES, SCHEMA, Table
 from dbt_obs_dagster.workflows.build_marts import ensure_marts
 from dbt_obs_dagster.workflows.collect_costs import collect_costs
 from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.workflows.prune import prune_daily
 from dbt_obs_dagster.workflows.slowness import check_slowness
 
 
@@ -85,7 +86,8 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
     def build_marts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """The marts are views: `record` builds them only when their SQL has changed.
 
-        It then checks budgets, SLAs and regressions, and puts each model's cost on its asset.
+        It then checks budgets, SLAs and regressions, puts each model's cost on its asset, and once
+        a day applies the retention.
         Materializing them by hand rebuilds them and runs their dbt tests.
         """
         with _step(context, settings) as archive:
@@ -94,12 +96,24 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
             rebuilt = ensure_marts(settings, archive, store, test=by_hand)
             act_on_costs(context, settings, archive, store)
             check_slowness(settings, archive, store, datetime.now(UTC))
+            if not by_hand:
+                _prune(context, settings, archive, store)
         for mart in models:
             yield dg.MaterializeResult(
                 asset_key=asset_key(mart.name), metadata={"rebuilt": rebuilt}
             )
 
     return build_marts
+
+
+def _prune(
+    context: dg.AssetExecutionContext, settings: Settings, archive: Archive, store: Store
+) -> None:
+    try:
+        if pruned := prune_daily(settings, archive, store, datetime.now(UTC)):
+            context.log.info(pruned.summary("Pruned"))
+    except (ObsError, OSError) as error:
+        warn(context, f"The retention was not applied, and the next `record` tries again: {error}")
 
 
 def _raw_spec(table: Table) -> dg.AssetSpec:

@@ -124,6 +124,9 @@ class BigQuerySession:
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         """It stores by column, and needs none."""
 
+    def large_tables(self, schema: str) -> dict[str, int]:
+        return {}
+
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         loads = [step for step in steps if isinstance(step, Load)]
         with ExitStack() as stack:

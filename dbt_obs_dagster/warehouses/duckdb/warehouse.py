@@ -75,6 +75,9 @@ class DuckDbSession:
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         """It stores by column, and needs none."""
 
+    def large_tables(self, schema: str) -> dict[str, int]:
+        return {}
+
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         with _refusals():
             self._db.begin()

@@ -31,6 +31,7 @@ _REQUIRED = ("host", "port", "user", "database")
 _OPTIONAL = ("password", "sslmode", "sslcert", "sslkey", "sslrootcert", "keepalives_idle")
 _TYPES = {"VARCHAR": "text", "DOUBLE": "double precision"}
 _INSUFFICIENT_PRIVILEGE = "42501"
+_QUICK_TO_COUNT = 100_000
 
 
 @contextmanager
@@ -115,6 +116,10 @@ class PostgresSession:
         for column in columns:
             name, table = self.quote(f"{relation.name}_{column}"), self.path(relation)
             self.define(f"create index if not exists {name} on {table} ({self.quote(column)})")
+
+    def large_tables(self, schema: str) -> dict[str, int]:
+        sql = "select relname, n_live_tup from pg_stat_user_tables where schemaname = ?"
+        return dict(self.fetch(f"{sql} and n_live_tup > {_QUICK_TO_COUNT}", [schema])[1])
 
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         with self._transaction() as cursor:

@@ -141,6 +141,9 @@ class SnowflakeSession:
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         """It stores by column, and needs none."""
 
+    def large_tables(self, schema: str) -> dict[str, int]:
+        return {}
+
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         # Files go up first: DDL would end the transaction, and an upload would prolong its locks.
         staged = {n: self._put(step) for n, step in enumerate(steps) if isinstance(step, Load)}

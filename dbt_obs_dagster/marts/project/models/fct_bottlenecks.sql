@@ -7,7 +7,7 @@ with slas as (
     where
         threshold_name = 'sla_minutes'
         and version = (
-            select max(stored.version) from {{ source('dbt_obs', 'raw_thresholds') }} as stored
+            select max(latest.version) from {{ source('dbt_obs', 'raw_thresholds') }} as latest
         )
     group by job_name
 

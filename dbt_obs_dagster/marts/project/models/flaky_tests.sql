@@ -29,8 +29,9 @@ changes as (
     select
         verdicts.*,
         abs(
-            failed - lag(failed) over (
-                partition by project_name, target_name, node_id order by reported_at, attempt_id
+            verdicts.failed - lag(verdicts.failed) over (
+                partition by verdicts.project_name, verdicts.target_name, verdicts.node_id
+                order by verdicts.reported_at, verdicts.attempt_id
             )
         ) as flipped
     from verdicts

@@ -6,11 +6,11 @@
 
 select
     {%- for name in names %}
-    max(case when threshold_name = '{{ name }}' then threshold end) as {{ name }},
+        max(case when threshold_name = '{{ name }}' then threshold end) as {{ name }},
     {%- endfor %}
     max(set_at) as set_at
 from {{ source('dbt_obs', 'raw_thresholds') }}
 where
     version = (
-        select max(stored.version) from {{ source('dbt_obs', 'raw_thresholds') }} as stored
+        select max(latest.version) from {{ source('dbt_obs', 'raw_thresholds') }} as latest
     )

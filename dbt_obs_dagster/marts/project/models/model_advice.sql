@@ -35,12 +35,13 @@ facts as (
         durations.slow_since,
         durations.sql_changed,
         {%- for unit in ['s', 'rows'] %}
-        durations.early_{{ unit }},
-        durations.late_{{ unit }},
-        durations.early_{{ unit }} < durations.middle_{{ unit }}
-        and durations.middle_{{ unit }} < durations.late_{{ unit }}
-        and durations.late_{{ unit }}
-        >= durations.early_{{ unit }} * (1 + thresholds.growth_percent / 100) as grows_in_{{ unit }},
+            durations.early_{{ unit }},
+            durations.late_{{ unit }},
+            durations.early_{{ unit }} < durations.middle_{{ unit }}
+            and durations.middle_{{ unit }} < durations.late_{{ unit }}
+            and durations.late_{{ unit }}
+            >= durations.early_{{ unit }}
+            * (1 + thresholds.growth_percent / 100) as grows_in_{{ unit }},
         {%- endfor %}
         metrics.execution_s,
         metrics.queued_s,
@@ -84,7 +85,9 @@ judged as (
                     || {{ tenths('median_s') }} || ' s in ' || {{ whole('run_count') }}
                     || ' builds. '
                     || case
-                        when slow_runs > 1 then 'The last ' || {{ whole('slow_runs') }} || ' were slow. '
+                        when
+                            slow_runs > 1
+                            then 'The last ' || {{ whole('slow_runs') }} || ' were slow. '
                         else ''
                     end
                     || case
@@ -98,7 +101,9 @@ judged as (
                 materialized = 'table' and late_s >= long_build_seconds
                 and (grows_in_rows or grows_in_s)
                 then
-                    'It is rebuilt whole, and over ' || {{ whole('run_count') }} || ' builds went from '
+                    'It is rebuilt whole, and over '
+                    || {{ whole('run_count') }}
+                    || ' builds went from '
                     || {{ tenths('early_s') }} || ' s to ' || {{ tenths('late_s') }} || ' s'
                     || case
                         when grows_in_rows
@@ -142,13 +147,13 @@ kinds as (
 
     {%- for kind, suggestion in suggestions.items() %}
 
-    select
-        '{{ kind }}' as advice,
-        '{{ suggestion }}' as suggestion
-    {%- if not loop.last %}
+        select
+            '{{ kind }}' as advice,
+            '{{ suggestion }}' as suggestion
+        {%- if not loop.last %}
 
-    union all
-    {%- endif %}
+            union all
+        {%- endif %}
     {%- endfor %}
 
 ),
@@ -166,7 +171,7 @@ paired as (
         kinds.suggestion,
         case kinds.advice
             {%- for kind in suggestions %}
-            when '{{ kind }}' then judged.{{ kind }}
+                when '{{ kind }}' then judged.{{ kind }}
             {%- endfor %}
         end as evidence,
         case when kinds.advice = 'regression' then judged.slow_since end as slow_since,

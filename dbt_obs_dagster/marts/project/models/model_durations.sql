@@ -48,7 +48,11 @@ with_medians as (
     select
         ranked.*,
         avg(
-            case when 2 * speed_rank between run_count and run_count + 2 then duration_s end
+            case
+                when
+                    2 * ranked.speed_rank between ranked.run_count and ranked.run_count + 2
+                    then ranked.duration_s
+            end
         ) over ({{ model }}) as median_s
     from ranked
 
@@ -58,16 +62,16 @@ with_medians as (
 with_streaks as (
 
     select
-        with_medians.*,
+        runs.*,
         min(
             case
                 when
-                    duration_s < median_s * thresholds.regression_factor
-                    or duration_s < median_s + thresholds.regression_seconds
-                    then recency - 1
+                    runs.duration_s < runs.median_s * thresholds.regression_factor
+                    or runs.duration_s < runs.median_s + thresholds.regression_seconds
+                    then runs.recency - 1
             end
         ) over ({{ model }}) as slow_runs
-    from with_medians
+    from with_medians as runs
     cross join {{ ref('int_thresholds') }} as thresholds
 
 )
@@ -84,8 +88,8 @@ select
     max(case when recency = slow_runs then cast(changed as integer) end) = 1 as sql_changed,
     -- The least of each third of the builds, which one slow run does not move.
     {%- for label in ['early', 'middle', 'late'] %}
-    min(case when third = {{ 4 - loop.index }} then duration_s end) as {{ label }}_s,
-    min(case when third = {{ 4 - loop.index }} then rows_affected end) as {{ label }}_rows,
+        min(case when third = {{ 4 - loop.index }} then duration_s end) as {{ label }}_s,
+        min(case when third = {{ 4 - loop.index }} then rows_affected end) as {{ label }}_rows,
     {%- endfor %}
     min(reported_at) as first_run_at
 from with_streaks

@@ -10,7 +10,7 @@ with builds as (
         queries.target_name,
         queries.node_id,
         {%- for column in figures %}
-        {{ as_float('sum(queries.' ~ column ~ ')') }} as {{ column }},
+            {{ as_float('sum(queries.' ~ column ~ ')') }} as {{ column }},
         {%- endfor %}
         max(queries.warehouse_size) as warehouse_size,
         row_number() over (
@@ -21,7 +21,8 @@ with builds as (
     inner join {{ ref('int_recent_attempts') }} as attempts
         on queries.attempt_id = attempts.attempt_id
     -- A statement that only dbt's log knows has no metrics.
-    where queries.matched_by != 'log' and queries.execution_s is not null
+    where
+        queries.matched_by != 'log' and queries.execution_s is not null
         and queries.node_id like 'model.%'
     group by queries.project_name, queries.target_name, queries.node_id, queries.attempt_id
 
@@ -33,7 +34,7 @@ select
     target_name,
     count(*) as run_count,
     {%- for column in figures %}
-    avg({{ column }}) as {{ column }},
+        avg({{ column }}) as {{ column }},
     {%- endfor %}
     max(case when recency = 1 then warehouse_size end) as warehouse_size
 from builds

@@ -185,7 +185,7 @@ nodes as (
         raw_nodes.node_id,
         raw_nodes.name,
         {%- for column in described %}
-        raw_nodes.{{ column }},
+            raw_nodes.{{ column }},
         {%- endfor %}
         raw_nodes.resource_type
     from manifests
@@ -201,7 +201,7 @@ nodes as (
         histories.node_id,
         histories.name,
         {%- for column in described %}
-        {{ as_text('null') }} as {{ column }},
+            {{ as_text('null') }} as {{ column }},
         {%- endfor %}
         histories.resource_type
     from histories
@@ -247,7 +247,7 @@ health as (
         nullif(nodes.project_key, '') as project_name,
         nullif(nodes.target_key, '') as target_name,
         {%- for column in described %}
-        nodes.{{ column }},
+            nodes.{{ column }},
         {%- endfor %}
         last_results.status as last_status,
         last_results.outcome as last_outcome,
@@ -260,7 +260,8 @@ health as (
         histories.last_success_at,
         last_successes.duration_s as last_success_duration_s,
         case
-            when coalesce(misses.finished_at > histories.last_reported_at, true)
+            when
+                coalesce(misses.finished_at > histories.last_reported_at, true)
                 or nodes.resource_type = 'source'
                 then misses.attempt_id
         end as unreached_in,

@@ -1,0 +1,1 @@
+"""A fault campaign against real Dagster processes, dbt and PostgreSQL."""

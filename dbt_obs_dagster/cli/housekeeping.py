@@ -1,0 +1,55 @@
+"""Commands that look after the archive and the store: prune and rebuild."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from dbt_obs_dagster.cli.output import note, plural
+
+
+def prune(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")] = False,
+) -> None:
+    """Apply the retention in the settings now. `record` does so once a day."""
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.warehouses.store import open_store
+    from dbt_obs_dagster.workflows.build_marts import ensure_marts
+    from dbt_obs_dagster.workflows.load import load_pending
+    from dbt_obs_dagster.workflows.prune import prune as prune_now
+
+    settings = load_settings(optional=True)
+    if settings.retention.keeps_everything:
+        print("Everything is kept. To prune, set retention.archive_days or retention.store_days.")
+        return
+    archive, store = Archive(settings), open_store(settings)
+    if (loaded := load_pending(archive, store, note)).set_aside:
+        note(f"Warning: {loaded.complaint}")
+    ensure_marts(settings, archive, store)
+    pruned = prune_now(settings, archive, store, datetime.now(UTC), dry_run=dry_run, on_wait=note)
+    print(pruned.summary("Would prune" if dry_run else "Pruned"))
+
+
+def rebuild() -> None:
+    """Restore the store's artifact tables and the marts from the archive. Query history is kept."""
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.domain.errors import ObsError
+    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.warehouses.store import open_store
+    from dbt_obs_dagster.workflows.build_marts import ensure_marts
+    from dbt_obs_dagster.workflows.collect_costs import collect_costs
+    from dbt_obs_dagster.workflows.load import load_again
+
+    settings = load_settings(optional=True)
+    archive, store = Archive(settings), open_store(settings)
+    if not (held := archive.sealed_ids()):
+        raise ObsError(f"{archive.location}: the archive is empty, so the store is left as it is.")
+    note(f"Reading {plural(len(held), 'bundle')} from {archive.location}")
+    loaded = load_again(archive, store, note)
+    for gap in collect_costs(settings, archive, store).warnings:
+        note(f"Warning: {gap}")
+    ensure_marts(settings, archive, store, force=True)
+    print(f"Rebuilt {store.location} from {plural(loaded.bundles, 'bundle')}.")
+    if loaded.set_aside:
+        raise ObsError(loaded.complaint)

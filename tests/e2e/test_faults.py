@@ -1,0 +1,18 @@
+"""The fault campaign, with one fault of each kind."""
+
+import pytest
+
+from benchmarks.faults.campaign import campaign
+from benchmarks.faults.site import Site, can_mount
+from tests.support.postgres_server import PostgresServer
+
+pytestmark = pytest.mark.e2e
+
+
+@pytest.mark.usefixtures("postgres_server")
+def test_nothing_is_lost_doubled_or_stuck(tmp_path):
+    with PostgresServer() as postgres, Site(tmp_path, postgres) as site:
+        struck, found = campaign(site, seed=1, each=1, settle_s=300)
+    assert found.violations == []
+    assert len(struck) == (8 if can_mount() else 7)
+    assert found.counts["failures told in Slack"] > 0
