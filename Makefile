@@ -34,8 +34,9 @@ openmetadata: .venv/openmetadata/installed
 dev: install
 	$(BIN)/dbt-obs dev --build-first --open --port $(PORT)
 
+# Three for two cores, since the slowest tests mostly wait for sensors. Those are collected first.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -44,10 +45,8 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/sqlfluff lint dbt_project dbt_obs_dagster/marts/project
 
-bench: install
-	$(BIN)/python -m benchmarks.overhead $(ARGS)
-	$(BIN)/python -m benchmarks.history
-	$(BIN)/python -m benchmarks.cost_reads
+bench: bench-overhead
 
-bench-loads: install
-	$(BIN)/python -m benchmarks.load_statements
+# Any module in benchmarks/ that docs/performance.md names.
+bench-%: install
+	$(BIN)/python -m benchmarks.$* $(ARGS)

@@ -33,9 +33,7 @@ def measure(folder: Path, models: int, hours: int, rounds: int) -> tuple[Usage, 
     )
     measures = {line[0]: partial(usage_of, ["dbt-obs", *line], folder) for line in commands}
     bare, why, report = middle(rounds, measures)
-    print(
-        f"CPU / bare query: why {why.cpu_s / bare.cpu_s:.1f}, report {report.cpu_s / bare.cpu_s:.1f}"
-    )
+    print(f"CPU / sql: why {why.cpu_s / bare.cpu_s:.1f}, report {report.cpu_s / bare.cpu_s:.1f}")
     return why, report
 
 

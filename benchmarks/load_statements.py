@@ -1,6 +1,7 @@
 """How many statements a load sends for 20 results and for 20,000, as each server counted them.
 
-Run it with `make bench-load_statements`. It uses the tests' servers, and exits 1 if the two counts differ.
+Run it with `make bench-load_statements`. It uses the tests' servers, and exits 1 if the two
+counts differ.
 """
 
 import os

@@ -68,9 +68,8 @@ class Site(DevServer):
             exits.callback(self._end_all)
             # It makes Dagster's databases and the marts.
             assert self.command("record").wait() == 0, self.workspace.console
-            self.process = self._start("webserver")
             self.supervise()
-            wait_for(self._is_up, "both code locations")
+            wait_for(self.has_both_locations, "both code locations")
             self._exits = exits.pop_all()
         return self
 

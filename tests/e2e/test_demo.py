@@ -131,7 +131,7 @@ def test_openmetadata_reads_real_artifacts_of_every_version(seen):
 def test_openmetadata_rejects_odd_artifacts_until_they_are_cleaned(seen):
     assert seen["bundles"]["odd"]["original_rejected"]
     assert {"a_b_c", "v1_2"} <= set(seen["bundles"]["odd"]["tags"])
-    assert "Failed" in seen["bundles"]["odd"]["results"].values()
+    assert set(seen["bundles"]["odd"]["results"].values()) == {"Failed"}
 
 
 def test_openmetadata_accepts_the_workflow_for_each_kind_of_bucket(seen):

@@ -40,9 +40,10 @@ def recorded(dev, run_id):
 @pytest.mark.browser
 def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium, tmp_path):
     with dev.page(chromium) as page:
-        page.goto("/locations/pipelines/jobs/hourly")
-        page.get_by_text("third", exact=True).first.wait_for()
+        page.goto("/locations/pipelines/asset-groups/finance/lineage")
+        page.get_by_text("second", exact=True).filter(visible=True).first.wait_for()
         page.screenshot(path=tmp_path / "lineage.png")
+        page.goto("/locations/pipelines/jobs/hourly")
         page.get_by_role("button", name="Materialize all").click()
         [run] = wait_for(lambda: dev.workspace.runs("hourly"), "the launch")
     assert recorded(dev, run.run_id) == ["success"]

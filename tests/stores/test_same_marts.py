@@ -19,7 +19,7 @@ SCENARIO_ENDS = datetime.fromisoformat("2026-03-01") + timedelta(days=30)
 
 
 def filled(workspace):
-    workspace.configure(costs=scenario.COSTS)
+    workspace.configure(costs=scenario.COSTS, advice=scenario.ADVICE, sla_minutes={"hourly": 40})
     settings, archive = workspace.settings, workspace.archive
     store = open_store(settings)
     scenario.fill_archive(archive, settings.policy)

@@ -39,8 +39,10 @@ def odd_target_folder(public_artifacts, folder):
         "type_params": {"conversion_type_params": {"entity": "user"}},
     }
     manifest["disabled"] = None
-    first, second, *_ = (r for r in run["results"] if r["unique_id"].startswith("test."))
-    first["status"], second["status"] = "reused", "fail"
+    first, *others = (r for r in run["results"] if r["unique_id"].startswith("test."))
+    first["status"] = "reused"
+    for result in others:
+        result["status"] = "fail"
     folder.mkdir()
     (folder / "manifest.json").write_text(json.dumps(manifest))
     (folder / "run_results.json").write_text(json.dumps(run))

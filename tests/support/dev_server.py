@@ -41,12 +41,17 @@ class DevServer:
 
     def _is_up(self):
         assert self.process.poll() is None, self.workspace.console
+        assert "PythonError" not in self._locations(), self.workspace.console
+        return self.has_both_locations()
+
+    def has_both_locations(self):
+        return self._locations() == ["RepositoryLocation"] * 2
+
+    def _locations(self):
         with suppress(requests.ConnectionError):
             entries = self.graphql(_LOCATIONS)["workspaceOrError"]["locationEntries"]
-            kinds = [(entry["locationOrLoadError"] or {}).get("__typename") for entry in entries]
-            assert "PythonError" not in kinds, self.workspace.console
-            return kinds == ["RepositoryLocation"] * 2
-        return False
+            return [(entry["locationOrLoadError"] or {}).get("__typename") for entry in entries]
+        return []
 
     def graphql(self, query, **variables):
         body = {"query": query, "variables": variables}

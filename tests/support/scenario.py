@@ -24,6 +24,8 @@ COSTS = {
     "snowflake": {"credit_price": 3, "multipliers": {"gen2": 1.35}},
     "backfill_days": 1,
 }
+# Low enough for these few short runs to earn advice.
+ADVICE = {"flaky_flips": 1, "regression_seconds": 1, "queued_seconds": 1, "queued_percent": 0}
 _NODES = [
     entry(SOURCE, source_name="raw"),
     entry(A, SOURCE, tags=["hourly", "finance"], materialized="incremental", description="Café's"),
@@ -53,8 +55,9 @@ def seal(archive, policy, name, start, adapter="postgres", status="success", **p
     archive.seal(Bundle(Record(envelope=envelope, ending=ending, manifest_id=manifest_id, **parts)))
 
 
-def _ran(node_id, start, status="success", **more):
-    times = {"started_at": start, "finished_at": start + timedelta(seconds=2.5), "duration_s": 2.5}
+def _ran(node_id, start, status="success", took=2.5, **more):
+    end = start + timedelta(seconds=took)
+    times = {"started_at": start, "finished_at": end, "duration_s": took}
     return NodeResult(node_id=node_id, status=status, **times, **more)
 
 
@@ -70,7 +73,7 @@ def fill_archive(archive, policy):
         seal(archive, policy, adapter, start, adapter, results=results, statements=sent)
     start = at("14:00", day=2)
     failed = [
-        _ran(A, start),
+        _ran(A, start, took=9.25),
         _ran(TEST, start, "fail", failures=3, message='Got 3 "results"'),
         NodeResult(node_id=B, status="skipped"),
     ]
@@ -114,7 +117,7 @@ def fill_archive(archive, policy):
 def collect_history(workspace):
     """Both warehouses' histories go into every store, so that all of the SQL runs on each."""
     snowflake = History("snowflake")
-    snowflake.query("snowflake 1", at("10:00"), 700, "METERED", bytes_scanned=2**40)
+    snowflake.query("snowflake 1", at("10:00"), 700, "METERED", queued=2, bytes_scanned=2**40)
     snowflake.query("across", at("10:40"), 1900, "METERED", query_text=comment(B, "inv-snowflake"))
     snowflake.query("theirs", at("10:05"), 300, "METERED")
     snowflake.query("estimated", at("10:10"), 100, "GEN2", "Large", query_text=comment(B))

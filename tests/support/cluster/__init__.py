@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import requests
 import yaml
 
 from tests.support.dev_server import DevServer, free_port
@@ -17,9 +16,6 @@ from tests.support.workspace import REPOSITORY, kill_tree, wait_for
 
 DEPLOY = REPOSITORY / "deploy"
 MACHINE = Path(__file__).with_name("machine.py")
-
-_LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
-    locationOrLoadError { __typename } } } } }"""
 
 
 class Cluster(DevServer):
@@ -93,11 +89,7 @@ class Cluster(DevServer):
     def _is_up(self):
         for name, process in self.processes.items():
             assert process.poll() is None, (self.root / f"{name}.txt").read_text()
-        with suppress(requests.ConnectionError):
-            entries = self.graphql(_LOCATIONS)["workspaceOrError"]["locationEntries"]
-            kinds = [(entry["locationOrLoadError"] or {}).get("__typename") for entry in entries]
-            return kinds == ["RepositoryLocation"] * 2
-        return False
+        return self.has_both_locations()
 
     def events(self, run_id):
         query = """query($id: ID!) { logsForRun(runId: $id) { ... on EventConnection { events {
