@@ -15,11 +15,12 @@ with verdicts as (
     where
         results.resource_type in ('test', 'unit_test')
         and results.outcome in ('success', 'warning', 'failure')
+        and {{ is_recent('results.reported_at') }}
         -- Only a test that has failed can have flipped, and few have.
         and results.node_id in (
             select failures.node_id
             from {{ source('dbt_obs', 'raw_node_results') }} as failures
-            where failures.outcome = 'failure'
+            where failures.outcome = 'failure' and {{ is_recent('failures.reported_at') }}
         )
 
 ),

@@ -6,6 +6,7 @@ with attempts as (
         project_name,
         target_name,
         full_refresh,
+        started_at,
         finished_at,
         max(finished_at) over (partition by project_name, target_name) as last_finished_at
     from {{ source('dbt_obs', 'raw_attempts') }}
@@ -17,6 +18,7 @@ select
     attempts.project_name,
     attempts.target_name,
     attempts.full_refresh,
+    attempts.started_at,
     attempts.finished_at
 from attempts
 cross join {{ ref('int_thresholds') }} as thresholds

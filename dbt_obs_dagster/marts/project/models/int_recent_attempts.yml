@@ -14,5 +14,7 @@ models:
         description: The dbt target. NULL if an ingested run did not name it.
       - name: full_refresh
         description: Whether dbt ran with --full-refresh.
+      - name: started_at
+        description: When it began, in UTC.
       - name: finished_at
         description: When it ended, in UTC. For a killed attempt, its last sign of life.

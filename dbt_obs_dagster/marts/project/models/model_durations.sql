@@ -20,6 +20,7 @@ with builds as (
         and results.status = 'success'
         and results.duration_s is not null
         and not attempts.full_refresh
+        and {{ is_recent('results.reported_at') }}
 
 ),
 

@@ -28,7 +28,10 @@ attempts as (
 
 ),
 
-reports as (
+-- Written out for each of its two readers. Shared, all of its rows would be held in memory.
+{%- for copy in ['reports', 'full_reports'] %}
+
+{{ copy }} as (
 
     select
         attempts.project_key,
@@ -69,6 +72,7 @@ reports as (
     inner join attempts on checks.attempt_id = attempts.attempt_id
 
 ),
+{%- endfor %}
 
 histories as (
 
@@ -93,50 +97,61 @@ histories as (
 
 ),
 
-ranked_results as (
+moments as (
 
     select
-        reports.*,
+        project_key,
+        target_key,
+        node_id,
+        last_reported_at as reported_at,
+        'result' as last_what
+    from histories
+
+    union all
+
+    select
+        project_key,
+        target_key,
+        node_id,
+        last_success_at as reported_at,
+        'success' as last_what
+    from histories
+
+),
+
+last_reports as (
+
+    select
+        full_reports.*,
+        moments.last_what,
         row_number() over (
-            partition by reports.project_key, reports.target_key, reports.node_id
-            order by reports.attempt_id
+            partition by moments.project_key, moments.target_key, moments.node_id, moments.last_what
+            order by full_reports.attempt_id
         ) as tiebreak
-    from reports
-    inner join histories
+    from full_reports
+    inner join moments
         on
-            reports.project_key = histories.project_key
-            and reports.target_key = histories.target_key
-            and reports.node_id = histories.node_id
-            and reports.reported_at = histories.last_reported_at
+            full_reports.project_key = moments.project_key
+            and full_reports.target_key = moments.target_key
+            and full_reports.node_id = moments.node_id
+            and full_reports.reported_at = moments.reported_at
+    where moments.last_what = 'result' or full_reports.outcome = 'success'
 
 ),
 
 last_results as (
 
     select *
-    from ranked_results
-    where tiebreak = 1
+    from last_reports
+    where last_what = 'result' and tiebreak = 1
 
 ),
 
 last_successes as (
 
-    select
-        reports.project_key,
-        reports.target_key,
-        reports.node_id,
-        min(reports.attempt_id) as attempt_id,
-        max(reports.duration_s) as duration_s,
-        max(reports.next_due_at) as next_due_at
-    from reports
-    inner join histories
-        on
-            reports.project_key = histories.project_key
-            and reports.target_key = histories.target_key
-            and reports.node_id = histories.node_id
-            and reports.reported_at = histories.last_success_at
-    where reports.outcome = 'success'
-    group by reports.project_key, reports.target_key, reports.node_id
+    select *
+    from last_reports
+    where last_what = 'success' and tiebreak = 1
 
 ),
 
