@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks.generated_project import generate
 from benchmarks.overhead import STOCK, build_for_sealing, seal_and_load
 from benchmarks.processes import Usage, middle, usage_of, verdict
+from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.settings import load_settings
 
 _LOCATION = "dbt_obs_dagster.orchestration.{}.definitions"
@@ -38,6 +39,7 @@ def load_location(top: Path, *target: str) -> Usage:
 
 
 def record(top: Path) -> Usage:
+    collect_rarely()
     settings = load_settings(top / "dbt_obs.yml")
     cpu_s, wall_s = seal_and_load(settings, top / "left", uuid.uuid4().hex)
     return Usage(cpu_s, wall_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)

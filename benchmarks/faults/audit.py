@@ -38,8 +38,11 @@ def _runs(site: Site) -> list[dict[str, str]]:
 def unsettled(site: Site) -> dict[str, object]:
     """What is still under way. The daemon alone has to clear it."""
     archive, services = site.workspace.archive, {p.pid for p in site.services.values()}
+    runs = _runs(site)
+    recorded = {run for (run,) in site.sql("select dagster_run_id from dbt_obs.fct_invocations")}
     state = {
-        "unfinished runs": [run for run in _runs(site) if run["status"] not in _ENDED],
+        "unfinished runs": [run for run in runs if run["status"] not in _ENDED],
+        "unrecorded runs": [r for r in runs if r["jobName"] == JOB and r["id"] not in recorded],
         "unsealed attempts": archive.open_ids(),
         "unloaded": has_pending(archive),
         "unread for alerts": archive.to_alert.names(),
@@ -83,6 +86,10 @@ def _audit_attempts(site: Site, found: Audit) -> None:
     found.counts.update(f"attempts, {status}" for _, _, status in attempts)
     runs = {run["id"]: run["status"] for run in _runs(site) if run["jobName"] == JOB}
     found.counts["Dagster runs of dbt"] = len(runs)
+    found.require_none(
+        "Interruptions recorded as dbt's own failure",
+        site.sql("select 1 from dbt_obs.fct_invocations where error_message ~ 'KeyboardInterrupt'"),
+    )
     rows = Counter(run_id for _, run_id, _ in attempts)
     wrong = {run: rows[run] for run in {*runs, *rows} if rows[run] != 1 or run not in runs}
     found.require_none("Runs without exactly one attempt", wrong)

@@ -17,6 +17,7 @@ from dbt_obs_dagster.cli import (
 )
 from dbt_obs_dagster.cli.output import complain
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.memory import collect_rarely
 
 app = typer.Typer(
     help="Runs dbt under Dagster, and accounts for every run.",
@@ -48,6 +49,7 @@ for command in (
 
 
 def main() -> None:
+    collect_rarely()
     try:
         app(prog_name="dbt-obs")
     except ObsError as error:

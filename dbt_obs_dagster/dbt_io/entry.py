@@ -22,6 +22,7 @@ import msgspec
 
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.results import node_result
+from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.sessions import session_name
 
@@ -36,16 +37,12 @@ class Distiller:
     """A dbt callback, called from all of dbt's threads."""
 
     def __init__(self, path: str, scrubber: Scrubber) -> None:
-        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self.write = events.Log(path).write
         self._scrub = scrubber
         self._lock = threading.Lock()
         self._depth: Counter[str] = Counter()
         self._started: dict[str, datetime] = {}
         self._batch_sizes: dict[str, int] = {}
-
-    def write(self, event: events.Event) -> None:
-        # One unbuffered append takes no lock, so a signal handler may call it too.
-        os.write(self._file, msgspec.json.encode(event) + b"\n")
 
     def __call__(self, message: Any) -> None:
         info, data, now = message.info, message.data, datetime.now(UTC)
@@ -113,6 +110,13 @@ def _select_exactly(planned: frozenset[str]) -> None:
     MethodManager.SELECTOR_METHODS[MethodName.File] = PlannedOrFile
 
 
+def _write_no_sql_files() -> None:
+    """The manifest has the SQL, and errors would point at files that are gone with the folder."""
+    from dbt.contracts.graph.nodes import ParsedNode
+
+    ParsedNode.get_target_write_path = ParsedNode.write_node = lambda *_, **__: None
+
+
 def _name_sessions(message: Any, tag: str) -> None:
     """Postgres carries on with a dead client's query, so our sessions have to be findable."""
     # After the parse, because a changed profile would void dbt's parse cache.
@@ -169,6 +173,7 @@ def _stop_with_parent(log: Distiller) -> None:
 
 
 def main() -> int:
+    collect_rarely()
     request = msgspec.json.decode(sys.stdin.buffer.readline(), type=events.Request)
     scrubber = Scrubber(request.secrets)
     log = Distiller(request.log, scrubber)
@@ -177,11 +182,14 @@ def main() -> int:
     from dbt.cli.main import dbtRunner
 
     _select_exactly(frozenset(request.planned))
+    _write_no_sql_files()
     # The work folder is named after the attempt.
     name_sessions = partial(_name_sessions, tag=Path(request.log).parent.name)
     outcome = dbtRunner(callbacks=[log, name_sessions]).invoke(request.arguments)
     for label, arguments in request.listings.items() if outcome.success else ():
         log.write(events.Selected(datetime.now(UTC), label, _list(outcome.result, arguments)))
+    if isinstance(outcome.exception, KeyboardInterrupt):
+        log.write(events.Interrupted(datetime.now(UTC)))
     error = outcome.exception and (str(outcome.exception).strip() or repr(outcome.exception))
     log.write(events.Ended(datetime.now(UTC), outcome.success, error and scrubber.text(error)))
     return 0 if outcome.success else 1

@@ -3,6 +3,9 @@
 It is what remains of a run that was killed, since dbt writes its results only at the end.
 """
 
+import os
+import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -119,6 +122,30 @@ Event = (
     | Ended
 )
 _DECODER = msgspec.json.Decoder(Event)
+
+
+class Log:
+    """Writes whole lines in order. What a full disk refuses waits for the next event."""
+
+    def __init__(self, path: str) -> None:
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._unwritten: deque[bytes] = deque()
+        self._writing = threading.Lock()
+
+    def write(self, event: Event) -> None:
+        """It never waits for another writer, so a signal handler may call it too."""
+        lines = self._unwritten
+        lines.append(msgspec.json.encode(event) + b"\n")
+        while lines and self._writing.acquire(blocking=False):
+            try:
+                if lines and (rest := lines[0][os.write(self._file, lines[0]) :]):
+                    lines[0] = rest
+                elif lines:
+                    lines.popleft()
+            except OSError:
+                return
+            finally:
+                self._writing.release()
 
 
 def decode(lines: Iterable[bytes]) -> Iterator[Event]:

@@ -11,6 +11,7 @@ telemetry:
   enabled: false
 run_monitoring:
   enabled: true
+  poll_interval_seconds: 20
 sensors:
   use_threads: true
   num_workers: 4

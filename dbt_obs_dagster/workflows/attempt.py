@@ -181,4 +181,5 @@ def _unexpected_end(code: int, story: events.Story, console: str) -> Stop:
         return Stop("killed", "dbt was stopped by a signal from outside the run.")
     if code < 0:
         return Stop("killed", f"dbt was killed by signal {-code} ({signal.strsignal(-code)}).")
-    return Stop("failed", f"dbt crashed with exit code {code}.\n{console}".strip())
+    said = console or "It left no output, as happens when the state folder's disk is full."
+    return Stop("failed", f"dbt crashed with exit code {code}.\n{said}")

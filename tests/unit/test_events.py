@@ -1,3 +1,5 @@
+import errno
+import os
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -70,3 +72,24 @@ def test_thousands_of_long_names_never_reach_the_command_line(tmp_path):
 def test_variables_that_would_empty_a_table_are_withheld():
     given = {"DBT_FULL_REFRESH": "1", "DBT_ENGINE_FULL_REFRESH": "1", "DBT_EMPTY": "1", "A": "b"}
     assert environment(given) == {"A": "b"}
+
+
+def test_the_log_loses_no_event_to_a_disk_that_was_full_for_a_while(tmp_path, monkeypatch):
+    room, write = 100, os.write
+
+    def on_a_small_disk(file, data):
+        nonlocal room
+        if not room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        written = write(file, data[:room])
+        room -= written
+        return written
+
+    said = [events.Said(datetime.now(UTC), "info", f"line {n}") for n in range(5)]
+    log = events.Log(str(tmp_path / "log"))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", on_a_small_disk)
+        for event in said[:-1]:
+            log.write(event)
+    log.write(said[-1])
+    assert list(events.decode((tmp_path / "log").read_bytes().splitlines())) == said

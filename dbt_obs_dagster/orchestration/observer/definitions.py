@@ -2,6 +2,7 @@
 
 import dagster as dg
 
+from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.alerts import alert_sensors
 from dbt_obs_dagster.orchestration.observer.assets import (
@@ -39,5 +40,6 @@ def build_definitions(settings: Settings) -> dg.Definitions:
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    collect_rarely()
     own_process = dg.Definitions(executor=dg.in_process_executor)
     return dg.Definitions.merge(build_definitions(load_settings()), own_process)

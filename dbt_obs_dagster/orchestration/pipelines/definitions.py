@@ -13,6 +13,7 @@ from dbt_obs_dagster.domain.cadences import (
     EXTERNAL,
     SOURCE_FRESHNESS,
 )
+from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
 from dbt_obs_dagster.orchestration.pipelines.assets import (
@@ -30,6 +31,7 @@ from dbt_obs_dagster.workflows.project import Project, current_project, stored_p
 _log = logging.getLogger("dagster.dbt_obs")
 # Set by a code server for the run workers that it starts.
 _LOADED_PROJECT = "DBT_OBS_LOADED_PROJECT"
+_built: dict[str, dg.Definitions] = {}
 
 
 def build_definitions(
@@ -153,8 +155,12 @@ def located_project(settings: Settings) -> Project:
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    collect_rarely()
     settings = with_overrides(load_settings())
-    return dg.Definitions.merge(
-        build_definitions(settings, project=located_project(settings)),
-        dg.Definitions(executor=dg.in_process_executor),
-    )
+    # Dagster calls this twice for each load, and starts a new process for a reload.
+    if (key := repr(settings)) not in _built:
+        _built[key] = dg.Definitions.merge(
+            build_definitions(settings, project=located_project(settings)),
+            dg.Definitions(executor=dg.in_process_executor),
+        )
+    return _built[key]
