@@ -1,7 +1,7 @@
 """Recording, and the observer's idle sensors, with a year of hourly runs and with none.
 
 Run it with `python -m benchmarks.ageing`. It exits 1 if either takes longer with the year, beyond
-the noise of the measurement.
+the noise of the measurement. Making the year takes a quarter of an hour, which `--keep` saves.
 """
 
 import argparse
@@ -64,7 +64,8 @@ def main() -> int:
             settings = long_history(top / name, _MODELS, hours)
             home = str(dagster_home(settings))
             instance = stack.enter_context(dg.DagsterInstance.from_config(home))
-            age(settings, instance, hours)
+            # Enough runs in both for the sensors to read a whole page of them.
+            age(settings, instance, max(hours, 12))
             record(settings)
             measures[f"dbt-obs record, {name}"] = partial(record, settings)
             measures[f"idle sensors, {name}"] = partial(idle_ticks, settings, instance)

@@ -113,14 +113,13 @@ class Foreground:
         return self._execute(job, config, {RETRY_TAG: run.run_id})
 
     def _find_run(self, named: str | None) -> dg.DagsterRun:
-        ours = dg.RunsFilter(statuses=runs.FINISHED, tags=runs.deployment_tags(self._settings))
-        cursor = None
-        while page := self._instance.get_runs(ours, cursor=cursor, limit=100):
-            for run in page:
-                ids = (run.run_id, next(attempt_ids(run.run_id)))
-                if runs.tried_dbt(run) and any(known.startswith(named or "") for known in ids):
-                    return run
-            cursor = page[-1].run_id
+        ours = runs.tagged_runs(
+            self._instance, runs.deployment_tags(self._settings), dg.RunsFilter()
+        )
+        for run in (record.dagster_run for record in ours if record.dagster_run.is_finished):
+            ids = (run.run_id, next(attempt_ids(run.run_id)))
+            if runs.tried_dbt(run) and any(known.startswith(named or "") for known in ids):
+                return run
         which = f"has an id that starts with {named!r}" if named else "is there to retry"
         raise InputError(f"No finished dbt run {which}.")
 

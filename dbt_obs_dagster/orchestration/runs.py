@@ -1,7 +1,7 @@
 """Our runs among Dagster's, and their tags."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 import dagster as dg
@@ -25,7 +25,7 @@ from dbt_obs_dagster.settings import Settings
 Status = dg.DagsterRunStatus
 WORKING = [Status.STARTING, Status.STARTED, Status.CANCELING]
 UNFINISHED = [Status.QUEUED, Status.NOT_STARTED, *WORKING]
-FINISHED = [Status.SUCCESS, Status.FAILURE, Status.CANCELED]
+_PAGE = 10
 
 
 def deployment_tags(settings: Settings) -> dict[str, str]:
@@ -83,13 +83,28 @@ def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settin
     instance.add_run_tags(run.run_id, tags)
 
 
+def tagged_runs(
+    instance: dg.DagsterInstance, tags: Mapping[str, str], among: dg.RunsFilter
+) -> Iterator[dg.RunRecord]:
+    """Newest first. The tags are compared here, because most runs have ours, and a database that
+    is asked for them reads every run there ever was: on SQLite, in quadratic time."""
+    cursor = None
+    while page := instance.get_run_records(among, limit=_PAGE, cursor=cursor):
+        yield from (record for record in page if tags.items() <= record.dagster_run.tags.items())
+        if len(page) < _PAGE:
+            return
+        cursor = page[-1].dagster_run.run_id
+
+
+def record_runs(instance: dg.DagsterInstance, settings: Settings) -> Iterator[dg.RunRecord]:
+    return tagged_runs(instance, job_tags(settings, RECORD), dg.RunsFilter(job_name=RECORD))
+
+
 def unfinished_run(
     instance: dg.DagsterInstance, settings: Settings, job: str
 ) -> dg.DagsterRun | None:
-    runs = instance.get_runs(
-        dg.RunsFilter(statuses=UNFINISHED, tags=job_tags(settings, job)), limit=1
-    )
-    return runs[0] if runs else None
+    found = tagged_runs(instance, job_tags(settings, job), dg.RunsFilter(statuses=UNFINISHED))
+    return next((record.dagster_run for record in found), None)
 
 
 def is_backing_off(newest_first: Sequence[dg.RunRecord]) -> bool:

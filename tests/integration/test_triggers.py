@@ -1,11 +1,14 @@
 """Schedules and sensors, ticked by hand against a real Dagster instance."""
 
+from uuid import uuid4
+
 import dagster as dg
 import pytest
 
+from dbt_obs_dagster.orchestration.names import DEPLOYMENT_TAG
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
-from dbt_obs_dagster.orchestration.runs import job_tags
+from dbt_obs_dagster.orchestration.runs import job_tags, record_runs
 from dbt_obs_dagster.workflows.project import current_project
 
 SOURCES = "sources: [{name: raw, tables: [{name: ads}, {name: payouts}]}]"
@@ -151,3 +154,12 @@ def test_record_is_launched_once_a_run_ends_and_one_at_a_time(place):
     workspace.record()
     assert daemon.tick("record_ended_runs") == []
     assert workspace.query("select count(*) from fct_invocations") == [(1,)]
+
+
+def test_our_runs_are_found_among_many_of_another_deployment(place):
+    workspace, instance = place
+    ours, ids = job_tags(workspace.settings, "record"), []
+    for tags in [ours, *[ours | {DEPLOYMENT_TAG: "other"}] * 19, ours]:
+        ids.append(instance.add_run(dg.DagsterRun("record", str(uuid4()), tags=tags)).run_id)
+    found = record_runs(instance, workspace.settings)
+    assert [record.dagster_run.run_id for record in found] == [ids[-1], ids[0]]

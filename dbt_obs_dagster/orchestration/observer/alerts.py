@@ -39,11 +39,10 @@ def send_heartbeat(settings: Settings) -> str | None:
 
 
 def _recording(settings: Settings, instance: dg.DagsterInstance) -> list[Findings]:
-    ended = dg.RunsFilter(
-        statuses=[runs.Status.SUCCESS, runs.Status.FAILURE], tags=runs.job_tags(settings, RECORD)
-    )
-    for last in instance.get_run_records(ended, limit=1):
+    for last in runs.record_runs(instance, settings):
         run = last.dagster_run
+        if run.status not in (runs.Status.SUCCESS, runs.Status.FAILURE):
+            continue
         error = None if run.is_success else runs.failure_message(instance, run.run_id)[0]
         problem = Problem(
             kind="record",

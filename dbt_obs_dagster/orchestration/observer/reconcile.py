@@ -52,9 +52,9 @@ class Reconciler:
 
     def end_lost_runs(self) -> None:
         """A run that outlives its worker would hold up its schedule for ever."""
-        working = dg.RunsFilter(statuses=[Status.NOT_STARTED, *runs.WORKING], tags=self._tags)
-        for run in self._instance.get_runs(working):
-            if JOB_TAG in run.tags and self._is_lost(run):
+        working = dg.RunsFilter(statuses=[Status.NOT_STARTED, *runs.WORKING])
+        for record in runs.tagged_runs(self._instance, self._tags, working):
+            if JOB_TAG in (run := record.dagster_run).tags and self._is_lost(run):
                 self._end(run)
 
     def _is_lost(self, run: dg.DagsterRun) -> bool:
@@ -82,12 +82,11 @@ class Reconciler:
         since = self._archive.cursors.get("ended_runs", datetime)
         ended = dg.RunsFilter(
             statuses=[Status.FAILURE, Status.CANCELED],
-            tags=self._tags,
             updated_after=since - _LOOKBACK if since else None,
         )
         return [
             record
-            for record in self._instance.get_run_records(ended)
+            for record in runs.tagged_runs(self._instance, self._tags, ended)
             if runs.tried_dbt(run := record.dagster_run)
             and not self._archive.holds(next(attempt_ids(run.run_id)))
         ]

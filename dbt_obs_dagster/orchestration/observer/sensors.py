@@ -1,5 +1,7 @@
 """Launches `record` once any dbt run has ended, however it ended."""
 
+from itertools import islice
+
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
@@ -23,9 +25,7 @@ def record_sensor(settings: Settings) -> dg.SensorDefinition:
         reconciler.end_lost_runs()
         if run := runs.unfinished_run(instance, settings, RECORD):
             return dg.SkipReason(f"Record run {run.run_id[:8]} is unfinished.")
-        recent = instance.get_run_records(
-            dg.RunsFilter(tags=runs.job_tags(settings, RECORD)), limit=8
-        )
+        recent = list(islice(runs.record_runs(instance, settings), 8))
         if runs.is_backing_off(recent):
             return dg.SkipReason("The last record run failed; waiting before the next try.")
         if (

@@ -13,7 +13,7 @@ from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
 from dbt_obs_dagster.orchestration.pipelines.sources import TRIGGERS_MODELS
-from dbt_obs_dagster.orchestration.runs import Status, deployment_tags, is_backing_off
+from dbt_obs_dagster.orchestration.runs import Status, deployment_tags, is_backing_off, tagged_runs
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.workflows.project import Project
@@ -72,7 +72,7 @@ def landed_files_sensor(
         source = settings.sources[table.label]
         for arrival in waiting_files(archive, table.label, source):
             tags = {ARRIVAL_TAG: arrival.arrival_id}
-            tries = instance.get_run_records(dg.RunsFilter(tags=deployment_tags(settings) | tags))
+            tries = list(tagged_runs(instance, deployment_tags(settings), dg.RunsFilter(tags=tags)))
             last = tries[0].dagster_run if tries else None
             if last and not last.is_finished:
                 return
