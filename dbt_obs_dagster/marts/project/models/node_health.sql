@@ -31,47 +31,47 @@ attempts as (
 -- Written out for each of its two readers. Shared, all of its rows would be held in memory.
 {%- for copy in ['reports', 'full_reports'] %}
 
-{{ copy }} as (
+    {{ copy }} as (
 
-    select
-        attempts.project_key,
-        attempts.target_key,
-        results.attempt_id,
-        results.node_id,
-        results.name,
-        results.resource_type,
-        results.status,
-        results.outcome,
-        results.message,
-        results.failures,
-        results.blocked_by,
-        results.duration_s,
-        results.reported_at,
-        results.next_due_at
-    from {{ source('dbt_obs', 'raw_node_results') }} as results
-    inner join attempts on results.attempt_id = attempts.attempt_id
+        select
+            attempts.project_key,
+            attempts.target_key,
+            results.attempt_id,
+            results.node_id,
+            results.name,
+            results.resource_type,
+            results.status,
+            results.outcome,
+            results.message,
+            results.failures,
+            results.blocked_by,
+            results.duration_s,
+            results.reported_at,
+            results.next_due_at
+        from {{ source('dbt_obs', 'raw_node_results') }} as results
+        inner join attempts on results.attempt_id = attempts.attempt_id
 
-    union all
+        union all
 
-    select
-        attempts.project_key,
-        attempts.target_key,
-        checks.attempt_id,
-        checks.node_id,
-        checks.name,
-        'source' as resource_type,
-        checks.status,
-        checks.outcome,
-        checks.message,
-        {{ as_integer('null') }} as failures,
-        {{ as_text('null') }} as blocked_by,
-        {{ as_float('null') }} as duration_s,
-        checks.checked_at as reported_at,
-        null as next_due_at
-    from {{ source('dbt_obs', 'raw_source_freshness') }} as checks
-    inner join attempts on checks.attempt_id = attempts.attempt_id
+        select
+            attempts.project_key,
+            attempts.target_key,
+            checks.attempt_id,
+            checks.node_id,
+            checks.name,
+            'source' as resource_type,
+            checks.status,
+            checks.outcome,
+            checks.message,
+            {{ as_integer('null') }} as failures,
+            {{ as_text('null') }} as blocked_by,
+            {{ as_float('null') }} as duration_s,
+            checks.checked_at as reported_at,
+            null as next_due_at
+        from {{ source('dbt_obs', 'raw_source_freshness') }} as checks
+        inner join attempts on checks.attempt_id = attempts.attempt_id
 
-),
+    ),
 {%- endfor %}
 
 histories as (
