@@ -43,13 +43,13 @@ def can_mount() -> bool:
 
 
 class Site(DevServer):
-    def __init__(self, root: Path, postgres: PostgresServer) -> None:
+    def __init__(self, root: Path, postgres: PostgresServer, start_timeout_s: int = 180) -> None:
         super().__init__(Workspace(root))
         self.postgres, self.slack = postgres, SlackServer()
         self.target = postgres.new_target()
         self.disk = root / "disk"
         self.services: dict[str, psutil.Popen] = {}
-        self.restarts = 0
+        self._start_timeout_s = start_timeout_s
         self._ports = {"pipelines": free_port(), "observer": free_port()}
         self._starting = threading.Lock()
         self._exits = ExitStack()
@@ -98,8 +98,10 @@ class Site(DevServer):
         ]
         (workspace.root / "workspace.yaml").write_text(yaml.safe_dump({"load_from": servers}))
         home = dagster_home(workspace.settings)
-        with (home / "dagster.yaml").open("a") as instance:
-            instance.write("run_queue:\n  dequeue_interval_seconds: 1\n")
+        instance = yaml.safe_load((home / "dagster.yaml").read_text())
+        instance["run_queue"] = {"dequeue_interval_seconds": 1}
+        instance["run_monitoring"]["start_timeout_seconds"] = self._start_timeout_s
+        (home / "dagster.yaml").write_text(yaml.safe_dump(instance))
         self._variables = {
             "DAGSTER_HOME": str(home),
             "DBT_OBS_CONFIG": str(workspace.root / "dbt_obs.yml"),
@@ -118,7 +120,6 @@ class Site(DevServer):
         with self._starting:
             for name in (*self._ports, "webserver", "daemon"):
                 if name not in self.services or self.services[name].poll() is not None:
-                    self.restarts += name in self.services
                     self._start(name)
 
     def _start(self, name: str) -> psutil.Popen:

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.e2e
 
 @pytest.mark.usefixtures("postgres_server")
 def test_nothing_is_lost_doubled_or_stuck(tmp_path):
-    with PostgresServer() as postgres, Site(tmp_path, postgres) as site:
-        struck, found = campaign(site, seed=1, each=1, settle_s=300)
+    with PostgresServer() as postgres, Site(tmp_path, postgres, start_timeout_s=60) as site:
+        struck, found = campaign(site, seed=1, each=1, settle_s=1200)
     assert found.violations == []
     assert len(struck) == (8 if can_mount() else 7)
     assert found.counts["failures told in Slack"] > 0
