@@ -66,10 +66,11 @@ class ProjectFiles:
             repr((version("dbt-core"), self.profile.name, self.target_name)).encode()
         )
         variables: set[str] = set()
-        for path in [self.profile.file, *sorted(set(self._parsed_files()))]:
+        root = f"{self.paths.project_dir}{os.sep}"
+        for path in [self.profile.file, *sorted(set(self._parsed_files()), key=str)]:
             if path.is_file():
                 data = path.read_bytes()
-                name = os.path.relpath(path, self.paths.project_dir)
+                name = str(path).removeprefix(root) if path != self.profile.file else ""
                 digest.update(repr((name, len(data))).encode() + data)
                 if b"env_var" in data:
                     variables.update(_ENV_VAR.findall(data.decode(errors="replace")))

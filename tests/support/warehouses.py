@@ -50,7 +50,8 @@ class StandIn:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def statements(self, target):
-        lines = (self._folder / f"{target['database']}.log").read_text().splitlines()
+        log = self._folder / f"{target['database']}.log"
+        lines = log.read_text().splitlines() if log.exists() else []
         return list(map(json.loads, lines))
 
     def deny(self, target, pattern):

@@ -1,5 +1,6 @@
 """The `pipelines` code location."""
 
+import gc
 import logging
 import os
 import warnings
@@ -163,4 +164,6 @@ def defs() -> dg.Definitions:
             build_definitions(settings, project=located_project(settings)),
             dg.Definitions(executor=dg.in_process_executor),
         )
+        # They last as long as the process, so no collection needs to look at them again.
+        gc.freeze()
     return _built[key]

@@ -72,10 +72,13 @@ class Translator(DagsterDbtTranslator):
         if spec is None:
             return None
         name = identifier(spec.name)
+        description = spec.description or self._graph.node(unique_id).description
+        if name == spec.name != FRESHNESS_CHECK and description == (spec.description or None):
+            return spec
         return dg.AssetCheckSpec(
             f"{name}_test" if name == FRESHNESS_CHECK else name,
             asset=spec.asset_key,
-            description=spec.description or self._graph.node(unique_id).description,
+            description=description,
             additional_deps=spec.additional_deps,
             blocking=spec.blocking,
             metadata=spec.metadata,
