@@ -37,6 +37,5 @@ def _read(archive: Archive, attempt_id: str) -> Indexed | None:
         raise
     except Exception:
         return None
-    if record.ending is None:
-        return Indexed(record.envelope.started_at, record.manifest_id, None)
-    return Indexed(record.ending.finished_at, record.manifest_id, record.ending.invocation_id)
+    invocation_id = record.ending.invocation_id if record.ending else None
+    return Indexed(record.at, record.manifest_id, invocation_id)

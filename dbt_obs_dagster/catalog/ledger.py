@@ -44,7 +44,7 @@ class Latest(Struct, kw_only=True):
         )
 
     def add(self, record: Record, catalog: Mapping[str, Any]) -> None:
-        at = record.ending.finished_at if record.ending else record.envelope.started_at
+        at = record.at
         seen, held = record.manifest_seen_at, self.manifest_id
         if record.manifest_id and seen and (held is None or seen >= held.at):
             self.manifest_id = Dated(seen, record.manifest_id)

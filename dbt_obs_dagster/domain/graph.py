@@ -40,6 +40,11 @@ class Node(Struct, frozen=True, kw_only=True):
     full_refresh: bool | None = None
 
     @property
+    def tested(self) -> tuple[str, ...]:
+        """The nodes that a test is about, which may be fewer than it reads."""
+        return (self.attached_to,) if self.attached_to else self.parents
+
+    @property
     def is_test(self) -> bool:
         return self.resource_type in ("test", "unit_test")
 

@@ -141,12 +141,9 @@ class Standing:
     def label(self, node_id: str) -> str:
         return self.graph.node(node_id).label
 
-    def tested_by(self, test: Node) -> tuple[str, ...]:
-        return (test.attached_to,) if test.attached_to else test.parents
-
     def tests_of(self, node_id: str) -> list[Health]:
         tests = [n for n in self.graph.children(node_id) if n.is_test]
-        return [self.health[n.node_id] for n in tests if node_id in self.tested_by(n)]
+        return [self.health[n.node_id] for n in tests if node_id in n.tested]
 
 
 def _node(row: Health, parents: list[str]) -> Node:

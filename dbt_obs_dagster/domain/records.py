@@ -116,6 +116,11 @@ class Record(Struct, frozen=True, kw_only=True):
         return self.envelope.attempt_id
 
     @property
+    def at(self) -> datetime:
+        """When the attempt ended, or the manifest or catalog was made."""
+        return self.ending.finished_at if self.ending else self.envelope.started_at
+
+    @property
     def status(self) -> AttemptStatus | None:
         return self.ending.status if self.ending else None
 

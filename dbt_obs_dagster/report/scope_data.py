@@ -62,7 +62,7 @@ class ScopeData:
     def _node(self, node_id: str, explainer: Explainer) -> Json:
         standing = self._standing
         row, node = standing.health[node_id], standing.graph.nodes[node_id]
-        parents = standing.tested_by(node) if node.is_test else node.parents
+        parents = node.tested if node.is_test else node.parents
         described: Json = {
             "id": node_id,
             "name": node.label,

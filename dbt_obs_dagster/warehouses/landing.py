@@ -13,8 +13,8 @@ from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.landing import Arrival
 from dbt_obs_dagster.settings import Source
 from dbt_obs_dagster.warehouses.column_types import portable_type
-from dbt_obs_dagster.warehouses.duckdb.connection import quoted
 from dbt_obs_dagster.warehouses.duckdb.landed_file import LANDED, read_file
+from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     Columns,

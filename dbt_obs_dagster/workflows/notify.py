@@ -11,7 +11,6 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.publications import Publications
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-from dbt_obs_dagster.domain.alerts.findings import origin_of
 from dbt_obs_dagster.domain.alerts.problems import Findings, Kind, Origin, Problem, counted
 from dbt_obs_dagster.domain.alerts.silence import find_silence
 from dbt_obs_dagster.domain.alerts.state import AlertState
@@ -104,7 +103,7 @@ def _read_attempts(
             return None
 
     # Only the times are kept for sorting, since a long outage leaves many large bundles.
-    times = {i: origin_of(record).at for i in attempt_ids if (record := read(i))}
+    times = {i: record.at for i in attempt_ids if (record := read(i))}
     graphs: dict[str | None, Graph] = {}
     for attempt_id in sorted(times, key=times.__getitem__):
         record = archive.bundle(attempt_id).record

@@ -31,7 +31,7 @@ _KEPT = 4000
 def origin_of(record: Record) -> Origin:
     envelope = record.envelope
     return Origin(
-        at=record.ending.finished_at if record.ending else envelope.started_at,
+        at=record.at,
         project=envelope.project_name,
         target=envelope.target_name,
         job=envelope.job_name,
@@ -48,8 +48,7 @@ def owners_of(graph: Graph, node: Node) -> tuple[str, ...]:
     """A test's owners are those of what it tests, unless it has its own."""
     if node.owners or not node.is_test:
         return node.owners
-    tested = [node.attached_to] if node.attached_to else node.parents
-    return tuple(dict.fromkeys(owner for i in tested for owner in graph.node(i).owners))
+    return tuple(dict.fromkeys(owner for i in node.tested for owner in graph.node(i).owners))
 
 
 def _shortened(text: str | None) -> str | None:

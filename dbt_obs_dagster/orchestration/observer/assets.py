@@ -29,12 +29,14 @@ def asset_key(table: str) -> dg.AssetKey:
 
 
 @contextmanager
-def _step(context: dg.AssetExecutionContext, settings: Settings) -> Iterator[Archive]:
+def observer_step(
+    context: dg.AssetExecutionContext, settings: Settings, purpose: str = "recording"
+) -> Iterator[Archive]:
     try:
         archive = Archive(settings)
         if JOB_TAG in context.run.tags:
             claim_run(context.instance, context.run, settings)
-        with archive.leases.open("recording", context.run.run_id):
+        with archive.leases.open(purpose, context.run.run_id):
             yield archive
     except ObsError as error:
         raise dg.Failure(str(error)) from None
@@ -46,7 +48,7 @@ def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
     @dg.multi_asset(name="record_attempts", specs=[_raw_spec(table) for table in tables])
     def record_attempts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """Seals what killed runs left, and loads all that is pending."""
-        with _step(context, settings) as archive:
+        with observer_step(context, settings) as archive:
             for record in Reconciler(settings, archive, context.instance).reconcile():
                 context.log.info(f"Sealed attempt {record.attempt_id} as {record.status}.")
             loaded = load_pending(archive, open_store(settings), context.log.info)
@@ -67,7 +69,7 @@ def history_assets(settings: Settings) -> dg.AssetsDefinition:
     @dg.multi_asset(name="collect_history", specs=specs)
     def collect_history(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """Stores the rates, and what is new in the warehouse's query history."""
-        with _step(context, settings) as archive:
+        with observer_step(context, settings) as archive:
             collected = collect_costs(settings, archive, open_store(settings))
         for warning in collected.warnings:
             warn(context, warning)
@@ -90,7 +92,7 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
         a day applies the retention.
         Materializing them by hand rebuilds them and runs their dbt tests.
         """
-        with _step(context, settings) as archive:
+        with observer_step(context, settings) as archive:
             by_hand = JOB_TAG not in context.run.tags
             store = open_store(settings)
             rebuilt = ensure_marts(settings, archive, store, test=by_hand)

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.catalog.ledger import NothingToPublishError
-from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.orchestration.names import CATALOG, JOB_TAG
-from dbt_obs_dagster.orchestration.observer.assets import asset_key
-from dbt_obs_dagster.orchestration.runs import claim_run, job_tags, unfinished_run
+from dbt_obs_dagster.orchestration.names import CATALOG
+from dbt_obs_dagster.orchestration.observer.assets import asset_key, observer_step
+from dbt_obs_dagster.orchestration.runs import job_tags, unfinished_run
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.publish import Request, publish
 
@@ -18,18 +16,13 @@ def catalog_definitions(settings: Settings) -> dg.Definitions:
     @dg.asset(key=asset_key(CATALOG), group_name="dbt_obs_catalog", output_required=False)
     def catalog(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """Models, lineage, test results and owners for OpenMetadata, from the archive alone."""
-        run = context.run
-        if JOB_TAG in run.tags:
-            claim_run(context.instance, run, settings)
-        try:
-            archive, request = Archive(settings), Request(dagster_run_id=run.run_id)
-            with archive.leases.open("publishing", run.run_id):
+        request = Request(dagster_run_id=context.run.run_id)
+        with observer_step(context, settings, "publishing") as archive:
+            try:
                 done = publish(settings, archive, request, context.log.info)
-        except NothingToPublishError as error:
-            context.log.info(str(error))
-            return
-        except ObsError as error:
-            raise dg.Failure(str(error)) from None
+            except NothingToPublishError as error:
+                context.log.info(str(error))
+                return
         yield dg.MaterializeResult(
             metadata={
                 "dagster/uri": done.folder,

@@ -10,10 +10,6 @@ import duckdb
 from dbt_obs_dagster.domain.errors import UnavailableError
 
 
-def quoted(*identifiers: str) -> str:
-    return ".".join('"' + identifier.replace('"', '""') + '"' for identifier in identifiers)
-
-
 @contextmanager
 def connect(
     path: Path, wait_s: float, *, read_only: bool = False

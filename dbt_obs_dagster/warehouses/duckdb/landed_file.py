@@ -8,9 +8,9 @@ import duckdb
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.landing import match_columns, plain_name
 from dbt_obs_dagster.settings import CsvFormat
-from dbt_obs_dagster.warehouses.duckdb.connection import quoted
 from dbt_obs_dagster.warehouses.duckdb.conversions import converted, inferred_type
 from dbt_obs_dagster.warehouses.duckdb.csv_file import read_csv
+from dbt_obs_dagster.warehouses.identifiers import quoted
 
 # The temporary table that `read_file` leaves its rows in.
 LANDED = "landed"

@@ -9,8 +9,9 @@ from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.landing import Arrival
 from dbt_obs_dagster.settings import Source
-from dbt_obs_dagster.warehouses.duckdb.connection import connect, quoted
+from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.landed_file import LANDED, read_file
+from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.tables import SCHEMA
 
 # Written in the load's own transaction, so that no crash can make a file load twice.

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
-from dbt_obs_dagster.warehouses.duckdb.connection import connect, quoted
+from dbt_obs_dagster.warehouses.duckdb.connection import connect
+from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
     ConflictError,

@@ -12,6 +12,7 @@ from psycopg2.extensions import cursor as Cursor
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError, UnavailableError
 from dbt_obs_dagster.warehouses import sql_text
+from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
@@ -73,7 +74,7 @@ class PostgresSession:
         return name
 
     def quote(self, exact: str) -> str:
-        return '"' + exact.replace('"', '""') + '"'
+        return quoted(exact)
 
     def path(self, relation: Relation) -> str:
         return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"

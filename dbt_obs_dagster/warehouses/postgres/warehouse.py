@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 
 from dbt_obs_dagster.domain.sessions import session_name
+from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import RemoteSession
 from dbt_obs_dagster.warehouses.tables import SCHEMA
@@ -33,7 +34,7 @@ class Postgres(RemoteWarehouse):
     @property
     def grants(self) -> list[str]:
         database, role = (
-            '"' + str(name).replace('"', '""') + '"'
+            quoted(str(name))
             for name in (self.output["database"], self.output.get("role") or self.output["user"])
         )
         return [

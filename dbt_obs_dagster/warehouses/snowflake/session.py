@@ -16,6 +16,7 @@ from snowflake.connector import errors
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.credentials import snowflake_arguments
+from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     ConflictError,
@@ -104,7 +105,7 @@ class SnowflakeSession:
         return name.upper() if _NEEDS_NO_QUOTES.fullmatch(name) else name
 
     def quote(self, exact: str) -> str:
-        return '"' + exact.replace('"', '""') + '"'
+        return quoted(exact)
 
     def path(self, relation: Relation) -> str:
         return self._path(relation.database, relation.schema, relation.name)
