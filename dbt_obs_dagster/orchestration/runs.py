@@ -16,6 +16,7 @@ from dbt_obs_dagster.orchestration.names import (
     JOB_TAG,
     NO_ATTEMPT_TAG,
     RECORD,
+    REPORT,
     RETRY_TAG,
     SELECTOR_TAG,
     WORKER_TAG,
@@ -65,7 +66,7 @@ def mark(instance: dg.DagsterInstance, run_id: str, name: str, value: str) -> No
 
 
 def tried_dbt(run: dg.DagsterRun) -> bool:
-    return job_of(run) not in (RECORD, CATALOG) and own_tag(run, NO_ATTEMPT_TAG) is None
+    return job_of(run) not in (RECORD, CATALOG, REPORT) and own_tag(run, NO_ATTEMPT_TAG) is None
 
 
 def worker_tags(run_id: str) -> dict[str, str]:

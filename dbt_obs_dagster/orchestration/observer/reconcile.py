@@ -20,7 +20,9 @@ from dbt_obs_dagster.workflows.recover import KILLED, seal_dead_attempts
 from dbt_obs_dagster.workflows.seal import Stop
 
 # How long a run may go without a lease, a visible process or an event before it counts as lost.
-_SILENCE = timedelta(minutes=15)
+# Each step of our jobs holds a lease, so once the worker is up only moments pass without one.
+_BETWEEN_STEPS = timedelta(minutes=1)
+_LONG_SILENCE = timedelta(minutes=15)
 # Runs are committed a little after the time that they carry.
 _LOOKBACK = timedelta(seconds=60)
 _CANCELED = Stop("canceled", "The run was canceled.")
@@ -62,12 +64,18 @@ class Reconciler:
         alive = worker.is_alive() if worker else None
         if alive is not None:
             return not alive
-        if any(
-            self._archive.leases.is_live(h) for h in (run.run_id, next(attempt_ids(run.run_id)))
-        ):
+        attempt_id = next(attempt_ids(run.run_id))
+        if any(map(self._archive.leases.is_live, (run.run_id, attempt_id))):
             return False
+        patience = max(_BETWEEN_STEPS, timedelta(seconds=self._settings.lease_seconds))
+        # A pod can be slow to come up. An open attempt's run ends when that is sealed, which
+        # gives a heartbeat that was late through an outage its last chance.
+        if run.status in (Status.NOT_STARTED, Status.STARTING) or self._archive.envelope(
+            attempt_id
+        ):
+            patience = max(patience, _LONG_SILENCE)
         last = self._instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-        return bool(last) and datetime.now(UTC) - _time(last[0].timestamp) > _SILENCE
+        return bool(last) and datetime.now(UTC) - _time(last[0].timestamp) > patience
 
     def _end(self, stale: dg.DagsterRun) -> None:
         # Read again: the worker may have ended the run, and then itself, since the first look.

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
-from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.names import REPORT
-from dbt_obs_dagster.orchestration.observer.assets import asset_key
+from dbt_obs_dagster.orchestration.observer.assets import asset_key, observer_step
+from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.report import write_report
 
@@ -17,18 +17,20 @@ def report_definitions(settings: Settings) -> dg.Definitions:
         deps=[asset_key(mart) for mart in _MARTS],
         group_name="dbt_obs_report",
     )
-    def report() -> dg.MaterializeResult[None]:
+    def report(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Health, runs, models, tests and cost, as one HTML file that works offline."""
-        try:
+        with observer_step(context, settings, "writing the report"):
             written = write_report(settings)
-        except ObsError as error:
-            raise dg.Failure(str(error)) from None
         return dg.MaterializeResult(
             metadata={"path": dg.MetadataValue.path(written.location), "bytes": written.size_bytes}
         )
 
     job = dg.define_asset_job(
-        REPORT, [report], description="Writes the report.", executor_def=dg.in_process_executor
+        REPORT,
+        [report],
+        description="Writes the report.",
+        tags=job_tags(settings, REPORT),
+        executor_def=dg.in_process_executor,
     )
     schedule = dg.ScheduleDefinition(
         job=job,

@@ -11,7 +11,7 @@ from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.domain.retry import left_to_do
 from dbt_obs_dagster.domain.statuses import FRESHNESS
-from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, RETRY_TAG
+from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, JOB_TAG, RETRY_TAG
 from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_of, own_tag, retried_run
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan
@@ -41,6 +41,11 @@ class DbtStep:
         self.settings = settings
         claim_run(context.instance, context.run, settings)
         self.archive = Archive(settings)
+        self._cleanup: ExitStack = getattr(context.resources, CLEANUP)
+        if JOB_TAG in self._run.tags:
+            # Parsing a project can be long and silent, and comes before the attempt's own lease.
+            purpose = f"{job_of(self._run)} run {self._run.run_id[:8]}"
+            self._cleanup.enter_context(self.archive.leases.open(purpose, self._run.run_id))
         self.attempt: Attempt | None = None
         self.retry_of = retried_run(context.run)
         if self.retry_of:
@@ -68,13 +73,12 @@ class DbtStep:
 
     def run(self, plan: Plan) -> Iterator[NodeResult]:
         """Yields each node's result as it comes, and fails the step if the attempt fails."""
-        context = self._context
         caller = Caller(
             job_of(self._run), self._run.run_id, self._say, self._explain, self.retry_of
         )
         self.attempt = attempt = Attempt(self.settings, self.archive, caller, plan)
         running = closing(attempt.run())
-        with getattr(context.resources, CLEANUP).push(running) as stream:
+        with self._cleanup.push(running) as stream:
             for event in stream:
                 if isinstance(event, events.Said):
                     print(f"{event.at:%H:%M:%S}  {event.text}", flush=True)
