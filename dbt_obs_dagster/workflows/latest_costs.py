@@ -55,15 +55,5 @@ def latest_costs(store: Store, now: datetime) -> list[NodeCost]:
     since = (now - _RECENT).replace(tzinfo=None)
     sql = """select node_id, attempt_id, cost, credits, cost_method, duration_s, query_count,
             unknown_cost_count, dagster_run_id
-        from (
-            select costs.*, runs.dagster_run_id, row_number() over (
-                partition by costs.node_id order by costs.attempt_started_at desc
-            ) as recency
-            from fct_node_costs as costs
-            inner join fct_invocations as runs on costs.attempt_id = runs.attempt_id
-            where costs.attempt_started_at >= ? and runs.dagster_run_id is not null
-                and costs.resource_type in ('model', 'seed', 'snapshot')
-                and costs.status = 'success' and costs.cost_method is not null
-        ) as ranked
-        where recency = 1 order by node_id"""
+        from int_latest_costs where attempt_started_at >= ? order by node_id"""
     return [NodeCost(*row) for row in store.query(sql, [since])[1]]

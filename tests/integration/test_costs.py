@@ -5,9 +5,11 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import pytest
 
+from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows.budgets import check_budgets
+from dbt_obs_dagster.workflows.latest_costs import NodeCost, latest_costs
 from dbt_obs_dagster.workflows.notify import sweep
 from tests.support.costs import TEST, A, B, collect, record_attempt, rows, statement
 from tests.support.history import at
@@ -49,6 +51,31 @@ def test_a_node_with_no_statement_has_no_cost(shop):
     sql = """select query_count, cost, cost_method from fct_node_costs
         where attempt_id = 'dev' and node_id = ?"""
     assert rows(shop, sql, A) == [(0, None, None)]
+
+
+def test_assets_show_the_last_known_cost_of_a_days_successful_dagster_runs(workspace):
+    workspace.configure(costs=RATE)
+    now = at("12:00", day=3)
+    failed = [NodeResult(node_id=A, status="error"), NodeResult(node_id=TEST, status="pass")]
+
+    def spend_ago(hours, name, seconds, **more):
+        spend(workspace, name, now - timedelta(hours=hours), seconds, dagster_run_id=name, **more)
+
+    spend_ago(23, "first", [(A, 900), (B, 1800), (B, None)])
+    spend_ago(4, "second", [(A, 45), (A, 45)])
+    spend_ago(3, "unknown", [(A, None)])
+    spend_ago(2, "failed", [(A, 7), (TEST, 7)], results=failed)
+    spend(workspace, "ingested", now + timedelta(days=2), [(A, 7), (B, 7)])
+    collect(workspace)
+
+    store = open_store(workspace.settings)
+    a = NodeCost(A, "second", 0.05, None, "estimated", 2, 2, 0, "second")
+    b = NodeCost(B, "first", 1.0, None, "estimated", 2, 2, 1, "first")
+    assert latest_costs(store, now) == [a, b]
+    assert latest_costs(store, now + timedelta(hours=2)) == [a]
+    columns = "node_id, attempt_id, duration_s, query_count, unknown_cost_count, cost, cost_method"
+    sql = f"select {columns} from int_latest_costs except select {columns} from fct_node_costs"
+    assert rows(workspace, sql) == []
 
 
 def test_with_no_rate_cost_is_unknown_and_the_command_says_why(workspace):

@@ -48,6 +48,7 @@ def seal(archive, policy, name, start, adapter="postgres", status="success", **p
         project_name="shop",
         target_name="prod",
         job_name="hourly",
+        dagster_run_id=f"run-{name}" if "statements" in parts else None,
     )
     end = start + timedelta(minutes=50, microseconds=123456)
     ending = Ending(status=status, finished_at=end, invocation_id=f"inv-{name}")
