@@ -1,7 +1,8 @@
 """Recording, and the observer's idle sensors, with a year of hourly runs and with none.
 
 Run it with `python -m benchmarks.ageing`. It exits 1 if either takes longer with the year, beyond
-the noise of the measurement. Making the year takes a quarter of an hour, which `--keep` saves.
+the noise of the measurement, or if recording takes over 500 MB. Making the year takes a quarter of
+an hour, which `--keep` saves.
 """
 
 import argparse
@@ -16,15 +17,16 @@ from pathlib import Path
 
 import dagster as dg
 
-from benchmarks.long_history import long_history, seal_attempt
+from benchmarks.long_history import copied_to_postgres, long_history, seal_attempt
 from benchmarks.processes import Usage, middle, usage_of, verdict
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
+from tests.support.postgres_server import PostgresServer
 
-_MODELS, _NOISE = 500, 1.1
+_MODELS, _NOISE, _MEGABYTES = 500, 1.1, 500
 _TICKS = 20
 
 
@@ -56,12 +58,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="A folder that keeps the stores between runs.")
+    parser.add_argument("--postgres", action="store_true", help="Copy the stores to Postgres.")
     options = parser.parse_args()
     os.environ.pop("DAGSTER_HOME", None)
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
         top, measures = (options.keep or Path(temporary)).resolve(), {}
+        postgres = stack.enter_context(PostgresServer()) if options.postgres else None
         for name, hours in (("none", 1), ("year", 8760)):
             settings = long_history(top / name, _MODELS, hours)
+            if postgres:
+                folder = Path(temporary, "postgres", name)
+                settings = copied_to_postgres(settings, folder, _MODELS, postgres)
             home = str(dagster_home(settings))
             instance = stack.enter_context(dg.DagsterInstance.from_config(home))
             # Enough runs in both for the sensors to read a whole page of them.
@@ -72,6 +79,7 @@ def main() -> int:
         fresh, fresh_idle, old, old_idle = middle(options.rounds, measures)
     misses = [
         verdict("record, a year / none", old.wall_s / fresh.wall_s, _NOISE),
+        verdict("record, with a year", old.megabytes, _MEGABYTES, "MB"),
         verdict("idle sensors, a year / none", old_idle.cpu_s / fresh_idle.cpu_s, _NOISE),
     ]
     return int(any(misses))

@@ -1,4 +1,4 @@
-"""A DuckDB store with a long history: one attempt loaded for real, then repeated hour by hour.
+"""A store with a long history: one attempt loaded for real, then repeated hour by hour.
 
 One run in twenty has a failed test, each a different one. The manifest changes every day, and the
 set of nodes every week. A model sends five statements, and a test one.
@@ -9,17 +9,20 @@ from pathlib import Path
 
 import duckdb
 import msgspec
+import pyarrow as pa
+import yaml
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record, Statement
 from dbt_obs_dagster.settings import Settings, load_settings
 from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.warehouses.tables import RAW_TABLES
 from dbt_obs_dagster.workflows.build_marts import ensure_marts
 from dbt_obs_dagster.workflows.collect_costs import collect_costs
 from dbt_obs_dagster.workflows.load import load_pending
+from tests.support.postgres_server import PostgresServer
 
 _SETTINGS = """project_dir: .
-store: {local: true}
 domains: [finance, growth, product]
 sla_minutes: {hourly: 30}
 costs: {hourly_rate: 2}
@@ -143,10 +146,10 @@ def seal_attempt(settings: Settings, models: int, attempt_id: str) -> None:
 
 
 def long_history(folder: Path, models: int, hours: int) -> Settings:
-    """A folder that holds the history already is used as it is."""
+    """In DuckDB. A folder that holds the history already is used as it is."""
     is_new = not (folder / "dbt_obs.yml").exists()
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "dbt_obs.yml").write_text(_SETTINGS)
+    (folder / "dbt_obs.yml").write_text(_SETTINGS + "store: {local: true}\n")
     settings = load_settings(folder / "dbt_obs.yml")
     archive, store = Archive(settings), open_store(settings)
     if is_new:
@@ -159,5 +162,26 @@ def long_history(folder: Path, models: int, hours: int) -> Settings:
             db.execute("insert into raw_node_results from results")
             db.execute("insert into raw_statements from statements")
     collect_costs(settings, archive, store)
+    ensure_marts(settings, archive, store)
+    return settings
+
+
+def copied_to_postgres(source: Settings, folder: Path, models: int, to: PostgresServer) -> Settings:
+    folder.mkdir(parents=True)
+    target = to.new_target()
+    profile = {"bench": {"target": "prod", "outputs": {"prod": target}}}
+    (folder / "profiles.yml").write_text(yaml.safe_dump(profile))
+    (folder / "dbt_project.yml").write_text("name: bench\nprofile: bench\n")
+    (folder / "dbt_obs.yml").write_text(_SETTINGS)
+    settings = load_settings(folder / "dbt_obs.yml")
+    archive, store = Archive(settings), open_store(settings)
+    with store.writer() as writer:
+        for table in RAW_TABLES:
+            for batch in open_store(source).stream(f"select * from {table}"):
+                writer.append({table: pa.table(batch)})
+    # Autovacuum would have done this over the year.
+    to.execute("vacuum analyze", target["database"])
+    seal_attempt(settings, models, "latest")
+    load_pending(archive, store)
     ensure_marts(settings, archive, store)
     return settings

@@ -3,8 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -19,6 +17,15 @@ _OFFLINE = {
     "DO_NOT_TRACK": "1",
     "DAGSTER_DISABLE_TELEMETRY": "yes",
 }
+# A process starts with its parent's peak of memory, so a small parent has to stand between.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+code = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, time.monotonic() - began, used.ru_maxrss / 1024)
+sys.exit(code)
+"""
 
 
 @dataclass(frozen=True)
@@ -32,21 +39,17 @@ class Usage:
 
 def usage_of(command: list[str], cwd: Path, **variables: str) -> Usage:
     path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    with tempfile.TemporaryFile("w+") as output:
-        began = time.monotonic()
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=os.environ | _OFFLINE | path | variables,
-            stdout=output,
-            stderr=output,
-        )
-        _, status, used = os.wait4(process.pid, 0)
-        wall_s, process.returncode = time.monotonic() - began, status
-        if status:
-            output.seek(0)
-            sys.exit(f"{command} failed:\n{output.read()[-4000:]}")
-    return Usage(used.ru_utime + used.ru_stime, wall_s, used.ru_maxrss / 1024)
+    done = subprocess.run(
+        [sys.executable, "-I", "-c", _MEASURE, *command],
+        cwd=cwd,
+        env=os.environ | _OFFLINE | path | variables,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr[-4000:]}")
+    return Usage(*map(float, done.stdout.split()))
 
 
 def middle(rounds: int, measures: Mapping[str, Callable[[], Usage]]) -> list[Usage]:
