@@ -56,7 +56,10 @@ def test_a_node_with_no_statement_has_no_cost(shop):
 def test_assets_show_the_last_known_cost_of_a_days_successful_dagster_runs(workspace):
     workspace.configure(costs=RATE)
     now = at("12:00", day=3)
-    failed = [NodeResult(node_id=A, status="error"), NodeResult(node_id=TEST, status="pass")]
+    failed = [
+        NodeResult(node_id=node_id, status=status, started_at=now - timedelta(hours=2))
+        for node_id, status in ((A, "error"), (TEST, "pass"))
+    ]
 
     def spend_ago(hours, name, seconds, **more):
         spend(workspace, name, now - timedelta(hours=hours), seconds, dagster_run_id=name, **more)

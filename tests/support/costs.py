@@ -36,7 +36,10 @@ def record_attempt(
         "metadata": metadata("manifest", 12, "", AT) | about,
         "nodes": {node["unique_id"]: node for node in _NODES},
     }
-    ran = [NodeResult(node_id=node_id, status="success", duration_s=2.0) for node_id in (A, B)]
+    ran = [
+        NodeResult(node_id=node_id, status="success", started_at=start, duration_s=2.0)
+        for node_id in (A, B)
+    ]
     named = {"project_name": "shop", "target_name": "prod", "job_name": "hourly"} | envelope
     record = Record(
         envelope=Envelope(

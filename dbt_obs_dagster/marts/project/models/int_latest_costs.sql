@@ -1,7 +1,8 @@
 {%- set totals = ['query_count', 'unknown_cost_count', 'credits', 'cost', 'cost_method'] -%}
 
 {#- The joins already say as much, but only a bound on a row's own time lets a database skip the
-    blocks that hold older ones. The extra hour allows for a warehouse's clock. -#}
+    older ones, and on Postgres only `started_at` is indexed. The extra hour allows for a
+    warehouse's clock. -#}
 {%- set since -%}
     (select {{ dbt.dateadd('hour', -1, 'min(recent.started_at)') }} from attempts as recent)
 {%- endset -%}
@@ -56,7 +57,7 @@ ranked as (
     inner join attempts on results.attempt_id = attempts.attempt_id
     inner join costs on results.attempt_id = costs.attempt_id and results.node_id = costs.node_id
     where
-        results.reported_at >= {{ since }}
+        results.started_at >= {{ since }}
         and results.resource_type in ('model', 'seed', 'snapshot')
         and results.status = 'success'
         and costs.cost_method is not null
