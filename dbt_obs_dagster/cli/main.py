@@ -1,5 +1,6 @@
 """The entry point. Exits 0 on success, 1 if the work failed or was refused, 2 on bad input."""
 
+import signal
 import sys
 
 import typer
@@ -50,6 +51,9 @@ for command in (
 
 def main() -> None:
     collect_rarely()
+    # A script's `&` ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         app(prog_name="dbt-obs")
     except ObsError as error:

@@ -33,6 +33,8 @@ class DevServer:
         return self
 
     def __exit__(self, *_):
+        if self.process.poll() is not None:
+            return
         family = [self.process, *self.process.children(recursive=True)]
         self.process.send_signal(signal.SIGINT)
         for survivor in psutil.wait_procs(family, timeout=30)[1]:
