@@ -78,9 +78,10 @@ def test_nothing_rests_on_a_workers_disk(cluster, slack):
 
     def is_all_recorded():
         has_marts = cluster.sql("select to_regclass('dbt_obs.fct_alerts')") != [(None,)]
-        return has_marts and cluster.sql("select count(*) from dbt_obs.fct_alerts") == [(3,)]
+        counts = (f"select count(*) from dbt_obs.{mart}" for mart in ("fct_alerts", "fct_launches"))
+        return has_marts and all(cluster.sql(count) == [(3,)] for count in counts)
 
-    wait_for(is_all_recorded, "the last alert in the marts")
+    wait_for(is_all_recorded, "the last alert and the last launch in the marts")
     assert cluster.sql(
         "select dagster_run_id, status, full_refresh from dbt_obs.fct_invocations "
         "order by started_at"
