@@ -190,6 +190,12 @@ class Story:
                 self.ended = event
             case Interrupted():
                 self.interrupted = True
+            case Said(at=at):
+                # A hook or an operation runs outside any node, and the console line that follows
+                # it is the only sign of its end. It stays in flight in case its result comes.
+                for index in in_flight.values():
+                    if self.statements[index].node_id not in self.results:
+                        self._fail_statement(index, at)
             case NodeStarted(at=at, node_id=node_id, thread=thread):
                 self.results[node_id] = NodeResult(
                     node_id=node_id, status=INTERRUPTED, thread=thread, started_at=at
@@ -199,7 +205,10 @@ class Story:
                     # The error is only the cancelled query.
                     result = structs.replace(result, status=INTERRUPTED)
                 self.results[result.node_id] = result
-                self._fail_statement(in_flight.pop(result.thread or "", None), event.at)
+                # The batches of a microbatch model run on other threads than the model's own.
+                for thread, index in list(in_flight.items()):
+                    if thread == result.thread or self.statements[index].node_id == result.node_id:
+                        self._fail_statement(in_flight.pop(thread), event.at)
             case StatementSent(at=at, thread=thread, node_id=node_id, sql=sql):
                 self._fail_statement(in_flight.get(thread), at)
                 in_flight[thread] = len(self.statements)
@@ -215,8 +224,8 @@ class Story:
                 )
 
     def _fail_statement(self, index: int | None, at: datetime) -> None:
-        """dbt logs no end for a statement that fails, so its thread's next step stands in."""
-        if index is not None:
+        """dbt logs no end for a statement that fails, so the first sign that it is over counts."""
+        if index is not None and self.statements[index].duration_s is None:
             statement = self.statements[index]
             self.statements[index] = structs.replace(
                 statement,
