@@ -215,7 +215,8 @@ class Story:
                 self.statements.append(
                     Statement(node_id=node_id, status=INTERRUPTED, started_at=at, sql=sql)
                 )
-            case StatementDone() if (index := in_flight.pop(event.thread, None)) is not None:
+            case StatementDone() if event.thread in in_flight:
+                index = in_flight.pop(event.thread)
                 self.statements[index] = structs.replace(
                     self.statements[index],
                     status="success",
