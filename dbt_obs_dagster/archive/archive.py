@@ -5,38 +5,30 @@ import hashlib
 import io
 import zipfile
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
-from msgspec import Struct
 
-from dbt_obs_dagster.archive.files import Folder, open_location
+from dbt_obs_dagster.archive.files import DAMAGE, Folder, open_location
 from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.archive.leases import Leases
+from dbt_obs_dagster.archive.set_aside import SetAside
+from dbt_obs_dagster.archive.versions import FormatStamp
 from dbt_obs_dagster.domain.alerts.state import Delivery
-from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.errors import DamagedError, ObsError
 from dbt_obs_dagster.domain.records import Envelope, Launch, Record
 from dbt_obs_dagster.settings import Settings
 
+if TYPE_CHECKING:
+    from upath import UPath
+
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
 _RECORD = "record.json"
-_BUCKET_FIX = (
-    "\nCheck that the bucket exists and can be reached, and that the cloud's credentials in the "
-    "environment may list, read, write and delete there."
-)
-
-
-class _Format(Struct):
-    version: int
-
-
-class Rejection(Struct):
-    error: str
-    at: datetime
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,12 @@ class Archive:
     def __init__(self, settings: Settings) -> None:
         self.location = settings.archive_location
         self._root = open_location(self.location)
-        self._check_format()
+        self._policy = settings.policy
+        self.set_aside = SetAside(
+            self.folder("set_aside"), self.folder("set_aside", ".damaged"), self.folder("rejected")
+        )
+        self._stamp = FormatStamp(self.folder(""), self.location)
+        self._stamp.check()
         self.leases = Leases(self.folder("leases"), settings.lease_seconds)
         self._envelopes = self.folder("open")
         self._bundles = self.folder("attempts", ".zip")
@@ -62,35 +59,23 @@ class Archive:
         self.to_alert = self.folder("to_alert")
         self.deliveries = self.journal("deliveries", Delivery)
         self.launches = self.journal("launches", Launch)
-        self.rejected = self.folder("rejected")
         self.parses = self.folder("parses")
         self.last_parses = self.folder("last_parses")
         self.arrivals = self.folder("arrivals")
         self.cursors = self.folder("cursors")
 
     def folder(self, name: str, suffix: str = ".json") -> Folder:
-        return Folder(self._root / name, suffix)
+        return Folder(self._root / name if name else self._root, suffix, self)
 
     def journal(self, name: str, kind: type[T]) -> Journal[T]:
         return Journal(self.folder(name), self.folder(f"{name}_to_load"), kind)
 
-    def _check_format(self) -> None:
-        top = Folder(self._root)
-        try:
-            stamp = top.get("format", _Format)
-            if stamp is None:
-                top.create("format", _Format(FORMAT_VERSION))
-        except (OSError, msgspec.DecodeError) as error:
-            cause = str(error).removeprefix(f"{top.path('format')}: ")
-            fix = _BUCKET_FIX if "://" in self.location else ""
-            raise InputError(
-                f"{self.location}: cannot use it as the archive: {cause}{fix}"
-            ) from None
-        if stamp and stamp.version > FORMAT_VERSION:
-            raise InputError(
-                f"{self.location}: the archive has format {stamp.version}, and this dbt-obs "
-                f"reads up to {FORMAT_VERSION}. Upgrade dbt-obs."
-            )
+    def before_write(self) -> None:
+        self._stamp.bring_up_to_date()
+
+    def keep_damaged(self, path: "Path | UPath", data: bytes, error: Exception) -> None:
+        file = str(path).removeprefix(str(self._root)).lstrip("/")
+        self.set_aside.add_file(file, data, error)
 
     def open_attempt(self, envelope: Envelope) -> None:
         self._envelopes.put(envelope.attempt_id, envelope)
@@ -99,7 +84,9 @@ class Archive:
         return self._envelopes.names()
 
     def envelope(self, attempt_id: str) -> Envelope | None:
-        return self._envelopes.get(attempt_id, Envelope)
+        """A damaged one gives way to one that names no Dagster run, so the attempt stays open."""
+        blank = Envelope(attempt_id=attempt_id, started_at=datetime.now(UTC), policy=self._policy)
+        return self._envelopes.get(attempt_id, Envelope, stand_in=blank)
 
     def is_sealed(self, attempt_id: str) -> bool:
         return attempt_id in self._bundles
@@ -152,28 +139,39 @@ class Archive:
         data = self._bundles.read(attempt_id)
         if data is None:
             raise ObsError(f"{self.location}: the archive has no attempt {attempt_id!r}.")
-        with zipfile.ZipFile(io.BytesIO(data)) as zipped:
-            record = msgspec.json.decode(zipped.read(_RECORD), type=Record)
-            return Bundle(record, {n: zipped.read(n) for n in zipped.namelist() if n in files})
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+                record = msgspec.json.decode(zipped.read(_RECORD), type=Record)
+                return Bundle(record, {n: zipped.read(n) for n in zipped.namelist() if n in files})
+        except (*DAMAGE, KeyError, ValueError, NotImplementedError) as error:
+            cause = f"Its bundle is damaged: {error}"
+            with suppress(OSError):
+                self.set_aside.add_bundle(attempt_id, cause)
+            raise DamagedError(cause) from None
+
+    def record(self, attempt_id: str) -> Record | None:
+        """None if the bundle is gone, or is damaged and so has been set aside."""
+        try:
+            return self.bundle(attempt_id).record
+        except ObsError:
+            return None
 
     def delete_bundle(self, attempt_id: str) -> None:
         self._bundles.delete(attempt_id)
 
-    def set_aside(self, attempt_id: str, error: str) -> None:
-        self.rejected.put(attempt_id, Rejection(error, datetime.now(UTC)))
-        self.to_load.delete(attempt_id)
-
     def put_manifest(self, manifest: bytes) -> str:
         manifest_id = hashlib.sha256(manifest).hexdigest()[:32]
-        if manifest_id not in self._manifests:
+        # The stored one is read, and not only looked for, so that a damaged one is made again.
+        if self._manifests.decoded(manifest_id, _unzipped) is None:
             self._manifests.create(manifest_id, gzip.compress(manifest, compresslevel=3))
         return manifest_id
 
-    def manifest(self, manifest_id: str) -> bytes:
-        data = self._manifests.read(manifest_id) or self._retired.read(manifest_id)
-        if data is None:
-            raise ObsError(f"{self.location}: the archive has no manifest {manifest_id}.")
-        return gzip.decompress(data)
+    def manifest(self, manifest_id: str | None) -> bytes | None:
+        """None if it is lost. The next parse or run of the same project stores it again."""
+        if manifest_id is None:
+            return None
+        folders = (self._manifests, self._retired)
+        return next(filter(None, (f.decoded(manifest_id, _unzipped) for f in folders)), None)
 
     def manifest_ids(self) -> list[str]:
         return self._manifests.names()
@@ -188,6 +186,12 @@ class Archive:
             if manifest_id in in_use:
                 _move(manifest_id, self._retired, self._manifests)
             self._retired.delete(manifest_id)
+
+
+def _unzipped(data: bytes) -> bytes:
+    if not data:
+        raise EOFError("gzip takes an empty file for an empty text")
+    return gzip.decompress(data)
 
 
 def _move(key: str, source: Folder, destination: Folder) -> None:

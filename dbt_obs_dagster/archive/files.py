@@ -2,12 +2,17 @@
 
 import hashlib
 import os
+import time
 import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from gzip import BadGzipFile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from urllib.parse import quote, unquote
+from zipfile import BadZipFile
 
 import msgspec
 
@@ -17,6 +22,11 @@ if TYPE_CHECKING:
     from upath import UPath
 
 T = TypeVar("T")
+
+# What the decoders of JSON, gzip and zip raise for a file that is empty, cut short or garbled.
+DAMAGE = (msgspec.DecodeError, UnicodeError, EOFError, BadGzipFile, BadZipFile, zlib.error)
+# macOS writes one of these beside each file on a disk or in a tar that is not its own.
+_MACOS_SIDECAR = "._"
 
 
 class BucketError(OSError):
@@ -57,12 +67,27 @@ def safe_name(text: str) -> str:
     return text if fits else hashlib.sha256(text.encode()).hexdigest()
 
 
+class Owner(Protocol):
+    """The archive that a folder belongs to."""
+
+    def before_write(self) -> None: ...
+
+    def keep_damaged(self, path: "Path | UPath", data: bytes, error: Exception) -> None: ...
+
+
 class Folder:
     """Files by key, in one flat folder. A reader sees a whole file or none."""
 
-    def __init__(self, root: "Path | UPath", suffix: str = ".json") -> None:
+    def __init__(
+        self, root: "Path | UPath", suffix: str = ".json", owner: Owner | None = None
+    ) -> None:
         self._root = root
         self._suffix = suffix
+        self._owner = owner
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self._root, Path)
 
     def path(self, key: str) -> "Path | UPath":
         return self._root / (quote(key, safe="") + self._suffix)
@@ -77,7 +102,7 @@ class Folder:
                     names = [name.rpartition("/")[2] for name in root.fs.ls(root.path, False)]
         except (FileNotFoundError, NotADirectoryError):
             return []
-        ours = (name for name in names if name.endswith(self._suffix))
+        ours = (n for n in names if n.endswith(self._suffix) and not n.startswith(_MACOS_SIDECAR))
         return sorted(unquote(name.removesuffix(self._suffix)) for name in ours)
 
     def __contains__(self, key: str) -> bool:
@@ -98,9 +123,42 @@ class Folder:
         except FileNotFoundError:
             return None
 
-    def get(self, key: str, kind: type[T]) -> T | None:
-        data = self.read(key)
-        return None if data is None else msgspec.json.decode(data, type=kind)
+    def get(self, key: str, kind: type[T], *, stand_in: T | None = None) -> T | None:
+        """A JSON file, read as `decoded` reads it."""
+        return self.decoded(key, partial(msgspec.json.decode, type=kind), stand_in=stand_in)
+
+    def decoded(
+        self,
+        key: str,
+        decode: Callable[[bytes], T],
+        *,
+        stand_in: T | None = None,
+        rewritten_within_s: float = 0,
+    ) -> T | None:
+        """Reads a file. A damaged one is set aside, and from then on counts as missing.
+
+        Where a missing file would mislead, `stand_in` takes the damaged one's place. Where the
+        file's writer may still be at work, it gets `rewritten_within_s` to write it again.
+        """
+        while (data := self.read(key)) is not None:
+            try:
+                return decode(data)
+            except DAMAGE as error:
+                damage = error
+            deadline = time.monotonic() + rewritten_within_s
+            try:
+                if self._owner:
+                    self._owner.keep_damaged(self.path(key), data, damage)
+                while (unchanged := self.read(key) == data) and time.monotonic() < deadline:
+                    time.sleep(rewritten_within_s / 20)
+                if not unchanged:
+                    continue
+                self.delete(key) if stand_in is None else self.put(key, stand_in)
+            except OSError:
+                # A reader that may not write leaves the file for the next one that may.
+                pass
+            return stand_in
+        return None
 
     def put(self, key: str, value: object) -> None:
         self._write(key, value, replace=True)
@@ -128,6 +186,8 @@ class Folder:
                     path.fs.rm_file(path.path)
 
     def _write(self, key: str, value: object, *, replace: bool) -> None:
+        if self._owner:
+            self._owner.before_write()
         data = value if isinstance(value, bytes) else msgspec.json.encode(value)
         path = self.path(key)
         if not isinstance(path, Path):

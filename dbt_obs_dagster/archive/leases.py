@@ -11,7 +11,9 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from math import inf
 
+import msgspec
 from msgspec import Struct, structs
 
 from dbt_obs_dagster.archive.files import Folder
@@ -20,6 +22,8 @@ from dbt_obs_dagster.archive.processes import Process
 _POLL_S = 0.25
 _LONGEST_POLL_S = 3
 _RETRY_S = 0.5
+# In a folder a heartbeat costs nothing, and a frequent one soon mends a damaged lease.
+_LOCAL_BEAT_S = 2
 
 
 class LeaseState(Struct, frozen=True):
@@ -42,6 +46,9 @@ class LeaseState(Struct, frozen=True):
         if any(seen) or None not in seen:
             return any(seen)
         return datetime.now(UTC) - self.beat_at < timedelta(seconds=self.lifetime_s)
+
+
+_DECODER = msgspec.json.Decoder(LeaseState)
 
 
 class Lease:
@@ -84,14 +91,41 @@ class Lease:
             self._state = structs.replace(self._state, beat_at=datetime.now(UTC), **changes)
             self._folder.put(self._state.holder, self._state)
 
+    def release(self) -> None:
+        """Others wait while the file names this process, so a failure here is tried again."""
+
+        def keep_trying() -> None:
+            while not self._try_to_release(if_still_ours=True):
+                time.sleep(_RETRY_S)
+
+        if not self._try_to_release(if_still_ours=False):
+            threading.Thread(target=keep_trying, name="lease-release", daemon=True).start()
+
+    def _try_to_release(self, *, if_still_ours: bool) -> bool:
+        holder = self._state.holder
+        with suppress(OSError):
+            # The next step of a run takes a lease of the same name, which must be left alone.
+            stored = self._leases.get(holder) if if_still_ours else self._state
+            if stored is None or stored.beat_at > self._state.beat_at:
+                return True
+            try:
+                self._folder.delete(holder)
+            except OSError:
+                # A lease that names no process is dead to every reader.
+                self._folder.put(holder, structs.replace(self._state, processes=()))
+            return True
+        return False
+
 
 class Leases:
     def __init__(self, folder: Folder, lifetime_s: int) -> None:
         self._folder = folder
         self._lifetime_s = lifetime_s
+        self._beat_s = min(lifetime_s / 8, _LOCAL_BEAT_S if folder.is_local else inf)
 
     def get(self, holder: str) -> LeaseState | None:
-        return self._folder.get(holder, LeaseState)
+        """A damaged lease counts as dead only once its holder has had time to write it again."""
+        return self._folder.decoded(holder, _DECODER.decode, rewritten_within_s=2 * self._beat_s)
 
     def all(self) -> list[LeaseState]:
         return [state for holder in self._folder.names() if (state := self.get(holder))]
@@ -114,13 +148,12 @@ class Leases:
         holder = holder or uuid.uuid4().hex
         state = LeaseState(holder, purpose, (Process.of(),), datetime.now(UTC), self._lifetime_s)
         lease = Lease(self, self._folder, state)
-        lease.update()
         done = threading.Event()
 
         def beat() -> None:
             missed = False
             # After an outage it has to be heard from before it is given up for dead.
-            while not done.wait(_RETRY_S if missed else self._lifetime_s / 8):
+            while not done.wait(_RETRY_S if missed else self._beat_s):
                 try:
                     lease.update()
                     missed = False
@@ -132,13 +165,12 @@ class Leases:
         heart = threading.Thread(target=beat, name="lease-heartbeat", daemon=True)
         heart.start()
         try:
+            lease.update()
             yield lease
         finally:
             done.set()
             heart.join()
-            # Failing to tidy up must not fail the work: the lease ends with its process.
-            with suppress(OSError):
-                self._folder.delete(holder)
+            lease.release()
 
     @contextmanager
     def hold(

@@ -7,11 +7,19 @@ from pathlib import Path
 import psutil
 from msgspec import Struct
 
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_PID_NAMESPACE = Path("/proc/self/ns/pid")
+
 
 def _this_host() -> str:
-    # Containers can share a host name without sharing process ids.
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
+    """Names the set of processes that this one can see.
+
+    The host name is not enough. Machines made from one image share it, so the boot is named too.
+    Containers share both, but not their process ids.
+    """
+    boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else psutil.boot_time()
+    namespace = _PID_NAMESPACE.readlink() if _PID_NAMESPACE.is_symlink() else ""
+    return f"{socket.gethostname()} {boot} {namespace}"
 
 
 class Process(Struct, frozen=True):

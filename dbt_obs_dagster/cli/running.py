@@ -82,7 +82,7 @@ def record(
     with Foreground.open(settings) as dagster:
         if troubles := dagster.record_and_alert():
             raise ObsError("\n".join(troubles))
-    aside = Archive(settings).rejected.names()
+    aside = Archive(settings).set_aside.attempt_ids()
     print(
         f"Recorded, except for {len(aside)} set aside: see --retry."
         if aside

@@ -28,6 +28,18 @@ class DeniedError(UnavailableError):
     """A permission is missing: trying again works once it is granted."""
 
 
+class DamagedError(ObsError):
+    """Something that was stored can no longer be read."""
+
+
+def require_readable(what_has: str, version: int, newest: int) -> None:
+    """Refuses stored data that a newer release wrote, before anything can misread or change it."""
+    if version > newest:
+        raise InputError(
+            f"{what_has} {version}, and this dbt-obs reads up to {newest}. Upgrade dbt-obs."
+        )
+
+
 def did_you_mean(word: str, choices: Iterable[str], *, limit: int = 1, cutoff: float = 0.5) -> str:
     """A sentence, with a leading space, naming the nearest choices. Empty if none is near."""
     near = get_close_matches(word, sorted(set(choices)), n=limit, cutoff=cutoff)

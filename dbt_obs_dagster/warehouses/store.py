@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.errors import InputError, require_readable
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb, nothing_yet
+from dbt_obs_dagster.warehouses.migrations import migrate, restore_columns
 from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import Result, Session, StatementError, Warehouse
@@ -22,6 +23,7 @@ from dbt_obs_dagster.warehouses.writer import Writer as Writer
 if TYPE_CHECKING:
     import pyarrow as pa
 
+AFTER_AN_EDIT = "If a table in the store was edited or dropped, `dbt-obs rebuild` restores it."
 _REMOTE: tuple[type[RemoteWarehouse], ...] = (BigQuery, Postgres, Snowflake)
 
 
@@ -49,7 +51,7 @@ class Store:
 
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse = warehouse
-        self._is_known_good = False
+        self._known: dict[str, str] = {}
 
     @property
     def kind(self) -> str:
@@ -64,22 +66,38 @@ class Store:
         return self.warehouse.region
 
     @contextmanager
-    def writer(self) -> Iterator[Writer]:
-        """Creates the raw tables that are missing."""
+    def writer(self, *, repair: bool = False) -> Iterator[Writer]:
+        """Creates the raw tables that are missing, and migrates those of an earlier release."""
         with self.warehouse.connect() as session:
             relations = session.relations(SCHEMA)
             # Asking first spares a role that was given the schema the right to create one.
             if relations is None:
                 session.create_schema(SCHEMA)
             if session.fold(SETTINGS.name) not in (relations or {}):
-                create_settings(session)
-            yield Writer(session, self._settings(session), relations or {})
+                # Raw tables that have lost their settings may be of any version.
+                create_settings(session, 1 if relations else SCHEMA_VERSION)
+            settings = self._settings(session)
+            writer = Writer(session, settings, relations or {})
+            if (version := int(settings.get(VERSION, 1))) < SCHEMA_VERSION:
+                migrate(session, version)
+                settings[VERSION] = str(SCHEMA_VERSION)
+            if repair:
+                restore_columns(session)
+            try:
+                yield writer
+            except StatementError as error:
+                raise type(error)(f"{error}\n{AFTER_AN_EDIT}") from None
+
+    def setting(self, name: str) -> str | None:
+        """One of the facts that the store keeps about itself, read without changing anything."""
+        with self.reader():
+            return self._known.get(name)
 
     @contextmanager
     def reader(self) -> Iterator[Reader]:
         """Holds one connection for several queries."""
         with self.warehouse.connect(read_only=True) as session:
-            if not self._is_known_good:
+            if not self._known:
                 if session.fold(SETTINGS.name) not in (session.relations(SCHEMA) or {}):
                     raise nothing_yet(self.location)
                 self._settings(session)
@@ -99,12 +117,9 @@ class Store:
 
     def _settings(self, session: Session) -> dict[str, str]:
         settings = read_settings(session)
-        if (version := int(settings.get(VERSION, SCHEMA_VERSION))) > SCHEMA_VERSION:
-            raise InputError(
-                f"{self.location}: the store has schema version {version}, and this dbt-obs reads "
-                f"up to {SCHEMA_VERSION}. Upgrade dbt-obs."
-            )
-        self._is_known_good = True
+        version = int(settings.get(VERSION, 1))
+        require_readable(f"{self.location}: the store has schema version", version, SCHEMA_VERSION)
+        self._known = settings
         return settings
 
 

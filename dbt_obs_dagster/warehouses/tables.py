@@ -7,8 +7,8 @@ from dbt_obs_dagster.warehouses.table import Table as Table
 from dbt_obs_dagster.warehouses.table import define
 
 SCHEMA = "dbt_obs"
-# Raise it with any change to the tables below, and give the stores a migration.
-SCHEMA_VERSION = 1
+# Any change to the tables below needs a step in migrations.py, under this version.
+SCHEMA_VERSION = 2
 
 BUNDLES = define(
     "raw_bundles",
@@ -50,6 +50,8 @@ ATTEMPTS = define(
     span_s="float",
     critical_path="text",
     critical_path_s="float",
+    # The Dagster run that this attempt retried.
+    retry_of="text",
 )
 NODE_RESULTS = define(
     "raw_node_results",

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbt_obs_dagster.warehouses.session import Load, Relation, Session, Statement, create_table
-from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, SCHEMA_VERSION, Row, Table
+from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, Row, Table
 from dbt_obs_dagster.warehouses.values import naive_utc
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ SETTINGS = Relation(SCHEMA, "store_settings")
 VERSION = "schema_version"
 
 _REVISION = "revision"
-_TYPES = {
+TYPES = {
     "text": "VARCHAR",
     "integer": "BIGINT",
     "float": "DOUBLE",
@@ -40,12 +40,12 @@ def read_settings(session: Session) -> dict[str, str]:
     return dict(session.fetch(f"select name, value from {session.path(SETTINGS)}")[1])
 
 
-def create_settings(session: Session) -> None:
+def create_settings(session: Session, version: int) -> None:
     """With its rows, in one statement, so that two first loads cannot both add them."""
     text = session.column_type("VARCHAR")
     rows = " union all ".join(
         f"select cast('{name}' as {text}) as name, cast('{value}' as {text}) as value"
-        for name, value in ((VERSION, SCHEMA_VERSION), (_REVISION, "none"))
+        for name, value in ((VERSION, version), (_REVISION, "none"))
     )
     session.define(f"create table if not exists {session.path(SETTINGS)} as {rows}")
 
@@ -162,4 +162,4 @@ class Writer:
         return self._session.quote(self._session.fold(name))
 
     def _columns(self, table: Table) -> dict[str, str]:
-        return {self._session.fold(name): _TYPES[kind] for name, kind in table.columns.items()}
+        return {self._session.fold(name): TYPES[kind] for name, kind in table.columns.items()}

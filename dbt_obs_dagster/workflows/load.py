@@ -18,7 +18,7 @@ from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.dbt_io.artifacts import CATALOG, file_name
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
-from dbt_obs_dagster.domain.errors import UnavailableError
+from dbt_obs_dagster.domain.errors import ObsError, UnavailableError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.warehouses import tables
 from dbt_obs_dagster.warehouses.cost_tables import RATES
@@ -90,6 +90,8 @@ def load_again(
         ids = dict.fromkeys([*index_bundles(archive), *archive.sealed_ids()])
         _Loader(archive, writer, loaded, replace=True).load_all(list(ids))
 
+    with archive.leases.hold(STORE, "another load", on_wait), store.writer(repair=True):
+        pass
     write_in_turn(archive, store, load, on_wait)
     return loaded
 
@@ -136,9 +138,9 @@ def has_pending(archive: Archive) -> bool:
 
 
 def retry_set_aside(archive: Archive) -> None:
-    for attempt_id in archive.rejected.names():
+    for attempt_id in archive.set_aside.attempt_ids():
         archive.to_load.put(attempt_id, datetime.now(UTC))
-        archive.rejected.delete(attempt_id)
+        archive.set_aside.forget_bundle(attempt_id)
 
 
 class _Loader:
@@ -189,25 +191,35 @@ class _Loader:
         self, journal: Journal[Any], table: Table, to_row: Callable[[Any], Row]
     ) -> None:
         for pending in in_parts(journal.pending()):
-            new = sorted(set(pending) - self._held(table, pending))
+            unheld = sorted(set(pending) - self._held(table, pending))
+            # A damaged entry is set aside, and any row that it gave earlier is kept.
+            new = {key: entry for key in unheld if (entry := journal.get(key))}
             self._writer.append(
-                {table.name: [to_row(journal.get(key)) for key in new]},
-                replacing=[Keyed(table.name, table.key, new)] if self._replace else (),
+                {table.name: list(map(to_row, new.values()))},
+                replacing=[Keyed(table.name, table.key, list(new))] if self._replace else (),
             )
             self.loaded.added[table.name] += len(new)
             for key in pending:
                 journal.loaded(key)
 
-    def _read_graph(self, manifest_id: str | None) -> Graph:
-        return decode_graph(self._archive.manifest(manifest_id)) if manifest_id else Graph({})
+    def _read_graph(self, manifest_id: str | None) -> Graph | None:
+        manifest = self._archive.manifest(manifest_id)
+        return decode_graph(manifest) if manifest else None
 
     def _add(self, batch: "_Batch", attempt_id: str) -> None:
         bundle = self._archive.bundle(attempt_id, files=(file_name(CATALOG),))
-        flattener = Flattener(bundle.record, self._graph(bundle.record.manifest_id))
+        record, graph = bundle.record, self._graph(bundle.record.manifest_id)
+        if record.manifest_id and graph is None:
+            # The manifest is lost. Rows that were made with it are better than any made without.
+            if self._writer.held(tables.BUNDLES.name, tables.BUNDLES.key, [attempt_id]):
+                self._archive.to_load.delete(attempt_id)
+                return
+            record = structs.replace(record, manifest_id=None)
+        flattener = Flattener(record, graph or Graph({}))
         data = bundle.files.get(file_name(CATALOG))
         catalog = msgspec.json.decode(data, type=Catalog, strict=False) if data else None
         rows = flattener.bundle_rows(catalog)
-        snapshot = snapshot_id(bundle.record)
+        snapshot = snapshot_id(record)
         if snapshot and snapshot not in batch.snapshots and snapshot not in self._snapshots:
             rows |= flattener.snapshot_rows()
             batch.snapshots.add(snapshot)
@@ -237,8 +249,10 @@ class _Loader:
             self._archive.to_load.delete(attempt_id)
 
     def _set_aside(self, attempt_id: str, error: Exception) -> None:
-        self.loaded.set_aside[attempt_id] = f"{type(error).__name__}: {error}"
-        self._archive.set_aside(attempt_id, self.loaded.set_aside[attempt_id])
+        cause = str(error) if isinstance(error, ObsError) else f"{type(error).__name__}: {error}"
+        self.loaded.set_aside[attempt_id] = cause
+        self._archive.set_aside.add_bundle(attempt_id, cause)
+        self._archive.to_load.delete(attempt_id)
 
 
 @dataclass

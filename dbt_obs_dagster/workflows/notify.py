@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from gzip import BadGzipFile
 from math import inf
 
 from dbt_obs_dagster.archive.alert_state import ALERTS, StoredAlerts
@@ -15,10 +14,9 @@ from dbt_obs_dagster.domain.alerts.problems import Findings, Kind, Origin, Probl
 from dbt_obs_dagster.domain.alerts.silence import find_silence
 from dbt_obs_dagster.domain.alerts.state import AlertState
 from dbt_obs_dagster.domain.cadences import ALL
-from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.graph import Graph
-from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.workflows.archive_health import set_aside_findings
 from dbt_obs_dagster.workflows.deliver import Courier, Show
 
 
@@ -56,6 +54,7 @@ def sweep(
         state.applied = set(marked)
         for found in [*others, *_publication(archive), *_silence(settings, archive, state, now)]:
             state.apply(found, rules, now)
+        state.say_once(set_aside_findings(archive, now), rules, now)
         stored.save()
         for attempt_id in marked:
             archive.to_alert.delete(attempt_id)
@@ -93,40 +92,21 @@ def keep_in_step(
 def _read_attempts(
     settings: Settings, archive: Archive, state: AlertState, attempt_ids: list[str], now: datetime
 ) -> None:
-    def read(attempt_id: str) -> Record | None:
+    # Only the times are kept for sorting, since a long outage leaves many large bundles.
+    times = {i: record.at for i in attempt_ids if (record := archive.record(i))}
+    graphs: dict[str | None, Graph] = {}
+    for record in filter(None, map(archive.record, sorted(times, key=times.__getitem__))):
         try:
-            return archive.bundle(attempt_id).record
+            if record.manifest_id not in graphs:
+                # Without its manifest a failure has no domain, but it is still reported.
+                manifest = archive.manifest(record.manifest_id)
+                graphs = {record.manifest_id: decode_graph(manifest) if manifest else Graph({})}
+            state.read_attempt(record, graphs[record.manifest_id], settings.alert_rules, now)
         except OSError:
             raise
         except Exception as error:
-            state.apply(_unreadable(attempt_id, error, now), settings.alert_rules, now)
-            return None
-
-    # Only the times are kept for sorting, since a long outage leaves many large bundles.
-    times = {i: record.at for i in attempt_ids if (record := read(i))}
-    graphs: dict[str | None, Graph] = {}
-    for attempt_id in sorted(times, key=times.__getitem__):
-        record = archive.bundle(attempt_id).record
-        if record.manifest_id not in graphs:
-            graphs = {record.manifest_id: _graph(archive, record.manifest_id)}
-        state.read_attempt(record, graphs[record.manifest_id], settings.alert_rules, now)
-
-
-def _graph(archive: Archive, manifest_id: str | None) -> Graph:
-    """Without the manifest a failure has no domain, but it is still reported."""
-    try:
-        return decode_graph(archive.manifest(manifest_id)) if manifest_id else Graph({})
-    except (ObsError, ValueError, EOFError, BadGzipFile):
-        return Graph({})
-
-
-def _unreadable(attempt_id: str, error: Exception, now: datetime) -> Findings:
-    verdict = "has a damaged bundle in the archive, so its results are unknown"
-    name = f"attempt {attempt_id}"
-    problem = Problem(
-        kind="record", subject=attempt_id, name=name, verdict=verdict, error=str(error)
-    )
-    return Findings(Origin(at=now, attempt_id=attempt_id), [problem])
+            cause = f"It could not be read for alerts: {type(error).__name__}: {error}"
+            archive.set_aside.add_bundle(record.attempt_id, cause)
 
 
 def _publication(archive: Archive) -> list[Findings]:

@@ -57,7 +57,7 @@ def earlier_attempts(
         ids = list(takewhile(archive.holds, attempt_ids(run_id)))
         if not all(map(archive.is_sealed, ids)):
             seal_dead_attempts(settings, archive)
-        records = [archive.bundle(i).record for i in ids if archive.is_sealed(i)]
+        records = list(filter(None, map(archive.record, ids)))
         found += [record for record in records if record.envelope.command == command]
         run_id = next(filter(None, (record.envelope.retry_of for record in records)), None)
     return found

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -74,39 +74,51 @@ class Project:
         return Cadences(self.graph, self.policy)
 
 
-def stored_project(
-    settings: Settings, archive: Archive, parse_id: str | None, error: str | None = None
-) -> Project:
+def stored_project(settings: Settings, archive: Archive, parse_id: str | None) -> Project | None:
+    """None if the parse or its manifest is no longer in the archive."""
     parsed = archive.parses.get(parse_id, Parsed) if parse_id else None
     manifest = archive.manifest(parsed.manifest_id) if parsed else None
-    return Project(settings, parse_id, parsed, manifest, error)
+    return Project(settings, parse_id, parsed, manifest) if manifest else None
 
 
 def current_project(settings: Settings, archive: Archive) -> Project:
     """Starts dbt only if something has changed since the last good parse."""
     files, selections = ProjectFiles.of(settings), _selections(settings)
-    key = safe_name(repr((str(files.paths.project_dir), settings.target, settings.selector)))
+    key = _parse_key(settings)
     fingerprint = _digest(repr((files.fingerprint(), selections, settings.vars)).encode())
     last = archive.last_parses.get(key, LastGood)
     # The same files in another folder, as on another worker, give the same manifest.
     others = (archive.last_parses.get(other, LastGood) for other in archive.last_parses.names())
     for good in [last, *others]:
-        if good and good.fingerprint == fingerprint and good.parse_id in archive.parses:
+        if not good or good.fingerprint != fingerprint:
+            continue
+        if project := stored_project(settings, archive, good.parse_id):
             if good != last:
                 archive.last_parses.put(key, good)
-            return stored_project(settings, archive, good.parse_id)
-
+            return project
     try:
         manifest, listed = parse(settings, archive, selections)
         if settings.selector and (problem := listed[SELECTOR].problem):
             raise InputError(f"The deployment's selector {settings.selector!r} is wrong: {problem}")
     except InputError as error:
-        return stored_project(settings, archive, last.parse_id if last else None, str(error))
+        last_good = stored_project(settings, archive, last.parse_id if last else None)
+        return replace(last_good or Project(settings), parse_error=str(error))
     parsed = Parsed(archive.put_manifest(manifest), listed)
     parse_id = _digest(msgspec.json.encode(parsed))
-    archive.parses.create(parse_id, parsed)
+    archive.parses.put(parse_id, parsed)
     archive.last_parses.put(key, LastGood(fingerprint, parse_id))
     return Project(settings, parse_id, parsed, manifest)
+
+
+def restore_last_parse(settings: Settings, archive: Archive) -> None:
+    """Parses again if the last manifest is lost, so that attempts are not loaded without it."""
+    last = archive.last_parses.get(_parse_key(settings), LastGood) if settings.project_dir else None
+    if last and stored_project(settings, archive, last.parse_id) is None:
+        current_project(settings, archive)
+
+
+def _parse_key(settings: Settings) -> str:
+    return safe_name(repr((str(settings.project_dir), settings.target, settings.selector)))
 
 
 def parse(

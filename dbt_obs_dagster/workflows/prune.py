@@ -98,7 +98,11 @@ def prune(
         }
         in_store: Old = dict(store.query(_OLD, [store_from])[1]) if store_from else {}
         # Read in the order in which an attempt passes through them, so that none slips between.
-        needed = {*archive.to_load.names(), *archive.rejected.names(), *archive.to_alert.names()}
+        needed = {
+            *archive.to_load.names(),
+            *archive.set_aside.attempt_ids(),
+            *archive.to_alert.names(),
+        }
         state = StoredAlerts(archive).state
         unsent = [*state.outbox, *state.withdrawn]
         needed |= {notice.origin.attempt_id or "" for notice in unsent}

@@ -1,12 +1,10 @@
 """Keeps the `latest` bundle for OpenMetadata. It reads only the archive, and changes no attempt."""
 
 import os
-import zlib
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
-from zipfile import BadZipFile
 
 import msgspec
 
@@ -54,7 +52,11 @@ def publish(
         latest, manifest = ledger.choose(*_scope(settings, request))
         noted = publications.noted(holder, request.dagster_run_id, scrubber)
         with nullcontext() if request.location else noted:
-            data = archive.manifest(manifest.value)
+            if (data := archive.manifest(manifest.value)) is None:
+                raise ObsError(
+                    f"The archive has lost the last manifest of {latest.label}. "
+                    "The next run stores it again."
+                )
             domains = {tag: tag for tag in settings.domains} | settings.catalog.domains
             documents = bundle.documents(
                 msgspec.json.decode(data), decode_graph(data), latest, manifest.at, domains
@@ -75,10 +77,7 @@ def _scope(settings: Settings, request: Request) -> tuple[str | None, str | None
 
 
 def _read_new_attempts(archive: Archive, state: Folder, say: Callable[[str], None]) -> Ledger:
-    ledger = Ledger()
-    # It is only a digest of the attempts, so a damaged one is made again.
-    with suppress(msgspec.DecodeError):
-        ledger = state.get(_LEDGER, Ledger) or ledger
+    ledger = state.get(_LEDGER, Ledger) or Ledger()
     sealed = set(archive.sealed_ids())
     if sealed == ledger.read:
         return ledger
@@ -87,8 +86,8 @@ def _read_new_attempts(archive: Archive, state: Folder, say: Callable[[str], Non
         try:
             held = archive.bundle(attempt_id, files=(bundle.CATALOG,))
             catalog = msgspec.json.decode(held.files.get(bundle.CATALOG, b"{}"))
-        except (BadZipFile, zlib.error, KeyError, msgspec.DecodeError, ObsError) as error:
-            say(f"Leaving out attempt {attempt_id}, whose bundle is damaged: {error}")
+        except ObsError as error:
+            say(f"Leaving out attempt {attempt_id}. {error}")
         else:
             ledger.add(held.record, catalog)
     state.put(_LEDGER, ledger)

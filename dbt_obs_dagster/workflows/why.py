@@ -1,5 +1,6 @@
 """Everything that `dbt-obs why` says about one model."""
 
+import tempfile
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path, PurePath
@@ -163,8 +164,17 @@ def _write_compiled_sql(settings: Settings, reader: Reader, row: Health) -> Path
     ):
         if attempt_id and (rows := reader.query(sql, [row.node_id, attempt_id, at])[1]):
             name = ".".join(filter(None, [row.target_name, row.node_id, "sql"]))
-            path = settings.state_dir / "compiled" / quote(name, safe="")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(rows[0][0], encoding="utf-8")
-            return path
+            return _saved(settings, quote(name, safe=""), rows[0][0])
     return None
+
+
+def _saved(settings: Settings, name: str, sql: str) -> Path:
+    """In the state folder, or in a temporary one for a person who may only read that."""
+    path = settings.state_dir / "compiled" / name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(sql, encoding="utf-8")
+    except OSError:
+        path = Path(tempfile.mkdtemp(prefix="dbt-obs-"), name)
+        path.write_text(sql, encoding="utf-8")
+    return path

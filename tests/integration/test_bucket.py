@@ -130,7 +130,7 @@ def test_an_outage_sets_no_bundle_aside(shop, s3):
     archive.bundle = while_down
     with pytest.raises(OSError, match="Could not connect"):
         load_pending(archive, store)
-    assert (archive.rejected.names(), load_pending(shop.archive, store).bundles) == ([], 1)
+    assert (archive.set_aside.attempt_ids(), load_pending(shop.archive, store).bundles) == ([], 1)
 
 
 @pytest.mark.parametrize("trouble", ["down", "no bucket"])

@@ -11,6 +11,7 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "killed": ("run", "killed"),
     "run": ("run", "failed"),
     "record": ("record job", "failing"),
+    "set_aside": ("archive file", "set aside"),
     "catalog": ("catalog update", "failed"),
     "missed": ("schedule", "missed"),
     "error": ("build", "failed"),
@@ -87,7 +88,14 @@ def _item(problem: Problem, notice: Notice) -> Item:
     history = f"Last success: {moment(success) if success else 'none recorded'}"
     if success and success > notice.origin.at:
         history = f"It has run since, at {moment(success)}"
-    has_history = problem.kind not in ("file", "budget", "sla", "regression", "catalog")
+    has_history = problem.kind not in (
+        "file",
+        "budget",
+        "sla",
+        "regression",
+        "catalog",
+        "set_aside",
+    )
     facts = [problem.file and f"File: {problem.file}", has_history and history]
     if blocked := sum(problem.blocked.values()):
         facts.append(f"Blocks {counted(blocked, 'model')}")

@@ -22,7 +22,9 @@ Kind = Literal[
     "regression",
     "sla",
     "catalog",
-    "budget",  # Said once, with no reminder and no recovery.
+    # These two are said once, with no reminder and no recovery.
+    "budget",
+    "set_aside",  # A file in the archive that could not be read or loaded.
 ]
 
 

@@ -14,11 +14,11 @@ from dbt_obs_dagster.domain.alerts.silence import Watch
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 
-STATE_VERSION: Final = 1
+STATE_VERSION: Final = 2
 # Stands for the default channel, whatever the settings name when the notice is sent.
 DEFAULT: Final = ""
 # Longer than anything goes on finding the same thing.
-_REMEMBER = timedelta(days=30)
+REMEMBERED_FOR = timedelta(days=30)
 
 NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
 
@@ -120,7 +120,7 @@ class AlertState(Struct, kw_only=True):
 
     def say_once(self, found: Findings, rules: Rules, now: datetime) -> None:
         """For what has happened and cannot be mended, so that it opens no incident."""
-        self.said = {key: at for key, at in self.said.items() if now - at < _REMEMBER}
+        self.said = {key: at for key, at in self.said.items() if now - at < REMEMBERED_FOR}
         new = [problem for problem in found.problems if problem.key not in self.said]
         self.said |= {problem.key: now for problem in new}
         self._announce(new, [], found.origin, rules, now)

@@ -140,9 +140,11 @@ def located_project(settings: Settings) -> Project:
     """
     archive = Archive(settings)
     server, _, parse_id = os.environ.get(_LOADED_PROJECT, "").partition(" ")
-    # Retention can outlast a code server that was never reloaded after an edit.
-    if server == str(os.getppid()) and (not parse_id or parse_id in archive.parses):
-        return stored_project(settings, archive, parse_id or None)
+    if server == str(os.getppid()):
+        # The parse can be gone: retention can outlast a code server that was never reloaded.
+        loaded = stored_project(settings, archive, parse_id) if parse_id else Project(settings)
+        if loaded:
+            return loaded
     project = current_project(settings, archive)
     os.environ[_LOADED_PROJECT] = f"{os.getpid()} {project.parse_id or ''}"
     if project.parse_error:
