@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dbt_obs_dagster.cli.options import AsJson
-from dbt_obs_dagster.cli.output import note, plural, print_json
+from dbt_obs_dagster.cli.output import note, print_json
 from dbt_obs_dagster.domain.money import amount
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.workflows.rank_costs import Line
+    from dbt_obs_dagster.workflows.rank_costs import Line, Ranking
 
 _SHOWN = 20
 _RATES = {
@@ -30,7 +30,8 @@ class By(StrEnum):
 
 def cost(
     by: Annotated[By, typer.Option(help="Tests, seeds and snapshots rank with models.")] = By.MODEL,
-    days: Annotated[int, typer.Option(min=1, max=36500, help="The period, up to now.")] = 7,
+    days: Annotated[int, typer.Option(min=1, max=36500, help="Times 24 hours, up to now.")] = 7,
+    project: Annotated[str | None, typer.Option(help="Only runs of this dbt project.")] = None,
     target: Annotated[str | None, typer.Option(help="Only runs on this dbt target.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, help=f"Rows to rank: {_SHOWN}, or all with --json.")
@@ -46,21 +47,21 @@ def cost(
 
     settings = load_settings(optional=True)
     store = open_store(settings)
-    lines = rank_costs(store, by.value, days, datetime.now(UTC), target)
-    ranked = [line for line in lines if line.used_by == "dbt"]
-    top = ranked[: limit or (None if as_json else _SHOWN)]
-    shown = top + lines[len(ranked) :]
-    period = f"the last {plural(days, 'day')}" + (f" on target {target}" if target else "")
+    ranking = rank_costs(store, by.value, days, datetime.now(UTC), target, project)
+    top = ranking.ranked[: limit or (None if as_json else _SHOWN)]
+    below = ranking.overhead + ranking.other_users
+    lines = ranking.ranked + below
+    coverage = _coverage(ranking, project, target)
     if as_json:
-        print_json(shown)
+        print_json(top + below)
     elif not lines:
-        print(f"No statements are recorded for {period}. Try more --days, or `dbt-obs run all`.")
+        print(f"No statements are recorded for {coverage}. Try more --days, or `dbt-obs run all`.")
     else:
-        print(f"Cost by {by} in {settings.costs.currency}, over {period}.")
-        _print_lines(by, shown)
-        if len(top) < len(ranked):
-            print(f"{len(ranked) - len(top):,} more are not shown: see --limit.")
-        print(_total(ranked, settings.costs.currency))
+        print(f"Cost by {by} in {settings.costs.currency}, over {coverage}.")
+        _print_lines(by, top, below)
+        if len(top) < len(ranking.ranked):
+            print(f"{len(ranking.ranked) - len(top):,} more are not shown: see --limit.")
+        print(_total(ranking, settings.costs.currency))
     rate, setting = _RATES.get(store.kind, ("hourly_rate", "costs.hourly_rate"))
     if lines and rates_have_changed(settings, store):
         note("The rates in the settings have changed: `dbt-obs record` applies them.")
@@ -74,12 +75,23 @@ def cost(
         note(f"Warning: {gap}")
 
 
-def _print_lines(by: By, lines: list["Line"]) -> None:
+def _coverage(ranking: "Ranking", project: str | None, target: str | None) -> str:
+    """Says when targets are added up, because the report shows one target at a time."""
+    words = ranking.period.words + (f" of project {project}" if project else "")
+    if target:
+        return f"{words} on target {target}"
+    if len(ranking.targets) > 1:
+        return f"{words} on targets {', '.join(ranking.targets)} together"
+    return words
+
+
+def _print_lines(by: By, ranked: list["Line"], below: list["Line"]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    lines = ranked + below
     figures = {
         "cost": [_amount(line.cost) for line in lines],
         "before": [_amount(line.previous_cost) for line in lines],
@@ -95,7 +107,10 @@ def _print_lines(by: By, lines: list["Line"]) -> None:
     table.add_column(by, overflow="fold")
     for heading in figures:
         table.add_column(heading, justify="right", no_wrap=True)
-    for line, *cells in zip(lines, *figures.values(), strict=True):
+    for place, (line, *cells) in enumerate(zip(lines, *figures.values(), strict=True)):
+        if place == len(ranked):
+            table.add_section()
+            table.add_row(Text(f"Not {by}s:", "bold"))
         table.add_row(Text("".join(c if c.isprintable() else "?" for c in line.name)), *cells)
     Console(width=None if sys.stdout.isatty() else 100_000).print(table)
 
@@ -108,10 +123,9 @@ def _percent(value: float | None) -> str:
     return _UNKNOWN if value is None else f"{value:+,.0f}%"
 
 
-def _total(lines: list["Line"], currency: str) -> str:
-    known = [line.cost for line in lines if line.cost is not None]
-    unknown = sum(line.unknown_cost_count for line in lines)
-    if not known:
+def _total(ranking: "Ranking", currency: str) -> str:
+    total = ranking.total
+    if total.cost is None:
         return "Total for dbt: unknown."
-    gap = f", not counting {plural(unknown, 'statement')} of unknown cost" if unknown else ""
-    return f"Total for dbt: {amount(sum(known))} {currency}{gap}."
+    caveat = f", {total.caveat}" if total.caveat else ""
+    return f"Total for dbt: {amount(total.cost)} {currency}{caveat}."

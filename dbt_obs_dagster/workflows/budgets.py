@@ -3,16 +3,13 @@
 from datetime import datetime, time, timedelta
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, counted
+from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem
+from dbt_obs_dagster.domain.costs import totals_by
 from dbt_obs_dagster.domain.money import amount
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import Store
 from dbt_obs_dagster.workflows.notify import post_once
-
-_SQL = """select domain, cast(started_at as date) as cost_date, sum(cost) as spent,
-        sum(unknown_cost_count) as unknown_count
-    from fct_queries where domain is not null and started_at >= ?
-    group by 1, 2 order by 2, 1"""
+from dbt_obs_dagster.workflows.spending import read_spending
 
 
 def check_budgets(settings: Settings, archive: Archive, store: Store, now: datetime) -> None:
@@ -21,15 +18,18 @@ def check_budgets(settings: Settings, archive: Archive, store: Store, now: datet
         return
     # Yesterday too, since its last hours are metered today.
     since = datetime.combine(now.date() - timedelta(days=1), time.min)
+    with store.reader() as reader:
+        spending = read_spending(reader, ["cost_date", "domain"], [since], now)
+    daily = totals_by(spending, lambda use: (str(use.cost_date), use.domain or ""))
     currency, problems = settings.costs.currency, []
-    for domain, day, spent, unknown in store.query(_SQL, [since])[1]:
-        if domain in budgets and spent is not None and spent > budgets[domain]:
+    for (day, domain), total in sorted(daily.items()):
+        if domain in budgets and total.cost is not None and total.cost > budgets[domain]:
             verdict = (
-                f"cost {amount(spent)} {currency} on {day} (UTC), over its daily budget of "
+                f"cost {amount(total.cost)} {currency} on {day} (UTC), over its daily budget of "
                 f"{amount(budgets[domain])} {currency}"
             )
-            if unknown:
-                verdict += f", not counting {counted(int(unknown), 'statement')} of unknown cost"
+            if total.caveat:
+                verdict += f", {total.caveat}"
             problems.append(
                 Problem(
                     kind="budget",

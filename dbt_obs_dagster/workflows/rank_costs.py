@@ -1,19 +1,27 @@
 """Ranks models, domains or jobs by their cost in a period, beside the period before."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any, Literal
+from datetime import datetime
+from typing import Literal
 
+from dbt_obs_dagster.domain.costs import (
+    NO_DOMAIN,
+    OTHER_USERS,
+    OVERHEAD,
+    Period,
+    Total,
+    Use,
+    dearest_first,
+    sender_kind,
+    sender_name,
+    totals_by,
+)
 from dbt_obs_dagster.warehouses.store import Store
+from dbt_obs_dagster.workflows.spending import read_spending
 
 Grouping = Literal["model", "domain", "job"]
 
-_KEYS: dict[Grouping, str] = {"model": "node_id", "domain": "domain", "job": "job_name"}
-_NOT_OURS = {
-    "unrecorded_dbt": "(dbt runs not recorded)",
-    "not_dbt": "(not dbt)",
-    "idle": "(idle)",
-}
+_COLUMNS: dict[Grouping, str] = {"model": "node_id", "domain": "domain", "job": "job_name"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,8 @@ class Line:
 
     name: str
     key: str | None
+    # A resource type, a kind of overhead, `domain` or `job`; or else the same as `used_by`.
+    kind: str
     used_by: str
     cost: float | None
     previous_cost: float | None
@@ -34,80 +44,84 @@ class Line:
     cost_method: str | None
 
 
+@dataclass(frozen=True)
+class Ranking:
+    period: Period
+    # Each list has the dearest first.
+    ranked: list[Line]
+    overhead: list[Line]
+    other_users: list[Line]
+    # Of the ranked lines and the overhead.
+    total: Total
+    # The targets that dbt's statements of the period ran on.
+    targets: list[str]
+
+
 def rank_costs(
-    store: Store, by: Grouping, days: int, now: datetime, target: str | None = None
-) -> list[Line]:
-    """The dearest first, and then what dbt's recorded runs did not use."""
-    end = now.replace(tzinfo=None)
-    start = end - timedelta(days=days)
-    sql = f"""with periods as (
-            select used_by, cost, credits, execution_s, query_count, unknown_cost_count,
-                cost_method,
-                case when started_at >= ? then 1 else 0 end as is_latest,
-                case when used_by = 'dbt' then {_KEYS[by]} end as ranked_key
-            from fct_queries
-            where started_at >= ? and started_at <= ? {"and target_name = ?" if target else ""}
-        )
-        select used_by, ranked_key, is_latest, sum(cost) as total_cost,
-            sum(credits) as total_credits, sum(execution_s) as total_s,
-            sum(query_count) as queries, sum(unknown_cost_count) as unknown_count,
-            min(nullif(cost_method, 'no_warehouse')) as first_method,
-            max(nullif(cost_method, 'no_warehouse')) as last_method,
-            count(*) - count(credits) as uncredited
-        from periods group by used_by, ranked_key, is_latest"""
-    _, rows = store.query(sql, [start, start - timedelta(days=days), end, *filter(None, [target])])
-    totals = {tuple(row[:3]): row[3:] for row in rows}
-    lines = [
-        _line(by, used_by, key, totals.get((used_by, key, 1)), totals.get((used_by, key, 0)))
-        for used_by, key in {row[:2] for row in rows}
-    ]
-    return sorted(lines, key=_rank)
-
-
-def _line(
+    store: Store,
     by: Grouping,
-    used_by: str,
-    key: str | None,
-    latest: tuple[Any, ...] | None,
-    before: tuple[Any, ...] | None,
-) -> Line:
-    cost, credits, seconds, count, unknown, first, last, uncredited = latest or (None,) * 8
-    cost, credits = _known(cost, unknown), _known(credits, uncredited)
-    previous = _known(before[0], before[4]) if before else None
-    method = "mixed" if first != last else last or "no_warehouse"
-    change = None if cost is None or previous is None else cost - previous
-    return Line(
-        name=_NOT_OURS.get(used_by) or _name(by, key),
-        key=key,
-        used_by=used_by,
-        cost=cost,
-        previous_cost=previous,
-        change=change,
-        change_percent=100 * change / previous if change is not None and previous else None,
-        credits=credits,
-        execution_s=seconds,
-        query_count=int(count or 0),
-        unknown_cost_count=int(unknown or 0),
-        cost_method=None if cost is None and credits is None else method,
+    days: int,
+    now: datetime,
+    target: str | None = None,
+    project: str | None = None,
+) -> Ranking:
+    period, column = Period(days, now), _COLUMNS[by]
+    with store.reader() as reader:
+        spending = read_spending(
+            reader,
+            [column, "target_name"],
+            [period.start, period.before.start],
+            period.end,
+            only={"target_name": target, "project_name": project},
+        )
+
+    def subject(use: Use) -> Use:
+        kept = {column: getattr(use, column)} if use.used_by == "dbt" else {}
+        return Use(0, use.used_by, **kept)
+
+    latest, before = (
+        totals_by({use: total for use, total in spending.items() if use.period == place}, subject)
+        for place in (0, 1)
+    )
+    lines = [
+        _line(by, use, total, before.get(use, Total()).cost)
+        for use, total in dearest_first(dict.fromkeys(before, Total()) | latest)
+    ]
+    ours = [use for use in spending if use.used_by == "dbt" and use.period == 0]
+    return Ranking(
+        period,
+        ranked=[line for line in lines if line.used_by == "dbt" and line.kind not in OVERHEAD],
+        overhead=[line for line in lines if line.kind in OVERHEAD],
+        other_users=[line for line in lines if line.used_by != "dbt"],
+        total=Total.of([spending[use] for use in ours]),
+        targets=sorted({use.target_name for use in ours if use.target_name}),
     )
 
 
-def _known(total: float | None, unknown_count: int | None) -> float | None:
-    """Free statements beside unknown ones do not make a total zero."""
-    return None if unknown_count and not total else total
+def _describe(by: Grouping, use: Use) -> tuple[str, str]:
+    """The name and the kind of a line."""
+    if use.used_by != "dbt":
+        return OTHER_USERS[use.used_by], use.used_by
+    if by == "model":
+        return sender_name(use.node_id), sender_kind(use.node_id)
+    return (use.job if by == "job" else use.domain or NO_DOMAIN), by
 
 
-def _name(by: Grouping, key: str | None) -> str:
-    if key is None:
-        return f"(no {by})"
-    kind, *parts = key.split(".")
-    if by != "model" or len(parts) < 2:
-        return key
-    # A test's id ends in a hash, and a model's may end in its version.
-    name = parts[1] if kind == "test" else ".".join(parts[1:])
-    return name if kind == "model" else f"{name} ({kind})"
-
-
-def _rank(line: Line) -> tuple[bool, float, float, float, str]:
-    sizes = (line.cost or 0, line.credits or 0, line.execution_s or 0)
-    return line.used_by != "dbt", -sizes[0], -sizes[1], -sizes[2], line.name
+def _line(by: Grouping, use: Use, total: Total, previous: float | None) -> Line:
+    name, kind = _describe(by, use)
+    change = None if total.cost is None or previous is None else total.cost - previous
+    return Line(
+        name=name,
+        key=getattr(use, _COLUMNS[by]),
+        kind=kind,
+        used_by=use.used_by,
+        cost=total.cost,
+        previous_cost=previous,
+        change=change,
+        change_percent=100 * change / previous if change is not None and previous else None,
+        credits=total.credits,
+        execution_s=total.execution_s,
+        query_count=total.query_count,
+        unknown_cost_count=total.unknown_cost_count,
+        cost_method=total.method,
+    )

@@ -99,7 +99,7 @@ def ranking(shop, *options):
 
 
 def test_cost_ranks_with_the_change_from_the_period_before(shop):
-    assert ranking(shop, "--limit", 4) == [
+    assert ranking(shop, "--limit", 3) == [
         ("b", 2.0, 4.0, -50),
         ("a", 0.05, 0.025, 100),
         ("t (test)", 0.005, None, None),
@@ -114,6 +114,23 @@ def test_cost_ranks_with_the_change_from_the_period_before(shop):
         ("manual", 1.0, None, None),
     ]
     assert ranking(shop, "--target", "dev") == [("b", 1.0, None, None)]
+    assert ranking(shop, "--project", "shop") == ranking(shop)
+    assert ranking(shop, "--project", "other") == []
+
+
+def test_hooks_and_unattributed_statements_count_but_are_not_ranked(workspace):
+    workspace.configure(costs=RATE)
+    hook = "operation.shop.shop-on-run-start-0"
+    start = datetime.now(UTC) - timedelta(hours=2)
+    spend(workspace, "one", start, [(hook, 3600), (None, 1800), (A, 900)], job_name=None)
+    collect(workspace)
+    assert [(line["name"], line["kind"]) for line in workspace.cli("cost", "--json").json()] == [
+        ("a", "model"),
+        ("shop-on-run-start-0 (hook)", "hook"),
+        ("(no model)", "unattributed"),
+    ]
+    assert "Total for dbt: 3.50 USD." in workspace.cli("cost").out
+    assert ranking(workspace, "--by", "job") == [("ingested", 3.5, None, None)]
 
 
 def test_cost_prints_a_table_in_which_names_stay_text(shop):
@@ -121,11 +138,15 @@ def test_cost_prints_a_table_in_which_names_stay_text(shop):
     lines = [" ".join(line.split()) for line in outcome.out.splitlines()]
     assert (outcome.code, outcome.err) == (0, "")
     assert lines[3] == "b 2.00 4.00 -50% 3,600.00 2 estimated"
-    assert lines[-2:] == [
+    assert lines[0] == "Cost by model in USD, over the last 7 days on targets dev, prod together."
+    assert lines[-5:] == [
         "[bold]x?[2J - 0.01 - - 0 -",
+        "",
+        "Not models:",
+        "(no model) 0.001 - - 1.80 1 estimated",
         "Total for dbt: 2.06 USD, not counting 1 statement of unknown cost.",
     ]
-    assert "4 more are not shown" in shop.cli("cost", "--limit", 1).out
+    assert "3 more are not shown" in shop.cli("cost", "--limit", 1).out
     assert "No statements are recorded" in shop.cli("cost", "--target", "' or ''='").out
 
 

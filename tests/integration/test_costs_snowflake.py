@@ -199,7 +199,7 @@ def test_the_ranking_ends_with_what_dbt_did_not_use(shop):
     outcome = shop.cli("cost", "--days", 36500, "--by", "domain")
     lines = [line.split("  ")[0] for line in outcome.out.splitlines()[3:-1]]
     assert lines[:3] == ["finance", "growth", "(no domain)"]
-    assert lines[3:] == ["(not dbt)", "(dbt runs not recorded)", "(idle)"]
+    assert lines[3:] == ["", "Not domains:", "(not dbt)", "(dbt runs not recorded)", "(idle)"]
     assert "Total for dbt: 11.04 USD, not counting 1 statement of unknown cost." in outcome.out
     assert "'Gigantic'" in outcome.err
 

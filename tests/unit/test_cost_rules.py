@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from dbt_obs_dagster.domain.costs import Total
 from dbt_obs_dagster.domain.credits import credits_per_hour
 from dbt_obs_dagster.domain.money import amount
 from dbt_obs_dagster.settings.costs import Costs
@@ -35,6 +36,31 @@ def test_amounts(value, shown):
 @given(st.floats(1e-12, 1e12))
 def test_a_shown_amount_is_within_a_percent_and_never_zero(value):
     assert float(amount(value).replace(",", "")) == pytest.approx(value, rel=0.01, abs=0)
+
+
+FREE = Total(cost=0.0, query_count=1, methods=frozenset(["no_warehouse"]))
+UNKNOWN = Total(query_count=1, unknown_cost_count=1)
+METERED = Total(cost=2.0, query_count=1, methods=frozenset(["metered"]))
+ESTIMATED = Total(cost=0.5, query_count=1, methods=frozenset(["estimated"]))
+
+
+@pytest.mark.parametrize(
+    ("parts", "cost", "method"),
+    [
+        ([], None, None),
+        ([FREE], 0, "no_warehouse"),
+        ([FREE, UNKNOWN], None, None),
+        ([FREE, UNKNOWN, METERED], 2, "metered"),
+        ([METERED, ESTIMATED], 2.5, "mixed"),
+    ],
+)
+def test_a_total_is_what_is_known(parts, cost, method):
+    assert (Total.of(parts).cost, Total.of(parts).method) == (cost, method)
+
+
+@given(*[st.lists(st.sampled_from([FREE, UNKNOWN, METERED, ESTIMATED]))] * 2)
+def test_a_total_of_totals_is_the_total_of_their_parts(some, others):
+    assert Total.of([Total.of(some), Total.of(others)]) == Total.of(some + others)
 
 
 def test_list_prices_are_only_in_dollars():
