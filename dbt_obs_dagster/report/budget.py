@@ -11,7 +11,7 @@ from dbt_obs_dagster.domain.health import Attempt
 MOST_ATTEMPTS = 20_000
 MOST_CHARTED = 1_000
 MOST_RESULTS = 150_000
-# Rows of costs in the file, and the node results whose statements are read to make them.
+# The daily costs of nodes that are read, and the node results whose statements they add up.
 MOST_COST_ROWS = 50_000
 MOST_COSTED_RESULTS = 1_100_000
 SQL_CHARACTERS = 2_000_000

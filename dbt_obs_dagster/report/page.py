@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Mapping
-from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -25,16 +24,11 @@ _SCRIPTS = (
     "overview",
     "runs",
     "models",
+    "node",
     "tests",
     "cost",
     "app",
 )
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001  The marts' times have no zone.
-
-
-def seconds(at: datetime | None) -> int | None:
-    """A time as the page's scripts take it."""
-    return None if at is None else int((at - _EPOCH).total_seconds())
 
 
 def render(data: Mapping[str, object]) -> bytes:

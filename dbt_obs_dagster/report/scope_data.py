@@ -3,27 +3,55 @@
 Nodes, statuses and texts are named by their place in a list, which keeps the file small.
 """
 
-from collections.abc import Sequence
-from datetime import date, datetime
-from typing import Any
+from collections import defaultdict
+from datetime import datetime
+
+from msgspec import Struct
 
 from dbt_obs_dagster.domain.alerts.messages import shortened
 from dbt_obs_dagster.domain.explain import Explainer
+from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.health import Attempt, Standing
 from dbt_obs_dagster.domain.reasons import Reason
 from dbt_obs_dagster.report.budget import Texts
-from dbt_obs_dagster.report.page import seconds
+from dbt_obs_dagster.report.cost_data import CostData
+from dbt_obs_dagster.report.rows import (
+    AttemptRow,
+    CheckRow,
+    Json,
+    ResultRow,
+    VerdictRow,
+    seconds,
+    short,
+    table,
+)
 
-Json = dict[str, Any]
+
+class Execution(Struct, frozen=True):
+    """A row of `fct_node_executions`."""
+
+    attempt_id: str
+    node_id: str
+    status: str
+    outcome: str
+    thread: str | None
+    started_at: datetime | None
+    duration_s: float | None
+    critical_step: int | None
+    message: str | None
+    blocked_by: str | None
 
 
-def short(value: float | None) -> float | None:
-    """Five figures are more than the page shows."""
-    return None if value is None else float(f"{value:.5g}")
+class Check(Struct, frozen=True):
+    """A row of `fct_source_freshness`."""
 
-
-def day_number(day: date) -> int:
-    return (day - date(1970, 1, 1)).days
+    attempt_id: str
+    node_id: str
+    status: str
+    outcome: str
+    age_s: float | None
+    warn_after_s: int | None
+    error_after_s: int | None
 
 
 class ScopeData:
@@ -31,12 +59,12 @@ class ScopeData:
         self._standing = standing
         self._texts = texts
         self._places = {node_id: place for place, node_id in enumerate(standing.health)}
-        self._statuses: dict[tuple[str, str], int] = {}
+        self._verdicts: dict[VerdictRow, int] = {}
         self._threads: dict[str | None, int] = {}
-        self._attempts: list[list[Any]] = []
-        self._results: dict[str, list[list[Any]]] = {}
-        self._checks: dict[str, list[list[Any]]] = {}
-        self._costs: list[list[Any]] = []
+        self._attempts: list[AttemptRow] = []
+        self._results: dict[str, list[ResultRow]] = defaultdict(list)
+        self._checks: dict[str, list[CheckRow]] = defaultdict(list)
+        self.costs = CostData(self._place)
         explainer = Explainer(standing)
         self._causes = [
             self._reason(cause.reason)
@@ -53,6 +81,7 @@ class ScopeData:
         return {
             "kind": reason.kind,
             "node": self._places.get(reason.node_id),
+            "culprit": self._places.get(reason.root),
             "error": self._texts.add(reason.error),
             "remedy": reason.remedy,
             "command": reason.command,
@@ -63,10 +92,7 @@ class ScopeData:
         standing = self._standing
         row, node = standing.health[node_id], standing.graph.nodes[node_id]
         parents = node.tested if node.is_test else node.parents
-        described: Json = {
-            "id": node_id,
-            "name": node.label,
-            "type": row.resource_type,
+        described = _identity(node) | {
             "materialized": row.materialized,
             "domain": row.domain,
             "job": row.job if standing.runs_here else None,
@@ -77,6 +103,7 @@ class ScopeData:
             "outcome": row.last_outcome,
             "message": self._texts.add(row.last_message if row.last_outcome != "success" else None),
             "failures": row.last_failures,
+            "lastAttempt": row.last_attempt_id,
             "lastAt": seconds(row.last_attempt_at),
             "successAt": seconds(row.last_success_at),
             "successS": short(row.last_success_duration_s),
@@ -92,11 +119,8 @@ class ScopeData:
     def _place(self, node_id: str) -> int:
         """A node that has left the project still has its history."""
         if node_id not in self._places:
-            node = self._standing.graph.node(node_id)
             self._places[node_id] = len(self._nodes)
-            self._nodes.append(
-                {"id": node_id, "name": node.label, "type": node.resource_type, "gone": True}
-            )
+            self._nodes.append(_identity(self._standing.graph.node(node_id)) | {"gone": True})
         return self._places[node_id]
 
     def node(self, node_id: str) -> Json:
@@ -104,68 +128,76 @@ class ScopeData:
 
     def add_attempt(self, attempt: Attempt) -> None:
         self._attempts.append(
-            [
-                attempt.attempt_id,
-                attempt.job,
-                attempt.command,
-                attempt.status,
-                seconds(attempt.started_at),
-                short(attempt.duration_s),
-                self._texts.add(attempt.error_message),
-                attempt.dagster_run_id,
-                int(attempt.full_refresh),
-                attempt.node_count,
-                attempt.threads,
-                short(attempt.overhead_s),
-                short(attempt.thread_utilization),
-                short(attempt.critical_path_s),
-                short(attempt.shortest_possible_s),
-                attempt.sla_s,
-            ]
+            AttemptRow(
+                id=attempt.attempt_id,
+                job=attempt.job,
+                command=attempt.command,
+                status=attempt.status,
+                at=seconds(attempt.started_at),
+                seconds=short(attempt.duration_s),
+                error=self._texts.add(attempt.error_message),
+                run_id=attempt.dagster_run_id,
+                full_refresh=attempt.full_refresh,
+                node_count=attempt.node_count,
+                threads=attempt.threads,
+                overhead=short(attempt.overhead_s),
+                utilization=short(attempt.thread_utilization),
+                path_seconds=short(attempt.critical_path_s),
+                shortest=short(attempt.shortest_possible_s),
+                sla=attempt.sla_s,
+                breached=attempt.sla_breached,
+            )
         )
 
-    def _status(self, status: str, outcome: str) -> int:
-        return self._statuses.setdefault((status, outcome), len(self._statuses))
+    def _verdict(self, row: Execution | Check) -> int:
+        return self._verdicts.setdefault(VerdictRow(row.status, row.outcome), len(self._verdicts))
 
-    def add_result(self, attempt: Attempt, row: Sequence[Any]) -> None:
-        node_id, status, outcome, thread, started_at, duration_s, step, message, blocked_by = row
-        result = [
-            self._place(node_id),
-            self._status(status, outcome),
-            self._threads.setdefault(thread, len(self._threads)),
-            _milliseconds(attempt.started_at, started_at),
-            None if duration_s is None else round(duration_s * 1000),
-            step,
-            self._texts.add(message),
-            self._place(blocked_by) if blocked_by else None,
-        ]
-        while result[-1] is None:
-            result.pop()
-        self._results.setdefault(attempt.attempt_id, []).append(result)
-
-    def add_check(self, attempt: Attempt, row: Sequence[Any]) -> None:
-        node_id, status, outcome, age_s, warn_after_s, error_after_s = row
-        self._checks.setdefault(attempt.attempt_id, []).append(
-            [self._place(node_id), self._status(status, outcome), short(age_s)]
+    def add_result(self, attempt: Attempt, row: Execution) -> None:
+        self._results[attempt.attempt_id].append(
+            ResultRow(
+                node=self._place(row.node_id),
+                verdict=self._verdict(row),
+                thread=self._threads.setdefault(row.thread, len(self._threads)),
+                start_ms=_milliseconds(attempt.started_at, row.started_at),
+                duration_ms=None if row.duration_s is None else round(row.duration_s * 1000),
+                critical_step=row.critical_step,
+                message=self._texts.add(row.message if row.outcome != "success" else None),
+                blocker=self._place(row.blocked_by) if row.blocked_by else None,
+            )
         )
-        self.node(node_id).setdefault("limits", [warn_after_s, error_after_s])
 
-    def add_cost(self, node_id: str | None, figures: list[Any]) -> None:
-        self._costs.append([None if node_id is None else self._place(node_id), *figures])
+    def add_check(self, row: Check) -> None:
+        """Add the newest first, because its limits are the ones in force."""
+        self._checks[row.attempt_id].append(
+            CheckRow(
+                node=self._place(row.node_id), verdict=self._verdict(row), age=short(row.age_s)
+            )
+        )
+        limits = {"warn": row.warn_after_s, "error": row.error_after_s}
+        self.node(row.node_id).setdefault("limits", limits)
 
     def as_json(self) -> Json:
+        project, target = self._standing.scope
         return {
+            "project": project or "",
+            "target": target or "",
             "title": self._standing.title,
             "runsHere": self._standing.runs_here,
             "nodes": self._nodes,
             "causes": self._causes,
-            "statuses": list(self._statuses),
+            "verdicts": table(VerdictRow, self._verdicts),
             "threads": list(self._threads),
-            "attempts": self._attempts,
-            "results": self._results,
-            "checks": self._checks,
-            "costs": self._costs,
+            "attempts": table(AttemptRow, self._attempts),
+            "results": {key: table(ResultRow, rows) for key, rows in self._results.items()},
+            "checks": {key: table(CheckRow, rows) for key, rows in self._checks.items()},
+            "costs": self.costs.as_json(),
         }
+
+
+def _identity(node: Node) -> Json:
+    flags = {"isTest": node.is_test, "isAsset": node.is_asset, "isEphemeral": node.is_ephemeral}
+    named = {"id": node.node_id, "name": node.label, "type": node.resource_type}
+    return named | {flag: True for flag, is_set in flags.items() if is_set}
 
 
 def _milliseconds(start: datetime, at: datetime | None) -> int | None:

@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dbt_obs_dagster.archive.files import open_location
+from dbt_obs_dagster.domain.costs import NO_DOMAIN
 from dbt_obs_dagster.domain.errors import EmptyStoreError
 from dbt_obs_dagster.report.page import render
+from dbt_obs_dagster.report.rows import seconds
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows.report_data import gather
@@ -28,13 +30,14 @@ def write_report(
 ) -> Written:
     now = datetime.now(UTC)
     data: dict[str, object] = {
-        "now": round(now.timestamp()),
+        "now": seconds(now),
+        "noDomain": NO_DOMAIN,
         "currency": settings.costs.currency,
         "runUrl": f"{settings.ui_url.rstrip('/')}/runs/",
         "scopes": [],
     }
     with suppress(EmptyStoreError), open_store(settings).reader() as reader:
-        data |= gather(settings, reader, attempt_ids, cost_days)
+        data |= gather(settings, reader, now, attempt_ids, cost_days)
     page = render(data)
     if output and output.is_dir():
         output /= "report.html"

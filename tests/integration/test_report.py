@@ -1,16 +1,18 @@
 """The report, opened from a file in Chromium."""
 
-from datetime import timedelta
+import re
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import dagster as dg
 import pytest
 from playwright.sync_api import expect
 
+from dbt_obs_dagster.domain.alerts.problems import counted, moment, span
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.report import budget
 from tests.support.artifacts import result, target_folder
-from tests.support.browser import open_browser
+from tests.support.browser import open_browser, rows_of, tile, visiting, write_report
 from tests.support.history import History
 from tests.support.timeline import (
     EVERYTHING,
@@ -40,27 +42,8 @@ def browser(chromium):
 
 @pytest.fixture
 def visit(browser):
-    """Opens a report, and afterwards checks that it was quiet and offline."""
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
-    noise = []
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", lambda error: noise.append(str(error)))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or noise.append(r.url))
-
-    def visit(file, route=""):
-        page.goto("about:blank")
-        page.goto(f"{file.as_uri()}#/{route}")
-        return page
-
-    yield visit
-    page.close()
-    assert noise == []
-
-
-def write(workspace, *options):
-    outcome = workspace.cli("report", "-o", "out/my report.html", *options)
-    assert outcome.code == 0, outcome.err
-    return workspace.root / "out" / "my report.html"
+    with visiting(browser) as visit:
+        yield visit
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +58,12 @@ def report(module_workspace):
         shop.run(minutes, results, took=90, entries=entries)
     shop.run(100, {REVENUE: "success"}, "nightly", entries=entries)
     shop.run(20, job="source_freshness", sources={SOURCE: "warn"}, entries=entries)
+    shop.run(60 * 24 * 900, {VISITS: "success"}, "all", entries=entries, target_name="ci")
+    shop.run(15, {VISITS: "success"}, "all", entries=entries, target_name="ci")
     broken = HOURLY | {ORDERS: "error"}
     shop.run(10, broken, seconds={VISITS: 1, ORDERS: 0.1}, error=MARKUP, entries=entries)
     shop.load()
-    return write(module_workspace)
+    return write_report(module_workspace)
 
 
 def column(page, table, place=1):
@@ -91,7 +76,7 @@ def test_from_the_overview_to_the_run_and_the_model(report, visit):
     expect(page.locator(".causes h3")).to_contain_text("orders failed at")
     page.get_by_role("link", name="See the run").click()
     expect(page.get_by_role("link", name="Open in Dagster")).to_have_attribute(
-        "href", "http://127.0.0.1:3000/runs/00000010-run"
+        "href", "http://127.0.0.1:3000/runs/00000012-run"
     )
     expect(page.locator(".task.critical title")).to_contain_text(
         ["stg: success", "unique_stg_id: pass", "orders: error"]
@@ -112,8 +97,8 @@ def test_markup_stays_text(report, visit):
     page = visit(report, f"models/{ORDERS}")
     expect(page.locator(".description")).to_have_text(MARKUP)
     expect(page.locator("pre.error")).to_have_text(MARKUP)
-    expect(page.locator("pre").last).to_have_text(f"select 10 -- <b>{ORDERS}</b>")
-    for route in (*VIEWS, "runs/attempt-010", f"models?models-q={quote(MARKUP)}", quote(MARKUP)):
+    expect(page.locator("pre").last).to_have_text(f"select 12 -- <b>{ORDERS}</b>")
+    for route in (*VIEWS, "runs/attempt-012", f"models?models-q={quote(MARKUP)}", quote(MARKUP)):
         assert visit(report, route).locator("img, b").count() == 0
 
 
@@ -125,7 +110,7 @@ def test_a_failed_or_skipped_model_is_never_drawn_as_a_fast_one(report, visit):
     page.get_by_role("link", name="← Models").click()
     for _ in range(2):
         page.get_by_role("button", name="Took").click()
-        expect(column(page, "models").last).to_contain_text("orders")
+        expect(page.locator("#models .name").nth(3)).to_have_text("orders")
 
 
 def test_filters_search_and_sort_are_kept_in_the_link(report, visit):
@@ -140,14 +125,91 @@ def test_filters_search_and_sort_are_kept_in_the_link(report, visit):
     page.select_option("#job", "")
     page.select_option("#domain", "finance")
     page.get_by_role("navigation").get_by_text("Models").click()
-    expect(page.locator("#models .name")).to_have_text(["orders", "stg"])
+    expect(page.locator("#models .name")).to_have_text(["orders", "shim", "stg"])
     page.get_by_role("button", name="Model", exact=True).click()
     page.get_by_role("button", name="Model").click()
     page.get_by_role("searchbox").fill("hourly")
     page.reload()
-    expect(page.locator("#models .name")).to_have_text(["stg", "orders"])
+    expect(page.locator("#models .name")).to_have_text(["stg", "shim", "orders"])
     page.get_by_role("searchbox").fill("failing")
     expect(page.locator("#models .name")).to_have_text(["orders"])
+
+
+def test_a_search_and_a_sort_outlast_a_filter_and_a_visit_to_a_model(report, visit):
+    page = visit(report, "models?models-q=older")
+    names = page.locator("#models .name")
+    page.get_by_role("searchbox").fill("table")
+    for _ in range(2):
+        page.get_by_role("button", name="Model").click()
+    page.select_option("#domain", "finance")
+    expect(names).to_have_text(["stg", "orders"])
+    page.get_by_role("link", name="stg").click()
+    page.locator(".box").last.click()
+    page.get_by_role("link", name="← Models").click()
+    expect(page.get_by_role("searchbox")).to_have_value("table")
+    expect(names).to_have_text(["stg", "orders"])
+
+    page = visit(report, "tests")
+    page.get_by_role("searchbox").fill("unique")
+    page.get_by_role("link", name="app.carts").click()
+    page.get_by_role("link", name="← Tests and sources").click()
+    expect(page.get_by_role("searchbox")).to_have_value("unique")
+
+
+def test_search_finds_statuses_and_ephemeral_models(report, visit):
+    page = visit(report, "models")
+    found = dict.fromkeys(("error", "failed", "Failing"), "orders")
+    for words, name in (found | {"at risk": "revenue", "shim": "shim", "ephem": "shim"}).items():
+        page.get_by_role("searchbox").fill(words)
+        expect(page.locator("#models .name")).to_have_text([name])
+
+
+def test_every_link_names_its_project_and_target(report, visit):
+    for route in (*VIEWS, "runs/attempt-012", f"models/{ORDERS}"):
+        page = visit(report, route)
+        links = page.locator("a[href^='#']").evaluate_all(
+            "as => as.map(a => a.getAttribute('href'))"
+        )
+        assert [to for to in (page.url, *links) if "project=shop&target=prod" not in to] == []
+    for query in ("project=shop&target=ci", f"scope={quote('shop, target ci')}"):
+        page = visit(report, f"runs?{query}")
+        expect(page).to_have_title("Runs · shop, target ci · dbt-obs")
+        assert page.url.endswith("#/runs?project=shop&target=ci")
+    page.select_option("#scope", "shop, target prod")
+    expect(page).to_have_url(re.compile(r"#/runs\?project=shop&target=prod$"))
+    page = visit(report, f"models/{ORDERS}?project=shop&target=staging")
+    expect(page.locator("h1")).to_have_text("This report has nothing on shop, target staging")
+
+
+def test_a_failing_model_links_to_its_run_and_others_say_whose_error_they_show(report, visit):
+    page = visit(report, f"models/{REVENUE}")
+    page.get_by_role("heading", name="The error of").get_by_role("link", name="orders").click()
+    expect(page.get_by_role("heading", name="The error of")).to_have_count(0)
+    expect(page.locator("pre.sql [data-line='1']")).to_contain_text("select 12")
+    expect(page.get_by_role("link", name="Open in Dagster")).to_have_attribute(
+        "href", "http://127.0.0.1:3000/runs/00000012-run"
+    )
+    page.get_by_role("link", name="See the run").click()
+    expect(page.locator(".meta")).to_contain_text("Attempt attempt-012")
+
+
+def test_an_axis_that_spans_years_names_them(report, visit):
+    ticks = visit(report, "runs?target=ci&period=all").locator(".tick")
+    expect(ticks.first).to_be_visible()
+    assert len({tick.split(", ")[1] for tick in ticks.all_text_contents()}) >= 3
+
+
+def test_the_page_writes_numbers_and_times_as_the_commands_do(report, visit):
+    page = visit(report)
+    lengths = [0, 0.00123, 0.1, 1.005, 1.125, 10.25, 99.95, 119.9, 120, 150, 210, 7199, 9000]
+    lengths += [7200 * 1.07**power for power in range(130)]
+    assert page.evaluate("all => all.map(span)", lengths) == list(map(span, lengths))
+    counts = [0, 1, 2, 1234567]
+    assert page.evaluate("all => all.map(n => counted(n, 'run'))", counts) == [
+        counted(count, "run") for count in counts
+    ]
+    at = datetime(2027, 1, 2, 3, 4, 59, tzinfo=UTC)
+    assert page.evaluate("at => `${moment(at)} UTC`", at.timestamp()) == moment(at)
 
 
 def test_tests_sources_and_costs(report, visit):
@@ -155,7 +217,7 @@ def test_tests_sources_and_costs(report, visit):
     expect(page.locator("#flaky tbody td")).to_contain_text(
         ["unique_stg_id", "Pass", "6", "2", "4"]
     )
-    expect(page.locator("#sources tbody td")).to_contain_text(["app.carts", "Late", "2.5 h"])
+    expect(page.locator("#sources tbody td")).to_contain_text(["app.carts", "Late", "2 h"])
     page.get_by_role("link", name="app.carts").click()
     expect(page.locator("a.timed")).to_have_count(1)
     page.get_by_role("navigation").get_by_text("Cost").click()
@@ -164,32 +226,56 @@ def test_tests_sources_and_costs(report, visit):
     page.select_option("#domain", "growth")
     expect(page.locator(".tiles dd").first).to_contain_text("15.00 USD")
     expect(page.locator("rect.bar").first).to_be_visible()
+    page.select_option("#job", "nightly")
+    expect(column(page, "models")).to_have_text(["revenue"])
+    assert [row["USD"] for row in rows_of(page, "domains")] == ["2.00"]
 
 
-def test_nothing_overflows_a_phone(report, visit):
-    for route in (*VIEWS, "runs/attempt-010", f"models/{ORDERS}", f"tests/{TEST}", "runs/none"):
+def test_costs_that_do_not_fit_say_where_they_start(report, module_workspace, visit, tmp_path):
+    assert module_workspace.cli("report", "-o", tmp_path, "--cost-days", 3).code == 0
+    page = visit(tmp_path / "report.html", "overview?period=30")
+    amount, days = tile(page, "Cost")
+    assert (amount, days[:15]) == ("35.10 USD", "the days since ")
+    assert tile(visit(tmp_path / "report.html", "overview?period=1"), "Cost") == [
+        "35.10 USD",
+        "the last 24 hours",
+    ]
+
+
+def test_a_phone_shows_every_column_whole(report, visit):
+    for route in (*VIEWS, "runs/attempt-012", f"models/{ORDERS}", f"tests/{TEST}", "runs/none"):
         page = visit(report, route)
         page.set_viewport_size({"width": 375, "height": 700})
         expect(page.locator("h1, .empty").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 375, route
+        lost = page.locator("td:not(:empty, :has(.unknown))").evaluate_all(
+            """cells => cells.filter(cell => !cell.checkVisibility()
+                || cell.scrollWidth > cell.clientWidth || cell.getBoundingClientRect().right > 375
+            ).map(cell => cell.dataset.title)"""
+        )
+        assert lost == [], route
 
 
 def test_an_empty_store_and_unknown_costs_say_what_to_do(workspace, tmp_path, visit):
     (workspace.root / "dbt_obs.yml").unlink()
-    expect(visit(write(workspace)).locator("main")).to_contain_text("dbt-obs ingest target/")
+    expect(visit(write_report(workspace)).locator("main")).to_contain_text("dbt-obs ingest target/")
     target_folder(tmp_path / "target", SHOP, [result(STG, "error"), result(ORDERS, "skipped")])
     assert workspace.cli("ingest", tmp_path / "target").code == 0
-    file = write(workspace)
+    file = write_report(workspace)
     expect(visit(file, "cost").locator("main")).to_contain_text("dbt-obs record")
     expect(column(visit(file, "runs"), "runs", 3)).to_have_text(["ingested"])
 
     workspace.configure(state_dir="absent")
-    expect(visit(write(workspace)).locator("h1")).to_have_text("Nothing has been recorded yet")
+    expect(visit(write_report(workspace)).locator("h1")).to_have_text(
+        "Nothing has been recorded yet"
+    )
     workspace.configure()
     shop = Timeline(workspace)
     shop.run(10, HOURLY)
     shop.load()
-    expect(visit(write(workspace), "cost").locator("main")).to_contain_text("costs.hourly_rate")
+    expect(visit(write_report(workspace), "cost").locator("main")).to_contain_text(
+        "costs.hourly_rate"
+    )
 
 
 def test_bigquery_slot_use(workspace, visit):
@@ -199,10 +285,10 @@ def test_bigquery_slot_use(workspace, visit):
     history.job(f"{attempt} {STG}", 2**40, start=start, total_slot_ms=7_200_000)
     history.job("someone else's", 2**39, start=start)
     shop.load(history)
-    page = visit(write(workspace), "cost")
+    page = visit(write_report(workspace), "cost")
     expect(page.locator(".tiles dd").first).to_have_text("6.25 USDbytes billed")
     expect(page.get_by_label("Slot use by day").locator("title")).to_contain_text("2 slot hours")
-    expect(page.locator("#other tbody td")).to_contain_text(["Not dbt", "3.13"])
+    expect(page.locator("#other tbody td")).to_contain_text(["(not dbt)", "3.12"])
 
 
 def test_an_old_run_is_charted_on_request(report, module_workspace, visit, monkeypatch, tmp_path):
@@ -218,7 +304,7 @@ def test_an_old_run_is_charted_on_request(report, module_workspace, visit, monke
 def test_every_page_of_real_artifacts_opens(workspace, public_artifacts, visit):
     (workspace.root / "dbt_obs.yml").unlink()
     workspace.cli("ingest", *(path for path in public_artifacts.iterdir() if path.is_dir()))
-    page = visit(write(workspace))
+    page = visit(write_report(workspace))
     scopes = page.locator("#scope option").all_inner_texts()
     assert len(scopes) > 5
     for scope in scopes:

@@ -7,19 +7,24 @@ const VIEWS = {
   tests: { title: "Tests and sources", list: testsAndSources, one: nodePage },
   cost: { title: "Cost", list: cost },
 };
-const PERIODS = { 1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days", all: "All time" };
 const unpacked = new Map();
 
-function chooser(name, choices, chosen, route) {
+/** Each choice is a value and its words. `linkTo` runs on a change, so it sees the latest search. */
+function chooser(name, label, choices, chosen, linkTo = (value) => changed({ [name]: value })) {
   const onchange = ({ target }) => {
-    const kept = Object.fromEntries(route.query);
-    location.hash = name === "scope"
-      ? href(route.view, null, { scope: target.value, domain: null, job: null })
-      : href(route.view, route.id, { ...kept, [name]: target.value });
+    location.hash = linkTo(target.value);
   };
-  return h("label", null, h("span", null, name === "scope" ? "Project" : capital(name)),
+  return h("label", null, h("span", null, label),
     h("select", { id: name, onchange }, choices.map(([value, words]) =>
       h("option", { value, selected: value === chosen }, words))));
+}
+
+function scopeChooser(view, chosen) {
+  const linkTo = (title) => {
+    const { project, target } = DATA.scopes.find((known) => known.title === title);
+    return href(view, null, { project, target, domain: null, job: null });
+  };
+  return chooser("scope", "Project", DATA.scopes.map(({ title }) => [title, title]), chosen, linkTo);
 }
 
 function frame(route, choosers) {
@@ -34,33 +39,56 @@ function frame(route, choosers) {
   document.getElementById(focused)?.focus();
 }
 
+/** The first that fits all that the address names. Older links name it by its title, as `scope`. */
+function findScope({ project, target, scope: title }) {
+  const asked = Object.entries({ project, target, title }).filter(([, value]) => value != null);
+  return DATA.scopes.find((known) => asked.every(([name, value]) => known[name] === value));
+}
+
+function nothingRecorded() {
+  return [heading("Nothing has been recorded yet"), card(null, empty("Record a first run.",
+    "Run ", code("dbt-obs run all"), ", or ", code("dbt-obs ingest target/"),
+    " for a run made elsewhere. Then run ", code("dbt-obs report"), " again."))];
+}
+
+function unknownScope({ view, query }) {
+  const asked = query.scope ?? [query.project, query.target && `target ${query.target}`].filter(Boolean).join(", ");
+  const link = ({ project, target, title }) =>
+    h("li", null, h("a", { href: address({ view, query: { project, target } }) }, title));
+  return [heading(`This report has nothing on ${asked || "that project"}`),
+    card("It has", h("ul", { class: "rows" }, DATA.scopes.map(link)))];
+}
+
 function show() {
   const route = currentRoute();
   if (!Object.hasOwn(VIEWS, route.view)) route.view = "overview";
   const main = document.querySelector("main");
-  const raw = DATA.scopes.find((known) => known.title === route.query.get("scope")) ?? DATA.scopes[0];
+  const raw = findScope(route.query);
   if (!raw) {
     frame(route, []);
-    replace(main, heading("Nothing has been recorded yet"), card(null, empty("Record a first run.",
-      "Run ", code("dbt-obs run all"), ", or ", code("dbt-obs ingest target/"),
-      " for a run made elsewhere. Then run ", code("dbt-obs report"), " again.")));
+    replace(main, DATA.scopes.length ? unknownScope(route) : nothingRecorded());
     return;
   }
+  // Which target comes first changes with later runs, so the address always says which is shown.
+  const query = { ...route.query, project: raw.project, target: raw.target, scope: null };
+  history.replaceState(null, "", address({ ...route, query }));
   if (!unpacked.has(raw)) unpacked.set(raw, new Scope(raw));
   const scope = unpacked.get(raw);
-  const given = (name, choices) => choices.find((choice) => choice === route.query.get(name));
+  const given = (name, choices) => choices.find((choice) => choice === query[name]) ?? null;
+  const periodCalled = (name) => DATA.periods.find((period) => period.name === name);
   // Old artifacts would otherwise open on empty pages.
-  const isRecent = scope.attempts[0]?.at >= DATA.now - 30 * DAY;
-  const period = given("period", Object.keys(PERIODS)) ?? (isRecent ? "30" : "all");
+  const isRecent = scope.attempts[0]?.at >= periodCalled("30").since;
   const filter = new Filter(scope, {
-    domain: given("domain", scope.domains), job: given("job", scope.jobs), days: Number(period) || null,
+    domain: given("domain", scope.domains),
+    job: given("job", scope.jobs),
+    period: periodCalled(query.period) ?? periodCalled(isRecent ? "30" : "all"),
   });
   const orAll = (names) => [["", "All"], ...names.map((name) => [name, name])];
   frame(route, [
-    DATA.scopes.length > 1 && chooser("scope", DATA.scopes.map(({ title }) => [title, title]), raw.title, route),
-    chooser("domain", orAll(scope.domains), filter.domain, route),
-    chooser("job", orAll(scope.jobs), filter.job, route),
-    chooser("period", Object.entries(PERIODS), period, route),
+    DATA.scopes.length > 1 && scopeChooser(route.view, scope.title),
+    chooser("domain", "Domain", orAll(scope.domains), filter.domain),
+    chooser("job", "Job", orAll(scope.jobs), filter.job),
+    chooser("period", "Period", DATA.periods.map(({ name, label }) => [name, label]), filter.period.name),
   ]);
   const view = VIEWS[route.view];
   replace(main, route.id && view.one ? view.one(scope, filter, route.id, route.view) : view.list(scope, filter));

@@ -30,10 +30,15 @@ function valueAxis(most, stepFor, format, width, top, bottom) {
 }
 
 function timeAxis(from, to, x, width, y, finest = 60) {
-  const step = Math.max(timeStep(((to - from) * 80) / (width - LEFT) || 1), finest);
-  const label = (at) => (at % DAY === 0 ? shortDate(at) : clock(at));
-  return steps(from, to, step).filter((at) => x(at) < width - 16).map((at) =>
-    s("text", { x: x(at), y, "text-anchor": "middle" }, label(at)));
+  const needsYear = [from, to].some((at) => yearOf(at) !== yearOf(DATA.now));
+  const room = needsYear ? 110 : 80;
+  const step = Math.max(timeStep(((to - from) * room) / (width - LEFT) || 1), finest);
+  const label = (at) => (at % DAY ? clock(at) : needsYear ? longDate(at) : shortDate(at));
+  const ticks = steps(from, to, step).filter((at) => x(at) < width - room / 4).map((at) =>
+    s("text", { class: "tick", x: x(at), y, "text-anchor": "middle" }, label(at)));
+  // Times of day alone do not say which day it was.
+  const hasDate = ticks.some((tick) => !tick.textContent.includes(":"));
+  return [ticks, !hasDate && s("text", { class: "tick", x: LEFT, y: y + 14 }, longDate(from))];
 }
 
 /**
@@ -52,7 +57,7 @@ function durationChart(label, points, rule) {
   return responsive((width) => {
     const x = scale(first - margin, last + margin, LEFT, width);
     const most = greatest([...timed.map((point) => point.seconds), rule?.seconds ?? 0]);
-    const [y, grid] = valueAxis(most, timeStep, span, width, top, bottom);
+    const [y, grid] = valueAxis(most, timeStep, exactSpan, width, top, bottom);
     const taken = new Set();
     const mark = (point, height) => {
       const place = `${Math.round(x(point.at) / 5)} ${Math.round(height / 5)} ${point.tone}`;
@@ -65,7 +70,7 @@ function durationChart(label, points, rule) {
       return s("a", { href: point.href, class: kind, tabindex: -1 }, s("title", null, point.words), shape);
     };
     const line = timed.filter((point) => point.tone !== "bad");
-    return s("svg", { width, height: bottom + 24, role: "img", "aria-label": label },
+    return s("svg", { width, height: bottom + 36, role: "img", "aria-label": label },
       timed.length > 0 && grid,
       timeAxis(first - margin, last + margin, x, width, bottom + 18),
       untimed.length > 0 && [
@@ -83,33 +88,33 @@ function durationChart(label, points, rule) {
   });
 }
 
-/** A bar for each day of `rows`, stacked by `seriesOf`. Beyond six series, the smallest are one. */
-function dailyChart(label, rows, key, format, seriesOf = () => "") {
-  const known = rows.filter((row) => row[key] != null);
-  const sizes = [...groupBy(known, seriesOf)].sort((a, b) => total(b[1], key) - total(a[1], key));
-  const names = sizes.map(([name]) => name);
+/** A bar for each day, stacked by the rows' names. Beyond six names, the smallest share a colour. */
+function dailyChart(label, rows, valueOf, textOf) {
+  const known = rows.filter((row) => valueOf(row) != null);
+  const size = (part) => sum(part.map(valueOf));
+  const names = [...groupBy(known, (row) => row.name)].sort((a, b) => size(b[1]) - size(a[1])).map(([name]) => name);
   if (names.length > 6) names.splice(5, Infinity, "the rest");
-  const placeOf = (row) => (names.includes(seriesOf(row)) ? names.indexOf(seriesOf(row)) : 5);
+  const placeOf = (row) => (names.includes(row.name) ? names.indexOf(row.name) : 5);
   const days = groupBy(known, (row) => row.at);
   const last = greatest([...days.keys()]);
   const first = Math.min(least([...days.keys()]), last - 6 * DAY);
 
   const chart = responsive((width) => {
     const x = scale(first - DAY / 2, last + DAY / 2, LEFT, width);
-    const most = greatest([...days.values()].map((day) => total(day, key)));
+    const most = greatest([...days.values()].map(size));
     const [y, grid] = valueAxis(most, roundStep, (value) => figures(value, 2), width, 10, 170);
     const breadth = Math.max(Math.min((x(DAY) - x(0)) * 0.72, 44), 1);
     const bars = [...days].map(([at, day]) => {
       let base = 0;
-      return [...groupBy(day, placeOf)].sort((a, b) => a[0] - b[0]).map(([place, part]) => {
-        const value = total(part, key);
+      return day.sort((a, b) => placeOf(a) - placeOf(b)).map((row) => {
+        const value = valueOf(row);
         base += value;
         const box = { x: x(at) - breadth / 2, y: y(base), width: breadth, height: y(0) - y(value) };
-        return s("rect", { class: `bar series${place}`, ...box },
-          s("title", null, [shortDate(at), names[place], format(value)].filter(Boolean).join(", ")));
+        return s("rect", { class: `bar series${placeOf(row)}`, ...box },
+          s("title", null, `${longDate(at)}: ${row.name}, ${textOf(row)}`));
       });
     });
-    return s("svg", { width, height: 194, role: "img", "aria-label": label },
+    return s("svg", { width, height: 206, role: "img", "aria-label": label },
       grid, bars, timeAxis(first, last, x, width, 188, DAY));
   });
   return [chart, names.length > 1 && legend(...names.map((name, place) => [`series${place}`, name]))];

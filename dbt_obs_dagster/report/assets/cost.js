@@ -1,4 +1,4 @@
-// Cost by day, domain, job and model.
+// Cost by day, domain, job and model. Every figure comes finished from cost_data.py.
 
 const METHODS = {
   estimated: "From how long its statements ran, or from what dbt reported, at the rate in the settings.",
@@ -6,45 +6,36 @@ const METHODS = {
   bytes_billed: "From the bytes that BigQuery billed.",
   slot_time: "From slot time under a BigQuery reservation.",
 };
-const NOT_OURS = { not_dbt: "Not dbt", idle: "Idle", unrecorded_dbt: "dbt runs not recorded" };
+// Without a rate, credits or time still show where the money goes.
+const MEASURES = [
+  { key: "cost", unit: DATA.currency, text: (row) => money(row.costText) },
+  { key: "credits", unit: "credits", text: (row) => `${row.creditsText} credits` },
+  { key: "seconds", unit: "seconds executing", text: (row) => span(row.seconds) },
+];
 
-function methodOf(rows) {
-  const methods = new Set(rows.map((row) => row.method).filter((method) => method && method !== "no_warehouse"));
-  return methods.size > 1 ? "mixed" : [...methods][0]?.replace("_", " ");
-}
+const methodWords = (method) => method?.replace("_", " ");
 
-/** The file may hold fewer days of costs than the period has. */
-function costPeriod(filter) {
-  const first = (DATA.costSince ?? -Infinity) * DAY;
-  const since = Math.max(first, filter.costSince);
-  return first > filter.costSince || filter.days === 1 ? `the days since ${shortDate(since)}` : filter.words;
-}
-
-function costTable(name, first, rows, groupOf, key, { detailed, search } = {}) {
-  const sums = ["cost", "credits", "seconds", "slotMs", "billed"];
-  const groups = [...groupBy(rows, groupOf)]
-    .map(([group, part]) => ({ group, method: methodOf(part), ...named(sums, sums.map((sum) => total(part, sum))) }))
-    .sort((a, b) => (b[key] ?? -1) - (a[key] ?? -1));
-  const whole = total(rows, key);
+/** Shares are of `whole`, and are left out without one. */
+function costTable(name, first, rows, { key, whole, detailed, search }) {
   const share = (row) => (row[key] == null || !whole ? null : row[key] / whole);
-  const extra = { optional: true, minor: true };
+  const optional = { optional: true };
   return table(name, [
     first,
-    numbers(DATA.currency, (row) => row.cost, amount, { optional: true }),
-    { ...numbers("Share", share), cell: (row) => share(row) == null ? null : h("span", { class: "share" },
+    { ...numbers(DATA.currency, (row) => row.cost, null, optional), cell: (row) => row.costText },
+    { ...numbers("Share", share, null, optional), cell: (row) => share(row) == null ? null : h("span", { class: "share" },
       h("span", null, h("i", { style: { width: `${100 * share(row)}%` } })), percent(share(row))) },
-    numbers("Credits", (row) => row.credits, amount, extra),
+    { ...numbers("Credits", (row) => row.credits, null, optional), cell: (row) => row.creditsText },
     ...(detailed ? [
-      numbers("Executing", (row) => row.seconds, span, extra),
-      numbers("Billed", (row) => row.billed, bytes, extra),
-      numbers("Slot time", (row) => row.slotMs && row.slotMs / 1000, span, extra),
+      numbers("Executing", (row) => row.seconds, span, optional),
+      numbers("Billed", (row) => row.billed, bytes, optional),
+      numbers("Slot time", (row) => row.slotMs && row.slotMs / 1000, span, optional),
     ] : []),
-    { title: "Method", value: (row) => row.method, ...extra },
-  ], groups, { search });
+    { title: "Method", value: (row) => methodWords(row.method), ...optional },
+  ], rows, { search });
 }
 
 function noCosts(scope, filter) {
-  if (scope.costs.length) return empty(`No cost in ${filter.words} matches the filters.`, "Try a longer period.");
+  if (scope.costViews.length) return empty(`No cost in ${filter.period.costWords} matches the filters.`, "Try a longer period.");
   return scope.runsHere
     ? empty("No statement has been recorded yet.", "Run ", code("dbt-obs run all"), ". ",
       code("dbt-obs doctor"), " checks that query history can be read.")
@@ -54,43 +45,42 @@ function noCosts(scope, filter) {
 }
 
 function cost(scope, filter) {
-  const rows = scope.costs.filter(filter.cost);
-  const top = heading("Cost", note(capital(costPeriod(filter)), ", by the day in UTC"));
-  if (rows.length === 0) return [top, card(null, noCosts(scope, filter))];
-  // Without a rate, credits or time still show where the money goes.
-  const [key, what, format] = [
-    ["cost", DATA.currency, money], ["credits", "credits", amount], ["seconds", "seconds executing", span],
-  ].find(([name]) => total(rows, name) != null) ?? [];
-  const shared = filter.domain || filter.job ? []
-    : DATA.shared.map((row) => unpackCost(row, [])).filter(filter.cost);
-  const [spent, unknown, slotMs, credits] = ["cost", "unknown", "slotMs", "credits"].map((sum) => total(rows, sum));
-  const days = groupBy(rows, (row) => row.at).size;
-  const plain = (title, words = (name) => name) => ({ title, value: (row) => words(row.group) });
-  const model = { title: "Model or test", value: (row) => row.group?.name ?? "",
-    cell: (row) => (row.group ? nodeLink(row.group) : muted("(no node)")) };
-  const methods = [...new Set(rows.map((row) => row.method))].filter((method) => METHODS[method]);
+  const costs = scope.costs(filter);
+  const top = heading("Cost", note(`${capital(filter.period.costWords)}, up to ${moment(DATA.now)} UTC`));
+  if (!costs) return [top, card(null, noCosts(scope, filter))];
+  const { total } = costs;
+  const measure = MEASURES.find(({ key }) => total[key] != null);
+  const shares = { key: measure?.key, whole: total[measure?.key] };
+  const named = (title) => ({ title, value: (row) => row.name });
+  const model = { ...nameColumn("Model or test", (row) => row.node),
+    cell: ({ node }) => [nodeLink(node), node.type !== "model" && tag(kindOf(node)), node.gone && tag("removed")] };
+  const methods = costs.methods.filter((method) => METHODS[method]);
+  const slotHours = (row) => row.slotMs / 3.6e6;
   return [
     top,
-    spent == null && card(null, empty("No cost is known, because no rate is set or no history could be read.",
+    total.cost == null && card(null, empty("No cost is known, because no rate is set or no history could be read.",
       "Set ", code("costs.hourly_rate"), ", or on Snowflake ", code("costs.snowflake.credit_price"),
       ", in dbt_obs.yml. Then run ", code("dbt-obs record"), ".")),
     facts("tiles", [
-      ["Total", money(spent), spent != null && unknown > 0 ? `without ${counted(unknown, "statement")} of unknown cost` : methodOf(rows)],
-      ["A day", money(spent == null ? null : spent / days), `over ${counted(days, "day")} with runs`],
-      ["Executing", span(total(rows, "seconds"))],
-      credits != null && ["Credits", amount(credits)],
-      slotMs != null && ["Slot time", span(slotMs / 1000), `${bytes(total(rows, "billed"))} billed`],
+      ["Total", money(total.costText), costs.caveat ?? methodWords(total.method)],
+      ["A day", money(costs.dailyText), `over ${counted(costs.days, "day")}`],
+      ["Executing", span(total.seconds)],
+      ["Credits", total.creditsText],
+      total.slotMs != null && ["Slot time", span(total.slotMs / 1000), `${bytes(total.billed)} billed`],
     ]),
-    key && card(["By day", muted(what)], dailyChart("Cost by day", rows, key, format, (row) => row.domain)),
+    measure && card(["By day", muted(`${measure.unit}, by the date in UTC`)],
+      dailyChart("Cost by day", costs.byDayAndDomain, (row) => row[measure.key], measure.text)),
     h("div", { class: "pair" },
-      card("By domain", costTable("domains", plain("Domain"), rows, (row) => row.domain, key)),
-      card("By job", costTable("jobs", plain("Job"), rows, (row) => row.job, key))),
-    slotMs != null && card(["BigQuery slot use", muted("slot hours")], dailyChart("Slot use by day",
-      rows.map((row) => ({ ...row, hours: row.slotMs && row.slotMs / 3.6e6 })), "hours",
-      (hours) => `${figures(hours, 3)} slot hours`, (row) => row.job)),
-    card("By model", costTable("models", model, rows, (row) => row.node, key, { detailed: true, search: model.value })),
-    shared.length > 0 && card("Other use of the warehouse",
-      costTable("other", plain("Use", (name) => NOT_OURS[name]), shared, (row) => row.job, key, { detailed: true })),
-    methods.length > 0 && card("Methods", facts("list", methods.map((m) => [m.replace("_", " "), METHODS[m]]))),
+      card(["By domain", muted("as tagged when each model ran")], costTable("domains", named("Domain"), costs.byDomain, shares)),
+      card("By job", costTable("jobs", named("Job"), costs.byJob, shares))),
+    total.slotMs != null && card(["BigQuery slot use", muted("slot hours")], dailyChart("Slot use by day",
+      costs.slotsByDayAndJob, slotHours, (row) => `${figures(slotHours(row), 3)} slot hours`)),
+    costs.byNode.length > 0 && card("By model", costTable("models", model, costs.byNode,
+      { ...shares, detailed: true, search: ({ node }) => `${node.name} ${kindOf(node)}` })),
+    costs.overhead.length > 0 && card(["Not models", muted("hooks, and statements that dbt sent for no node")],
+      costTable("overhead", named("Sent for"), costs.overhead, { ...shares, detailed: true })),
+    costs.otherUse.length > 0 && card(["Other use of the warehouse", muted("not in the total")],
+      costTable("other", named("Use"), costs.otherUse, { detailed: true })),
+    methods.length > 0 && card("Methods", facts("list", methods.map((m) => [methodWords(m), METHODS[m]]))),
   ];
 }

@@ -24,6 +24,7 @@ const replace = (element, ...children) => {
 const muted = (...text) => h("span", { class: "muted" }, text);
 const note = (...text) => h("p", { class: "note" }, text);
 const code = (text) => h("code", null, text);
+const tag = (text) => h("span", { class: "tag" }, text);
 const block = (text, kind) => text && h("pre", { class: kind, tabindex: 0 }, text);
 const empty = (title, ...next) =>
   h("div", { class: "empty" }, h("strong", null, title), next.length > 0 && h("p", null, next));
@@ -68,10 +69,4 @@ function groupBy(items, key) {
 
 const greatest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
 const least = (numbers) => numbers.reduce((a, b) => Math.min(a, b), Infinity);
-
-/** Unknown unless some part is known. */
-function total(items, key) {
-  let sum = null;
-  for (const item of items) if (item[key] != null) sum = (sum ?? 0) + item[key];
-  return sum;
-}
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);

@@ -1,4 +1,5 @@
 // Numbers and times as words. Times are seconds since 1970, and are shown in UTC.
+// `counted`, `moment` and `span` give what Python's do, and tests/integration/test_report.py checks it.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const DAY = 86400;
@@ -8,6 +9,8 @@ const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 const iso = (at) => new Date(at * 1000).toISOString();
 const clock = (at) => iso(at).slice(11, 16);
 const shortDate = (at) => `${MONTHS[iso(at).slice(5, 7) - 1]} ${Number(iso(at).slice(8, 10))}`;
+const yearOf = (at) => iso(at).slice(0, 4);
+const longDate = (at) => `${shortDate(at)}, ${yearOf(at)}`;
 const moment = (at) => `${iso(at).slice(0, 10)} ${clock(at)}`;
 const count = (n) => n.toLocaleString("en-US");
 const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
@@ -15,32 +18,37 @@ const figures = (n, digits) => n.toLocaleString("en-US", { maximumSignificantDig
 const percent = (share) => (share == null ? UNKNOWN : `${Math.round(100 * share)}%`);
 const cut = (text, most) => (text.length > most ? `${text.slice(0, Math.max(most - 1, 0))}…` : text);
 
+const kindOf = (node) => (node.type === "operation" ? "hook" : node.type.replace("_", " "));
+const money = (text) => (text == null ? UNKNOWN : `${text} ${DATA.currency}`);
+
+/** The size and name of the largest unit that fits twice. */
+function unitOf(seconds) {
+  return [[DAY, "days"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+}
+
 function span(seconds) {
   if (seconds == null) return UNKNOWN;
-  if (seconds >= 2 * DAY) return `${count(Math.round(seconds / DAY))} days`;
-  if (seconds >= 7200) return `${figures(seconds / 3600, 2)} h`;
-  if (seconds >= 120) return `${figures(seconds / 60, seconds < 600 ? 2 : 3)} min`;
-  return `${figures(seconds, seconds < 1 ? 2 : 3)} s`;
+  const [size, unit] = unitOf(seconds);
+  const digits = size === 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };
+  // Python rounds a float's exact value, and rounds a half to the even neighbour.
+  const format = new Intl.NumberFormat("en-US", { ...digits, roundingMode: "halfEven", useGrouping: false });
+  return `${format.format((seconds / size).toFixed(40))} ${unit}`;
+}
+
+/** For the ticks of an axis, which `span` would round to the same words. */
+function exactSpan(seconds) {
+  const [size, unit] = unitOf(seconds);
+  return `${figures(seconds / size, 3)} ${unit}`;
 }
 
 /** Counted from when the report was made, not from when it is read. */
 function ago(at) {
   if (at == null) return muted("never");
   const gap = Math.abs(DATA.now - at);
-  const [size, unit] = gap >= 7200 ? [3600, "h"] : [60, "min"];
-  const length = gap >= 2 * DAY ? span(gap) : `${Math.round(gap / size)} ${unit}`;
+  const length = gap < 120 ? "1 min" : span(gap);
   const words = gap < 60 ? "just now" : at > DATA.now ? `in ${length}` : `${length} ago`;
   return h("time", { datetime: iso(at), title: `${moment(at)} UTC` }, words);
 }
-
-/** To the cent, or to three figures below one: most models cost a fraction of a cent. */
-function amount(value) {
-  if (value == null) return UNKNOWN;
-  const digits = { minimumFractionDigits: 2, maximumFractionDigits: 2 };
-  return value === 0 || value >= 1 ? value.toLocaleString("en-US", digits) : figures(value, 3);
-}
-
-const money = (value) => (value == null ? UNKNOWN : `${amount(value)} ${DATA.currency}`);
 
 function bytes(size) {
   if (size == null) return UNKNOWN;

@@ -39,7 +39,7 @@ function gantt(attempt, filter) {
       path.length > 0 && s("rect", { class: "band", x: 0, y: topOf(0) - 1, width, height: ROW + 2, rx: 5 }),
       ticks.map((tick) => [
         s("line", { class: "grid", x1: x(from + tick), x2: x(from + tick), y1: 18, y2: height }),
-        x(from + tick) < width - 44 && s("text", { x: x(from + tick), y: 12 }, span(tick)),
+        x(from + tick) < width - 44 && s("text", { x: x(from + tick), y: 12 }, exactSpan(tick)),
       ]),
       rows.map(([, results], row) => layered(results).map((result) => bar(result, x, topOf(row)))));
   }

@@ -9,24 +9,23 @@ function repair(reason) {
   return h("p", { class: "repair" }, muted(reason.remedy ? `${reason.remedy}, then run ` : "Run "), code(reason.command));
 }
 
-function causeItem(cause, scope) {
-  const attempt = scope.attempts.find((known) => known.id === cause.attempt);
+function causeItem(cause) {
   const others = cause.affected.filter((node) => node !== cause.node);
   return h("li", null, icon(CAUSE_TONES[cause.kind] ?? "bad"), h("div", null,
     h("h3", null, cause.node ? h("a", { href: nodeHref(cause.node) }, cause.headline) : cause.headline),
     h("p", { class: "meta" },
-      cause.domains.filter((name) => name !== NO_DOMAIN).map((name) => h("span", { class: "tag" }, name)),
+      cause.domains.filter((name) => name !== NO_DOMAIN).map(tag),
       cause.node?.owner && muted(cause.node.owner),
-      attempt && runLink(attempt, "See the run")),
+      cause.attempt && runLink(cause.attempt, "See the run")),
     block(cause.error, "error brief"),
     others.length > 0 && h("p", { class: "affected" }, muted(`Affects ${counted(others.length, "other model")}: `),
       others.slice(0, 6).map((node, place) => [place > 0 && ", ", nodeLink(node)]), others.length > 6 && ", …"),
     repair(cause)));
 }
 
-function causeList(causes, scope) {
+function causeList(causes) {
   const list = h("ol", { class: "causes" });
-  const show = (most) => replace(list, causes.slice(0, most).map((cause) => causeItem(cause, scope)),
+  const show = (most) => replace(list, causes.slice(0, most).map(causeItem),
     causes.length > most && h("button", { class: "more", onclick: () => show(Infinity) },
       `Show all ${count(causes.length)}`));
   return show(6);
@@ -59,7 +58,7 @@ function overview(scope, filter) {
   const causes = scope.causes.filter(filter.cause);
   const tests = scope.tests.filter((test) => test.outcome && filter.node(test));
   const attempts = scope.attempts.filter(filter.attempt);
-  const cost = total(scope.costs.filter(filter.cost), "cost");
+  const cost = scope.costs(filter)?.total.costText;
   const share = (items, isWell) => [count(items.filter(isWell).length), muted(` of ${count(items.length)}`)];
   const touched = assets.filter((node) => node.state !== "ok").length;
   const verdict = causes.length === 0 ? "Nothing is failing or overdue"
@@ -72,16 +71,16 @@ function overview(scope, filter) {
     facts("tiles", [
       ["Models up to date", share(assets, (node) => node.state === "ok")],
       ["Tests passing", share(tests, (test) => test.outcome === "success")],
-      ["Runs that succeeded", share(attempts, (attempt) => attempt.status === "success"), filter.words],
-      ["Cost", money(cost), cost == null ? "none known" : costPeriod(filter)],
+      ["Runs that succeeded", share(attempts, (attempt) => attempt.status === "success"), filter.period.words],
+      ["Cost", money(cost), cost == null ? "none known" : filter.period.costWords],
     ]),
     h("div", { class: "split" },
-      card("Root causes", causes.length ? causeList(causes, scope)
+      card("Root causes", causes.length ? causeList(causes)
         : empty("There is nothing to repair.", "A failure, a stale source or a missed schedule would show here first.")),
       h("div", null,
         card("Domains", assets.length ? rows(groupBy(assets, (node) => node.domain), domainRow)
           : empty("No model matches the filters.")),
         card("Jobs", attempts.length ? rows(groupBy(attempts, (attempt) => attempt.job), jobRow)
-          : empty(`No run in ${filter.words}.`)))),
+          : empty(`No run in ${filter.period.words}.`)))),
   ];
 }

@@ -1,28 +1,58 @@
-// The address holds the view and its filters, as #/models/ID?domain=finance, so each can be linked.
+// The address holds all that a page shows, so each can be linked:
+// #/models/ID?project=shop&target=prod&domain=finance&models-q=fct
 
-const FILTERS = ["scope", "domain", "job", "period"];
+const FILTERS = ["domain", "job", "period"];
+// The tables of each view's list, whose search and sort last while one of its pages is open.
+const LIST_TABLES = { runs: ["runs"], models: ["models", "removed"], tests: ["flaky", "sources", "tests"] };
 
-function currentRoute() {
-  const url = new URL(location.hash.slice(1), "route:/");
+function parseRoute(hash) {
+  const url = new URL(hash.slice(1), "route:/");
   const [, view, id] = url.pathname.split("/");
-  return { view: view || "overview", id: new URLSearchParams(`id=${id ?? ""}`).get("id"), query: url.searchParams };
+  return {
+    view: view || "overview",
+    id: new URLSearchParams(`id=${id ?? ""}`).get("id"),
+    query: Object.fromEntries(url.searchParams),
+  };
 }
 
-/** A link keeps the filters, and drops what belongs to one view, such as its search. */
-function href(view, id, changes = {}) {
-  const { query } = currentRoute();
-  const kept = { ...Object.fromEntries(FILTERS.map((name) => [name, query.get(name)])), ...changes };
-  const text = new URLSearchParams(Object.entries(kept).filter(([, value]) => value)).toString();
+const currentRoute = () => parseRoute(location.hash);
+
+function address({ view, id, query }) {
+  // An empty project or target is kept, because it means one with no name and not any one.
+  const isKept = ([name, value]) => value || (value === "" && ["project", "target"].includes(name));
+  const text = new URLSearchParams(Object.entries(query).filter(isKept)).toString();
   return `#/${view}${id ? `/${encodeURIComponent(id)}` : ""}${text && `?${text}`}`;
 }
 
-/** Writes a search or a sort into the address, without drawing the page again. */
+const listState = (view) => (LIST_TABLES[view] ?? []).flatMap((table) => [`${table}-q`, `${table}-sort`]);
+
+/** A link keeps the project, the target and the filters; within a view, also its search and sort. */
+function href(view, id, changes = {}) {
+  const here = currentRoute();
+  const kept = ["project", "target", ...FILTERS, ...(view === here.view ? listState(view) : [])];
+  return address({ view, id, query: { ...Object.fromEntries(kept.map((name) => [name, here.query[name]])), ...changes } });
+}
+
+/** The current address with some of its values changed. */
+function changed(changes) {
+  const here = currentRoute();
+  return address({ ...here, query: { ...here.query, ...changes } });
+}
+
+/** Writes a search or a sort into the address and the links, without drawing the page again. */
 function remember(name, value) {
-  const { view, id, query } = currentRoute();
-  history.replaceState(null, "", href(view, id, { ...Object.fromEntries(query), [name]: value }));
+  history.replaceState(null, "", changed({ [name]: value }));
+  const { view } = currentRoute();
+  if (!listState(view).includes(name)) return;
+  for (const link of document.querySelectorAll(`a[href^="#/${view}"]`)) {
+    const to = parseRoute(link.getAttribute("href"));
+    link.setAttribute("href", address({ ...to, query: { ...to.query, [name]: value } }));
+  }
 }
 
 const nodeHref = (node) => href(node.isTest || node.type === "source" ? "tests" : "models", node.id);
 const nodeLink = (node) => h("a", { href: nodeHref(node), class: "name" }, node.name);
 const runLink = (attempt, text) => h("a", { href: href("runs", attempt.id) }, text);
+const dagsterLink = (attempt) =>
+  attempt.runId && h("a", { href: DATA.runUrl + encodeURIComponent(attempt.runId) }, "Open in Dagster ↗");
 const back = (view, text) => h("a", { class: "back", href: href(view) }, `← ${text}`);

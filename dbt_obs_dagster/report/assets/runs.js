@@ -23,17 +23,17 @@ function runs(scope, filter) {
     { title: "Started (UTC)", value: (a) => a.at, cell: (a) => h("span", { class: "nowrap" }, runLink(a, moment(a.at))) },
     { title: "Status", value: (a) => a.status, cell: (a) => badge(attemptLook(a)) },
     { title: "Job", value: (a) => a.job },
-    { title: "Command", minor: true, value: (a) => a.command && a.command + (a.fullRefresh ? ", full refresh" : "") },
+    { title: "Command", value: (a) => a.command && a.command + (a.fullRefresh ? ", full refresh" : "") },
     { ...numbers("Took", (a) => a.seconds), cell: (a) => [a.breached && badge(["late", "Over SLA"]), " ", span(a.seconds)] },
-    numbers("Nodes", (a) => a.nodeCount, count, { minor: true }),
-    { title: "Error", minor: true, wide: true, cell: (a) => muted(cut(a.error ?? "", 200)) },
+    numbers("Nodes", (a) => a.nodeCount, count),
+    { title: "Error", wide: true, cell: (a) => (a.error ? muted(cut(a.error, 200)) : "") },
   ];
   return [
-    heading("Runs", note(`${counted(attempts.length, "attempt")} in ${filter.words}`)),
+    heading("Runs", note(`${counted(attempts.length, "attempt")} in ${filter.period.words}`)),
     h("div", { class: "pair" }, jobs.map((group) => jobChart(...group))),
     card("Attempts",
       table("runs", columns, attempts, {
-        search: (a) => [a.id, a.runId, a.job, a.command, a.status, a.error, moment(a.at)].join(" "),
+        search: (a) => [a.id, a.runId, a.job, a.command, a.status, a.breached ? "over SLA" : "", a.error, moment(a.at)].join(" "),
         nothing: "No run matches the filters. Try a longer period.",
       }),
       DATA.unlisted > 0 && note(`${counted(DATA.unlisted, "older attempt")} can be found in fct_invocations.`)),
@@ -51,20 +51,22 @@ function bottleneck(attempt) {
 }
 
 function run(scope, filter, id) {
-  const attempt = scope.attempts.find((known) => known.id === id);
+  const attempt = scope.attemptsById.get(id);
   if (!attempt) return [back("runs", "Runs"), empty("This report has no such run.")];
   const results = attempt.results.filter((result) => !filter.domain || result.node.domain === filter.domain)
     .sort((a, b) => GRAVITY.indexOf(toneOf(a.outcome)) - GRAVITY.indexOf(toneOf(b.outcome)) || b.seconds - a.seconds);
   const columns = [
     nameColumn("Node", (result) => result.node),
     { title: "Status", value: (result) => result.status, cell: (result) => badge(resultLook(result)) },
-    { title: "Type", minor: true, value: (result) => result.node.type.replace("_", " ") },
+    { title: "Type", value: (result) => kindOf(result.node) },
     numbers("Took", finishedIn, span, { optional: true }),
     numbers("Age", (result) => result.age, span, { optional: true }),
-    numbers("Critical step", (result) => result.step, count, { optional: true, minor: true }),
-    { title: "Note", minor: true, wide: true,
-      cell: (r) => muted(r.blocker ? ["Blocked by ", nodeLink(r.blocker)] : cut(r.message ?? "", 200)) },
+    numbers("Critical step", (result) => result.step, count, { optional: true }),
+    { title: "Note", wide: true,
+      cell: (r) => (r.blocker ? muted("Blocked by ", nodeLink(r.blocker)) : r.message ? muted(cut(r.message, 200)) : "") },
   ];
+  const search = ({ node, status, outcome, blocker }) =>
+    [node.name, kindOf(node), status, outcome, outcome === "failure" && "failed", blocker && "blocked"].filter(Boolean).join(" ");
   const isCharted = attempt.results.length > 0;
   return [
     back("runs", "Runs"),
@@ -72,7 +74,7 @@ function run(scope, filter, id) {
       h("p", { class: "meta" },
         attempt.command && code(`dbt ${attempt.command}${attempt.fullRefresh ? " --full-refresh" : ""}`),
         muted(`Attempt ${attempt.id}`),
-        attempt.runId && h("a", { href: DATA.runUrl + encodeURIComponent(attempt.runId) }, "Open in Dagster ↗"))),
+        dagsterLink(attempt))),
     bottleneck(attempt),
     attempt.error && card("Error", block(attempt.error, "error")),
     attempt.nodeCount === 0 && card(null, empty("No node ran in this attempt.")),
@@ -80,7 +82,7 @@ function run(scope, filter, id) {
       "To keep this file small, it charts only each job's latest runs.",
       "To chart this one, run ", code(`dbt-obs report --attempt ${attempt.id}`))),
     isCharted && attempt.command !== "source freshness" && card("Timeline", gantt(attempt, filter)),
-    isCharted && card("Nodes", table("nodes", columns, results, { search: (r) => `${r.node.name} ${r.status}` })),
+    isCharted && card("Nodes", table("nodes", columns, results, { search })),
   ];
 }
 

@@ -1,24 +1,25 @@
 // Tables that sort, search, and show a page at a time.
 
 const PAGE = 50;
+const unknown = () => h("span", { class: "muted unknown" }, UNKNOWN);
 
 /**
  * A column has a `title`, a `value` to sort by and perhaps a `cell` to show. `numeric` aligns it to
- * the right, `minor` hides it on a phone, and `optional` hides it when no row has a value.
+ * the right, `wide` gives it the spare room, and `optional` hides it when no row has a value.
  * The table's `name` keeps its sort and its search in the address.
  */
 function table(name, allColumns, rows, { search, nothing = "Nothing matches the filters." } = {}) {
   const columns = allColumns.filter((c) => !c.optional || rows.some((row) => c.value(row) != null));
   const { query } = currentRoute();
-  let words = query.get(`${name}-q`) ?? "";
-  let order = query.get(`${name}-sort`) ?? "";
+  let words = (search && query[`${name}-q`]) || "";
+  let order = query[`${name}-sort`] ?? "";
   let shown = PAGE;
   const body = h("div");
-  const classes = (column) => ["numeric", "minor", "wide"].filter((flag) => column[flag]).join(" ");
+  const classes = (column) => ["numeric", "wide"].filter((flag) => column[flag]).join(" ");
 
   function arranged() {
     const terms = words.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = rows.filter((row) => terms.every((term) => search?.(row).toLowerCase().includes(term)));
+    const found = rows.filter((row) => terms.every((term) => search(row).toLowerCase().includes(term)));
     const column = columns.find((c) => order.replace(/^-/, "") === c.title && c.value);
     const sign = order.startsWith("-") ? -1 : 1;
     return !column ? found : found.sort((first, second) => {
@@ -45,7 +46,7 @@ function table(name, allColumns, rows, { search, nothing = "Nothing matches the 
   function draw() {
     const found = arranged();
     const cell = (column, row) =>
-      h("td", { class: classes(column) }, (column.cell ?? column.value)(row) ?? muted(UNKNOWN));
+      h("td", { class: classes(column), "data-title": column.title }, (column.cell ?? column.value)(row) ?? unknown());
     const more = () => {
       shown += 4 * PAGE;
       draw();
@@ -84,15 +85,24 @@ const nameColumn = (title, nodeOf = (node) => node) =>
   ({ title, value: (row) => nodeOf(row).name, cell: (row) => nodeLink(nodeOf(row)) });
 const stateColumn = { title: "Status", value: gravity, cell: (node) => badge(nodeLook(node)) };
 const domainColumn = {
-  title: "Domain", minor: true, optional: true,
+  title: "Domain", optional: true,
   value: (node) => (node.domain === NO_DOMAIN ? null : node.domain),
 };
+/** What a search for a node looks through. It has dbt's status words as well as the report's. */
+function searchText(node) {
+  const status = [nodeLook(node)[1], node.state, node.status, node.outcome, node.outcome === "failure" && "failed"];
+  return [node.name, kindOf(node), node.domain, node.job, node.owner, node.materialized, ...status].filter(Boolean).join(" ");
+}
+
 const byGravity = (nodes) =>
   [...nodes].sort((a, b) => gravity(a) - gravity(b) || a.name.localeCompare(b.name));
 
 function historyColumn(filter) {
   const mark = (result) => [toneOf(result.outcome), `${result.status}, ${moment(result.attempt.at)}`,
     href("runs", result.attempt.id)];
-  const cell = (node) => strip(node.history.filter(filter.result).slice(0, 12).map(mark), 12);
-  return { title: "History", minor: true, cell };
+  const cell = (node) => {
+    const results = node.history.filter(filter.result).slice(0, 12);
+    return results.length ? strip(results.map(mark), 12) : null;
+  };
+  return { title: "History", cell };
 }

@@ -1,16 +1,16 @@
 // Tests and sources.
 
 const lastColumn = (title) =>
-  ({ ...numbers(title, (node) => node.lastAt), cell: (node) => ago(node.lastAt), minor: true });
+  ({ ...numbers(title, (node) => node.lastAt), cell: (node) => ago(node.lastAt) });
 
 /** The `general` ones say nothing new on a model's own page. */
 function testColumns(filter) {
   return [
-    { ...nameColumn("Test"), cell: (test) => [nodeLink(test), test.flaky && h("span", { class: "tag" }, "Flaky")] },
+    { ...nameColumn("Test"), cell: (test) => [nodeLink(test), test.flaky && tag("Flaky")] },
     stateColumn,
-    { title: "On", minor: true, general: true, value: (test) => test.parents[0]?.name,
+    { title: "On", general: true, value: (test) => test.parents[0]?.name,
       cell: (test) => test.parents.slice(0, 3).map((parent) => h("div", null, nodeLink(parent))) },
-    numbers("Failing rows", (test) => test.failures || null, count, { optional: true, minor: true }),
+    numbers("Failing rows", (test) => test.failures || null, count, { optional: true }),
     lastColumn("Last run"),
     historyColumn(filter),
   ];
@@ -18,25 +18,25 @@ function testColumns(filter) {
 
 function testsAndSources(scope, filter) {
   const tests = byGravity(scope.tests.filter(filter.node));
-  const flaky = tests.filter((test) => test.flaky).sort((a, b) => b.flaky[2] - a.flaky[2]);
+  const flaky = tests.filter((test) => test.flaky).sort((a, b) => b.flaky.flip_count - a.flaky.flip_count);
   const sources = byGravity(scope.sources.filter(filter.node));
   const checked = sources.filter((source) => source.outcome);
   const having = (nodes, outcome) => count(nodes.filter((node) => node.outcome === outcome).length);
   const flakyColumns = [
     nameColumn("Test"), stateColumn,
-    numbers("Runs", (test) => test.flaky[0], count, { minor: true }),
-    numbers("Failures", (test) => test.flaky[1], count, { minor: true }),
-    numbers("Changes", (test) => test.flaky[2], count),
+    numbers("Runs", (test) => test.flaky.run_count, count),
+    numbers("Failures", (test) => test.flaky.failure_count, count),
+    numbers("Changes", (test) => test.flaky.flip_count, count),
     historyColumn(filter),
   ];
   const sourceColumns = [
     nameColumn("Source"), stateColumn, domainColumn,
     numbers("Age", (source) => source.history[0]?.age, span),
-    numbers("Warns after", (source) => source.limits?.[0], span, { minor: true, optional: true }),
-    numbers("Stale after", (source) => source.limits?.[1], span, { minor: true, optional: true }),
+    numbers("Warns after", (source) => source.limits?.warn, span, { optional: true }),
+    numbers("Stale after", (source) => source.limits?.error, span, { optional: true }),
     lastColumn("Checked"), historyColumn(filter),
   ];
-  const search = (node) => [node.name, node.domain, nodeLook(node)[1], ...node.parents.map((p) => p.name)].join(" ");
+  const search = (node) => [searchText(node), ...node.parents.map((p) => p.name)].join(" ");
   return [
     heading("Tests and sources", note("Each one's latest verdict. A skipped test keeps the one before.")),
     facts("tiles", [

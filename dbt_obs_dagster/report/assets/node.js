@@ -1,0 +1,93 @@
+// The page of one node: a model, a test or a source.
+
+function historyCard(node, filter) {
+  const results = node.history.filter(filter.result);
+  if (results.length === 0) return card("History", empty(`No charted run in ${filter.period.words} reached it.`));
+  const isSource = node.type === "source";
+  const points = results.map((result) => {
+    const seconds = isSource ? result.age : finishedIn(result);
+    const words = `${moment(result.attempt.at)}: ${result.status}${seconds == null ? "" : `, ${span(seconds)}`}`;
+    return { at: result.attempt.at, tone: toneOf(result.outcome), seconds, words, href: href("runs", result.attempt.id) };
+  });
+  const level = isSource ? node.limits?.error ?? node.limits?.warn : node.usual?.seconds;
+  const statuses = [...groupBy(results, (result) => result.status).values()];
+  return card([isSource ? "Age of its data" : "History", muted(`its last ${counted(results.length, "run")}`)],
+    durationChart(`History of ${node.name}`, points, level != null && { seconds: level, words: isSource ? "limit" : "usual" }),
+    legend(...statuses.map((same) =>
+      [same[0].outcome === "success" ? "point" : toneOf(same[0].outcome), `${count(same.length)} ${same[0].status}`])));
+}
+
+function metricFacts(node) {
+  const { metrics } = node;
+  const known = (value, format) => (value == null ? null : format(value));
+  return card(["Queries", muted("the average of its last builds")], facts("list", [
+    ["Executing", known(metrics.execution_s, span)],
+    ["Queued", known(metrics.queued_s, span)],
+    ["Scanned", known(metrics.bytes_scanned, bytes)],
+    ["Partitions scanned", known(scannedShare(node), (share) => `${percent(share)} of ${count(Math.round(metrics.partitions_total))}`)],
+    ["Spilled", known(metrics.bytes_spilled, bytes)],
+    ["Sent over the network", known(metrics.bytes_sent_over_network, bytes)],
+    ["Slot time", known(metrics.slot_ms, (ms) => span(ms / 1000))],
+  ]));
+}
+
+function sqlCard(node) {
+  const { text, firstLine, errorLine, linesAdded, linesLeftOut } = node.sql;
+  // The numbers are drawn by the style sheet, so that a copy of the SQL does not include them.
+  const lines = text.split("\n").map((line, place) =>
+    h(firstLine + place === errorLine ? "mark" : "span", { "data-line": firstLine + place }, `${line}\n`));
+  const listing = h("pre", { class: "sql", tabindex: 0 }, h("div", null, lines));
+  requestAnimationFrame(() => {
+    listing.scrollTop = (listing.querySelector("mark")?.offsetTop ?? 0) - listing.clientHeight / 2;
+  });
+  const mayBeOff = node.outcome === "failure" && !errorLine && !node.sqlIsOlder;
+  return card(["Compiled SQL", node.sqlIsOlder && muted(`as last built, at ${moment(node.successAt)} UTC`)],
+    listing,
+    linesAdded && note(`Numbered as in the error, which also counts ${counted(linesAdded, "line")} that dbt sent before this SQL.`),
+    mayBeOff && note("A line number in the database's error also counts what dbt sent before this SQL."),
+    linesLeftOut && note(`${counted(linesLeftOut, "line")} did not fit. `, code(`dbt-obs why ${node.name}`), " saves the whole SQL."));
+}
+
+/** The error may be that of another node, such as the ancestor that blocks this one. */
+function troubleCard(node) {
+  const { reason } = node;
+  const error = reason ? reason.error : node.message;
+  const culprit = reason?.culprit !== node && reason?.culprit;
+  return (error || reason) && card(error && culprit && ["The error of", nodeLink(culprit)],
+    block(error, "error"), reason && repair(reason));
+}
+
+function nodePage(scope, filter, id, view) {
+  const node = scope.nodes.find((known) => known.id === id);
+  const up = back(view, VIEWS[view].title);
+  if (!node) return [up, empty("This report has no such node.")];
+  const cost = scope.nodeCosts(filter).get(node);
+  const attempt = node.reason?.attempt ?? node.lastAttempt;
+  const ran = node.isAsset || node.isTest;
+  return [
+    up,
+    heading([node.name, badge(nodeLook(node))], node.sentence && h("p", { class: "lead" }, node.sentence),
+      attempt && h("p", { class: "meta" }, runLink(attempt, "See the run"), dagsterLink(attempt))),
+    troubleCard(node),
+    ran && facts("tiles", [
+      ["Last success", ago(node.successAt), node.successAt && `${moment(node.successAt)} UTC`],
+      ["That took", span(node.successS), node.usual && `usually ${span(node.usual.seconds)}, over ${counted(node.usual.builds, "build")}`],
+      node.isTest ? ["Failing rows", node.failures ?? UNKNOWN, node.flaky && "flaky"]
+        : ["Due", node.dueAt ? ago(node.dueAt) : UNKNOWN, node.job],
+      ["Cost", money(cost?.costText), cost?.method && `${methodWords(cost.method)}, ${filter.period.costWords}`],
+    ]),
+    node.advice && card("Advice", h("ul", { class: "rows" }, node.advice.map(({ suggestion, evidence, slowSince }) =>
+      h("li", null, h("strong", null, suggestion), note(evidence, slowSince && ` Slow since ${moment(slowSince)} UTC.`))))),
+    h("div", { class: "split" },
+      (ran || node.history.length > 0) && historyCard(node, filter),
+      card("About", node.description && h("p", { class: "description" }, node.description), facts("list", [
+        ["Kind", [kindOf(node), node.type === "model" && node.materialized && `, ${node.materialized}`]],
+        ["Tests", node.isTest ? node.parents.map((parent) => h("div", null, nodeLink(parent))) : null],
+        ["Domain", domainColumn.value(node)], ["Owner", node.owner], ["File", node.file && code(node.file)],
+      ]))),
+    node.metrics && metricFacts(node),
+    !node.isTest && !node.gone && card("Lineage", lineage(node)),
+    node.tests.length > 0 && card("Tests", table("tests", testColumns(filter).filter((c) => !c.general), byGravity(node.tests))),
+    node.sql && sqlCard(node),
+  ];
+}

@@ -1,0 +1,98 @@
+"""The rows of the report's tables.
+
+A table names its columns once, which keeps the file small, and `assets/model.js` turns its rows
+into objects with those names. A `node`, `verdict`, `thread` or text is a place in a shared list.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+Json = dict[str, Any]
+
+
+class Row(Struct, frozen=True, array_like=True, omit_defaults=True, rename="camel"):
+    """Is written as an array, without the empty fields at its end."""
+
+
+RowType = TypeVar("RowType", bound=Row)
+
+
+def table(row_type: type[RowType], rows: Iterable[RowType]) -> Json:
+    return {"columns": row_type.__struct_encode_fields__, "rows": list(rows)}
+
+
+def seconds(at: datetime | None) -> int | None:
+    """A time as the page takes it. The marts' times are in UTC, and have no zone."""
+    return None if at is None else int(at.replace(tzinfo=at.tzinfo or UTC).timestamp())
+
+
+def short(value: float | None) -> float | None:
+    """Five figures are enough to sort by, to draw, and to show a duration or a size."""
+    return None if value is None else float(f"{value:.5g}")
+
+
+class AttemptRow(Row, frozen=True, kw_only=True):
+    id: str
+    job: str
+    command: str | None
+    status: str
+    at: int | None
+    seconds: float | None
+    error: int | None
+    run_id: str | None
+    full_refresh: bool
+    node_count: int
+    threads: int | None
+    overhead: float | None
+    utilization: float | None
+    path_seconds: float | None
+    shortest: float | None
+    sla: float | None
+    breached: bool | None
+
+
+class VerdictRow(Row, frozen=True):
+    """One of dbt's status words, and what it means."""
+
+    status: str
+    outcome: str
+
+
+class ResultRow(Row, frozen=True, kw_only=True):
+    node: int
+    verdict: int
+    thread: int
+    # Counted from the start of the attempt.
+    start_ms: int | None = None
+    duration_ms: int | None = None
+    critical_step: int | None = None
+    message: int | None = None
+    blocker: int | None = None
+
+
+class CheckRow(Row, frozen=True, kw_only=True):
+    """A source's freshness check."""
+
+    node: int
+    verdict: int
+    age: float | None = None
+
+
+class CostRow(Row, frozen=True, kw_only=True):
+    """A finished total. Amounts come as text too, so the page shows what the command prints."""
+
+    # What it is the total of: a node, or else a name, or a name on a day.
+    node: int | None = None
+    name: str | None = None
+    at: int | None = None
+    seconds: float | None = None
+    method: str | None = None
+    cost: float | None = None
+    cost_text: str | None = None
+    credits: float | None = None
+    credits_text: str | None = None
+    slot_ms: float | None = None
+    billed: float | None = None
