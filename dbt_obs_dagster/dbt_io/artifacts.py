@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from dbt_obs_dagster.dbt_io.times import CLOCK_SKEW, as_utc, run_time
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import Scrubber
 
@@ -39,6 +41,12 @@ class Metadata(Struct):
     invocation_id: str | None = None
     invocation_started_at: datetime | None = None
 
+    def __post_init__(self) -> None:
+        if run_time(self.generated_at) is None:
+            raise ValueError(
+                f"generated_at, {self.generated_at.date()}, is from before dbt existed"
+            )
+
 
 @dataclass(frozen=True)
 class Artifact:
@@ -55,17 +63,27 @@ class Artifact:
         """The fields that `shape` names. Others are ignored, so patch releases break nothing."""
         return _convert(self.document, shape, self.path)
 
+    def refuse_future(self, dates: Iterable[tuple[str, datetime | None]] = ()) -> None:
+        """Checks its own dates, and those of its results, each given with the name of its field."""
+        latest = datetime.now(UTC) + CLOCK_SKEW
+        for field, moment in (
+            ("metadata.generated_at", self.metadata.generated_at),
+            ("metadata.invocation_started_at", self.metadata.invocation_started_at),
+            *dates,
+        ):
+            if moment and as_utc(moment) > latest:
+                raise InputError(
+                    f"{self.path}: {field} is {moment.isoformat()}, more than "
+                    f"{CLOCK_SKEW.seconds // 60} minutes in the future, so it would hide every "
+                    "later result. Check the clocks of this machine and of the one that ran dbt."
+                )
+
     def encode(self) -> bytes:
         return msgspec.json.encode(self.document)
 
 
 def file_name(kind: str) -> str:
     return f"{kind}.json"
-
-
-def as_utc(moment: datetime) -> datetime:
-    """dbt's times without a zone are in UTC."""
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def read_artifact(path: Path, scrubber: Scrubber) -> Artifact:

@@ -1,12 +1,12 @@
 """Reads run_results.json and sources.json."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, structs
 
-from dbt_obs_dagster.dbt_io.artifacts import as_utc
+from dbt_obs_dagster.dbt_io.times import data_time, is_data_age, run_seconds, run_time
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult
 
 _COMMANDS = {
@@ -43,10 +43,19 @@ class _Timing(Struct):
     completed_at: datetime | None = None
 
 
-class _Result(Struct):
+class _Timed(Struct):
     unique_id: str
     status: str
     timing: list[_Timing] | None = None
+
+    def dates(self) -> Iterator[tuple[str, datetime | None]]:
+        """Each time at which it says that dbt worked on it, with the name of the field."""
+        for step in self.timing or ():
+            yield f"started_at of {self.unique_id}", step.started_at
+            yield f"completed_at of {self.unique_id}", step.completed_at
+
+
+class _Result(_Timed):
     thread_id: str | None = None
     execution_time: float | None = None
     adapter_response: dict[str, Any] | None = None
@@ -62,6 +71,9 @@ class _Arguments(Struct):
     threads: int | None = None
     full_refresh: bool | None = None
     invocation_command: str | None = None
+
+    def __post_init__(self) -> None:
+        self.threads = _count(self.threads)
 
 
 class RunResults(Struct):
@@ -92,21 +104,22 @@ def _node_result(result: _Result) -> NodeResult:
         result.adapter_response or {},
         message=None if result.message is None else str(result.message),
         thread=result.thread_id or None,
-        started_at=min((as_utc(t.started_at) for t in timing if t.started_at), default=None),
-        finished_at=max((as_utc(t.completed_at) for t in timing if t.completed_at), default=None),
-        duration_s=result.execution_time,
+        started_at=min(filter(None, (run_time(t.started_at) for t in timing)), default=None),
+        finished_at=max(filter(None, (run_time(t.completed_at) for t in timing)), default=None),
+        duration_s=run_seconds(result.execution_time),
         failures=_count(result.failures),
     )
 
 
 class _Threshold(Struct):
-    count: int | None = None
+    count: float | None = None
     period: str | None = None
 
     @property
     def seconds(self) -> int | None:
         unit = _PERIOD_S.get(self.period or "")
-        return self.count * unit if unit and self.count is not None else None
+        seconds = self.count * unit if unit and self.count is not None else None
+        return int(seconds) if seconds is not None and is_data_age(seconds) else None
 
 
 class Criteria(Struct):
@@ -122,14 +135,17 @@ class Criteria(Struct):
         return self.error_after.seconds if self.error_after else None
 
 
-class _Freshness(Struct):
-    unique_id: str
-    status: str
+class _Freshness(_Timed):
     max_loaded_at: datetime | None = None
     snapshotted_at: datetime | None = None
     max_loaded_at_time_ago_in_s: float | None = None
     criteria: Criteria | None = None
     error: str | int | None = None
+
+    def dates(self) -> Iterator[tuple[str, datetime | None]]:
+        # max_loaded_at is not among them: it is the user's data, and can be ahead of any clock.
+        yield from super().dates()
+        yield f"snapshotted_at of {self.unique_id}", self.snapshotted_at
 
 
 class Sources(Struct):
@@ -142,17 +158,17 @@ class Sources(Struct):
 
 def _freshness(result: _Freshness) -> FreshnessResult:
     criteria = result.criteria or Criteria()
-    # dbt reports an empty table as last loaded in the year 1.
-    loaded = (
-        result.max_loaded_at if result.max_loaded_at and result.max_loaded_at.year > 1 else None
-    )
+    loaded, checked = data_time(result.max_loaded_at), run_time(result.snapshotted_at)
+    age = result.max_loaded_at_time_ago_in_s if loaded else None
+    if age is not None and not is_data_age(age):
+        age = (checked - loaded).total_seconds() if checked and loaded else None
     return FreshnessResult(
         node_id=result.unique_id,
         status=result.status,
         message=None if result.error is None else str(result.error),
-        max_loaded_at=loaded and as_utc(loaded),
-        checked_at=result.snapshotted_at and as_utc(result.snapshotted_at),
-        age_s=result.max_loaded_at_time_ago_in_s if loaded else None,
+        max_loaded_at=loaded,
+        checked_at=checked,
+        age_s=age,
         warn_after_s=criteria.warn_after_s,
         error_after_s=criteria.error_after_s,
     )

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from msgspec import structs
@@ -12,10 +12,11 @@ from msgspec import structs
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.dbt_io import artifacts
-from dbt_obs_dagster.dbt_io.artifacts import Artifact, as_utc, file_name, read_artifact
+from dbt_obs_dagster.dbt_io.artifacts import Artifact, file_name, read_artifact
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.dbt_io.manifest import Manifest, split_manifest
 from dbt_obs_dagster.dbt_io.results import RunResults, Sources
+from dbt_obs_dagster.dbt_io.times import run_seconds, run_time
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.records import Ending, Envelope, Policy, Record, failure_summary
 from dbt_obs_dagster.domain.secrets import Scrubber
@@ -97,6 +98,10 @@ def _bundles(
         catalog.view(Catalog)
     run = found[artifacts.RUN_RESULTS].view(RunResults) if artifacts.RUN_RESULTS in found else None
     sources = found[artifacts.SOURCES].view(Sources) if artifacts.SOURCES in found else None
+    for kind, artifact in found.items():
+        view = {artifacts.RUN_RESULTS: run, artifacts.SOURCES: sources}.get(kind)
+        results = view.results if view else []
+        artifact.refuse_future(date for result in results for date in result.dates())
     manifest = found.get(artifacts.MANIFEST)
     project_name = manifest.view(Manifest).graph().project_name if manifest else None
     project_name = project_name or _commonest_package(run, sources)
@@ -138,12 +143,10 @@ def _record(
     artifact = group[artifacts.RUN_RESULTS if run else artifacts.SOURCES]
     results = run.node_results() if run else []
     freshness = sources.freshness() if sources else []
-    began = artifact.metadata.invocation_started_at
-    elapsed = timedelta(seconds=max(main.elapsed_time or 0, 0))
     error = failure_summary(results, freshness)
     envelope = structs.replace(
         envelope,
-        started_at=as_utc(began) if began else artifact.generated_at - elapsed,
+        started_at=_started_at(artifact, main),
         command=run.command if run else FRESHNESS,
         arguments=tuple(filter(None, [run and run.arguments.invocation_command])),
         full_refresh=bool(run and run.arguments.full_refresh),
@@ -162,6 +165,18 @@ def _record(
         freshness=freshness,
         compiled_sql=run.compiled_sql() if run else {},
     )
+
+
+def _started_at(artifact: Artifact, main: RunResults | Sources) -> datetime:
+    """From the best evidence that can be believed. A run never starts after it has ended."""
+    ended = artifact.generated_at
+    began = run_time(artifact.metadata.invocation_started_at)
+    if began and began <= ended:
+        return began
+    if (elapsed := run_seconds(main.elapsed_time)) is not None:
+        return ended - timedelta(seconds=elapsed)
+    dates = (run_time(moment) for result in main.results for _, moment in result.dates())
+    return min([ended, *filter(None, dates)])
 
 
 def _commonest_package(run: RunResults | None, sources: Sources | None) -> str | None:
