@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from dbt_obs_dagster.catalog.workflow import FILE_NAME
-from dbt_obs_dagster.domain.errors import InputError, UnavailableError
+from dbt_obs_dagster.catalog.workflow import FILE_NAME, table_count
+from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings.catalog import TOKEN_VARIABLE, Catalog
 
@@ -15,6 +15,8 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # The frames of a Python traceback. Its last line, the error itself, is not indented.
 _FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+", re.MULTILINE)
 _ERROR = re.compile(r"^\[[^]]+\] ERROR ", re.MULTILINE)
+_MISSING_TABLE = re.compile(r"(?:Unable to find the table|Failed to get table entity) '(.*?)' ")
+_READ_NOTHING = re.compile(r"Workflow dbt Summary:\n.*Processed records: 0$", re.MULTILINE)
 _KEPT = 2000
 
 
@@ -46,12 +48,32 @@ def run_ingestion(settings: Catalog, workflow: str, scrubber: Scrubber) -> str:
                 f"Check {settings.server}, or raise catalog.timeout_minutes."
             ) from None
     said = _FRAMES.sub("", _COLOURS.sub("", done.stdout.decode(errors="replace")))
+    scrubber = Scrubber([*scrubber.secrets, token])
     errors = [found.start() for found in _ERROR.finditer(said)] if done.returncode else []
-    said = said[errors[-1] :] if errors else said
-    tail = Scrubber([*scrubber.secrets, token]).text(said).strip()[-_KEPT:]
+    tail = scrubber.text(said[errors[-1] if errors else 0 :]).strip()[-_KEPT:]
     if done.returncode:
         raise UnavailableError(
             f"`metadata ingest` exited with code {done.returncode}. Check that {settings.server} "
             f"is up and has the service that catalog.service names.\n{tail}"
         )
-    return tail
+    return tail + _check_matches(said, table_count(workflow), tail, scrubber)
+
+
+def _check_matches(said: str, tables: int, tail: str, scrubber: Scrubber) -> str:
+    """`metadata` only warns of a table that it cannot find, and exits 0 even if it finds none."""
+    missing = list({name.lower(): name for name in _MISSING_TABLE.findall(said)}.values())
+    examples = scrubber.text(", ".join(missing[:3]))
+    if missing and len(missing) >= tables:
+        raise ObsError(
+            f"OpenMetadata has none of the bundle's {tables} table(s), so none was updated. "
+            f"It looked for names such as {examples}. Set catalog.service to the database service "
+            "that has them, and run OpenMetadata's own ingestion of the warehouse first."
+        )
+    if tables and _READ_NOTHING.search(said):
+        raise ObsError(
+            "`metadata ingest` processed nothing, so no table was updated. Check that it can read "
+            f"catalog.location, and that catalog.service has the tables.\n{tail}"
+        )
+    if not missing:
+        return ""
+    return f"\nOpenMetadata lacks {len(missing)} of the {tables} tables, such as {examples}."

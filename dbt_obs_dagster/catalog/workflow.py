@@ -16,6 +16,7 @@ LATEST = "latest"
 
 # Where OpenMetadata's own quick start puts its server.
 _DEFAULT_SERVER = "http://localhost:8585/api"
+_HEADING = "# Tables in this bundle: "
 _PATH_KEYS = {
     bundle.MANIFEST: "dbtManifestFilePath",
     bundle.RUN_RESULTS: "dbtRunResultsFilePath",
@@ -25,9 +26,13 @@ _PATH_KEYS = {
 
 
 def workflow_yaml(
-    settings: Catalog, service: str, folder: str, files: Collection[str], environ: Mapping[str, str]
+    settings: Catalog,
+    service: str,
+    folder: str,
+    files: Mapping[str, Any],
+    environ: Mapping[str, str],
 ) -> str:
-    """`folder` is the path or URL of `latest`."""
+    """`folder` is the path or URL of `latest`, and `files` are its documents by name."""
     token = uuid.uuid4().hex
     config = {
         "type": "DBT",
@@ -52,7 +57,22 @@ def workflow_yaml(
     # OpenMetadata expands variables in the whole text, so a $ in a name or path is escaped.
     style = '"' if "$" in repr(workflow) else None
     text = yaml.safe_dump(workflow, sort_keys=False, default_style=style, width=2**30)
-    return text.replace("$", r"\x24").replace(f"t{token}", f"${{{TOKEN_VARIABLE}}}")
+    text = text.replace("$", r"\x24").replace(f"t{token}", f"${{{TOKEN_VARIABLE}}}")
+    return f"{_HEADING}{len(_tables(files.get(bundle.MANIFEST, {})))}\n{text}"
+
+
+def table_count(workflow: str) -> int:
+    """How many tables the workflow will look for in OpenMetadata, as its first line says."""
+    return int(workflow.partition("\n")[0].removeprefix(_HEADING))
+
+
+def _tables(manifest: Mapping[str, Any]) -> set[str]:
+    """Named as OpenMetadata looks them up, so a source that is also a seed counts once."""
+    return {
+        f"{node.get('database')}.{node.get('schema')}.{node.get('alias') or node['name']}".lower()
+        for node in (manifest.get("nodes", {}) | (manifest.get("sources") or {})).values()
+        if node.get("resource_type") != "test" and node["config"].get("materialized") != "ephemeral"
+    }
 
 
 def _source(folder: str, files: Collection[str], environ: Mapping[str, str]) -> dict[str, Any]:

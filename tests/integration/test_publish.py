@@ -11,6 +11,7 @@ from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.workflows.ingest import ingest
 from dbt_obs_dagster.workflows.notify import sweep
 from tests.support.artifacts import entry, result, target_folder
+from tests.support.openmetadata_server import OpenMetadataServer
 from tests.support.workspace import Workspace
 
 ORDERS, USERS = "model.tiny.orders", "model.tiny.users"
@@ -163,6 +164,47 @@ def test_the_asset_runs_the_ingestion_whose_failure_alerts_once_and_is_no_attemp
         "securityConfig": {"jwtToken": "${OPENMETADATA_JWT_TOKEN}"},
     }
     assert [path for path, data in shop.stored_bytes() if TOKEN.encode() in data] == []
+
+
+def says(*lines):
+    return "\n".join(f'echo "[10:00] {line}"' for line in lines)
+
+
+def test_an_ingestion_fails_when_it_updates_no_table_and_not_when_it_lacks_some(shop, monkeypatch):
+    monkeypatch.setenv("OPENMETADATA_JWT_TOKEN", TOKEN)
+    ran(shop, 1, [], [*PROJECT, entry("model.tiny.step", materialized="ephemeral")])
+    lacks = "WARNING Unable to find the table 'shop.db.main.{}' in OpenMetadata.".format
+
+    stand_in(shop, says(lacks("orders"), lacks("users")))
+    outcome = shop.cli("publish")
+    assert (outcome.code, "none of the bundle's 2 table(s)" in outcome.err) == (1, True)
+    assert "[alert] 1 catalog update failed" in outcome.out
+
+    stand_in(shop, says("INFO Workflow dbt Summary:", "INFO Processed records: 0"))
+    outcome = shop.cli("publish")
+    assert (outcome.code, "processed nothing" in outcome.err) == (1, True)
+
+    stand_in(shop, says(lacks("orders"), lacks("orders")))
+    outcome = shop.cli("publish")
+    assert outcome.code == 0
+    assert "lacks 1 of the 2 tables, such as shop.db.main.orders." in outcome.out + outcome.err
+
+
+@pytest.mark.e2e
+def test_the_real_metadata_command_fails_on_a_service_with_no_tables(
+    shop, openmetadata, public_artifacts, monkeypatch
+):
+    monkeypatch.setenv("OPENMETADATA_JWT_TOKEN", TOKEN)
+    target = public_artifacts / "duck-1.11-build-noop"
+    ingest(target, shop.archive, shop.settings.policy, Scrubber())
+    with OpenMetadataServer() as server:
+        executable = str(openmetadata / "metadata")
+        shop.configure(catalog={"server": server.url, "executable": executable, "service": "wrong"})
+        outcome = shop.cli("publish", "--project", "dbt_bouncer_test_project")
+    assert outcome.code == 1
+    assert "none of the bundle's 46 table(s)" in outcome.err
+    assert "names such as wrong.dbt." in outcome.err
+    assert "[alert] 1 catalog update failed" in outcome.out
 
 
 def test_an_ingestion_that_hangs_is_stopped(shop, monkeypatch):

@@ -53,5 +53,5 @@ def workflows_for_buckets(folder):
     paths = {scheme: folder / f"{scheme}.yaml" for scheme in ("s3", "gs", "az")}
     for scheme, path in paths.items():
         url, environ = f"{scheme}://lake/$HOME/latest", {"AZURE_STORAGE_ACCOUNT_NAME": "shop"}
-        path.write_text(workflow_yaml(Settings().catalog, "warehouse", url, (), environ))
+        path.write_text(workflow_yaml(Settings().catalog, "warehouse", url, {}, environ))
     return {scheme: str(path) for scheme, path in paths.items()}
