@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.graph import Node
 
 # What editors, spreadsheets, browsers and copy tools leave beside a file or write it under.
 _UNFINISHED = re.compile(
@@ -34,25 +35,44 @@ def is_data_file(name: str) -> bool:
 
 def plain_name(header: str) -> str:
     """`Spend Date` and `spend_date` name the same column."""
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_") or header.strip()
 
 
-def match_columns(headers: Sequence[str], columns: Sequence[str]) -> dict[str, str]:
-    """Maps each of the table's columns to its header in the file."""
-    by_name = {plain_name(header): header for header in headers}
-    matched = {c: c if c in headers else by_name.get(plain_name(c)) for c in columns}
-    missing = [column for column, header in matched.items() if header is None]
-    extra = [header for header in headers if header not in matched.values()]
-    problems = [
-        *([f"it lacks the column(s) {', '.join(missing)}"] if missing else []),
-        *([f"the table has no column {', '.join(map(repr, extra[:10]))}"] if extra else []),
-    ]
-    if problems:
-        raise InputError(f"{', and '.join(problems)}. The header must name: {', '.join(columns)}.")
-    return {column: header for column, header in matched.items() if header is not None}
+@dataclass(frozen=True)
+class ExpectedColumns:
+    """The columns that a file must have, each with its type where that is known."""
 
+    types: Mapping[str, str | None]
 
-def header_likeness(cells: Sequence[str], columns: Sequence[str]) -> tuple[int, int]:
-    """Higher for a row that names more of the table's columns, then for one that is no title."""
-    names = [plain_name(cell) for cell in cells if cell.strip()]
-    return len(set(map(plain_name, columns)).intersection(names)), min(len(names), 2)
+    @classmethod
+    def declared_by(cls, table: Node, read_type: Callable[[str], str | None]) -> "ExpectedColumns":
+        """`read_type` turns a `data_type` into DuckDB's name for it, or None if it is no type."""
+        types = {}
+        for column in table.columns:
+            types[column.name] = read_type(column.data_type) if column.data_type else None
+            if column.data_type and not types[column.name]:
+                raise ObsError(
+                    f"{table.path}: source {table.label} has a bad data_type: {column.data_type!r}."
+                )
+        return cls(types)
+
+    def match(self, headers: Sequence[str]) -> dict[str, tuple[str, str | None]]:
+        """Gives each column of the table its header in the file, and its type."""
+        by_name = {plain_name(header): header for header in headers}
+        found = {c: c if c in headers else by_name.get(plain_name(c)) for c in self.types}
+        type_of = {header: self.types[column] for column, header in found.items()}
+        missing = [column for column, header in found.items() if header is None]
+        problems = [f"it lacks the column(s) {', '.join(missing)}"] if missing else []
+        # A source often documents only some columns, so only a fully typed list excludes others.
+        is_whole = bool(self.types) and all(self.types.values())
+        if is_whole and (extra := [header for header in headers if header not in type_of]):
+            problems.append(f"the table has no column {', '.join(map(repr, extra[:10]))}")
+        if problems:
+            names = ", ".join(self.types)
+            raise InputError(f"{', and '.join(problems)}. The header must name: {names}.")
+        if not is_whole and len(by_name) < len(headers):
+            raise InputError(f"two of its columns have the same name: {headers[:20]}.")
+        columns = found if is_whole else by_name
+        return {
+            column: (header, type_of.get(header)) for column, header in columns.items() if header
+        }

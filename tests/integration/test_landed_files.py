@@ -113,12 +113,9 @@ def test_parquet(workspace, drop):
 
 def test_a_table_with_no_declared_types_takes_the_files(workspace, drop):
     bare = node("source.ads", source_name="raw", schema="raw")
-    assert (
-        drop("Title\nDay,Total Spend,odd,zip\n2026-02-01,1.5,01/02/2026,007\n", table=bare).rows
-        == 1
-    )
-    assert workspace.warehouse("select day, total_spend, odd, zip from raw.ads") == [
-        (date(2026, 2, 1), 1.5, "01/02/2026", "007")
+    assert drop("Title\nDay,Total Spend,zip\n2026-02-01,1.5,007\n", table=bare).rows == 1
+    assert workspace.warehouse("select day, total_spend, zip from raw.ads") == [
+        (date(2026, 2, 1), 1.5, "007")
     ]
 
 

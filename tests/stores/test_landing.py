@@ -56,6 +56,24 @@ def test_a_file_appends_once_a_misfit_changes_nothing_and_replace_replaces(shop)
     assert rows(shop, "ads") == [(date(2026, 3, 1), "a", 1, 0.25)]
 
 
+def test_a_new_table_takes_what_is_declared_and_nothing_from_an_ambiguous_file(shop):
+    assert "could be row 1" in drop(shop, "people", "name\nSmith, John\nDoe, Jane\n").refusal
+    emails = "email\na@x.com\nb@x.com|c@x.com\n"
+    assert drop(shop, "emails", emails, types={"email": None}).rows == 2
+    assert rows(shop, "emails", "email") == [("a@x.com",), ("b@x.com|c@x.com",)]
+
+    some = {"sku": "text", "spend": None}
+    saved = "sku,spend\n1,117.5\n2,130\n"
+    for name, last, cause in (
+        ("stray.csv", "3,N/A", "row 4, column 'spend': 'N/A' does not fit"),
+        ("comma.csv", '3,"117,00"', "csv.decimal_separator"),
+        ("total.csv", "Total,247.5", "row 4 looks like a row of totals"),
+    ):
+        assert cause in drop(shop, "skus", saved + last, name, types=some).refusal
+    assert drop(shop, "skus", saved, types=some).rows == 2
+    assert rows(shop, "skus", "sku, spend") == [("1", 117.5), ("2", 130)]
+
+
 def test_a_table_with_no_declared_types_takes_those_of_a_parquet_file(shop):
     (shop.root / "events").mkdir()
     duckdb.sql(

@@ -1,74 +1,74 @@
 """Loads a landed file into a source's table in the user's DuckDB database."""
 
-import hashlib
 from pathlib import Path
 
 import duckdb
 
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.graph import Node
-from dbt_obs_dagster.domain.landing import Arrival
+from dbt_obs_dagster.domain.landing import Arrival, ExpectedColumns
 from dbt_obs_dagster.settings import Source
 from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.landed_file import LANDED, read_file
+from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
 from dbt_obs_dagster.warehouses.identifiers import quoted
-from dbt_obs_dagster.warehouses.tables import SCHEMA
+from dbt_obs_dagster.warehouses.landing_ledger import LedgerEntry
+from dbt_obs_dagster.warehouses.session import Relation
 
-# Written in the load's own transaction, so that no crash can make a file load twice.
-_LEDGER = "landed_files_v1"
+
+class _UserSession(DuckDbSession):
+    """It names the database too, because the user's may have the same name as a schema."""
+
+    @property
+    def database(self) -> str:
+        return str(self.fetch("select current_database()")[1][0][0])
+
+    def path(self, relation: Relation) -> str:
+        return quoted(self.database, relation.schema, relation.name)
+
+    def create_schema(self, schema: str, database: str | None = None) -> None:
+        self.define(f"create schema if not exists {quoted(self.database, schema)}")
+
+    def read_type(self, declared: str) -> str | None:
+        try:
+            return str(self._db.sqltype(declared))
+        except duckdb.Error:
+            return None
 
 
 def load_file(
     database: Path, wait_s: float, table: Node, source: Source, arrival: Arrival, file: Path
 ) -> int | None:
     """Loads every row or none. Gives their number, or None if this content was loaded before."""
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
     with connect(database, wait_s) as db:
-        [(catalog,)] = db.execute("select current_database()").fetchall()
-        if (table.database or catalog).lower() != catalog.lower():
+        session = _UserSession(db)
+        if table.database and table.database.lower() != session.database.lower():
             raise ObsError(
-                f"Files load only into the profile's own database, {catalog!r}, "
+                f"Files load only into the profile's own database, {session.database!r}, "
                 f"and source {table.label} is in {table.database!r}."
             )
-        schema = quoted(catalog, table.schema or "main")
-        name = f"{schema}.{quoted(table.identifier or table.name)}"
-        ledger = quoted(catalog, SCHEMA, _LEDGER)
-        db.execute(f"create schema if not exists {quoted(catalog, SCHEMA)}")
-        db.execute(
-            f"""create table if not exists {ledger} (
-                source varchar, file_name varchar, sha256 varchar, row_count bigint,
-                loaded_at timestamp)"""
-        )
-        entry = [table.label, arrival.name, digest]
-        seen = f"from {ledger} where source = ? and file_name = ? and sha256 = ?"
-        if source.load == "append" and db.execute(seen, entry).fetchall():
+        entry = LedgerEntry(session, table.label, arrival, file)
+        if source.load == "append" and entry.exists():
             return None
 
-        rows = read_file(db, file, source.csv, _column_types(db, name, table))
-        db.begin()
+        relation = Relation(table.schema or "main", table.identifier or table.name)
+        name = session.path(relation)
         try:
-            db.execute(f"create schema if not exists {schema}")
-            db.execute(f"create table if not exists {name} as from {LANDED} limit 0")
+            described = db.execute(f"describe {name}").fetchall()
+            expected = ExpectedColumns({row[0]: row[1] for row in described})
+        except duckdb.CatalogException:
+            expected = ExpectedColumns.declared_by(table, session.read_type)
+        rows = read_file(db, file, source.csv, expected)
+        db.begin()
+        session.create_schema(relation.schema)
+        session.define(f"create table if not exists {name} as from {LANDED} limit 0")
+        try:
             if source.load == "replace":
                 db.execute(f"delete from {name}")
             db.execute(f"insert into {name} by name from {LANDED}")
         except duckdb.ConstraintException as error:
             raise InputError(f"its rows break a rule of the table: {error}") from None
-        db.execute(f"insert into {ledger} values (?, ?, ?, ?, now())", [*entry, rows])
+        noted = entry.insert(rows)
+        db.execute(noted.sql, noted.parameters)
         db.commit()
         return rows
-
-
-def _column_types(db: duckdb.DuckDBPyConnection, name: str, table: Node) -> dict[str, str] | None:
-    """The table's, else those that the source declares for all of its columns."""
-    try:
-        return {row[0]: row[1] for row in db.execute(f"describe {name}").fetchall()}
-    except duckdb.CatalogException:
-        declared = {column.name: column.data_type for column in table.columns if column.data_type}
-    if not declared or len(declared) < len(table.columns):
-        return None
-    try:
-        return {column: str(db.sqltype(kind)) for column, kind in declared.items()}
-    except duckdb.Error as error:
-        raise ObsError(f"{table.path}: source {table.label} has a bad data_type: {error}") from None
