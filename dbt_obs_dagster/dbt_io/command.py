@@ -35,13 +35,18 @@ class ProjectPaths:
 
 @dataclass(frozen=True)
 class Selection:
-    """In dbt's syntax; `selector:NAME` names one of the project's selectors.yml."""
+    """In dbt's syntax; `selector:NAME` names one of the project's selectors.yml.
+
+    An empty one leaves the choice to dbt, which takes the project's default selector if it has one.
+    """
 
     select: str
     exclude: str = ""
 
     def flags(self) -> tuple[str, ...]:
         select, exclude = " ".join(self.select.split()), " ".join(self.exclude.split())
+        if not select:
+            return ()
         if select.startswith("selector:") and not exclude:
             return (f"--selector={select.removeprefix('selector:')}",)
         return (f"--select={select}", *([f"--exclude={exclude}"] if exclude else []))

@@ -48,6 +48,7 @@ class Cadences:
         # Reversed, so that the first of two overlapping lanes wins.
         self._lane_of = {node: lane for lane in reversed(lanes) for node in lanes[lane]}
         self._only = None if policy is None or policy.only is None else frozenset(policy.only)
+        self._left_out = frozenset(policy.left_out if policy else ())
         self.order = list(CADENCES)
         if policy and lanes:
             scheduled = [HOURLY, *lanes, NIGHTLY]
@@ -73,12 +74,12 @@ class Cadences:
         if job == SOURCE_FRESHNESS:
             return {source.node_id for source in self.sources() if source.has_freshness}
         assets = self.assets(job)
-        return assets | self.companions(assets, self.within(job))
+        return assets | self.companions(assets, job)
 
     def of(self, node_id: str) -> str | None:
-        """None for what never runs in a cadence, such as sources and exposures."""
+        """None for what no cadence runs: sources, exposures, and what the project leaves out."""
         node = self._graph.nodes.get(node_id)
-        if node is None:
+        if node is None or self._is_left_out(node, NIGHTLY):
             return None
         if node.is_ephemeral and cadence_tags(node):
             return _tagged_cadence(node)
@@ -87,24 +88,46 @@ class Cadences:
 
     def assets(self, job: str) -> set[str]:
         whole = self.within(job)
-        return {i for i in self._graph.assets if self.of(i) in whole and self.is_ours(i)}
+        return {
+            i
+            for i in self._graph.assets
+            if self.of(i) in whole
+            and self.is_ours(i)
+            and not self._is_left_out(self._graph.nodes[i], job)
+        }
+
+    def _is_left_out(self, node: Node, job: str) -> bool:
+        """`all` is a plain `dbt build`, so it follows the project's default selector exactly.
+
+        Elsewhere a tag or a lane is a selection of its own, and wins as `--select` does in dbt.
+        """
+        if node.node_id not in self._left_out or job not in (ALL, *self.order):
+            return False
+        placed_with = map(self._graph.node, {node.node_id, *self.placement(node).hosts})
+        return job == ALL or not any(
+            cadence_tags(other) or other.node_id in self._lane_of for other in placed_with
+        )
 
     def triggered_by(self, source_ids: Iterable[str]) -> set[str]:
         """The external assets to build when data arrives in these sources."""
         below = self._graph.descendants(*source_ids) & self._graph.assets
         return {i for i in below if self.of(i) == EXTERNAL and self.is_ours(i)}
 
-    def companions(self, assets: Set[str], whole: Set[str] = frozenset()) -> set[str]:
-        """The tests and functions that run with `assets`.
+    def companions(self, assets: Set[str], job: str = "") -> set[str]:
+        """The tests and functions that run with `assets`, in a run of `job`.
 
-        One that no asset hosts, such as a test on an unused source, runs when its cadence is
-        among those that run `whole`.
+        One that no asset hosts, such as a test on an unused source, runs with its cadence's job.
         """
-        found = set()
+        found, whole = set(), self.within(job)
         for node in filter(_rides_along, self._graph.nodes.values()):
+            if self._is_left_out(node, job):
+                continue
             place = self.placement(node)
             # A function has to exist for each of its callers, whatever their cadence.
             hosts = place.hosts if node.is_test else self._graph.consumers(node.node_id)
+            # A default selector can also choose a test without its model.
+            if job == ALL:
+                hosts = hosts - self._left_out
             if (
                 (not hosts.isdisjoint(assets))
                 if hosts

@@ -18,6 +18,8 @@ class Policy(Struct, frozen=True):
     lanes: dict[str, tuple[str, ...]] = {}
     # The nodes that the deployment is restricted to, if it is.
     only: tuple[str, ...] | None = None
+    # The nodes that the project's default selector keeps out of a plain `dbt build`.
+    left_out: tuple[str, ...] = ()
 
 
 class Envelope(Struct, frozen=True, kw_only=True):
@@ -38,6 +40,9 @@ class Envelope(Struct, frozen=True, kw_only=True):
     ingested: bool = False
     # The Dagster run that this one retries.
     retry_of: str | None = None
+    # A short digest of each var and environment variable that the project reads, by its name, so
+    # that a retry can tell which have changed. None in version 1 of the archive.
+    variables: dict[str, str] | None = None
 
 
 class Ending(Struct, frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,7 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.cadences import Cadences
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.launch import COMMANDS
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.parses import LastGood, Parsed
@@ -30,6 +31,7 @@ from dbt_obs_dagster.workflows.work_folders import parse_cache, work_folder
 # Labels for the selections in the settings. No lane can have such a name.
 PROTECTED = "manual.protected"
 SELECTOR = "the deployment's selector"
+DEFAULT = "the project's default selector"
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,14 @@ class Project:
                 lane: tuple(sorted(self.selected(lane) & assets)) for lane in self.settings.lanes
             },
             only=tuple(sorted(self.selected(SELECTOR))) if self.settings.selector else None,
+            left_out=tuple(sorted(self._left_out())),
         )
+
+    def _left_out(self) -> Iterator[str]:
+        if DEFAULT in self.selections:
+            chosen = self.selected(DEFAULT)
+            built = filter(COMMANDS["build"], self.graph.nodes.values())
+            yield from (node.node_id for node in built if node.node_id not in chosen)
 
     @cached_property
     def cadences(self) -> Cadences:
@@ -100,6 +109,11 @@ def current_project(settings: Settings, archive: Archive) -> Project:
         manifest, listed = parse(settings, archive, selections)
         if settings.selector and (problem := listed[SELECTOR].problem):
             raise InputError(f"The deployment's selector {settings.selector!r} is wrong: {problem}")
+        if default := listed.get(DEFAULT):
+            if default.error:
+                raise InputError(f"The default selector is wrong: {default.problem}")
+            # dbt lets a selector name what does not exist, so that is no breach here either.
+            listed[DEFAULT] = events.Listed(default.node_ids)
     except InputError as error:
         last_good = stored_project(settings, archive, last.parse_id if last else None)
         return replace(last_good or Project(settings), parse_error=str(error))
@@ -152,6 +166,8 @@ def _selections(settings: Settings) -> dict[str, Selection]:
         selections[PROTECTED] = Selection(" ".join(settings.manual.protected))
     if settings.selector:
         selections[SELECTOR] = selections.get(settings.selector) or Selection(settings.selector)
+    elif settings.project_dir and (settings.project_dir / "selectors.yml").exists():
+        selections[DEFAULT] = Selection("")
     return selections
 
 

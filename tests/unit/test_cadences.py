@@ -82,7 +82,7 @@ def test_every_asset_and_test_runs_in_exactly_one_cadence(project):
     ran = []
     for cadence in CADENCES:
         assets = cadences.assets(cadence)
-        ran += [*assets, *cadences.companions(assets, {cadence})]
+        ran += [*assets, *cadences.companions(assets, cadence)]
     assert sorted(ran) == sorted(
         n.node_id for n in project.nodes.values() if n.is_asset or n.is_test
     )

@@ -23,9 +23,9 @@ class Keys:
     freshness: Mapping[str, dg.AssetCheckKey] = field(default_factory=dict)
 
     def checks_with(
-        self, project: Project, assets: Set[str], whole: Set[str] = frozenset()
+        self, project: Project, assets: Set[str], job: str = ""
     ) -> set[dg.AssetCheckKey]:
-        companions = project.cadences.companions(assets, whole)
+        companions = project.cadences.companions(assets, job)
         return {self.checks[test] for test in companions if test in self.checks}
 
 

@@ -84,7 +84,7 @@ def _asset_definitions(
     asset_jobs, checks = [], []
     for job in (*cadences.order, ALL):
         nodes = cadences.assets(job)
-        job_checks = keys.checks_with(project, nodes, cadences.within(job))
+        job_checks = keys.checks_with(project, nodes, job)
         if selected := {keys.assets[n] for n in nodes | (loaded if job == EXTERNAL else set())}:
             asset_jobs.append(jobs.asset_job(settings, job, selected, job_checks))
     if keys.freshness:
