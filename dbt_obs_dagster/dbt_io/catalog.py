@@ -40,7 +40,8 @@ class Relation(Struct):
     def _stat(self, *names: str) -> int | None:
         """Each adapter has its own name for a statistic."""
         values = (self.stats[name].value for name in names if name in self.stats)
-        return next((int(value) for value in values if isinstance(value, int | float)), None)
+        counts = (v for v in values if isinstance(v, int | float) and 0 <= v < 2**63)
+        return next(map(int, counts), None)
 
 
 class Catalog(Struct):

@@ -17,14 +17,17 @@ _NOT_THE_SECRET_ITSELF = re.compile(r"_(path|file|dir|uri|endpoint|type)$", re.I
 # A name alone is a guess, and masking a value such as `1` or `true` would wreck every message.
 _MIN_GUESSED_LENGTH = 6
 
-# Artifact fields that identify things. With a password such as `postgres`, masking them
-# would break the graph, and they reveal nothing by being equal to it.
-_IDENTIFIERS = frozenset(
-    """adapter_type alias attached_node child_map database dbt_schema_version dbt_version
-    depends_on fqn group identifier invocation_id materialized name node_id original_file_path
-    package_name parent_map path project_name relation_name resource_type schema source_name
-    status tags target unique_id which event at""".split()  # noqa: SIM905
+# The fields of dbt's artifacts that are structure: names, times, ids, and words from a fixed list.
+# With a secret such as `443` or `postgres`, masking them would break the record, and they reveal
+# nothing by happening to contain it.
+_STRUCTURE = frozenset(
+    """access adapter_type alias at attached_node batch_results checksum child_map database
+    dbt_schema_version dbt_version depends_on event fqn group group_map identifier invocation_id
+    job_id language latest_version materialized name node_id original_file_path package_name
+    parent_map path period project_id project_name query_id relation_name resource_type schema
+    severity source_name status tags target thread_id unique_id version which""".split()  # noqa: SIM905
 )
+_TIME_SUFFIX = "_at"
 # Users choose the keys below these, so a key there proves nothing about its value.
 _FREE_FORM = frozenset({"meta", "vars", "env", "kwargs"})
 
@@ -53,25 +56,31 @@ class Scrubber:
         return text
 
     def document(self, document: Any) -> Any:
-        """A JSON document with secrets masked in everything but its identifiers."""
+        """One of dbt's artifacts, with secrets masked in its text and its structure left whole."""
         if not self.secrets:
             return document
         encoded = json.dumps(document)
         if any(json.dumps(secret)[1:-1] in encoded for secret in self.secrets):
-            return self._walk(document, _IDENTIFIERS)
+            return self._masked(document, is_free_form=False)
         return document
 
-    def _walk(self, value: Any, spared: frozenset[str]) -> Any:
+    def _masked(self, value: Any, *, is_free_form: bool) -> Any:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, list):
-            return [self._walk(item, spared) for item in value]
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: item
-            # A column called `name` is a mapping to look into, not an identifier.
-            if key in spared and not (isinstance(item, dict) and "description" in item)
-            else self._walk(item, frozenset() if key in _FREE_FORM else spared)
-            for key, item in value.items()
-        }
+            return [self._masked(item, is_free_form=is_free_form) for item in value]
+        if isinstance(value, dict):
+            return {
+                key: item
+                if not is_free_form and _is_structure(key, item)
+                else self._masked(item, is_free_form=is_free_form or key in _FREE_FORM)
+                for key, item in value.items()
+            }
+        # A secret that was given as a var can arrive as a number.
+        return MASK if is_free_form and str(value) in self.secrets else value
+
+
+def _is_structure(key: str, value: object) -> bool:
+    # A column called `name` or `created_at` is a mapping to look into.
+    is_column = isinstance(value, dict) and "description" in value
+    return (key in _STRUCTURE or key.endswith(_TIME_SUFFIX)) and not is_column
