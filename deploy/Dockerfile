@@ -19,12 +19,14 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY dbt_obs_dagster dbt_obs_dagster
 RUN pip install --no-cache-dir --constraint constraints.txt ".[deploy,${EXTRAS}]" ${PACKAGES}
 
-# Dagster's Helm chart expects its home here.
+# Dagster's Helm chart expects its home here, and gives it a dagster.yaml only in some pods. The home
+# stays empty, since Compose's file needs variables that no pod has.
 ENV DAGSTER_HOME=/opt/dagster/dagster_home \
     DBT_OBS_CONFIG=/opt/project/dbt_obs.yml
 RUN useradd --create-home --uid 1000 dagster \
-    && install --directory --owner dagster /opt/project "$DAGSTER_HOME" "$DAGSTER_HOME/storage"
-COPY deploy/dagster.yaml deploy/workspace.yaml /opt/dagster/dagster_home/
+    && install --directory --owner dagster /opt/project "$DAGSTER_HOME" \
+        /opt/dagster/compose_home /opt/dagster/compose_home/storage
+COPY deploy/dagster.yaml deploy/workspace.yaml /opt/dagster/compose_home/
 COPY --from=project --chown=dagster / /opt/project/
 
 USER 1000

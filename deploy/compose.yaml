@@ -14,13 +14,14 @@ x-dagster: &dagster
   init: true
   restart: unless-stopped
   environment: &environment
+    DAGSTER_HOME: /opt/dagster/compose_home
     DAGSTER_PG_HOST: postgres
     DAGSTER_PG_PORT: "5432"
     DAGSTER_PG_DB: dagster
     DAGSTER_PG_USER: dagster
     DAGSTER_PG_PASSWORD: &password ${DAGSTER_PG_PASSWORD:?Set it in .env to a new password}
   # The UI shows what runs printed from here. Nothing of dbt-obs is in it.
-  volumes: [run-logs:/opt/dagster/dagster_home/storage]
+  volumes: [run-logs:/opt/dagster/compose_home/storage]
 
 # Only these get the credentials for the warehouse, the bucket and Slack.
 x-code-server: &code-server
@@ -65,7 +66,7 @@ services:
 
   daemon:
     <<: *dagster
-    command: dagster-daemon run --workspace /opt/dagster/dagster_home/workspace.yaml
+    command: dagster-daemon run --workspace /opt/dagster/compose_home/workspace.yaml
     # Not on pipelines: alerts have to work while that is down.
     depends_on:
       observer: {condition: service_healthy}
@@ -74,7 +75,7 @@ services:
     <<: *dagster
     command: >-
       dagster-webserver --host 0.0.0.0 --port 3000
-      --workspace /opt/dagster/dagster_home/workspace.yaml
+      --workspace /opt/dagster/compose_home/workspace.yaml
     # The UI has no login, so it is published on loopback only.
     ports: ["127.0.0.1:3000:3000"]
     depends_on:

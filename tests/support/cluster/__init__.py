@@ -76,7 +76,7 @@ class Cluster(DevServer):
         command = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"][name]["command"]
         here = {
             "0.0.0.0": "127.0.0.1",
-            "/opt/dagster/dagster_home/workspace.yaml": str(self.home / "workspace.yaml"),
+            "/opt/dagster/compose_home/workspace.yaml": str(self.home / "workspace.yaml"),
         } | dict.fromkeys(("3000", "4000"), str(self.ports.get(name)))
         with (self.root / f"{name}.txt").open("ab") as console:
             self.processes[name] = psutil.Popen(
