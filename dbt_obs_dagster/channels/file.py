@@ -1,15 +1,13 @@
 """Alerts as plain text, appended to a file."""
 
-import re
 from pathlib import Path
 from textwrap import indent
 
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.domain.alerts.messages import Message, listed, shortened, tidy_sql
+from dbt_obs_dagster.domain.text import printable
 
 _DETAILED = 10
-# They would let an error message rewrite the terminal that shows it.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def as_text(message: Message) -> str:
@@ -26,7 +24,7 @@ def as_text(message: Message) -> str:
                 lines += ["    Compiled SQL:", indent(shortened(tidy_sql(item.sql), 500), "    | ")]
     if message.link:
         lines.append(f"  {message.link}")
-    return _CONTROLS.sub("\ufffd", "\n".join(lines).replace("\r\n", "\n"))
+    return printable("\n".join(lines))
 
 
 class FileChannel:

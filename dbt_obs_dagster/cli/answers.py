@@ -7,6 +7,9 @@ import typer
 
 from dbt_obs_dagster.cli.options import AsJson
 from dbt_obs_dagster.cli.output import print_json
+from dbt_obs_dagster.cli.state import archive_health, settings_for_reading
+from dbt_obs_dagster.domain.errors import EmptyStoreError
+from dbt_obs_dagster.domain.text import printable
 
 Project = Annotated[str | None, typer.Option(help="The dbt project, if several are recorded.")]
 Target = Annotated[
@@ -23,20 +26,28 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show health by domain and job, with the root causes."""
+    from msgspec.structs import asdict
+
     from dbt_obs_dagster.cli.answer_text import print_status
-    from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.warehouses.store import open_store
     from dbt_obs_dagster.workflows.standings import choose, read_standings
     from dbt_obs_dagster.workflows.status import status_of
 
-    settings = load_settings(optional=True)
-    with open_store(settings).reader() as reader:
-        standing, *others = choose(read_standings(reader, settings), project, target)
+    settings = settings_for_reading()
+    health = archive_health(settings)
+    warnings = "\n".join(health.warnings()) if health else ""
+    try:
+        with open_store(settings).reader() as reader:
+            standing, *others = choose(read_standings(reader, settings), project, target)
+    except EmptyStoreError as error:
+        raise EmptyStoreError(warnings or str(error)) from None
     found = status_of(standing)
     if as_json:
-        print_json(found)
+        print_json(asdict(found) | {"archive": health})
     else:
         print_status(found, standing.title, [other.title for other in others])
+        if warnings:
+            print(f"\n{printable(warnings)}")
     raise typer.Exit(int(check and not found.healthy))
 
 
@@ -48,11 +59,10 @@ def why(
 ) -> None:
     """Say why a model is or is not up to date, and what repairs it."""
     from dbt_obs_dagster.cli.answer_text import print_answer
-    from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.warehouses.store import open_store
     from dbt_obs_dagster.workflows.why import why as answer_for
 
-    settings = load_settings(optional=True)
+    settings = settings_for_reading()
     with open_store(settings).reader() as reader:
         answer = answer_for(settings, reader, model, project, target)
     if as_json:
@@ -77,8 +87,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the report: one HTML file that works offline."""
-    from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.workflows.report import write_report
 
-    written = write_report(load_settings(optional=True), output, attempt or (), cost_days)
+    written = write_report(settings_for_reading(), output, attempt or (), cost_days)
     print(f"Wrote {written.location}")

@@ -15,6 +15,7 @@ from dbt_obs_dagster.cli.output import (
     print_table,
     with_progress,
 )
+from dbt_obs_dagster.cli.state import settings_for_reading
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.workflows.ingest import Ingested
@@ -85,10 +86,9 @@ def _describe(ingested: "Ingested") -> str:
 
 def sql(query: Annotated[str, typer.Argument(help="One SELECT.")], as_json: AsJson = False) -> None:
     """Run a read-only query on the store. Mart names need no schema."""
-    from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.warehouses.store import open_store
 
-    columns, rows = open_store(load_settings(optional=True)).query(query)
+    columns, rows = open_store(settings_for_reading()).query(query)
     if as_json:
         keys = _distinct(columns)
         print_json([dict(zip(keys, row, strict=True)) for row in rows])

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dbt_obs_dagster.cli.output import note, plural
+from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 
 
 def prune(
@@ -13,13 +14,12 @@ def prune(
 ) -> None:
     """Apply the retention in the settings now. `record` does so once a day."""
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.warehouses.store import open_store
     from dbt_obs_dagster.workflows.build_marts import ensure_marts
     from dbt_obs_dagster.workflows.load import load_pending
     from dbt_obs_dagster.workflows.prune import prune as prune_now
 
-    settings = load_settings(optional=True)
+    settings = recorded_settings()
     if settings.retention.keeps_everything:
         print("Everything is kept. To prune, set retention.archive_days or retention.store_days.")
         return
@@ -35,21 +35,30 @@ def rebuild() -> None:
     """Restore the store's artifact tables and the marts from the archive. Query history is kept."""
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.domain.errors import ObsError
-    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError
+    from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb
     from dbt_obs_dagster.warehouses.store import open_store
     from dbt_obs_dagster.workflows.build_marts import ensure_marts
     from dbt_obs_dagster.workflows.collect_costs import collect_costs
     from dbt_obs_dagster.workflows.load import load_again
+    from dbt_obs_dagster.workflows.project import restore_last_parse
 
-    settings = load_settings(optional=True)
+    settings = recorded_settings()
     archive, store = Archive(settings), open_store(settings)
     if not (held := archive.sealed_ids()):
         raise ObsError(f"{archive.location}: the archive is empty, so the store is left as it is.")
     note(f"Reading {plural(len(held), 'bundle')} from {archive.location}")
-    loaded = load_again(archive, store, note)
+    restore_last_parse(settings, archive)
+    try:
+        loaded = load_again(archive, store, note)
+    except DamagedFileError:
+        assert isinstance(store.warehouse, DuckDb)
+        note(f"The store is damaged, and is kept as {store.warehouse.set_aside()}")
+        loaded = load_again(archive, store, note)
     for gap in collect_costs(settings, archive, store).warnings:
         note(f"Warning: {gap}")
     ensure_marts(settings, archive, store, force=True)
     print(f"Rebuilt {store.location} from {plural(loaded.bundles, 'bundle')}.")
+    warn_of_archive(settings)
     if loaded.set_aside:
         raise ObsError(loaded.complaint)

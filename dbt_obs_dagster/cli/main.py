@@ -16,7 +16,7 @@ from dbt_obs_dagster.cli import (
     running,
     setup,
 )
-from dbt_obs_dagster.cli.output import complain
+from dbt_obs_dagster.cli.output import complain, outlive_the_reader
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.memory import collect_rarely
 
@@ -51,6 +51,7 @@ for command in (
 
 def main() -> None:
     collect_rarely()
+    outlive_the_reader()
     # A script's `&` ignores SIGINT, and Dagster would then ignore SIGTERM too.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

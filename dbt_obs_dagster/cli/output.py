@@ -1,5 +1,6 @@
 """Printing. Users' text is never read as markup."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -7,15 +8,37 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from dbt_obs_dagster.domain.text import printable
+
 T = TypeVar("T")
 
 
+class _UnreadPipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outlive_the_reader() -> None:
+    """When a reader such as `head` has had enough, the rest is dropped and the work goes on."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is not None and stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            raw = _UnreadPipe(stream.fileno(), "w", closefd=False)
+            text = io.TextIOWrapper(
+                io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True
+            )
+            setattr(sys, name, text)
+
+
 def complain(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr, flush=True)
+    print(f"Error: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def plural(count: int, noun: str, suffix: str = "s") -> str:
@@ -36,9 +59,13 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, column in enumerate(columns):
         numeric = any(type(row[index]) in (int, float, Decimal) for row in rows)
-        table.add_column(Text(column), overflow="fold", justify="right" if numeric else "left")
+        table.add_column(
+            Text(printable(column)), overflow="fold", justify="right" if numeric else "left"
+        )
     for row in rows:
-        table.add_row(*(Text("NULL", "dim") if cell is None else Text(str(cell)) for cell in row))
+        table.add_row(
+            *(Text("NULL", "dim") if cell is None else Text(printable(str(cell))) for cell in row)
+        )
     # In a pipe nothing is wrapped, so that each row can be searched as one line.
     Console(width=None if sys.stdout.isatty() else 100_000).print(table)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dbt_obs_dagster.cli.output import note, plural
+from dbt_obs_dagster.cli.state import recorded_settings
 
 
 def publish(
@@ -25,12 +26,11 @@ def publish(
 ) -> None:
     """Write the bundle for OpenMetadata, and run its ingestion if the settings name a server."""
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.workflows.notify import sweep
     from dbt_obs_dagster.workflows.publish import Request
     from dbt_obs_dagster.workflows.publish import publish as publish_bundle
 
-    settings = load_settings(optional=True)
+    settings = recorded_settings()
     archive = Archive(settings)
     if output is not None and "://" not in output:
         output = str(Path(output).expanduser().resolve())

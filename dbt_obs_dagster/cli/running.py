@@ -1,11 +1,13 @@
 """Commands that run jobs: run and record."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dbt_obs_dagster.cli.output import complain, note
 from dbt_obs_dagster.cli.publish import publish
+from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -56,7 +58,11 @@ def report_and_record(dagster: "Foreground", finished: list["Finished"]) -> None
         if marker:
             # On standard output, where a script can pick it up.
             print(PHRASE_LINE + phrase, flush=True)
-    if troubles := dagster.record_and_alert():
+    try:
+        troubles = dagster.record_and_alert()
+    except OSError as error:
+        troubles = [str(error)]
+    if troubles:
         note("\n".join(f"Warning: {trouble}" for trouble in troubles))
         note("Nothing is lost: `dbt-obs record` catches up.")
     raise typer.Exit(max(ended.exit_code for ended in finished))
@@ -66,25 +72,33 @@ def record(
     retry: Annotated[
         bool, typer.Option("--retry", help="Also try the bundles that were set aside.")
     ] = False,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Delete the damaged files that were set aside.")
+    ] = False,
 ) -> None:
     """Seal what killed runs left, load what is pending, check for silence, and deliver alerts."""
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.domain.errors import ObsError
-    from dbt_obs_dagster.settings import load_settings
+    from dbt_obs_dagster.workflows.archive_health import discard_damaged
     from dbt_obs_dagster.workflows.load import retry_set_aside
+    from dbt_obs_dagster.workflows.project import restore_last_parse
 
-    settings = load_settings(optional=True)
+    settings = recorded_settings()
+    archive = Archive(settings)
+    if discard:
+        discard_damaged(archive)
     if retry:
-        retry_set_aside(Archive(settings))
-
+        retry_set_aside(archive)
+    # A project that cannot be read must not keep earlier attempts from being recorded.
+    with suppress(ObsError):
+        restore_last_parse(settings, archive)
     from dbt_obs_dagster.orchestration.foreground import Foreground
 
     with Foreground.open(settings) as dagster:
         if troubles := dagster.record_and_alert():
             raise ObsError("\n".join(troubles))
-    aside = Archive(settings).set_aside.attempt_ids()
+    aside = archive.set_aside.attempt_ids()
     print(
-        f"Recorded, except for {len(aside)} set aside: see --retry."
-        if aside
-        else "Every attempt is recorded."
+        f"Recorded, except for {len(aside)} set aside." if aside else "Every attempt is recorded."
     )
+    warn_of_archive(settings)

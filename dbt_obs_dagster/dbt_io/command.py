@@ -31,6 +31,8 @@ class ProjectPaths:
     project_dir: Path
     profiles_dir: Path | None = None
     target: str | None = None
+    # Where dbt runs, if that is not the project's folder.
+    working_dir: Path | None = None
 
 
 @dataclass(frozen=True)

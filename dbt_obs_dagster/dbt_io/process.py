@@ -18,6 +18,8 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 
 _CONSOLE = "console.txt"
 _PARTIAL_PARSE = "partial_parse.msgpack"
+# One that was made for another place of the project is of no further use.
+_CACHES = "partial_parse*.msgpack"
 _POLL_S = 0.05
 _STOP_TIMEOUT_S = 25
 
@@ -37,8 +39,9 @@ class DbtProcess:
         self._scrubber = scrubber
         folder.mkdir(parents=True, exist_ok=True)
         (folder / events.FILE_NAME).touch()
-        if parse_cache and parse_cache.exists():
-            shutil.copyfile(parse_cache, folder / _PARTIAL_PARSE)
+        if parse_cache:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(parse_cache, folder / _PARTIAL_PARSE)
         # Output goes to files, so dbt never blocks on a reader that is slow or dead. Its own
         # session keeps a terminal's Ctrl-C from reaching it before we have noted the cancel.
         with (folder / _CONSOLE).open("wb") as console:
@@ -47,7 +50,7 @@ class DbtProcess:
                 stdin=subprocess.PIPE,
                 stdout=console,
                 stderr=subprocess.STDOUT,
-                cwd=project.project_dir,
+                cwd=project.working_dir or project.project_dir,
                 env=environment(os.environ) | dict(variables or {}),
                 start_new_session=True,
             )
@@ -95,6 +98,8 @@ class DbtProcess:
             with suppress(OSError):
                 self._parse_cache.parent.mkdir(parents=True, exist_ok=True)
                 (self._folder / _PARTIAL_PARSE).replace(self._parse_cache)
+                for other in set(self._parse_cache.parent.glob(_CACHES)) - {self._parse_cache}:
+                    other.unlink()
         return self._process.returncode
 
     def console_tail(self) -> str:

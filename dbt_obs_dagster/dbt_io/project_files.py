@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,7 +14,7 @@ from dbt_obs_dagster.domain.secrets import Scrubber, is_secret_name
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import PROFILES_FILE as PROFILES_FILE
 from dbt_obs_dagster.settings.profile import PROJECT_FILE as PROJECT_FILE
-from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.settings.profile import Profile, mapping_in
 
 _RESOURCE_FOLDERS = {
     "model-paths": "models",
@@ -26,9 +27,31 @@ _RESOURCE_FOLDERS = {
     "docs-paths": "docs",
     "packages-install-path": "dbt_packages",
 }
-_PROJECT_LEVEL = (PROJECT_FILE, "packages.yml", "dependencies.yml", "selectors.yml", ".dbtignore")
+_PROJECT_LEVEL = (
+    PROJECT_FILE,
+    "packages.yml",
+    "dependencies.yml",
+    "selectors.yml",
+    "catalogs.yml",
+    ".dbtignore",
+)
 _PARSED_SUFFIXES = (".sql", ".yml", ".yaml", ".md", ".csv", ".py", ".jinja", ".j2")
-_ENV_VAR = re.compile(r"""env_var\(\s*\\?['"]+(\w+)""")
+# The name that a call starts with, and the bracket or comma after it if that is the whole name.
+_ENV_VAR = re.compile(r"""env_var\(\s*(?:\\?['"]+(\w+)\\?['"]+\s*([,)])?)?""")
+_QUOTED_WORD = re.compile(r"""['"](\w+)\\?['"]|: +(\w+)""")
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    # It changes with anything that could change the manifest: files, variables, dbt itself.
+    digest: str
+    # A short digest of each var and environment variable that the project reads, by its name.
+    variables: dict[str, str]
+
+
+def short_digest(value: object) -> str:
+    """Long enough to show a change, and too short to be any help in guessing a secret."""
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:5]
 
 
 @dataclass(frozen=True)
@@ -41,7 +64,10 @@ class ProjectFiles:
     @classmethod
     def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "ProjectFiles":
         profile = Profile.of(settings, environ)
-        return cls(ProjectPaths(profile.project_dir, profile.file.parent, settings.target), profile)
+        paths = ProjectPaths(
+            profile.project_dir, profile.file.parent, settings.target, settings.working_dir
+        )
+        return cls(paths, profile)
 
     @property
     def name(self) -> str | None:
@@ -60,26 +86,35 @@ class ProjectFiles:
     def scrubber(self) -> Scrubber:
         return self.profile.scrubber()
 
-    def fingerprint(self) -> str:
-        """Changes with anything that could change the manifest: files, variables, dbt itself."""
+    def fingerprint(self) -> Fingerprint:
         digest = hashlib.sha256(
             repr((version("dbt-core"), self.profile.name, self.target_name)).encode()
         )
-        variables: set[str] = set()
-        root = f"{self.paths.project_dir}{os.sep}"
-        for path in [self.profile.file, *sorted(set(self._parsed_files()), key=str)]:
-            if path.is_file():
-                data = path.read_bytes()
-                name = str(path).removeprefix(root) if path != self.profile.file else ""
-                digest.update(repr((name, len(data))).encode() + data)
-                if b"env_var" in data:
-                    variables.update(_ENV_VAR.findall(data.decode(errors="replace")))
-        environ = self.profile.environ
-        for name in sorted(variables):
-            # A secret's value is left out, so that the digest is no help in guessing it.
-            value = name in environ if is_secret_name(name) else environ.get(name)
-            digest.update(repr((name, value)).encode())
-        return digest.hexdigest()[:32]
+        root, environ = f"{self.paths.project_dir}{os.sep}", self.profile.environ
+        texts, declared = [], defaultdict(list)
+        for path in filter(Path.is_file, sorted(set(self._parsed_files()), key=str)):
+            data = path.read_bytes()
+            digest.update(repr((str(path).removeprefix(root), len(data))).encode() + data)
+            if path.suffix != ".csv":
+                texts.append(data.decode(errors="replace"))
+            if path.name == PROJECT_FILE:
+                for name, value in _vars_in(mapping_in(path).get("vars")):
+                    # A var's value can be a template that reads the environment.
+                    read = _variables_read([str(value)], environ)
+                    declared[name].append((value, [environ.get(other) for other in read]))
+        values = {name: environ.get(name) for name in _variables_read(texts, environ)}
+        variables = {
+            name: short_digest((values.get(name), declared.get(name)))
+            for name in sorted({*values, *declared})
+        }
+        profile = self.profile.file.read_bytes() if self.profile.file.is_file() else b""
+        # A password that is rotated changes no model, so only its presence counts.
+        connection = [
+            name in environ if is_secret_name(name) else environ.get(name)
+            for name in _variables_read([profile.decode(errors="replace")], environ)
+        ]
+        digest.update(profile + repr((connection, variables)).encode())
+        return Fingerprint(digest.hexdigest()[:32], variables)
 
     def _parsed_files(self) -> Iterator[Path]:
         root = self.paths.project_dir
@@ -92,6 +127,28 @@ class ProjectFiles:
 
 def scrubber_for(settings: Settings) -> Scrubber:
     return ProjectFiles.of(settings).scrubber() if settings.project_dir else Scrubber.of(os.environ)
+
+
+def _vars_in(given: object) -> Iterator[tuple[str, object]]:
+    """A mapping is either one var, or the vars for one package, so it is taken as both."""
+    for name, value in given.items() if isinstance(given, dict) else ():
+        yield str(name), value
+        yield from ((str(k), v) for k, v in value.items()) if isinstance(value, dict) else ()
+
+
+def _variables_read(texts: list[str], environ: Mapping[str, str]) -> list[str]:
+    """The environment variables that the texts may read.
+
+    Where a call puts its name together, any variable counts that starts as the name does, or that
+    the texts mention.
+    """
+    calls = [call for text in texts if "env_var" in text for call in _ENV_VAR.findall(text)]
+    names = {name for name, is_whole in calls if is_whole}
+    if computed := [start for start, is_whole in calls if not is_whole]:
+        starts = tuple(filter(None, computed))
+        mentioned = {a or b for text in texts for a, b in _QUOTED_WORD.findall(text)}
+        names |= {name for name in environ if name in mentioned or name.startswith(starts)}
+    return sorted(names)
 
 
 def _files_below(top: Path) -> Iterator[Path]:

@@ -1,14 +1,39 @@
 """What a retry has left to do."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 
+from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record
 
 
-def left_to_do(wanted: Set[str], earlier: Sequence[Record]) -> set[str]:
-    """`earlier` are the attempts of the failed run, and of the runs that it retried in turn."""
-    results: list[NodeResult | FreshnessResult] = []
+def left_to_do(
+    wanted: Set[str],
+    earlier: Sequence[Record],
+    graph: Graph,
+    changed_since: Callable[[Record], Set[str]] = lambda _: frozenset(),
+) -> set[str]:
+    """Of the nodes that a run wanted or planned, those whose last result cannot stand.
+
+    `earlier` are the attempts of the failed run, and of the runs that it retried in turn, newest
+    first. `changed_since` gives the nodes whose SQL may have changed since one of them.
+    """
+    scope = set(wanted).union(*(record.envelope.planned for record in earlier))
+    seen: set[str] = set()
+    done: set[str] = set()
+    doubted: set[str] = set()
     for record in earlier:
-        results += [*record.results, *record.freshness]
-    done = {result.node_id for result in results if result.outcome in ("success", "warning")}
-    return set(wanted).union(*(record.envelope.planned for record in earlier)) - done
+        results: list[NodeResult | FreshnessResult] = [*record.results, *record.freshness]
+        latest = [result for result in results if result.node_id not in seen]
+        seen |= {*record.envelope.planned, *(result.node_id for result in results)}
+        passed = {r.node_id for r in latest if r.outcome in ("success", "warning")}
+        done |= passed
+        doubted |= passed & changed_since(record) if passed else set()
+        failed = (graph.node(r.node_id) for r in latest if r.outcome == "failure")
+        # A test often fails because of its model's rows, which only a build can change.
+        doubted.update(*(test.tested for test in failed if test.resource_type == "test"))
+    doubted &= scope
+    # What was built from a table, or tested on it, is out of date once that is built again.
+    left = (scope - done) | doubted | (graph.descendants(*doubted) & scope)
+    # When every node passed, it was a hook or the worker that failed. dbt would do nothing at all
+    # with no node, and call that a success.
+    return left or scope

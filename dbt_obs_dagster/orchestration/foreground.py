@@ -10,6 +10,7 @@ from typing import Any
 
 import dagster as dg
 import psutil
+import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.cadences import EXTERNAL, MANUAL
@@ -34,7 +35,7 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.workflows.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.workflows.attempt import attempt_ids
-from dbt_obs_dagster.workflows.load import has_pending, load_pending
+from dbt_obs_dagster.workflows.load import Loaded, has_pending, load_pending
 
 # dbt's own output is what a person at the terminal wants, and we report errors ourselves.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -46,31 +47,50 @@ class Finished:
     run_id: str
     error: str | None
     exit_code: int = 0
+    is_canceled: bool = False
 
 
 class Foreground:
     def __init__(self, settings: Settings, instance: dg.DagsterInstance) -> None:
         self._settings = settings
         self._instance = instance
+        self._archive = Archive(settings)
 
     @classmethod
     @contextmanager
     def open(cls, settings: Settings) -> Iterator["Foreground"]:
         # Two processes that create Dagster's databases at once trip over each other.
         with Archive(settings).leases.hold("dagster home", "another dbt-obs command"):
-            instance = dg.DagsterInstance.from_config(str(dagster_home(settings)))
+            home = dagster_home(settings)
+            try:
+                instance = dg.DagsterInstance.from_config(str(home))
+                # Dagster reads the settings of its storage only when that is first used.
+                instance.get_runs(limit=1)
+            except (dg.DagsterError, yaml.YAMLError) as error:
+                raise InputError(
+                    f"Dagster's instance in {home} cannot be opened: {str(error).strip()}\n"
+                    "Mend dagster.yaml there, or unset DAGSTER_HOME to use one in the state folder."
+                ) from None
         with instance:
             yield cls(settings, instance)
 
     def record_and_alert(self) -> list[str]:
         """Gives what could not be done. Alerts go first, since they must not wait on the store."""
+        archive = self._archive
+        already_aside = archive.set_aside.attempt_ids()
         troubles = [self._sweep()]
         ended = self._execute(observer.build_definitions(self._settings).resolve_job_def(RECORD))
         # The second sweep reports on `record` itself. An unreachable Slack is not tried twice.
         troubles = [ended.error, self._sweep(deliver=not troubles[0]) or troubles[0]]
-        if not ended.error and has_pending(archive := Archive(self._settings)):
+        if not ended.error and has_pending(archive):
             with suppress(UnavailableError):
                 load_pending(archive, open_store(self._settings))
+        aside = {
+            item.attempt_id: item.error
+            for item in archive.set_aside.all()
+            if item.attempt_id and item.attempt_id not in already_aside
+        }
+        troubles.append(Loaded(set_aside=aside).complaint if aside else None)
         if unheard := send_heartbeat(self._settings):
             logging.getLogger(__name__).warning(unheard)
         return [trouble for trouble in troubles if trouble]
@@ -96,7 +116,7 @@ class Foreground:
 
     def retry(self, named: str | None, phrase: str | None) -> Finished | None:
         """Picks up a run by its id's first characters, or else the last. None if it succeeded."""
-        Reconciler(self._settings, Archive(self._settings), self._instance).reconcile()
+        Reconciler(self._settings, self._archive, self._instance).reconcile()
         run = self._find_run(named)
         if run.is_success:
             return None
@@ -137,7 +157,7 @@ class Foreground:
 
     def _run_external(self, job: dg.JobDefinition) -> list[Finished]:
         """Stands in for the sensor, so that the files handled here do not run again."""
-        archive = Archive(self._settings)
+        archive = self._archive
 
         def waiting(*, to_load: bool) -> list[Arrival]:
             return [
@@ -149,6 +169,8 @@ class Foreground:
 
         watched, to_load = waiting(to_load=False), waiting(to_load=True)
         finished = [self._execute(job)]
+        if finished[0].is_canceled:
+            return finished
         # A refused file fails its run, but must not keep the other files from the models.
         reached_dbt = archive.holds(next(attempt_ids(finished[0].run_id)))
         if not reached_dbt and len(watched + to_load) > 1 and not waiting(to_load=True):
@@ -182,4 +204,4 @@ class Foreground:
             return Finished(job.name, run_id, error, int(runs.own_tag(run, NO_ATTEMPT_TAG) or 1))
         if run and not run.is_finished:
             self._instance.report_run_canceled(run)
-        return Finished(job.name, run_id, "The run was canceled.", 1)
+        return Finished(job.name, run_id, "The run was canceled.", 1, is_canceled=True)

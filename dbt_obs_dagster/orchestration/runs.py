@@ -27,6 +27,8 @@ Status = dg.DagsterRunStatus
 WORKING = [Status.STARTING, Status.STARTED, Status.CANCELING]
 UNFINISHED = [Status.QUEUED, Status.NOT_STARTED, *WORKING]
 _PAGE = 10
+_FROM_FAILURE = "dagster/is_resume_retry"
+_FROM_ASSET_FAILURE = "dagster/is_asset_resume_retry"
 
 
 def deployment_tags(settings: Settings) -> dict[str, str]:
@@ -45,10 +47,24 @@ def job_of(run: dg.DagsterRun) -> str:
 
 def retried_run(run: dg.DagsterRun) -> str | None:
     """The run that this one picks up from, if it was re-executed from a failure."""
-    from_failure = ("dagster/is_resume_retry", "dagster/is_asset_resume_retry")
-    if run.parent_run_id and any(run.tags.get(tag) == "true" for tag in from_failure):
-        return run.parent_run_id
+    if run.parent_run_id:
+        # Any re-execution inherits our tag, but only one from the failure means a retry.
+        is_from_failure = run.tags.get(_FROM_FAILURE) == "true" or is_retry_of_chosen_assets(run)
+        return run.parent_run_id if is_from_failure else None
     return run.tags.get(RETRY_TAG)
+
+
+def is_retry_of_chosen_assets(run: dg.DagsterRun) -> bool:
+    """Whether Dagster has itself narrowed the run to the assets that it expects to see again."""
+    return run.parent_run_id is not None and run.tags.get(_FROM_ASSET_FAILURE) == "true"
+
+
+def earlier_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[str]:
+    """The run that this one re-executes or retries, the one before that, and so on."""
+    found: dg.DagsterRun | None = run
+    while found and (run_id := found.parent_run_id or found.tags.get(RETRY_TAG)):
+        yield run_id
+        found = instance.get_run_by_id(run_id)
 
 
 def own_tags(run_id: str, tags: Mapping[str, str]) -> dict[str, str]:

@@ -32,7 +32,11 @@ _CRON_NICKNAMES = {
 
 def beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return (folder / path.expanduser()).resolve()
+    try:
+        return (folder / path.expanduser()).resolve()
+    except RuntimeError as error:
+        # The path names the home folder of an unknown user, or is a loop of links.
+        raise ValueError(f"the path cannot be followed: {error}") from None
 
 
 def _folder_or_url(location: str, info: ValidationInfo) -> str:

@@ -16,13 +16,14 @@ from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.secrets import Scrubber, is_secret_name
 from dbt_obs_dagster.settings.reading import FILE_NAME
 from dbt_obs_dagster.settings.schema import Settings
+from dbt_obs_dagster.settings.yaml_text import load_yaml
 
 PROJECT_FILE = "dbt_project.yml"
 PROFILES_FILE = "profiles.yml"
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _ALIASES = {"dbname": "database", "pass": "password", "project": "database", "dataset": "schema"}
-# dbt takes these from the project's folder.
+# dbt takes these from the folder that it runs in.
 _FILE_KEYS = ("keyfile", "private_key_path", "sslcert", "sslkey", "sslrootcert")
 
 
@@ -31,6 +32,7 @@ class Profile:
     """Whatever is missing or broken reads as unknown, until `require` or `output` is called."""
 
     project_dir: Path
+    working_dir: Path
     project: dict[str, Any]
     file: Path
     profiles: dict[str, Any]
@@ -42,9 +44,15 @@ class Profile:
         project_dir = settings.project_dir
         if project_dir is None:
             raise InputError(f"This needs a dbt project: set project_dir in {FILE_NAME}.")
-        file = (settings.profiles_dir or _search_profiles(project_dir, environ)) / PROFILES_FILE
-        project = _mapping_in(project_dir / PROJECT_FILE)
-        return cls(project_dir, project, file, _mapping_in(file), settings.target, environ)
+        working_dir = settings.working_dir or project_dir
+        folder = settings.profiles_dir or _search_profiles([working_dir, project_dir], environ)
+        file, project = folder / PROFILES_FILE, mapping_in(project_dir / PROJECT_FILE)
+        profiles = mapping_in(file)
+        return cls(project_dir, working_dir, project, file, profiles, settings.target, environ)
+
+    def local_path(self, given: str) -> Path:
+        """A path in the profile, as dbt finds it."""
+        return self.working_dir / os.path.expanduser(given)  # noqa: PTH111 - Path's would raise.
 
     @property
     def name(self) -> str | None:
@@ -76,7 +84,7 @@ class Profile:
         output = {_ALIASES.get(k, k): self._rendered(k, value) for k, value in section.items()}
         for key in _FILE_KEYS:
             if output.get(key) and output[key] != "system":
-                output[key] = str(self.project_dir / Path(str(output[key])).expanduser())
+                output[key] = str(self.local_path(str(output[key])))
         return output
 
     def require(self) -> None:
@@ -84,6 +92,8 @@ class Profile:
         project_file = self.project_dir / PROJECT_FILE
         if not project_file.is_file():
             raise InputError(f"{project_file}: no such file. Point project_dir at a dbt project.")
+        if not self.working_dir.is_dir():
+            raise InputError(f"{self.working_dir}: no such folder, and working_dir names it.")
         where = self.file
         if not where.is_file():
             raise InputError(f"{where}: no such file. Set profiles_dir to the folder that has it.")
@@ -176,15 +186,15 @@ def _dbt_variable(environ: Mapping[str, str], name: str) -> str | None:
     return environ.get(f"DBT_ENGINE_{name}") or environ.get(f"DBT_{name}")
 
 
-def _search_profiles(project_dir: Path, environ: Mapping[str, str]) -> Path:
+def _search_profiles(folders: list[Path], environ: Mapping[str, str]) -> Path:
     if named := _dbt_variable(environ, "PROFILES_DIR"):
-        return Path(named).expanduser().absolute()
-    return project_dir if (project_dir / PROFILES_FILE).exists() else Path.home() / ".dbt"
+        return Path(os.path.expanduser(named)).absolute()  # noqa: PTH111 - Path's would raise.
+    return next((f for f in folders if (f / PROFILES_FILE).exists()), Path.home() / ".dbt")
 
 
-def _mapping_in(path: Path) -> dict[str, Any]:
+def mapping_in(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = load_yaml(path.read_bytes())
     except (OSError, yaml.YAMLError):
         return {}
     return content if isinstance(content, dict) else {}

@@ -1,7 +1,7 @@
 """Reads the settings file, and explains what is wrong with it."""
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,33 +15,40 @@ from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.settings.fields import Section
 from dbt_obs_dagster.settings.schema import Settings
 from dbt_obs_dagster.settings.variables import ARCHIVE_VARIABLE, CONFIG_VARIABLE
+from dbt_obs_dagster.settings.yaml_text import load_yaml
 
 FILE_NAME = "dbt_obs.yml"
 
 
 def settings_path(environ: Mapping[str, str] = os.environ) -> Path:
-    return Path(environ.get(CONFIG_VARIABLE) or FILE_NAME).absolute()
+    """The file that is named, or the nearest in this folder or above it, as dbt finds a project."""
+    if named := environ.get(CONFIG_VARIABLE):
+        return Path(named).absolute()
+    here = Path.cwd()
+    above = (folder / FILE_NAME for folder in (here, *here.parents))
+    return next(filter(os.path.exists, above), here / FILE_NAME)
 
 
 def load_settings(path: Path | None = None, *, optional: bool = False) -> Settings:
     """Reads the settings. With `optional`, a folder with no settings file gets the defaults."""
     named = path is not None or bool(os.environ.get(CONFIG_VARIABLE))
     path = path or settings_path()
+    if optional and not named and (not path.exists() or _has_records_of_its_own(path)):
+        return Settings.model_validate(_with_archive({}))
     if not path.exists():
-        if optional and not named:
-            return Settings.model_validate(_with_archive({}))
+        where = "" if named else " here or in a folder above"
         raise InputError(
-            f"{path}: no such settings file. Run `dbt-obs init DBT_PROJECT_DIR`, "
+            f"{path}: no such settings file{where}. Run `dbt-obs init DBT_PROJECT_DIR`, "
             f"or name the file in {CONFIG_VARIABLE}."
         )
     try:
-        given = yaml.load(path.read_bytes(), _NoRepeatedKeys)
+        given = load_yaml(path.read_bytes(), repeated_keys=False)
         settings = Settings.model_validate(_with_archive(given), context={"folder": path.parent})
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}.") from None
     except yaml.YAMLError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path}: not valid YAML: {cause}. Save it as UTF-8.") from None
@@ -53,23 +60,16 @@ def load_settings(path: Path | None = None, *, optional: bool = False) -> Settin
     return settings
 
 
+def _has_records_of_its_own(found: Path) -> bool:
+    """Runs that were ingested in this folder stay in reach, though settings lie further up."""
+    attempts = Path(Settings().archive_location, "attempts")
+    return found.parent != Path.cwd() and any(attempts.glob("*.zip"))
+
+
 def _with_archive(given: Any) -> Any:
     """One image can then serve several deployments."""
     archive = os.environ.get(ARCHIVE_VARIABLE, "").strip()
     return given | {"archive": archive} if archive and isinstance(given, dict) else given
-
-
-class _NoRepeatedKeys(yaml.SafeLoader):
-    """YAML keeps the last of two equal keys, which would silently drop settings."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"{key.value!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def _explain(problem: ErrorDetails) -> str:

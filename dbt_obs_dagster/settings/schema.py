@@ -143,6 +143,7 @@ class Source(Section):
 class Settings(Section):
     project_dir: LocalPath | None = None
     profiles_dir: LocalPath | None = None
+    working_dir: LocalPath | None = None
     target: str | None = None
     state_dir: LocalPath = Path(".dbt_obs")
     archive: Location | None = None

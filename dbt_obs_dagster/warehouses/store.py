@@ -1,11 +1,11 @@
 """The store, and which database the settings put it in."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dbt_obs_dagster.domain.errors import InputError, require_readable
+from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, require_readable
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 AFTER_AN_EDIT = "If a table in the store was edited or dropped, `dbt-obs rebuild` restores it."
+# In the store's own settings: the marts' SQL and the raw tables' version when they were last built.
+MARTS_VERSION = "marts_version"
+MARTS_BUILT_ON = "marts_schema_version"
 _REMOTE: tuple[type[RemoteWarehouse], ...] = (BigQuery, Postgres, Snowflake)
 
 
@@ -88,10 +91,12 @@ class Store:
             except StatementError as error:
                 raise type(error)(f"{error}\n{AFTER_AN_EDIT}") from None
 
-    def setting(self, name: str) -> str | None:
-        """One of the facts that the store keeps about itself, read without changing anything."""
-        with self.reader():
-            return self._known.get(name)
+    def is_from_earlier_release(self) -> bool:
+        """Whether its marts were built on an earlier version of its tables."""
+        with suppress(EmptyStoreError), self.reader():
+            has_marts = MARTS_VERSION in self._known
+            return has_marts and int(self._known.get(MARTS_BUILT_ON, 1)) < SCHEMA_VERSION
+        return False
 
     @contextmanager
     def reader(self) -> Iterator[Reader]:

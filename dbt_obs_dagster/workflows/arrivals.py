@@ -3,10 +3,11 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from upath import UPath
@@ -27,6 +28,8 @@ class Handled(Struct):
     at: datetime
     rows: int | None = None
     refusal: str | None = None
+    # The Dagster runs that refused it. A retry of one of them tries the file again.
+    refused_in: tuple[str, ...] = ()
 
 
 def _landing(source: Source) -> tuple[UPath, str]:
@@ -41,9 +44,18 @@ def waiting_files(
     archive: Archive, name: str, source: Source, *, settled: bool = True
 ) -> list[Arrival]:
     """Oldest first. With `settled`, leaves out a file that may still be being written."""
+    handled = set(archive.arrivals.names())
+    return [
+        arrival
+        for arrival in _landed_files(name, source)
+        if arrival.arrival_id not in handled
+        and (not settled or abs(time.time() - arrival.modified) >= source.settle_seconds)
+    ]
+
+
+def _landed_files(name: str, source: Source) -> list[Arrival]:
     folder, pattern = _landing(source)
     folder.fs.invalidate_cache()
-    handled = set(archive.arrivals.names())
     found = []
     for path in folder.glob(pattern):
         relative = path.path.removeprefix(folder.path).lstrip("/")
@@ -53,19 +65,40 @@ def waiting_files(
             stat = path.stat()
         except FileNotFoundError:
             continue
-        arrival = Arrival(name, relative, stat.st_size, stat.st_mtime)
-        quiet = abs(time.time() - arrival.modified) >= source.settle_seconds
-        if arrival.arrival_id not in handled and (quiet or not settled):
-            found.append(arrival)
-    return sorted(found, key=lambda arrival: (arrival.modified, arrival.name))
+        found.append(Arrival(name, relative, stat.st_size, stat.st_mtime))
+    return sorted(found, key=_in_order_of_arrival)
 
 
-def mark_handled(
-    archive: Archive, arrival: Arrival, rows: int | None = None, refusal: str | None = None
-) -> Handled:
-    handled = Handled(arrival.source, arrival.name, datetime.now(UTC), rows, refusal)
-    archive.arrivals.create(arrival.arrival_id, handled)
+def _in_order_of_arrival(arrival: Arrival) -> tuple[float, str]:
+    return arrival.modified, arrival.name
+
+
+def mark_handled(archive: Archive, arrival: Arrival, **outcome: Any) -> Handled:
+    handled = Handled(arrival.source, arrival.name, datetime.now(UTC), **outcome)
+    archive.arrivals.put(arrival.arrival_id, handled)
     return handled
+
+
+def _how_handled(archive: Archive, arrival: Arrival) -> Handled | None:
+    # That the mark exists is what keeps the file from running twice, so a damaged one is replaced.
+    stand_in = Handled(arrival.source, arrival.name, datetime.now(UTC))
+    return archive.arrivals.get(arrival.arrival_id, Handled, stand_in=stand_in)
+
+
+def _refused_files(
+    archive: Archive, name: str, source: Source, runs: Collection[str]
+) -> dict[Arrival, tuple[str, ...]]:
+    """Those that one of the runs refused, each with all the runs that did."""
+    refused = {}
+    for arrival in _landed_files(name, source) if runs else ():
+        handled = _how_handled(archive, arrival)
+        # Version 1 of the archive did not say which run it was.
+        if handled and handled.refusal and set(handled.refused_in or runs).intersection(runs):
+            refused[arrival] = handled.refused_in
+        elif handled and handled.rows is not None and source.load == "replace":
+            # The table now holds a newer file, which an older one must not replace.
+            refused.clear()
+    return refused
 
 
 def load_waiting(
@@ -74,8 +107,13 @@ def load_waiting(
     table: Node,
     only: str | None = None,
     on_wait: Callable[[str], None] | None = None,
+    *,
+    run_id: str = "",
+    retrying: Collection[str] = (),
 ) -> list[Handled]:
     """Loads the source's waiting files in order, or only the arrival `only`.
+
+    The files that were refused in the runs that this one is `retrying` are tried again too.
 
     A file that does not fit is handled too, with its refusal. After any other error it waits on.
     """
@@ -84,7 +122,9 @@ def load_waiting(
     load_file = _loader(settings, files)
     done = []
     with archive.leases.hold(DATABASE, f"the load of {table.label}", on_wait):
-        for arrival in waiting_files(archive, table.label, source, settled=False):
+        refused = _refused_files(archive, table.label, source, retrying)
+        waiting = waiting_files(archive, table.label, source, settled=False)
+        for arrival in sorted([*refused, *waiting], key=_in_order_of_arrival):
             if only not in (None, arrival.arrival_id):
                 continue
             path = _landing(source)[0] / arrival.name
@@ -98,9 +138,10 @@ def load_waiting(
                 except InputError as error:
                     cause = files.scrubber().text(str(error).replace(str(copy), path.name))
                     refusal = f"{path} was refused, and nothing was loaded from it: {cause}"
-                    done.append(mark_handled(archive, arrival, refusal=refusal))
+                    runs = (*refused.get(arrival, ()), run_id)
+                    done.append(mark_handled(archive, arrival, refusal=refusal, refused_in=runs))
                 else:
-                    done.append(mark_handled(archive, arrival, rows))
+                    done.append(mark_handled(archive, arrival, rows=rows))
     return done
 
 
@@ -120,5 +161,5 @@ def _loader(
             f"target {files.target_name!r} is none of those. Remove `load` from the source's "
             "settings, and load it with a tool of your own."
         )
-    database = files.paths.project_dir / Path(path).expanduser()
+    database = files.profile.local_path(path)
     return partial(load_file, database, settings.lock_wait_seconds)

@@ -73,6 +73,9 @@ class Plan:
     writes: frozenset[str]
     # Why the project cannot run at all. The attempt then fails with this, and dbt is spared.
     error: str | None = None
+    variables: dict[str, str] | None = None
+    # The guard's last look, once the attempt has its turn. It raises an `ObsError` to refuse.
+    check: Callable[[], None] = lambda: None
 
 
 class Attempt:
@@ -105,6 +108,7 @@ class Attempt:
                     retry_of=caller.retry_of,
                     planned=tuple(sorted(command.planned or ())),
                     manifest_id=self._plan.manifest_id,
+                    variables=self._plan.variables,
                 )
                 archive.open_attempt(envelope)
             self.attempt_id = attempt_id
@@ -117,6 +121,7 @@ class Attempt:
             if self._plan.error:
                 raise ObsError(self._plan.error)
             lease.acquire(self._resources(), self._caller.warn)
+            self._plan.check()
             # Waiting for another run is not part of this one's duration.
             envelope = structs.replace(envelope, started_at=datetime.now(UTC))
             self._archive.open_attempt(envelope)

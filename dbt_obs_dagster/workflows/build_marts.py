@@ -13,12 +13,12 @@ from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE, scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.marts.project_info import PROFILE, PROJECT_DIR, fingerprint, mart_names
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.store import Store
+from dbt_obs_dagster.warehouses.store import MARTS_BUILT_ON, MARTS_VERSION, Store
+from dbt_obs_dagster.warehouses.tables import SCHEMA_VERSION
 from dbt_obs_dagster.workflows.load import STORE
 from dbt_obs_dagster.workflows.thresholds import store_thresholds
 from dbt_obs_dagster.workflows.work_folders import work_folder
 
-_BUILT = "marts_version"
 # These options win over the DBT_* variables that are meant for the user's own project.
 _OUR_OWN = (f"--profile={PROFILE}", "--no-defer", "--no-partial-parse")
 
@@ -28,11 +28,15 @@ def ensure_marts(
 ) -> bool:
     """Says whether dbt ran. `test` implies `force`, and runs the marts' own tests too."""
     holder = uuid.uuid4().hex
+    built = {MARTS_BUILT_ON: str(SCHEMA_VERSION), MARTS_VERSION: fingerprint()}
     with archive.leases.open("building the marts", holder) as lease:
         lease.acquire([STORE])
         with store.writer() as writer:
             store_thresholds(settings, writer)
-            current = writer.setting(_BUILT) == fingerprint() and mart_names() <= writer.views()
+            current = (
+                all(writer.setting(name) == value for name, value in built.items())
+                and mart_names() <= writer.views()
+            )
         if current and not (force or test):
             return False
         folder = work_folder(settings, holder)
@@ -52,5 +56,6 @@ def ensure_marts(
         if error:
             raise ObsError(f"The marts could not be built in {store.location}:\n{error}")
         with store.writer() as writer:
-            writer.set(_BUILT, fingerprint())
+            for name, value in built.items():
+                writer.set(name, value)
         return True

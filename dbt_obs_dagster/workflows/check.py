@@ -9,7 +9,7 @@ from dbt_obs_dagster.domain.cadences import CADENCES
 from dbt_obs_dagster.domain.errors import did_you_mean
 from dbt_obs_dagster.domain.policy import Breach, tag_breaches
 from dbt_obs_dagster.settings import FILE_NAME
-from dbt_obs_dagster.workflows.plans import endangered
+from dbt_obs_dagster.workflows.guard import endangered
 from dbt_obs_dagster.workflows.project import PROTECTED, Project
 
 

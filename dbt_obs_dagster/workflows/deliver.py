@@ -63,11 +63,16 @@ class Courier:
         try:
             ref = channel.send(self._message(notice), notice.reply_to)
         except BadChannelError as error:
+            # The thread may have been deleted or locked, while its channel still takes messages.
+            if notice.reply_to:
+                notice.reply_to = None
+                self._try(notice)
+                return
             if name == self._channels.default:
                 self._hold(notice, f"The default channel {name} takes no messages: {error}")
                 return
             notice.redirected = f"This was meant for {name}, but {error}."
-            notice.channel, notice.reply_to = DEFAULT, None
+            notice.channel = DEFAULT
             self._try(notice)
         except (ChannelDownError, CredentialsError) as error:
             wait = getattr(error, "retry_after_s", None)

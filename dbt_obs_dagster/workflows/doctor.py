@@ -4,7 +4,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Literal
@@ -22,6 +22,7 @@ from dbt_obs_dagster.warehouses.history import Probe, history_probes
 from dbt_obs_dagster.warehouses.remote import SEE_DOCTOR, RemoteWarehouse
 from dbt_obs_dagster.warehouses.store import Store, open_store, warehouse_of
 from dbt_obs_dagster.warehouses.trial import write_and_read
+from dbt_obs_dagster.workflows.archive_health import ArchiveHealth, read_everything
 from dbt_obs_dagster.workflows.attempt import DATABASE
 from dbt_obs_dagster.workflows.load import STORE
 from dbt_obs_dagster.workflows.work_folders import work_folder
@@ -48,7 +49,7 @@ class Doctor:
 
     def examine(self, *, send: bool) -> Iterator[Finding]:
         """With `send`, each channel gets a test message."""
-        yield self._try("archive", self._archive)
+        yield self._archive()
         yield self._try("profile", self._profile, self._profile_grants)
         yield (store := self._try("store", self._store, self._store_grants))
         with suppress(ObsError):
@@ -73,9 +74,18 @@ class Doctor:
         except (ObsError, OSError) as error:
             return Finding(name, "failed", self._scrub(str(error)))
 
-    def _archive(self) -> str:
-        with Archive(self._settings).leases.open("doctor", uuid.uuid4().hex):
-            return f"{self._settings.archive_location} can be written"
+    def _archive(self) -> Finding:
+        warnings: list[str] = []
+
+        def examine() -> str:
+            archive = Archive(self._settings)
+            with archive.leases.open("doctor", uuid.uuid4().hex):
+                read_everything(archive)
+            warnings.extend(ArchiveHealth.of(archive).warnings())
+            return "\n".join([f"{archive.location} can be written", *warnings])
+
+        found = self._try("archive", examine)
+        return replace(found, status="warning") if warnings else found
 
     def _profile(self) -> str:
         files = ProjectFiles.of(self._settings)

@@ -24,6 +24,7 @@ _SETTINGS = """\
 project_dir: {project_dir}
 
 # profiles_dir: ~/.dbt        # default: dbt's own search
+# working_dir: .              # where you run dbt; default: project_dir
 # target: prod                # default: the profile's
 
 # timezone: UTC

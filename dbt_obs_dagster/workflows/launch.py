@@ -1,7 +1,7 @@
 """Judges a manual launch before dbt touches the warehouse, and writes the verdict down."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -12,22 +12,23 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.confirmations import LIFETIME_MINUTES, Confirmations
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Selection, as_yaml
-from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.alerts.problems import counted, span
 from dbt_obs_dagster.domain.cadences import MANUAL
 from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.graph import Graph, Node
-from dbt_obs_dagster.domain.launch import BUILDING, COMMANDS, RUN_OPERATION, LaunchRequest, rebuilt
+from dbt_obs_dagster.domain.launch import COMMANDS, RUN_OPERATION, LaunchRequest
 from dbt_obs_dagster.domain.records import Launch
-from dbt_obs_dagster.domain.retry import left_to_do
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.yaml_text import load_yaml
 from dbt_obs_dagster.workflows.attempt import Plan, attempt_ids
 from dbt_obs_dagster.workflows.durations import last_durations
-from dbt_obs_dagster.workflows.plans import earlier_attempts, endangered, plan
-from dbt_obs_dagster.workflows.project import PROTECTED, Project, current_project, parse
+from dbt_obs_dagster.workflows.guard import Guard, names
+from dbt_obs_dagster.workflows.project import Project, current_project, with_vars
+from dbt_obs_dagster.workflows.retries import Retry
 
 PHRASE_LINE = "confirm_full_refresh: "
+_LAUNCH = "this launch"
 
 
 class UnconfirmedError(ObsError):
@@ -44,7 +45,7 @@ class Launcher:
     retry_of: str | None = None
 
 
-class LaunchGuard:
+class LaunchReview:
     def __init__(self, settings: Settings, archive: Archive, launcher: Launcher) -> None:
         self._settings = settings
         self._archive = archive
@@ -78,40 +79,38 @@ class LaunchGuard:
         project = current_project(self._settings, self._archive)
         if project.parse_error and request.dry_run:
             raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
+        guard, flags = Guard(self._archive, project, project), request.flags()
         if project.parse_error:
-            return plan(project, MANUAL, request.command, set())
-
-        graph, writes, flags = project.graph, project.graph.assets, request.flags()
+            return guard.plan(MANUAL, request.command, set())
         if request.command == RUN_OPERATION:
             flags += (f"--args={as_yaml(request.args)}",)
+            guard = replace(guard, launched=replace(project, extra_vars=request.vars))
         else:
-            graph, self._nodes = self._resolve(request, project)
-            writes = graph.assets & self._nodes if request.command in BUILDING else frozenset()
-            self._rebuilds = rebuilt(writes, project.graph, graph, flag=request.full_refresh)
-            self._protect(project, writes)
+            launched, self._nodes = self._resolve(request, project)
+            guard, refresh = replace(guard, launched=launched), request.full_refresh
+            self._rebuilds = guard.rebuilds(request.command, self._nodes, full_refresh=refresh)
+            guard.protect(request.command, self._nodes, full_refresh=refresh)
         if request.dry_run:
-            say(self._preview(request, graph))
+            say(self._preview(request, guard.launched.graph))
             return None
         if request.full_refresh or self._rebuilds:
             self._confirm(request)
-        return plan(
-            project,
+        return guard.plan(
             MANUAL,
             request.command,
             self._nodes,
-            writes=writes,
             flags=flags,
-            extra_vars=request.vars,
             threads=request.threads,
+            confirmed=self._rebuilds,
         )
 
-    def _resolve(self, request: LaunchRequest, project: Project) -> tuple[Graph, set[str]]:
-        selection = {"launch": Selection(request.select, request.exclude)}
+    def _resolve(self, request: LaunchRequest, project: Project) -> tuple[Project, set[str]]:
+        selection = {_LAUNCH: Selection(request.select, request.exclude)}
         try:
-            manifest, listed = parse(self._settings, self._archive, selection, request.vars)
+            launched = with_vars(project, self._archive, request.vars, selection)
         except InputError as error:
             raise InputError(f"The project does not parse with these vars:\n{error}") from None
-        graph, found = decode_graph(manifest), listed["launch"]
+        graph, found = launched.graph, launched.selections[_LAUNCH]
         if found.problem:
             raise InputError(found.problem + _suggestions(found, graph))
         nodes = {i for i in found.node_ids if COMMANDS[request.command](graph.node(i))}
@@ -124,24 +123,10 @@ class LaunchGuard:
         if outside := {i for i in nodes & graph.assets if not project.cadences.is_ours(i)}:
             raise InputError(
                 f"This deployment is restricted to {self._settings.selector!r}, which leaves out: "
-                f"{_names(map(graph.node, outside))}."
+                f"{names(map(graph.node, outside))}."
             )
-        retried = self._launcher.retry_of
-        earlier = earlier_attempts(self._settings, self._archive, retried, request.command)
-        return graph, left_to_do(nodes, earlier) & nodes
-
-    def _protect(self, project: Project, writes: frozenset[str]) -> None:
-        protection = project.selections.get(PROTECTED)
-        if self._rebuilds and protection and protection.problem:
-            raise ObsError(
-                f"No full refresh is allowed while {PROTECTED} is wrong: {protection.problem}"
-            )
-        protected = [n for n in self._rebuilds if n.node_id in project.selected(PROTECTED)]
-        if barred := protected + endangered(project, writes):
-            raise ObsError(
-                f"The settings protect these from any full refresh: {_names(barred)}. "
-                "Exclude them, and launch again."
-            )
+        retry = Retry(self._settings, self._archive, self._launcher.retry_of, request.command)
+        return launched, retry.left_to_do(nodes, launched) & nodes
 
     def _confirm(self, request: LaunchRequest) -> None:
         confirmations, target = Confirmations(self._archive), self._files.target_name
@@ -227,8 +212,8 @@ class LaunchGuard:
 def _mapping(name: str, given: object) -> dict[str, Any]:
     """A mapping, or YAML or JSON text for one, as dbt's own option takes."""
     try:
-        value = yaml.safe_load(given) if isinstance(given, str) else given
-    except (yaml.YAMLError, ValueError) as error:
+        value = load_yaml(given) if isinstance(given, str) else given
+    except yaml.YAMLError as error:
         cause = getattr(error, "problem", None) or error
         raise InputError(f"{name} is not valid YAML or JSON: {cause}.") from None
     if value is None:
@@ -240,14 +225,10 @@ def _mapping(name: str, given: object) -> dict[str, Any]:
     return value
 
 
-def _names(nodes: Iterable[Node]) -> str:
-    return ", ".join(sorted({node.label for node in nodes}))
-
-
 def _suggestions(found: events.Listed, graph: Graph) -> str:
     nodes = graph.nodes.values()
-    names = [node.name for node in nodes if node.is_asset or node.is_ephemeral]
-    names += [f"tag:{tag}" for node in nodes for tag in node.tags]
-    names += [f"source:{source.label}" for source in graph.sources]
+    known = [node.name for node in nodes if node.is_asset or node.is_ephemeral]
+    known += [f"tag:{tag}" for node in nodes for tag in node.tags]
+    known += [f"source:{source.label}" for source in graph.sources]
     typed = (part.strip("+@") for word in found.unmatched for part in word.split(","))
-    return "".join(did_you_mean(word, names, limit=3) for word in typed if word not in names)
+    return "".join(did_you_mean(word, known, limit=3) for word in typed if word not in known)

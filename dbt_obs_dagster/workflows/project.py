@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,7 @@ from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, read_artifact
 from dbt_obs_dagster.dbt_io.command import Command, Selection
 from dbt_obs_dagster.dbt_io.manifest import decode_graph, split_manifest
 from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
 from dbt_obs_dagster.domain.cadences import Cadences
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
@@ -43,6 +43,17 @@ class Project:
     parsed: Parsed | None = None
     manifest: bytes | None = None
     parse_error: str | None = None
+    # Of the files as they were when this was read. None for a project that was only looked up.
+    fingerprint: Fingerprint | None = None
+    # The vars that it was parsed with, beside those in the settings.
+    extra_vars: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """A short digest of each var and environment variable that it reads, by name."""
+        given = self.settings.vars | dict(self.extra_vars)
+        in_files = self.fingerprint.variables if self.fingerprint else {}
+        return in_files | {name: short_digest(value) for name, value in given.items()}
 
     @property
     def manifest_id(self) -> str | None:
@@ -92,9 +103,13 @@ def stored_project(settings: Settings, archive: Archive, parse_id: str | None) -
 
 def current_project(settings: Settings, archive: Archive) -> Project:
     """Starts dbt only if something has changed since the last good parse."""
-    files, selections = ProjectFiles.of(settings), _selections(settings)
-    key = _parse_key(settings)
-    fingerprint = _digest(repr((files.fingerprint(), selections, settings.vars)).encode())
+    found = ProjectFiles.of(settings).fingerprint()
+    return replace(_stored_or_parsed(settings, archive, found), fingerprint=found)
+
+
+def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) -> Project:
+    key, selections = _parse_key(settings), _selections(settings)
+    fingerprint = _digest(repr((files.digest, selections, settings.vars)).encode())
     last = archive.last_parses.get(key, LastGood)
     # The same files in another folder, as on another worker, give the same manifest.
     others = (archive.last_parses.get(other, LastGood) for other in archive.last_parses.names())
@@ -122,6 +137,18 @@ def current_project(settings: Settings, archive: Archive) -> Project:
     archive.parses.put(parse_id, parsed)
     archive.last_parses.put(key, LastGood(fingerprint, parse_id))
     return Project(settings, parse_id, parsed, manifest)
+
+
+def with_vars(
+    project: Project,
+    archive: Archive,
+    extra_vars: Mapping[str, Any],
+    selections: Mapping[str, Selection],
+) -> Project:
+    """The project as parsed for one launch, with that launch's selections. It is not stored."""
+    manifest, listed = parse(project.settings, archive, selections, extra_vars)
+    parsed = Parsed(_digest(manifest), dict(project.selections) | listed)
+    return replace(project, parsed=parsed, manifest=manifest, extra_vars=extra_vars)
 
 
 def restore_last_parse(settings: Settings, archive: Archive) -> None:

@@ -38,8 +38,12 @@ def seal_dead_attempts(
     *,
     explain: Callable[[Envelope], Stop] = lambda _: KILLED,
     reported: Callable[[Envelope], Sequence[NodeResult]] = lambda _: (),
+    restore: Callable[[str], Envelope | None] | None = None,
 ) -> list[Record]:
-    """`reported` gives the results known elsewhere, for an attempt whose disk is gone."""
+    """`reported` gives the results known elsewhere, for an attempt whose disk is gone.
+
+    `restore` makes an envelope again from its attempt's id, after the stored one was damaged.
+    """
     sealed = []
     for attempt_id in _surely_dead(settings, archive):
         envelope = archive.envelope(attempt_id)
@@ -47,6 +51,15 @@ def seal_dead_attempts(
             archive.close_attempt(attempt_id)
             continue
         folder = work_folder(settings, attempt_id)
+        if envelope.dagster_run_id is None:
+            if restore is None:
+                continue
+            if restored := restore(attempt_id):
+                envelope = restored
+            elif not folder.exists():
+                # Nothing at all is known of it, beyond the damaged file that was set aside.
+                archive.close_attempt(attempt_id)
+                continue
         contents = read_contents(envelope, folder, scrubber_for(settings))
         lease = archive.leases.get(attempt_id)
         signs_of_life = [envelope.started_at, contents.story.last_at]

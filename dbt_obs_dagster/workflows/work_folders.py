@@ -1,5 +1,6 @@
 """dbt's target folders: one for each lease holder, in the state folder, gone when it is done."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -13,8 +14,14 @@ def work_folder(settings: Settings, holder: str) -> Path:
 
 
 def parse_cache(settings: Settings, command: Command) -> Path | None:
-    """Other vars force a full parse, whose result would spoil the cache for scheduled runs."""
-    return settings.state_dir / "partial_parse.msgpack" if command.vars == settings.vars else None
+    """dbt's partial parse, which holds absolute paths, so each place of the project has its own.
+
+    Other vars force a full parse, whose result would spoil the cache for scheduled runs.
+    """
+    if command.vars != settings.vars:
+        return None
+    place = hashlib.sha256(f"{settings.project_dir} {settings.working_dir}".encode()).hexdigest()
+    return settings.state_dir / f"partial_parse.{place[:12]}.msgpack"
 
 
 def remove_abandoned(settings: Settings, archive: Archive) -> None:

@@ -63,7 +63,7 @@ def odd(module_workspace):
     odd.write("models/orders.sql", "select 1 as id -- {{ source('raw data', 'événements') }}")
     odd.write("models/orders/lines.sql", "{{ config(tags=['hourly', 'nightly']) }} select 1 as id")
     odd.write("models/batches.sql", MICROBATCH)
-    odd.write("selectors.yml", "selectors: [{name: few, default: true, definition: lines}]")
+    odd.write("selectors.yml", "selectors: [{name: few, definition: lines}]")
     odd.configure(domains=[])
     return odd
 

@@ -9,6 +9,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.confirmations import Confirmations
 from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, Selection
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.launch import LaunchRequest, rebuilt
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record
 from dbt_obs_dagster.domain.retry import left_to_do
@@ -126,8 +127,8 @@ def test_a_retry_leaves_out_what_any_earlier_try_finished():
         return Record(envelope=envelope, ending=None, results=results)
 
     first = attempt("abcdef", a="success", b="warn", c="error", d="skipped", e="interrupted")
-    assert left_to_do(set("abcdef"), [first]) == set("cdef")
-    assert left_to_do(set("abcdef"), [attempt("cdef", c="success"), first]) == set("def")
+    assert left_to_do(set("abcdef"), [first], Graph({})) == set("cdef")
+    assert left_to_do(set("abcdef"), [attempt("cdef", c="success"), first], Graph({})) == set("def")
 
 
 def test_threads_and_batch_size_come_from_the_lane_the_environment_or_the_settings():

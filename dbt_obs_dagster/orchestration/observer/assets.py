@@ -55,8 +55,9 @@ def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
         for name in (table.name for table in tables):
             metadata = {"dagster/row_count": loaded.totals[name], "rows_added": loaded.added[name]}
             yield dg.MaterializeResult(asset_key=asset_key(name), metadata=metadata)
+        # It has an alert of its own, and failing here would hold up the costs and the marts.
         if loaded.set_aside:
-            raise dg.Failure(loaded.complaint)
+            context.log.warning(loaded.complaint)
 
     return record_attempts
 

@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from typing import Any
 
 import dagster as dg
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.cadences import MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record
-from dbt_obs_dagster.domain.statuses import LOAD
+from dbt_obs_dagster.domain.statuses import FRESHNESS, LOAD
 from dbt_obs_dagster.orchestration import runs
-from dbt_obs_dagster.orchestration.names import FAILED_LOAD_TAG, JOB_TAG
+from dbt_obs_dagster.orchestration.names import (
+    DEPLOYMENT_TAG,
+    DOCS,
+    FAILED_LOAD_TAG,
+    JOB_TAG,
+    MANUAL_OP,
+)
 from dbt_obs_dagster.orchestration.runs import Status
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.attempt import attempt_ids, new_envelope
@@ -25,6 +33,8 @@ _BETWEEN_STEPS = timedelta(minutes=1)
 _LONG_SILENCE = timedelta(minutes=15)
 # Runs are committed a little after the time that they carry.
 _LOOKBACK = timedelta(seconds=60)
+_RECENT_RUNS = 2000
+_MOST_ATTEMPTS = 10
 _CANCELED = Stop("canceled", "The run was canceled.")
 
 
@@ -34,6 +44,9 @@ class Reconciler:
         self._archive = archive
         self._instance = instance
         self._tags = runs.deployment_tags(settings)
+        # How far the runs have been read is kept beside them. A command in a pod has a Dagster
+        # instance of its own, and must not make the daemon skip runs.
+        self._cursor = f"dbt_obs/ended_runs/{self._tags[DEPLOYMENT_TAG]}"
 
     def reconcile(self) -> list[Record]:
         """Seals every attempt that has ended unsealed, and gives their records."""
@@ -42,7 +55,11 @@ class Reconciler:
 
     def _reconcile(self) -> list[Record]:
         sealed = seal_dead_attempts(
-            self._settings, self._archive, explain=self._explain, reported=self._reported
+            self._settings,
+            self._archive,
+            explain=self._explain,
+            reported=self._reported,
+            restore=self._restore,
         )
         for record in sealed:
             run = self._run(record.envelope)
@@ -87,7 +104,7 @@ class Reconciler:
 
     def unaccounted_runs(self) -> list[dg.RunRecord]:
         """Ended runs with no attempt: they died, or failed, before dbt was reached."""
-        since = self._archive.cursors.get("ended_runs", datetime)
+        since = self._read_until()
         ended = dg.RunsFilter(
             statuses=[Status.FAILURE, Status.CANCELED],
             updated_after=since - _LOOKBACK if since else None,
@@ -99,12 +116,22 @@ class Reconciler:
             and not self._archive.holds(next(attempt_ids(run.run_id)))
         ]
 
+    def _read_until(self) -> datetime | None:
+        stored = self._instance.daemon_cursor_storage.get_cursor_values({self._cursor})
+        if self._cursor in stored:
+            return datetime.fromisoformat(stored[self._cursor])
+        # Version 1 of the archive held the cursor. With none, all runs are read, except those whose
+        # attempts may have been pruned.
+        days = self._settings.retention.archive_days
+        kept_since = datetime.now(UTC) - timedelta(days=days) if days else None
+        return self._archive.cursors.get("ended_runs", datetime) or kept_since
+
     def _account_for_runs(self) -> list[Record]:
         now = datetime.now(UTC)
         records = [self._record_of(run) for run in self.unaccounted_runs()]
         for record in records:
             self._archive.seal(Bundle(record))
-        self._archive.cursors.put("ended_runs", now)
+        self._instance.daemon_cursor_storage.set_cursor_values({self._cursor: now.isoformat()})
         return records
 
     def _record_of(self, stored: dg.RunRecord) -> Record:
@@ -113,23 +140,38 @@ class Reconciler:
         if run.status == Status.FAILURE:
             message, is_error = runs.failure_message(self._instance, run.run_id)
             stop = Stop("failed" if is_error else "killed", message)
-        envelope = new_envelope(
-            self._settings, next(attempt_ids(run.run_id)), runs.job_of(run), run.run_id
-        )
-        started = _time(stored.start_time) if stored.start_time else stored.create_timestamp
-        manifest_id = None
+        envelope = self._envelope_of(stored, next(attempt_ids(run.run_id)))
+        started, manifest_id = envelope.started_at, None
         if failed_load := runs.own_tag(run, FAILED_LOAD_TAG):
             manifest_id, _, source = failed_load.partition(" ")
             envelope = structs.replace(envelope, command=LOAD, planned=(source,))
         return Record(
             manifest_id=manifest_id,
-            envelope=structs.replace(envelope, started_at=started),
+            envelope=envelope,
             ending=Ending(
                 status=stop.status,
                 error_message=scrubber_for(self._settings).text(stop.reason),
                 finished_at=max(started, _time(stored.end_time) if stored.end_time else started),
             ),
         )
+
+    def _envelope_of(self, stored: dg.RunRecord, attempt_id: str) -> Envelope:
+        run = stored.dagster_run
+        return structs.replace(
+            new_envelope(self._settings, attempt_id, runs.job_of(run), run.run_id),
+            started_at=_time(stored.start_time) if stored.start_time else stored.create_timestamp,
+            retry_of=runs.retried_run(run),
+        )
+
+    def _restore(self, attempt_id: str) -> Envelope | None:
+        """An attempt's id follows from its run's, so the run can be found among the recent ones."""
+        for stored in islice(
+            runs.tagged_runs(self._instance, self._tags, dg.RunsFilter()), _RECENT_RUNS
+        ):
+            if attempt_id in islice(attempt_ids(stored.dagster_run.run_id), _MOST_ATTEMPTS):
+                envelope = self._envelope_of(stored, attempt_id)
+                return structs.replace(envelope, command=_command_of(stored.dagster_run))
+        return None
 
     def _run(self, envelope: Envelope) -> dg.DagsterRun | None:
         return self._instance.get_run_by_id(envelope.dagster_run_id or "")
@@ -173,6 +215,14 @@ class Reconciler:
                     started_at=finished - timedelta(seconds=duration or 0),
                     finished_at=finished,
                 )
+
+
+def _command_of(run: dg.DagsterRun) -> str:
+    job = runs.job_of(run)
+    if job == MANUAL:
+        config: Any = run.run_config
+        return str(config["ops"][MANUAL_OP]["config"].get("dbt_command", "run"))
+    return {SOURCE_FRESHNESS: FRESHNESS, DOCS: "docs generate"}.get(job, "build")
 
 
 def _time(timestamp: float) -> datetime:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
-import msgspec
 from dagster_dbt import dbt_assets
 
 from dbt_obs_dagster.domain.cadences import SOURCE_FRESHNESS
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
+from dbt_obs_dagster.orchestration.pipelines.manifest import manifest_for_dagster
 from dbt_obs_dagster.orchestration.pipelines.translator import FRESHNESS_CHECK, Translator
 from dbt_obs_dagster.orchestration.runs import job_of
 from dbt_obs_dagster.workflows.project import Project
@@ -27,13 +27,19 @@ class ProjectAssets:
 
 
 def project_assets(loaded: Project) -> ProjectAssets:
-    settings, manifest = loaded.settings, msgspec.json.decode(loaded.manifest or b"{}")
+    settings, manifest = loaded.settings, manifest_for_dagster(loaded.manifest or b"{}")
     translator = Translator(manifest, loaded)
     # dbt has already resolved the deployment's selector. A tag hands the result to dagster-dbt.
     for node_id in filter(
         loaded.cadences.is_ours, loaded.graph.assets if settings.selector else ()
     ):
         manifest["nodes"][node_id]["tags"].append(_OURS)
+
+    # dagster-dbt goes from each node to its parents by recursion, which a long chain would
+    # overflow. It remembers what it has seen, so the parents go first.
+    for node in loaded.graph.in_order:
+        if node.is_asset:
+            translator.get_asset_spec(manifest, node.node_id, None)
 
     @dbt_assets(
         manifest=manifest,

@@ -9,14 +9,22 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.domain.retry import left_to_do
 from dbt_obs_dagster.domain.statuses import FRESHNESS
+from dbt_obs_dagster.domain.text import printable
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, JOB_TAG, RETRY_TAG
-from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_of, own_tag, retried_run
+from dbt_obs_dagster.orchestration.runs import (
+    Status,
+    claim_run,
+    is_retry_of_chosen_assets,
+    job_of,
+    own_tag,
+    retried_run,
+)
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan
-from dbt_obs_dagster.workflows.plans import earlier_attempts, endangered, plan
+from dbt_obs_dagster.workflows.guard import Guard, endangered
 from dbt_obs_dagster.workflows.project import Project, current_project
+from dbt_obs_dagster.workflows.retries import Retry
 from dbt_obs_dagster.workflows.seal import Stop
 
 CLEANUP = "dbt_obs_cleanup"
@@ -56,20 +64,27 @@ class DbtStep:
         """As it is on disk now, so that an edited test runs before the location is reloaded."""
         return current_project(self.settings, self.archive)
 
-    def build(self, project: Project, nodes: set[str]) -> Iterator[NodeResult]:
-        for node in endangered(project, nodes):
-            self._say(f"Leaving out {node.label}: it is protected, and its config rebuilds it.")
-            nodes = nodes - {node.node_id}
-        nodes = self._left_to_do("build", nodes)
-        writes = nodes & project.graph.assets
-        return self.run(plan(project, job_of(self._run), "build", nodes, writes=writes))
+    def plan(self, project: Project, command: str, nodes: set[str] | None) -> Plan:
+        return Guard(self.archive, project, project).plan(job_of(self._run), command, nodes)
+
+    def build(self, project: Project, wanted: set[str]) -> Iterator[NodeResult]:
+        retry = Retry(self.settings, self.archive, self.retry_of, "build")
+        nodes = retry.left_to_do(wanted, project)
+        if is_retry_of_chosen_assets(self._run):
+            nodes |= wanted
+        # The rest of a job goes on without these. But where they are the point of the run, they
+        # stay in the plan for the guard to refuse, since a green run would hide it.
+        left_out = [n for n in endangered(project, nodes) if n.node_id not in retry.planned_before]
+        rest = nodes - {node.node_id for node in left_out}
+        if not rest.isdisjoint(project.graph.assets):
+            nodes = rest
+            for node in left_out:
+                self._say(f"Leaving out {node.label}: it is protected, and its config rebuilds it.")
+        return self.run(self.plan(project, "build", nodes))
 
     def freshness_plan(self, project: Project, sources: set[str]) -> Plan:
-        return plan(project, job_of(self._run), FRESHNESS, self._left_to_do(FRESHNESS, sources))
-
-    def _left_to_do(self, command: str, nodes: set[str]) -> set[str]:
-        earlier = earlier_attempts(self.settings, self.archive, self.retry_of, command)
-        return left_to_do(nodes, earlier)
+        retry = Retry(self.settings, self.archive, self.retry_of, FRESHNESS)
+        return self.plan(project, FRESHNESS, retry.left_to_do(sources, project))
 
     def run(self, plan: Plan) -> Iterator[NodeResult]:
         """Yields each node's result as it comes, and fails the step if the attempt fails."""
@@ -81,12 +96,17 @@ class DbtStep:
         with self._cleanup.push(running) as stream:
             for event in stream:
                 if isinstance(event, events.Said):
-                    print(f"{event.at:%H:%M:%S}  {event.text}", flush=True)
+                    self._print(event)
                 elif isinstance(event, events.NodeFinished):
                     yield event.result
         if not attempt.succeeded:
             error = attempt.record and attempt.record.error_message
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
+
+    def _print(self, said: events.Said) -> None:
+        # dbt follows an error with the frames of its own Python. They are kept in the bundle.
+        if not said.text.lstrip().startswith("Traceback (most recent call last)"):
+            print(f"{said.at:%H:%M:%S}  {printable(said.text)}", flush=True)
 
     def tell(self, message: str) -> None:
         """For the person who launched the run, at a terminal or in the UI."""

@@ -5,6 +5,7 @@ import logging
 import os
 import warnings
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
 
 import dagster as dg
 
@@ -45,11 +46,16 @@ def build_definitions(
     settings = with_overrides(settings)
     project = project or current_project(settings, Archive(settings))
     keys, mapped = Keys(), dg.Definitions(assets=loaders)
-    if project.cadences.assets(ALL):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", dg.BetaWarning)
-            built = project_assets(project)
-            keys, mapped = built.keys, _asset_definitions(settings, project, built, loaders)
+    if any(map(project.cadences.is_ours, project.graph.assets)):
+        try:
+            _require_no_cycle(project)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", dg.BetaWarning)
+                built = project_assets(project)
+                keys, mapped = built.keys, _asset_definitions(settings, project, built, loaders)
+        except Exception as error:
+            # dbt decides whether the project can run, so its jobs and schedules must still load.
+            _log.error("The project's jobs run, but without assets or sensors: %r", error)
     named = {job.name for job in mapped.jobs or ()}
     plain = [
         jobs.plain_job(settings, job) for job in jobs.descriptions(settings) if job not in named
@@ -70,6 +76,11 @@ def build_definitions(
             resources={CLEANUP: cleanup_resource},
         ),
     )
+
+
+def _require_no_cycle(project: Project) -> None:
+    """dbt finds a cycle only when it builds, and Dagster only when it resolves the jobs."""
+    TopologicalSorter({i: node.parents for i, node in project.graph.nodes.items()}).prepare()
 
 
 def _asset_definitions(

@@ -9,7 +9,6 @@ from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.plans import plan
 
 
 def docs_definitions(settings: Settings) -> dg.Definitions:
@@ -19,7 +18,7 @@ def docs_definitions(settings: Settings) -> dg.Definitions:
         project, nodes = step.project(), None
         if settings.selector:
             nodes = project.cadences.nodes(ALL) | {s.node_id for s in project.cadences.sources()}
-        list(step.run(plan(project, DOCS, "docs generate", nodes)))
+        list(step.run(step.plan(project, "docs generate", nodes)))
 
     @dg.job(
         name=DOCS,

@@ -76,8 +76,8 @@ def landed_files_sensor(
             last = tries[0].dagster_run if tries else None
             if last and not last.is_finished:
                 return
-            # A load marks its own file. One that failed without doing so is tried again.
-            if last and (not source.load or last.status != Status.FAILURE):
+            # A load marks its own file. One that failed or was canceled first is tried again.
+            if last and (not source.load or last.status == Status.SUCCESS):
                 mark_handled(archive, arrival)
                 continue
             if is_backing_off(tries):

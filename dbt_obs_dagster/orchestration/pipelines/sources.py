@@ -13,7 +13,7 @@ from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG, FAILED_LOAD_TAG
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.pipelines.translator import identifier
-from dbt_obs_dagster.orchestration.runs import claim_run, job_of, mark
+from dbt_obs_dagster.orchestration.runs import claim_run, earlier_runs, job_of, mark
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.workflows.arrivals import load_waiting
 
@@ -54,7 +54,13 @@ def load_asset(
             archive = Archive(settings)
             with archive.leases.open(f"the load of {table.label}", run.run_id):
                 handled = load_waiting(
-                    settings, archive, table, run.tags.get(ARRIVAL_TAG), context.log.info
+                    settings,
+                    archive,
+                    table,
+                    run.tags.get(ARRIVAL_TAG),
+                    context.log.info,
+                    run_id=run.run_id,
+                    retrying=list(earlier_runs(context.instance, run)),
                 )
         except ObsError as error:
             raise failure(str(error)) from None
@@ -65,17 +71,19 @@ def load_asset(
                 outcome = "was loaded before" if file.rows is None else f"gave {file.rows} rows"
                 print(f"{table.label}: {file.name} {outcome}.", flush=True)
         models_follow = job_of(run) == EXTERNAL or models <= (run.asset_selection or models)
-        if loaded or not refusals:
-            yield dg.MaterializeResult(
-                asset_key=source.key,
-                metadata={
-                    "files": ", ".join(file.name for file in loaded),
-                    "rows_loaded": sum(file.rows or 0 for file in loaded),
-                    TRIGGERS_MODELS: bool(loaded) and (bool(refusals) or not models_follow),
-                },
-            )
-        if refusals:
-            raise failure("\n".join(refusals))
+        metadata: dict[str, Any] = {
+            "files": ", ".join(file.name for file in loaded),
+            "rows_loaded": sum(file.rows or 0 for file in loaded),
+            TRIGGERS_MODELS: bool(loaded) and (bool(refusals) or not models_follow),
+        }
+        if not refusals:
+            yield dg.MaterializeResult(asset_key=source.key, metadata=metadata)
+            return
+        if loaded:
+            # Reported apart from the run, or re-executing it from the failure would skip this step.
+            event = dg.AssetMaterialization(source.key, metadata=metadata)
+            context.instance.report_runless_asset_event(event)
+        raise failure("\n".join(refusals))
 
     return load
 

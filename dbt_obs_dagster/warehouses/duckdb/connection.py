@@ -1,5 +1,6 @@
 """Opening a DuckDB file, which takes one writer or many readers at a time."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,25 @@ from pathlib import Path
 import duckdb
 
 from dbt_obs_dagster.domain.errors import UnavailableError
+
+_DAMAGE = re.compile(
+    r"not a valid DuckDB database|corrupt|checksum|Could not read (all|enough) bytes|"
+    r"Serialization Error|replaying WAL",
+    re.IGNORECASE,
+)
+
+
+class DamagedFileError(UnavailableError):
+    """The file is no longer a whole DuckDB database."""
+
+
+def file_error(path: Path | str, error: duckdb.Error) -> UnavailableError:
+    return (DamagedFileError if is_damage(error) else UnavailableError)(f"{path}: {error}")
+
+
+def is_damage(error: duckdb.Error) -> bool:
+    is_from_file = isinstance(error, duckdb.IOException | duckdb.SerializationException)
+    return is_from_file and bool(_DAMAGE.search(str(error)))
 
 
 @contextmanager
@@ -21,9 +41,10 @@ def connect(
                 path, read_only, config={"autoinstall_known_extensions": False}
             )
             break
-        except (duckdb.IOException, duckdb.ConnectionException) as error:
-            if "Could not set lock" not in str(error) and isinstance(error, duckdb.IOException):
-                raise UnavailableError(f"{path}: {error}") from None
+        except duckdb.Error as error:
+            is_locked = isinstance(error, duckdb.ConnectionException)
+            if not is_locked and "Could not set lock" not in str(error):
+                raise file_error(path, error) from None
             if time.monotonic() >= deadline:
                 holder = str(error).partition("Conflicting lock is held in ")[2].partition(". ")[0]
                 raise UnavailableError(
@@ -38,7 +59,8 @@ def connect(
         duckdb.OutOfMemoryException,
         duckdb.TransactionException,
         duckdb.FatalException,
+        duckdb.SerializationException,
     ) as error:
-        raise UnavailableError(f"{path}: {error}") from None
+        raise file_error(path, error) from None
     finally:
         connection.close()

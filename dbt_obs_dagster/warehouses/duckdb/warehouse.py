@@ -1,14 +1,15 @@
 """A DuckDB file of our own, as the store's database."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
-from dbt_obs_dagster.warehouses.duckdb.connection import connect
+from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError, connect, is_damage
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
@@ -24,7 +25,9 @@ from dbt_obs_dagster.warehouses.tables import SCHEMA
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_READS = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+# A PIVOT is a MULTI, since DuckDB first makes a temporary type from the values of its column. The
+# connection is read-only, so nothing else of that kind can change the store.
+_READS = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 
 
 def nothing_yet(location: str) -> ObsError:
@@ -39,7 +42,18 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        if is_damage(error):
+            raise
         raise StatementError(str(error)) from None
+
+
+@contextmanager
+def _naming_the_fix() -> Iterator[None]:
+    try:
+        yield
+    except DamagedFileError as error:
+        fix = "The store is damaged. `dbt-obs rebuild` makes it again from the archive."
+        raise DamagedFileError(f"{error}\n{fix}") from None
 
 
 class DuckDbSession:
@@ -134,7 +148,10 @@ class DuckDb:
         if read_only and not self._path.exists():
             raise nothing_yet(self.location)
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with connect(self._path, self._lock_wait_s, read_only=read_only) as connection:
+        with (
+            _naming_the_fix(),
+            connect(self._path, self._lock_wait_s, read_only=read_only) as connection,
+        ):
             if read_only:
                 try:
                     connection.execute(f"use {SCHEMA}")
@@ -143,6 +160,14 @@ class DuckDb:
                 # A read-only database would still let a statement read and write other files.
                 connection.execute("set enable_external_access = false")
             yield DuckDbSession(connection)
+
+    def set_aside(self) -> Path:
+        """Moves a damaged file out of the way, with its write-ahead log. Gives its new path."""
+        moved = self._path.with_name(f"store.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S}.duckdb")
+        for suffix in (".wal", ""):
+            with suppress(FileNotFoundError):
+                Path(f"{self._path}{suffix}").rename(f"{moved}{suffix}")
+        return moved
 
     def dbt_connection(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,59 @@
+"""What the commands that work on earlier records do first."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dbt_obs_dagster.cli.output import note
+from dbt_obs_dagster.domain.errors import EmptyStoreError, ObsError
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.settings import Settings
+    from dbt_obs_dagster.workflows.archive_health import ArchiveHealth
+
+
+def recorded_settings() -> "Settings":
+    """With no settings and no records there is nothing to work on, so no state is made here."""
+    from dbt_obs_dagster.settings import FILE_NAME, load_settings
+
+    settings = load_settings(optional=True)
+    if not (settings.project_dir or settings.archive or settings.state_dir.exists()):
+        raise EmptyStoreError(
+            f"{Path.cwd()}: nothing has been recorded yet, and there is no {FILE_NAME} here or in "
+            "a folder above. Run `dbt-obs init DBT_PROJECT_DIR`, or `dbt-obs ingest TARGET_FOLDER`."
+        )
+    return settings
+
+
+def settings_for_reading() -> "Settings":
+    """A store that an earlier release left is brought up to date first, which happens once."""
+    from dbt_obs_dagster.warehouses.store import open_store
+
+    settings = recorded_settings()
+    if (store := open_store(settings)).is_from_earlier_release():
+        from dbt_obs_dagster.archive.archive import Archive
+        from dbt_obs_dagster.workflows.build_marts import ensure_marts
+
+        note("The store is from an earlier release of dbt-obs. Bringing it up to date.")
+        try:
+            ensure_marts(settings, Archive(settings), store)
+        except (ObsError, OSError) as error:
+            note(f"Warning: {error}\n`dbt-obs record` does this, given the right to write.")
+    return settings
+
+
+def archive_health(settings: "Settings") -> "ArchiveHealth | None":
+    """Answers come from the store, so an archive that is out of reach is only a warning."""
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.workflows.archive_health import ArchiveHealth
+
+    try:
+        return ArchiveHealth.of(Archive(settings))
+    except OSError as error:
+        note(f"Warning: the store may lack some attempts. {error}")
+        return None
+
+
+def warn_of_archive(settings: "Settings") -> None:
+    health = archive_health(settings)
+    for warning in health.warnings() if health else ():
+        note(warning)

@@ -1,0 +1,57 @@
+"""Reads YAML that a user typed, so that whatever is wrong with it is a `yaml.YAMLError`."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import yaml
+
+# Aliases let a few hundred bytes stand for billions of values.
+MOST_VALUES = 100_000
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        _refuse_if_huge(node)
+        return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):
+            kind = node.tag.rpartition(":")[2]
+            problem = f"a value looks like a {kind} but is not a valid one. Put it in quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
+
+class _NoRepeatedKeys(_Loader):
+    """YAML keeps the last of two equal keys, which would silently drop settings."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"{key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_yaml(text: str | bytes, *, repeated_keys: bool = True) -> Any:
+    try:
+        return yaml.load(text, _Loader if repeated_keys else _NoRepeatedKeys)
+    except RecursionError:
+        raise yaml.MarkedYAMLError(problem="it is nested too deeply") from None
+
+
+def _refuse_if_huge(root: yaml.Node) -> None:
+    waiting, count = [root], 1
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, yaml.CollectionNode):
+            is_mapping = isinstance(node, yaml.MappingNode)
+            children = [part for pair in node.value for part in pair] if is_mapping else node.value
+            waiting += children
+            count += len(children)
+        if count > MOST_VALUES:
+            problem = f"with its aliases written out, it has more than {MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
