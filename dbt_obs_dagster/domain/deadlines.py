@@ -2,10 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
-from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 from msgspec import Struct
+
+from dbt_obs_dagster.domain.ticks import next_tick
 
 
 class Timetable(Struct, frozen=True):
@@ -14,8 +15,7 @@ class Timetable(Struct, frozen=True):
     grace_minutes: int
 
     def next_tick(self, after: datetime) -> datetime:
-        local = after.astimezone(ZoneInfo(self.timezone))
-        return next(CronSim(self.cron, local)).astimezone(UTC)
+        return next_tick(self.cron, self.timezone, after)
 
     def ticks(self) -> int:
         """How often it ticks in a fixed four weeks, up to a cap, for comparing schedules."""

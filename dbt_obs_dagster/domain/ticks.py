@@ -1,0 +1,58 @@
+"""When Dagster's scheduler fires a cron schedule.
+
+The rules may not import Dagster, so this repeats how it treats changes of the clock.
+tests/unit/test_ticks.py holds the two equal.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+# No zone moves its clocks by more than this at once.
+_CLOCK_CHANGE = timedelta(hours=2)
+
+
+def next_tick(cron: str, timezone: str, after: datetime) -> datetime:
+    """The first tick that is later than `after`, in UTC."""
+    zone = ZoneInfo(timezone)
+    return min(_next_tick(part, zone, after) for part in _by_kind_of_day(cron))
+
+
+def _by_kind_of_day(cron: str) -> list[str]:
+    """Dagster fires on either the day of the month or the day of the week, if both are given.
+
+    CronSim asks for both when one of them starts with a star, as `*/2` does.
+    """
+    minute, hour, day, month, weekday = cron.split()
+    if "*" in (day, weekday) or not (day.startswith("*") or weekday.startswith("*")):
+        return [cron]
+    return [f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"]
+
+
+def _next_tick(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
+    # When the clocks go back, the order on the wall is not the order in time. So the search
+    # starts early and looks a little past its first find.
+    wall_times = CronSim(cron, _wall_time(after, zone) - _CLOCK_CHANGE)
+    every_hour = len(wall_times.hours) == 24
+    found: list[datetime] = []
+    for wall_time in wall_times:
+        found += [tick for tick in _ticks_at(wall_time, zone, every_hour) if tick > after]
+        if found and wall_time > _wall_time(found[0], zone) + _CLOCK_CHANGE:
+            break
+    return min(found)
+
+
+def _ticks_at(wall_time: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datetime]:
+    first, second = (wall_time.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    if first <= second:
+        # Of a time that occurs twice, only a schedule that runs every hour takes the first too.
+        yield from (first, second) if every_hour else (second,)
+    elif not every_hour:
+        # The clocks skipped this time, so the schedule fires as soon as they have changed.
+        yield from _ticks_at(wall_time + timedelta(minutes=1), zone, every_hour)
+
+
+def _wall_time(moment: datetime, zone: ZoneInfo) -> datetime:
+    return moment.astimezone(zone).replace(tzinfo=None, fold=0)
