@@ -11,8 +11,8 @@ import signal
 import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -43,6 +43,10 @@ class Distiller:
         self._depth: Counter[str] = Counter()
         self._started: dict[str, datetime] = {}
         self._batch_sizes: dict[str, int] = {}
+        self._finished: set[str] = set()
+        # By microbatch model: the SQL that each thread last compiled, and its first failed batch.
+        self._batch_sql: dict[str, dict[str, str]] = defaultdict(dict)
+        self._batch_errors: dict[str, tuple[str, str | None]] = {}
 
     def __call__(self, message: Any) -> None:
         info, data, now = message.info, message.data, datetime.now(UTC)
@@ -62,11 +66,40 @@ class Distiller:
                 self.write(events.StatementDone(now, info.thread, elapsed, data.query_id or None))
             case "JinjaLogDebug" if size := _BATCH_NOTE.fullmatch(data.msg):
                 self._batch_sizes[data.node_info.unique_id] = int(size[1])
+            case "GenericExceptionOnRun" | "CatchableExceptionOnRun":
+                self._note_batch_error(data.node_info.unique_id, data.exc, info.thread)
             case "NodeStart" if self._nest(data.node_info, +1) == 1:
                 self._started[data.node_info.unique_id] = now
                 self.write(events.NodeStarted(now, data.node_info.unique_id, info.thread))
             case "NodeFinished" if self._nest(data.node_info, -1) == 0:
                 self._finish(data.node_info, data.run_result, now)
+
+    def note_batch(self, node_id: str, sql: str) -> None:
+        self._batch_sql[node_id][threading.current_thread().name] = sql
+
+    def _note_batch_error(self, node_id: str, error: str, thread: str) -> None:
+        """A microbatch model's own result says only ERROR, so its first batch's error is kept."""
+        if self._depth[node_id] > 1:
+            self._batch_errors.setdefault(node_id, (error, self._batch_sql[node_id].get(thread)))
+
+    def finish_the_rest(self, results: Iterable[Any]) -> None:
+        """Logs the results that dbt sends no event for, and that sources.json leaves out.
+
+        Those are the hooks, and the nodes whose thread raised, as it does for a late source when
+        warnings are errors.
+        """
+        for run in results:
+            node_id, status = run.node.unique_id, str(run.status)
+            is_hook = run.node.resource_type == "operation"
+            if node_id not in self._finished and (is_hook or status == "error"):
+                result = node_result(
+                    node_id,
+                    status,
+                    {},
+                    message=self._scrub.text(run.message or "") or None,
+                    started_at=self._started.get(node_id),
+                )
+                self.write(events.NodeFinished(datetime.now(UTC), result))
 
     def _nest(self, node: Any, step: int) -> int | None:
         """Each batch of a microbatch model starts and finishes inside the model's own events."""
@@ -81,11 +114,15 @@ class Distiller:
             "error",
             "skipped",
         )
+        error, sql = self._batch_errors.get(node.unique_id, ("", None))
+        if sql := sql or next(reversed(self._batch_sql[node.unique_id].values()), None):
+            self.write(events.BatchCompiled(now, node.unique_id, self._scrub.text(sql)))
+        self._finished.add(node.unique_id)
         result = node_result(
             node.unique_id,
             run.status,
             dict(run.adapter_response.items()),
-            message=self._scrub.text(run.message) or None,
+            message=self._scrub.text("\n".join(filter(None, [run.message, error]))) or None,
             thread=run.thread,
             started_at=self._started.get(node.unique_id),
             finished_at=now,
@@ -110,11 +147,17 @@ def _select_exactly(planned: frozenset[str]) -> None:
     MethodManager.SELECTOR_METHODS[MethodName.File] = PlannedOrFile
 
 
-def _write_no_sql_files() -> None:
+def _write_no_sql_files(log: Distiller) -> None:
     """The manifest has the SQL, and errors would point at files that are gone with the folder."""
     from dbt.contracts.graph.nodes import ParsedNode
 
-    ParsedNode.get_target_write_path = ParsedNode.write_node = lambda *_, **__: None
+    def write_node(node: Any, *_: object, **__: object) -> None:
+        # Each batch is a copy of its model, so its SQL never reaches the manifest.
+        if getattr(node, "batch", None):
+            log.note_batch(node.unique_id, node.compiled_code)
+
+    ParsedNode.get_target_write_path = lambda *_, **__: None
+    ParsedNode.write_node = write_node
 
 
 def _name_sessions(message: Any, tag: str) -> None:
@@ -182,10 +225,11 @@ def main() -> int:
     from dbt.cli.main import dbtRunner
 
     _select_exactly(frozenset(request.planned))
-    _write_no_sql_files()
+    _write_no_sql_files(log)
     # The work folder is named after the attempt.
     name_sessions = partial(_name_sessions, tag=Path(request.log).parent.name)
     outcome = dbtRunner(callbacks=[log, name_sessions]).invoke(request.arguments)
+    log.finish_the_rest(getattr(outcome.result, "results", ()))
     for label, arguments in request.listings.items() if outcome.success else ():
         log.write(events.Selected(datetime.now(UTC), label, _list(outcome.result, arguments)))
     if isinstance(outcome.exception, KeyboardInterrupt):

@@ -65,6 +65,13 @@ class NodeFinished(_Event, frozen=True):
     result: NodeResult
 
 
+class BatchCompiled(_Event, frozen=True):
+    """The SQL of one batch of a microbatch model, which dbt leaves out of the manifest."""
+
+    node_id: str
+    sql: str
+
+
 class StatementSent(_Event, frozen=True):
     thread: str
     node_id: str | None
@@ -115,6 +122,7 @@ Event = (
     | Said
     | NodeStarted
     | NodeFinished
+    | BatchCompiled
     | StatementSent
     | StatementDone
     | Selected
@@ -166,6 +174,7 @@ class Story:
     last_at: datetime | None = None
     results: dict[str, NodeResult] = field(default_factory=dict)
     statements: list[Statement] = field(default_factory=list)
+    batch_sql: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Story":
@@ -209,6 +218,8 @@ class Story:
                 for thread, index in list(in_flight.items()):
                     if thread == result.thread or self.statements[index].node_id == result.node_id:
                         self._fail_statement(in_flight.pop(thread), event.at)
+            case BatchCompiled():
+                self.batch_sql[event.node_id] = event.sql
             case StatementSent(at=at, thread=thread, node_id=node_id, sql=sql):
                 self._fail_statement(in_flight.get(thread), at)
                 in_flight[thread] = len(self.statements)

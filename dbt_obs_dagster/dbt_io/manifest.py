@@ -33,6 +33,7 @@ _COMPILED_SQL = ("compiled_code", "compiled_sql")
 
 class _Config(Struct):
     materialized: str | None = None
+    incremental_strategy: Any = None
     full_refresh: Any = None
     meta: dict[str, Any] | None = None
     tags: list[str] | str | None = None
@@ -57,6 +58,9 @@ class _Entry(Struct):
     resource_type: str | None = None
     package_name: str | None = None
     original_file_path: str | None = None
+    raw_code: str | None = None
+    # Its name before dbt 1.3.
+    raw_sql: str | None = None
     description: str | None = None
     config: _Config | None = None
     tags: list[str] | None = None
@@ -137,6 +141,7 @@ def _node(node_id: str, entry: _Entry, group_owners: dict[str, Any]) -> Node:
     columns = entry.columns if isinstance(entry.columns, dict) else {}
     checksum = entry.checksum.checksum if isinstance(entry.checksum, _Checksum) else entry.checksum
     freshness = entry.freshness or Criteria()
+    code = entry.raw_sql if entry.raw_code is None else entry.raw_code
     return Node(
         node_id=node_id,
         name=entry.name,
@@ -159,6 +164,9 @@ def _node(node_id: str, entry: _Entry, group_owners: dict[str, Any]) -> Node:
         version=None if entry.version is None else str(entry.version),
         checksum=checksum or None,
         full_refresh=None if config.full_refresh is None else bool(config.full_refresh),
+        is_microbatch=config.materialized == "incremental"
+        and config.incremental_strategy == "microbatch",
+        never_runs=entry.resource_type == "model" and code is not None and not code.strip(),
         source_name=entry.source_name,
         has_freshness=(freshness.warn_after_s, freshness.error_after_s) != (None, None),
     )

@@ -38,6 +38,9 @@ class Node(Struct, frozen=True, kw_only=True):
     has_freshness: bool = False
     # Its own config, which wins over the flag either way.
     full_refresh: bool | None = None
+    is_microbatch: bool = False
+    # dbt skips a model with no code, such as an empty file or one that dbt-loom brings in.
+    never_runs: bool = False
 
     @property
     def tested(self) -> tuple[str, ...]:
@@ -60,6 +63,19 @@ class Node(Struct, frozen=True, kw_only=True):
     def is_asset(self) -> bool:
         """Whether dbt builds a table or view for it."""
         return self.resource_type in ("model", "seed", "snapshot") and not self.is_ephemeral
+
+    @property
+    def is_built(self) -> bool:
+        """Whether it is an asset that a run of this project can build."""
+        return self.is_asset and not self.never_runs
+
+    @property
+    def is_hook(self) -> bool:
+        return self.resource_type == "operation"
+
+    @property
+    def is_start_hook(self) -> bool:
+        return self.is_hook and "-on-run-start-" in self.name
 
     @property
     def label(self) -> str:
@@ -107,6 +123,10 @@ class Graph:
         return frozenset(node.node_id for node in self.nodes.values() if node.is_asset)
 
     @cached_property
+    def built(self) -> frozenset[str]:
+        return frozenset(node.node_id for node in self.nodes.values() if node.is_built)
+
+    @cached_property
     def sources(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.is_source]
 
@@ -134,6 +154,10 @@ class Graph:
 
     def ancestors(self, *node_ids: str) -> set[str]:
         return _reach(node_ids, self.parents)
+
+    def inlined(self, *node_ids: str) -> set[str]:
+        """The ephemeral models that dbt compiles into these nodes."""
+        return _reach(node_ids, lambda i: [p for p in self.parents(i) if p.is_ephemeral])
 
     def consumers(self, node_id: str) -> set[str]:
         """The assets that read a node, directly or through nodes that build no table."""

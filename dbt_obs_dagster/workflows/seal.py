@@ -11,9 +11,11 @@ from msgspec import structs
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.dbt_io import artifacts, events
 from dbt_obs_dagster.dbt_io.artifacts import Artifact, file_name, read_artifact
-from dbt_obs_dagster.dbt_io.manifest import split_manifest
+from dbt_obs_dagster.dbt_io.manifest import decode_graph, split_manifest
 from dbt_obs_dagster.dbt_io.results import RunResults, Sources
+from dbt_obs_dagster.domain.blame import with_blame
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.graph import node_from_id
 from dbt_obs_dagster.domain.records import (
     Ending,
     Envelope,
@@ -65,20 +67,24 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Conte
         manifest_id=envelope.manifest_id,
         manifest_seen_at=envelope.started_at if envelope.manifest_id else None,
         statements=story.statements,
+        compiled_sql=story.batch_sql,
     )
     manifest = None
     if artifact := found.pop(artifacts.MANIFEST, None):
         split = split_manifest(artifact.document)
         manifest, files[MANIFEST_RUN_PART] = split.project, split.run
         record = structs.replace(
-            record, compiled_sql=split.compiled_sql, manifest_seen_at=envelope.started_at
+            record,
+            compiled_sql=split.compiled_sql | story.batch_sql,
+            manifest_seen_at=envelope.started_at,
         )
     files |= {file_name(kind): artifact.encode() for kind, artifact in found.items()}
 
     if envelope.command == FRESHNESS:
         sources = found.get(artifacts.SOURCES)
         reported = sources.view(Sources).freshness() if sources else []
-        record = structs.replace(record, freshness=merge_freshness(reported, story))
+        hooks = [result for i, result in story.results.items() if node_from_id(i).is_hook]
+        record = structs.replace(record, results=hooks, freshness=merge_freshness(reported, story))
     elif executes_nodes(envelope.command):
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
@@ -105,6 +111,8 @@ def merge_results(reported: Sequence[NodeResult], story: events.Story) -> list[N
             merged[node_id] = structs.replace(
                 result,
                 batch_size=logged.batch_size,
+                # Only the log has the error of a microbatch model's failed batch.
+                message=(logged.message if result.outcome == "failure" else None) or result.message,
                 started_at=logged.started_at or result.started_at,
                 finished_at=logged.finished_at or result.finished_at,
             )
@@ -117,6 +125,8 @@ def merge_freshness(
     """sources.json leaves out a source whose query failed, or says nothing of why."""
     merged = {result.node_id: result for result in reported}
     for node_id, logged in story.results.items():
+        if node_from_id(node_id).is_hook:
+            continue
         result = merged.get(node_id) or FreshnessResult(node_id=node_id, status=logged.status)
         merged[node_id] = structs.replace(
             result,
@@ -149,7 +159,10 @@ def conclude(contents: Contents, stop: Stop | None, at: datetime | None = None) 
         dbt_version=story.began.dbt_version if story.began else None,
         threads=story.connected.threads if story.connected else None,
     )
-    return structs.replace(record, envelope=envelope, ending=ending)
+    record = structs.replace(record, envelope=envelope, ending=ending)
+    if status == "success" or contents.manifest is None:
+        return record
+    return with_blame(record, decode_graph(contents.manifest))
 
 
 def seal(archive: Archive, record: Record, contents: Contents, folder: Path) -> None:
