@@ -1,23 +1,33 @@
 """`status` and `why` as text."""
 
 import re
+import shutil
+import sys
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from dbt_obs_dagster.cli.output import plural, print_table
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.cli.output import print_table
 from dbt_obs_dagster.domain.alerts.messages import shortened
-from dbt_obs_dagster.domain.alerts.problems import moment, span
+from dbt_obs_dagster.domain.alerts.problems import counted, moment, span
 from dbt_obs_dagster.domain.money import amount
+from dbt_obs_dagster.domain.reasons import FAILURES
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.workflows.status import JobStatus, Status
+    from dbt_obs_dagster.workflows.status import JobStatus, Problem, Status
     from dbt_obs_dagster.workflows.why import Answer
 
 _SHOWN = 6
 _NONE = "-"
+_STATE_WORDS = {
+    "not_run": "not run yet",
+    "check_failed": "could not be checked",
+    "old": "not checked lately",
+    "not_checked": "not checked yet",
+}
 # dbt's colours, and whatever else in an error could steer the terminal.
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -26,13 +36,23 @@ def _say(text: str = "") -> None:
     print(_CONTROLS.sub("", text))
 
 
+def _say_wrapped(text: str, indent: str = "") -> None:
+    """A terminal would break a long sentence in the middle of a word. A pipe gets one line."""
+    if sys.stdout.isatty():
+        width = shutil.get_terminal_size().columns
+        text = textwrap.fill(
+            text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+    _say(text)
+
+
 def _ago(at: datetime) -> str:
     seconds = (datetime.now(UTC) - at.replace(tzinfo=UTC)).total_seconds()
     return f"{span(round(seconds))} ago" if seconds >= 0 else f"in {span(round(-seconds))}"
 
 
 def print_answer(answer: "Answer", currency: str) -> None:
-    _say(answer.sentence)
+    _say_wrapped(answer.sentence)
     if answer.error:
         _say("\n" + textwrap.indent(shortened(answer.error.strip(), 1500), "    "))
     _say()
@@ -42,26 +62,50 @@ def print_answer(answer: "Answer", currency: str) -> None:
 
 
 def _facts(answer: "Answer", currency: str) -> Iterator[tuple[str, list[str]]]:
-    success = answer.last_success_at
+    success, backfill, culprit = answer.last_success_at, answer.last_backfill_at, answer.culprit
+    # The file and the SQL that are shown are always those that the error is about.
+    elsewhere = culprit is not None and culprit.node_id != answer.node_id
+    if culprit and elsewhere:
+        yield "Error in", [culprit.name]
+        yield "File", list(filter(None, [culprit.file_path]))
+        yield "Compiled SQL", list(filter(None, [culprit.compiled_sql_path]))
     yield "Also", _capped([f"{clause[0].upper()}{clause[1:]}." for clause in answer.also])
     yield "Last success", [f"{moment(success)} ({_ago(success)})" if success else "none recorded"]
-    if answer.duration_s is not None:
-        yield "Duration", [span(answer.duration_s) + _against_usual(answer)]
-    yield "Tests", _tests(answer)
-    if answer.resource_type != "source" and success:
-        yield "Cost", [_cost(answer, currency)]
-    yield "Advice", [f"{item.suggestion} {item.evidence}" for item in answer.advice]
-    yield "File", list(filter(None, [answer.file_path]))
-    if answer.resource_type in ("model", "snapshot"):
-        yield "Compiled SQL", [answer.compiled_sql_path or "none recorded"]
+    yield "Last backfill", [f"{moment(backfill)} ({_ago(backfill)})"] if backfill else []
+    yield "Left behind", list(filter(None, [answer.left_behind]))
+    if answer.state != "removed":
+        yield from _build_facts(answer, currency)
+    if not elsewhere:
+        yield "File", list(filter(None, [answer.file_path]))
+        sql_path = culprit.compiled_sql_path if culprit else answer.compiled_sql_path
+        if sql_path or (answer.resource_type in ("model", "snapshot") and not answer.removed_at):
+            yield "Compiled SQL", [sql_path or "none recorded"]
     yield "Dagster run", list(filter(None, [answer.dagster_run_url]))
     yield (
         "Repair",
         list(filter(None, [answer.remedy and f"{answer.remedy}, then:", answer.command])),
     )
+    yield "Same name", answer.same_name
     if answer.other_targets:
         others = "; ".join(answer.other_targets)
         yield "Target", [f"{answer.target_name or 'unnamed'}. See --target for: {others}"]
+
+
+def _build_facts(answer: "Answer", currency: str) -> Iterator[tuple[str, list[str]]]:
+    if answer.duration_s is not None:
+        yield "Duration", [span(answer.duration_s) + _against_usual(answer)]
+    if answer.resource_type in ("model", "seed", "snapshot", "source"):
+        yield "Tests", _tests(answer)
+    if answer.resource_type != "source" and answer.last_success_at:
+        yield "Cost", [_cost(answer, currency)]
+    yield "Advice", [f"{item.suggestion} {item.evidence}" for item in answer.advice]
+
+
+def _tally(counts: Struct) -> str:
+    states = structs.asdict(counts).items()
+    return ", ".join(
+        f"{count:,} {_STATE_WORDS.get(state, state)}" for state, count in states if count
+    )
 
 
 def _capped(lines: list[str]) -> list[str]:
@@ -77,16 +121,13 @@ def _against_usual(answer: "Answer") -> str:
 
 
 def _tests(answer: "Answer") -> list[str]:
-    words = {"failure": "failing", "warning": "warning", "success": "passing", None: "not run yet"}
-    counts = Counter(test.outcome if test.outcome in words else None for test in answer.tests)
-    summary = ", ".join(f"{counts[key]:,} {word}" for key, word in words.items() if counts[key])
     troubled = [
         f"{test.name}: {test.status}"
-        + (f", {plural(test.failures, 'row')}" if test.failures else "")
+        + (f", {counted(test.failures, 'row')}" if test.failures else "")
         for test in answer.tests
         if test.outcome in ("failure", "warning")
     ]
-    return [summary or "none", *_capped(troubled)]
+    return [_tally(answer.test_counts) or "none", *_capped(troubled)]
 
 
 def _cost(answer: "Answer", currency: str) -> str:
@@ -103,14 +144,12 @@ def _cost(answer: "Answer", currency: str) -> str:
 def print_status(status: "Status", title: str, others: list[str]) -> None:
     total = sum(sum(domain.models.values()) for domain in status.domains)
     fine = sum(domain.models["ok"] for domain in status.domains)
-    verdict = plural(len(status.problems), "problem") if status.problems else "no problems"
-    _say(f"{title}: {verdict}. {fine:,} of {plural(total, 'model')} up to date.\n")
-    lines = [
-        problem.headline + (f" It affects {problem.affected:,}." if problem.affected > 1 else "")
-        for problem in status.problems
-    ]
+    verdict = counted(len(status.problems), "problem") if status.problems else "no problems"
+    _say_wrapped(f"{title}: {verdict}. {fine:,} of {counted(total, 'model')} up to date.")
+    _say()
+    lines = [problem.headline + _impact(problem) for problem in status.problems]
     for line in _capped(lines):
-        _say(f"- {line}")
+        _say_wrapped(f"- {line}", "  ")
     if lines:
         _say()
     headings = ["failing", "blocked", "overdue", "unbuilt", "at risk", "ok"]
@@ -126,10 +165,38 @@ def print_status(status: "Status", title: str, others: list[str]) -> None:
         ["job", "last run", "when", "took", "SLA", "last success", "overdue"],
         [_job_row(job) for job in status.jobs],
     )
+    for note in _notes(status, others):
+        _say()
+        for line in note:
+            _say_wrapped(line, "  ")
+
+
+def _impact(problem: "Problem") -> str:
+    if problem.cause not in FAILURES:
+        says_more = problem.affected > 1 and problem.cause != "never_built"
+        return f" It affects {counted(problem.affected, 'model')}." if says_more else ""
+    effects = [
+        problem.blocked and f"blocks {counted(problem.blocked, 'model')}",
+        problem.at_risk and f"puts {counted(problem.at_risk, 'model')} at risk",
+    ]
+    told = " and ".join(effect for effect in effects if effect)
+    return f" It {told}." if told else ""
+
+
+def _notes(status: "Status", others: list[str]) -> Iterator[list[str]]:
+    tallies = {"Tests": _tally(status.tests), "Sources": _tally(status.sources)}
+    if lines := [f"{noun}: {tally}." for noun, tally in tallies.items() if tally]:
+        yield lines
+    if tables := [
+        f"{model.left_behind} ({model.node.label}, removed {_ago(model.removed_at)})"
+        for model in status.removed
+        if model.left_behind
+    ]:
+        yield ["Left behind by removed models:", *(f"- {line}" for line in _capped(tables))]
     if status.problems:
-        _say("\n`dbt-obs why MODEL` gives the error and the repair.")
+        yield ["`dbt-obs why MODEL` gives the error and the repair."]
     if others:
-        _say(f"\nAlso recorded (see --project and --target): {'; '.join(others)}.")
+        yield [f"Also recorded (see --project and --target): {'; '.join(others)}."]
 
 
 def _job_row(job: "JobStatus") -> list[object]:

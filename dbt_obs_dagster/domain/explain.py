@@ -1,16 +1,17 @@
-"""Why each model is or is not up to date, traced to the root."""
+"""Why each node is or is not up to date, traced to the root."""
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, get_args
 
-from dbt_obs_dagster.domain.alerts.problems import counted, moment
-from dbt_obs_dagster.domain.cadences import MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.alerts.problems import moment
+from dbt_obs_dagster.domain.causes import RootCause as RootCause
+from dbt_obs_dagster.domain.causes import root_causes
 from dbt_obs_dagster.domain.graph import Node
-from dbt_obs_dagster.domain.health import Attempt, Standing
-from dbt_obs_dagster.domain.reasons import Kind, Reason, Reasons, run_ended
+from dbt_obs_dagster.domain.health import Standing
+from dbt_obs_dagster.domain.reasons import FAILURES, Kind, Reason, Reasons
 
 # `at_risk` was built on time, but something above it is wrong.
 State = Literal["failing", "blocked", "overdue", "never_built", "at_risk", "ok"]
@@ -19,6 +20,8 @@ STATES: tuple[State, ...] = get_args(State)
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 # These stop a build. A model's own lateness is blamed before the other kinds above it.
 _BLOCKING = _KINDS[: _KINDS.index("never_built")]
+# These concern the node's own last build, so they are blamed before anything above it.
+_OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "error")
 _OWN_STATES: dict[Kind, State] = {
     "never_built": "never_built",
     "schedule_missed": "overdue",
@@ -30,7 +33,9 @@ _OWN_STATES: dict[Kind, State] = {
 @dataclass(frozen=True)
 class Explanation:
     node_id: str
-    state: State
+    # `unknown` is for a test or a source with no verdict that still holds, and for a model that
+    # dbt never runs. Models that dbt builds are always in one of `STATES`.
+    state: State | Literal["unknown"]
     sentence: str
     # The root cause first.
     reasons: tuple[Reason, ...] = ()
@@ -46,26 +51,18 @@ class Explanation:
         return kind
 
 
-@dataclass
-class RootCause:
-    reason: Reason
-    headline: str
-    domains: list[str | None]
-    # The models, seeds and snapshots that it touches.
-    affected: list[str] = field(default_factory=list)
-
-
 class Explainer:
     def __init__(self, standing: Standing) -> None:
         self._standing = standing
         self._graph = standing.graph
+        # What is wrong with each node itself. A failed test is listed under what it tests.
         self._own: dict[str, list[Reason]] = {}
         self._above: dict[str, dict[tuple[Kind, str], Reason]] = defaultdict(dict)
-        reasons = Reasons(standing)
+        self._reasons = Reasons(standing)
         for node in self._graph.in_order:
-            if node.is_test:
+            if node.is_test and self._graph.parents(node.node_id):
                 continue
-            self._own[node.node_id] = reasons.of(node)
+            self._own[node.node_id] = self._reasons.of(node)
             above = self._above[node.node_id]
             for parent in node.parents:
                 # A table that we never saw built may have been built before we looked.
@@ -75,33 +72,57 @@ class Explainer:
 
     def explain(self, node_id: str) -> Explanation:
         node, row = self._graph.nodes[node_id], self._standing.health[node_id]
+        if node.is_test:
+            return self._explain_test(node)
         reasons = self._ranked(node)
         built = f"was built at {moment(row.last_success_at)}" if row.last_success_at else ""
         if not reasons:
-            return Explanation(node_id, "ok", f"{node.label} {self._all_well(node, built)}.")
-        root = reasons[0]
+            is_unknown = node.never_runs or row.freshness in ("old", "not_checked")
+            sentence = f"{node.label} {self._all_well(node, built)}."
+            return Explanation(node_id, "unknown" if is_unknown else "ok", sentence)
+        root, own = reasons[0], self._own[node_id]
         clause = self.clause(root, node_id)
-        is_late = (
+        is_late = node.is_built and (
             row.last_outcome != "success"
             or row.is_overdue
-            or any(reason.kind != "test" for reason in self._own[node_id])
+            or any(reason.kind != "test" for reason in own)
         )
         state: State
         if root.node_id == node_id:
             state = _OWN_STATES.get(root.kind, "failing")
+        elif is_late:
+            state = "blocked"
         else:
-            state = "blocked" if is_late and node.is_asset else "at_risk"
-        if not node.is_asset:
+            state = "failing" if root.kind == "hook" and own else "at_risk"
+        if node.is_hook:
+            sentence = root.sentence(node.label)
+        elif not node.is_built:
             sentence = f"{node.label} has a problem: {clause}."
         elif is_late:
             sentence = f"{node.label} is not up to date: {clause}."
         else:
-            doubt = "wrong" if root.kind == "test" else "old"
+            doubt = "wrong" if root.kind in ("test", "hook") else "old"
             sentence = f"{node.label} {built}, but its data may be {doubt}: {clause}."
         return Explanation(node_id, state, sentence, tuple(reasons))
 
+    def _explain_test(self, test: Node) -> Explanation:
+        row = self._standing.health[test.node_id]
+        if failed := self._reasons.of(test):
+            sentence = failed[0].sentence(self._standing.label(failed[0].node_id))
+            own = replace(failed[0], node_id=test.node_id)
+            return Explanation(
+                test.node_id, "failing", sentence, (own, *self._start_hooks(row.failed_hook_id))
+            )
+        verb = {"success": "passed", "warning": "warned"}.get(row.last_outcome or "")
+        if verb and row.last_attempt_at:
+            sentence = f"{test.label} {verb} at {moment(row.last_attempt_at)}."
+            return Explanation(test.node_id, "ok", sentence)
+        return Explanation(test.node_id, "unknown", f"{test.label} has not run yet.")
+
     def clause(self, reason: Reason, asked: str) -> str:
         node = self._graph.node(reason.node_id)
+        if node.is_hook:
+            return reason.clause(node.label)
         kin = "source" if node.is_source else "ancestor"
         return reason.clause("it" if node.node_id == asked else f"its {kin} {node.label}")
 
@@ -109,9 +130,15 @@ class Explainer:
         row = self._standing.health[node.node_id]
         if node.is_ephemeral:
             return "is ephemeral, so dbt never builds it, and nothing above it is failing"
-        if node.is_source and row.last_attempt_at:
+        if node.never_runs:
+            reason = "its file is empty" if node.path else "it belongs to another project"
+            return f"is never built by this project's runs, because {reason}"
+        if row.freshness == "not_checked":
+            return "has not been checked for freshness yet"
+        if row.freshness and row.last_attempt_at:
             verdict = "late, short of its error limit," if row.last_status == "warn" else "fresh"
-            return f"was {verdict} at {moment(row.last_attempt_at)}"
+            doubt = ", but that check is too old to speak for today" * (row.freshness == "old")
+            return f"was {verdict} at {moment(row.last_attempt_at)}{doubt}"
         if not node.is_asset:
             return "has no known problem"
         if row.last_outcome != "success":
@@ -124,7 +151,7 @@ class Explainer:
         own, above = self._own[node.node_id], list(self._above[node.node_id].values())
         # --fail-fast holds back what is not below the failure, too.
         blocker = self._by_root.get(row.blocked_by or "") if row.last_outcome == "skipped" else None
-        first = [*self._missing_table(node), *(r for r in own if r.kind in _BLOCKING[:3])]
+        first = [*self._missing_table(node), *(r for r in own if r.kind in _OWN_FAULTS)]
 
         def rank(reason: Reason) -> tuple[int, int]:
             is_own, kind = reason.node_id == node.node_id, _KINDS.index(reason.kind)
@@ -134,14 +161,31 @@ class Explainer:
 
         ranked = [*first, *filter(None, [blocker]), *sorted(own + above, key=rank)]
         distinct: dict[tuple[Kind, str], Reason] = {}
-        for reason in ranked:
+        for reason in self._with_hooks(node, ranked):
             distinct.setdefault(reason.key, reason)
         return list(distinct.values())
+
+    def _with_hooks(self, node: Node, ranked: list[Reason]) -> list[Reason]:
+        """dbt goes on after a failed on-run-start hook, without whatever the hook was to prepare.
+
+        So the hook is blamed ahead of a test that then failed, and casts doubt on what was built.
+        """
+        health, reasons = self._standing.health, []
+        for reason in ranked:
+            if reason.kind == "test":
+                reasons += self._start_hooks(health[reason.root].failed_hook_id)
+            reasons.append(reason)
+        hook_id = health[node.node_id].failed_hook_id if node.is_built else None
+        return reasons + self._start_hooks(hook_id)
+
+    def _start_hooks(self, hook_id: str | None) -> list[Reason]:
+        """The hook's reason, for as long as it is still failing."""
+        return self._own.get(hook_id or "", [])
 
     @cached_property
     def _by_root(self) -> dict[str, Reason]:
         found = (reason for own in self._own.values() for reason in own)
-        return {reason.root: reason for reason in found if reason.kind in ("error", "test")}
+        return {reason.root: reason for reason in found if reason.kind in FAILURES}
 
     def _missing_table(self, node: Node) -> list[Reason]:
         """A model's error is not its own fault if it names an ancestor that was never built."""
@@ -152,7 +196,7 @@ class Explainer:
         for other in map(self._graph.node, sorted(self._graph.ancestors(node.node_id))):
             row = health[other.node_id]
             named = other.name.lower() in words - {node.name.lower()}
-            if named and other.is_asset and row.last_success_at is None:
+            if named and other.is_built and row.last_success_at is None:
                 return self._ranked(other)[:1]
         return []
 
@@ -162,47 +206,6 @@ class Explainer:
 
     def root_causes(self) -> list[RootCause]:
         """Each problem once: the gravest kind first, and then the one that holds up the most."""
-        health, found = self._standing.health, {}
-        for node_id, own in self._own.items():
-            for reason in own:
-                if reason.key not in found:
-                    found[reason.key] = RootCause(reason, "", [])
-                domain = health.get(reason.root, health[node_id]).domain
-                if domain not in found[reason.key].domains:
-                    found[reason.key].domains.append(domain)
-        for node_id in sorted(self._graph.assets):
-            for reason in self.explanations[node_id].reasons:
-                found[reason.key].affected.append(node_id)
-        for cause in found.values():
-            cause.headline = self._headline(cause)
-        told = {cause.reason.attempt_id for cause in found.values()}
-        untold = [run_ended(a) for a in self._stopped_runs() if a.attempt_id not in told]
-        runs = [RootCause(reason, _sentence(reason), [None]) for reason in untold]
-        return sorted(
-            [*runs, *found.values()],
-            key=lambda cause: (_KINDS.index(cause.reason.kind), -len(cause.affected)),
-        )
-
-    def _headline(self, cause: RootCause) -> str:
-        reason = cause.reason
-        label = self._standing.label(reason.node_id)
-        if reason.kind == "never_built" and len(cause.affected) > 1:
-            return f"{label} and {counted(len(cause.affected) - 1, 'other')} have never been built."
-        return _sentence(reason, label)
-
-    def _stopped_runs(self) -> list[Attempt]:
-        """Runs that ended with no result at all, as when the project has never parsed."""
-        attempts = self._standing.attempts.values()
-        passed = max((a.finished_at for a in attempts if a.status == "success"), default=None)
-        return [
-            attempt
-            for job, attempt in self._standing.last_attempts.items()
-            if attempt.status in ("failed", "killed") and not attempt.node_count and job != MANUAL
-            if job == SOURCE_FRESHNESS or passed is None or attempt.finished_at > passed
-        ]
-
-
-def _sentence(reason: Reason, label: str = "") -> str:
-    """A node's name keeps its case, even at the start."""
-    clause = reason.clause(label)
-    return (clause[0].upper() + clause[1:] if reason.before else clause) + "."
+        reasons = {node_id: found.reasons for node_id, found in self.explanations.items()}
+        states = {node_id: found.state for node_id, found in self.explanations.items()}
+        return root_causes(self._standing, self._own, reasons, states)

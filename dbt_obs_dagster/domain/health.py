@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from typing import Literal
 
 from msgspec import Struct
 
@@ -14,6 +15,9 @@ from dbt_obs_dagster.domain.graph import Graph, Node, node_from_id
 Scope = tuple[str | None, str | None]
 # Stands for the job of a run made elsewhere.
 INGESTED = "ingested"
+
+# `old` passed its last check, but so long ago that the verdict says nothing of today.
+Freshness = Literal["fresh", "late", "stale", "check_failed", "old", "not_checked"]
 
 
 class Health(Struct, frozen=True):
@@ -47,10 +51,58 @@ class Health(Struct, frozen=True):
     unreached_in: str | None = None
     due_at: datetime | None = None
     is_overdue: bool = False
+    last_backfill_at: datetime | None = None
+    # None for what is not a source, and for a source with no freshness limit.
+    freshness: Freshness | None = None
+    never_runs: bool = False
+    failed_hook_id: str | None = None
+
+    @property
+    def compiled_in(self) -> list[tuple[str | None, datetime | None]]:
+        """The attempts to look for its SQL in, best first, each with the time of its result.
+
+        Beside an error, only the SQL that failed will do.
+        """
+        last = [(self.last_attempt_id, self.last_attempt_at)]
+        if self.last_outcome == "failure":
+            return last
+        return [*last, (self.last_success_attempt_id, self.last_success_at)]
+
+    @property
+    def is_test(self) -> bool:
+        return self.resource_type in ("test", "unit_test")
 
     @property
     def job(self) -> str | None:
         return self.lane or self.cadence
+
+
+class Removed(Struct, frozen=True):
+    """A row of `removed_models`."""
+
+    node_id: str
+    name: str
+    resource_type: str
+    project_name: str | None
+    target_name: str | None
+    version: str | None
+    domain: str | None
+    file_path: str | None
+    removed_at: datetime
+    last_success_at: datetime | None
+    # The table or view that it built, unless a node of the project uses that name now.
+    left_behind: str | None
+    renamed_to: str | None
+
+    @property
+    def node(self) -> Node:
+        return Node(
+            node_id=self.node_id,
+            name=self.name,
+            resource_type=self.resource_type,
+            version=self.version,
+            path=self.file_path,
+        )
 
 
 class Attempt(Struct, frozen=True):
@@ -115,6 +167,8 @@ class Standing:
     edges: Iterable[tuple[str, str]]
     # Newest first. They include the last of each job and status, and those that `health` blames.
     attempts: Mapping[str, Attempt]
+    # The models, seeds and snapshots that have left the project, by id.
+    removed: Mapping[str, Removed] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -154,6 +208,8 @@ def _node(row: Health, parents: list[str]) -> Node:
         node_id=row.node_id,
         name=named.name,
         resource_type=row.resource_type,
+        path=row.file_path,
+        never_runs=row.never_runs,
         materialized=row.materialized,
         version=row.version,
         source_name=named.source_name,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.cadences import CADENCES, EXTERNAL, NIGHTLY, cadence_tags
+from dbt_obs_dagster.domain.cadences import CADENCES, EXTERNAL, Cadences, cadence_tags
 from dbt_obs_dagster.domain.domains import domain_tags
 from dbt_obs_dagster.domain.graph import Graph, Node
 
@@ -16,29 +16,42 @@ class Breach(Struct, frozen=True):
     message: str
 
 
-def tag_breaches(graph: Graph, domains: Sequence[str]) -> list[Breach]:
+def tag_breaches(
+    graph: Graph, domains: Sequence[str], cadences: Cadences | None = None
+) -> list[Breach]:
+    """`cadences` says which job builds each node, when the tags alone do not."""
+    jobs = cadences or Cadences(graph)
     sources = [source.node_id for source in graph.sources]
     below_a_source = graph.descendants(*sources)
     found = [
         Breach(node.path, node.node_id, rule, f"{node.resource_type} {node.label} {problem}")
         for node in graph.nodes.values()
-        if node.is_asset or node.is_ephemeral
-        for rule, problem in _problems(node, domains, node.node_id in below_a_source)
+        # A model with no file belongs to another project, which is where its tags are set.
+        if (node.is_asset or node.is_ephemeral) and node.path != ""
+        for rule, problem in _problems(
+            node, jobs.of(node.node_id), domains, node.node_id in below_a_source
+        )
     ]
     return sorted(found, key=lambda breach: (breach.file or "", breach.message))
 
 
-def _problems(node: Node, domains: Sequence[str], has_source: bool) -> Iterator[tuple[str, str]]:
+def _problems(
+    node: Node, job: str | None, domains: Sequence[str], has_source: bool
+) -> Iterator[tuple[str, str]]:
     # Seeds and snapshots may go untagged, but not contradict themselves.
     must_be_tagged = node.resource_type == "model"
 
     cadences = cadence_tags(node)
+    in_lane = job is not None and job not in CADENCES
+    effect = f"it runs in the lane {job}" if in_lane else f"it runs {job}"
+    if job is None or node.never_runs:
+        effect = "no schedule builds it"
     if len(cadences) > 1:
-        yield "cadence", _several("deployment", cadences, f"it runs {cadences[0]}")
-    elif not cadences and must_be_tagged:
+        yield "cadence", _several("deployment", cadences, effect)
+    elif not cadences and must_be_tagged and not in_lane:
         choices = ", ".join(CADENCES)
-        yield "cadence", f"has no deployment tag, so it runs {NIGHTLY}. Add one of: {choices}."
-    elif cadences == [EXTERNAL] and node.is_asset and not has_source:
+        yield "cadence", f"has no deployment tag, so {effect}. Add one of: {choices}."
+    elif cadences == [EXTERNAL] and not in_lane and node.is_asset and not has_source:
         yield "cadence", "is external but descends from no source, so no arrival triggers it."
 
     tagged = domain_tags(node, domains)

@@ -1,12 +1,14 @@
 """What is wrong with a node itself, leaving aside what is above it."""
 
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 from dbt_obs_dagster.domain.alerts.problems import counted, moment
-from dbt_obs_dagster.domain.cadences import ALL, EXTERNAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.blame import named_in
+from dbt_obs_dagster.domain.cadences import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.health import Attempt, Health, Standing
 
@@ -14,6 +16,7 @@ from dbt_obs_dagster.domain.health import Attempt, Health, Standing
 Kind = Literal[
     "killed",
     "run_failed",
+    "hook",
     "error",
     "test",
     "canceled",
@@ -22,7 +25,10 @@ Kind = Literal[
     "never_built",
     "schedule_missed",
     "stale_source",
+    "unchecked_source",
 ]
+# One node failed, and dbt holds others back for it.
+FAILURES: tuple[Kind, ...] = ("hook", "error", "test")
 _ENDINGS: dict[str, tuple[Kind, str]] = {
     "killed": ("killed", "was killed"),
     "canceled": ("canceled", "was canceled"),
@@ -45,6 +51,8 @@ class Reason:
     at: datetime | None = None
     error: str | None = None
     attempt_id: str | None = None
+    # The node whose file and SQL go with the error. None if dbt blames no node that we know.
+    culprit: str | None = None
 
     @property
     def key(self) -> tuple[Kind, str]:
@@ -53,44 +61,66 @@ class Reason:
     def clause(self, who: str) -> str:
         return self.before + who + self.after
 
+    def sentence(self, who: str = "") -> str:
+        """A node's name keeps its case, even at the start."""
+        clause = self.clause(who)
+        return (clause[0].upper() + clause[1:] if self.before else clause) + "."
 
-def run_ended(attempt: Attempt, node_id: str = "", stage: str = "") -> Reason:
+
+def _run_ended(attempt: Attempt, culprit: Node | None, node_id: str, stage: str) -> Reason:
     kind, verb = _ENDINGS[attempt.status]
     run = (attempt.dagster_run_id or attempt.attempt_id)[:8]
+    fix = f"Fix {culprit.path}" if culprit and culprit.path else "Fix the error"
     return Reason(
         kind,
         attempt.attempt_id,
         node_id,
         f"the {attempt.job} run {verb} at {moment(attempt.finished_at)}{stage and f', {stage} '}",
         "",
-        remedy="Fix the error" if kind == "run_failed" else "",
+        remedy=fix if kind == "run_failed" else "",
         command="dbt build" if attempt.is_ingested else f"dbt-obs retry {shlex.quote(run)}",
         at=attempt.finished_at,
         error=attempt.error_message,
         attempt_id=attempt.attempt_id,
+        culprit=culprit.node_id if culprit else None,
     )
 
 
 class Reasons:
     def __init__(self, standing: Standing) -> None:
         self._standing = standing
+        self._culprits: dict[str, Node | None] = {}
 
     def of(self, node: Node) -> list[Reason]:
         row = self._standing.health[node.node_id]
         found = [self._failed_test(test, node) for test in self._standing.tests_of(node.node_id)]
         if node.is_source:
             found += [self._refused_file(row), self._stale(row)]
-        elif node.is_asset:
+        elif node.is_hook:
+            found.append(self._failed_hook(row))
+        elif node.is_test:
+            tested = [self._standing.graph.node(i) for i in node.tested]
+            found.append(self._failed_test(row, tested[0] if tested else node))
+        elif not node.is_asset and row.last_outcome == "failure":
+            found.append(self._last_result(row))
+        elif node.is_built:
             found += [self._cut_short(row), self._last_result(row)]
             if not any(found[-2:]) and row.last_outcome != "skipped":
                 found.append(self._not_run(row))
         return [reason for reason in found if reason]
 
-    def _build(self, node_id: str, reach: str = "{}+") -> str:
-        node = self._standing.graph.node(node_id)
-        selection = reach.format(f"source:{node.label}" if node.is_source else node.label)
+    def build(self, node_ids: Iterable[str], reach: str = "{}+") -> str:
+        """The command that builds these nodes. `reach` adds what is above or below them."""
+        nodes = map(self._standing.graph.node, node_ids)
+        names = sorted(f"source:{n.label}" if n.is_source else n.label for n in nodes)
         start = "dbt-obs launch --command build" if self._standing.runs_here else "dbt build"
-        return f"{start} --select {shlex.quote(selection)}"
+        return f"{start} --select {shlex.quote(' '.join(map(reach.format, names)))}"
+
+    def run_ended(self, attempt: Attempt, node_id: str = "", stage: str = "") -> Reason:
+        if attempt.attempt_id not in self._culprits:
+            nodes = self._standing.graph.nodes.values()
+            self._culprits[attempt.attempt_id] = named_in(attempt.error_message, nodes)
+        return _run_ended(attempt, self._culprits[attempt.attempt_id], node_id, stage)
 
     def _reported(
         self, kind: Kind, row: Health, node_id: str, words: tuple[str, str], remedy: str
@@ -102,10 +132,24 @@ class Reasons:
             node_id,
             *words,
             remedy=remedy,
-            command=self._build(node_id),
+            command=self.build([node_id]),
             at=row.last_attempt_at,
             error=row.last_message,
             attempt_id=row.last_attempt_id,
+            culprit=row.node_id if row.last_outcome == "failure" else None,
+        )
+
+    def _failed_hook(self, row: Health) -> Reason | None:
+        if row.last_outcome != "failure":
+            return None
+        words, remedy = ("the hook ", f" failed{_when(row)}"), "Fix the hook"
+        reason = self._reported("hook", row, row.node_id, words, remedy)
+        # A hook cannot be selected, and a retry with no node left to do would not run it.
+        attempt = self._standing.attempts.get(row.last_attempt_id or "")
+        if attempt is None or attempt.is_ingested:
+            return replace(reason, command="dbt build")
+        return replace(
+            reason, command=f"dbt-obs run {ALL if attempt.job == MANUAL else attempt.job}"
         )
 
     def _failed_test(self, test: Health, node: Node) -> Reason | None:
@@ -116,24 +160,30 @@ class Reasons:
         counts = test.last_failures and noun == "test"
         rows = f", with {counted(test.last_failures or 0, 'failing row')}" if counts else ""
         words = f"the {noun} {test.name} {verb} on ", _when(test) + rows
+        if node.is_test:
+            words = f"the {noun} ", f" {verb}{_when(test)}{rows}"
         return self._reported("test", test, node.node_id, words, "Fix the data or the test")
 
     def _stale(self, row: Health) -> Reason | None:
         if row.last_outcome != "failure":
             return None
-        verb = "was stale" if row.last_status == "error" else "could not be checked for freshness"
+        is_stale = row.freshness == "stale"
+        verb = "was stale" if is_stale else "could not be checked for freshness"
         here = self._standing.runs_here
         return Reason(
-            "stale_source",
+            "stale_source" if is_stale else "unchecked_source",
             row.node_id,
             row.node_id,
             "",
             f" {verb}{_when(row)}",
-            remedy=f"Check what loads {self._standing.label(row.node_id)}",
+            remedy=f"Check what loads {self._standing.label(row.node_id)}"
+            if is_stale
+            else "Fix the error",
             command=f"dbt-obs run {SOURCE_FRESHNESS}" if here else "dbt source freshness",
             at=row.last_attempt_at,
             error=row.last_message,
             attempt_id=row.last_attempt_id,
+            culprit=row.node_id,
         )
 
     def _refused_file(self, row: Health) -> Reason | None:
@@ -163,15 +213,15 @@ class Reasons:
         # A cancel, or a launch by hand that came to nothing, leaves a timely model as it was.
         scheduled = attempt and attempt.job in (row.job, ALL) and attempt.status != "canceled"
         if attempt and (scheduled or (row.last_success_at is None and not row.last_outcome)):
-            return run_ended(attempt, row.node_id, "before reaching")
+            return self.run_ended(attempt, row.node_id, "before reaching")
         last = standing.attempts.get(row.last_attempt_id or "")
         if last and last.status in ("killed", "canceled"):
             if row.last_outcome == "interrupted":
-                return run_ended(last, row.node_id, "while building")
+                return self.run_ended(last, row.node_id, "while building")
             if row.last_outcome == "skipped" and not self._is_failing(row.blocked_by):
-                return run_ended(last, row.node_id, "before reaching")
+                return self.run_ended(last, row.node_id, "before reaching")
         if attempt and row.is_overdue and attempt.job in (row.job, ALL):
-            return run_ended(attempt, row.node_id, "before reaching")
+            return self.run_ended(attempt, row.node_id, "before reaching")
         return None
 
     def _empty_run(self, row: Health) -> Attempt | None:
@@ -212,7 +262,7 @@ class Reasons:
             "",
             f" was skipped{_when(row)}{because}",
             remedy="",
-            command=self._build(row.node_id),
+            command=self.build([row.node_id]),
             at=row.last_attempt_at,
             error=last.error_message if last else None,
             attempt_id=row.last_attempt_id,
@@ -226,17 +276,17 @@ class Reasons:
                 job,
                 row.node_id,
                 "",
-                " has never been built" + ("" if standing.runs_here else " in an ingested run"),
+                " has never been built"
+                + ("" if standing.runs_here else " in an ingested run")
+                + (", apart from a backfill" if row.last_backfill_at else ""),
                 remedy="",
-                command=self._build(row.node_id, "+{}"),
+                command=self.build([row.node_id], "+{}"),
             )
         if not (row.is_overdue and row.due_at):
             return None
         last = standing.last_attempts.get(job)
         cause, remedy = f"the {job} schedule did not run", "Start Dagster's daemon and the schedule"
-        if not standing.runs_here:
-            cause, remedy = f"no {job} run has been ingested since", "Ingest the newer runs, if any"
-        elif last and row.last_success_at and last.started_at > row.due_at:
+        if last and row.last_success_at and last.started_at > row.due_at:
             cause, remedy = f"the {job} job has run only in part", "Check `selector` and the lanes"
         return Reason(
             "schedule_missed",
@@ -245,7 +295,7 @@ class Reasons:
             f"{cause}, and ",
             f" was due by {moment(row.due_at)}",
             remedy=remedy,
-            command=f"dbt-obs run {job}" if standing.runs_here else self._build(row.node_id),
+            command=f"dbt-obs run {job}",
             at=row.due_at,
         )
 

@@ -20,15 +20,21 @@ def blockers(graph: Graph, results: Sequence[NodeResult]) -> dict[str, str]:
         waiting -= reached
 
     # --fail-fast and a failed on-run-start hook stop nodes that do not depend on the failure.
-    hook = next((node_id for node_id in failures if node_id.startswith("operation.")), None)
+    hook = failed_start_hook(graph, results)
     for result in results:
         if result.node_id not in waiting:
             continue
         if failures and "fail_fast" in (result.message or ""):
             blocked[result.node_id] = failures[0]
-        elif hook and "-on-run-start-" in hook:
+        elif hook:
             blocked[result.node_id] = hook
     return blocked
+
+
+def failed_start_hook(graph: Graph, results: Sequence[NodeResult]) -> str | None:
+    """At most one fails, because dbt skips the hooks after it."""
+    failed = (graph.node(result.node_id) for result in results if result.outcome == "failure")
+    return next((node.node_id for node in failed if node.is_start_hook), None)
 
 
 def blocked_by(graph: Graph, root: str) -> set[str]:

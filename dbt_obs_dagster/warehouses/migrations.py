@@ -31,7 +31,16 @@ class AddColumn(NamedTuple):
 
 # By the version that the steps lead to. The last one is `tables.SCHEMA_VERSION`.
 MIGRATIONS: dict[int, Sequence[AddColumn]] = {
-    2: [AddColumn(tables.ATTEMPTS, "retry_of")],
+    2: [
+        AddColumn(tables.ATTEMPTS, "retry_of"),
+        AddColumn(tables.ATTEMPTS, "failed_hook_id"),
+        AddColumn(tables.NODE_RESULTS, "event_time_end"),
+        AddColumn(tables.NODE_RESULTS, "is_backfill"),
+        AddColumn(tables.NODES, "timetable"),
+        AddColumn(tables.NODES, "is_selected"),
+        AddColumn(tables.NODES, "never_runs"),
+        AddColumn(tables.NODES, "has_freshness"),
+    ],
 }
 
 

@@ -52,6 +52,8 @@ ATTEMPTS = define(
     critical_path_s="float",
     # The Dagster run that this attempt retried.
     retry_of="text",
+    # The on-run-start hook that failed, if one did.
+    failed_hook_id="text",
 )
 NODE_RESULTS = define(
     "raw_node_results",
@@ -84,6 +86,22 @@ NODE_RESULTS = define(
     checksum="text",
     compiled_sql="text",
     critical_step="integer",
+    # For a microbatch model that was given a range of event time.
+    event_time_end="timestamp",
+    is_backfill="boolean",
+)
+COMPILED_EPHEMERALS = define(
+    "raw_compiled_ephemerals",
+    "One row for each ephemeral model that an attempt compiled into a node that it ran.",
+    attempt_id="text",
+    node_id="text",
+)
+DEADLINES = define(
+    "raw_deadlines",
+    "One row for each attempt and scheduled job, with the job's first deadline after the attempt.",
+    attempt_id="text",
+    job_name="text",
+    due_at="timestamp",
 )
 UNREACHED = define(
     "raw_unreached_nodes",
@@ -143,6 +161,12 @@ NODES = define(
     attached_node_id="text",
     checksum="text",
     first_due_at="timestamp",
+    # Its job's cron schedule, time zone and grace period.
+    timetable="text",
+    # False if the deployment's selector leaves it out.
+    is_selected="boolean",
+    never_runs="boolean",
+    has_freshness="boolean",
 )
 EDGES = define(
     "raw_edges",
@@ -249,6 +273,8 @@ RAW_TABLES = {
         BUNDLES,
         ATTEMPTS,
         NODE_RESULTS,
+        COMPILED_EPHEMERALS,
+        DEADLINES,
         UNREACHED,
         FRESHNESS,
         STATEMENTS,

@@ -16,7 +16,7 @@ from dbt_obs_dagster.workflows.project import PROTECTED, Project
 def breaches(project: Project) -> list[Breach]:
     graph = project.graph
     return [
-        *tag_breaches(graph, list(project.settings.domains)),
+        *tag_breaches(graph, list(project.settings.domains), project.cadences),
         *(
             Breach(
                 node.path,

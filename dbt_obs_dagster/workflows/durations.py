@@ -15,6 +15,7 @@ with ranked as (
     inner join raw_attempts as attempts on results.attempt_id = attempts.attempt_id
     where attempts.project_name = ? and attempts.target_name = ?
         and results.outcome in ('success', 'warning') and results.duration_s is not null
+        and results.event_time_end is null
         and (attempts.full_refresh or results.resource_type = 'seed' or not ?)
 )
 select node_id, duration_s from ranked where n = 1

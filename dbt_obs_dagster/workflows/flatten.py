@@ -9,12 +9,15 @@ from msgspec import structs
 
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.domain.alerts.state import Delivery
+from dbt_obs_dagster.domain.backfills import backfilled, event_time_end
+from dbt_obs_dagster.domain.blame import compiled_ephemerals, with_blame
 from dbt_obs_dagster.domain.bottlenecks import find_bottleneck
-from dbt_obs_dagster.domain.cadences import CADENCES, Cadences
+from dbt_obs_dagster.domain.cadences import CADENCES, Cadences, cadence_tags
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.overdue import knows_schedules, scheduled_jobs
 from dbt_obs_dagster.domain.records import Ending, Record
-from dbt_obs_dagster.domain.root_causes import blockers
+from dbt_obs_dagster.domain.root_causes import blockers, failed_start_hook
 from dbt_obs_dagster.domain.statuses import LOAD, executes_nodes
 from dbt_obs_dagster.warehouses import tables
 from dbt_obs_dagster.warehouses.tables import Row
@@ -23,21 +26,21 @@ Rows = dict[str, list[Row]]
 
 
 def snapshot_id(record: Record) -> str | None:
-    """Names a manifest together with the domains and lanes, since its rows depend on all."""
+    """Names a manifest together with the policy, since its rows depend on both."""
     if record.manifest_id is None:
         return None
-    policy = record.envelope.policy
-    named = repr((record.manifest_id, policy.domains, policy.lanes))
+    named = repr((record.manifest_id, record.envelope.policy))
     return hashlib.sha256(named.encode()).hexdigest()[:32]
 
 
 class Flattener:
     def __init__(self, record: Record, graph: Graph) -> None:
-        self._record = record
+        self._record = record = with_blame(record, graph)
         self._envelope = record.envelope
         self._graph = graph
-        self._cadences = Cadences(graph)
-        self._jobs = Cadences(graph, record.envelope.policy)
+        self._cadences = Cadences(graph, record.envelope.policy)
+        self._scheduled = scheduled_jobs(graph, record.envelope.policy)
+        self._backfilled = backfilled(record, graph)
         self._domains = Domains(graph, record.envelope.policy.domains)
         self._snapshot_id = snapshot_id(record)
         self._project_name = record.envelope.project_name or graph.project_name
@@ -63,6 +66,14 @@ class Flattener:
             rows[tables.NODE_RESULTS.name] = list(self._results(record.ending))
             rows[tables.UNREACHED.name] = [
                 {"attempt_id": record.attempt_id, "node_id": node_id} for node_id in self._unreached
+            ]
+            rows[tables.DEADLINES.name] = [
+                {"attempt_id": record.attempt_id, "job_name": job, "due_at": due_at}
+                for job, due_at in self._due_after(record.at).items()
+            ]
+            rows[tables.COMPILED_EPHEMERALS.name] = [
+                {"attempt_id": record.attempt_id, "node_id": node_id}
+                for node_id in sorted(compiled_ephemerals(record.results, self._graph))
             ]
             rows[tables.FRESHNESS.name] = list(self._freshness(record.ending))
             rows[tables.STATEMENTS.name] = [
@@ -101,7 +112,14 @@ class Flattener:
 
     def _due_after(self, moment: datetime) -> dict[str | None, datetime]:
         timetables = self._envelope.policy.timetables
-        return {cadence: timetable.due_after(moment) for cadence, timetable in timetables.items()}
+        return {job: timetable.due_after(moment) for job, timetable in timetables.items()}
+
+    def _placement(self, node: Node) -> Row:
+        """In a lane, a node has a cadence only if a tag gives it one."""
+        job = self._cadences.of(node.node_id)
+        if job is None or job in CADENCES:
+            return {"cadence": job, "lane": None}
+        return {"cadence": next(iter(cadence_tags(node)), None), "lane": job}
 
     def _attempt(self, ending: Ending) -> Row:
         envelope = self._envelope
@@ -118,6 +136,7 @@ class Flattener:
                 "adapter_type": self._graph.adapter_type,
                 "is_ingested": envelope.ingested,
                 "snapshot_id": self._snapshot_id,
+                "failed_hook_id": failed_start_hook(self._graph, self._record.results),
                 "outcome_set_id": self._outcome_set_id(),
                 "node_count": len(self._record.results) + len(self._record.freshness),
                 "threads_used": bottleneck.threads_used,
@@ -132,6 +151,7 @@ class Flattener:
         """Lets `node_health` read only the last of each set of attempts that said the same."""
         outcomes = [f"{r.node_id} {r.outcome}" for r in self._record.results]
         outcomes += [f"{r.node_id} {r.outcome}" for r in self._record.freshness]
+        outcomes += [f"{node_id} backfill" for node_id in self._backfilled]
         said = "\n".join(sorted(outcomes + self._unreached))
         return hashlib.sha256(said.encode()).hexdigest()[:32]
 
@@ -139,12 +159,13 @@ class Flattener:
         record = self._record
         blocked = blockers(self._graph, record.results)
         # Counted from the end, since a tick that falls during a run is skipped.
-        due = self._due_after(ending.finished_at)
+        due = self._due_after(ending.finished_at) if knows_schedules(self._envelope) else {}
+        range_end = event_time_end(self._envelope)
         steps = {node_id: step for step, node_id in enumerate(self._bottleneck.path, 1)}
         for index, result in enumerate(record.results):
             node = self._graph.node(result.node_id)
-            job = self._jobs.of(node.node_id)
-            succeeded = result.outcome == "success"
+            succeeded, is_backfill = result.outcome == "success", node.node_id in self._backfilled
+            job = self._scheduled.get(node.node_id)
             yield structs.asdict(result) | {
                 "attempt_id": record.attempt_id,
                 "result_index": index,
@@ -153,10 +174,11 @@ class Flattener:
                 "outcome": result.outcome,
                 "blocked_by": blocked.get(node.node_id),
                 "domain": self._domains.of(node.node_id),
-                "cadence": self._cadences.of(node.node_id),
-                "lane": None if job in CADENCES else job,
+                **self._placement(node),
                 "reported_at": result.finished_at or ending.finished_at,
-                "next_due_at": due.get(job) if succeeded and node.is_asset else None,
+                "next_due_at": due.get(job) if succeeded and not is_backfill else None,
+                "event_time_end": range_end if node.is_microbatch else None,
+                "is_backfill": is_backfill,
                 "checksum": node.checksum,
                 "critical_step": steps.get(node.node_id),
                 # Passing tests are most of the rows, and nobody asks for their SQL.
@@ -177,18 +199,19 @@ class Flattener:
             }
 
     def _node(self, node: Node, due: dict[str | None, datetime]) -> Row:
-        job = self._jobs.of(node.node_id)
+        job = self._scheduled.get(node.node_id)
         return structs.asdict(node) | {
             "package_name": node.package,
             "file_path": node.path,
             "domain": self._domains.of(node.node_id),
-            "cadence": self._cadences.of(node.node_id),
-            "lane": None if job in CADENCES else job,
+            **self._placement(node),
             "owner": ", ".join(node.owners) or None,
             "database_name": node.database,
             "schema_name": node.schema,
             "attached_node_id": node.attached_to,
-            "first_due_at": due.get(job) if node.is_asset else None,
+            "first_due_at": due.get(job),
+            "timetable": job and str(structs.astuple(self._envelope.policy.timetables[job])),
+            "is_selected": self._cadences.is_ours(node.node_id),
         }
 
 
@@ -198,7 +221,7 @@ def _unreached(record: Record, graph: Graph) -> list[str]:
         return []
     if envelope.command == LOAD:
         return list(envelope.planned)
-    return sorted(graph.assets.intersection(envelope.planned) - {r.node_id for r in record.results})
+    return sorted(graph.built.intersection(envelope.planned) - {r.node_id for r in record.results})
 
 
 def delivery_row(delivery: Delivery) -> Row:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError, did_you_mean
-from dbt_obs_dagster.domain.health import Attempt, Health, Scope, Standing
+from dbt_obs_dagster.domain.health import Attempt, Health, Removed, Scope, Standing
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.store import Reader
 
@@ -53,6 +53,7 @@ def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
     """The settings' target first, then those that dbt-obs runs, then the most recently run."""
     try:
         rows = read_rows(reader, Health, "node_health order by node_id")
+        gone = read_rows(reader, Removed, "removed_models order by removed_at desc, node_id")
     except InputError as error:
         raise ObsError(f"{error}\n`dbt-obs record` brings the marts up to date.") from None
     blamed = {row.last_attempt_id for row in rows if row.last_outcome != "success"}
@@ -64,6 +65,9 @@ def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
     health: dict[Scope, dict[str, Health]] = defaultdict(dict)
     for row in rows:
         health[scope_of(row)][row.node_id] = row
+    removed: dict[Scope, dict[str, Removed]] = defaultdict(dict)
+    for model in gone:
+        removed[scope_of(model)][model.node_id] = model
     edges: dict[Scope, list[tuple[str, str]]] = defaultdict(list)
     sql = "select project_name, target_name, parent_id, child_id from dim_edges"
     for project, target, parent, child in reader.query(sql)[1]:
@@ -75,7 +79,7 @@ def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
         return is_ours, standing.runs_here, last
 
     scopes = dict.fromkeys([*attempts, *health])
-    standings = [Standing(s, health[s], edges[s], attempts[s]) for s in scopes]
+    standings = [Standing(s, health[s], edges[s], attempts[s], removed[s]) for s in scopes]
     return sorted(standings, key=preference, reverse=True)
 
 

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from dbt_obs_dagster.domain.counts import SourceCounts, TestCounts, count_sources, count_tests
 from dbt_obs_dagster.domain.explain import STATES, Explainer
-from dbt_obs_dagster.domain.health import Standing
+from dbt_obs_dagster.domain.health import Health, Removed, Standing
 
 
 class DomainStatus(Struct, frozen=True):
@@ -15,6 +16,8 @@ class DomainStatus(Struct, frozen=True):
     models: dict[str, int]
     failing_tests: int
     stale_sources: int
+    tests: TestCounts
+    sources: SourceCounts
 
 
 class JobStatus(Struct, frozen=True):
@@ -34,8 +37,11 @@ class Problem(Struct, frozen=True):
     root: str
     headline: str
     domains: list[str | None]
+    # Counts of models, as in `RootCause`.
     affected: int
     command: str
+    blocked: int
+    at_risk: int
 
 
 class Status(Struct, frozen=True):
@@ -47,6 +53,9 @@ class Status(Struct, frozen=True):
     problems: list[Problem]
     domains: list[DomainStatus]
     jobs: list[JobStatus]
+    tests: TestCounts
+    sources: SourceCounts
+    removed: list[Removed]
 
 
 def status_of(standing: Standing) -> Status:
@@ -59,6 +68,8 @@ def status_of(standing: Standing) -> Status:
             cause.domains,
             len(cause.affected),
             cause.reason.command,
+            len(cause.blocked),
+            len(cause.at_risk),
         )
         for cause in explainer.root_causes()
     ]
@@ -67,26 +78,38 @@ def status_of(standing: Standing) -> Status:
         row.is_overdue for row in standing.health.values()
     )
     return Status(
-        *standing.scope, healthy, problems, _domains(standing, explainer), _jobs(standing)
+        *standing.scope,
+        healthy,
+        problems,
+        _domains(standing, explainer),
+        _jobs(standing),
+        count_tests(standing.health.values()),
+        count_sources(standing.health.values()),
+        list(standing.removed.values()),
     )
 
 
 def _domains(standing: Standing, explainer: Explainer) -> list[DomainStatus]:
-    counts: dict[str | None, Counter[str]] = defaultdict(Counter)
-    for node_id, node in standing.graph.nodes.items():
-        row = standing.health[node_id]
-        if node.is_asset:
-            counts[row.domain][explainer.explanations[node_id].state] += 1
-        elif row.last_outcome == "failure":
-            counts[row.domain]["source" if node.is_source else "test"] += 1
-    return [
-        DomainStatus(domain, {s: count[s] for s in STATES}, count["test"], count["source"])
-        for domain, count in sorted(counts.items(), key=lambda item: (item[0] is None, item[0]))
-    ]
+    built = standing.graph.built
+    by_domain: dict[str | None, list[Health]] = defaultdict(list)
+    for row in standing.health.values():
+        by_domain[row.domain].append(row)
+    domains = []
+    for domain in sorted(by_domain, key=lambda name: (name is None, name)):
+        own = by_domain[domain]
+        states = Counter(explainer.explanations[r.node_id].state for r in own if r.node_id in built)
+        tests, sources = count_tests(own), count_sources(own)
+        models: dict[str, int] = {state: states[state] for state in STATES}
+        # Hooks and shared sources have no domain, and get a row only when it would show something.
+        if domain or states or tests.failing or sources.stale:
+            domains.append(
+                DomainStatus(domain, models, tests.failing, sources.stale, tests, sources)
+            )
+    return domains
 
 
 def _jobs(standing: Standing) -> list[JobStatus]:
-    assets = [standing.health[node_id] for node_id in standing.graph.assets]
+    assets = [standing.health[node_id] for node_id in standing.graph.built]
     models = Counter(row.job for row in assets if standing.runs_here)
     overdue = Counter(row.job for row in assets if row.is_overdue)
     passed = [a for a in standing.attempts.values() if a.status == "success"]

@@ -183,6 +183,56 @@ def test_a_blocked_domain_gets_one_short_notice_without_a_mention(shop, slack):
     assert "<@" not in notice.words
 
 
+def test_a_retry_that_builds_the_model_and_fails_its_test_is_one_message_a_domain(shop, slack):
+    check = "test.tiny.on_orders.1"
+    project = [*PROJECT, entry(check, ORDERS)]
+    shop.run(BROKEN | {check: "skipped"}, project)
+    shop.run(BROKEN | {ORDERS: "success", check: "fail"}, project)
+    (_, finance), (_, growth) = slack.to("#finance"), slack.to("#growth")
+    assert "`on_orders` failed with 3 failing rows" in finance.words
+    assert "still blocked" in growth["text"]
+    assert "`on_orders` failed in finance, and blocks 1 growth model" in growth.words
+    assert all("`orders` built again" in post.words for post in (finance, growth))
+
+
+def test_a_recovery_says_what_is_still_open(shop, slack):
+    shop.run({TEST: "fail"})
+    shop.run(BROKEN)
+    shop.run(ALL_WELL | {TEST: "fail"})
+    assert slack.to("#finance")[-1]["text"] == "finance: recovered (orders)"
+    _, _, growth = slack.to("#growth")
+    assert growth["text"].startswith("growth: partly recovered, 1 problem still open")
+    assert "`unique_visits` failed with 3 failing rows (still open)" in growth.words
+
+
+def test_incidents_that_end_in_one_run_recover_in_one_message(shop, slack):
+    shop.configure(alerts={})
+    shop.run(ALL_WELL | {TEST: "fail"})
+    shop.sweep(timedelta(hours=3))
+    shop.run(ALL_WELL)
+    first, _, recovery = slack.to("#growth")
+    assert recovery["text"] == "growth: recovered (unique_visits, users, visits)"
+    assert recovery["thread_ts"] == first["ts"]
+
+
+def test_good_news_outlives_the_withdrawn_alert_that_carried_it(shop, slack):
+    shop.run({VISITS: "error"})
+    slack.stop()
+    shop.run({VISITS: "success", TEST: "fail"})
+    shop.seal({TEST: "pass"})
+    slack.start()
+    shop.sweep()
+    assert [post["text"] for post in slack.posts[1:]] == ["growth: recovered (visits)"]
+
+
+def test_a_source_that_could_not_be_checked_is_not_called_stale(shop, slack):
+    shop.run({SOURCE: "runtime error"}, job="source_freshness")
+    shop.run({SOURCE: "pass"}, job="source_freshness")
+    alert, recovery = slack.to("#finance")
+    assert alert["text"] == "finance: 1 source table not checked (shop.carts)"
+    assert "can be checked again, and is fresh" in recovery.words
+
+
 def test_ten_stale_tables_in_one_source(shop, slack):
     tables = [
         entry(f"source.tiny.shop.t{i}", name=f"t{i}", source_name="shop", tags=["finance"])

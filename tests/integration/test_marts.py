@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pytest
 
@@ -36,20 +36,19 @@ def time(clock):
 def test_health_keeps_the_last_success_through_a_failure(workspace, run):
     run("11:10", result(A, "error"), result(B, "skipped"))
     run("10:10", result(A), result(B))
-    assert health(workspace, "last_status, last_success_at, due_at, is_overdue") == [
-        ("error", time("10:10"), time("12:00"), True)
-    ]
-    assert health(workspace, "last_status, blocked_by, due_at, is_overdue", "b") == [
-        ("skipped", A, None, False)
-    ]
-    run(datetime.now(UTC).isoformat(), result(A))
-    assert health(workspace, "last_status, is_overdue") == [("success", False)]
+    assert health(workspace, "last_status, last_success_at") == [("error", time("10:10"))]
+    assert health(workspace, "last_status, blocked_by", "b") == [("skipped", A)]
+    run("12:10", result(A))
+    assert health(workspace, "last_status, last_success_at") == [("success", time("12:10"))]
 
 
-def test_a_model_that_never_ran_is_due_a_tick_after_it_was_first_seen(workspace, run):
-    run("10:10")
-    run("15:10", entries=[*PROJECT, entry("model.shop.new")])
-    assert health(workspace, "last_status, due_at") == [(None, time("12:00"))]
+def test_an_ingested_project_has_no_deadlines(workspace, run):
+    run("10:10", result(A), entries=[*PROJECT, entry("model.shop.unbuilt")])
+    assert workspace.query("select distinct due_at, is_overdue from model_health") == [
+        (None, False)
+    ]
+    assert workspace.query("select next_due_at from fct_node_executions") == [(None,)]
+    assert workspace.cli("status", "--check").code == 0
 
 
 def test_a_dev_run_never_clears_a_production_failure(workspace, run):
@@ -69,6 +68,16 @@ def test_only_a_real_pass_or_removal_clears_a_failing_test(workspace, run):
     assert health(workspace, "failing_tests", "b") == [(0,)]
     run("13:00", result(A), entries=PROJECT[:2])
     assert health(workspace, "failing_tests") == [(0,)]
+
+
+def test_a_test_that_has_not_run_is_not_counted_as_passing(workspace, run):
+    run("10:00", result(A), result(TEST, "skipped"))
+    assert health(workspace, "failing_tests, tests_not_run") == [(0, 1)]
+    assert "Tests: 1 not run yet.\n" in workspace.cli("status").out
+    assert workspace.cli("why", "t", "--json").json()["state"] == "unknown"
+    run("11:00", result(TEST, "pass"))
+    assert health(workspace, "failing_tests, tests_not_run") == [(0, 0)]
+    assert workspace.cli("status", "--json").json()["tests"]["passing"] == 1
 
 
 def test_dim_nodes_shows_a_node_as_last_seen(workspace, run):

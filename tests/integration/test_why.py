@@ -1,10 +1,16 @@
 """`why` and `status`, from bundles that went through the real loader into the real marts."""
 
 import random
+import shlex
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from dbt_obs_dagster.domain.alerts.problems import moment
+from dbt_obs_dagster.domain.explain import Explainer
+from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.workflows.standings import read_standings
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.timeline import (
     EVERYTHING,
@@ -17,6 +23,7 @@ from tests.support.timeline import (
     TEST,
     VISITS,
     Timeline,
+    changed,
 )
 
 STG_FAILS = HOURLY | {STG: "error", TEST: "skipped", ORDERS: "skipped"}
@@ -172,6 +179,136 @@ def test_a_file_that_was_refused(shop):
     assert verdict(shop, "stg")[0] == "ok"
 
 
+def test_a_parse_error_is_pinned_on_the_node_that_dbt_names_or_on_none(shop):
+    def cause(error):
+        shop.run(10 - shop.count, error=error, planned=PLANNED)
+        shop.load()
+        with open_store(shop.workspace.settings).reader() as reader:
+            [standing] = read_standings(reader, shop.workspace.settings)
+        [found] = Explainer(standing).root_causes()
+        return found.reason.node_id, found.headline.partition(" UTC")[2]
+
+    named = "Compilation Error in model orders (models/orders.sql)\n  unexpected '}'"
+    assert cause(named) == (ORDERS, ", on an error in orders.")
+    assert shop.ask("why", "visits")["culprit"] == {
+        "node_id": ORDERS,
+        "name": "orders",
+        "file_path": "models/orders.sql",
+        "compiled_sql_path": None,
+    }
+    missing = f"Model '{REVENUE}' (models/revenue.sql) depends on a node named 'stg' which was not"
+    assert cause(missing) == (REVENUE, ", on an error in revenue.")
+    assert cause("Compilation Error in model new (models/new.sql)") == ("", ".")
+    assert cause("Error reading shop: schema.yml - Runtime Error") == ("", ".")
+
+
+def facts_of(shop, name):
+    shop.load()
+    lines = shop.workspace.cli("why", name).out.splitlines()
+    return {line[:14].strip(): line[14:] for line in lines}
+
+
+def test_an_error_is_shown_with_the_file_and_sql_that_it_is_about(shop):
+    shop.run(20, STG_FAILS)
+    facts = facts_of(shop, "orders")
+    assert (facts["Error in"], facts["File"]) == ("stg", "models/stg.sql")
+    assert Path(facts["Compiled SQL"]).read_text() == f"select 2 -- <b>{STG}</b>"
+    assert shop.ask("why", "orders")["file_path"] == "models/orders.sql"
+
+    shop.run(10, HOURLY | {TEST: "fail", ORDERS: "skipped"})
+    for name in ("stg", "orders", "unique_stg_id"):
+        assert Path(facts_of(shop, name)["Compiled SQL"]).read_text().endswith(f"{TEST}</b>")
+    assert verdict(shop, "unique_stg_id") == ("failing", "own_test", TEST)
+
+
+def test_a_model_is_meant_before_an_exposure_of_its_name(shop):
+    exposure, (one, two) = "exposure.shop.plans", (f"model.shop.plans.v{n}" for n in (1, 2))
+    project = [*SHOP, entry(exposure), entry(one, version=1)]
+    shop.run(20, HOURLY, entries=project)
+    answer = shop.ask("why", "plans")
+    assert (answer["node_id"], answer["same_name"]) == (one, [exposure])
+    shop.run(10, HOURLY, entries=[*project, entry(two, version=2)])
+    assert shop.ask("why", "exposure:plans")["node_id"] == exposure
+    assert "any of: plans.v1, plans.v2." in shop.workspace.cli("why", "plans").err
+
+
+def test_the_repair_for_many_models_builds_them_all(workspace):
+    def command(project):
+        shop.run(10 - shop.count, HOURLY, entries=[*SHOP, *project])
+        [problem] = shop.ask("status")["problems"]
+        assert f"and {len(project)} other" in problem["headline"]
+        return shlex.split(problem["command"])
+
+    shop = Timeline(workspace)
+    few = [entry("model.shop.a"), entry("model.shop.b", "model.shop.a")]
+    assert command(few) == [*BUILD.split(), "+b +revenue"]
+    many = [entry(f"model.shop.m{n}") for n in range(22)]
+    assert command(many) == ["dbt-obs", "run", "nightly"]
+    unbuilt_parent = entry("model.shop.outside", tags=["external"])
+    shop.run(
+        5,
+        HOURLY,
+        entries=[*SHOP, *many, unbuilt_parent, entry("model.shop.x", "model.shop.outside")],
+    )
+    assert shop.ask("status")["problems"][0]["command"] == "dbt-obs run all"
+
+
+@pytest.mark.parametrize(
+    ("minutes_ago", "status", "freshness", "state"),
+    [
+        (10, "pass", "fresh", "ok"),
+        (10, "warn", "late", "ok"),
+        (324 * 24 * 60, "pass", "old", "unknown"),
+        (10, "error", "stale", "failing"),
+        (10, "runtime error", "check_failed", "failing"),
+        (10, "skipped", "not_checked", "unknown"),
+    ],
+)
+def test_a_sources_freshness(workspace, minutes_ago, status, freshness, state):
+    shop, limit = Timeline(workspace), {"error_after": {"count": 2, "period": "hour"}}
+    project = changed(SHOP, SOURCE, freshness=limit)
+    shop.run(minutes_ago, job="source_freshness", sources={SOURCE: status}, entries=project)
+    answer, summary = shop.ask("why", "app.carts"), shop.ask("status")
+    assert (answer["freshness"], answer["state"]) == (freshness, state)
+    assert {name: n for name, n in summary["sources"].items() if n} == {freshness: 1}
+    assert sum(row["stale_sources"] for row in summary["domains"]) == (freshness == "stale")
+    assert (answer["cause"] == "unchecked_source") == (freshness == "check_failed")
+
+
+def test_removed_and_renamed_models_and_their_tables(workspace):
+    def model(name, table=None, **fields):
+        relation = {"database": "db", "schema": "main", "alias": table or name}
+        return entry(f"model.shop.{name}", **relation, **fields)
+
+    shop = Timeline(workspace)
+    before = [model("old", checksum="1"), model("dropped"), model("aliased"), model("unbuilt")]
+    for minutes in (60, 50):
+        shop.run(minutes, {m["unique_id"]: "success" for m in before[:3]}, entries=before)
+    for minutes in (40, 30):
+        shop.run(minutes, entries=[model("new", checksum="1"), model("heir", "ALIASED")])
+    shop.run(55, target_name="dev", entries=before)
+    workspace.configure(target="prod")
+
+    def ago(minutes, seconds=0):
+        return shop.now.replace(tzinfo=None) - timedelta(minutes=minutes, seconds=-seconds)
+
+    answer = shop.ask("why", "old")
+    assert (answer["state"], answer["left_behind"]) == ("removed", "db.main.old")
+    assert answer["sentence"] == (
+        f"old is no longer in the project: it was renamed to new by {moment(ago(40))}. "
+        f"It was last built at {moment(ago(50, 2))}."
+    )
+    assert shop.ask("why", "old", "--target", "dev")["state"] == "never_built"
+    assert workspace.query("select name, left_behind from removed_models order by 1") == [
+        ("aliased", None),
+        ("dropped", "db.main.dropped"),
+        ("old", "db.main.old"),
+        ("unbuilt", None),
+    ]
+    assert "- db.main.dropped (dropped, removed 40 min ago)\n" in workspace.cli("status").out
+    assert facts_of(shop, "dropped")["Left behind"] == "db.main.dropped"
+
+
 def test_a_dev_run_neither_clears_nor_hides_production(shop):
     shop.workspace.configure(target="prod")
     shop.run(20, STG_FAILS)
@@ -199,9 +336,9 @@ def test_status_shows_domains_and_jobs_on_one_screen_and_can_fail(shop):
     assert shop.workspace.cli("status", "--check").code == 0
     shop.run(10, STG_FAILS)
     status = shop.ask("status")
-    assert [(p["root"], p["domains"], p["affected"]) for p in status["problems"]] == [
-        (STG, ["finance"], 3)
-    ]
+    [problem] = status["problems"]
+    assert (problem["root"], problem["domains"]) == (STG, ["finance"])
+    assert (problem["affected"], problem["blocked"], problem["at_risk"]) == (2, 1, 1)
     assert {
         row["domain"]: {state: n for state, n in row["models"].items() if n}
         for row in status["domains"]
@@ -214,7 +351,9 @@ def test_status_shows_domains_and_jobs_on_one_screen_and_can_fail(shop):
     plain, checked = shop.workspace.cli("status"), shop.workspace.cli("status", "--check")
     assert (plain.code, checked.code) == (0, 1)
     assert len(plain.out.splitlines()) <= 24
-    assert max(len(line.rstrip()) for line in plain.out.splitlines()) <= 80
+    assert "UTC. It blocks 1 model and puts 1 model at risk.\n" in plain.out
+    tables = [line for line in plain.out.splitlines() if not line.startswith("- ")]
+    assert max(len(line.rstrip()) for line in tables) <= 80
 
 
 def test_status_shows_a_project_that_has_never_parsed(workspace):

@@ -34,11 +34,15 @@ _NODES = [
 ]
 
 
-def seal(archive, policy, name, start, adapter="postgres", status="success", **parts):
+# It is in the first manifest only.
+_REMOVED = entry("model.shop.old", A, database="shop", schema="main", alias="old")
+
+
+def seal(archive, policy, name, start, adapter="postgres", status="success", extra=(), **parts):
     about = {"project_name": "shop", "adapter_type": adapter}
     manifest = {
         "metadata": metadata("manifest", 12, "", AT) | about,
-        "nodes": {node["unique_id"]: node for node in _NODES},
+        "nodes": {node["unique_id"]: node for node in [*_NODES, *extra]},
     }
     envelope = Envelope(
         attempt_id=name,
@@ -63,6 +67,8 @@ def _ran(node_id, start, status="success", took=2.5, **more):
 
 
 def fill_archive(archive, policy):
+    built = [_ran(_REMOVED["unique_id"], at("06:00"))]
+    seal(archive, policy, "before", at("06:00"), extra=[_REMOVED], results=built)
     for adapter, hour in (("postgres", "08:00"), ("snowflake", "10:00"), ("bigquery", "12:00")):
         start = at(hour)
         results = [

@@ -80,6 +80,7 @@ class Timeline:
         }
         attempt_id = f"attempt-{self.count:03}"
         defaults = {
+            "policy": settings.policy,
             "project_name": "shop",
             "target_name": "prod",
             "command": "source freshness" if sources else "build",
@@ -90,7 +91,6 @@ class Timeline:
             envelope=Envelope(
                 attempt_id=attempt_id,
                 started_at=start,
-                policy=settings.policy,
                 job_name=job,
                 **defaults | envelope,
             ),

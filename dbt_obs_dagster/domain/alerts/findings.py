@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from msgspec import structs
@@ -17,13 +17,16 @@ from dbt_obs_dagster.domain.alerts.problems import (
     problem_key,
     span,
 )
+from dbt_obs_dagster.domain.backfills import backfilled, event_time_end
+from dbt_obs_dagster.domain.blame import compiled_ephemerals
+from dbt_obs_dagster.domain.cadences import ALL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
-from dbt_obs_dagster.domain.root_causes import blocked_by
+from dbt_obs_dagster.domain.root_causes import blocked_by, blockers, failed_start_hook
 from dbt_obs_dagster.domain.statuses import LOAD
 
-_NODE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "warning", "slow")
+_NODE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "unchecked", "warning", "slow")
 # More than any message shows, and little enough to keep the alert state small.
 _KEPT = 4000
 
@@ -42,6 +45,11 @@ def origin_of(record: Record) -> Origin:
 
 def job_subject(record: Record) -> str:
     return record.envelope.job_name or "ingested"
+
+
+def stands_for(record: Record, job: str) -> bool:
+    """Whether the attempt counts as a run of a scheduled job."""
+    return job_subject(record) == job or (job_subject(record) == ALL and job != SOURCE_FRESHNESS)
 
 
 def owners_of(graph: Graph, node: Node) -> tuple[str, ...]:
@@ -66,11 +74,21 @@ class AttemptReader:
         self._successes = successes
         self._domains = Domains(graph, list(rules.domains))
         self._skipped = {r.node_id for r in record.results if r.outcome == "skipped"}
+        self._blockers = blockers(graph, record.results)
+        self._failed_hook = failed_start_hook(graph, record.results)
         self._found = Findings(origin_of(record))
 
-    def findings(self, open_problems: Iterable[Problem]) -> Findings:
+    def findings(self, open_problems: Collection[Problem]) -> Findings:
+        backfills = backfilled(self._record, self._graph)
+        failing = {p.subject for p in open_problems if p.kind == "error" and not p.in_backfill}
         for result in self._record.results:
-            self._read_node(result)
+            if result.node_id not in backfills:
+                self._read_node(result, is_backfill=False)
+            # A backfill says nothing new of a model whose own builds fail.
+            elif result.node_id not in failing:
+                self._read_node(result, is_backfill=True)
+        for node_id in compiled_ephemerals(self._record.results, self._graph):
+            self._clear("error", self._graph.node(node_id), "compiles again")
         for check in self._record.freshness:
             self._read_source(check)
         self._read_run()
@@ -79,6 +97,8 @@ class AttemptReader:
                 self._found.cleared[problem.key] = "is no longer in the project"
             elif problem.kind == "file" and self._was_read(problem.subject.partition(" ")[0]):
                 self._found.cleared[problem.key] = None
+            elif problem.kind == "missed" and stands_for(self._record, problem.subject):
+                self._found.cleared[problem.key] = "is running again"
         if self._record.status == "canceled":
             self._found.problems.clear()
         return self._found
@@ -91,7 +111,7 @@ class AttemptReader:
         built = {r.node_id for r in self._record.results if r.outcome == "success"}
         return not built.isdisjoint(self._graph.consumers(source_id))
 
-    def _read_node(self, result: NodeResult) -> None:
+    def _read_node(self, result: NodeResult, *, is_backfill: bool) -> None:
         node = self._graph.node(result.node_id)
         failure: Kind = "test" if node.is_test else "error"
         rows = f" with {counted(result.failures, 'failing row')}" if result.failures else ""
@@ -99,17 +119,24 @@ class AttemptReader:
         rows = rows if is_data_test else ""
         if result.outcome == "failure":
             verdict = "failed in some batches" if result.status == "partial success" else "failed"
-            problem = self._problem(failure, node, verdict + rows, None if rows else result.message)
+            verdict += rows + " during a backfill" * is_backfill
+            if node.is_test and self._failed_hook:
+                verdict += f", after the hook {self._graph.node(self._failed_hook).label} failed"
+            problem = self._problem(failure, node, verdict, None if rows else result.message)
+            problem = structs.replace(problem, in_backfill=is_backfill)
             self._found.problems.append(self._with_impact(problem))
             self._clear("warning", node, None)
         elif result.outcome == "warning":
             self._warn(node, f"warned{rows}", None if rows else result.message)
             self._clear(failure, node, "only warns now")
         elif result.outcome == "success":
-            words = "passes again" if node.is_test else "built again"
+            words = "passes again" if node.is_test or node.is_hook else "built again"
             self._clear(failure, node, words)
             self._clear("warning", node, words)
-            self._read_duration(node, result.duration_s)
+            if not is_backfill:
+                self._clear("overdue", node, "is up to date again")
+            if not (node.is_microbatch and event_time_end(self._record.envelope)):
+                self._read_duration(node, result.duration_s)
 
     def _read_duration(self, node: Node, seconds: float | None) -> None:
         if not node.is_asset or seconds is None:
@@ -124,18 +151,24 @@ class AttemptReader:
     def _read_source(self, check: FreshnessResult) -> None:
         node = self._graph.node(check.node_id)
         age = f"its newest row is {span(check.age_s)} old" if check.age_s else "it has no rows"
-        if check.outcome == "failure":
+        if check.status == "error":
             limit = f", and the limit is {span(check.error_after_s)}" if check.error_after_s else ""
-            verdict = (
-                f"is stale: {age}{limit}" if check.status == "error" else "could not be checked"
-            )
+            # When warnings are errors, dbt gives a late source an error message and no age.
+            has_age = check.age_s is not None or not check.message
+            verdict = f"is stale: {age}{limit}" if has_age else "failed its freshness check"
             self._found.problems.append(self._problem("stale", node, verdict, check.message))
             self._clear("warning", node, None)
+            self._clear("unchecked", node, None)
+        elif check.outcome == "failure":
+            verdict = "could not be checked"
+            self._found.problems.append(self._problem("unchecked", node, verdict, check.message))
         elif check.outcome == "warning":
             self._warn(node, f"is late: {age}", None)
             self._clear("stale", node, "is only late now")
+            self._clear("unchecked", node, "can be checked again, and is late")
         elif check.outcome == "success":
             self._clear("stale", node, "is fresh again")
+            self._clear("unchecked", node, "can be checked again, and is fresh")
             self._clear("warning", node, "is fresh again")
 
     def _read_run(self) -> None:
@@ -201,7 +234,10 @@ class AttemptReader:
 
     def _with_impact(self, problem: Problem) -> Problem:
         below = [self._graph.node(i) for i in sorted(blocked_by(self._graph, problem.subject))]
-        held = (n.node_id for n in below if n.is_asset and n.node_id in self._skipped)
+        # --fail-fast and a failed hook hold back more than what is below the failure.
+        waiting = {i for i, root in self._blockers.items() if root == problem.subject}
+        waiting |= self._skipped.intersection(node.node_id for node in below)
+        held = (node_id for node_id in sorted(waiting) if self._graph.node(node_id).is_built)
         return structs.replace(
             problem,
             blocked=dict(Counter(self._domains.of(node_id) or "" for node_id in held)),

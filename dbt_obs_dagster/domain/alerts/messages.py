@@ -18,6 +18,7 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "test": ("test", "failed"),
     "file": ("file", "not loaded"),
     "stale": ("source table", "stale"),
+    "unchecked": ("source table", "not checked"),
     "overdue": ("model", "overdue"),
     "budget": ("daily budget", "exceeded"),
     "sla": ("SLA", "breached"),
@@ -58,10 +59,13 @@ def compose(notice: Notice, group: str | None, dagster_url: str) -> Message:
     ]
     pages = notice.kind in ("failure", "reminder")
     items = [_item(p, notice) if pages else Item(p.name, p.verdict) for p in problems]
+    items += [_blocker(problem, notice) for problem in notice.blockers]
+    items += [Item(p.name, f"{p.verdict} (still open)") for p in notice.unmended]
+    items += [Item(p.name, p.verdict) for p in notice.mended]
     return Message(
         title=(f"{notice.domain}: " if notice.domain else "") + _headline(notice, problems),
         context=", ".join(filter(None, [*where, moment(origin.at)])),
-        items=(*items, *(_blocker(problem, notice) for problem in notice.blockers)),
+        items=tuple(items),
         notes=(notice.redirected,) if notice.redirected else (),
         group=group if pages else None,
         owners=tuple(dict.fromkeys(o for p in problems for o in p.owners)) if pages else (),
@@ -75,9 +79,11 @@ def _urgency(problem: Problem) -> tuple[int, int]:
 
 def _headline(notice: Notice, problems: list[Problem]) -> str:
     if notice.kind == "recovery":
-        return "recovered" if notice.domain else "Recovered"
+        left = counted(len(notice.unmended), "problem")
+        headline = f"partly recovered, {left} still open" if notice.unmended else "recovered"
+        return headline if notice.domain else headline.capitalize()
     if notice.kind == "blocked":
-        return "models are blocked by a failure upstream"
+        return f"models are {'still ' * bool(notice.mended)}blocked by a failure upstream"
     counts = Counter(_HEADLINES[problem.kind] for problem in problems)
     headline = ", ".join(f"{counted(count, noun)} {verb}" for (noun, verb), count in counts.items())
     return f"{headline} (reminder)" if notice.kind == "reminder" else headline

@@ -11,6 +11,7 @@ Kind = Literal[
     "error",  # A model, seed, snapshot or hook.
     "test",
     "stale",
+    "unchecked",  # A source whose freshness could not be checked.
     "warning",
     "slow",
     "run",  # A run that failed with no node to blame.
@@ -48,10 +49,16 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # How many models it holds back in each domain; '' stands for no domain.
     blocked: dict[str, int] = {}
     exposures: tuple[str, ...] = ()
+    # Only backfills have failed, so a backfill that succeeds mends it.
+    in_backfill: bool = False
 
     @property
     def key(self) -> str:
         return problem_key(self.kind, self.subject)
+
+    def concerns(self, domain: str | None) -> bool:
+        """Whether it is the domain's own, or holds its models back. None is the default channel."""
+        return domain in (self.domains or (None,)) or domain in self.blocked
 
 
 class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -6,12 +6,14 @@ from functools import cache
 
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.alerts.findings import job_subject, origin_of
+from dbt_obs_dagster.domain.alerts.findings import job_subject, origin_of, stands_for
 from dbt_obs_dagster.domain.alerts.problems import Findings, Origin, Problem, moment
-from dbt_obs_dagster.domain.cadences import ALL, EXTERNAL, SOURCE_FRESHNESS, Cadences
+from dbt_obs_dagster.domain.backfills import backfilled
+from dbt_obs_dagster.domain.cadences import SOURCE_FRESHNESS, Cadences
 from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.overdue import deadline, knows_schedules, scheduled_jobs
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.root_causes import blockers
 
@@ -21,7 +23,10 @@ class Expected(Struct, kw_only=True, omit_defaults=True):
 
     name: str
     job: str
+    # When it came onto this job and this timetable.
     since: datetime
+    # An earlier release did not store it.
+    timetable: Timetable | None = None
     domain: str | None = None
     owners: tuple[str, ...] = ()
     file: str | None = None
@@ -39,20 +44,28 @@ class Watch(Struct, kw_only=True):
     last_runs: dict[str, datetime] = {}
     as_of: datetime | None = None
 
+    @property
+    def timetables(self) -> dict[str, Timetable]:
+        """By job, as its models last ran under it."""
+        return {e.job: e.timetable for e in self.expected.values() if e.timetable}
+
     def update(self, record: Record, graph: Graph, domains: list[str]) -> None:
         at = origin_of(record).at
         passed = [r.node_id for r in record.results if r.outcome == "success"]
+        passed = sorted(set(passed) - backfilled(record, graph))
         passed += [r.node_id for r in record.freshness if r.outcome == "success"]
         for subject in passed + ([job_subject(record)] if record.status == "success" else []):
             self.successes[subject] = max(at, self.successes.get(subject, at))
         if record.envelope.ingested:
             return
-        if graph.nodes and (self.as_of is None or at >= self.as_of):
+        if (
+            knows_schedules(record.envelope)
+            and graph.nodes
+            and (self.as_of is None or at >= self.as_of)
+        ):
             self._expect(record, graph, domains, at)
         for job, last in self.last_runs.items():
-            if job_subject(record) == job or (
-                job_subject(record) == ALL and job != SOURCE_FRESHNESS
-            ):
+            if stands_for(record, job):
                 self.last_runs[job] = max(at, last)
         held = blockers(graph, record.results)
         for result in record.results:
@@ -61,23 +74,26 @@ class Watch(Struct, kw_only=True):
                 expected.held_by = result.node_id if failed else held.get(result.node_id)
 
     def _expect(self, record: Record, graph: Graph, names: list[str], at: datetime) -> None:
-        cadences, domains, before = (
-            Cadences(graph, record.envelope.policy),
-            Domains(graph, names),
-            self.expected,
-        )
-        self.as_of, self.expected = at, {}
-        for node_id in sorted(graph.assets):
-            node, job = graph.nodes[node_id], cadences.of(node_id)
-            known = before.get(node_id)
-            if known and not cadences.is_ours(node_id):
-                # Another deployment, with another selector, may share this archive.
-                self.expected[node_id] = known
-            elif job and job != EXTERNAL and cadences.is_ours(node_id):
+        policy, before, earlier = record.envelope.policy, self.expected, self.timetables
+        cadences, domains = Cadences(graph, policy), Domains(graph, names)
+        # Another deployment, with another selector, may share this archive.
+        self.expected = {
+            i: e for i, e in before.items() if i in graph.nodes and not cadences.is_ours(i)
+        }
+        self.as_of = at
+        for node_id, job in scheduled_jobs(graph, policy).items():
+            node, known, timetable = (
+                graph.nodes[node_id],
+                before.get(node_id),
+                policy.timetables[job],
+            )
+            stays = known and known.job == job and known.timetable in (None, timetable)
+            if cadences.is_ours(node_id):
                 self.expected[node_id] = Expected(
                     name=node.label,
                     job=job,
-                    since=known.since if known and known.job == job else at,
+                    since=known.since if known and stays else at,
+                    timetable=timetable,
                     domain=domains.of(node_id),
                     owners=node.owners,
                     file=node.path,
@@ -85,7 +101,10 @@ class Watch(Struct, kw_only=True):
                 )
         jobs = {expected.job for expected in self.expected.values()}
         jobs |= {SOURCE_FRESHNESS for _ in cadences.nodes(SOURCE_FRESHNESS)}
-        self.last_runs = {job: self.last_runs.get(job, at) for job in sorted(jobs)}
+        changed = {job for job, new in self.timetables.items() if earlier.get(job, new) != new}
+        self.last_runs = {
+            job: at if job in changed else self.last_runs.get(job, at) for job in sorted(jobs)
+        }
         # Node ids have dots and job names have none.
         self.successes = {
             s: t for s, t in self.successes.items() if s in graph.nodes or "." not in s
@@ -99,14 +118,21 @@ def find_silence(
     open_problems: Collection[Problem],
     running: Collection[str],
 ) -> Findings:
-    @cache
-    def missed_deadline(job: str, last: datetime) -> datetime | None:
-        due = timetables[job].due_after(last) if job in timetables else None
-        return due if due and due < origin.at else None
+    """`timetables` are those of today's settings."""
 
-    found = Findings(origin)
+    @cache
+    def missed_deadline(
+        job: str, recorded: Timetable | None, since: datetime, success: datetime | None = None
+    ) -> datetime | None:
+        if job not in timetables:
+            return None
+        # A schedule may have been edited since the last run, so both versions have to be missed.
+        due = max(deadline(t, since, success) for t in {timetables[job], recorded} if t)
+        return due if due < origin.at else None
+
+    found, recorded = Findings(origin), watch.timetables
     for job, last in watch.last_runs.items():
-        if job not in running and missed_deadline(job, last):
+        if job not in running and missed_deadline(job, recorded.get(job), last):
             tick = moment(timetables[job].next_tick(last))
             found.problems.append(
                 Problem(
@@ -123,7 +149,7 @@ def find_silence(
     explained = set()
     for node_id, expected in watch.expected.items():
         success = watch.successes.get(node_id)
-        due = missed_deadline(expected.job, max(success or expected.since, expected.since))
+        due = missed_deadline(expected.job, expected.timetable, expected.since, success)
         if due and expected.held_by in reported:
             explained.add(node_id)
         elif due:
@@ -142,15 +168,16 @@ def find_silence(
 
     still = {problem.key for problem in found.problems}
     for problem in open_problems:
-        if problem.kind == "missed" and problem.key not in still:
-            found.cleared[problem.key] = "is running again"
-        elif (
-            problem.kind == "overdue"
-            and problem.key not in still
-            and problem.subject not in explained
-        ):
-            is_expected = problem.subject in watch.expected
-            found.cleared[problem.key] = (
-                "is up to date again" if is_expected else "is no longer scheduled"
-            )
+        is_over = problem.key not in still and problem.subject not in explained
+        if is_over and problem.kind in ("missed", "overdue"):
+            found.cleared[problem.key] = _recovery(problem, watch)
     return found
+
+
+def _recovery(problem: Problem, watch: Watch) -> str:
+    if problem.subject in watch.last_runs:
+        return "is back on schedule"
+    if problem.subject not in watch.expected:
+        return "is no longer scheduled"
+    was_built = watch.successes.get(problem.subject) != problem.last_success_at
+    return "is up to date again" if was_built else "is not due yet on its new schedule"

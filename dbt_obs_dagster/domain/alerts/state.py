@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from dbt_obs_dagster.domain.alerts.findings import AttemptReader, origin_of
 from dbt_obs_dagster.domain.alerts.problems import Findings, Kind, Origin, Problem, Rules
 from dbt_obs_dagster.domain.alerts.silence import Watch
+from dbt_obs_dagster.domain.blame import with_blame
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 
@@ -50,6 +51,10 @@ class Notice(Struct, kw_only=True, omit_defaults=True):
     problems: list[Problem] = []
     # Other domains' failures that hold this one's models back.
     blockers: list[Problem] = []
+    # What has recovered, when the same run brought bad news too. A recovery's own is `problems`.
+    mended: list[Problem] = []
+    # The domain's other open problems, so that a recovery is not taken for an all-clear.
+    unmended: list[Problem] = []
     reply_to: str | None = None
     redirected: str | None = None
     tries: int = 0
@@ -84,6 +89,7 @@ class AlertState(Struct, kw_only=True):
         return self.scopes.setdefault(origin.scope, Scope(watch=Watch()))
 
     def read_attempt(self, record: Record, graph: Graph, rules: Rules, now: datetime) -> None:
+        record = with_blame(record, graph)
         scope = self.scope(origin_of(record))
         found = AttemptReader(record, graph, rules, scope.watch.successes).findings(scope.problems)
         # A killed run can be sealed after a later one. Its failures may be history by then.
@@ -97,7 +103,7 @@ class AlertState(Struct, kw_only=True):
 
     def apply(self, found: Findings, rules: Rules, now: datetime) -> None:
         incidents, origin = self.scope(found.origin).incidents, found.origin
-        self._recover(found, now)
+        mended = self._close(found)
         new, due = [], []
         for problem in found.problems:
             incident = incidents.get(problem.key)
@@ -116,7 +122,8 @@ class AlertState(Struct, kw_only=True):
             ):
                 incident.notified_at = now
                 due.append(problem)
-        self._announce(new, due, origin, rules, now)
+        notices = self._announce(new, due, origin, rules, now)
+        self._tell_mended(mended, notices, origin, now)
 
     def say_once(self, found: Findings, rules: Rules, now: datetime) -> None:
         """For what has happened and cannot be mended, so that it opens no incident."""
@@ -150,7 +157,8 @@ class AlertState(Struct, kw_only=True):
 
     def _announce(
         self, new: list[Problem], due: list[Problem], origin: Origin, rules: Rules, now: datetime
-    ) -> None:
+    ) -> list[Notice]:
+        notices = []
         own: dict[str | None, list[Problem]] = defaultdict(list)
         blocking: dict[str | None, list[Problem]] = defaultdict(list)
         for problem in new + due:
@@ -168,8 +176,11 @@ class AlertState(Struct, kw_only=True):
             for channel in dict.fromkeys(rules.of(domain).channels or (DEFAULT,)):
                 notice = self._post(kind, origin, Thread(domain, channel), now)
                 notice.problems, notice.blockers = list(problems), list(blocking.get(domain, []))
+                notices.append(notice)
+        return notices
 
-    def _recover(self, found: Findings, now: datetime) -> None:
+    def _close(self, found: Findings) -> list[tuple[Thread, Problem]]:
+        """Ends the incidents that are over, and gives the good news for each who was told."""
         incidents, origin = self.scope(found.origin).incidents, found.origin
         over = {
             key: incidents.pop(key)
@@ -177,19 +188,40 @@ class AlertState(Struct, kw_only=True):
             if key in found.cleared and incidents[key].seen_at <= origin.at
         }
         for notice in [n for n in self.outbox if over and n.origin.scope == origin.scope]:
+            notice.unmended = [problem for problem in notice.unmended if problem.key not in over]
             if notice.kind != "recovery":
                 self._withdraw(notice, over, origin)
-        replies: dict[Thread, list[Problem]] = defaultdict(list)
+        mended = []
         for key, incident in over.items():
             if words := found.cleared[key]:
-                problem = incident.problem
-                well = Problem(
-                    kind=problem.kind, subject=problem.subject, name=problem.name, verdict=words
-                )
-                for thread in incident.threads:
-                    replies[thread].append(well)
-        for thread, problems in replies.items():
-            self._post("recovery", origin, thread, now).problems = problems
+                well = _in_brief(incident.problem, words)
+                mended += [(thread, well) for thread in incident.threads]
+        return mended
+
+    def _tell_mended(
+        self,
+        mended: list[tuple[Thread, Problem]],
+        news: list[Notice],
+        origin: Origin,
+        now: datetime,
+    ) -> None:
+        """A domain gets one message, which says what has recovered and what has not."""
+        replies: dict[tuple[str | None, str], Notice] = {}
+        for thread, problem in mended:
+            notices = [notice for notice in news if notice.domain == thread.domain]
+            if not notices:
+                if (place := (thread.domain, thread.channel)) not in replies:
+                    replies[place] = self._post("recovery", origin, thread, now)
+                replies[place].problems.append(problem)
+            for notice in notices:
+                notice.mended += [] if problem in notice.mended else [problem]
+        for notice in [*replies.values(), *(notice for notice in news if notice.mended)]:
+            told = {problem.key for problem in notice.problems + notice.blockers}
+            notice.unmended = [
+                _in_brief(problem, problem.verdict)
+                for problem in self.scope(origin).problems
+                if problem.key not in told and problem.concerns(notice.domain)
+            ]
 
     def _withdraw(self, notice: Notice, over: dict[str, Incident], origin: Origin) -> None:
         """Nobody is alarmed about what is fine by now. A kill or a refused file still happened."""
@@ -202,6 +234,9 @@ class AlertState(Struct, kw_only=True):
         if problems or blockers:
             notice.problems, notice.blockers = problems, blockers
             notice.kind = notice.kind if problems else "blocked"
+        elif notice.mended:
+            notice.kind, notice.problems = "recovery", notice.mended
+            notice.mended, notice.blockers = [], []
         else:
             self.outbox.remove(notice)
             self.withdrawn.append(notice)
@@ -229,6 +264,10 @@ class AlertState(Struct, kw_only=True):
                 told = {(thread.domain, thread.channel) for thread in incident.threads}
                 if (notice.domain, channel) not in told:
                     incident.threads.append(Thread(notice.domain, channel, ref))
+
+
+def _in_brief(problem: Problem, verdict: str) -> Problem:
+    return Problem(kind=problem.kind, subject=problem.subject, name=problem.name, verdict=verdict)
 
 
 def _passed_since(problem: Problem, origin: Origin) -> bool:

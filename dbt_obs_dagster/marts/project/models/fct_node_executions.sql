@@ -25,7 +25,8 @@ select
     results.batch_size,
     results.critical_step,
     results.checksum,
-    results.compiled_sql
+    results.compiled_sql,
+    coalesce(results.is_backfill, false) as is_backfill
 from {{ source('dbt_obs', 'raw_node_results') }} as results
 inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
     on results.attempt_id = attempts.attempt_id

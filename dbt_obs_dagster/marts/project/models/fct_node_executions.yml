@@ -82,3 +82,6 @@ models:
         description: The checksum of the node's file, which changes when its SQL is edited.
       - name: compiled_sql
         description: The SQL that it compiled to. Not kept for tests that passed.
+      - name: is_backfill
+        description: Whether it is a microbatch model's run over a range of event time in the
+          past.

@@ -14,7 +14,7 @@ with batched_runs as (
             order by reported_at desc
         ) as recency
     from {{ ref('fct_node_executions') }}
-    where batch_size is not null and outcome = 'success'
+    where batch_size is not null and outcome = 'success' and not is_backfill
 
 ),
 

@@ -1,6 +1,7 @@
 {%- set model = 'partition by project_name, target_name, node_id' -%}
 
--- Real builds only: a failure, a no-op or a full refresh says nothing of the usual time.
+-- Real builds only: a failure, a no-op, a full refresh or a chosen range of event time says
+-- nothing of the usual time.
 with builds as (
 
     select
@@ -20,6 +21,7 @@ with builds as (
         and results.status = 'success'
         and results.duration_s is not null
         and not attempts.full_refresh
+        and results.event_time_end is null
         and {{ is_recent('results.reported_at') }}
 
 ),

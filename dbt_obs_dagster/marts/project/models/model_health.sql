@@ -18,6 +18,9 @@ select
     last_success_duration_s,
     due_at,
     failing_tests,
-    is_overdue
+    is_overdue,
+    tests_not_run,
+    job_name,
+    last_backfill_at
 from {{ ref('node_health') }}
 where resource_type = 'model'

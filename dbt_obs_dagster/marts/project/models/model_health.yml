@@ -18,14 +18,15 @@ models:
       - name: domain
         description: The domain tag. A test has that of what it tests.
       - name: cadence
-        description: hourly, nightly or external.
+        description: hourly, nightly or external. NULL for a node in a lane, unless a tag gives it
+          one.
       - name: lane
         description: The lane that runs it in place of its cadence's job, if any.
       - name: owner
         description: The owners, from meta or else the dbt group, separated by commas.
       - name: last_status
         description: Its status in the last attempt that reached it. NULL if none has, and for
-          an ephemeral model.
+          an ephemeral model unless it fails to compile.
       - name: last_outcome
         description: What that status means, as in fct_node_executions.
       - name: last_message
@@ -41,8 +42,8 @@ models:
       - name: last_success_duration_s
         description: Seconds that build took.
       - name: due_at
-        description: The first tick of its schedule after its last build, or after it was first
-          seen, plus the grace period. NULL for external and ephemeral models.
+        description: The first tick of its schedule after its last build, or after it came onto
+          that schedule, plus the grace period. NULL if no schedule of ours builds it.
       - name: failing_tests
         description: How many of its tests failed when they last ran.
         data_tests:
@@ -51,3 +52,10 @@ models:
         description: Whether due_at has passed.
         data_tests:
           - not_null
+      - name: tests_not_run
+        description: How many of its tests have no verdict yet.
+      - name: job_name
+        description: The job whose schedule builds it, which is its lane or else its cadence. NULL
+          if it has no deadline.
+      - name: last_backfill_at
+        description: When a backfill of it last succeeded, in UTC. That is not a success here.

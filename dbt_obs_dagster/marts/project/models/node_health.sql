@@ -3,155 +3,57 @@
     'source_name', 'attached_node_id'
 ] -%}
 
--- Of the attempts in which the same nodes had the same outcomes, only the last can hold a node's
--- last result or last success. Most runs repeat another, so this reads little of a long history.
-with ranked_attempts as (
-
-    select
-        attempt_id,
-        finished_at,
-        coalesce(project_name, '') as project_key,
-        coalesce(target_name, '') as target_key,
-        row_number() over (
-            partition by project_name, target_name, outcome_set_id
-            order by finished_at desc, attempt_id asc
-        ) as recency
-    from {{ source('dbt_obs', 'raw_attempts') }}
-
-),
-
-attempts as (
+with manifests as (
 
     select *
-    from ranked_attempts
-    where recency = 1
-
-),
-
--- Written out for each of its two readers. Shared, all of its rows would be held in memory.
-{%- for copy in ['reports', 'full_reports'] %}
-
-    {{ copy }} as (
-
-        select
-            attempts.project_key,
-            attempts.target_key,
-            results.attempt_id,
-            results.node_id,
-            results.name,
-            results.resource_type,
-            results.status,
-            results.outcome,
-            results.message,
-            results.failures,
-            results.blocked_by,
-            results.duration_s,
-            results.reported_at,
-            results.next_due_at
-        from {{ source('dbt_obs', 'raw_node_results') }} as results
-        inner join attempts on results.attempt_id = attempts.attempt_id
-
-        union all
-
-        select
-            attempts.project_key,
-            attempts.target_key,
-            checks.attempt_id,
-            checks.node_id,
-            checks.name,
-            'source' as resource_type,
-            checks.status,
-            checks.outcome,
-            checks.message,
-            {{ as_integer('null') }} as failures,
-            {{ as_text('null') }} as blocked_by,
-            {{ as_float('null') }} as duration_s,
-            checks.checked_at as reported_at,
-            null as next_due_at
-        from {{ source('dbt_obs', 'raw_source_freshness') }} as checks
-        inner join attempts on checks.attempt_id = attempts.attempt_id
-
-    ),
-{%- endfor %}
-
-histories as (
-
-    select
-        project_key,
-        target_key,
-        node_id,
-        max(name) as name,
-        max(resource_type) as resource_type,
-        -- A skipped check says nothing new, so its verdict stands. A skipped model is news.
-        max(
-            case
-                when
-                    resource_type not in ('test', 'unit_test', 'source')
-                    or outcome not in ('skipped', 'interrupted')
-                    then reported_at
-            end
-        ) as last_reported_at,
-        max(case when outcome = 'success' then reported_at end) as last_success_at
-    from reports
-    group by project_key, target_key, node_id
-
-),
-
-moments as (
-
-    select
-        project_key,
-        target_key,
-        node_id,
-        last_reported_at as reported_at,
-        'result' as last_what
-    from histories
-
-    union all
-
-    select
-        project_key,
-        target_key,
-        node_id,
-        last_success_at as reported_at,
-        'success' as last_what
-    from histories
-
-),
-
-last_reports as (
-
-    select
-        full_reports.*,
-        moments.last_what,
-        row_number() over (
-            partition by moments.project_key, moments.target_key, moments.node_id, moments.last_what
-            order by full_reports.attempt_id
-        ) as tiebreak
-    from full_reports
-    inner join moments
-        on
-            full_reports.project_key = moments.project_key
-            and full_reports.target_key = moments.target_key
-            and full_reports.node_id = moments.node_id
-            and full_reports.reported_at = moments.reported_at
-    where moments.last_what = 'result' or full_reports.outcome = 'success'
+    from {{ ref('int_manifests') }}
 
 ),
 
 last_results as (
 
     select *
-    from last_reports
-    where last_what = 'result' and tiebreak = 1
+    from {{ ref('int_last_results') }}
 
 ),
 
-last_successes as (
+nodes as (
 
-    select *
-    from last_reports
-    where last_what = 'success' and tiebreak = 1
+    select
+        manifests.project_key,
+        manifests.target_key,
+        raw_nodes.node_id,
+        raw_nodes.name,
+        {%- for column in described %}
+            raw_nodes.{{ column }},
+        {%- endfor %}
+        raw_nodes.resource_type,
+        coalesce(raw_nodes.never_runs, false) as never_runs,
+        coalesce(raw_nodes.has_freshness, false) as has_freshness
+    from manifests
+    inner join {{ source('dbt_obs', 'raw_nodes') }} as raw_nodes
+        on manifests.snapshot_id = raw_nodes.snapshot_id
+
+    union all
+
+    -- Results that were ingested with no manifest.
+    select
+        last_results.project_key,
+        last_results.target_key,
+        last_results.node_id,
+        last_results.name,
+        {%- for column in described %}
+            {{ as_text('null') }} as {{ column }},
+        {%- endfor %}
+        last_results.resource_type,
+        false as never_runs,
+        false as has_freshness
+    from last_results
+    left join manifests
+        on
+            last_results.project_key = manifests.project_key
+            and last_results.target_key = manifests.target_key
+    where manifests.snapshot_id is null
 
 ),
 
@@ -168,88 +70,53 @@ misses as (
             order by attempts.finished_at desc, attempts.attempt_id asc
         ) as recency
     from {{ source('dbt_obs', 'raw_unreached_nodes') }} as unreached
-    inner join attempts on unreached.attempt_id = attempts.attempt_id
+    inner join {{ ref('int_distinct_attempts') }} as attempts
+        on unreached.attempt_id = attempts.attempt_id
 
 ),
 
--- A model that has never been built is due one tick after it was first seen.
-first_deadlines as (
+compilations as (
 
     select
-        node_id,
-        coalesce(lane, cadence) as job_name,
-        min(first_due_at) as due_at
-    from {{ source('dbt_obs', 'raw_nodes') }}
-    where first_due_at is not null
-    group by node_id, coalesce(lane, cadence)
+        attempts.project_key,
+        attempts.target_key,
+        compiled.node_id,
+        max(attempts.finished_at) as compiled_at
+    from {{ source('dbt_obs', 'raw_compiled_ephemerals') }} as compiled
+    inner join {{ ref('int_distinct_attempts') }} as attempts
+        on compiled.attempt_id = attempts.attempt_id
+    group by attempts.project_key, attempts.target_key, compiled.node_id
 
 ),
 
-manifests as (
-
-    select *
-    from {{ ref('int_manifests') }}
-
-),
-
-nodes as (
+test_counts as (
 
     select
-        manifests.project_key,
-        manifests.target_key,
-        raw_nodes.node_id,
-        raw_nodes.name,
-        {%- for column in described %}
-            raw_nodes.{{ column }},
-        {%- endfor %}
-        raw_nodes.resource_type
-    from manifests
-    inner join {{ source('dbt_obs', 'raw_nodes') }} as raw_nodes
-        on manifests.snapshot_id = raw_nodes.snapshot_id
-
-    union all
-
-    -- Results that were ingested with no manifest.
-    select
-        histories.project_key,
-        histories.target_key,
-        histories.node_id,
-        histories.name,
-        {%- for column in described %}
-            {{ as_text('null') }} as {{ column }},
-        {%- endfor %}
-        histories.resource_type
-    from histories
-    left join manifests
+        nodes.project_key,
+        nodes.target_key,
+        coalesce(nodes.attached_node_id, edges.parent_id) as node_id,
+        count(
+            distinct case when last_results.last_outcome = 'failure' then nodes.node_id end
+        ) as failing,
+        count(
+            distinct case
+                when coalesce(last_results.last_outcome, 'unknown') = 'unknown' then nodes.node_id
+            end
+        ) as not_run
+    from nodes
+    inner join manifests
         on
-            histories.project_key = manifests.project_key
-            and histories.target_key = manifests.target_key
-    where manifests.snapshot_id is null
-
-),
-
-failing_tests as (
-
-    select
-        manifests.project_key,
-        manifests.target_key,
-        coalesce(tests.attached_node_id, edges.parent_id) as node_id,
-        count(distinct tests.node_id) as test_count
-    from manifests
-    inner join {{ source('dbt_obs', 'raw_nodes') }} as tests
-        on manifests.snapshot_id = tests.snapshot_id
+            nodes.project_key = manifests.project_key
+            and nodes.target_key = manifests.target_key
     inner join {{ source('dbt_obs', 'raw_edges') }} as edges
-        on tests.snapshot_id = edges.snapshot_id and tests.node_id = edges.child_id
-    inner join last_results
+        on manifests.snapshot_id = edges.snapshot_id and nodes.node_id = edges.child_id
+    left join last_results
         on
-            manifests.project_key = last_results.project_key
-            and manifests.target_key = last_results.target_key
-            and tests.node_id = last_results.node_id
-    where tests.resource_type in ('test', 'unit_test') and last_results.outcome = 'failure'
-    group by
-        manifests.project_key,
-        manifests.target_key,
-        coalesce(tests.attached_node_id, edges.parent_id)
+            nodes.project_key = last_results.project_key
+            and nodes.target_key = last_results.target_key
+            and nodes.node_id = last_results.node_id
+    where nodes.resource_type in ('test', 'unit_test')
+    group by nodes.project_key, nodes.target_key, coalesce(nodes.attached_node_id, edges.parent_id)
 
 ),
 
@@ -262,66 +129,107 @@ health as (
         nullif(nodes.project_key, '') as project_name,
         nullif(nodes.target_key, '') as target_name,
         {%- for column in described %}
-            nodes.{{ column }},
+            {%- if column in ('cadence', 'lane') %}
+                case
+                    when schedules.node_id is null then nodes.{{ column }}
+                    else schedules.{{ column }}
+                end as {{ column }},
+            {%- else %}
+                nodes.{{ column }},
+            {%- endif %}
         {%- endfor %}
-        last_results.status as last_status,
-        last_results.outcome as last_outcome,
-        last_results.message as last_message,
-        last_results.failures as last_failures,
-        last_results.blocked_by,
-        last_results.attempt_id as last_attempt_id,
-        histories.last_reported_at as last_attempt_at,
-        last_successes.attempt_id as last_success_attempt_id,
-        histories.last_success_at,
-        last_successes.duration_s as last_success_duration_s,
+        results.last_status,
+        results.last_outcome,
+        results.last_message,
+        results.last_failures,
+        results.blocked_by,
+        results.last_attempt_id,
+        results.last_attempt_at,
+        results.last_success_attempt_id,
+        results.last_success_at,
+        results.last_success_duration_s,
         case
             when
-                coalesce(misses.finished_at > histories.last_reported_at, true)
+                coalesce(misses.finished_at > results.last_attempt_at, true)
                 or nodes.resource_type = 'source'
                 then misses.attempt_id
         end as unreached_in,
+        -- Counted from its last build, unless it has come onto its schedule since.
         case
-            when first_deadlines.due_at is not null
-                then coalesce(last_successes.next_due_at, first_deadlines.due_at)
+            when results.last_success_finished_at >= schedules.scheduled_at
+                then coalesce(deadlines.due_at, results.next_due_at, schedules.first_due_at)
+            else schedules.first_due_at
         end as due_at,
-        coalesce(failing_tests.test_count, 0) as failing_tests
+        coalesce(test_counts.failing, 0) as failing_tests,
+        coalesce(test_counts.not_run, 0) as tests_not_run,
+        schedules.job_name,
+        case
+            when not coalesce(results.last_success_finished_at >= schedules.scheduled_at, false)
+                then schedules.scheduled_in
+        end as scheduled_in,
+        results.last_backfill_at,
+        results.failed_hook_id,
+        nodes.never_runs,
+        -- A good verdict lasts as long as the source's first limit, or a day if that is unknown.
+        case
+            when nodes.resource_type != 'source' then null
+            when results.last_status = 'error' then 'stale'
+            when results.last_outcome in ('failure', 'unknown') then 'check_failed'
+            when
+                {{ dbt.dateadd(
+                    'second',
+                    'coalesce(results.freshness_limit_s, 86400)',
+                    'results.last_attempt_at'
+                ) }} < {{ utc_now() }}
+                then 'old'
+            when results.last_outcome = 'warning' then 'late'
+            when results.last_outcome = 'success' then 'fresh'
+            when nodes.has_freshness then 'not_checked'
+        end as freshness
     from nodes
-    -- An ephemeral model is never built, though dbt 2.0 reports it as skipped.
-    left join histories
+    left join compilations
         on
-            nodes.project_key = histories.project_key
-            and nodes.target_key = histories.target_key
-            and nodes.node_id = histories.node_id
-            and coalesce(nodes.materialized, '') != 'ephemeral'
-    left join last_results
+            nodes.project_key = compilations.project_key
+            and nodes.target_key = compilations.target_key
+            and nodes.node_id = compilations.node_id
+    -- An ephemeral model is never built, so its only result is an error that it has not outlived.
+    left join last_results as results
         on
-            histories.project_key = last_results.project_key
-            and histories.target_key = last_results.target_key
-            and histories.node_id = last_results.node_id
-    left join last_successes
-        on
-            histories.project_key = last_successes.project_key
-            and histories.target_key = last_successes.target_key
-            and histories.node_id = last_successes.node_id
+            nodes.project_key = results.project_key
+            and nodes.target_key = results.target_key
+            and nodes.node_id = results.node_id
+            and (
+                coalesce(nodes.materialized, '') != 'ephemeral'
+                or (
+                    results.last_outcome = 'failure'
+                    and coalesce(compilations.compiled_at < results.last_attempt_at, true)
+                )
+            )
     left join misses
         on
             nodes.project_key = misses.project_key
             and nodes.target_key = misses.target_key
             and nodes.node_id = misses.node_id
             and misses.recency = 1
-    left join first_deadlines
+    left join {{ ref('int_schedules') }} as schedules
         on
-            nodes.node_id = first_deadlines.node_id
-            and coalesce(nodes.lane, nodes.cadence) = first_deadlines.job_name
-            and nodes.materialized != 'ephemeral'
-    left join failing_tests
+            nodes.project_key = schedules.project_key
+            and nodes.target_key = schedules.target_key
+            and nodes.node_id = schedules.node_id
+    left join {{ source('dbt_obs', 'raw_deadlines') }} as deadlines
         on
-            nodes.project_key = failing_tests.project_key
-            and nodes.target_key = failing_tests.target_key
-            and nodes.node_id = failing_tests.node_id
+            results.last_success_attempt_id = deadlines.attempt_id
+            and schedules.job_name = deadlines.job_name
+    left join test_counts
+        on
+            nodes.project_key = test_counts.project_key
+            and nodes.target_key = test_counts.target_key
+            and nodes.node_id = test_counts.node_id
     where
-        nodes.resource_type in
-        ('model', 'seed', 'snapshot', 'source', 'test', 'unit_test', 'exposure')
+        nodes.resource_type in (
+            'model', 'seed', 'snapshot', 'source', 'test', 'unit_test', 'exposure', 'operation',
+            'function'
+        )
 
 )
 

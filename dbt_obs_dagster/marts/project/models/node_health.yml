@@ -1,7 +1,7 @@
 models:
   - name: node_health
-    description: One row for each model, seed, snapshot, source, test and exposure of a project's
-      latest manifest, for each target.
+    description: One row for each model, seed, snapshot, source, test, exposure, hook and function
+      of a project's latest manifest, for each target.
     columns:
       - name: node_id
         description: dbt's unique id for the node.
@@ -22,7 +22,8 @@ models:
       - name: domain
         description: The domain tag. A test has that of what it tests.
       - name: cadence
-        description: hourly, nightly or external.
+        description: hourly, nightly or external. NULL for a node in a lane, unless a tag gives it
+          one.
       - name: lane
         description: The lane that runs it in place of its cadence's job, if any.
       - name: owner
@@ -62,12 +63,29 @@ models:
         description: A later attempt that was to build it, but ended first. For a source,
           the last that could not load a file into it.
       - name: due_at
-        description: The first tick of its schedule after its last build, or after it was
-          first seen, plus the grace period. NULL for external and ephemeral models.
+        description: The first tick of its schedule after its last build, or after it came onto
+          that schedule, plus the grace period. NULL if no schedule of ours builds it.
       - name: failing_tests
         description: How many of its tests failed when they last ran.
         data_tests:
           - not_null
+      - name: tests_not_run
+        description: How many of its tests have no verdict yet.
+      - name: job_name
+        description: The job whose schedule builds it, which is its lane or else its cadence. NULL
+          if it has no deadline.
+      - name: scheduled_in
+        description: The attempt that first saw it on its schedule, if it has not been built
+          since.
+      - name: last_backfill_at
+        description: When a backfill of it last succeeded, in UTC. That is not a success here.
+      - name: failed_hook_id
+        description: The on-run-start hook that failed in last_attempt_id, if one did.
+      - name: never_runs
+        description: Whether it is a model that dbt never runs, because it has no code.
+      - name: freshness
+        description: "For a source: fresh, late, stale, check_failed, not_checked, or old if it
+          passed longer ago than its first limit."
       - name: is_overdue
         description: Whether due_at has passed.
         data_tests:

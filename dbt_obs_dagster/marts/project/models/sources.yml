@@ -7,6 +7,8 @@ sources:
       - name: raw_attempts
       - name: raw_node_results
       - name: raw_unreached_nodes
+      - name: raw_compiled_ephemerals
+      - name: raw_deadlines
       - name: raw_source_freshness
       - name: raw_nodes
       - name: raw_edges

@@ -1,0 +1,112 @@
+with histories as (
+
+    select
+        project_key,
+        target_key,
+        node_id,
+        max(name) as name,
+        max(resource_type) as resource_type,
+        -- A skipped model is news. A skipped check or hook is not, so its last verdict stands.
+        max(
+            case
+                when is_backfill then null
+                when
+                    resource_type not in ('test', 'unit_test', 'source', 'operation')
+                    or outcome not in ('skipped', 'interrupted')
+                    then reported_at
+            end
+        ) as reported_at,
+        max(case when outcome = 'success' and not is_backfill then reported_at end) as success_at,
+        max(case when outcome = 'success' and is_backfill then reported_at end) as backfill_at,
+        max(
+            case when outcome = 'failure' and is_backfill then reported_at end
+        ) as backfill_failed_at
+    from {{ ref('int_node_reports') }}
+    group by project_key, target_key, node_id
+
+),
+
+-- A backfill says nothing of today's data, so it counts only while it is the last thing to fail.
+moments as (
+
+    select
+        project_key,
+        target_key,
+        node_id,
+        case
+            when backfill_failed_at is null then reported_at
+            when reported_at > backfill_failed_at or backfill_at > backfill_failed_at
+                then reported_at
+            else backfill_failed_at
+        end as reported_at,
+        'result' as last_what
+    from histories
+
+    union all
+
+    select
+        project_key,
+        target_key,
+        node_id,
+        success_at as reported_at,
+        'success' as last_what
+    from histories
+
+),
+
+last_reports as (
+
+    select
+        reports.*,
+        moments.last_what,
+        row_number() over (
+            partition by moments.project_key, moments.target_key, moments.node_id, moments.last_what
+            order by reports.attempt_id
+        ) as tiebreak
+    from {{ ref('int_node_reports') }} as reports
+    inner join moments
+        on
+            reports.project_key = moments.project_key
+            and reports.target_key = moments.target_key
+            and reports.node_id = moments.node_id
+            and reports.reported_at = moments.reported_at
+    where moments.last_what = 'result' or reports.outcome = 'success'
+
+)
+
+select
+    histories.project_key,
+    histories.target_key,
+    histories.node_id,
+    histories.name,
+    histories.resource_type,
+    results.status as last_status,
+    results.outcome as last_outcome,
+    results.message as last_message,
+    results.failures as last_failures,
+    results.blocked_by,
+    results.failed_hook_id,
+    results.freshness_limit_s,
+    results.attempt_id as last_attempt_id,
+    results.reported_at as last_attempt_at,
+    successes.attempt_id as last_success_attempt_id,
+    successes.attempt_finished_at as last_success_finished_at,
+    successes.reported_at as last_success_at,
+    successes.duration_s as last_success_duration_s,
+    successes.next_due_at,
+    histories.backfill_at as last_backfill_at
+from histories
+left join last_reports as results
+    on
+        histories.project_key = results.project_key
+        and histories.target_key = results.target_key
+        and histories.node_id = results.node_id
+        and results.last_what = 'result'
+        and results.tiebreak = 1
+left join last_reports as successes
+    on
+        histories.project_key = successes.project_key
+        and histories.target_key = successes.target_key
+        and histories.node_id = successes.node_id
+        and successes.last_what = 'success'
+        and successes.tiebreak = 1
