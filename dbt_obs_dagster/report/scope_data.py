@@ -9,12 +9,14 @@ from datetime import datetime
 from msgspec import Struct
 
 from dbt_obs_dagster.domain.alerts.messages import shortened
+from dbt_obs_dagster.domain.causes import RootCause
 from dbt_obs_dagster.domain.explain import Explainer
 from dbt_obs_dagster.domain.graph import Node
-from dbt_obs_dagster.domain.health import Attempt, Standing
-from dbt_obs_dagster.domain.reasons import Reason
+from dbt_obs_dagster.domain.health import Attempt, Removed, Standing
+from dbt_obs_dagster.domain.reasons import FAILURES, Reason
 from dbt_obs_dagster.report.budget import Texts
 from dbt_obs_dagster.report.cost_data import CostData
+from dbt_obs_dagster.report.count_data import counts_by_filter
 from dbt_obs_dagster.report.rows import (
     AttemptRow,
     CheckRow,
@@ -58,40 +60,57 @@ class ScopeData:
     def __init__(self, standing: Standing, texts: Texts) -> None:
         self._standing = standing
         self._texts = texts
-        self._places = {node_id: place for place, node_id in enumerate(standing.health)}
+        known = dict.fromkeys([*standing.health, *standing.removed])
+        self._places = {node_id: place for place, node_id in enumerate(known)}
         self._verdicts: dict[VerdictRow, int] = {}
         self._threads: dict[str | None, int] = {}
         self._attempts: list[AttemptRow] = []
         self._results: dict[str, list[ResultRow]] = defaultdict(list)
         self._checks: dict[str, list[CheckRow]] = defaultdict(list)
         self.costs = CostData(self._place)
-        explainer = Explainer(standing)
-        self._causes = [
-            self._reason(cause.reason)
-            | {
-                "headline": cause.headline,
-                "domains": cause.domains,
-                "affected": [self._places[node_id] for node_id in cause.affected],
-            }
-            for cause in explainer.root_causes()
+        # The job that is meant to run each node, and those that ran it in a charted attempt.
+        self._jobs: dict[str, set[str]] = defaultdict(set)
+        for row in standing.health.values():
+            if row.job and standing.runs_here:
+                self._jobs[row.node_id].add(row.job)
+        self._explainer = Explainer(standing)
+        self._causes = [self._cause(cause) for cause in self._explainer.root_causes()]
+        self._nodes = [
+            self._node(i) if i in standing.health else self._removed(standing.removed[i])
+            for i in known
         ]
-        self._nodes = [self._node(node_id, explainer) for node_id in standing.health]
+
+    def _cause(self, cause: RootCause) -> Json:
+        reason, health = cause.reason, self._standing.health
+        # A failed run or a missed schedule is told of some node whose owner is not at fault.
+        is_at_fault = reason.culprit is not None or reason.root == reason.node_id
+        blamed = [health.get(i or "") for i in (reason.culprit, reason.node_id) if is_at_fault]
+        impact = {"blocked": cause.blocked, "atRisk": cause.at_risk, "affected": cause.affected}
+        return {
+            **self._reason(reason),
+            **{name: [self._places[i] for i in node_ids] for name, node_ids in impact.items()},
+            "headline": cause.headline,
+            "domains": cause.domains,
+            "owner": next((row.owner for row in blamed if row and row.owner), None),
+            "isFailure": reason.kind in FAILURES,
+        }
 
     def _reason(self, reason: Reason) -> Json:
         return {
             "kind": reason.kind,
             "node": self._places.get(reason.node_id),
-            "culprit": self._places.get(reason.root),
+            "culprit": self._places.get(reason.culprit or ""),
             "error": self._texts.add(reason.error),
             "remedy": reason.remedy,
             "command": reason.command,
             "attempt": reason.attempt_id,
         }
 
-    def _node(self, node_id: str, explainer: Explainer) -> Json:
+    def _node(self, node_id: str) -> Json:
         standing = self._standing
         row, node = standing.health[node_id], standing.graph.nodes[node_id]
         parents = node.tested if node.is_test else node.parents
+        explanation = self._explainer.explanations.get(node_id) or self._explainer.explain(node_id)
         described = _identity(node) | {
             "materialized": row.materialized,
             "domain": row.domain,
@@ -108,13 +127,26 @@ class ScopeData:
             "successAt": seconds(row.last_success_at),
             "successS": short(row.last_success_duration_s),
             "dueAt": seconds(row.due_at),
+            "isOverdue": row.is_overdue or None,
+            "backfillAt": seconds(row.last_backfill_at),
+            "freshness": row.freshness,
+            "state": explanation.state,
+            "sentence": explanation.sentence,
+            "reason": self._reason(explanation.reasons[0]) if explanation.reasons else None,
             "parents": [self._places[parent] for parent in parents if parent in self._places],
         }
-        if explanation := explainer.explanations.get(node_id):
-            described |= {"state": explanation.state, "sentence": explanation.sentence}
-            if explanation.reasons:
-                described["reason"] = self._reason(explanation.reasons[0])
         return {key: value for key, value in described.items() if value is not None}
+
+    def _removed(self, model: Removed) -> Json:
+        return _identity(model.node) | {
+            "gone": True,
+            "domain": model.domain,
+            "file": model.file_path,
+            "removedAt": seconds(model.removed_at),
+            "successAt": seconds(model.last_success_at),
+            "leftBehind": model.left_behind,
+            "renamedTo": self._places.get(model.renamed_to or ""),
+        }
 
     def _place(self, node_id: str) -> int:
         """A node that has left the project still has its history."""
@@ -153,6 +185,7 @@ class ScopeData:
         return self._verdicts.setdefault(VerdictRow(row.status, row.outcome), len(self._verdicts))
 
     def add_result(self, attempt: Attempt, row: Execution) -> None:
+        self._jobs[row.node_id].add(attempt.job)
         self._results[attempt.attempt_id].append(
             ResultRow(
                 node=self._place(row.node_id),
@@ -166,8 +199,9 @@ class ScopeData:
             )
         )
 
-    def add_check(self, row: Check) -> None:
+    def add_check(self, attempt: Attempt, row: Check) -> None:
         """Add the newest first, because its limits are the ones in force."""
+        self._jobs[row.node_id].add(attempt.job)
         self._checks[row.attempt_id].append(
             CheckRow(
                 node=self._place(row.node_id), verdict=self._verdict(row), age=short(row.age_s)
@@ -183,7 +217,8 @@ class ScopeData:
             "target": target or "",
             "title": self._standing.title,
             "runsHere": self._standing.runs_here,
-            "nodes": self._nodes,
+            "nodes": [node | {"jobs": sorted(self._jobs[node["id"]])} for node in self._nodes],
+            "counts": counts_by_filter(self._standing, self._explainer.explanations, self._jobs),
             "causes": self._causes,
             "verdicts": table(VerdictRow, self._verdicts),
             "threads": list(self._threads),
@@ -195,7 +230,12 @@ class ScopeData:
 
 
 def _identity(node: Node) -> Json:
-    flags = {"isTest": node.is_test, "isAsset": node.is_asset, "isEphemeral": node.is_ephemeral}
+    flags = {
+        "isTest": node.is_test,
+        "isAsset": node.is_asset,
+        "isEphemeral": node.is_ephemeral,
+        "isBuilt": node.is_built,
+    }
     named = {"id": node.node_id, "name": node.label, "type": node.resource_type}
     return named | {flag: True for flag, is_set in flags.items() if is_set}
 

@@ -94,27 +94,27 @@ class _Gatherer:
             scope.add_result(attempt, execution)
         checks = f"fct_source_freshness {chosen} order by checked_at desc"
         for check in read_rows(self._reader, Check, checks, ids):
-            homes[check.attempt_id][0].add_check(check)
+            scope, attempt = homes[check.attempt_id]
+            scope.add_check(attempt, check)
 
     def add_compiled_sql(self, standings: Iterable[Standing]) -> None:
-        """As last run, or else as last built. A passing test has none."""
+        """The same SQL as `why` gives. A passing test has none."""
         wanted = [
             (standing.scope, row)
             for standing in standings
             for row in standing.health.values()
             if row.resource_type in ("model", "snapshot") or row.last_outcome == "failure"
         ]
-        named = {i for _, row in wanted for i in (row.last_attempt_id, row.last_success_attempt_id)}
-        ids = sorted(filter(None, named))
+        ids = sorted({i for _, row in wanted for i, _ in row.compiled_in if i})
         rows = self._reader.query(_SQL.format(chosen=one_of("attempt_id", ids)), ids)[1]
         found = {(attempt_id, node_id): sql for attempt_id, node_id, sql in rows}
         room = max(1000, budget.SQL_CHARACTERS // (len(wanted) or 1))
         for scope, row in wanted:
-            node = self.scopes[scope].node(row.node_id)
-            if sql := found.get((row.last_attempt_id, row.node_id)):
-                node["sql"] = listing(sql, room, row.last_message)
-            elif sql := found.get((row.last_success_attempt_id, row.node_id)):
-                node |= {"sql": listing(sql, room), "sqlIsOlder": True}
+            for attempt_id, at in row.compiled_in:
+                if sql := found.get((attempt_id, row.node_id)):
+                    shown = {"sql": listing(sql, room, row.last_message), "sqlAt": seconds(at)}
+                    self.scopes[scope].node(row.node_id).update(shown)
+                    break
 
     def add_advice(self) -> None:
         for usual in read_rows(self._reader, Usual, "model_durations"):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from dbt_obs_dagster.domain.alerts.problems import counted, moment, span
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.report import budget
-from tests.support.artifacts import result, target_folder
+from tests.support.artifacts import entry, result, target_folder
 from tests.support.browser import open_browser, rows_of, tile, visiting, write_report
 from tests.support.history import History
 from tests.support.timeline import (
@@ -31,6 +31,7 @@ from tests.support.timeline import (
 pytestmark = pytest.mark.browser
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- <b>bold</b> {{ x }} 日本語'
+NO_FIGURE = "\N{EN DASH}"
 VIEWS = ("overview", "runs", "models", "tests", "cost")
 
 
@@ -72,7 +73,8 @@ def column(page, table, place=1):
 
 def test_from_the_overview_to_the_run_and_the_model(report, visit):
     page = visit(report)
-    expect(page.locator("h1")).to_have_text("1 problem, affecting 2 models")
+    expect(page.locator("h1")).to_have_text("1 problem")
+    expect(page.locator(".affected")).to_have_text(["Puts 1 model at risk: revenue"])
     expect(page.locator(".causes h3")).to_contain_text("orders failed at")
     page.get_by_role("link", name="See the run").click()
     expect(page.get_by_role("link", name="Open in Dagster")).to_have_attribute(
@@ -254,6 +256,72 @@ def test_a_phone_shows_every_column_whole(report, visit):
             ).map(cell => cell.dataset.title)"""
         )
         assert lost == [], route
+
+
+CHECKED, BROKEN, OLD_MODEL = "source.shop.app.old", "source.shop.app.broken", "model.shop.retired"
+
+
+@pytest.fixture(scope="module")
+def neglected(template, tmp_path_factory):
+    """A project in which little is known to be well. Each target has its own trouble."""
+    limit = {"freshness": {"error_after": {"count": 2, "period": "hour"}}, "source_name": "app"}
+    sources = [entry(i, name=i.split(".")[-1], **limit) for i in (CHECKED, BROKEN)]
+    seed = entry("seed.shop.a_seed", tags=["hourly", "growth"], meta={"owner": "seed-owner"})
+    entries = [*SHOP, *sources, seed, entry("model.shop.empty", raw_code="")]
+    retired = entry(OLD_MODEL, schema="main", alias="retired", tags=["hourly", "finance"])
+    built = dict.fromkeys([seed["unique_id"], STG, ORDERS, REVENUE, VISITS], "success")
+    with template.copy_to(tmp_path_factory.mktemp("neglected") / "workspace") as workspace:
+        shop, day = Timeline(workspace), 24 * 60
+        for days, checks in ((324, {CHECKED: "pass"}), (1, {BROKEN: "runtime error"})):
+            shop.run(days * day, job="source_freshness", sources=checks, entries=entries)
+        for minutes in (6 * day, 5 * day):
+            shop.run(minutes, built | {OLD_MODEL: "success"}, "all", entries=[*entries, retired])
+        shop.run(day + 60, built, "all", entries=entries)
+        for target, error in (
+            ("named", "Compilation Error in model orders (models/orders.sql)\n  unexpected '}'"),
+            ("unnamed", "Parsing Error\n  Error reading shop: schema.yml"),
+        ):
+            shop.run(30, built, "all", entries=entries, target_name=target)
+            shop.run(10, error=error, entries=entries, target_name=target)
+        shop.load()
+        return write_report(workspace)
+
+
+def test_a_parse_error_is_pinned_only_on_what_dbt_names(neglected, visit):
+    cause = visit(neglected, "overview?target=named").locator(".causes > li")
+    expect(cause.locator("h3 a")).to_contain_text("on an error in orders")
+    expect(cause.locator(".meta .muted")).to_have_text(["finance-data"])
+    cause = visit(neglected, "overview?target=unnamed").locator(".causes > li")
+    expect(cause.locator("h3")).to_have_text(re.compile(r"The hourly run failed at [\d :-]+UTC\.$"))
+    expect(cause.locator("h3 a, .meta .muted")).to_have_count(0)
+
+
+def test_what_is_unknown_is_not_shown_as_well(neglected, visit):
+    page = visit(neglected, "tests?target=prod")
+    assert {row["Source"]: (row["Status"], row["Age"]) for row in rows_of(page, "sources")} == {
+        "app.broken": ("Could not be checked", NO_FIGURE),
+        "app.old": ("Not checked lately", NO_FIGURE),
+        "app.carts": ("No freshness limit", NO_FIGURE),
+    }
+    assert tile(page, "Sources fresh") == ["0 of 2", "1 could not be checked, 1 not checked lately"]
+    assert tile(page, "Tests passing") == ["0 of 1", "1 not run yet"]
+
+    page = visit(neglected, "models?target=prod")
+    states = {row["Model"].split()[0]: row["Status"] for row in rows_of(page, "models")}
+    assert (states["visits"], states["empty"]) == ("Overdue", "Not built here")
+    page = visit(neglected, "overview?target=prod")
+    assert tile(page, "Models up to date")[0] == "0 of 5"
+    expect(page.locator(".causes")).not_to_contain_text("seed-owner")
+
+
+def test_a_removed_model_says_when_it_left_and_what_it_left_behind(neglected, visit):
+    page = visit(neglected, "models?target=prod")
+    [row] = rows_of(page, "removed")
+    assert (row["Model"], row["Left behind"]) == ("retired", "main.retired")
+    page.get_by_role("link", name="retired").click()
+    expect(page.locator("h1 .badge")).to_have_text("Removed")
+    assert tile(page, "Removed")[0] == row["Removed"] == "25 h ago"
+    assert tile(page, "Last success")[0] == row["Last built"] == "5 days ago"
 
 
 def test_an_empty_store_and_unknown_costs_say_what_to_do(workspace, tmp_path, visit):

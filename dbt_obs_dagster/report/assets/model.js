@@ -15,7 +15,7 @@ class Scope {
       ...node,
       domain: node.domain ?? NO_DOMAIN,
       message: textAt(node.message),
-      children: [], tests: [], history: [], jobs: new Set(node.job ? [node.job] : []),
+      children: [], tests: [], history: [], jobs: new Set(node.jobs),
     }));
     this.verdicts = objects(raw.verdicts);
     this.attempts = objects(raw.attempts).map((attempt) => this.withResults(raw, attempt));
@@ -24,24 +24,27 @@ class Scope {
       node.parents = (node.parents ?? []).map((place) => this.nodes[place]);
       for (const parent of node.parents) (node.isTest ? parent.tests : parent.children).push(node);
       node.reason &&= this.reason(node.reason);
+      node.renamedTo = this.nodes[node.renamedTo];
       node.lastAttempt = this.attemptsById.get(node.lastAttempt);
     }
+    const nodesAt = (places) => places.map((place) => this.nodes[place]);
     this.causes = raw.causes.map((cause) => ({
       ...this.reason(cause),
       domains: cause.domains.map((domain) => domain ?? NO_DOMAIN),
-      affected: cause.affected.map((place) => this.nodes[place]),
+      affected: nodesAt(cause.affected), blocked: nodesAt(cause.blocked), atRisk: nodesAt(cause.atRisk),
     }));
     this.costRows = objects(raw.costs.rows).map((row) => ({ ...row, node: this.nodes[row.node] }));
     this.costViews = raw.costs.views;
+    this.countViews = raw.counts;
 
     const current = this.nodes.filter((node) => !node.gone);
-    this.assets = current.filter((node) => node.isAsset);
-    this.ephemerals = current.filter((node) => node.isEphemeral);
+    this.models = current.filter((node) => node.isAsset || node.isEphemeral);
+    this.removed = this.nodes.filter((node) => node.removedAt);
     this.tests = current.filter((node) => node.isTest);
     this.sources = current.filter((node) => node.type === "source");
     // A domain that has no node today may still have past costs.
-    this.domains = [...new Set([...current, ...this.costViews].map((it) => it.domain))].filter(Boolean).sort();
-    this.jobs = [...new Set([...this.attempts, ...this.assets].map((it) => it.job))].filter(Boolean).sort();
+    this.domains = [...new Set([...current, ...this.removed, ...this.costViews].map((it) => it.domain))].filter(Boolean).sort();
+    this.jobs = [...new Set([...this.attempts, ...this.models].map((it) => it.job))].filter(Boolean).sort();
     this.jobDomains = new Map(this.jobs.map((job) =>
       [job, new Set(current.filter((node) => node.jobs.has(job)).map((node) => node.domain))]));
   }
@@ -68,10 +71,15 @@ class Scope {
     attempt.domains = new Set();
     for (const result of attempt.results) {
       result.node.history.push(result);
-      result.node.jobs.add(attempt.job);
       attempt.domains.add(result.node.domain);
     }
     return attempt;
+  }
+
+  /** The counts of models, tests and sources by state, from count_data.py. */
+  counts({ domain, job }) {
+    const view = this.countViews.find((known) => known.domain === domain && known.job === job);
+    return view ?? { models: {}, tests: {}, sources: {} };
   }
 
   /** The figures that cost_data.py added up for these filters, if any statement matches them. */

@@ -8,8 +8,21 @@ const ADVICE_WORDS = {
 const scannedShare = ({ metrics }) =>
   (metrics?.partitions_total ? metrics.partitions_scanned / metrics.partitions_total : null);
 
+function removedCard(removed) {
+  const columns = [
+    nameColumn("Model"), domainColumn,
+    { title: "Renamed to", optional: true, value: (node) => node.renamedTo?.name, cell: (node) => node.renamedTo && nodeLink(node.renamedTo) },
+    { title: "Left behind", value: (node) => node.leftBehind, cell: (node) => node.leftBehind && code(node.leftBehind) },
+    numbers("Removed", (node) => node.removedAt, ago),
+    { ...numbers("Last built", (node) => node.successAt), cell: (node) => ago(node.successAt) },
+  ];
+  return card(["Removed models", muted("dbt does not drop their tables")],
+    table("removed", columns, removed, { search: removed.length > 12 ? searchText : null }));
+}
+
 function models(scope, filter) {
-  const [assets, ephemerals] = [scope.assets, scope.ephemerals].map((nodes) => byGravity(nodes.filter(filter.node)));
+  const listed = byGravity(scope.models.filter(filter.node));
+  const removed = scope.removed.filter(filter.node);
   const costs = scope.nodeCosts(filter);
   const adviceOf = (node) => (node.advice ?? []).map(({ kind }) => ADVICE_WORDS[kind]);
   const metric = { optional: true };
@@ -17,7 +30,7 @@ function models(scope, filter) {
     { ...nameColumn("Model"), cell: (node) => [nodeLink(node),
       h("small", null, [node.domain !== NO_DOMAIN && node.domain, node.job, node.materialized].filter(Boolean).join(" · "))] },
     stateColumn,
-    { ...numbers("Last built", (node) => node.successAt), cell: (node) => (node.isEphemeral ? null : ago(node.successAt)) },
+    { ...numbers("Last built", (node) => node.successAt), cell: (node) => (node.isBuilt ? ago(node.successAt) : null) },
     numbers("Took", (node) => (node.outcome === "success" ? node.successS : null), span),
     numbers("Usually", (node) => node.usual?.seconds, span),
     { ...numbers(`Cost, ${DATA.currency}`, (node) => costs.get(node)?.cost, null, metric), cell: (node) => costs.get(node)?.costText },
@@ -29,9 +42,12 @@ function models(scope, filter) {
     { title: "Advice", optional: true, value: (node) => adviceOf(node)[0], cell: (node) => adviceOf(node).map(tag) },
   ];
   const search = (node) => [searchText(node), ...adviceOf(node)].join(" ");
-  const besides = ephemerals.length ? `, and ${counted(ephemerals.length, "ephemeral model")}` : "";
+  const unbuilt = listed.filter((node) => !node.isBuilt).length;
+  const besides = unbuilt ? `, and ${count(unbuilt)} more that dbt does not build, such as ephemeral ones` : "";
   return [
-    heading("Models", note(`${count(assets.length)}, with seeds and snapshots${besides}. Costs cover ${filter.period.costWords}.`)),
-    card(null, table("models", columns, byGravity([...assets, ...ephemerals]), { search })),
+    heading("Models", note(`${count(countAll(scope.counts(filter).models))}, with seeds and snapshots${besides}. `,
+      `Costs cover ${filter.period.costWords}.`)),
+    card(null, table("models", columns, listed, { search })),
+    removed.length > 0 && removedCard(removed),
   ];
 }

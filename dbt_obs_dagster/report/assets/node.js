@@ -40,8 +40,8 @@ function sqlCard(node) {
   requestAnimationFrame(() => {
     listing.scrollTop = (listing.querySelector("mark")?.offsetTop ?? 0) - listing.clientHeight / 2;
   });
-  const mayBeOff = node.outcome === "failure" && !errorLine && !node.sqlIsOlder;
-  return card(["Compiled SQL", node.sqlIsOlder && muted(`as last built, at ${moment(node.successAt)} UTC`)],
+  const mayBeOff = node.status === "error" && !errorLine;
+  return card(["Compiled SQL", muted(`as of ${moment(node.sqlAt)} UTC`)],
     listing,
     linesAdded && note(`Numbered as in the error, which also counts ${counted(linesAdded, "line")} that dbt sent before this SQL.`),
     mayBeOff && note("A line number in the database's error also counts what dbt sent before this SQL."),
@@ -57,23 +57,34 @@ function troubleCard(node) {
     block(error, "error"), reason && repair(reason));
 }
 
+const momentTile = (label, at) => [label, ago(at), at && `${moment(at)} UTC`];
+
+/** Of a node that has left the project, only a model's last success is known. */
+function tilesOf(node) {
+  if (node.removedAt) return [momentTile("Removed", node.removedAt), momentTile("Last success", node.successAt)];
+  if (node.gone) return [];
+  return [
+    momentTile("Last success", node.successAt),
+    ["That took", span(node.successS), node.usual && `usually ${span(node.usual.seconds)}, over ${counted(node.usual.builds, "build")}`],
+    node.isTest ? ["Failing rows", node.failures == null ? UNKNOWN : count(node.failures), node.flaky && "flaky"]
+      : ["Due", node.dueAt ? ago(node.dueAt) : UNKNOWN, [node.job, node.isOverdue && ", overdue"]],
+  ];
+}
+
 function nodePage(scope, filter, id, view) {
   const node = scope.nodes.find((known) => known.id === id);
   const up = back(view, VIEWS[view].title);
   if (!node) return [up, empty("This report has no such node.")];
   const cost = scope.nodeCosts(filter).get(node);
   const attempt = node.reason?.attempt ?? node.lastAttempt;
-  const ran = node.isAsset || node.isTest;
+  const ran = node.isBuilt || node.isTest;
   return [
     up,
     heading([node.name, badge(nodeLook(node))], node.sentence && h("p", { class: "lead" }, node.sentence),
       attempt && h("p", { class: "meta" }, runLink(attempt, "See the run"), dagsterLink(attempt))),
     troubleCard(node),
     ran && facts("tiles", [
-      ["Last success", ago(node.successAt), node.successAt && `${moment(node.successAt)} UTC`],
-      ["That took", span(node.successS), node.usual && `usually ${span(node.usual.seconds)}, over ${counted(node.usual.builds, "build")}`],
-      node.isTest ? ["Failing rows", node.failures ?? UNKNOWN, node.flaky && "flaky"]
-        : ["Due", node.dueAt ? ago(node.dueAt) : UNKNOWN, node.job],
+      ...tilesOf(node),
       ["Cost", money(cost?.costText), cost?.method && `${methodWords(cost.method)}, ${filter.period.costWords}`],
     ]),
     node.advice && card("Advice", h("ul", { class: "rows" }, node.advice.map(({ suggestion, evidence, slowSince }) =>
@@ -83,6 +94,9 @@ function nodePage(scope, filter, id, view) {
       card("About", node.description && h("p", { class: "description" }, node.description), facts("list", [
         ["Kind", [kindOf(node), node.type === "model" && node.materialized && `, ${node.materialized}`]],
         ["Tests", node.isTest ? node.parents.map((parent) => h("div", null, nodeLink(parent))) : null],
+        ["Renamed to", node.renamedTo && nodeLink(node.renamedTo)],
+        ["Left behind", node.leftBehind && code(node.leftBehind)],
+        ["Last backfill", node.backfillAt && `${moment(node.backfillAt)} UTC`],
         ["Domain", domainColumn.value(node)], ["Owner", node.owner], ["File", node.file && code(node.file)],
       ]))),
     node.metrics && metricFacts(node),

@@ -17,6 +17,20 @@ const STATES = {
   never_built: ["none", "Never built"],
   ok: ["good", "Up to date"],
 };
+const FRESHNESS = {
+  stale: ["bad", "Stale"],
+  check_failed: ["stop", "Could not be checked"],
+  late: ["warn", "Late"],
+  fresh: ["good", "Fresh"],
+  old: ["late", "Not checked lately"],
+  not_checked: ["none", "Not checked yet"],
+};
+const TEST_STATES = {
+  failing: ["bad", "Failing"],
+  warning: ["warn", "Warning"],
+  passing: ["good", "Passing"],
+  not_run: ["none", "Not run yet"],
+};
 const OUTCOME_TONES = {
   success: "good", warning: "warn", failure: "bad", skipped: "held", interrupted: "stop",
 };
@@ -37,18 +51,33 @@ const icon = (tone) =>
   s("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, glyph(tone, 8, 8));
 const badge = ([tone, word]) => h("span", { class: `badge ${tone}` }, icon(tone), word);
 const attemptLook = (attempt) => [ATTEMPT_TONES[attempt.status], capital(attempt.status)];
-const resultLook = (result) => [toneOf(result.outcome), capital(result.status ?? "not run")];
+const resultLook = (result) => [toneOf(result.outcome), capital(result.status ?? "not run yet")];
 
 function nodeLook(node) {
+  if (node.removedAt) return ["none", node.renamedTo ? "Renamed" : "Removed"];
   if (node.gone) return ["none", "Not in the project"];
-  if (node.isAsset) return STATES[node.state];
   if (node.isTest) return resultLook(node);
   if (node.type === "source") {
-    const word = { pass: "Fresh", warn: "Late", error: "Stale" }[node.status];
-    if (node.state !== "ok" && node.outcome !== "failure") return STATES.failing;
-    return [toneOf(node.outcome), word ?? capital(node.status ?? "not checked")];
+    // A failed test or a refused file is graver news than a check that passed.
+    if (node.state === "failing" && node.outcome !== "failure") return STATES.failing;
+    return FRESHNESS[node.freshness] ?? ["none", "No freshness limit"];
   }
-  return node.state === "ok" ? ["none", capital(node.materialized ?? node.type)] : STATES[node.state];
+  if (node.isBuilt || !["ok", "unknown"].includes(node.state)) return STATES[node.state];
+  return ["none", node.isAsset ? "Not built here" : node.isEphemeral ? "Ephemeral" : capital(kindOf(node))];
+}
+
+const countAll = (counts) => sum(Object.values(counts));
+
+/** The states that have a count, each as its tone, its words such as "3 blocked", and the count. */
+function tally(counts, looks) {
+  return Object.entries(looks).filter(([state]) => counts[state] > 0).map(([state, [tone, word]]) =>
+    ({ state, tone, words: `${count(counts[state])} ${word.toLowerCase()}`, size: counts[state] }));
+}
+
+/** A tile such as "3 of 5", which says below what the others are. */
+function shareTile(label, counts, looks, state) {
+  const others = tally(counts, looks).filter((part) => part.state !== state).map((part) => part.words);
+  return [label, [count(counts[state] ?? 0), muted(` of ${count(countAll(counts))}`)], others.join(", ")];
 }
 
 const gravity = (node) => GRAVITY.indexOf(nodeLook(node)[0]);

@@ -20,8 +20,9 @@ function testsAndSources(scope, filter) {
   const tests = byGravity(scope.tests.filter(filter.node));
   const flaky = tests.filter((test) => test.flaky).sort((a, b) => b.flaky.flip_count - a.flaky.flip_count);
   const sources = byGravity(scope.sources.filter(filter.node));
-  const checked = sources.filter((source) => source.outcome);
-  const having = (nodes, outcome) => count(nodes.filter((node) => node.outcome === outcome).length);
+  const counts = scope.counts(filter);
+  // The age that an old check measured says nothing of today.
+  const age = (source) => (["fresh", "late", "stale"].includes(source.freshness) ? source.history[0]?.age : null);
   const flakyColumns = [
     nameColumn("Test"), stateColumn,
     numbers("Runs", (test) => test.flaky.run_count, count),
@@ -31,7 +32,7 @@ function testsAndSources(scope, filter) {
   ];
   const sourceColumns = [
     nameColumn("Source"), stateColumn, domainColumn,
-    numbers("Age", (source) => source.history[0]?.age, span),
+    numbers("Age", age, span),
     numbers("Warns after", (source) => source.limits?.warn, span, { optional: true }),
     numbers("Stale after", (source) => source.limits?.error, span, { optional: true }),
     lastColumn("Checked"), historyColumn(filter),
@@ -40,14 +41,13 @@ function testsAndSources(scope, filter) {
   return [
     heading("Tests and sources", note("Each one's latest verdict. A skipped test keeps the one before.")),
     facts("tiles", [
-      ["Tests failing", [having(tests, "failure"), muted(` of ${count(tests.length)}`)]],
-      ["Tests warning", having(tests, "warning")],
+      shareTile("Tests passing", counts.tests, TEST_STATES, "passing"),
       ["Flaky tests", count(flaky.length), `in ${counted(DATA.historyDays, "day")}`],
-      ["Sources stale", [having(checked, "failure"), muted(` of ${count(checked.length)} checked`)]],
+      shareTile("Sources fresh", counts.sources, FRESHNESS, "fresh"),
     ]),
     flaky.length > 0 && card(["Flaky tests", muted("their verdicts keep changing")], table("flaky", flakyColumns, flaky)),
     card("Source freshness", table("sources", sourceColumns, sources, { search: sources.length > 12 ? search : null }),
-      sources.length > 0 && checked.length === 0 && note("None has been checked. Give them a freshness limit, then run ",
+      sources.length > 0 && !sources.some((source) => source.outcome) && note("None has been checked. Give them a freshness limit, then run ",
         code(scope.runsHere ? "dbt-obs run source_freshness" : "dbt source freshness"), ".")),
     card("Tests", table("tests", testColumns(filter), tests, { search })),
   ];
