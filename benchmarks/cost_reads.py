@@ -96,7 +96,7 @@ def main() -> int:
             "cost_by_day, a week": read(
                 "select sum(cost), max(domain) from cost_by_day where cost_date >= ?", week.date()
             ),
-            "dbt-obs cost": partial(rank_costs, store, "model", 7, NOW),
+            "dbt-obs cost": lambda: rank_costs(store, "model", 7, NOW).ranked,
             "latest costs, after each run": partial(latest_costs, store, NOW),
         }.items():
             spent = cpu_of(filtered)

@@ -16,7 +16,7 @@ from tests.support.postgres_server import PostgresServer
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--each", type=int, default=26, help="Faults of each of the eight kinds.")
+    parser.add_argument("--each", type=int, default=20, help="Faults of each of the ten kinds.")
     parser.add_argument("--settle", type=int, default=1200, help="Seconds allowed for clearing up.")
     parser.add_argument("--pause", action="store_true", help="On a violation, wait for Enter.")
     options = parser.parse_args()

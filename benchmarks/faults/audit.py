@@ -78,7 +78,17 @@ def audit(site: Site) -> Audit:
         found.require_none(f"Duplicates in {table}", twice)
     _audit_attempts(site, found)
     _audit_alerts(site, found)
+    _audit_set_aside(site, found)
     return found
+
+
+def _audit_set_aside(site: Site, found: Audit) -> None:
+    """A damaged file that was written again before anyone read it is rightly not among these."""
+    items = site.workspace.archive.set_aside.all()
+    found.counts["damaged files set aside"] = len(items)
+    found.require_none("Bundles set aside", [item for item in items if item.attempt_id])
+    said = "".join(post.words for post in site.slack.posts)
+    found.require_none("Set aside, but not told", [i for i in items if i.file not in said])
 
 
 def _audit_attempts(site: Site, found: Audit) -> None:

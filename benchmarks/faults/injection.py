@@ -5,15 +5,27 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import psutil
 
-from benchmarks.faults.site import JOB, Site
+from benchmarks.faults.site import JOB, Site, read_only
 from dbt_obs_dagster.workflows.load import STORE
 from tests.support.workspace import is_gone
 
 T = TypeVar("T")
+
+_DAMAGED = (
+    "leases/*.json",
+    "open/*.json",
+    "cursors/*.json",
+    "parses/*.json",
+    "manifests/*.json.gz",
+    "deliveries/*.json",
+    "alerts/state.json",
+)
+_FAILING = ("leases", "open", "attempts", "to_load", "to_alert", "alerts", "deliveries")
 
 
 def _soon(find: Callable[[], T], seconds: float = 40, pause: float = 0.1) -> T:
@@ -35,6 +47,7 @@ class Injector:
     def __init__(self, site: Site, seed: str) -> None:
         self._site = site
         self._archive = site.workspace.archive
+        self._root = Path(self._archive.location)
         self._random = random.Random(seed)
 
     def _pause(self, least: float, most: float) -> None:
@@ -135,6 +148,28 @@ class Injector:
         self._site.slack.start()
         return True
 
+    def damaged_file(self) -> bool:
+        self._keep_busy()
+        self._pause(0, 8)
+        files = sorted(self._root.glob(self._random.choice(_DAMAGED)))
+        # Nothing else knows of a delivery until it is loaded, so its row would rightly be missing.
+        files = [f for f in files if not (self._root / "deliveries_to_load" / f.name).exists()]
+        with suppress(FileNotFoundError, IndexError):
+            file = self._random.choice(files)
+            os.truncate(file, self._random.choice((0, file.stat().st_size // 2)))
+            return True
+        return False
+
+    def failing_archive_calls(self) -> bool:
+        """Every write and delete in one of the archive's folders fails for some seconds."""
+        self._keep_busy()
+        self._pause(0, 8)
+        if not (folder := self._root / self._random.choice(_FAILING)).exists():
+            return False
+        with read_only(folder):
+            self._pause(1, 6)
+        return True
+
     def two_recorders(self) -> bool:
         if not self._has_unloaded():
             return False
@@ -150,4 +185,11 @@ KILLS = (
     Injector.kill_recorder_mid_load,
     Injector.kill_daemon,
 )
-OUTAGES = (Injector.full_disk, Injector.stop_postgres, Injector.slack_down, Injector.two_recorders)
+OUTAGES = (
+    Injector.full_disk,
+    Injector.stop_postgres,
+    Injector.slack_down,
+    Injector.two_recorders,
+    Injector.damaged_file,
+    Injector.failing_archive_calls,
+)

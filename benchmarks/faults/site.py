@@ -3,7 +3,8 @@
 import os
 import subprocess
 import threading
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -40,6 +41,19 @@ _TESTS = "models: [{name: orders, columns: [{name: id, data_tests: [unique, not_
 
 def can_mount() -> bool:
     return os.geteuid() == 0 and Path("/proc/filesystems").exists()
+
+
+@contextmanager
+def read_only(folder: Path) -> Iterator[None]:
+    """Root ignores a folder's permissions, but not a mount's."""
+    with ExitStack() as undo:
+        if can_mount():
+            subprocess.run(["mount", "--bind", "-oro", folder, folder], check=True)
+            undo.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
+        else:
+            undo.callback(folder.chmod, folder.stat().st_mode)
+            folder.chmod(0o555)
+        yield
 
 
 class Site(DevServer):

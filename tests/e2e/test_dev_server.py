@@ -91,6 +91,14 @@ def test_a_cancel_and_a_killed_worker(dev, ending):
         assert retried == {"second": "success", "third": "success"}
 
 
+def test_re_executing_a_failed_test_builds_its_model(dev):
+    null = dev.workspace.flag("null")
+    run_id = dev.launch("hourly")
+    assert dev.finish(run_id) == "FAILURE"
+    null.unlink()
+    assert dev.finish(dev.reexecute(run_id, "FROM_ASSET_FAILURE")) == "SUCCESS"
+
+
 @pytest.mark.browser
 def test_a_full_refresh_takes_two_steps_in_the_launchpad(dev, chromium, tmp_path):
     workspace = dev.workspace

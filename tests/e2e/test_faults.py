@@ -14,5 +14,5 @@ def test_nothing_is_lost_doubled_or_stuck(tmp_path):
     with PostgresServer() as postgres, Site(tmp_path, postgres, start_timeout_s=60) as site:
         struck, found = campaign(site, seed=1, each=1, settle_s=1200)
     assert found.violations == []
-    assert len(struck) == (8 if can_mount() else 7)
+    assert len(struck) == (10 if can_mount() else 9)
     assert found.counts["failures told in Slack"] > 0

@@ -27,6 +27,23 @@ def test_the_image_is_made_of_files_and_extras_that_exist():
     assert {"deploy", *extras} <= project["optional-dependencies"].keys()
 
 
+def test_only_compose_finds_its_own_dagster_yaml_in_the_image():
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    in_a_pod = re.search(r"DAGSTER_HOME=(\S+)", dockerfile)[1]
+    copied_to = re.search(r"^COPY deploy/dagster.yaml .* (\S+)/$", dockerfile, re.M)[1]
+    assert copied_to != in_a_pod
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    homes = {s["environment"]["DAGSTER_HOME"] for n, s in services.items() if n != "postgres"}
+    assert homes == {copied_to}
+
+
+def test_a_dagster_home_that_cannot_be_opened_is_named(workspace, tmp_path, monkeypatch):
+    (tmp_path / "dagster.yaml").write_text((DEPLOY / "dagster.yaml").read_text())
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+    outcome = workspace.cli("record")
+    assert (outcome.code, "DAGSTER_PG_" in outcome.err) == (2, True)
+
+
 def test_the_chart_serves_the_locations_of_the_workspace():
     locations = yaml.safe_load((REPOSITORY / "workspace.yaml").read_text())["load_from"]
     modules = [location["python_module"] for location in locations]

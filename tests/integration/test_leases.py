@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from dbt_obs_dagster.archive import processes
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.leases import LeaseState
 from dbt_obs_dagster.archive.processes import Process
@@ -85,3 +86,13 @@ def test_an_archive_from_a_newer_version_is_refused(tmp_path):
     (tmp_path / "format.json").write_text('{"version": 99}')
     with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         Archive(Settings(archive=str(tmp_path)))
+
+
+def test_another_machine_with_the_same_host_name_is_not_taken_for_dead(tmp_path, monkeypatch):
+    with subprocess.Popen([sys.executable, "-c", ""]) as gone:
+        here = Process.of(gone.pid)
+    (tmp_path / "boot_id").write_text("another boot")
+    with monkeypatch.context() as patch:
+        patch.setattr(processes, "_BOOT_ID", tmp_path / "boot_id", raising=False)
+        there = Process(Process.of().host, here.pid, here.created)
+    assert (here.is_alive(), there.is_alive()) == (False, None)

@@ -140,6 +140,19 @@ def test_a_file_waits_while_the_database_is_locked(place, monkeypatch):
     assert daemon.tick("landed_files") == daemon.tick("loaded_sources") == []
 
 
+def test_a_file_whose_run_was_canceled_is_tried_again(place, monkeypatch):
+    workspace, instance = place
+    daemon = Daemon(workspace, instance, load="append")
+    (workspace.root / "in" / "one.csv").write_text("a,b\n1,2\n")
+    [request] = daemon.tick("landed_files")
+    daemon.create("external", request.tags, status=dg.DagsterRunStatus.CANCELED)
+    monkeypatch.setattr(
+        "dbt_obs_dagster.orchestration.pipelines.sensors.is_backing_off", lambda _: False
+    )
+    [again] = daemon.tick("landed_files")
+    assert (again.tags["dbt_obs/file"], again.run_key != request.run_key) == ("one.csv", True)
+
+
 def test_record_is_launched_once_a_run_ends_and_one_at_a_time(place):
     workspace, instance = place
     daemon = Daemon(workspace, instance)

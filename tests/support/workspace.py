@@ -143,6 +143,10 @@ class Workspace:
         self._started.append(process)
         return process
 
+    @staticmethod
+    def program(name):
+        return EXECUTABLE.with_name(name)
+
     @property
     def console(self):
         return (self.root / "console.txt").read_text()

@@ -1,0 +1,131 @@
+"""What each release stored opens whole with today's code."""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dbt_obs_dagster.archive.alert_state import StoredAlerts
+from dbt_obs_dagster.archive.versions import FORMAT_VERSION
+from dbt_obs_dagster.domain.alerts.state import STATE_VERSION
+from dbt_obs_dagster.warehouses import migrations
+from dbt_obs_dagster.warehouses.session import Relation
+from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, SCHEMA_VERSION
+from dbt_obs_dagster.workflows.load import load_pending
+from tests.conftest import missing
+from tests.support.artifacts import entry, result, target_folder
+from tests.support.releases import RELEASES, Release
+from tests.support.timeline import HOURLY, Timeline
+from tests.support.warehouses import REMOTE_KINDS
+
+pytestmark = pytest.mark.e2e
+
+A = "model.shop.a"
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    try:
+        return Release(RELEASES[request.param], tmp_path_factory.mktemp("release"))
+    except subprocess.CalledProcessError:
+        missing("The released commits are not in this clone's history.")
+
+
+def stored_rows(workspace, like=None):
+    """By table, with only the columns of `like` if that is given."""
+    found = {}
+    with open_store(workspace.settings).reader() as reader:
+        for table in like or ("raw_attempts", "raw_node_results", "raw_nodes", "raw_alerts"):
+            columns = ", ".join(like[table][0]) if like else "*"
+            names, rows = reader.query(f"select {columns} from {table}")
+            found[table] = names, sorted(rows, key=repr)
+    return found
+
+
+def test_the_last_migration_leads_to_todays_tables():
+    assert sorted(migrations.MIGRATIONS) == list(range(2, SCHEMA_VERSION + 1))
+
+
+def test_runs_and_open_incidents_carry_on(release, workspace_on, slack):
+    shop = workspace_on("duckdb")
+    shop.configure(**slack.settings())
+    error = shop.flag("error", "boom")
+    assert release.cli(shop, "run", "all").code == 1
+    [alert] = slack.to("#finance")
+    told, before = len(slack.posts), stored_rows(shop)
+    assert len(before["raw_node_results"][1]) == 4
+
+    status = shop.cli("status", "--json")
+    assert "earlier release" in status.err
+    assert [problem["root"] for problem in status.json()["problems"]] == ["model.tiny.second"]
+    assert stored_rows(shop, before) == before
+
+    assert shop.cli("run", "all").code == 1
+    assert len(slack.posts) == told
+    error.unlink()
+    first = shop.runs("all")[0].run_id
+    assert shop.cli("retry", first).code == 0
+    recovery = slack.to("#finance")[-1]
+    assert (recovery["thread_ts"], "recovered" in recovery.words) == (alert["ts"], True)
+    assert shop.archive.set_aside.all() == []
+
+    archive = shop.settings.state_dir / "archive"
+    stamps = [json.loads((archive / f).read_text()) for f in ("format.json", "alerts/state.json")]
+    assert [stamp["version"] for stamp in stamps] == [FORMAT_VERSION, STATE_VERSION]
+    refused = release.cli(shop, "record")
+    assert (refused.code, "Upgrade dbt-obs" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("kind", REMOTE_KINDS)
+def test_a_migration_can_be_killed_and_started_twice(release, workspace_on, kind, monkeypatch):
+    shop = workspace_on(kind)
+    folder = target_folder(shop.root / "one", [entry(A)], [result(A, "error", message="Café's")])
+    ingested = release.cli(shop, "ingest", folder)
+    assert ingested.code == 0, ingested.err
+    before, apply = stored_rows(shop), migrations.AddColumn.apply
+
+    def dies_after_one_step(step, session):
+        apply(step, session)
+        raise KeyboardInterrupt
+
+    def version(_=None):
+        with open_store(shop.settings).writer() as writer:
+            return writer.setting("schema_version")
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(migrations.AddColumn, "apply", dies_after_one_step)
+        version()
+    assert stored_rows(shop, before) == before
+    # The stand-ins take one statement at a time, so only Postgres can show a real race.
+    with ThreadPoolExecutor(2 if kind == "postgres" else 1) as pool:
+        assert list(pool.map(version, range(2))) == [str(SCHEMA_VERSION)] * 2
+    assert shop.query("select value from store_settings where name = 'schema_version'") == [
+        (str(SCHEMA_VERSION),)
+    ]
+    assert stored_rows(shop, before) == before
+
+    store = open_store(shop.settings)
+    with store.warehouse.connect() as session:
+        for name, table in RAW_TABLES.items():
+            columns = session.declared_types(Relation(SCHEMA, name))
+            assert set(map(str.lower, columns)) == set(table.columns)
+    Timeline(shop).run(5, HOURLY, retry_of="an earlier run")
+    assert load_pending(shop.archive, store).bundles == 1
+    assert set(shop.query("select retry_of from raw_attempts")) == {(None,), ("an earlier run",)}
+
+
+def test_an_old_incident_for_a_damaged_bundle_is_not_told_again(workspace):
+    at = "2026-03-01T10:00:00Z"
+
+    def incident(subject):
+        problem = {"kind": "record", "subject": subject, "name": subject, "verdict": "failed"}
+        return {"problem": problem, "seen_at": at, "notified_at": at}
+
+    incidents = {f"record {subject}": incident(subject) for subject in ("record", "an-attempt")}
+    old = {"version": 1, "scopes": {"/": {"watch": {}, "incidents": incidents}}}
+    workspace.archive.folder("alerts").put("state", old)
+    state = StoredAlerts(workspace.archive).state
+    assert list(state.scopes["/"].incidents) == ["record record"]
+    assert list(state.said) == ["set_aside attempts/an-attempt.zip"]
