@@ -90,6 +90,13 @@ class LaunchRequest:
         if _event_time(self.event_time_start) >= _event_time(self.event_time_end):
             raise InputError("event_time_start must be before event_time_end.")
 
+    def validate_nodes(self, nodes: Iterable[Node]) -> None:
+        """dbt would ignore a range without a word, and build the models as usual."""
+        if self.event_time_start and not any(node.is_microbatch for node in nodes):
+            raise InputError(
+                "An event-time range applies only to microbatch models, and the selection has none."
+            )
+
     def flags(self) -> tuple[str, ...]:
         """Only what `validate` has passed can stand here as a word of its own."""
         flags = [self.macro] if self.macro else []

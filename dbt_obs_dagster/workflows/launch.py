@@ -120,6 +120,7 @@ class LaunchReview:
                 f"The selection has nothing for `dbt {request.command}` to do: it matches only "
                 f"these kinds of node: {kinds}."
             )
+        request.validate_nodes(map(graph.node, nodes))
         if outside := {i for i in nodes & graph.assets if not project.cadences.is_ours(i)}:
             raise InputError(
                 f"This deployment is restricted to {self._settings.selector!r}, which leaves out: "

@@ -116,6 +116,18 @@ def test_a_microbatch_model_has_its_sql_and_its_batchs_error(broken):
     assert "select nope from" in Path(answer["culprit"]["compiled_sql_path"]).read_text()
 
 
+def test_a_range_of_event_time_needs_a_microbatch_model_and_is_a_backfill(broken):
+    october = ("--event-time-start", "2025-10-01", "--event-time-end", "2025-10-02")
+    refused = broken.cli("launch", "--select", "clock", *october)
+    assert refused.code != 0
+    assert "applies only to microbatch models" in refused.err
+
+    before = why(broken, "good_batches")
+    broken.cli("launch", "--select", "good_batches", *october)
+    after = why(broken, "good_batches")
+    assert after["last_backfill_at"] > after["last_success_at"] == before["last_success_at"]
+
+
 def test_an_empty_file_is_not_due(broken):
     answer = why(broken, "empty")
     assert (answer["state"], answer["due_at"]) == ("unknown", None)
