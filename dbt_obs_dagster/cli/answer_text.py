@@ -1,6 +1,5 @@
 """`status` and `why` as text."""
 
-import re
 import shutil
 import sys
 import textwrap
@@ -15,6 +14,7 @@ from dbt_obs_dagster.domain.alerts.messages import shortened
 from dbt_obs_dagster.domain.alerts.problems import counted, moment, span
 from dbt_obs_dagster.domain.money import amount
 from dbt_obs_dagster.domain.reasons import FAILURES
+from dbt_obs_dagster.domain.text import printable
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.workflows.status import JobStatus, Problem, Status
@@ -28,12 +28,10 @@ _STATE_WORDS = {
     "old": "not checked lately",
     "not_checked": "not checked yet",
 }
-# dbt's colours, and whatever else in an error could steer the terminal.
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def _say(text: str = "") -> None:
-    print(_CONTROLS.sub("", text))
+    print(printable(text))
 
 
 def _say_wrapped(text: str, indent: str = "") -> None:

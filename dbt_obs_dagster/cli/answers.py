@@ -52,7 +52,7 @@ def status(
 
 
 def why(
-    model: Annotated[str, typer.Argument(help="A model, seed, snapshot or source, or its file.")],
+    model: Annotated[str, typer.Argument(help="A model, test, source or other node, or its file.")],
     project: Project = None,
     target: Target = None,
     as_json: AsJson = False,

@@ -51,23 +51,46 @@ def print_json(value: object) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """On a terminal that is too narrow for a table of whole words, each row is a block."""
     from rich import box
+    from rich.columns import Columns
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    # In a pipe nothing is wrapped, so that each row can be searched as one line.
+    console = Console(width=None if sys.stdout.isatty() else 100_000)
+    headings = [Text(printable(column)) for column in columns]
+    cells = [
+        [Text("NULL", "dim") if cell is None else Text(printable(str(cell))) for cell in row]
+        for row in rows
+    ]
+    sizes = [
+        [console.measure(text) for text in column] for column in zip(headings, *cells, strict=True)
+    ]
+    least = [max(size.minimum for size in column) for column in sizes]
+    widths = [max(size.maximum for size in column) for column in sizes]
+    room = console.width - 2 * (len(columns) - 1)
+    if sum(least) > room and rows:
+        for row in cells:
+            pairs = zip(headings, row, strict=True)
+            facts = [Text.assemble(name, ": ", cell, overflow="fold") for name, cell in pairs]
+            console.print(Columns(facts, padding=(0, 2)))
+            console.line(row is not cells[-1])
+        return
+    # The column with the most to spare gives way, and none goes below its longest word.
+    for _ in range(sum(widths) - max(room, sum(least))):
+        widths[max(range(len(widths)), key=lambda i: widths[i] - least[i])] -= 1
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for index, column in enumerate(columns):
+    for index, heading in enumerate(headings):
         numeric = any(type(row[index]) in (int, float, Decimal) for row in rows)
         table.add_column(
-            Text(printable(column)), overflow="fold", justify="right" if numeric else "left"
+            heading, width=widths[index], overflow="fold", justify="right" if numeric else "left"
         )
-    for row in rows:
-        table.add_row(
-            *(Text("NULL", "dim") if cell is None else Text(printable(str(cell))) for cell in row)
-        )
-    # In a pipe nothing is wrapped, so that each row can be searched as one line.
-    Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+    for row in cells:
+        table.add_row(*row)
+    console.print(table)
 
 
 def with_progress(items: Sequence[T], description: str) -> Iterator[tuple[str, T]]:
