@@ -38,7 +38,6 @@ placements as (
         placed.cadence,
         placed.lane,
         placed.timetable,
-        placed.first_due_at,
         case
             when placed.first_due_at is null then '' else coalesce(placed.lane, placed.cadence)
         end as job_name
@@ -58,34 +57,49 @@ placements as (
 
 ),
 
+-- Few snapshots move a model, so this leaves about one row for each.
+schedules as (
+
+    select
+        project_key,
+        target_key,
+        node_id,
+        job_name,
+        cadence,
+        lane,
+        timetable,
+        min(recency) as recency,
+        max(last_used_at) as last_used_at
+    from placements
+    group by project_key, target_key, node_id, job_name, cadence, lane, timetable
+
+),
+
 compared as (
 
     select
         *,
-        first_value(cadence) over ({{ model }} order by recency) as latest_cadence,
-        first_value(lane) over ({{ model }} order by recency) as latest_lane,
+        row_number() over ({{ model }} order by recency) as turn,
         job_name != first_value(job_name) over ({{ model }} order by recency)
         or timetable != first_value(timetable) over ({{ model }} order by recency) as differs
-    from placements
+    from schedules
 
 ),
 
--- When each model was last on another schedule, or on none.
+-- Each model's schedule of today, and when it was last on another or on none. 0 means never.
 moves as (
 
     select
-        *,
-        max(case when differs then last_used_at end) over ({{ model }}) as moved_after,
-        coalesce(min(case when differs then recency end) over ({{ model }}), 0) as moved_from
+        project_key,
+        target_key,
+        node_id,
+        max(case when turn = 1 then job_name end) as job_name,
+        max(case when turn = 1 then cadence end) as cadence,
+        max(case when turn = 1 then lane end) as lane,
+        coalesce(min(case when differs then recency end), 0) as moved_from,
+        max(case when differs then last_used_at end) as moved_after
     from compared
-
-),
-
-since_the_move as (
-
-    select *
-    from moves
-    where job_name != '' and (moved_from = 0 or recency < moved_from)
+    group by project_key, target_key, node_id
 
 ),
 
@@ -95,52 +109,57 @@ distinct_moves as (
     select distinct
         project_key,
         target_key,
-        snapshot_id,
         moved_from,
         moved_after
-    from since_the_move
+    from moves
 
 ),
 
-first_attempts as (
+first_uses as (
 
     select
-        attempts.*,
+        attempts.project_key,
+        attempts.target_key,
+        attempts.snapshot_id,
         distinct_moves.moved_from,
-        row_number() over (
-            partition by
-                attempts.project_key, attempts.target_key, attempts.snapshot_id,
-                distinct_moves.moved_from
-            order by attempts.finished_at, attempts.attempt_id
-        ) as turn
+        min(attempts.finished_at) as first_used_at
     from distinct_moves
     inner join attempts
         on
             distinct_moves.project_key = attempts.project_key
             and distinct_moves.target_key = attempts.target_key
-            and distinct_moves.snapshot_id = attempts.snapshot_id
-    where distinct_moves.moved_from = 0 or attempts.finished_at >= distinct_moves.moved_after
+    where distinct_moves.moved_from = 0 or attempts.finished_at > distinct_moves.moved_after
+    group by
+        attempts.project_key, attempts.target_key, attempts.snapshot_id, distinct_moves.moved_from
 
 ),
 
 starts as (
 
     select
-        placed.*,
-        first_attempts.attempt_id,
-        first_attempts.finished_at,
-        row_number() over (
-            partition by placed.project_key, placed.target_key, placed.node_id
-            order by first_attempts.finished_at, first_attempts.attempt_id
-        ) as turn
-    from since_the_move as placed
-    inner join first_attempts
+        moves.project_key,
+        moves.target_key,
+        moves.node_id,
+        moves.job_name,
+        moves.cadence,
+        moves.lane,
+        min(first_uses.first_used_at) as scheduled_at
+    from moves
+    inner join placements
         on
-            placed.project_key = first_attempts.project_key
-            and placed.target_key = first_attempts.target_key
-            and placed.snapshot_id = first_attempts.snapshot_id
-            and placed.moved_from = first_attempts.moved_from
-    where first_attempts.turn = 1
+            moves.project_key = placements.project_key
+            and moves.target_key = placements.target_key
+            and moves.node_id = placements.node_id
+    inner join first_uses
+        on
+            placements.project_key = first_uses.project_key
+            and placements.target_key = first_uses.target_key
+            and placements.snapshot_id = first_uses.snapshot_id
+            and moves.moved_from = first_uses.moved_from
+    where moves.job_name != ''
+    group by
+        moves.project_key, moves.target_key, moves.node_id, moves.job_name, moves.cadence,
+        moves.lane
 
 )
 
@@ -149,13 +168,22 @@ select
     starts.target_key,
     starts.node_id,
     starts.job_name,
-    starts.latest_cadence as cadence,
-    starts.latest_lane as lane,
-    starts.attempt_id as scheduled_in,
-    starts.finished_at as scheduled_at,
+    starts.cadence,
+    starts.lane,
+    min(attempts.attempt_id) as scheduled_in,
+    starts.scheduled_at,
     -- An attempt that an earlier release loaded has no rows in raw_deadlines.
-    coalesce(deadlines.due_at, starts.first_due_at) as first_due_at
+    min(coalesce(deadlines.due_at, nodes.first_due_at)) as first_due_at
 from starts
+inner join attempts
+    on
+        starts.project_key = attempts.project_key
+        and starts.target_key = attempts.target_key
+        and starts.scheduled_at = attempts.finished_at
+inner join {{ source('dbt_obs', 'raw_nodes') }} as nodes
+    on attempts.snapshot_id = nodes.snapshot_id and starts.node_id = nodes.node_id
 left join {{ source('dbt_obs', 'raw_deadlines') }} as deadlines
-    on starts.attempt_id = deadlines.attempt_id and starts.job_name = deadlines.job_name
-where starts.turn = 1
+    on attempts.attempt_id = deadlines.attempt_id and starts.job_name = deadlines.job_name
+group by
+    starts.project_key, starts.target_key, starts.node_id, starts.job_name, starts.cadence,
+    starts.lane, starts.scheduled_at
