@@ -9,9 +9,9 @@ from pathlib import Path
 from dbt_obs_dagster.catalog.workflow import FILE_NAME, table_count
 from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError
 from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.domain.text import printable
 from dbt_obs_dagster.settings.catalog import TOKEN_VARIABLE, Catalog
 
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # The frames of a Python traceback. Its last line, the error itself, is not indented.
 _FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+", re.MULTILINE)
 _ERROR = re.compile(r"^\[[^]]+\] ERROR ", re.MULTILINE)
@@ -47,7 +47,7 @@ def run_ingestion(settings: Catalog, workflow: str, scrubber: Scrubber) -> str:
                 f"`metadata ingest` was stopped after {settings.timeout_minutes:g} minutes. "
                 f"Check {settings.server}, or raise catalog.timeout_minutes."
             ) from None
-    said = _FRAMES.sub("", _COLOURS.sub("", done.stdout.decode(errors="replace")))
+    said = _FRAMES.sub("", printable(done.stdout.decode(errors="replace")))
     scrubber = Scrubber([*scrubber.secrets, token])
     errors = [found.start() for found in _ERROR.finditer(said)] if done.returncode else []
     tail = scrubber.text(said[errors[-1] if errors else 0 :]).strip()[-_KEPT:]

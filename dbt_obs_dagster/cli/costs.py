@@ -9,7 +9,9 @@ import typer
 
 from dbt_obs_dagster.cli.options import AsJson
 from dbt_obs_dagster.cli.output import note, print_json
+from dbt_obs_dagster.cli.state import settings_for_reading
 from dbt_obs_dagster.domain.money import amount
+from dbt_obs_dagster.domain.text import printable
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.workflows.rank_costs import Line, Ranking
@@ -40,12 +42,11 @@ def cost(
 ) -> None:
     """Rank models, domains or jobs by cost, with the change from the period before."""
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.settings import load_settings
     from dbt_obs_dagster.warehouses.store import open_store
     from dbt_obs_dagster.workflows.collect_costs import history_gaps, rates_have_changed
     from dbt_obs_dagster.workflows.rank_costs import rank_costs
 
-    settings = load_settings(optional=True)
+    settings = settings_for_reading()
     store = open_store(settings)
     ranking = rank_costs(store, by.value, days, datetime.now(UTC), target, project)
     top = ranking.ranked[: limit or (None if as_json else _SHOWN)]
@@ -111,7 +112,7 @@ def _print_lines(by: By, ranked: list["Line"], below: list["Line"]) -> None:
         if place == len(ranked):
             table.add_section()
             table.add_row(Text(f"Not {by}s:", "bold"))
-        table.add_row(Text("".join(c if c.isprintable() else "?" for c in line.name)), *cells)
+        table.add_row(Text(printable(line.name)), *cells)
     Console(width=None if sys.stdout.isatty() else 100_000).print(table)
 
 

@@ -10,12 +10,12 @@ from dbt_obs_dagster.cli.options import AsJson
 from dbt_obs_dagster.cli.output import (
     complain,
     note,
-    plural,
     print_json,
     print_table,
     with_progress,
 )
 from dbt_obs_dagster.cli.state import settings_for_reading
+from dbt_obs_dagster.domain.alerts.problems import counted
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.workflows.ingest import Ingested
@@ -79,7 +79,7 @@ def _describe(ingested: "Ingested") -> str:
     record = ingested.record
     what = "manifest or catalog"
     if record.ending:
-        results = plural(len(record.results) + len(record.freshness), "result")
+        results = counted(len(record.results) + len(record.freshness), "result")
         what = f"{record.envelope.command or 'run'}, {record.status}, {results}"
     return what if ingested.is_new else f"{what} (already recorded)"
 

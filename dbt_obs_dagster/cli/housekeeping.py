@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.cli.output import note, plural
+from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
+from dbt_obs_dagster.domain.alerts.problems import counted
 
 
 def prune(
@@ -47,7 +48,7 @@ def rebuild() -> None:
     archive, store = Archive(settings), open_store(settings)
     if not (held := archive.sealed_ids()):
         raise ObsError(f"{archive.location}: the archive is empty, so the store is left as it is.")
-    note(f"Reading {plural(len(held), 'bundle')} from {archive.location}")
+    note(f"Reading {counted(len(held), 'bundle')} from {archive.location}")
     restore_last_parse(settings, archive)
     try:
         loaded = load_again(archive, store, note)
@@ -58,7 +59,7 @@ def rebuild() -> None:
     for gap in collect_costs(settings, archive, store).warnings:
         note(f"Warning: {gap}")
     ensure_marts(settings, archive, store, force=True)
-    print(f"Rebuilt {store.location} from {plural(loaded.bundles, 'bundle')}.")
+    print(f"Rebuilt {store.location} from {counted(loaded.bundles, 'bundle')}.")
     warn_of_archive(settings)
     if loaded.set_aside:
         raise ObsError(loaded.complaint)

@@ -41,10 +41,6 @@ def note(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def plural(count: int, noun: str, suffix: str = "s") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else suffix}"
-
-
 def print_json(value: object) -> None:
     encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
     print(msgspec.json.format(encoder.encode(value), indent=2).decode())

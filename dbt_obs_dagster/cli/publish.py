@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.cli.output import note, plural
+from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.state import recorded_settings
+from dbt_obs_dagster.domain.alerts.problems import counted
 
 
 def publish(
@@ -41,6 +42,8 @@ def publish(
             unsent := sweep(settings, archive, lambda text, _: print(text)).complaint
         ):
             note(f"Warning: {unsent}")
-    print(f"It has {plural(done.models, 'model')} and {plural(done.test_results, 'test result')}.")
+    print(
+        f"It has {counted(done.models, 'model')} and {counted(done.test_results, 'test result')}."
+    )
     if not done.has_catalog:
         print("It has no catalog.json, with the columns' types, until `dbt-obs run docs` has run.")

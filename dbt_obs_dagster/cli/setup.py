@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from dbt_obs_dagster.cli.options import AsJson
-from dbt_obs_dagster.cli.output import note, plural, print_json
+from dbt_obs_dagster.cli.output import note, print_json
+from dbt_obs_dagster.domain.alerts.problems import counted
 
 LOOPBACK = "127.0.0.1"
 
@@ -112,7 +113,7 @@ def check(as_json: AsJson = False) -> None:
     else:
         for breach in found:
             print(f"{breach.file}: {breach.message}")
-        print(f"{plural(len(found), 'breach', 'es')}." if found else "No breaches.")
+        print(f"{counted(len(found), 'breach', 'es')}." if found else "No breaches.")
         if settings.lanes:
             print(connections(project))
         if not settings.domains:

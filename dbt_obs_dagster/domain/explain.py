@@ -132,6 +132,8 @@ class Explainer:
             return "is ephemeral, so dbt never builds it, and nothing above it is failing"
         if node.never_runs:
             reason = "its file is empty" if node.path else "it belongs to another project"
+            if not row.never_runs:
+                reason = "the default selector in selectors.yml leaves it out"
             return f"is never built by this project's runs, because {reason}"
         if row.freshness == "not_checked":
             return "has not been checked for freshness yet"

@@ -76,6 +76,16 @@ class Health(Struct, frozen=True):
     def job(self) -> str | None:
         return self.lane or self.cadence
 
+    @property
+    def is_left_out(self) -> bool:
+        """Whether it is a table that the default selector keeps out of every job, and never ran."""
+        is_table = self.resource_type in ("model", "seed", "snapshot")
+        return (
+            is_table
+            and self.materialized != "ephemeral"
+            and not (self.job or self.last_outcome or self.unreached_in)
+        )
+
 
 class Removed(Struct, frozen=True):
     """A row of `removed_models`."""
@@ -180,7 +190,10 @@ class Standing:
         parents = defaultdict(list)
         for parent, child in sorted(self.edges):
             parents[child].append(parent)
-        return Graph.of(_node(row, parents[row.node_id]) for row in self.health.values())
+        return Graph.of(
+            _node(row, parents[row.node_id], runs_here=self.runs_here)
+            for row in self.health.values()
+        )
 
     @cached_property
     def last_attempts(self) -> dict[str, Attempt]:
@@ -200,7 +213,7 @@ class Standing:
         return [self.health[n.node_id] for n in tests if node_id in n.tested]
 
 
-def _node(row: Health, parents: list[str]) -> Node:
+def _node(row: Health, parents: list[str], *, runs_here: bool) -> Node:
     # Without a manifest, a source's row has the name of its source and its table in one.
     unlisted = row.resource_type == "source" and not row.source_name
     named = node_from_id(row.node_id) if unlisted else row
@@ -209,7 +222,7 @@ def _node(row: Health, parents: list[str]) -> Node:
         name=named.name,
         resource_type=row.resource_type,
         path=row.file_path,
-        never_runs=row.never_runs,
+        never_runs=row.never_runs or (runs_here and row.is_left_out),
         materialized=row.materialized,
         version=row.version,
         source_name=named.source_name,

@@ -117,7 +117,7 @@ class Courier:
             created_at=notice.created_at,
             closed_at=datetime.now(UTC),
             tries=notice.tries,
-            subjects=tuple(problem.subject for problem in notice.problems + notice.blockers),
+            subjects=tuple(p.subject for p in notice.problems + notice.blockers + notice.mended),
             title=message.title,
             text=as_text(message),
             message_ref=ref,

@@ -26,7 +26,7 @@ _DATED_ROWS = (
     (METERING, "started_at"),
 )
 # Without these, a model that has been failing for long would look as if it had never been built.
-_HEALTH = """select distinct last_attempt_id, last_success_attempt_id, unreached_in
+_HEALTH = """select distinct last_attempt_id, last_success_attempt_id, unreached_in, scheduled_in
     from node_health"""
 # The last manifest, the last catalog, and the last of each kind of attempt.
 _LAST_OF_A_KIND = """select bundle_id from (

@@ -28,6 +28,7 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import FRESHNESS, INTERRUPTED, AttemptStatus, executes_nodes
 
 MANIFEST_RUN_PART = "manifest_run.json"
+_SHAPES: dict[str, type] = {artifacts.RUN_RESULTS: RunResults, artifacts.SOURCES: Sources}
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,15 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Conte
 
 
 def _whole_artifact(path: Path, scrubber: Scrubber) -> Artifact | None:
-    """A kill can leave a file missing or half written. The log then stands in for it."""
+    """A kill can leave a file missing or half written, and dbt can write what we cannot read.
+
+    The log then stands in for it, so that the attempt is sealed all the same.
+    """
     try:
-        return read_artifact(path, scrubber)
+        artifact = read_artifact(path, scrubber)
+        if shape := _SHAPES.get(artifact.kind):
+            artifact.view(shape)
+        return artifact
     except InputError:
         return None
 

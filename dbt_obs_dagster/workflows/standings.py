@@ -10,7 +10,7 @@ from msgspec import Struct
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.health import Attempt, Health, Removed, Scope, Standing
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.store import Reader
+from dbt_obs_dagster.warehouses.store import AFTER_AN_EDIT, Reader
 
 RowType = TypeVar("RowType", bound=Struct)
 
@@ -55,7 +55,9 @@ def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
         rows = read_rows(reader, Health, "node_health order by node_id")
         gone = read_rows(reader, Removed, "removed_models order by removed_at desc, node_id")
     except InputError as error:
-        raise ObsError(f"{error}\n`dbt-obs record` brings the marts up to date.") from None
+        raise ObsError(
+            f"{error}\n`dbt-obs record` brings the marts up to date. {AFTER_AN_EDIT}"
+        ) from None
     blamed = {row.last_attempt_id for row in rows if row.last_outcome != "success"}
     named = sorted(filter(None, blamed | {row.unreached_in for row in rows}))
     wanted = f"where recency = 1 or {one_of('attempt_id', named)}"

@@ -16,6 +16,9 @@ from dbt_obs_dagster.workflows.archive_health import read_everything
 from dbt_obs_dagster.workflows.attempt import attempt_ids, new_envelope
 from dbt_obs_dagster.workflows.load import load_again, load_pending
 from dbt_obs_dagster.workflows.notify import sweep
+from dbt_obs_dagster.workflows.recover import seal_dead_attempts
+from dbt_obs_dagster.workflows.work_folders import work_folder
+from tests.support.artifacts import result, target_folder
 from tests.support.timeline import EVERYTHING, HOURLY, STG, Timeline
 
 FILES = [
@@ -201,3 +204,12 @@ def test_a_lease_that_cannot_be_deleted_holds_nobody_up(workspace, monkeypatch):
     deadline = time.monotonic() + 10
     while leases.is_held("alerts"):
         assert time.monotonic() < deadline
+
+
+def test_results_that_cannot_be_read_do_not_keep_an_attempt_open(workspace):
+    settings, archive = workspace.settings, workspace.archive
+    archive.open_attempt(new_envelope(settings, "attempt", "hourly", "run"))
+    timing = [{"started_at": "2026-03-01T10:00:00.*****789Z"}]
+    target_folder(work_folder(settings, "attempt"), results=[result(STG, timing=timing)])
+    assert [record.status for record in seal_dead_attempts(settings, archive)] == ["killed"]
+    assert archive.open_ids() == []

@@ -116,5 +116,5 @@ def moment(at: datetime) -> str:
     return f"{at:%Y-%m-%d %H:%M} UTC"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, suffix: str = "s") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else suffix}"
