@@ -43,7 +43,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/sqlfluff lint --processes 2 dbt_project dbt_obs_dagster/marts/project
+	$(BIN)/sqlfluff lint --processes 2 dbt_project dbt_obs_dagster/store/marts/project
 
 bench: bench-overhead
 

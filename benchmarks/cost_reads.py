@@ -15,12 +15,12 @@ from pathlib import Path
 import duckdb
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.costs.collect import collect_costs
+from dbt_obs_dagster.costs.latest import latest_costs
+from dbt_obs_dagster.costs.ranking import rank_costs
 from dbt_obs_dagster.settings import Settings, load_settings
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.build_marts import ensure_marts
-from dbt_obs_dagster.workflows.collect_costs import collect_costs
-from dbt_obs_dagster.workflows.latest_costs import latest_costs
-from dbt_obs_dagster.workflows.rank_costs import rank_costs
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.store import open_store
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 TARGET = 0.1

@@ -19,11 +19,11 @@ from typing import Any
 import duckdb
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.settings import load_settings
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.store import Store, open_store
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb, DuckDbSession
-from dbt_obs_dagster.warehouses.store import Store, open_store
-from dbt_obs_dagster.workflows.build_marts import ensure_marts
-from dbt_obs_dagster.workflows.collect_costs import collect_costs
 from tests.support.history import History, at
 
 MOST_MB = 500

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.store import open_store
 from tests.support import warehouses
 from tests.support.history import at
 from tests.support.postgres_server import PostgresServer, find_programs

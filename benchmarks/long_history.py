@@ -13,13 +13,13 @@ import pyarrow as pa
 import yaml
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
+from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record, Statement
 from dbt_obs_dagster.settings import Settings, load_settings
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.warehouses.tables import RAW_TABLES
-from dbt_obs_dagster.workflows.build_marts import ensure_marts
-from dbt_obs_dagster.workflows.collect_costs import collect_costs
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES
 from tests.support.postgres_server import PostgresServer
 
 _SETTINGS = """project_dir: .

@@ -19,11 +19,10 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.records import Envelope
+from dbt_obs_dagster.runs.seal import conclude, read_contents, seal
 from dbt_obs_dagster.settings import Settings, load_settings
-from dbt_obs_dagster.warehouses import arrow  # noqa: F401  Imports are not part of the figure.
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.load import load_pending
-from dbt_obs_dagster.workflows.seal import conclude, read_contents, seal
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.store import open_store
 
 STOCK = Path(__file__).with_name("stock_dagster_dbt.py")
 

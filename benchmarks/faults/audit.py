@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from benchmarks.faults.site import JOB, Site
-from dbt_obs_dagster.archive.alert_state import StoredAlerts
-from dbt_obs_dagster.workflows.load import has_pending
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.store.load import has_pending
 
 _KEYS = {
     "raw_bundles": "bundle_id",

@@ -11,7 +11,7 @@ from typing import TypeVar
 import psutil
 
 from benchmarks.faults.site import JOB, Site, read_only
-from dbt_obs_dagster.workflows.load import STORE
+from dbt_obs_dagster.store.load import STORE
 from tests.support.workspace import is_gone
 
 T = TypeVar("T")

@@ -1,1 +1,1 @@
-"""What OpenMetadata reads, in the shape that it accepts."""
+"""Publishes models, lineage and test results to OpenMetadata."""

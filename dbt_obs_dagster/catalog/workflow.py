@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from dbt_obs_dagster.catalog import bundle
+from dbt_obs_dagster.catalog.rules import bundle
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings.catalog import TOKEN_VARIABLE, Catalog
 

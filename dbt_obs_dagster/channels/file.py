@@ -3,8 +3,8 @@
 from pathlib import Path
 from textwrap import indent
 
+from dbt_obs_dagster.alerts.rules.messages import Message, listed, shortened, tidy_sql
 from dbt_obs_dagster.channels.base import BadChannelError
-from dbt_obs_dagster.domain.alerts.messages import Message, listed, shortened, tidy_sql
 from dbt_obs_dagster.domain.text import printable
 
 _DETAILED = 10

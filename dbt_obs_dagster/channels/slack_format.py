@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from dbt_obs_dagster.domain.alerts.messages import Item, Message, shortened, tidy_sql
-from dbt_obs_dagster.domain.alerts.problems import counted
+from dbt_obs_dagster.alerts.rules.messages import Item, Message, shortened, tidy_sql
+from dbt_obs_dagster.alerts.rules.problems import counted
 
 _HEADER = 150
 _SECTION = 3000

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
+from dbt_obs_dagster.alerts.rules.messages import shortened
+from dbt_obs_dagster.alerts.rules.problems import counted, moment, span
+from dbt_obs_dagster.answers.rules.reasons import FAILURES
 from dbt_obs_dagster.cli.output import print_table
-from dbt_obs_dagster.domain.alerts.messages import shortened
-from dbt_obs_dagster.domain.alerts.problems import counted, moment, span
 from dbt_obs_dagster.domain.money import amount
-from dbt_obs_dagster.domain.reasons import FAILURES
 from dbt_obs_dagster.domain.text import printable
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.workflows.status import JobStatus, Problem, Status
-    from dbt_obs_dagster.workflows.why import Answer
+    from dbt_obs_dagster.answers.status import JobStatus, Problem, Status
+    from dbt_obs_dagster.answers.why import Answer
 
 _SHOWN = 6
 _NONE = "-"

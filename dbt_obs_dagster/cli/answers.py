@@ -28,10 +28,10 @@ def status(
     """Show health by domain and job, with the root causes."""
     from msgspec.structs import asdict
 
+    from dbt_obs_dagster.answers.status import status_of
     from dbt_obs_dagster.cli.answer_text import print_status
-    from dbt_obs_dagster.warehouses.store import open_store
-    from dbt_obs_dagster.workflows.standings import choose, read_standings
-    from dbt_obs_dagster.workflows.status import status_of
+    from dbt_obs_dagster.store.marts.reading import choose, read_standings
+    from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()
     health = archive_health(settings)
@@ -58,9 +58,9 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Say why a model is or is not up to date, and what repairs it."""
+    from dbt_obs_dagster.answers.why import why as answer_for
     from dbt_obs_dagster.cli.answer_text import print_answer
-    from dbt_obs_dagster.warehouses.store import open_store
-    from dbt_obs_dagster.workflows.why import why as answer_for
+    from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()
     with open_store(settings).reader() as reader:
@@ -87,7 +87,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the report: one HTML file that works offline."""
-    from dbt_obs_dagster.workflows.report import write_report
+    from dbt_obs_dagster.answers.report.write import write_report
 
     written = write_report(settings_for_reading(), output, attempt or (), cost_days)
     print(f"Wrote {written.location}")

@@ -14,7 +14,7 @@ from dbt_obs_dagster.domain.money import amount
 from dbt_obs_dagster.domain.text import printable
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.workflows.rank_costs import Line, Ranking
+    from dbt_obs_dagster.costs.ranking import Line, Ranking
 
 _SHOWN = 20
 _RATES = {
@@ -42,9 +42,9 @@ def cost(
 ) -> None:
     """Rank models, domains or jobs by cost, with the change from the period before."""
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.warehouses.store import open_store
-    from dbt_obs_dagster.workflows.collect_costs import history_gaps, rates_have_changed
-    from dbt_obs_dagster.workflows.rank_costs import rank_costs
+    from dbt_obs_dagster.costs.collect import history_gaps, rates_have_changed
+    from dbt_obs_dagster.costs.ranking import rank_costs
+    from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()
     store = open_store(settings)

@@ -19,7 +19,7 @@ def doctor(
 ) -> None:
     """Try the profile, the store, query history and Slack, and name the fix for what fails."""
     from dbt_obs_dagster.settings import load_settings
-    from dbt_obs_dagster.workflows.doctor import Doctor
+    from dbt_obs_dagster.setup.doctor import Doctor
 
     findings = []
     for finding in Doctor(load_settings(), note).examine(send=send):

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from dbt_obs_dagster.alerts.rules.problems import counted
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
-from dbt_obs_dagster.domain.alerts.problems import counted
 
 
 def prune(
@@ -15,10 +15,10 @@ def prune(
 ) -> None:
     """Apply the retention in the settings now. `record` does so once a day."""
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.warehouses.store import open_store
-    from dbt_obs_dagster.workflows.build_marts import ensure_marts
-    from dbt_obs_dagster.workflows.load import load_pending
-    from dbt_obs_dagster.workflows.prune import prune as prune_now
+    from dbt_obs_dagster.store.load import load_pending
+    from dbt_obs_dagster.store.marts.build import ensure_marts
+    from dbt_obs_dagster.store.prune import prune as prune_now
+    from dbt_obs_dagster.store.store import open_store
 
     settings = recorded_settings()
     if settings.retention.keeps_everything:
@@ -35,14 +35,14 @@ def prune(
 def rebuild() -> None:
     """Restore the store's artifact tables and the marts from the archive. Query history is kept."""
     from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.costs.collect import collect_costs
     from dbt_obs_dagster.domain.errors import ObsError
+    from dbt_obs_dagster.runs.project import restore_last_parse
+    from dbt_obs_dagster.store.load import load_again
+    from dbt_obs_dagster.store.marts.build import ensure_marts
+    from dbt_obs_dagster.store.store import open_store
     from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError
     from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb
-    from dbt_obs_dagster.warehouses.store import open_store
-    from dbt_obs_dagster.workflows.build_marts import ensure_marts
-    from dbt_obs_dagster.workflows.collect_costs import collect_costs
-    from dbt_obs_dagster.workflows.load import load_again
-    from dbt_obs_dagster.workflows.project import restore_last_parse
 
     settings = recorded_settings()
     archive, store = Archive(settings), open_store(settings)

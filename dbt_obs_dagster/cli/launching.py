@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.cli.running import foreground, report_and_record
+from dbt_obs_dagster.cli.runs import foreground, report_and_record
 
 Phrase = Annotated[
     str, typer.Option("--confirm", help="The phrase that a refused full refresh printed.")

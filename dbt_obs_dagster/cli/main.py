@@ -5,17 +5,10 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import (
-    answers,
-    costs,
-    data,
-    doctor,
-    housekeeping,
-    launching,
-    publish,
-    running,
-    setup,
-)
+from dbt_obs_dagster.cli import answers, costs, doctor, housekeeping, launching, setup
+from dbt_obs_dagster.cli import catalog as publish
+from dbt_obs_dagster.cli import runs as running
+from dbt_obs_dagster.cli import store as data
 from dbt_obs_dagster.cli.output import complain, outlive_the_reader
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.memory import collect_rarely

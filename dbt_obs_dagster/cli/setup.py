@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from dbt_obs_dagster.alerts.rules.problems import counted
 from dbt_obs_dagster.cli.options import AsJson
 from dbt_obs_dagster.cli.output import note, print_json
-from dbt_obs_dagster.domain.alerts.problems import counted
 
 LOOPBACK = "127.0.0.1"
 
@@ -20,7 +20,7 @@ def init(
     ] = None,
 ) -> None:
     """Write settings and workspace.yaml in the current folder. Overwrites nothing."""
-    from dbt_obs_dagster.workflows.init import initialise
+    from dbt_obs_dagster.setup.init import initialise
 
     for path, written in initialise(Path.cwd(), dbt_project_dir).items():
         print(f"Wrote {path.name}." if written else f"Kept {path.name}, which already exists.")
@@ -51,7 +51,7 @@ def dev(
         settings_path,
         with_overrides,
     )
-    from dbt_obs_dagster.workflows.init import WORKSPACE, WORKSPACE_FILE
+    from dbt_obs_dagster.setup.init import WORKSPACE, WORKSPACE_FILE
 
     settings = with_overrides(load_settings())
     ProjectFiles.of(settings).require()
@@ -98,9 +98,9 @@ def check(as_json: AsJson = False) -> None:
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.domain.errors import ObsError
+    from dbt_obs_dagster.runs.project import current_project
     from dbt_obs_dagster.settings import load_settings, with_overrides
-    from dbt_obs_dagster.workflows.check import breaches, connections
-    from dbt_obs_dagster.workflows.project import current_project
+    from dbt_obs_dagster.setup.check import breaches, connections
 
     settings = with_overrides(load_settings())
     ProjectFiles.of(settings).require()

@@ -7,8 +7,8 @@ from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.domain.errors import EmptyStoreError, ObsError
 
 if TYPE_CHECKING:
+    from dbt_obs_dagster.alerts.archive_health import ArchiveHealth
     from dbt_obs_dagster.settings import Settings
-    from dbt_obs_dagster.workflows.archive_health import ArchiveHealth
 
 
 def recorded_settings() -> "Settings":
@@ -26,12 +26,12 @@ def recorded_settings() -> "Settings":
 
 def settings_for_reading() -> "Settings":
     """A store that an earlier release left is brought up to date first, which happens once."""
-    from dbt_obs_dagster.warehouses.store import open_store
+    from dbt_obs_dagster.store.store import open_store
 
     settings = recorded_settings()
     if (store := open_store(settings)).is_from_earlier_release():
         from dbt_obs_dagster.archive.archive import Archive
-        from dbt_obs_dagster.workflows.build_marts import ensure_marts
+        from dbt_obs_dagster.store.marts.build import ensure_marts
 
         note("The store is from an earlier release of dbt-obs. Bringing it up to date.")
         try:
@@ -43,8 +43,8 @@ def settings_for_reading() -> "Settings":
 
 def archive_health(settings: "Settings") -> "ArchiveHealth | None":
     """Answers come from the store, so an archive that is out of reach is only a warning."""
+    from dbt_obs_dagster.alerts.archive_health import ArchiveHealth
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.workflows.archive_health import ArchiveHealth
 
     try:
         return ArchiveHealth.of(Archive(settings))

@@ -1,1 +1,1 @@
-"""Pure types and rules. Nothing here does I/O or imports Dagster or dbt."""
+"""The types that several features share. Nothing here does I/O or imports Dagster or dbt."""

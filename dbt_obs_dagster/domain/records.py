@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.deadlines import Timetable
 from dbt_obs_dagster.domain.statuses import AttemptStatus, Outcome, outcome_of
+from dbt_obs_dagster.domain.timetables import Timetable
 
 
 class Policy(Struct, frozen=True):

@@ -13,9 +13,7 @@ import psutil
 import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.domain.cadences import EXTERNAL, MANUAL
 from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError, did_you_mean
-from dbt_obs_dagster.domain.landing import Arrival
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.names import (
@@ -31,11 +29,13 @@ from dbt_obs_dagster.orchestration.names import (
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.runs.attempt import attempt_ids
+from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
+from dbt_obs_dagster.runs.rules.cadences import EXTERNAL, MANUAL
+from dbt_obs_dagster.runs.rules.landed_files import Arrival
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.arrivals import mark_handled, waiting_files
-from dbt_obs_dagster.workflows.attempt import attempt_ids
-from dbt_obs_dagster.workflows.load import Loaded, has_pending, load_pending
+from dbt_obs_dagster.store.load import Loaded, has_pending, load_pending
+from dbt_obs_dagster.store.store import open_store
 
 # dbt's own output is what a person at the terminal wants, and we report errors ourselves.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

@@ -8,7 +8,7 @@ import dagster as dg
 import msgspec
 
 from dbt_obs_dagster.archive.processes import Process
-from dbt_obs_dagster.domain.deadlines import backoff
+from dbt_obs_dagster.domain.timetables import backoff
 from dbt_obs_dagster.orchestration.names import (
     AD_HOC,
     CATALOG,

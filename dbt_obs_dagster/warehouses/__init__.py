@@ -1,1 +1,1 @@
-"""The store that holds the raw tables and marts, and loads of landed files."""
+"""One way to talk to DuckDB, Postgres, Snowflake and BigQuery."""

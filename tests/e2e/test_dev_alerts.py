@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt_obs_dagster.archive.alert_state import StoredAlerts
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from tests.support.dev_server import NO_SCHEDULES, DevServer
 from tests.support.workspace import wait_for
 

@@ -3,8 +3,8 @@
 import pytest
 
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.workflows.guard import Guard
-from dbt_obs_dagster.workflows.project import current_project
+from dbt_obs_dagster.runs.guard import Guard
+from dbt_obs_dagster.runs.project import current_project
 
 pytestmark = pytest.mark.e2e
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from dbt_obs_dagster.alerts.slowness import check_slowness
+from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.notify import sweep
-from dbt_obs_dagster.workflows.slowness import check_slowness
+from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry
 from tests.support.history import History
 from tests.support.timeline import HOURLY, ORDERS, SHOP, STG, TEST, VISITS, Timeline, changed

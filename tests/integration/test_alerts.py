@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from dbt_obs_dagster.archive.alert_state import StoredAlerts
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.archive.archive import Bundle
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.records import (
@@ -18,7 +19,6 @@ from dbt_obs_dagster.domain.records import (
     Record,
     failure_summary,
 )
-from dbt_obs_dagster.workflows.notify import sweep
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.slack_server import HOOK_PATH, TOKEN
 

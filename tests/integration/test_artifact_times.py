@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.runs.ingest import ingest
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.ingest import ingest
 from tests.support.artifacts import AT, entry, metadata, result, target_folder
 
 A = "model.shop.a"

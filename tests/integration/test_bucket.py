@@ -17,11 +17,11 @@ from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows import recover
-from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan, attempt_ids, new_envelope
-from dbt_obs_dagster.workflows.ingest import ingest
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.runs import recover
+from dbt_obs_dagster.runs.attempt import Attempt, Caller, Plan, attempt_ids, new_envelope
+from dbt_obs_dagster.runs.ingest import ingest
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.s3_server import refusal
 from tests.support.workspace import Workspace

@@ -7,10 +7,11 @@ from datetime import timedelta
 
 import pytest
 
-from dbt_obs_dagster.warehouses.history import history_probes, snowflake
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.collect_costs import history_gaps
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.costs.collect import history_gaps
+from dbt_obs_dagster.costs.history import snowflake
+from dbt_obs_dagster.costs.history.sources import history_probes
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.store import open_store
 from tests.support.costs import A, collect, queries, record_attempt, rows
 from tests.support.history import History, at, comment
 

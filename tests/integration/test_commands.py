@@ -4,9 +4,9 @@ import zipfile
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from dbt_obs_dagster.marts.project_info import PROJECT_DIR
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.init import WORKSPACE
+from dbt_obs_dagster.setup.init import WORKSPACE
+from dbt_obs_dagster.store.marts.project_info import PROJECT_DIR
+from dbt_obs_dagster.store.store import open_store
 from tests.support.workspace import REPOSITORY, Workspace
 
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import pytest
 
+from dbt_obs_dagster.alerts.budgets import check_budgets
+from dbt_obs_dagster.alerts.sweep import sweep
+from dbt_obs_dagster.costs.latest import NodeCost, latest_costs
 from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.budgets import check_budgets
-from dbt_obs_dagster.workflows.latest_costs import NodeCost, latest_costs
-from dbt_obs_dagster.workflows.notify import sweep
+from dbt_obs_dagster.store.store import open_store
 from tests.support.costs import TEST, A, B, collect, record_attempt, rows, statement
 from tests.support.history import at
 from tests.support.workspace import REPOSITORY, Workspace

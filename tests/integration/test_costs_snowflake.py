@@ -3,8 +3,8 @@
 import pytest
 
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.build_marts import ensure_marts
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.store import open_store
 from tests.support.costs import TEST, A, B, collect, queries, record_attempt, rows, statement
 from tests.support.history import History, at, comment
 

@@ -1,6 +1,6 @@
 """An ephemeral model's error, in the two forms in which dbt reports it, and its recovery."""
 
-from dbt_obs_dagster.workflows.notify import sweep
+from dbt_obs_dagster.alerts.sweep import sweep
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.timeline import EVERYTHING, HOURLY, ORDERS, SHIM, Timeline
 

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.store.store import open_store
 from tests.support.costs import A, collect, rows
 from tests.support.history import at, comment
 

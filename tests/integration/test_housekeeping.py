@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 import pytest
 
-from dbt_obs_dagster.archive.alert_state import StoredAlerts
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.archive.confirmations import Confirmations
-from dbt_obs_dagster.workflows.notify import sweep
 from tests.support.timeline import EVERYTHING, ORDERS, REVENUE, SHOP, STG, Timeline, changed
 
 DAY = 24 * 60

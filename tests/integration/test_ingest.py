@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import Scrubber
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.ingest import ingest
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.runs.ingest import ingest
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry, result, target_folder
 
 A = "model.shop.a"

@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from dbt_obs_dagster.domain.graph import Column
-from dbt_obs_dagster.workflows.arrivals import load_waiting, waiting_files
+from dbt_obs_dagster.runs.landed_files.arrivals import load_waiting, waiting_files
 from tests.support.artifacts import node
 
 HEADER = "day,campaign,clicks,spend\n"

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from dbt_obs_dagster.marts.project_info import marts
+from dbt_obs_dagster.store.marts.project_info import marts
 from tests.support.artifacts import entry, result, target_folder
 
 A, B, TEST = "model.shop.a", "model.shop.b", "test.shop.t.1"

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec import structs
 
-from dbt_obs_dagster.archive.alert_state import StoredAlerts
-from dbt_obs_dagster.domain.deadlines import Timetable
-from dbt_obs_dagster.domain.overdue import deadline
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.domain.records import Policy
-from dbt_obs_dagster.workflows.notify import sweep
+from dbt_obs_dagster.domain.timetables import Timetable
+from dbt_obs_dagster.runs.rules.overdue import deadline
 from tests.support.artifacts import entry
 from tests.support.timeline import HOURLY, SHOP, STG, VISITS, Timeline, changed
 

@@ -92,8 +92,8 @@ def test_ingesting_again_changes_nothing(ingested, module_workspace, public_arti
 
 @pytest.mark.e2e
 def test_the_marts_pass_their_own_dbt_tests(ingested, module_workspace):
-    from dbt_obs_dagster.warehouses.store import open_store
-    from dbt_obs_dagster.workflows.build_marts import ensure_marts
+    from dbt_obs_dagster.store.marts.build import ensure_marts
+    from dbt_obs_dagster.store.store import open_store
 
     settings = module_workspace.settings
     assert ensure_marts(settings, module_workspace.archive, open_store(settings), test=True)

@@ -5,11 +5,11 @@ import sys
 import pytest
 import yaml
 
+from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.orchestration.observer.alerts import sweep_alerts
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
-from dbt_obs_dagster.workflows.ingest import ingest
-from dbt_obs_dagster.workflows.notify import sweep
+from dbt_obs_dagster.runs.ingest import ingest
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.openmetadata_server import OpenMetadataServer
 from tests.support.workspace import Workspace

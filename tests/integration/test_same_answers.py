@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.budgets import check_budgets
-from dbt_obs_dagster.workflows.notify import sweep
+from dbt_obs_dagster.alerts.budgets import check_budgets
+from dbt_obs_dagster.alerts.sweep import sweep
+from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry
 from tests.support.browser import open_browser, rows_of, tile, visiting, write_report
 from tests.support.timeline import ORDERS, REVENUE, SHOP, STG, TEST, VISITS, Timeline, changed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt_obs_dagster.workflows.notify import sweep
+from dbt_obs_dagster.alerts.sweep import sweep
 from tests.support.timeline import HOURLY, STG, Timeline
 
 

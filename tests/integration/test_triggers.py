@@ -9,7 +9,7 @@ from dbt_obs_dagster.orchestration.names import DEPLOYMENT_TAG
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
 from dbt_obs_dagster.orchestration.runs import job_tags, record_runs
-from dbt_obs_dagster.workflows.project import current_project
+from dbt_obs_dagster.runs.project import current_project
 
 SOURCES = "sources: [{name: raw, tables: [{name: ads}, {name: payouts}]}]"
 

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 from dbt_obs_dagster.domain.errors import InputError, ObsError
-from dbt_obs_dagster.warehouses.arrow import to_arrow
+from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.tables.arrow import to_arrow
+from dbt_obs_dagster.store.tables.raw import EDGES, RAW_TABLES, SCHEMA
 from dbt_obs_dagster.warehouses.session import ConflictError, Relation
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.warehouses.tables import EDGES, RAW_TABLES, SCHEMA
 from tests.support.warehouses import KINDS
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -120,7 +120,7 @@ def test_of_two_writers_that_saw_the_same_state_only_one_appends(store):
 
 
 def test_delete_takes_only_the_values_named(store, monkeypatch):
-    monkeypatch.setattr("dbt_obs_dagster.warehouses.writer._MOST_VALUES", 2)
+    monkeypatch.setattr("dbt_obs_dagster.store.writer._MOST_VALUES", 2)
     with store.writer() as writer:
         writer.append(edges("delete", "d1", "d1", "d2", "d'3", "d4"))
         writer.delete([("raw_edges", "child_id", [])])

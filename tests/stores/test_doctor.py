@@ -1,6 +1,6 @@
 import pytest
 
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.store.store import open_store
 from tests.support.warehouses import REMOTE_KINDS, use_target
 
 HISTORY = {

@@ -8,10 +8,10 @@ import pytest
 
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.graph import Column
+from dbt_obs_dagster.runs.landed_files.arrivals import load_waiting, waiting_files
+from dbt_obs_dagster.store.store import open_store
 from dbt_obs_dagster.warehouses.session import Relation
-from dbt_obs_dagster.warehouses.store import open_store
 from dbt_obs_dagster.warehouses.values import plain
-from dbt_obs_dagster.workflows.arrivals import load_waiting, waiting_files
 from tests.support.artifacts import node
 from tests.support.warehouses import REMOTE_KINDS, use_target
 

@@ -7,8 +7,8 @@ import pytest
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.warehouses.store import Writer, open_store
-from dbt_obs_dagster.workflows.load import has_pending, load_pending
+from dbt_obs_dagster.store.load import has_pending, load_pending
+from dbt_obs_dagster.store.store import Writer, open_store
 from tests.support.dev_server import free_port
 from tests.support.history import at
 from tests.support.scenario import seal

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from dbt_obs_dagster.dbt_io.profile_variables import by_variables
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.store.store import open_store
 from tests.support.warehouses import use_target
 
 KEY = rsa.generate_private_key(65537, 2048)

@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dbt_obs_dagster.marts.project_info import mart_names
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.build_marts import ensure_marts
-from dbt_obs_dagster.workflows.load import load_again, load_pending
-from dbt_obs_dagster.workflows.prune import prune
+from dbt_obs_dagster.store.load import load_again, load_pending
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.marts.project_info import mart_names
+from dbt_obs_dagster.store.prune import prune
+from dbt_obs_dagster.store.store import open_store
 from tests.support import scenario
 from tests.support.warehouses import REMOTE_KINDS
 

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dbt_obs_dagster.archive.alert_state import StoredAlerts
+from dbt_obs_dagster.alerts.rules.state import STATE_VERSION
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.versions import FORMAT_VERSION
-from dbt_obs_dagster.domain.alerts.state import STATE_VERSION
-from dbt_obs_dagster.warehouses import migrations
+from dbt_obs_dagster.store import migrations
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES, SCHEMA, SCHEMA_VERSION
 from dbt_obs_dagster.warehouses.session import Relation
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.warehouses.tables import RAW_TABLES, SCHEMA, SCHEMA_VERSION
-from dbt_obs_dagster.workflows.load import load_pending
 from tests.conftest import missing
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.releases import RELEASES, Release

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.catalog.publish import Request, publish
 from dbt_obs_dagster.catalog.workflow import workflow_yaml
 from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.runs.ingest import ingest
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.ingest import ingest
-from dbt_obs_dagster.workflows.publish import Request, publish
 
 READER = Path(__file__).with_name("openmetadata_reader.py")
 

@@ -4,10 +4,10 @@ import json
 from datetime import timedelta
 
 from dbt_obs_dagster.archive.archive import Bundle
+from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record, Statement
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.collect_costs import collect_costs
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import AT, entry, metadata
 from tests.support.history import at
 

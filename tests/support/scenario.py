@@ -3,9 +3,9 @@
 import json
 from datetime import timedelta
 
+from dbt_obs_dagster.alerts.rules.problems import Origin
+from dbt_obs_dagster.alerts.rules.state import Delivery
 from dbt_obs_dagster.archive.archive import Bundle
-from dbt_obs_dagster.domain.alerts.problems import Origin
-from dbt_obs_dagster.domain.alerts.state import Delivery
 from dbt_obs_dagster.domain.records import (
     Ending,
     Envelope,

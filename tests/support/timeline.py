@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from dbt_obs_dagster.archive.archive import Bundle
+from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.domain.records import (
     Ending,
     Envelope,
@@ -13,10 +14,9 @@ from dbt_obs_dagster.domain.records import (
     Statement,
     failure_summary,
 )
-from dbt_obs_dagster.warehouses.store import open_store
-from dbt_obs_dagster.workflows.build_marts import ensure_marts
-from dbt_obs_dagster.workflows.collect_costs import collect_costs
-from dbt_obs_dagster.workflows.load import load_pending
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import AT, entry, metadata
 
 SOURCE, TEST = "source.shop.app.carts", "test.shop.unique_stg_id.1"

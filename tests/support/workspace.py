@@ -18,7 +18,7 @@ import yaml
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.main import main
 from dbt_obs_dagster.settings import load_settings
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.store.store import open_store
 
 REPOSITORY = Path(__file__).parents[2]
 EXECUTABLE = Path(sys.executable).with_name("dbt-obs")

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbt_obs_dagster.domain.bottlenecks import critical_path
-from dbt_obs_dagster.domain.root_causes import blocked_by
+from dbt_obs_dagster.runs.rules.bottlenecks import critical_path
+from dbt_obs_dagster.runs.rules.root_causes import blocked_by
 from tests.support.artifacts import graph, node
 
 

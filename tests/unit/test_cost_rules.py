@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from dbt_obs_dagster.domain.costs import Total
-from dbt_obs_dagster.domain.credits import credits_per_hour
+from dbt_obs_dagster.costs.rules.credits import credits_per_hour
+from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.domain.money import amount
 from dbt_obs_dagster.settings.costs import Costs
 

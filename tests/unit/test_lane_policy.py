@@ -1,9 +1,9 @@
 """What `check` says of a model that a lane builds."""
 
-from dbt_obs_dagster.domain.cadences import Cadences
-from dbt_obs_dagster.domain.policy import tag_breaches
 from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.setup.rules.tag_policy import tag_breaches
 from tests.support.artifacts import graph, node
 
 

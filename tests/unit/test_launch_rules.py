@@ -10,9 +10,9 @@ from dbt_obs_dagster.archive.confirmations import Confirmations
 from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, Selection
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
-from dbt_obs_dagster.domain.launch import LaunchRequest, rebuilt
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record
-from dbt_obs_dagster.domain.retry import left_to_do
+from dbt_obs_dagster.runs.rules.launch import LaunchRequest, rebuilt
+from dbt_obs_dagster.runs.rules.retry import left_to_do
 from dbt_obs_dagster.settings import Settings, with_overrides
 from tests.support.artifacts import graph, node
 

@@ -2,9 +2,9 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
+from dbt_obs_dagster.answers.report import budget
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.domain.health import Attempt
-from dbt_obs_dagster.report import budget
+from dbt_obs_dagster.store.marts.rows import Attempt
 
 LAST = datetime.fromisoformat("2026-12-31T23:00")
 

@@ -1,5 +1,5 @@
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.domain.root_causes import blockers
+from dbt_obs_dagster.runs.rules.root_causes import blockers
 from tests.support.artifacts import graph, node
 
 PROJECT = graph(

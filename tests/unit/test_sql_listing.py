@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbt_obs_dagster.report.sql_listing import Listing, listing
+from dbt_obs_dagster.answers.report.sql_listing import Listing, listing
 
 SQL = "\n\nselect\n\n    id,\n    order_id,\n    gone\nfrom orders\n"
 

@@ -7,7 +7,7 @@ from dagster._utils.schedules import cron_string_iterator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dbt_obs_dagster.domain.deadlines import Timetable
+from dbt_obs_dagster.domain.timetables import Timetable
 
 # The days on which each zone changes its clocks in 2027.
 CHANGES = {

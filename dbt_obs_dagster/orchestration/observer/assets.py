@@ -6,22 +6,22 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
+from dbt_obs_dagster.alerts.slowness import check_slowness
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.marts.project_info import Mart, marts
 from dbt_obs_dagster.orchestration.names import JOB_TAG
 from dbt_obs_dagster.orchestration.observer.costs import act_on_costs, warn
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.runs import claim_run
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.cost_tables import COST_TABLES
-from dbt_obs_dagster.warehouses.store import Store, open_store
-from dbt_obs_dagster.warehouses.tables import ATTEMPTS, RAW_TABLES, SCHEMA, Table
-from dbt_obs_dagster.workflows.build_marts import ensure_marts
-from dbt_obs_dagster.workflows.collect_costs import collect_costs
-from dbt_obs_dagster.workflows.load import load_pending
-from dbt_obs_dagster.workflows.prune import prune_daily
-from dbt_obs_dagster.workflows.slowness import check_slowness
+from dbt_obs_dagster.store.load import load_pending
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.marts.project_info import Mart, marts
+from dbt_obs_dagster.store.prune import prune_daily
+from dbt_obs_dagster.store.store import Store, open_store
+from dbt_obs_dagster.store.tables.costs import COST_TABLES
+from dbt_obs_dagster.store.tables.raw import ATTEMPTS, RAW_TABLES, SCHEMA, Table
 
 
 def asset_key(table: str) -> dg.AssetKey:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from dbt_obs_dagster.catalog.ledger import NothingToPublishError
+from dbt_obs_dagster.catalog.publish import Request, publish
+from dbt_obs_dagster.catalog.rules.ledger import NothingToPublishError
 from dbt_obs_dagster.orchestration.names import CATALOG
 from dbt_obs_dagster.orchestration.observer.assets import asset_key, observer_step
 from dbt_obs_dagster.orchestration.runs import job_tags, unfinished_run
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.publish import Request, publish
 
 
 def catalog_definitions(settings: Settings) -> dg.Definitions:

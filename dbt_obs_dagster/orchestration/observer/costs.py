@@ -7,13 +7,13 @@ from functools import cache
 
 import dagster as dg
 
+from dbt_obs_dagster.alerts.budgets import check_budgets
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.costs.latest import NodeCost, changed_costs
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
 from dbt_obs_dagster.orchestration.runs import own_tag
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.store import Store
-from dbt_obs_dagster.workflows.budgets import check_budgets
-from dbt_obs_dagster.workflows.latest_costs import NodeCost, changed_costs
+from dbt_obs_dagster.store.store import Store
 
 
 def warn(context: dg.AssetExecutionContext, message: str) -> None:

@@ -10,7 +10,6 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
-from dbt_obs_dagster.domain.cadences import MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS, LOAD
 from dbt_obs_dagster.orchestration import runs
@@ -22,10 +21,11 @@ from dbt_obs_dagster.orchestration.names import (
     MANUAL_OP,
 )
 from dbt_obs_dagster.orchestration.runs import Status
+from dbt_obs_dagster.runs.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.recover import KILLED, seal_dead_attempts
+from dbt_obs_dagster.runs.rules.cadences import MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.runs.seal import Stop
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.attempt import attempt_ids, new_envelope
-from dbt_obs_dagster.workflows.recover import KILLED, seal_dead_attempts
-from dbt_obs_dagster.workflows.seal import Stop
 
 # How long a run may go without a lease, a visible process or an event before it counts as lost.
 # Each step of our jobs holds a lease, so once the worker is up only moments pass without one.

@@ -2,11 +2,11 @@
 
 import dagster as dg
 
+from dbt_obs_dagster.answers.report.write import write_report
 from dbt_obs_dagster.orchestration.names import REPORT
 from dbt_obs_dagster.orchestration.observer.assets import asset_key, observer_step
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.report import write_report
 
 _MARTS = ("node_health", "fct_bottlenecks", "model_advice", "flaky_tests", "fct_queries")
 

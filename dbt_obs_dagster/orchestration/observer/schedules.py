@@ -2,12 +2,12 @@
 
 import dagster as dg
 
+from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.runs import unfinished_run
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.history import has_history
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.store.store import open_store
 
 
 def history_schedule(settings: Settings) -> dg.ScheduleDefinition:

@@ -20,12 +20,12 @@ from dbt_obs_dagster.orchestration.runs import (
     own_tag,
     retried_run,
 )
+from dbt_obs_dagster.runs.attempt import Attempt, Caller, Plan
+from dbt_obs_dagster.runs.guard import Guard, endangered
+from dbt_obs_dagster.runs.project import Project, current_project
+from dbt_obs_dagster.runs.retries import Retry
+from dbt_obs_dagster.runs.seal import Stop
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.attempt import Attempt, Caller, Plan
-from dbt_obs_dagster.workflows.guard import Guard, endangered
-from dbt_obs_dagster.workflows.project import Project, current_project
-from dbt_obs_dagster.workflows.retries import Retry
-from dbt_obs_dagster.workflows.seal import Stop
 
 CLEANUP = "dbt_obs_cleanup"
 

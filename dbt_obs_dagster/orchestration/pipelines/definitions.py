@@ -10,11 +10,6 @@ from graphlib import TopologicalSorter
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.domain.cadences import (
-    ALL,
-    EXTERNAL,
-    SOURCE_FRESHNESS,
-)
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
@@ -26,9 +21,10 @@ from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, cleanup_re
 from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
 from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
+from dbt_obs_dagster.runs.project import Project, current_project, stored_project
+from dbt_obs_dagster.runs.rules.cadences import ALL, EXTERNAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
-from dbt_obs_dagster.workflows.check import breaches
-from dbt_obs_dagster.workflows.project import Project, current_project, stored_project
+from dbt_obs_dagster.setup.check import breaches
 
 _log = logging.getLogger("dagster.dbt_obs")
 # Set by a code server for the run workers that it starts.

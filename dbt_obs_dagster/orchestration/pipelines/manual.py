@@ -6,16 +6,16 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from dbt_obs_dagster.domain.cadences import MANUAL
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.launch import COMMANDS
 from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, MANUAL_OP, NO_ATTEMPT_TAG
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags, mark, own_tag
+from dbt_obs_dagster.runs.launch import Launcher, LaunchReview
+from dbt_obs_dagster.runs.rules.cadences import MANUAL
+from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.workflows.launch import Launcher, LaunchReview
 
 
 # Values are judged in the run and not here, so that a refusal is explained and recorded.

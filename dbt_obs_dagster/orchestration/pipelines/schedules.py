@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from dbt_obs_dagster.domain.deadlines import Timetable
+from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.orchestration.runs import unfinished_run
 from dbt_obs_dagster.settings import Settings
 

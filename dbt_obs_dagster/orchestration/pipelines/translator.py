@@ -9,7 +9,7 @@ import dagster as dg
 from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
 
 from dbt_obs_dagster.domain.domains import Domains
-from dbt_obs_dagster.workflows.project import Project
+from dbt_obs_dagster.runs.project import Project
 
 FRESHNESS_CHECK = "freshness"
 NO_DOMAIN = "no_domain"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
+from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError, connect, is_damage
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.session import (
@@ -20,7 +21,6 @@ from dbt_obs_dagster.warehouses.session import (
     Statement,
     StatementError,
 )
-from dbt_obs_dagster.warehouses.tables import SCHEMA
 
 if TYPE_CHECKING:
     import pyarrow as pa

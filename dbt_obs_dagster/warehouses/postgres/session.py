@@ -11,6 +11,7 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError, UnavailableError
+from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
@@ -23,7 +24,6 @@ from dbt_obs_dagster.warehouses.session import (
     Statement,
     StatementError,
 )
-from dbt_obs_dagster.warehouses.tables import SCHEMA
 
 if TYPE_CHECKING:
     import pyarrow as pa

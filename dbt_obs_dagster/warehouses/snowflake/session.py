@@ -14,6 +14,7 @@ from dagster_snowflake import SnowflakeResource
 from snowflake.connector import errors
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
+from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.credentials import snowflake_arguments
 from dbt_obs_dagster.warehouses.identifiers import quoted
@@ -27,7 +28,6 @@ from dbt_obs_dagster.warehouses.session import (
     Statement,
     StatementError,
 )
-from dbt_obs_dagster.warehouses.tables import SCHEMA
 
 _TYPES = {
     # With no length, a table made from a query may take that of its first values.

@@ -1,0 +1,1 @@
+"""Turns attempts and other findings into alerts, and delivers them through one outbox."""

@@ -1,0 +1,245 @@
+"""Reads an attempt for its root failures, and for what it shows to be well again."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from msgspec import structs
+
+from dbt_obs_dagster.alerts.rules.problems import (
+    Findings,
+    Kind,
+    Origin,
+    Problem,
+    Rules,
+    counted,
+    problem_key,
+    span,
+)
+from dbt_obs_dagster.domain.domains import Domains
+from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
+from dbt_obs_dagster.domain.statuses import LOAD
+from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
+from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
+from dbt_obs_dagster.runs.rules.cadences import ALL, SOURCE_FRESHNESS
+from dbt_obs_dagster.runs.rules.root_causes import blocked_by, blockers, failed_start_hook
+
+_NODE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "unchecked", "warning", "slow")
+# More than any message shows, and little enough to keep the alert state small.
+_KEPT = 4000
+
+
+def origin_of(record: Record) -> Origin:
+    envelope = record.envelope
+    return Origin(
+        at=record.at,
+        project=envelope.project_name,
+        target=envelope.target_name,
+        job=envelope.job_name,
+        attempt_id=envelope.attempt_id,
+        dagster_run_id=envelope.dagster_run_id,
+    )
+
+
+def job_subject(record: Record) -> str:
+    return record.envelope.job_name or "ingested"
+
+
+def stands_for(record: Record, job: str) -> bool:
+    """Whether the attempt counts as a run of a scheduled job."""
+    return job_subject(record) == job or (job_subject(record) == ALL and job != SOURCE_FRESHNESS)
+
+
+def owners_of(graph: Graph, node: Node) -> tuple[str, ...]:
+    """A test's owners are those of what it tests, unless it has its own."""
+    if node.owners or not node.is_test:
+        return node.owners
+    return tuple(dict.fromkeys(owner for i in node.tested for owner in graph.node(i).owners))
+
+
+def _shortened(text: str | None) -> str | None:
+    text = (text or "").strip()
+    return (text if len(text) <= _KEPT else f"{text[: _KEPT - 500]}\n…\n{text[-497:]}") or None
+
+
+class AttemptReader:
+    def __init__(
+        self, record: Record, graph: Graph, rules: Rules, successes: Mapping[str, datetime]
+    ) -> None:
+        self._record = record
+        self._graph = graph
+        self._rules = rules
+        self._successes = successes
+        self._domains = Domains(graph, list(rules.domains))
+        self._skipped = {r.node_id for r in record.results if r.outcome == "skipped"}
+        self._blockers = blockers(graph, record.results)
+        self._failed_hook = failed_start_hook(graph, record.results)
+        self._found = Findings(origin_of(record))
+
+    def findings(self, open_problems: Collection[Problem]) -> Findings:
+        backfills = backfilled(self._record, self._graph)
+        failing = {p.subject for p in open_problems if p.kind == "error" and not p.in_backfill}
+        for result in self._record.results:
+            if result.node_id not in backfills:
+                self._read_node(result, is_backfill=False)
+            # A backfill says nothing new of a model whose own builds fail.
+            elif result.node_id not in failing:
+                self._read_node(result, is_backfill=True)
+        for node_id in compiled_ephemerals(self._record.results, self._graph):
+            self._clear("error", self._graph.node(node_id), "compiles again")
+        for check in self._record.freshness:
+            self._read_source(check)
+        self._read_run()
+        for problem in open_problems:
+            if problem.kind in _NODE_KINDS and self._is_gone(problem.subject):
+                self._found.cleared[problem.key] = "is no longer in the project"
+            elif problem.kind == "file" and self._was_read(problem.subject.partition(" ")[0]):
+                self._found.cleared[problem.key] = None
+            elif problem.kind == "missed" and stands_for(self._record, problem.subject):
+                self._found.cleared[problem.key] = "is running again"
+        if self._record.status == "canceled":
+            self._found.problems.clear()
+        return self._found
+
+    def _is_gone(self, node_id: str) -> bool:
+        reported = {result.node_id for result in self._record.results}
+        return bool(self._graph.nodes) and node_id not in self._graph.nodes.keys() | reported
+
+    def _was_read(self, source_id: str) -> bool:
+        built = {r.node_id for r in self._record.results if r.outcome == "success"}
+        return not built.isdisjoint(self._graph.consumers(source_id))
+
+    def _read_node(self, result: NodeResult, *, is_backfill: bool) -> None:
+        node = self._graph.node(result.node_id)
+        failure: Kind = "test" if node.is_test else "error"
+        rows = f" with {counted(result.failures, 'failing row')}" if result.failures else ""
+        is_data_test = node.resource_type == "test" and result.status in ("fail", "warn")
+        rows = rows if is_data_test else ""
+        if result.outcome == "failure":
+            verdict = "failed in some batches" if result.status == "partial success" else "failed"
+            verdict += rows + " during a backfill" * is_backfill
+            if node.is_test and self._failed_hook:
+                verdict += f", after the hook {self._graph.node(self._failed_hook).label} failed"
+            problem = self._problem(failure, node, verdict, None if rows else result.message)
+            problem = structs.replace(problem, in_backfill=is_backfill)
+            self._found.problems.append(self._with_impact(problem))
+            self._clear("warning", node, None)
+        elif result.outcome == "warning":
+            self._warn(node, f"warned{rows}", None if rows else result.message)
+            self._clear(failure, node, "only warns now")
+        elif result.outcome == "success":
+            words = "passes again" if node.is_test or node.is_hook else "built again"
+            self._clear(failure, node, words)
+            self._clear("warning", node, words)
+            if not is_backfill:
+                self._clear("overdue", node, "is up to date again")
+            if not (node.is_microbatch and event_time_end(self._record.envelope)):
+                self._read_duration(node, result.duration_s)
+
+    def _read_duration(self, node: Node, seconds: float | None) -> None:
+        if not node.is_asset or seconds is None:
+            return
+        limit = self._rules.of(self._domains.of(node.node_id)).max_duration_s
+        if limit is not None and seconds > limit:
+            verdict = f"took {span(seconds)}, over its limit of {span(limit)}"
+            self._found.problems.append(self._problem("slow", node, verdict, None))
+        else:
+            self._clear("slow", node, f"took {span(seconds)}, within its limit")
+
+    def _read_source(self, check: FreshnessResult) -> None:
+        node = self._graph.node(check.node_id)
+        age = f"its newest row is {span(check.age_s)} old" if check.age_s else "it has no rows"
+        if check.status == "error":
+            limit = f", and the limit is {span(check.error_after_s)}" if check.error_after_s else ""
+            # When warnings are errors, dbt gives a late source an error message and no age.
+            has_age = check.age_s is not None or not check.message
+            verdict = f"is stale: {age}{limit}" if has_age else "failed its freshness check"
+            self._found.problems.append(self._problem("stale", node, verdict, check.message))
+            self._clear("warning", node, None)
+            self._clear("unchecked", node, None)
+        elif check.outcome == "failure":
+            verdict = "could not be checked"
+            self._found.problems.append(self._problem("unchecked", node, verdict, check.message))
+        elif check.outcome == "warning":
+            self._warn(node, f"is late: {age}", None)
+            self._clear("stale", node, "is only late now")
+            self._clear("unchecked", node, "can be checked again, and is late")
+        elif check.outcome == "success":
+            self._clear("stale", node, "is fresh again")
+            self._clear("unchecked", node, "can be checked again, and is fresh")
+            self._clear("warning", node, "is fresh again")
+
+    def _read_run(self) -> None:
+        record, job = self._record, job_subject(self._record)
+        error = record.error_message or ""
+
+        def add(kind: Kind, verdict: str) -> None:
+            self._found.problems.append(
+                Problem(
+                    kind=kind,
+                    subject=job,
+                    name=job,
+                    verdict=verdict,
+                    error=_shortened(error),
+                    last_success_at=self._successes.get(job),
+                )
+            )
+
+        if record.status == "killed":
+            cut = [
+                self._graph.node(r.node_id).label
+                for r in record.results
+                if r.outcome == "interrupted"
+            ]
+            add("killed", "was killed" + (f" during {', '.join(cut[:5])}" if cut else ""))
+        elif record.status == "failed" and record.envelope.command == LOAD:
+            # Each bad file is news of its own, so the error is part of the subject.
+            [source] = record.envelope.planned
+            problem = self._problem(
+                "file", self._graph.node(source), "could not load a file", error
+            )
+            digest = hashlib.sha256(error.encode()).hexdigest()[:12]
+            self._found.problems.append(structs.replace(problem, subject=f"{source} {digest}"))
+        elif record.status == "failed" and error != failure_summary(
+            record.results, record.freshness
+        ):
+            add("run", "could not run")
+        elif record.status != "canceled":
+            self._found.cleared[problem_key("run", job)] = "runs again"
+            self._found.cleared[problem_key("killed", job)] = "ran to its end again"
+
+    def _warn(self, node: Node, verdict: str, error: str | None) -> None:
+        problem = self._problem("warning", node, verdict, error)
+        if wanted := tuple(d for d in problem.domains if self._rules.of(d).warnings):
+            self._found.problems.append(structs.replace(problem, domains=wanted))
+
+    def _clear(self, kind: Kind, node: Node, words: str | None) -> None:
+        self._found.cleared[problem_key(kind, node.node_id)] = words
+
+    def _problem(self, kind: Kind, node: Node, verdict: str, error: str | None) -> Problem:
+        return Problem(
+            kind=kind,
+            subject=node.node_id,
+            name=node.label,
+            verdict=verdict,
+            domains=self._domains.all_of(node.node_id),
+            owners=owners_of(self._graph, node),
+            error=_shortened(error),
+            file=node.path,
+            sql=None if kind == "slow" else _shortened(self._record.compiled_sql.get(node.node_id)),
+            last_success_at=self._successes.get(node.node_id),
+        )
+
+    def _with_impact(self, problem: Problem) -> Problem:
+        below = [self._graph.node(i) for i in sorted(blocked_by(self._graph, problem.subject))]
+        # --fail-fast and a failed hook hold back more than what is below the failure.
+        waiting = {i for i, root in self._blockers.items() if root == problem.subject}
+        waiting |= self._skipped.intersection(node.node_id for node in below)
+        held = (node_id for node_id in sorted(waiting) if self._graph.node(node_id).is_built)
+        return structs.replace(
+            problem,
+            blocked=dict(Counter(self._domains.of(node_id) or "" for node_id in held)),
+            exposures=tuple(node.name for node in below if node.resource_type == "exposure"),
+        )

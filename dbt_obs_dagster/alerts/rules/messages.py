@@ -1,0 +1,136 @@
+"""The words of an alert, before any channel's markup."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from dbt_obs_dagster.alerts.rules.problems import Kind, Problem, counted, moment
+from dbt_obs_dagster.alerts.rules.state import Notice
+
+# In the order of their urgency, as a noun and what became of it.
+_HEADLINES: dict[Kind, tuple[str, str]] = {
+    "killed": ("run", "killed"),
+    "run": ("run", "failed"),
+    "record": ("record job", "failing"),
+    "set_aside": ("archive file", "set aside"),
+    "catalog": ("catalog update", "failed"),
+    "missed": ("schedule", "missed"),
+    "error": ("build", "failed"),
+    "test": ("test", "failed"),
+    "file": ("file", "not loaded"),
+    "stale": ("source table", "stale"),
+    "unchecked": ("source table", "not checked"),
+    "overdue": ("model", "overdue"),
+    "budget": ("daily budget", "exceeded"),
+    "sla": ("SLA", "breached"),
+    "regression": ("model", "slower than usual"),
+    "slow": ("model", "slow"),
+    "warning": ("check", "warned"),
+}
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    verdict: str
+    facts: tuple[str, ...] = ()
+    error: str | None = None
+    sql: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    # The project, target, job and time.
+    context: str
+    items: tuple[Item, ...]
+    notes: tuple[str, ...] = ()
+    group: str | None = None
+    owners: tuple[str, ...] = ()
+    link: str | None = None
+
+
+def compose(notice: Notice, group: str | None, dagster_url: str) -> Message:
+    origin = notice.origin
+    problems = sorted(notice.problems, key=_urgency)
+    where = [
+        origin.project,
+        origin.target and f"target {origin.target}",
+        origin.job and f"job {origin.job}",
+    ]
+    pages = notice.kind in ("failure", "reminder")
+    items = [_item(p, notice) if pages else Item(p.name, p.verdict) for p in problems]
+    items += [_blocker(problem, notice) for problem in notice.blockers]
+    items += [Item(p.name, f"{p.verdict} (still open)") for p in notice.unmended]
+    items += [Item(p.name, p.verdict) for p in notice.mended]
+    return Message(
+        title=(f"{notice.domain}: " if notice.domain else "") + _headline(notice, problems),
+        context=", ".join(filter(None, [*where, moment(origin.at)])),
+        items=tuple(items),
+        notes=(notice.redirected,) if notice.redirected else (),
+        group=group if pages else None,
+        owners=tuple(dict.fromkeys(o for p in problems for o in p.owners)) if pages else (),
+        link=origin.dagster_run_id and f"{dagster_url.rstrip('/')}/runs/{origin.dagster_run_id}",
+    )
+
+
+def _urgency(problem: Problem) -> tuple[int, int]:
+    return list(_HEADLINES).index(problem.kind), -sum(problem.blocked.values())
+
+
+def _headline(notice: Notice, problems: list[Problem]) -> str:
+    if notice.kind == "recovery":
+        left = counted(len(notice.unmended), "problem")
+        headline = f"partly recovered, {left} still open" if notice.unmended else "recovered"
+        return headline if notice.domain else headline.capitalize()
+    if notice.kind == "blocked":
+        return f"models are {'still ' * bool(notice.mended)}blocked by a failure upstream"
+    counts = Counter(_HEADLINES[problem.kind] for problem in problems)
+    headline = ", ".join(f"{counted(count, noun)} {verb}" for (noun, verb), count in counts.items())
+    return f"{headline} (reminder)" if notice.kind == "reminder" else headline
+
+
+def _item(problem: Problem, notice: Notice) -> Item:
+    success = problem.last_success_at
+    history = f"Last success: {moment(success) if success else 'none recorded'}"
+    if success and success > notice.origin.at:
+        history = f"It has run since, at {moment(success)}"
+    has_history = problem.kind not in (
+        "file",
+        "budget",
+        "sla",
+        "regression",
+        "catalog",
+        "set_aside",
+    )
+    facts = [problem.file and f"File: {problem.file}", has_history and history]
+    if blocked := sum(problem.blocked.values()):
+        facts.append(f"Blocks {counted(blocked, 'model')}")
+    if problem.exposures:
+        facts.append(f"Exposures affected: {listed(problem.exposures, 8)}")
+    kept = tuple(fact for fact in facts if isinstance(fact, str))
+    return Item(problem.name, problem.verdict, kept, problem.error, problem.sql)
+
+
+def _blocker(problem: Problem, notice: Notice) -> Item:
+    theirs = f" in {', '.join(problem.domains)}" if problem.domains else ""
+    models = counted(problem.blocked.get(notice.domain or "", 0), f"{notice.domain} model")
+    return Item(problem.name, f"failed{theirs}, and blocks {models}")
+
+
+def listed(names: tuple[str, ...], most: int) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def shortened(text: str, limit: int) -> str:
+    """Keeps both ends, since an error's cause may be at either, and says that it did."""
+    gap = "\n… (shortened) …\n" if "\n" in text or limit > 200 else " … "
+    if len(text) <= limit:
+        return text
+    tail = (limit - len(gap)) // 4
+    return text[: limit - len(gap) - tail] + gap + text[len(text) - tail :]
+
+
+def tidy_sql(sql: str) -> str:
+    """Jinja leaves many empty lines, which would use up the room."""
+    return "\n".join(line.rstrip() for line in sql.splitlines() if line.strip())

@@ -1,0 +1,293 @@
+"""Open incidents and the outbox. They are stored as one document, so they change together."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Final, Literal
+
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.alerts.rules.findings import AttemptReader, origin_of
+from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Origin, Problem, Rules
+from dbt_obs_dagster.alerts.rules.silence import Watch
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.runs.rules.blame import with_blame
+
+STATE_VERSION: Final = 2
+# Stands for the default channel, whatever the settings name when the notice is sent.
+DEFAULT: Final = ""
+# Longer than anything goes on finding the same thing.
+REMEMBERED_FOR = timedelta(days=30)
+
+NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
+
+
+class Thread(Struct, frozen=True):
+    """Where a domain was told of an incident. Only a Slack bot's messages have a `ref`."""
+
+    domain: str | None
+    channel: str
+    ref: str | None = None
+
+
+class Incident(Struct, kw_only=True):
+    problem: Problem
+    seen_at: datetime
+    notified_at: datetime
+    threads: list[Thread] = []
+
+
+class Notice(Struct, kw_only=True, omit_defaults=True):
+    """One message for one channel."""
+
+    notice_id: str
+    kind: NoticeKind
+    origin: Origin
+    created_at: datetime
+    domain: str | None
+    channel: str
+    problems: list[Problem] = []
+    # Other domains' failures that hold this one's models back.
+    blockers: list[Problem] = []
+    # What has recovered, when the same run brought bad news too. A recovery's own is `problems`.
+    mended: list[Problem] = []
+    # The domain's other open problems, so that a recovery is not taken for an all-clear.
+    unmended: list[Problem] = []
+    reply_to: str | None = None
+    redirected: str | None = None
+    tries: int = 0
+    error: str | None = None
+    not_before: datetime | None = None
+    echoed: bool = False
+
+
+class Scope(Struct, kw_only=True):
+    watch: Watch
+    incidents: dict[str, Incident] = {}
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [incident.problem for incident in self.incidents.values()]
+
+
+class AlertState(Struct, kw_only=True):
+    version: int = STATE_VERSION
+    # By project and target, so that a dev run never clears a production failure.
+    scopes: dict[str, Scope] = {}
+    outbox: list[Notice] = []
+    # Notices that came to nothing because all was well again first, until they are logged.
+    withdrawn: list[Notice] = []
+    # Attempts that have been read, until their marks in the archive are gone.
+    applied: set[str] = set()
+    # When each problem that is said only once was said, by its key.
+    said: dict[str, datetime] = {}
+    serial: int = 0
+
+    def scope(self, origin: Origin) -> Scope:
+        return self.scopes.setdefault(origin.scope, Scope(watch=Watch()))
+
+    def read_attempt(self, record: Record, graph: Graph, rules: Rules, now: datetime) -> None:
+        record = with_blame(record, graph)
+        scope = self.scope(origin_of(record))
+        found = AttemptReader(record, graph, rules, scope.watch.successes).findings(scope.problems)
+        # A killed run can be sealed after a later one. Its failures may be history by then.
+        found.problems = [
+            problem
+            for problem in found.problems
+            if problem.kind == "killed" or not _passed_since(problem, found.origin)
+        ]
+        self.apply(found, rules, now)
+        scope.watch.update(record, graph, list(rules.domains))
+
+    def apply(self, found: Findings, rules: Rules, now: datetime) -> None:
+        incidents, origin = self.scope(found.origin).incidents, found.origin
+        mended = self._close(found)
+        new, due = [], []
+        for problem in found.problems:
+            incident = incidents.get(problem.key)
+            if incident is None:
+                new.append(problem)
+                if not _passed_since(problem, origin):
+                    incidents[problem.key] = Incident(
+                        problem=problem, seen_at=origin.at, notified_at=now
+                    )
+                continue
+            # Silence is seen anew on every sweep, which must not mean a write on every sweep.
+            if origin.attempt_id and origin.at > incident.seen_at:
+                incident.problem, incident.seen_at = problem, origin.at
+            if now - incident.notified_at >= rules.remind_after and not self._is_waiting(
+                origin, problem
+            ):
+                incident.notified_at = now
+                due.append(problem)
+        notices = self._announce(new, due, origin, rules, now)
+        self._tell_mended(mended, notices, origin, now)
+
+    def say_once(self, found: Findings, rules: Rules, now: datetime) -> None:
+        """For what has happened and cannot be mended, so that it opens no incident."""
+        self.said = {key: at for key, at in self.said.items() if now - at < REMEMBERED_FOR}
+        new = [problem for problem in found.problems if problem.key not in self.said]
+        self.said |= {problem.key: now for problem in new}
+        self._announce(new, [], found.origin, rules, now)
+
+    def all_but(
+        self, kind: Kind, still: Sequence[Findings], recovery: str, now: datetime
+    ) -> list[Findings]:
+        """Findings that clear the open problems of a kind, except for those that are still so."""
+        kept = {(found.origin.scope, p.key) for found in still for p in found.problems}
+        return [
+            Findings(Origin.of_scope(name, now), cleared=dict.fromkeys(over, recovery))
+            for name, scope in self.scopes.items()
+            if (
+                over := [
+                    p.key for p in scope.problems if p.kind == kind and (name, p.key) not in kept
+                ]
+            )
+        ]
+
+    def _is_waiting(self, origin: Origin, problem: Problem) -> bool:
+        """Whether nobody has heard of it yet, so that a reminder would only pile up."""
+        return any(
+            notice.origin.scope == origin.scope
+            and any(p.key == problem.key for p in notice.problems)
+            for notice in self.outbox
+        )
+
+    def _announce(
+        self, new: list[Problem], due: list[Problem], origin: Origin, rules: Rules, now: datetime
+    ) -> list[Notice]:
+        notices = []
+        own: dict[str | None, list[Problem]] = defaultdict(list)
+        blocking: dict[str | None, list[Problem]] = defaultdict(list)
+        for problem in new + due:
+            for domain in problem.domains or (None,):
+                own[domain].append(problem)
+        for problem in new:
+            for domain in problem.blocked:
+                if domain and domain not in problem.domains:
+                    blocking[domain].append(problem)
+        new_keys = {problem.key for problem in new}
+        for domain in [*own, *(domain for domain in blocking if domain not in own)]:
+            problems = own.get(domain, [])
+            is_news = any(problem.key in new_keys for problem in problems)
+            kind: NoticeKind = "failure" if is_news else "reminder" if problems else "blocked"
+            for channel in dict.fromkeys(rules.of(domain).channels or (DEFAULT,)):
+                notice = self._post(kind, origin, Thread(domain, channel), now)
+                notice.problems, notice.blockers = list(problems), list(blocking.get(domain, []))
+                notices.append(notice)
+        return notices
+
+    def _close(self, found: Findings) -> list[tuple[Thread, Problem]]:
+        """Ends the incidents that are over, and gives the good news for each who was told."""
+        incidents, origin = self.scope(found.origin).incidents, found.origin
+        over = {
+            key: incidents.pop(key)
+            for key in list(incidents)
+            if key in found.cleared and incidents[key].seen_at <= origin.at
+        }
+        for notice in [n for n in self.outbox if over and n.origin.scope == origin.scope]:
+            notice.unmended = [problem for problem in notice.unmended if problem.key not in over]
+            if notice.kind != "recovery":
+                self._withdraw(notice, over, origin)
+        mended = []
+        for key, incident in over.items():
+            if words := found.cleared[key]:
+                well = _in_brief(incident.problem, words)
+                mended += [(thread, well) for thread in incident.threads]
+        return mended
+
+    def _tell_mended(
+        self,
+        mended: list[tuple[Thread, Problem]],
+        news: list[Notice],
+        origin: Origin,
+        now: datetime,
+    ) -> None:
+        """A domain gets one message, which says what has recovered and what has not."""
+        replies: dict[tuple[str | None, str], Notice] = {}
+        for thread, problem in mended:
+            notices = [notice for notice in news if notice.domain == thread.domain]
+            if not notices:
+                if (place := (thread.domain, thread.channel)) not in replies:
+                    replies[place] = self._post("recovery", origin, thread, now)
+                replies[place].problems.append(problem)
+            for notice in notices:
+                notice.mended += [] if problem in notice.mended else [problem]
+        for notice in [*replies.values(), *(notice for notice in news if notice.mended)]:
+            told = {problem.key for problem in notice.problems + notice.blockers}
+            notice.unmended = [
+                _in_brief(problem, problem.verdict)
+                for problem in self.scope(origin).problems
+                if problem.key not in told and problem.concerns(notice.domain)
+            ]
+
+    def _withdraw(self, notice: Notice, over: dict[str, Incident], origin: Origin) -> None:
+        """Nobody is alarmed about what is fine by now. A kill or a refused file still happened."""
+        problems = [
+            structs.replace(p, last_success_at=origin.at) if p.key in over else p
+            for p in notice.problems
+            if p.key not in over or p.kind in ("killed", "file")
+        ]
+        blockers = [problem for problem in notice.blockers if problem.key not in over]
+        if problems or blockers:
+            notice.problems, notice.blockers = problems, blockers
+            notice.kind = notice.kind if problems else "blocked"
+        elif notice.mended:
+            notice.kind, notice.problems = "recovery", notice.mended
+            notice.mended, notice.blockers = [], []
+        else:
+            self.outbox.remove(notice)
+            self.withdrawn.append(notice)
+
+    def _post(self, kind: NoticeKind, origin: Origin, to: Thread, now: datetime) -> Notice:
+        self.serial += 1
+        notice = Notice(
+            notice_id=hashlib.sha256(f"{now} {self.serial}".encode()).hexdigest()[:20],
+            kind=kind,
+            origin=origin,
+            created_at=now,
+            domain=to.domain,
+            channel=to.channel,
+            reply_to=to.ref,
+        )
+        self.outbox.append(notice)
+        return notice
+
+    def delivered(self, notice: Notice, channel: str, ref: str | None, now: datetime) -> None:
+        self.outbox.remove(notice)
+        incidents = self.scope(notice.origin).incidents
+        for problem in [] if notice.kind == "recovery" else notice.problems + notice.blockers:
+            if incident := incidents.get(problem.key):
+                incident.notified_at = max(now, incident.notified_at)
+                told = {(thread.domain, thread.channel) for thread in incident.threads}
+                if (notice.domain, channel) not in told:
+                    incident.threads.append(Thread(notice.domain, channel, ref))
+
+
+def _in_brief(problem: Problem, verdict: str) -> Problem:
+    return Problem(kind=problem.kind, subject=problem.subject, name=problem.name, verdict=verdict)
+
+
+def _passed_since(problem: Problem, origin: Origin) -> bool:
+    return problem.last_success_at is not None and problem.last_success_at > origin.at
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    """A notice's end, as `fct_alerts` shows it."""
+
+    alert_id: str
+    kind: NoticeKind
+    status: Literal["delivered", "withdrawn"]
+    origin: Origin
+    domain: str | None
+    channel: str
+    created_at: datetime
+    closed_at: datetime
+    tries: int
+    subjects: tuple[str, ...]
+    title: str
+    text: str
+    message_ref: str | None = None
+    fallback_reason: str | None = None

@@ -1,0 +1,78 @@
+"""Alerts on what the marts find slow: a job past its SLA, and a model that has regressed."""
+
+from datetime import datetime
+
+from dbt_obs_dagster.alerts.rules.problems import Findings, Origin, Problem, moment, span
+from dbt_obs_dagster.alerts.sweep import keep_in_step
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.marts.reading import ATTEMPTS, NEWEST_FIRST, read_rows
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt
+from dbt_obs_dagster.store.store import Store
+
+
+def check_slowness(settings: Settings, archive: Archive, store: Store, now: datetime) -> None:
+    for_slas = settings.alerts.sla_breaches and settings.sla_minutes
+    for_models = any(map(settings.alerts_on_regressions, [None, *settings.domains]))
+    breaches: list[Findings] = []
+    regressions: list[Findings] = []
+    if for_slas:
+        with store.reader() as reader:
+            source = f"{ATTEMPTS} where recency = 1 and sla_s is not null {NEWEST_FIRST}"
+            breaches = _breaches(read_rows(reader, Attempt, source), now)
+    if for_models:
+        with store.reader() as reader:
+            slow = read_rows(reader, Advice, "model_advice where advice = 'regression'")
+        regressions = _regressions(settings, slow, now)
+    keep_in_step(settings, archive, "sla", breaches, "is within its SLA again", now)
+    keep_in_step(
+        settings, archive, "regression", regressions, "is no longer slower than usual", now
+    )
+
+
+def _breaches(newest_first: list[Attempt], now: datetime) -> list[Findings]:
+    # A run that failed early is not evidence that the job is fast again.
+    telling = [a for a in newest_first if a.sla_breached or a.status == "success"]
+    last = {(a.project_name, a.target_name, a.job): a for a in reversed(telling)}
+    return [
+        Findings(
+            Origin(
+                at=now,
+                project=attempt.project_name,
+                target=attempt.target_name,
+                job=attempt.job,
+                attempt_id=attempt.attempt_id,
+                dagster_run_id=attempt.dagster_run_id,
+            ),
+            [Problem(kind="sla", subject=attempt.job, name=attempt.job, verdict=_late(attempt))],
+        )
+        for attempt in last.values()
+        if attempt.sla_breached
+    ]
+
+
+def _late(attempt: Attempt) -> str:
+    verdict = f"took {span(attempt.duration_s)}, over its SLA of {span(attempt.sla_s or 0)}"
+    if attempt.shortest_possible_s is None:
+        return verdict
+    return (
+        f"{verdict}. With any number of threads it would take {span(attempt.shortest_possible_s)}"
+    )
+
+
+def _regressions(settings: Settings, slow: list[Advice], now: datetime) -> list[Findings]:
+    found: dict[Origin, Findings] = {}
+    for row in slow:
+        if settings.alerts_on_regressions(row.domain):
+            origin = Origin(at=now, project=row.project_name, target=row.target_name)
+            since = f" since {moment(row.slow_since)}" if row.slow_since else ""
+            found.setdefault(origin, Findings(origin)).problems.append(
+                Problem(
+                    kind="regression",
+                    subject=row.node_id,
+                    name=row.name,
+                    verdict=f"has been slow{since}. {row.evidence.rstrip('.')}",
+                    domains=(row.domain,) if row.domain else (),
+                )
+            )
+    return list(found.values())

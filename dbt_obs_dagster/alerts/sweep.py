@@ -1,0 +1,138 @@
+"""The alert sweep. It reads only the archive, because the warehouse may be what failed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import inf
+
+from dbt_obs_dagster.alerts.archive_health import set_aside_findings
+from dbt_obs_dagster.alerts.deliver import Courier, Show
+from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Origin, Problem, counted
+from dbt_obs_dagster.alerts.rules.silence import find_silence
+from dbt_obs_dagster.alerts.rules.state import AlertState
+from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.publications import Publications
+from dbt_obs_dagster.dbt_io.manifest import decode_graph
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.runs.rules.cadences import ALL
+from dbt_obs_dagster.settings import Settings
+
+
+@dataclass(frozen=True)
+class Swept:
+    sent: int
+    pending: int
+    errors: list[str]
+
+    @property
+    def complaint(self) -> str | None:
+        causes = "".join(f" {error}." for error in self.errors)
+        return (
+            f"{counted(self.pending, 'alert')} kept for the next try.{causes}"
+            if self.pending
+            else None
+        )
+
+
+def sweep(
+    settings: Settings,
+    archive: Archive,
+    show: Show,
+    *,
+    others: Sequence[Findings] = (),
+    budget_s: float = inf,
+    now: datetime | None = None,
+) -> Swept:
+    """Safe to run at any time, and from anywhere. `others` are findings from outside attempts."""
+    with archive.leases.hold(ALERTS, "another alert sweep"):
+        now = now or datetime.now(UTC)
+        stored, rules = StoredAlerts(archive), settings.alert_rules
+        state, marked = stored.state, archive.waiting(archive.to_alert)
+        _read_attempts(settings, archive, state, [i for i in marked if i not in state.applied], now)
+        state.applied = set(marked)
+        for found in [*others, *_publication(archive), *_silence(settings, archive, state, now)]:
+            state.apply(found, rules, now)
+        state.say_once(set_aside_findings(archive, now), rules, now)
+        stored.save()
+        for attempt_id in marked:
+            archive.to_alert.delete(attempt_id)
+
+        courier = Courier(settings, archive, stored, show, now)
+        courier.deliver(budget_s)
+        errors = dict.fromkeys(notice.error for notice in state.outbox if notice.error)
+        return Swept(courier.sent, len(state.outbox), list(errors))
+
+
+def post_once(settings: Settings, archive: Archive, found: Findings) -> None:
+    """Puts in the outbox, for the next sweep, those of the problems that were never there."""
+    with archive.leases.hold(ALERTS, "another alert sweep"):
+        stored = StoredAlerts(archive)
+        stored.state.say_once(found, settings.alert_rules, found.origin.at)
+        stored.save()
+
+
+def keep_in_step(
+    settings: Settings,
+    archive: Archive,
+    kind: Kind,
+    everything: Sequence[Findings],
+    recovery: str,
+    now: datetime,
+) -> None:
+    """`everything` holds all problems of a kind that there are now, so any other has recovered."""
+    with archive.leases.hold(ALERTS, "another alert sweep"):
+        stored = StoredAlerts(archive)
+        for found in [*stored.state.all_but(kind, everything, recovery, now), *everything]:
+            stored.state.apply(found, settings.alert_rules, now)
+        stored.save()
+
+
+def _read_attempts(
+    settings: Settings, archive: Archive, state: AlertState, attempt_ids: list[str], now: datetime
+) -> None:
+    # Only the times are kept for sorting, since a long outage leaves many large bundles.
+    times = {i: record.at for i in attempt_ids if (record := archive.record(i))}
+    graphs: dict[str | None, Graph] = {}
+    for record in filter(None, map(archive.record, sorted(times, key=times.__getitem__))):
+        try:
+            if record.manifest_id not in graphs:
+                # Without its manifest a failure has no domain, but it is still reported.
+                manifest = archive.manifest(record.manifest_id)
+                graphs = {record.manifest_id: decode_graph(manifest) if manifest else Graph({})}
+            state.read_attempt(record, graphs[record.manifest_id], settings.alert_rules, now)
+        except OSError:
+            raise
+        except Exception as error:
+            cause = f"It could not be read for alerts: {type(error).__name__}: {error}"
+            archive.set_aside.add_bundle(record.attempt_id, cause)
+
+
+def _publication(archive: Archive) -> list[Findings]:
+    if (last := Publications(archive).last()) is None:
+        return []
+    verdict = "was not updated. dbt's runs and their records are unharmed"
+    problem = Problem(
+        kind="catalog", subject="catalog", name="OpenMetadata", verdict=verdict, error=last.error
+    )
+    origin = Origin(at=last.at, job="catalog", dagster_run_id=last.dagster_run_id)
+    cleared: dict[str, str | None] = {problem.key: "is up to date again"}
+    return [Findings(origin, [problem]) if last.error else Findings(origin, [], cleared)]
+
+
+def _silence(
+    settings: Settings, archive: Archive, state: AlertState, now: datetime
+) -> list[Findings]:
+    if not (settings.alerts.silence and settings.project_dir):
+        return []
+    files = ProjectFiles.of(settings)
+    origin = Origin(at=now, project=files.name, target=files.target_name)
+    if origin.scope not in state.scopes:
+        return []
+    envelopes = filter(None, map(archive.envelope, archive.open_ids()))
+    running = {envelope.job_name or "" for envelope in envelopes}
+    if ALL in running:
+        running |= settings.policy.timetables.keys()
+    scope = state.scope(origin)
+    return [find_silence(scope.watch, origin, settings.timetables, scope.problems, running)]

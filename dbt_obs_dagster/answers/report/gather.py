@@ -1,0 +1,145 @@
+"""Reads from the marts what the report shows. The number of queries does not follow its size."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+
+from dbt_obs_dagster.answers.report import budget, periods
+from dbt_obs_dagster.answers.report.rows import Json, seconds, short
+from dbt_obs_dagster.answers.report.scope_data import Check, Execution, ScopeData
+from dbt_obs_dagster.answers.report.sql_listing import listing
+from dbt_obs_dagster.costs.rules.totals import Total, Use
+from dbt_obs_dagster.costs.spending import read_spending
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.marts.reading import (
+    ATTEMPTS,
+    NEWEST_FIRST,
+    one_of,
+    read_rows,
+    read_standings,
+    scope_of,
+)
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt, Scope, Standing, Usual
+from dbt_obs_dagster.store.store import Reader
+
+_SQL = """select attempt_id, node_id, compiled_sql from fct_node_executions
+    where compiled_sql is not null and {chosen}"""
+# The page reads the figures of these two by the names of their columns.
+_METRICS = """select project_name, target_name, node_id, execution_s, queued_s, bytes_scanned,
+        bytes_spilled_local + coalesce(bytes_spilled_remote, 0) as bytes_spilled,
+        bytes_sent_over_network, partitions_scanned, partitions_total, slot_ms
+    from model_query_metrics"""
+_FLAKY = """select project_name, target_name, node_id, run_count, failure_count, flip_count
+    from flaky_tests"""
+_COST_COLUMNS = ("project_name", "target_name", "job_name", "domain", "node_id", "cost_date")
+
+
+def gather(
+    settings: Settings,
+    reader: Reader,
+    now: datetime,
+    attempt_ids: Sequence[str],
+    cost_days: int | None,
+) -> Json:
+    standings = read_standings(reader, settings)
+    everything = read_rows(reader, Attempt, f"{ATTEMPTS} {NEWEST_FIRST}")
+    charted = budget.charted(everything, attempt_ids)
+    listed = [
+        attempt
+        for place, attempt in enumerate(everything)
+        if place < budget.MOST_ATTEMPTS or attempt.attempt_id in charted
+    ]
+    first_cost_day = budget.first_cost_day(everything)
+    if cost_days and everything:
+        first_cost_day = everything[0].finished_at.date() - timedelta(days=cost_days - 1)
+    choices = periods.choices(now, first_cost_day)
+
+    report = _Gatherer(reader, standings)
+    report.add_attempts(listed, charted)
+    report.add_compiled_sql(standings)
+    report.add_advice()
+    report.add_costs([choice.cost_start for choice in choices], now)
+    return {
+        "periods": [choice.as_json() for choice in choices],
+        "unlisted": len(everything) - len(listed),
+        "historyDays": settings.advice.history_days,
+        "scopes": [scope.as_json() for scope in report.scopes.values()],
+        "texts": report.texts.kept,
+    }
+
+
+class _Gatherer:
+    def __init__(self, reader: Reader, standings: Iterable[Standing]) -> None:
+        self._reader = reader
+        self.texts = budget.Texts()
+        self.scopes: dict[Scope, ScopeData] = {s.scope: ScopeData(s, self.texts) for s in standings}
+
+    def _figures_of_nodes(self, sql: str) -> Iterator[tuple[Json, Json]]:
+        columns, rows = self._reader.query(sql)
+        for project, target, node_id, *figures in rows:
+            if scope := self.scopes.get((project, target)):
+                yield scope.node(node_id), dict(zip(columns[3:], map(short, figures), strict=True))
+
+    def add_attempts(self, attempts: Sequence[Attempt], charted: set[str]) -> None:
+        homes = {}
+        for attempt in attempts:
+            # One that was loaded since the standings were read may have no scope among them.
+            if scope := self.scopes.get(scope_of(attempt)):
+                scope.add_attempt(attempt)
+                homes[attempt.attempt_id] = scope, attempt
+        ids = sorted(charted & homes.keys())
+        chosen = f"where {one_of('attempt_id', ids)}"
+        for execution in read_rows(self._reader, Execution, f"fct_node_executions {chosen}", ids):
+            scope, attempt = homes[execution.attempt_id]
+            scope.add_result(attempt, execution)
+        checks = f"fct_source_freshness {chosen} order by checked_at desc"
+        for check in read_rows(self._reader, Check, checks, ids):
+            scope, attempt = homes[check.attempt_id]
+            scope.add_check(attempt, check)
+
+    def add_compiled_sql(self, standings: Iterable[Standing]) -> None:
+        """The same SQL as `why` gives. A passing test has none."""
+        wanted = [
+            (standing.scope, row)
+            for standing in standings
+            for row in standing.health.values()
+            if row.resource_type in ("model", "snapshot") or row.last_outcome == "failure"
+        ]
+        ids = sorted({i for _, row in wanted for i, _ in row.compiled_in if i})
+        rows = self._reader.query(_SQL.format(chosen=one_of("attempt_id", ids)), ids)[1]
+        found = {(attempt_id, node_id): sql for attempt_id, node_id, sql in rows}
+        room = max(1000, budget.SQL_CHARACTERS // (len(wanted) or 1))
+        for scope, row in wanted:
+            for attempt_id, at in row.compiled_in:
+                if sql := found.get((attempt_id, row.node_id)):
+                    shown = {"sql": listing(sql, room, row.last_message), "sqlAt": seconds(at)}
+                    self.scopes[scope].node(row.node_id).update(shown)
+                    break
+
+    def add_advice(self) -> None:
+        for usual in read_rows(self._reader, Usual, "model_durations"):
+            if scope := self.scopes.get(scope_of(usual)):
+                figures = {"seconds": short(usual.median_s), "builds": usual.run_count}
+                scope.node(usual.node_id)["usual"] = figures
+        for row in read_rows(self._reader, Advice, "model_advice order by advice"):
+            if scope := self.scopes.get(scope_of(row)):
+                scope.node(row.node_id).setdefault("advice", []).append(
+                    {
+                        "kind": row.advice,
+                        "suggestion": row.suggestion,
+                        "evidence": row.evidence,
+                        "slowSince": seconds(row.slow_since),
+                    }
+                )
+        for node, figures in self._figures_of_nodes(_METRICS):
+            node["metrics"] = figures
+        for node, figures in self._figures_of_nodes(_FLAKY):
+            node["flaky"] = figures
+
+    def add_costs(self, starts: Sequence[datetime], now: datetime) -> None:
+        # Use of the warehouse that belongs to no recorded run is kept under None.
+        spending: dict[Scope | None, dict[Use, Total]] = defaultdict(dict)
+        for use, total in read_spending(self._reader, _COST_COLUMNS, starts, now).items():
+            spending[scope_of(use) if use.used_by == "dbt" else None][use] = total
+        for key, scope in self.scopes.items():
+            scope.costs.add(spending[key], other_use=spending[None])

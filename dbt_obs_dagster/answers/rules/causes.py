@@ -1,0 +1,120 @@
+"""A project's problems, each told once, with the models that it affects."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from dbt_obs_dagster.alerts.rules.problems import counted
+from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
+from dbt_obs_dagster.runs.rules.cadences import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.store.marts.rows import Attempt, Standing
+
+ByNode = Mapping[str, Sequence[Reason]]
+
+# A command that would name more models than this runs a whole job instead.
+_MOST_NAMES = 8
+
+
+@dataclass(frozen=True)
+class RootCause:
+    # Its `node_id` is '' if the problem is a run's, and dbt blames no node that we know.
+    reason: Reason
+    headline: str
+    domains: list[str | None]
+    # The models, seeds and snapshots that it touches, apart from one that is itself at fault.
+    affected: list[str]
+    # Those of them that were not built because of it, and those that were built all the same.
+    blocked: list[str]
+    at_risk: list[str]
+
+
+def root_causes(
+    standing: Standing, own: ByNode, reasons: ByNode, states: Mapping[str, str]
+) -> list[RootCause]:
+    """`own` is what is wrong with each node itself, and `reasons` adds what is above it."""
+    health, rules = standing.health, Reasons(standing)
+    groups: dict[tuple[Kind, str], list[Reason]] = defaultdict(list)
+    for found in own.values():
+        for reason in found:
+            groups[reason.key].append(reason)
+    touched: dict[tuple[Kind, str], list[str]] = defaultdict(list)
+    for node_id in sorted(standing.graph.built):
+        for reason in reasons[node_id]:
+            touched[reason.key].append(node_id)
+
+    causes = []
+    for key, group in groups.items():
+        reason, headline = _summary(standing, rules, group)
+        at_fault = {member.node_id for member in group if member.kind in FAILURES}
+        affected = [node_id for node_id in touched[key] if node_id not in at_fault]
+        blocked = [node_id for node_id in affected if states[node_id] == "blocked"]
+        if reason.kind == "hook":
+            blocked = [node_id for node_id in blocked if health[node_id].blocked_by == reason.root]
+        at_risk = [node_id for node_id in affected if states[node_id] == "at_risk"]
+        domains = dict.fromkeys(health.get(r.root, health[r.node_id]).domain for r in group)
+        causes.append(RootCause(reason, headline, list(domains), affected, blocked, at_risk))
+
+    told = {cause.reason.attempt_id for cause in causes}
+    untold = [
+        _of_run(standing, rules, a) for a in _stopped_runs(standing) if a.attempt_id not in told
+    ]
+    runs = [RootCause(reason, headline, [None], [], [], []) for reason, headline in untold]
+    return sorted(
+        [*runs, *causes],
+        key=lambda cause: (get_args(Kind).index(cause.reason.kind), -len(cause.affected)),
+    )
+
+
+def _summary(standing: Standing, rules: Reasons, group: list[Reason]) -> tuple[Reason, str]:
+    """One reason and one headline for all the nodes that share a problem."""
+    reason, node_ids = group[0], [member.node_id for member in group]
+    if reason.root == reason.attempt_id and reason.kind != "skipped":
+        running = (r for r in group if standing.health[r.node_id].last_outcome == "interrupted")
+        if first := next(running, None):
+            return first, first.sentence(standing.label(first.node_id))
+        return _of_run(standing, rules, standing.attempts[reason.root])
+    label = standing.label(reason.node_id)
+    if reason.kind == "never_built" and len(group) > 1:
+        command = _first_build(standing, rules, node_ids, reason.root)
+        others = counted(len(group) - 1, "other")
+        return replace(reason, command=command), f"{label} and {others} have never been built."
+    if reason.kind == "skipped":
+        tops = set(node_ids) - standing.graph.descendants(*node_ids)
+        reason = replace(reason, command=rules.build(tops))
+    return reason, reason.sentence(label)
+
+
+def _of_run(standing: Standing, rules: Reasons, attempt: Attempt) -> tuple[Reason, str]:
+    """The nodes that a run never reached are not at fault, so it names only what dbt blames."""
+    if culprit := rules.run_ended(attempt).culprit:
+        reason = rules.run_ended(attempt, culprit, "on an error in")
+        return reason, reason.sentence(standing.label(culprit))
+    reason = rules.run_ended(attempt)
+    return reason, reason.sentence()
+
+
+def _first_build(standing: Standing, rules: Reasons, node_ids: list[str], job: str) -> str:
+    """The command that builds all of these models, and whatever they need that is missing."""
+    graph = standing.graph
+    above = graph.ancestors(*node_ids)
+    lowest = set(node_ids) - above
+    if len(lowest) > _MOST_NAMES and not standing.runs_here:
+        return "dbt build"
+    if len(lowest) <= _MOST_NAMES or job in ("", EXTERNAL):
+        return rules.build(lowest, "+{}")
+    parents = (standing.health[node_id] for node_id in above & graph.built)
+    needs_other_jobs = any(row.job != job and not row.last_success_at for row in parents)
+    return f"dbt-obs run {ALL if needs_other_jobs else job}"
+
+
+def _stopped_runs(standing: Standing) -> list[Attempt]:
+    """Runs that ended with no result at all, as when the project has never parsed."""
+    attempts = standing.attempts.values()
+    passed = max((a.finished_at for a in attempts if a.status == "success"), default=None)
+    return [
+        attempt
+        for job, attempt in standing.last_attempts.items()
+        if attempt.status in ("failed", "killed") and not attempt.node_count and job != MANUAL
+        if job == SOURCE_FRESHNESS or passed is None or attempt.finished_at > passed
+    ]

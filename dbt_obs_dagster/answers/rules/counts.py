@@ -1,0 +1,39 @@
+"""How many tests and sources are in each state. What is unknown is never counted as passing."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from dbt_obs_dagster.store.marts.rows import Health
+
+
+class TestCounts(Struct, frozen=True):
+    failing: int = 0
+    warning: int = 0
+    passing: int = 0
+    not_run: int = 0
+
+
+class SourceCounts(Struct, frozen=True):
+    """The fields are the values of `Health.freshness`."""
+
+    stale: int = 0
+    check_failed: int = 0
+    late: int = 0
+    fresh: int = 0
+    old: int = 0
+    not_checked: int = 0
+
+
+_TEST_STATES = {"failure": "failing", "warning": "warning", "success": "passing"}
+
+
+def count_tests(rows: Iterable[Health]) -> TestCounts:
+    outcomes = (row.last_outcome or "" for row in rows if row.is_test)
+    return TestCounts(**Counter(_TEST_STATES.get(outcome, "not_run") for outcome in outcomes))
+
+
+def count_sources(rows: Iterable[Health]) -> SourceCounts:
+    """A source with no freshness limit is not counted."""
+    return SourceCounts(**Counter(str(row.freshness) for row in rows if row.freshness))

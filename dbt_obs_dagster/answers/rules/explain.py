@@ -1,0 +1,213 @@
+"""Why each node is or is not up to date, traced to the root."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, get_args
+
+from dbt_obs_dagster.alerts.rules.problems import moment
+from dbt_obs_dagster.answers.rules.causes import RootCause as RootCause
+from dbt_obs_dagster.answers.rules.causes import root_causes
+from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.store.marts.rows import Standing
+
+# `at_risk` was built on time, but something above it is wrong.
+State = Literal["failing", "blocked", "overdue", "never_built", "at_risk", "ok"]
+STATES: tuple[State, ...] = get_args(State)
+
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+# These stop a build. A model's own lateness is blamed before the other kinds above it.
+_BLOCKING = _KINDS[: _KINDS.index("never_built")]
+# These concern the node's own last build, so they are blamed before anything above it.
+_OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "error")
+_OWN_STATES: dict[Kind, State] = {
+    "never_built": "never_built",
+    "schedule_missed": "overdue",
+    "skipped": "blocked",
+    "canceled": "blocked",
+}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    node_id: str
+    # `unknown` is for a test or a source with no verdict that still holds, and for a model that
+    # dbt never runs. Models that dbt builds are always in one of `STATES`.
+    state: State | Literal["unknown"]
+    sentence: str
+    # The root cause first.
+    reasons: tuple[Reason, ...] = ()
+
+    @property
+    def cause(self) -> str:
+        """The root cause as a word for programs."""
+        if not self.reasons:
+            return "none"
+        kind, is_own = self.reasons[0].kind, self.reasons[0].node_id == self.node_id
+        if kind in ("error", "test"):
+            return f"{'own' if is_own else 'ancestor'}_{kind}"
+        return kind
+
+
+class Explainer:
+    def __init__(self, standing: Standing) -> None:
+        self._standing = standing
+        self._graph = standing.graph
+        # What is wrong with each node itself. A failed test is listed under what it tests.
+        self._own: dict[str, list[Reason]] = {}
+        self._above: dict[str, dict[tuple[Kind, str], Reason]] = defaultdict(dict)
+        self._reasons = Reasons(standing)
+        for node in self._graph.in_order:
+            if node.is_test and self._graph.parents(node.node_id):
+                continue
+            self._own[node.node_id] = self._reasons.of(node)
+            above = self._above[node.node_id]
+            for parent in node.parents:
+                # A table that we never saw built may have been built before we looked.
+                passed_on = [r for r in self._own.get(parent, ()) if r.kind != "never_built"]
+                for reason in (*self._above[parent].values(), *passed_on):
+                    above.setdefault(reason.key, reason)
+
+    def explain(self, node_id: str) -> Explanation:
+        node, row = self._graph.nodes[node_id], self._standing.health[node_id]
+        if node.is_test:
+            return self._explain_test(node)
+        reasons = self._ranked(node)
+        built = f"was built at {moment(row.last_success_at)}" if row.last_success_at else ""
+        if not reasons:
+            is_unknown = node.never_runs or row.freshness in ("old", "not_checked")
+            sentence = f"{node.label} {self._all_well(node, built)}."
+            return Explanation(node_id, "unknown" if is_unknown else "ok", sentence)
+        root, own = reasons[0], self._own[node_id]
+        clause = self.clause(root, node_id)
+        is_late = node.is_built and (
+            row.last_outcome != "success"
+            or row.is_overdue
+            or any(reason.kind != "test" for reason in own)
+        )
+        state: State
+        if root.node_id == node_id:
+            state = _OWN_STATES.get(root.kind, "failing")
+        elif is_late:
+            state = "blocked"
+        else:
+            state = "failing" if root.kind == "hook" and own else "at_risk"
+        if node.is_hook:
+            sentence = root.sentence(node.label)
+        elif not node.is_built:
+            sentence = f"{node.label} has a problem: {clause}."
+        elif is_late:
+            sentence = f"{node.label} is not up to date: {clause}."
+        else:
+            doubt = "wrong" if root.kind in ("test", "hook") else "old"
+            sentence = f"{node.label} {built}, but its data may be {doubt}: {clause}."
+        return Explanation(node_id, state, sentence, tuple(reasons))
+
+    def _explain_test(self, test: Node) -> Explanation:
+        row = self._standing.health[test.node_id]
+        if failed := self._reasons.of(test):
+            sentence = failed[0].sentence(self._standing.label(failed[0].node_id))
+            own = replace(failed[0], node_id=test.node_id)
+            return Explanation(
+                test.node_id, "failing", sentence, (own, *self._start_hooks(row.failed_hook_id))
+            )
+        verb = {"success": "passed", "warning": "warned"}.get(row.last_outcome or "")
+        if verb and row.last_attempt_at:
+            sentence = f"{test.label} {verb} at {moment(row.last_attempt_at)}."
+            return Explanation(test.node_id, "ok", sentence)
+        return Explanation(test.node_id, "unknown", f"{test.label} has not run yet.")
+
+    def clause(self, reason: Reason, asked: str) -> str:
+        node = self._graph.node(reason.node_id)
+        if node.is_hook:
+            return reason.clause(node.label)
+        kin = "source" if node.is_source else "ancestor"
+        return reason.clause("it" if node.node_id == asked else f"its {kin} {node.label}")
+
+    def _all_well(self, node: Node, built: str) -> str:
+        row = self._standing.health[node.node_id]
+        if node.is_ephemeral:
+            return "is ephemeral, so dbt never builds it, and nothing above it is failing"
+        if node.never_runs:
+            reason = "its file is empty" if node.path else "it belongs to another project"
+            if not row.never_runs:
+                reason = "the default selector in selectors.yml leaves it out"
+            return f"is never built by this project's runs, because {reason}"
+        if row.freshness == "not_checked":
+            return "has not been checked for freshness yet"
+        if row.freshness and row.last_attempt_at:
+            verdict = "late, short of its error limit," if row.last_status == "warn" else "fresh"
+            doubt = ", but that check is too old to speak for today" * (row.freshness == "old")
+            return f"was {verdict} at {moment(row.last_attempt_at)}{doubt}"
+        if not node.is_asset:
+            return "has no known problem"
+        if row.last_outcome != "success":
+            return f"has no known problem, though dbt last gave it the status {row.last_status}"
+        due = f", and is next due by {moment(row.due_at)}" if row.due_at else ""
+        return f"is up to date: it {built}{due}"
+
+    def _ranked(self, node: Node) -> list[Reason]:
+        row = self._standing.health[node.node_id]
+        own, above = self._own[node.node_id], list(self._above[node.node_id].values())
+        # --fail-fast holds back what is not below the failure, too.
+        blocker = self._by_root.get(row.blocked_by or "") if row.last_outcome == "skipped" else None
+        first = [*self._missing_table(node), *(r for r in own if r.kind in _OWN_FAULTS)]
+
+        def rank(reason: Reason) -> tuple[int, int]:
+            is_own, kind = reason.node_id == node.node_id, _KINDS.index(reason.kind)
+            if reason.kind in _BLOCKING:
+                return (3 if is_own and reason.kind == "test" else 0), kind
+            return (1 if is_own else 2), kind
+
+        ranked = [*first, *filter(None, [blocker]), *sorted(own + above, key=rank)]
+        distinct: dict[tuple[Kind, str], Reason] = {}
+        for reason in self._with_hooks(node, ranked):
+            distinct.setdefault(reason.key, reason)
+        return list(distinct.values())
+
+    def _with_hooks(self, node: Node, ranked: list[Reason]) -> list[Reason]:
+        """dbt goes on after a failed on-run-start hook, without whatever the hook was to prepare.
+
+        So the hook is blamed ahead of a test that then failed, and casts doubt on what was built.
+        """
+        health, reasons = self._standing.health, []
+        for reason in ranked:
+            if reason.kind == "test":
+                reasons += self._start_hooks(health[reason.root].failed_hook_id)
+            reasons.append(reason)
+        hook_id = health[node.node_id].failed_hook_id if node.is_built else None
+        return reasons + self._start_hooks(hook_id)
+
+    def _start_hooks(self, hook_id: str | None) -> list[Reason]:
+        """The hook's reason, for as long as it is still failing."""
+        return self._own.get(hook_id or "", [])
+
+    @cached_property
+    def _by_root(self) -> dict[str, Reason]:
+        found = (reason for own in self._own.values() for reason in own)
+        return {reason.root: reason for reason in found if reason.kind in FAILURES}
+
+    def _missing_table(self, node: Node) -> list[Reason]:
+        """A model's error is not its own fault if it names an ancestor that was never built."""
+        health = self._standing.health
+        if health[node.node_id].last_outcome != "failure":
+            return []
+        words = set(re.findall(r"\w+", (health[node.node_id].last_message or "").lower()))
+        for other in map(self._graph.node, sorted(self._graph.ancestors(node.node_id))):
+            row = health[other.node_id]
+            named = other.name.lower() in words - {node.name.lower()}
+            if named and other.is_built and row.last_success_at is None:
+                return self._ranked(other)[:1]
+        return []
+
+    @cached_property
+    def explanations(self) -> dict[str, Explanation]:
+        return {node_id: self.explain(node_id) for node_id in self._own}
+
+    def root_causes(self) -> list[RootCause]:
+        """Each problem once: the gravest kind first, and then the one that holds up the most."""
+        reasons = {node_id: found.reasons for node_id, found in self.explanations.items()}
+        states = {node_id: found.state for node_id, found in self.explanations.items()}
+        return root_causes(self._standing, self._own, reasons, states)

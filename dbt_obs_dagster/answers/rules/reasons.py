@@ -1,0 +1,304 @@
+"""What is wrong with a node itself, leaving aside what is above it."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal
+
+from dbt_obs_dagster.alerts.rules.problems import counted, moment
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.runs.rules.blame import named_in
+from dbt_obs_dagster.runs.rules.cadences import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.store.marts.rows import Attempt, Health, Standing
+
+# In the order in which they are blamed.
+Kind = Literal[
+    "killed",
+    "run_failed",
+    "hook",
+    "error",
+    "test",
+    "canceled",
+    "skipped",
+    "file_not_loaded",
+    "never_built",
+    "schedule_missed",
+    "stale_source",
+    "unchecked_source",
+]
+# One node failed, and dbt holds others back for it.
+FAILURES: tuple[Kind, ...] = ("hook", "error", "test")
+_ENDINGS: dict[str, tuple[Kind, str]] = {
+    "killed": ("killed", "was killed"),
+    "canceled": ("canceled", "was canceled"),
+    "failed": ("run_failed", "failed"),
+}
+
+
+@dataclass(frozen=True)
+class Reason:
+    kind: Kind
+    # The node, attempt or job at the root. Reasons that share it and their kind are one problem.
+    root: str
+    # The node that it is told of, and the words on either side of that node's name.
+    node_id: str
+    before: str
+    after: str
+    # What has to be done first, and the command to run then.
+    remedy: str
+    command: str
+    at: datetime | None = None
+    error: str | None = None
+    attempt_id: str | None = None
+    # The node whose file and SQL go with the error. None if dbt blames no node that we know.
+    culprit: str | None = None
+
+    @property
+    def key(self) -> tuple[Kind, str]:
+        return self.kind, self.root
+
+    def clause(self, who: str) -> str:
+        return self.before + who + self.after
+
+    def sentence(self, who: str = "") -> str:
+        """A node's name keeps its case, even at the start."""
+        clause = self.clause(who)
+        return (clause[0].upper() + clause[1:] if self.before else clause) + "."
+
+
+def _run_ended(attempt: Attempt, culprit: Node | None, node_id: str, stage: str) -> Reason:
+    kind, verb = _ENDINGS[attempt.status]
+    run = (attempt.dagster_run_id or attempt.attempt_id)[:8]
+    fix = f"Fix {culprit.path}" if culprit and culprit.path else "Fix the error"
+    return Reason(
+        kind,
+        attempt.attempt_id,
+        node_id,
+        f"the {attempt.job} run {verb} at {moment(attempt.finished_at)}{stage and f', {stage} '}",
+        "",
+        remedy=fix if kind == "run_failed" else "",
+        command="dbt build" if attempt.is_ingested else f"dbt-obs retry {shlex.quote(run)}",
+        at=attempt.finished_at,
+        error=attempt.error_message,
+        attempt_id=attempt.attempt_id,
+        culprit=culprit.node_id if culprit else None,
+    )
+
+
+class Reasons:
+    def __init__(self, standing: Standing) -> None:
+        self._standing = standing
+        self._culprits: dict[str, Node | None] = {}
+
+    def of(self, node: Node) -> list[Reason]:
+        row = self._standing.health[node.node_id]
+        found = [self._failed_test(test, node) for test in self._standing.tests_of(node.node_id)]
+        if node.is_source:
+            found += [self._refused_file(row), self._stale(row)]
+        elif node.is_hook:
+            found.append(self._failed_hook(row))
+        elif node.is_test:
+            tested = [self._standing.graph.node(i) for i in node.tested]
+            found.append(self._failed_test(row, tested[0] if tested else node))
+        elif not node.is_asset and row.last_outcome == "failure":
+            found.append(self._last_result(row))
+        elif node.is_built:
+            found += [self._cut_short(row), self._last_result(row)]
+            if not any(found[-2:]) and row.last_outcome != "skipped":
+                found.append(self._not_run(row))
+        return [reason for reason in found if reason]
+
+    def build(self, node_ids: Iterable[str], reach: str = "{}+") -> str:
+        """The command that builds these nodes. `reach` adds what is above or below them."""
+        nodes = map(self._standing.graph.node, node_ids)
+        names = sorted(f"source:{n.label}" if n.is_source else n.label for n in nodes)
+        start = "dbt-obs launch --command build" if self._standing.runs_here else "dbt build"
+        return f"{start} --select {shlex.quote(' '.join(map(reach.format, names)))}"
+
+    def run_ended(self, attempt: Attempt, node_id: str = "", stage: str = "") -> Reason:
+        if attempt.attempt_id not in self._culprits:
+            nodes = self._standing.graph.nodes.values()
+            self._culprits[attempt.attempt_id] = named_in(attempt.error_message, nodes)
+        return _run_ended(attempt, self._culprits[attempt.attempt_id], node_id, stage)
+
+    def _reported(
+        self, kind: Kind, row: Health, node_id: str, words: tuple[str, str], remedy: str
+    ) -> Reason:
+        """A reason that a node's last result gives."""
+        return Reason(
+            kind,
+            row.node_id,
+            node_id,
+            *words,
+            remedy=remedy,
+            command=self.build([node_id]),
+            at=row.last_attempt_at,
+            error=row.last_message,
+            attempt_id=row.last_attempt_id,
+            culprit=row.node_id if row.last_outcome == "failure" else None,
+        )
+
+    def _failed_hook(self, row: Health) -> Reason | None:
+        if row.last_outcome != "failure":
+            return None
+        words, remedy = ("the hook ", f" failed{_when(row)}"), "Fix the hook"
+        reason = self._reported("hook", row, row.node_id, words, remedy)
+        # A hook cannot be selected, and a retry with no node left to do would not run it.
+        attempt = self._standing.attempts.get(row.last_attempt_id or "")
+        if attempt is None or attempt.is_ingested:
+            return replace(reason, command="dbt build")
+        return replace(
+            reason, command=f"dbt-obs run {ALL if attempt.job == MANUAL else attempt.job}"
+        )
+
+    def _failed_test(self, test: Health, node: Node) -> Reason | None:
+        if test.last_outcome != "failure":
+            return None
+        noun = "unit test" if test.resource_type == "unit_test" else "test"
+        verb = "could not run" if test.last_status == "error" else "failed"
+        counts = test.last_failures and noun == "test"
+        rows = f", with {counted(test.last_failures or 0, 'failing row')}" if counts else ""
+        words = f"the {noun} {test.name} {verb} on ", _when(test) + rows
+        if node.is_test:
+            words = f"the {noun} ", f" {verb}{_when(test)}{rows}"
+        return self._reported("test", test, node.node_id, words, "Fix the data or the test")
+
+    def _stale(self, row: Health) -> Reason | None:
+        if row.last_outcome != "failure":
+            return None
+        is_stale = row.freshness == "stale"
+        verb = "was stale" if is_stale else "could not be checked for freshness"
+        here = self._standing.runs_here
+        return Reason(
+            "stale_source" if is_stale else "unchecked_source",
+            row.node_id,
+            row.node_id,
+            "",
+            f" {verb}{_when(row)}",
+            remedy=f"Check what loads {self._standing.label(row.node_id)}"
+            if is_stale
+            else "Fix the error",
+            command=f"dbt-obs run {SOURCE_FRESHNESS}" if here else "dbt source freshness",
+            at=row.last_attempt_at,
+            error=row.last_message,
+            attempt_id=row.last_attempt_id,
+            culprit=row.node_id,
+        )
+
+    def _refused_file(self, row: Health) -> Reason | None:
+        standing = self._standing
+        attempt = standing.attempts.get(row.unreached_in or "")
+        if attempt is None:
+            return None
+        builds = [standing.health[i].last_success_at for i in standing.graph.consumers(row.node_id)]
+        if any(built and built > attempt.finished_at for built in builds):
+            return None
+        return Reason(
+            "file_not_loaded",
+            row.node_id,
+            row.node_id,
+            "a file could not be loaded into ",
+            f" at {moment(attempt.finished_at)}",
+            remedy="Correct the file and land it again",
+            command=f"dbt-obs run {EXTERNAL}",
+            at=attempt.finished_at,
+            error=attempt.error_message,
+            attempt_id=attempt.attempt_id,
+        )
+
+    def _cut_short(self, row: Health) -> Reason | None:
+        standing = self._standing
+        attempt = standing.attempts.get(row.unreached_in or "") or self._empty_run(row)
+        # A cancel, or a launch by hand that came to nothing, leaves a timely model as it was.
+        scheduled = attempt and attempt.job in (row.job, ALL) and attempt.status != "canceled"
+        if attempt and (scheduled or (row.last_success_at is None and not row.last_outcome)):
+            return self.run_ended(attempt, row.node_id, "before reaching")
+        last = standing.attempts.get(row.last_attempt_id or "")
+        if last and last.status in ("killed", "canceled"):
+            if row.last_outcome == "interrupted":
+                return self.run_ended(last, row.node_id, "while building")
+            if row.last_outcome == "skipped" and not self._is_failing(row.blocked_by):
+                return self.run_ended(last, row.node_id, "before reaching")
+        if attempt and row.is_overdue and attempt.job in (row.job, ALL):
+            return self.run_ended(attempt, row.node_id, "before reaching")
+        return None
+
+    def _empty_run(self, row: Health) -> Attempt | None:
+        """A run can die before it has said what it was to build."""
+        attempt = self._standing.last_attempts.get(row.job or "")
+        if not attempt or attempt.status == "success" or attempt.node_count or row.job == EXTERNAL:
+            return None
+        is_later = row.last_attempt_at is None or attempt.finished_at > row.last_attempt_at
+        return attempt if is_later else None
+
+    def _is_failing(self, node_id: str | None) -> bool:
+        row = self._standing.health.get(node_id or "")
+        return row is not None and row.last_outcome == "failure"
+
+    def _last_result(self, row: Health) -> Reason | None:
+        standing = self._standing
+        if row.last_outcome == "failure":
+            remedy = f"Fix {row.file_path or standing.label(row.node_id)}"
+            return self._reported("error", row, row.node_id, ("", f" failed{_when(row)}"), remedy)
+        last = standing.attempts.get(row.last_attempt_id or "")
+        if last and last.status in ("killed", "canceled"):
+            return None
+        if row.last_outcome == "interrupted":
+            words = "", f" was interrupted{_when(row)}"
+            return self._reported("canceled", row, row.node_id, words, "")
+        if row.last_outcome != "skipped" or self._is_failing(row.blocked_by):
+            return None
+        because = ""
+        if row.blocked_by:
+            root = standing.health.get(row.blocked_by)
+            mended = root and root.last_outcome in ("success", "warning")
+            because = f" because {standing.label(row.blocked_by)} failed"
+            because += ", though that has passed since" if mended else ""
+        return Reason(
+            "skipped",
+            row.blocked_by or row.last_attempt_id or row.node_id,
+            row.node_id,
+            "",
+            f" was skipped{_when(row)}{because}",
+            remedy="",
+            command=self.build([row.node_id]),
+            at=row.last_attempt_at,
+            error=last.error_message if last else None,
+            attempt_id=row.last_attempt_id,
+        )
+
+    def _not_run(self, row: Health) -> Reason | None:
+        standing, job = self._standing, row.job or ""
+        if row.last_outcome is None:
+            return Reason(
+                "never_built",
+                job,
+                row.node_id,
+                "",
+                " has never been built"
+                + ("" if standing.runs_here else " in an ingested run")
+                + (", apart from a backfill" if row.last_backfill_at else ""),
+                remedy="",
+                command=self.build([row.node_id], "+{}"),
+            )
+        if not (row.is_overdue and row.due_at):
+            return None
+        last = standing.last_attempts.get(job)
+        cause, remedy = f"the {job} schedule did not run", "Start Dagster's daemon and the schedule"
+        if last and row.last_success_at and last.started_at > row.due_at:
+            cause, remedy = f"the {job} job has run only in part", "Check `selector` and the lanes"
+        return Reason(
+            "schedule_missed",
+            job,
+            row.node_id,
+            f"{cause}, and ",
+            f" was due by {moment(row.due_at)}",
+            remedy=remedy,
+            command=f"dbt-obs run {job}",
+            at=row.due_at,
+        )
+
+
+def _when(row: Health) -> str:
+    return f" at {moment(row.last_attempt_at)}" if row.last_attempt_at else ""

@@ -1,0 +1,234 @@
+"""Everything that `dbt-obs why` says about one node."""
+
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from msgspec import Struct, structs
+
+from dbt_obs_dagster.alerts.rules.problems import moment
+from dbt_obs_dagster.answers.rules.counts import TestCounts, count_tests
+from dbt_obs_dagster.answers.rules.explain import Explainer
+from dbt_obs_dagster.answers.rules.names import find_node
+from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.marts.reading import RowType, choose, read_rows, read_standings, scope_of
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt, Health, Removed, Standing, Usual
+from dbt_obs_dagster.store.store import Reader
+
+
+class Cost(Struct, frozen=True):
+    project_name: str | None
+    target_name: str | None
+    attempt_id: str
+    cost: float | None
+    credits: float | None
+    cost_method: str | None
+    unknown_cost_count: int
+
+
+class Test(Struct, frozen=True):
+    name: str
+    status: str | None
+    outcome: str | None
+    failures: int | None
+    checked_at: datetime | None
+
+
+class Culprit(Struct, frozen=True):
+    """The node that an answer's error is about."""
+
+    node_id: str
+    name: str
+    file_path: str | None
+    compiled_sql_path: str | None
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    """`--json` prints it as it is."""
+
+    node_id: str
+    name: str
+    resource_type: str
+    project_name: str | None
+    target_name: str | None
+    state: str
+    sentence: str
+    cause: str
+    root: str | None = None
+    error: str | None = None
+    culprit: Culprit | None = None
+    also: list[str] = []
+    last_status: str | None = None
+    last_attempt_at: datetime | None = None
+    last_success_at: datetime | None
+    last_backfill_at: datetime | None = None
+    due_at: datetime | None = None
+    freshness: str | None = None
+    duration_s: float | None = None
+    usual_duration_s: float | None = None
+    usual_run_count: int = 0
+    tests: list[Test] = []
+    test_counts: TestCounts = TestCounts()
+    cost: float | None = None
+    credits: float | None = None
+    cost_method: str | None = None
+    advice: list[Advice] = []
+    # These two are the node's own, whatever the culprit.
+    file_path: str | None
+    compiled_sql_path: str | None = None
+    dagster_run_url: str | None = None
+    remedy: str | None = None
+    command: str | None = None
+    removed_at: datetime | None = None
+    left_behind: str | None = None
+    # The ids of other nodes with the name that was typed.
+    same_name: list[str] = []
+    other_targets: list[str] = []
+
+
+def why(
+    settings: Settings, reader: Reader, name: str, project: str | None, target: str | None
+) -> Answer:
+    found = _find(choose(read_standings(reader, settings), project, target), name)
+    standing, (node, *namesakes) = found[0]
+    if removed := standing.removed.get(node.node_id):
+        answer = _removed(standing, removed)
+    else:
+        answer = _answer(settings, reader, standing, node)
+    return structs.replace(
+        answer,
+        same_name=[other.node_id for other in namesakes],
+        other_targets=[other.title for other, _ in found[1:]],
+    )
+
+
+def _removed(standing: Standing, model: Removed) -> Answer:
+    built = model.last_success_at
+    change = f"renamed to {standing.label(model.renamed_to)}" if model.renamed_to else "removed"
+    history = f"It was last built at {moment(built)}" if built else "No recorded run built it"
+    return Answer(
+        node_id=model.node_id,
+        name=model.node.label,
+        resource_type=model.resource_type,
+        project_name=model.project_name,
+        target_name=model.target_name,
+        state="removed",
+        sentence=f"{model.node.label} is no longer in the project: it was {change} "
+        f"by {moment(model.removed_at)}. {history}.",
+        cause="removed",
+        last_success_at=built,
+        file_path=model.file_path,
+        removed_at=model.removed_at,
+        left_behind=model.left_behind,
+    )
+
+
+def _answer(settings: Settings, reader: Reader, standing: Standing, node: Node) -> Answer:
+    row, explainer = standing.health[node.node_id], Explainer(standing)
+    explanation = explainer.explain(node.node_id)
+    root, *others = explanation.reasons or [None]
+
+    def ours(row_type: type[RowType], source: str, *parameters: object) -> list[RowType]:
+        rows = read_rows(reader, row_type, source, [node.node_id, *parameters])
+        return [found for found in rows if scope_of(found) == standing.scope]
+
+    usual = ours(Usual, "model_durations where node_id = ?")
+    costs: list[Cost] = []
+    if row.last_success_attempt_id:
+        source = "fct_node_costs where node_id = ? and attempt_id = ?"
+        costs = ours(Cost, source, row.last_success_attempt_id)
+    blamed = standing.attempts.get((root and root.attempt_id) or "")
+    culprit = standing.health.get((root and root.culprit) or "")
+    tests = standing.tests_of(node.node_id)
+    return Answer(
+        node_id=node.node_id,
+        name=node.label,
+        resource_type=node.resource_type,
+        project_name=row.project_name,
+        target_name=row.target_name,
+        state=explanation.state,
+        sentence=explanation.sentence,
+        cause=explanation.cause,
+        root=root.root if root else None,
+        error=root.error if root else None,
+        culprit=_culprit(settings, reader, standing, culprit, blamed) if culprit else None,
+        also=[explainer.clause(reason, node.node_id) for reason in others if reason],
+        last_status=row.last_status,
+        last_attempt_at=row.last_attempt_at,
+        last_success_at=row.last_success_at,
+        last_backfill_at=row.last_backfill_at,
+        due_at=row.due_at,
+        freshness=row.freshness,
+        duration_s=row.last_success_duration_s,
+        usual_duration_s=usual[0].median_s if usual else None,
+        usual_run_count=usual[0].run_count if usual else 0,
+        tests=[
+            Test(t.name, t.last_status, t.last_outcome, t.last_failures, t.last_attempt_at)
+            for t in tests
+        ],
+        test_counts=count_tests(tests),
+        cost=costs[0].cost if costs else None,
+        credits=costs[0].credits if costs else None,
+        cost_method=costs[0].cost_method if costs else None,
+        advice=ours(Advice, "model_advice where node_id = ? order by advice"),
+        file_path=row.file_path,
+        compiled_sql_path=_write_compiled_sql(settings, reader, row),
+        dagster_run_url=settings.run_url(blamed.dagster_run_id) if blamed else None,
+        remedy=(root and root.remedy) or None,
+        command=root.command if root else None,
+    )
+
+
+def _culprit(
+    settings: Settings, reader: Reader, standing: Standing, row: Health, blamed: Attempt | None
+) -> Culprit:
+    # A node that stopped the parse has no result in that attempt, and its older SQL would mislead.
+    has_result = blamed is not None and blamed.attempt_id == row.last_attempt_id
+    sql_path = _write_compiled_sql(settings, reader, row) if has_result else None
+    return Culprit(row.node_id, standing.label(row.node_id), row.file_path, sql_path)
+
+
+def _find(standings: Sequence[Standing], typed: str) -> list[tuple[Standing, list[Node]]]:
+    """Each target that has or had such a node, with what `find_node` gives there."""
+    found, names = [], set()
+    for standing in standings:
+        nodes = list(standing.graph.nodes.values())
+        removed = [model.node for model in standing.removed.values()]
+        names |= {node.label for node in nodes + removed}
+        current = find_node(nodes, typed)
+        # A model of today wins over a removed one, which wins over a source or an exposure.
+        is_model = current and (current[0].is_asset or current[0].is_ephemeral)
+        if matches := current if is_model else find_node(removed, typed) + current:
+            found.append((standing, matches))
+    if not found:
+        hint = did_you_mean(typed.strip().lower(), names, limit=3)
+        hint = hint or " `dbt-obs status` shows what is recorded."
+        raise InputError(f"No model {typed!r} is recorded.{hint}")
+    return found
+
+
+def _write_compiled_sql(settings: Settings, reader: Reader, row: Health) -> str | None:
+    """A run's target folder is deleted once it is archived, so the file is made when asked for."""
+    sql = """select compiled_sql from fct_node_executions
+        where node_id = ? and attempt_id = ? and reported_at = ? and compiled_sql is not null"""
+    for attempt_id, at in row.compiled_in:
+        if attempt_id and (rows := reader.query(sql, [row.node_id, attempt_id, at])[1]):
+            name = ".".join(filter(None, [row.target_name, row.node_id, "sql"]))
+            return str(_saved(settings, quote(name, safe=""), rows[0][0]))
+    return None
+
+
+def _saved(settings: Settings, name: str, sql: str) -> Path:
+    """In the state folder, or in a temporary one for a person who may only read that."""
+    path = settings.state_dir / "compiled" / name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(sql, encoding="utf-8")
+    except OSError:
+        path = Path(tempfile.mkdtemp(prefix="dbt-obs-"), name)
+        path.write_text(sql, encoding="utf-8")
+    return path

@@ -1,0 +1,124 @@
+"""Keeps the `latest` bundle for OpenMetadata. It reads only the archive, and changes no attempt."""
+
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.files import Folder, open_location
+from dbt_obs_dagster.archive.publications import Publications
+from dbt_obs_dagster.catalog import workflow
+from dbt_obs_dagster.catalog.ingestion import run_ingestion
+from dbt_obs_dagster.catalog.rules import bundle
+from dbt_obs_dagster.catalog.rules.ledger import Latest, Ledger
+from dbt_obs_dagster.dbt_io.manifest import decode_graph
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.settings import Settings
+
+_LEDGER = "ledger"
+
+
+@dataclass(frozen=True)
+class Request:
+    """By default, the settings' own project and target go to the settings' location."""
+
+    # A copy for somewhere else, which is not ingested and alerts nobody.
+    location: str | None = None
+    project: str | None = None
+    target: str | None = None
+    dagster_run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Published:
+    label: str
+    folder: str
+    workflow: str
+    models: int
+    test_results: int
+    has_catalog: bool
+
+
+def publish(
+    settings: Settings, archive: Archive, request: Request, say: Callable[[str], None]
+) -> Published:
+    publications, scrubber = Publications(archive), scrubber_for(settings)
+    with publications.turn(say) as holder:
+        ledger = _read_new_attempts(archive, publications.folder, say)
+        latest, manifest = ledger.choose(*_scope(settings, request))
+        noted = publications.noted(holder, request.dagster_run_id, scrubber)
+        with nullcontext() if request.location else noted:
+            if (data := archive.manifest(manifest.value)) is None:
+                raise ObsError(
+                    f"The archive has lost the last manifest of {latest.label}. "
+                    "The next run stores it again."
+                )
+            domains = {tag: tag for tag in settings.domains} | settings.catalog.domains
+            documents = bundle.documents(
+                msgspec.json.decode(data), decode_graph(data), latest, manifest.at, domains
+            )
+            done = _write(settings, request.location, latest, documents)
+            say(f"Published {done.label} to {done.folder}")
+            if settings.catalog.executable and not request.location:
+                say(f"Running `metadata ingest` for {settings.catalog.server}")
+                say(run_ingestion(settings.catalog, done.workflow, scrubber))
+    return done
+
+
+def _scope(settings: Settings, request: Request) -> tuple[str | None, str | None]:
+    files = ProjectFiles.of(settings) if settings.project_dir else None
+    if files and request.project in (None, files.name):
+        return files.name, request.target or files.target_name
+    return request.project, request.target
+
+
+def _read_new_attempts(archive: Archive, state: Folder, say: Callable[[str], None]) -> Ledger:
+    ledger = state.get(_LEDGER, Ledger) or Ledger()
+    sealed = set(archive.sealed_ids())
+    if sealed == ledger.read:
+        return ledger
+    ledger.read &= sealed
+    for attempt_id in sorted(sealed - ledger.read):
+        try:
+            held = archive.bundle(attempt_id, files=(bundle.CATALOG,))
+            catalog = msgspec.json.decode(held.files.get(bundle.CATALOG, b"{}"))
+        except ObsError as error:
+            say(f"Leaving out attempt {attempt_id}. {error}")
+        else:
+            ledger.add(held.record, catalog)
+    state.put(_LEDGER, ledger)
+    return ledger
+
+
+def _write(
+    settings: Settings, location: str | None, latest: Latest, documents: dict[str, dict[str, Any]]
+) -> Published:
+    default = f"{settings.archive_location.rstrip('/')}/catalog"
+    root = open_location(location or settings.catalog.location or default) / workflow.LATEST
+    service = settings.catalog.service or latest.project or "dbt"
+    text = workflow.workflow_yaml(settings.catalog, service, str(root), documents, os.environ)
+    folder = Folder(root, suffix="")
+    try:
+        for name, document in documents.items():
+            folder.put(name, document)
+        folder.put(workflow.FILE_NAME, text.encode())
+        for name in {bundle.CATALOG, bundle.SOURCES} - documents.keys():
+            folder.delete(name)
+    except OSError as error:
+        raise ObsError(
+            f"{root}: cannot write the bundle: {error.strerror or error}. "
+            "Choose a folder or bucket that can be written to."
+        ) from None
+    return Published(
+        label=latest.label,
+        folder=str(root),
+        workflow=text,
+        models=sum(i.startswith("model.") for i in documents[bundle.MANIFEST]["nodes"]),
+        test_results=len(documents[bundle.RUN_RESULTS]["results"]),
+        has_catalog=bundle.CATALOG in documents,
+    )

@@ -1,0 +1,31 @@
+"""The four files of dbt's that OpenMetadata reads."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from dbt_obs_dagster.catalog.rules import results
+from dbt_obs_dagster.catalog.rules.ledger import Latest
+from dbt_obs_dagster.catalog.rules.manifest import clean_manifest
+from dbt_obs_dagster.domain.graph import Graph
+
+MANIFEST = "manifest.json"
+RUN_RESULTS = "run_results.json"
+CATALOG = "catalog.json"
+SOURCES = "sources.json"
+
+
+def documents(
+    manifest: dict[str, Any], graph: Graph, latest: Latest, at: datetime, domains: Mapping[str, str]
+) -> dict[str, dict[str, Any]]:
+    """By file name. There is no catalog or sources file until dbt has made one."""
+    version = manifest["metadata"].get("dbt_version") or ""
+    made = {
+        MANIFEST: clean_manifest(manifest, graph, latest, at, domains),
+        RUN_RESULTS: results.run_results(results.current(latest.tests, graph.nodes), version, at),
+    }
+    if relations := results.current(latest.relations, graph.nodes):
+        made[CATALOG] = results.catalog(relations, version)
+    if checks := results.current(latest.freshness, graph.nodes):
+        made[SOURCES] = results.sources(checks, version)
+    return made

@@ -1,0 +1,139 @@
+"""The manifest as OpenMetadata wants it. One node that it rejects costs the whole file."""
+
+import re
+from collections.abc import Iterable, Mapping, Set
+from datetime import datetime
+from typing import Any
+
+from dbt_obs_dagster.catalog.rules.ledger import Latest
+from dbt_obs_dagster.catalog.rules.results import stamp
+from dbt_obs_dagster.domain.domains import Domains
+from dbt_obs_dagster.domain.graph import Graph, Node
+
+Json = dict[str, Any]
+
+_NODE_TYPES = ("model", "seed", "snapshot", "test")
+# It reads none of these under our workflow, but some of what dbt writes there fails its parser.
+_EMPTIED = ("macros", "docs", "disabled", "metrics", "semantic_models", "saved_queries")
+_REQUIRED_IN_V12 = ("sources", "exposures", "groups", "group_map", "selectors", "unit_tests")
+# What it reads or requires. Other keys have values that newer dbt releases keep adding to.
+_CONFIG_KEYS = frozenset(
+    """check_cols enabled error_if group materialized meta severity strategy tags target_database
+    target_schema unique_key updated_at warn_if where""".split()  # noqa: SIM905
+)
+_CONSTRAINTS = ("check", "not_null", "unique", "primary_key", "foreign_key", "custom")
+# A dot garbles the tag's name there, and a quote loses every tag of the project.
+_NOT_IN_A_TAG = re.compile(r'::|[.">\x00-\x1f]')
+_TAG_LENGTH = 256
+
+
+def clean_manifest(
+    document: Json, graph: Graph, latest: Latest, at: datetime, domains: Mapping[str, str]
+) -> Json:
+    """Changes the document in place. `domains` gives OpenMetadata's name for each domain tag."""
+    schema = re.search(r"/v(\d+)", document["metadata"]["dbt_schema_version"])
+    version = int(schema[1]) if schema else 12
+    document["metadata"]["generated_at"] = stamp(at)
+    document |= {name: {} for name in _EMPTIED if name in document or version >= 12}
+    document |= {name: document.get(name) or {} for name in _REQUIRED_IN_V12 if version >= 12}
+    document["nodes"] = {
+        node_id: entry
+        for node_id, entry in document["nodes"].items()
+        if graph.node(node_id).resource_type in _NODE_TYPES
+    }
+    tables = document["nodes"] | (document.get("sources") or {})
+    entries = tables | (document.get("exposures") or {})
+    _link(document, entries, graph)
+
+    domain_of = Domains(graph, list(domains)).of
+    for node_id, entry in tables.items():
+        node = graph.node(node_id)
+        _describe(entry, node, domains.get(domain_of(node_id) or ""))
+        relation = latest.relations.get(node_id)
+        _clean_columns(entry, relation.value if relation else {})
+        # Before dbt 1.4 only a compiled node may have this key, and it has to say that it is one.
+        if version < 8 and "relation_name" in entry and not node.is_source:
+            entry["compiled"] = True
+        if (sql := latest.compiled_sql.get(node_id)) and node.resource_type != "seed":
+            entry |= {
+                "compiled": True,
+                "compiled_code" if version >= 7 else "compiled_sql": sql.value,
+            }
+    return document
+
+
+def _link(document: Json, entries: Json, graph: Graph) -> None:
+    """Lineage among the entries that remain, with none of the nulls that dbt can write."""
+    parents = {i: [p for p in graph.node(i).parents if p in entries] for i in entries}
+    document["parent_map"] = parents
+    document["child_map"] = {
+        i: [child.node_id for child in graph.children(i) if child.node_id in entries]
+        for i in entries
+    }
+    for node_id, entry in entries.items():
+        if depends_on := entry.get("depends_on"):
+            entry["depends_on"] = {"macros": []}
+            # A seed's has no place for nodes.
+            if "nodes" in depends_on:
+                entry["depends_on"]["nodes"] = parents[node_id]
+
+
+def _describe(entry: Json, node: Node, domain: str | None) -> None:
+    """It reads `meta` and `tags` on the node alone: not in its config, its source or its group."""
+    config = entry.get("config") or {}
+    meta = _merged_meta(entry.get("source_meta"), entry.get("meta"), config.get("meta"))
+    if not node.is_test:
+        owners = [owner.removeprefix("@") for owner in node.owners]
+        ours = {"owner": owners[0] if len(owners) == 1 else owners, "domain": domain}
+        if found := {key: value for key, value in ours.items() if value}:
+            meta["openmetadata"] = found | meta.get("openmetadata", {})
+    entry |= {"meta": meta, "tags": _tags(node.tags)}
+    entry["config"] = _only(config, _CONFIG_KEYS)
+
+
+def _clean_columns(entry: Json, relation: Json) -> None:
+    # It looks a column up in the catalog by exact name, and Snowflake's are in upper case.
+    types = {name.lower(): c.get("type") for name, c in (relation.get("columns") or {}).items()}
+    columns = entry.get("columns")
+    entry["columns"] = {}
+    for name, column in columns.items() if isinstance(columns, dict) else ():
+        config = column.get("config") or {}
+        entry["columns"][name] = cleaned = {
+            "name": column.get("name") or name,
+            "description": column.get("description") or "",
+            "data_type": column.get("data_type") or types.get(name.lower()),
+            "meta": _merged_meta(column.get("meta"), config.get("meta")),
+            "tags": _tags([*_listed(column.get("tags")), *_listed(config.get("tags"))]),
+        }
+        if known := [c for c in column.get("constraints") or () if c.get("type") in _CONSTRAINTS]:
+            cleaned["constraints"] = known
+
+
+def _merged_meta(*layers: object) -> Json:
+    """One value of the wrong type under `openmetadata` would make it ignore the others."""
+    meta: Json = {}
+    for layer in layers:
+        meta |= layer if isinstance(layer, dict) else {}
+    given = meta.pop("openmetadata", None)
+    theirs = {k: v for k, v in given.items() if v} if isinstance(given, dict) else {}
+    for key, value in list(theirs.items()):
+        if key in ("glossary", "tags"):
+            theirs[key] = [str(item) for item in _listed(value) if item]
+        elif key in ("tier", "domain"):
+            theirs[key] = str(_listed(value)[0])
+        elif key == "customProperties" and not isinstance(value, dict):
+            del theirs[key]
+    return meta | ({"openmetadata": theirs} if theirs else {})
+
+
+def _tags(tags: Iterable[object]) -> list[str]:
+    names = (_NOT_IN_A_TAG.sub("_", str(tag).strip())[:_TAG_LENGTH] for tag in tags if tag)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _only(mapping: Json, keys: Set[str]) -> Json:
+    return {key: value for key, value in mapping.items() if key in keys}

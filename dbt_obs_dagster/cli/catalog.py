@@ -1,0 +1,49 @@
+"""The command that feeds OpenMetadata."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dbt_obs_dagster.alerts.rules.problems import counted
+from dbt_obs_dagster.cli.output import note
+from dbt_obs_dagster.cli.state import recorded_settings
+
+
+def publish(
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="Write latest/ in this folder or bucket instead, and run no ingestion.",
+        ),
+    ] = None,
+    project: Annotated[
+        str | None, typer.Option(help="The dbt project's name, if the archive has several.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(help="The dbt target, likewise.")] = None,
+) -> None:
+    """Write the bundle for OpenMetadata, and run its ingestion if the settings name a server."""
+    from dbt_obs_dagster.alerts.sweep import sweep
+    from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.catalog.publish import Request
+    from dbt_obs_dagster.catalog.publish import publish as publish_bundle
+
+    settings = recorded_settings()
+    archive = Archive(settings)
+    if output is not None and "://" not in output:
+        output = str(Path(output).expanduser().resolve())
+    try:
+        done = publish_bundle(settings, archive, Request(output, project, target), print)
+    finally:
+        if not output and (
+            unsent := sweep(settings, archive, lambda text, _: print(text)).complaint
+        ):
+            note(f"Warning: {unsent}")
+    print(
+        f"It has {counted(done.models, 'model')} and {counted(done.test_results, 'test result')}."
+    )
+    if not done.has_catalog:
+        print("It has no catalog.json, with the columns' types, until `dbt-obs run docs` has run.")

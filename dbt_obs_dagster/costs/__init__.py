@@ -1,0 +1,1 @@
+"""Collects rates and query history, and adds up what was spent."""

@@ -1,0 +1,1 @@
+"""Reads a warehouse's query history into the store."""

@@ -1,0 +1,112 @@
+"""What both warehouses' readers do with Arrow columns."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from datetime import datetime
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dbt_obs_dagster.store.tables.arrow import to_arrow
+from dbt_obs_dagster.store.tables.costs import QUERIES
+
+HOUR_MS = 3_600_000
+_SCHEMA = to_arrow(QUERIES, []).schema
+_CHUNK_ROWS = 5_000
+_COMMENT_CHARS = 4000
+_COMMENT_KEYS = ("invocation_id", "node_id", "target_name")
+
+
+def text_end_sql(column: str, side: Literal["left", "right"]) -> str:
+    """Fetches only one end of dbt's own statements: anyone's SQL may hold a secret."""
+    end = f"{side}({column}, {_COMMENT_CHARS})"
+    return f"""case when {end} like '%"dbt"%' then {end} end as {side}_text"""
+
+
+def literal(moment: datetime) -> str:
+    return f"'{moment.isoformat(' ', 'seconds')}'"
+
+
+def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """In pieces of a known size, with the lower-case names that Snowflake does not give."""
+    for batch in batches:
+        renamed = batch.rename_columns([name.lower() for name in batch.schema.names])
+        for offset in range(0, renamed.num_rows, _CHUNK_ROWS):
+            yield renamed.slice(offset, _CHUNK_ROWS)
+
+
+def text(column: pa.Array) -> pa.Array:
+    return column.cast(pa.large_string())
+
+
+def integers(column: pa.Array) -> pa.Array:
+    """Snowflake picks the narrowest type for each batch, in which a sum would overflow."""
+    return column.cast(pa.int64())
+
+
+def times(column: pa.Array) -> pa.Array:
+    return column.cast(pa.timestamp("us"), safe=False)
+
+
+def epoch_ms(column: pa.Array) -> pa.Array:
+    return pc.divide(integers(times(column)), 1000)
+
+
+def seconds(milliseconds: pa.Array) -> pa.Array:
+    return pc.divide(milliseconds.cast(pa.float64()), 1000.0)
+
+
+def comment_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    """From dbt's comment at a statement's end or start. One in between was pasted there."""
+    last = pc.split_pattern(text(batch["right_text"]), "/*", max_splits=1, reverse=True)
+    ending = pc.list_element(_pairs(last), 1)
+    comment = _if_dbt(ending, r"^\s*\{", r"\*/[\s;]*$")
+    if "left_text" in batch.schema.names:
+        first = pc.split_pattern(text(batch["left_text"]), "*/", max_splits=1)
+        start = pc.list_element(_pairs(first), 0)
+        comment = pc.coalesce(comment, _if_dbt(start, r"^\s*/\*\s*\{", r"\}\s*$"))
+    return {
+        f"comment_{key}": _extract(comment, rf'"{key}":\s*"(?P<found>[^"]+)"')
+        for key in _COMMENT_KEYS
+    }
+
+
+def _pairs(pieces: pa.Array) -> pa.Array:
+    """Null where the text had nothing to split on."""
+    return pc.if_else(pc.equal(pc.list_value_length(pieces), 2), pieces, None)
+
+
+def _if_dbt(column: pa.Array, start: str, end: str) -> pa.Array:
+    pattern = rf'(?s){start}.*"app":\s*"dbt".*{end}'
+    return pc.if_else(pc.match_substring_regex(column, pattern), column, None)
+
+
+def _extract(column: pa.Array, pattern: str) -> pa.Array:
+    return pc.struct_field(pc.extract_regex(column, pattern), "found")
+
+
+def as_queries(batch: pa.RecordBatch, derived: Mapping[str, pa.Array]) -> pa.Table:
+    """Rows of `raw_queries`. A column that is neither derived nor in the batch is unknown."""
+    given = dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(derived)
+    columns = [
+        given[field.name].cast(field.type, safe=False)
+        if field.name in given
+        else pa.nulls(batch.num_rows, field.type)
+        for field in _SCHEMA
+    ]
+    return pa.Table.from_arrays(columns, schema=_SCHEMA)
+
+
+def without(rows: pa.Table, held: Set[str]) -> pa.Table:
+    """A row that the history itself repeats is kept twice: the marts count it once."""
+    is_new = [query_id not in held for query_id in rows["query_id"].to_pylist()]
+    return rows.filter(pa.array(is_new, pa.bool_()))
+
+
+def stamped(parts: list[pa.Table], source: str, now: datetime) -> pa.Table:
+    rows = pa.concat_tables(parts)
+    for name, value in (("history_source", source), ("collected_at", now)):
+        field = _SCHEMA.field(name)
+        column = pa.repeat(pa.scalar(value, field.type), rows.num_rows)
+        rows = rows.set_column(_SCHEMA.get_field_index(name), field, column)
+    return rows

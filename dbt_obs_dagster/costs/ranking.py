@@ -1,0 +1,127 @@
+"""Ranks models, domains or jobs by their cost in a period, beside the period before."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from dbt_obs_dagster.costs.rules.totals import (
+    NO_DOMAIN,
+    OTHER_USERS,
+    OVERHEAD,
+    Period,
+    Total,
+    Use,
+    dearest_first,
+    sender_kind,
+    sender_name,
+    totals_by,
+)
+from dbt_obs_dagster.costs.spending import read_spending
+from dbt_obs_dagster.store.store import Store
+
+Grouping = Literal["model", "domain", "job"]
+
+_COLUMNS: dict[Grouping, str] = {"model": "node_id", "domain": "domain", "job": "job_name"}
+
+
+@dataclass(frozen=True)
+class Line:
+    """`key` is the node id, domain or job: None for dbt's statements that have none."""
+
+    name: str
+    key: str | None
+    # A resource type, a kind of overhead, `domain` or `job`; or else the same as `used_by`.
+    kind: str
+    used_by: str
+    cost: float | None
+    previous_cost: float | None
+    change: float | None
+    change_percent: float | None
+    credits: float | None
+    execution_s: float | None
+    query_count: int
+    unknown_cost_count: int
+    cost_method: str | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    period: Period
+    # Each list has the dearest first.
+    ranked: list[Line]
+    overhead: list[Line]
+    other_users: list[Line]
+    # Of the ranked lines and the overhead.
+    total: Total
+    # The targets that dbt's statements of the period ran on.
+    targets: list[str]
+
+
+def rank_costs(
+    store: Store,
+    by: Grouping,
+    days: int,
+    now: datetime,
+    target: str | None = None,
+    project: str | None = None,
+) -> Ranking:
+    period, column = Period(days, now), _COLUMNS[by]
+    with store.reader() as reader:
+        spending = read_spending(
+            reader,
+            [column, "target_name"],
+            [period.start, period.before.start],
+            period.end,
+            only={"target_name": target, "project_name": project},
+        )
+
+    def subject(use: Use) -> Use:
+        kept = {column: getattr(use, column)} if use.used_by == "dbt" else {}
+        return Use(0, use.used_by, **kept)
+
+    latest, before = (
+        totals_by({use: total for use, total in spending.items() if use.period == place}, subject)
+        for place in (0, 1)
+    )
+    lines = [
+        _line(by, use, total, before.get(use, Total()).cost)
+        for use, total in dearest_first(dict.fromkeys(before, Total()) | latest)
+    ]
+    ours = [use for use in spending if use.used_by == "dbt" and use.period == 0]
+    return Ranking(
+        period,
+        ranked=[line for line in lines if line.used_by == "dbt" and line.kind not in OVERHEAD],
+        overhead=[line for line in lines if line.kind in OVERHEAD],
+        other_users=[line for line in lines if line.used_by != "dbt"],
+        total=Total.of([spending[use] for use in ours]),
+        targets=sorted({use.target_name for use in ours if use.target_name}),
+    )
+
+
+def _describe(by: Grouping, use: Use) -> tuple[str, str]:
+    """The name and the kind of a line."""
+    if use.used_by != "dbt":
+        return OTHER_USERS[use.used_by], use.used_by
+    if by == "model":
+        return sender_name(use.node_id), sender_kind(use.node_id)
+    return (use.job if by == "job" else use.domain or NO_DOMAIN), by
+
+
+def _line(by: Grouping, use: Use, total: Total, previous: float | None) -> Line:
+    name, kind = _describe(by, use)
+    change = None if total.cost is None or previous is None else total.cost - previous
+    return Line(
+        name=name,
+        key=getattr(use, _COLUMNS[by]),
+        kind=kind,
+        used_by=use.used_by,
+        cost=total.cost,
+        previous_cost=previous,
+        change=change,
+        change_percent=100 * change / previous if change is not None and previous else None,
+        credits=total.credits,
+        execution_s=total.execution_s,
+        query_count=total.query_count,
+        unknown_cost_count=total.unknown_cost_count,
+        cost_method=total.method,
+    )

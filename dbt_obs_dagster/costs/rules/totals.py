@@ -1,0 +1,159 @@
+"""Periods and totals of cost. The command, the budgets and the report all add up with these."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from dbt_obs_dagster.alerts.rules.problems import counted
+from dbt_obs_dagster.domain.graph import node_from_id
+from dbt_obs_dagster.store.marts.rows import INGESTED
+
+Key = TypeVar("Key")
+Group = TypeVar("Group")
+
+NO_DOMAIN = "(no domain)"
+# The values of `used_by` other than `dbt`, which stands for a recorded attempt.
+OTHER_USERS = {
+    "unrecorded_dbt": "(dbt runs not recorded)",
+    "not_dbt": "(not dbt)",
+    "idle": "(idle)",
+}
+# dbt sends these statements around the models, so they count in its total but are not ranked.
+OVERHEAD = ("hook", "macro", "unattributed")
+
+
+@dataclass(frozen=True)
+class Period:
+    """So many times 24 hours up to a moment, whatever calendar days that touches."""
+
+    days: int
+    end: datetime
+
+    @property
+    def start(self) -> datetime:
+        return self.end - timedelta(days=self.days)
+
+    @property
+    def before(self) -> "Period":
+        return Period(self.days, self.start)
+
+    @property
+    def length(self) -> str:
+        return "24 hours" if self.days == 1 else counted(self.days, "day")
+
+    @property
+    def words(self) -> str:
+        return f"the last {self.length}"
+
+
+class Use(NamedTuple):
+    """What some statements have in common. The names are columns of `fct_queries`."""
+
+    # The place of the latest start, among those asked for, that the statements come after.
+    period: int
+    used_by: str
+    project_name: str | None = None
+    target_name: str | None = None
+    job_name: str | None = None
+    # The node's domain when it ran, so a new tag or name does not move past costs.
+    domain: str | None = None
+    node_id: str | None = None
+    cost_date: date | None = None
+
+    @property
+    def job(self) -> str:
+        return self.job_name or INGESTED
+
+
+class Total(Struct, frozen=True):
+    """The sums of what is known about some statements. An unknown sum is None."""
+
+    cost: float | None = None
+    credits: float | None = None
+    execution_s: float | None = None
+    slot_ms: float | None = None
+    bytes_billed: float | None = None
+    query_count: int = 0
+    unknown_cost_count: int = 0
+    unknown_credits_count: int = 0
+    methods: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, parts: Collection["Total"]) -> "Total":
+        """The marts follow the same rules, in the macro `cost_totals`."""
+        unknown_costs = sum(part.unknown_cost_count for part in parts)
+        unknown_credits = sum(part.unknown_credits_count for part in parts)
+        return cls(
+            cost=_known_sum((part.cost for part in parts), unknown_costs),
+            credits=_known_sum((part.credits for part in parts), unknown_credits),
+            execution_s=_known_sum(part.execution_s for part in parts),
+            slot_ms=_known_sum((part.slot_ms for part in parts), unknown_costs),
+            bytes_billed=_known_sum((part.bytes_billed for part in parts), unknown_costs),
+            query_count=sum(part.query_count for part in parts),
+            unknown_cost_count=unknown_costs,
+            unknown_credits_count=unknown_credits,
+            methods=frozenset().union(*(part.methods for part in parts)),
+        )
+
+    @property
+    def method(self) -> str | None:
+        if self.cost is None and self.credits is None:
+            return None
+        # Statements that needed no warehouse are free by any method, so they mix nothing.
+        methods = self.methods - {"no_warehouse"}
+        return "mixed" if len(methods) > 1 else next(iter(methods), "no_warehouse")
+
+    @property
+    def caveat(self) -> str | None:
+        """What a known cost leaves out."""
+        if self.cost is None or not self.unknown_cost_count:
+            return None
+        return f"not counting {counted(self.unknown_cost_count, 'statement')} of unknown cost"
+
+
+def _known_sum(figures: Iterable[float | None], unknown_count: int = 0) -> float | None:
+    """Free statements beside unknown ones do not make a total zero."""
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if any(known) or (known and not unknown_count) else None
+
+
+def totals_by(totals: Mapping[Key, Total], group_of: Callable[[Key], Group]) -> dict[Group, Total]:
+    groups = defaultdict(list)
+    for key, total in totals.items():
+        groups[group_of(key)].append(total)
+    # Most groups have one part, and the report makes tens of thousands of them.
+    return {group: Total.of(parts) if parts[1:] else parts[0] for group, parts in groups.items()}
+
+
+def dearest_first(totals: Mapping[Key, Total]) -> list[tuple[Key, Total]]:
+    """Without a rate, credits or time still show where the money goes."""
+
+    def rank(item: tuple[Key, Total]) -> tuple[float, float, float, str]:
+        key, total = item
+        return -(total.cost or 0), -(total.credits or 0), -(total.execution_s or 0), str(key)
+
+    return sorted(totals.items(), key=rank)
+
+
+def sender_kind(node_id: str | None) -> str:
+    """The resource type of the node that a statement was sent for, or a kind of `OVERHEAD`."""
+    if node_id is None:
+        return "unattributed"
+    kind = node_from_id(node_id).resource_type
+    return "hook" if kind == "operation" else kind
+
+
+def sender_name(node_id: str | None) -> str:
+    """The node's name, with its kind unless it is a model."""
+    if node_id is None:
+        return "(no model)"
+    kind, parts = sender_kind(node_id), node_id.split(".")[2:]
+    if not parts:
+        return node_id
+    # A test's id ends in a hash, and a model's may end in its version.
+    name = parts[0] if kind == "test" else ".".join(parts)
+    return name if kind == "model" else f"{name} ({kind})"

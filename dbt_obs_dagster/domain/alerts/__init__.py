@@ -1,1 +1,0 @@
-"""What is worth an alert, who hears of it, and what they are told."""

@@ -1,1 +1,0 @@
-"""The bundled dbt project that turns raw tables into marts."""

@@ -1,0 +1,1 @@
+"""One attempt to run dbt, from its plan to its sealed bundle."""

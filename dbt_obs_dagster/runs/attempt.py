@@ -1,0 +1,190 @@
+"""Runs dbt once, and accounts for it however it ends."""
+
+import itertools
+import signal
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import structs
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.files import BucketError
+from dbt_obs_dagster.archive.leases import Lease
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.process import DbtProcess
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.records import Envelope, Policy, Record
+from dbt_obs_dagster.runs.orphans import end_orphans
+from dbt_obs_dagster.runs.seal import Contents, Stop, conclude, read_contents, seal
+from dbt_obs_dagster.runs.work_folders import parse_cache, work_folder
+from dbt_obs_dagster.settings import Settings
+
+# DuckDB has one writer, so there an attempt takes the whole database.
+DATABASE = "database"
+
+
+def attempt_ids(dagster_run_id: str) -> Iterator[str]:
+    """The ids of a run's first, second, ... attempt.
+
+    Because they follow from the run's id, a run that died before it wrote anything can be
+    accounted for from outside, and never twice.
+    """
+    for number in itertools.count(1):
+        yield str(uuid.uuid5(uuid.NAMESPACE_URL, f"dbt-obs:{dagster_run_id}:{number}"))
+
+
+def new_envelope(settings: Settings, attempt_id: str, job: str, run_id: str) -> Envelope:
+    files = ProjectFiles.of(settings)
+    return Envelope(
+        attempt_id=attempt_id,
+        started_at=datetime.now(UTC),
+        policy=settings.policy,
+        project_name=files.name,
+        target_name=files.target_name,
+        job_name=job,
+        dagster_run_id=run_id,
+    )
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The Dagster run that an attempt belongs to."""
+
+    job_name: str
+    run_id: str
+    warn: Callable[[str], None]
+    explain: Callable[[BaseException], Stop]
+    retry_of: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    command: Command
+    policy: Policy
+    manifest_id: str | None
+    # The nodes whose tables it writes.
+    writes: frozenset[str]
+    # Why the project cannot run at all. The attempt then fails with this, and dbt is spared.
+    error: str | None = None
+    variables: dict[str, str] | None = None
+    # The guard's last look, once the attempt has its turn. It raises an `ObsError` to refuse.
+    check: Callable[[], None] = lambda: None
+
+
+class Attempt:
+    def __init__(self, settings: Settings, archive: Archive, caller: Caller, plan: Plan) -> None:
+        self._settings = settings
+        self._archive = archive
+        self._caller = caller
+        self._plan = plan
+        self._files = ProjectFiles.of(settings)
+        self._scrubber = self._files.scrubber()
+        self.record: Record | None = None
+        self.succeeded = False
+        self.attempt_id = ""
+
+    def run(self) -> Generator[events.Event]:
+        """Yields dbt's events. Afterwards, or once closed, `record` says how it ended."""
+        archive, caller, command = self._archive, self._caller, self._plan.command
+        with ExitStack() as stack:
+            # Steps of one run can start together under a host project's executor.
+            with archive.leases.hold(f"run:{caller.run_id}", "another step of this run"):
+                attempt_id = next(i for i in attempt_ids(caller.run_id) if not archive.holds(i))
+                purpose = f"{caller.job_name} run {caller.run_id[:8]}"
+                lease = stack.enter_context(archive.leases.open(purpose, attempt_id))
+                envelope = structs.replace(
+                    new_envelope(self._settings, attempt_id, caller.job_name, caller.run_id),
+                    command=command.name,
+                    arguments=tuple(map(self._scrubber.text, command.options)),
+                    full_refresh="--full-refresh" in command.flags,
+                    policy=self._plan.policy,
+                    retry_of=caller.retry_of,
+                    planned=tuple(sorted(command.planned or ())),
+                    manifest_id=self._plan.manifest_id,
+                    variables=self._plan.variables,
+                )
+                archive.open_attempt(envelope)
+            self.attempt_id = attempt_id
+            yield from self._run(envelope, lease)
+
+    def _run(self, envelope: Envelope, lease: Lease) -> Generator[events.Event]:
+        folder = work_folder(self._settings, envelope.attempt_id)
+        dbt, stop = None, None
+        try:
+            if self._plan.error:
+                raise ObsError(self._plan.error)
+            lease.acquire(self._resources(), self._caller.warn)
+            self._plan.check()
+            # Waiting for another run is not part of this one's duration.
+            envelope = structs.replace(envelope, started_at=datetime.now(UTC))
+            self._archive.open_attempt(envelope)
+            dbt = DbtProcess(
+                self._plan.command,
+                self._files.paths,
+                folder,
+                self._scrubber,
+                parse_cache(self._settings, self._plan.command),
+            )
+            lease.share_with(dbt.pid)
+            yield from dbt.follow()
+        except ObsError as error:
+            stop = Stop("failed", str(error))
+        except BaseException as error:
+            stop = self._caller.explain(error)
+            raise
+        finally:
+            self._finish(envelope, folder, dbt, stop)
+
+    def _resources(self) -> frozenset[str]:
+        if self._files.connection("type") == "duckdb":
+            return frozenset({DATABASE})
+        return frozenset(f"{self._files.target_name}:{node}" for node in self._plan.writes)
+
+    def _finish(
+        self, envelope: Envelope, folder: Path, dbt: DbtProcess | None, stop: Stop | None
+    ) -> None:
+        code = dbt.stop() if dbt else None
+        self.succeeded = code == 0 and stop is None
+        try:
+            contents = read_contents(envelope, folder, self._scrubber)
+            if contents.dbt_finished:
+                stop = None
+            elif stop is None and dbt and code is not None:
+                stop = _unexpected_end(code, contents.story, dbt.console_tail())
+            if stop:
+                stop = Stop(stop.status, self._scrubber.text(stop.reason))
+            self.record = conclude(contents, stop)
+            self.succeeded = self.record.status == "success"
+            self._seal(self.record, contents, folder)
+        except Exception as error:
+            # The envelope and the folder remain, and `record` seals them later.
+            self._caller.warn(f"Could not seal the attempt yet: {self._scrubber.text(str(error))}")
+        else:
+            end_orphans(self._settings, self.record)
+
+    def _seal(self, record: Record, contents: Contents, folder: Path) -> None:
+        """Waits out a bucket's outage, since a worker's disk may not outlive it."""
+        deadline = time.monotonic() + self._settings.lease_seconds
+        while True:
+            try:
+                return seal(self._archive, record, contents, folder)
+            except BucketError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
+
+
+def _unexpected_end(code: int, story: events.Story, console: str) -> Stop:
+    if story.interrupted:
+        return Stop("killed", "dbt was stopped by a signal from outside the run.")
+    if code < 0:
+        return Stop("killed", f"dbt was killed by signal {-code} ({signal.strsignal(-code)}).")
+    said = console or "It left no output, as happens when the state folder's disk is full."
+    return Stop("failed", f"dbt crashed with exit code {code}.\n{said}")

@@ -1,0 +1,113 @@
+"""The one guard between any run and dbt. Only it makes a plan, and an attempt needs a plan.
+
+It keeps a table from being rebuilt from nothing by accident, whatever started the run.
+"""
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, replace
+from functools import partial
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.runs.attempt import Plan
+from dbt_obs_dagster.runs.project import PROTECTED, Project, current_project, with_vars
+from dbt_obs_dagster.runs.rules.launch import BUILDING, RUN_OPERATION, keeps_state, rebuilt
+
+FULL_REFRESH = "--full-refresh"
+
+
+@dataclass(frozen=True)
+class Guard:
+    archive: Archive
+    # As the schedules run it, and as parsed with the vars of this run.
+    usual: Project
+    launched: Project
+
+    def plan(
+        self,
+        job: str,
+        name: str,
+        nodes: Set[str] | None,
+        *,
+        flags: tuple[str, ...] = (),
+        threads: int | None = None,
+        confirmed: Iterable[Node] = (),
+    ) -> Plan:
+        """`confirmed` are the tables that a person has agreed to rebuild from nothing."""
+        settings, agreed = self.usual.settings, frozenset(node.node_id for node in confirmed)
+        command = Command(
+            name,
+            None if nodes is None else frozenset(nodes),
+            flags,
+            vars=settings.vars | dict(self.launched.extra_vars),
+            threads=threads or settings.threads_for(job),
+        )
+        return Plan(
+            command,
+            self.usual.policy,
+            self.usual.manifest_id,
+            # What a macro writes is unknown, so it counts as writing everything.
+            self.usual.graph.assets if name == RUN_OPERATION else self._builds(name, nodes or ()),
+            self.usual.parse_error,
+            self.launched.variables,
+            partial(self._check_before_start, command, agreed),
+        )
+
+    def rebuilds(self, name: str, nodes: Iterable[str], *, full_refresh: bool) -> list[Node]:
+        """The tables that would lose their rows, where a scheduled run would keep them."""
+        builds = self._builds(name, nodes)
+        return rebuilt(builds, self.usual.graph, self.launched.graph, flag=full_refresh)
+
+    def protect(self, name: str, nodes: Iterable[str], *, full_refresh: bool) -> None:
+        """Refuses a run that would rebuild a protected table, with or without a confirmation."""
+        builds = self._builds(name, nodes)
+        rebuilds = self.rebuilds(name, builds, full_refresh=full_refresh)
+        protection = self.usual.selections.get(PROTECTED)
+        if rebuilds and protection and protection.problem:
+            raise ObsError(
+                f"No full refresh is allowed while {PROTECTED} is wrong: {protection.problem}"
+            )
+        protected = [n for n in rebuilds if n.node_id in self.usual.selected(PROTECTED)]
+        if barred := protected + endangered(self.usual, builds):
+            raise ObsError(
+                f"The settings protect these from any full refresh: {names(barred)}. "
+                "Exclude them, or take `full_refresh` out of their config, and run it again."
+            )
+
+    def _builds(self, name: str, nodes: Iterable[str]) -> frozenset[str]:
+        return self.launched.graph.assets.intersection(nodes if name in BUILDING else ())
+
+    def _check_before_start(self, command: Command, confirmed: Set[str]) -> None:
+        """A run can wait hours for its turn, and dbt reads the files as they are by then."""
+        if command.name not in BUILDING:
+            return
+        guard, settings = self, self.usual.settings
+        if ProjectFiles.of(settings).fingerprint() != self.usual.fingerprint:
+            usual = current_project(settings, self.archive)
+            if usual.parse_error:
+                raise ObsError(usual.parse_error)
+            extra = self.launched.extra_vars
+            launched = with_vars(usual, self.archive, extra, {}) if extra else usual
+            guard = replace(self, usual=usual, launched=launched)
+        nodes = guard.launched.graph.assets if command.planned is None else command.planned
+        full_refresh = FULL_REFRESH in command.flags
+        guard.protect(command.name, nodes, full_refresh=full_refresh)
+        rebuilds = guard.rebuilds(command.name, nodes, full_refresh=full_refresh)
+        if unconfirmed := [node for node in rebuilds if node.node_id not in confirmed]:
+            raise ObsError(
+                f"Nobody has confirmed a full refresh of {names(unconfirmed)}, so nothing was "
+                "changed. Launch it again."
+            )
+
+
+def endangered(project: Project, nodes: Iterable[str]) -> list[Node]:
+    """Protected nodes whose own config would rebuild them, with no flag given."""
+    protected = map(project.graph.node, sorted(project.selected(PROTECTED).intersection(nodes)))
+    return [node for node in protected if node.full_refresh and keeps_state(node)]
+
+
+def names(nodes: Iterable[Node]) -> str:
+    return ", ".join(sorted({node.label for node in nodes}))

@@ -1,0 +1,165 @@
+"""Finds the files that have landed for a source, and loads them."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from upath import UPath
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.runs.attempt import DATABASE
+from dbt_obs_dagster.runs.rules.landed_files import Arrival, is_data_file
+from dbt_obs_dagster.settings import Settings, Source
+from dbt_obs_dagster.store.store import warehouse_of
+
+
+class Handled(Struct):
+    source: str
+    name: str
+    at: datetime
+    rows: int | None = None
+    refusal: str | None = None
+    # The Dagster runs that refused it. A retry of one of them tries the file again.
+    refused_in: tuple[str, ...] = ()
+
+
+def _landing(source: Source) -> tuple[UPath, str]:
+    """The folder and the pattern in it. `path` may itself be one file, or end in a pattern."""
+    path = UPath(source.path)
+    if any(character in path.name for character in "*?") or path.is_file():
+        return path.parent, path.name
+    return path, source.pattern
+
+
+def waiting_files(
+    archive: Archive, name: str, source: Source, *, settled: bool = True
+) -> list[Arrival]:
+    """Oldest first. With `settled`, leaves out a file that may still be being written."""
+    handled = set(archive.arrivals.names())
+    return [
+        arrival
+        for arrival in _landed_files(name, source)
+        if arrival.arrival_id not in handled
+        and (not settled or abs(time.time() - arrival.modified) >= source.settle_seconds)
+    ]
+
+
+def _landed_files(name: str, source: Source) -> list[Arrival]:
+    folder, pattern = _landing(source)
+    folder.fs.invalidate_cache()
+    found = []
+    for path in folder.glob(pattern):
+        relative = path.path.removeprefix(folder.path).lstrip("/")
+        try:
+            if not is_data_file(relative) or not path.is_file():
+                continue
+            stat = path.stat()
+        except FileNotFoundError:
+            continue
+        found.append(Arrival(name, relative, stat.st_size, stat.st_mtime))
+    return sorted(found, key=_in_order_of_arrival)
+
+
+def _in_order_of_arrival(arrival: Arrival) -> tuple[float, str]:
+    return arrival.modified, arrival.name
+
+
+def mark_handled(archive: Archive, arrival: Arrival, **outcome: Any) -> Handled:
+    handled = Handled(arrival.source, arrival.name, datetime.now(UTC), **outcome)
+    archive.arrivals.put(arrival.arrival_id, handled)
+    return handled
+
+
+def _how_handled(archive: Archive, arrival: Arrival) -> Handled | None:
+    # That the mark exists is what keeps the file from running twice, so a damaged one is replaced.
+    stand_in = Handled(arrival.source, arrival.name, datetime.now(UTC))
+    return archive.arrivals.get(arrival.arrival_id, Handled, stand_in=stand_in)
+
+
+def _refused_files(
+    archive: Archive, name: str, source: Source, runs: Collection[str]
+) -> dict[Arrival, tuple[str, ...]]:
+    """Those that one of the runs refused, each with all the runs that did."""
+    refused = {}
+    for arrival in _landed_files(name, source) if runs else ():
+        handled = _how_handled(archive, arrival)
+        # Version 1 of the archive did not say which run it was.
+        if handled and handled.refusal and set(handled.refused_in or runs).intersection(runs):
+            refused[arrival] = handled.refused_in
+        elif handled and handled.rows is not None and source.load == "replace":
+            # The table now holds a newer file, which an older one must not replace.
+            refused.clear()
+    return refused
+
+
+def load_waiting(
+    settings: Settings,
+    archive: Archive,
+    table: Node,
+    only: str | None = None,
+    on_wait: Callable[[str], None] | None = None,
+    *,
+    run_id: str = "",
+    retrying: Collection[str] = (),
+) -> list[Handled]:
+    """Loads the source's waiting files in order, or only the arrival `only`.
+
+    The files that were refused in the runs that this one is `retrying` are tried again too.
+
+    A file that does not fit is handled too, with its refusal. After any other error it waits on.
+    """
+    source = settings.sources[table.label]
+    files = ProjectFiles.of(settings)
+    load_file = _loader(settings, files)
+    done = []
+    with archive.leases.hold(DATABASE, f"the load of {table.label}", on_wait):
+        refused = _refused_files(archive, table.label, source, retrying)
+        waiting = waiting_files(archive, table.label, source, settled=False)
+        for arrival in sorted([*refused, *waiting], key=_in_order_of_arrival):
+            if only not in (None, arrival.arrival_id):
+                continue
+            path = _landing(source)[0] / arrival.name
+            # A private copy cannot change during the load, and its name is no glob pattern.
+            with tempfile.TemporaryDirectory() as scratch:
+                copy = Path(scratch, "file" + path.suffix.lower())
+                with path.open("rb") as original, copy.open("wb") as out:
+                    shutil.copyfileobj(original, out)
+                try:
+                    rows = load_file(table, source, arrival, copy)
+                except InputError as error:
+                    cause = files.scrubber().text(str(error).replace(str(copy), path.name))
+                    refusal = f"{path} was refused, and nothing was loaded from it: {cause}"
+                    runs = (*refused.get(arrival, ()), run_id)
+                    done.append(mark_handled(archive, arrival, refusal=refusal, refused_in=runs))
+                else:
+                    done.append(mark_handled(archive, arrival, rows=rows))
+    return done
+
+
+def _loader(
+    settings: Settings, files: ProjectFiles
+) -> Callable[[Node, Source, Arrival, Path], int | None]:
+    """Files go where dbt reads its sources, wherever the store is."""
+    from dbt_obs_dagster.runs.landed_files import into_warehouse as landing
+    from dbt_obs_dagster.runs.landed_files.into_duckdb import load_file
+
+    if warehouse := warehouse_of(files.profile, settings):
+        return partial(landing.load_file, warehouse)
+    adapter, path = files.connection("type"), files.connection("path")
+    if adapter != "duckdb" or not path or ":" in path:
+        raise ObsError(
+            "Landed files load only into Snowflake, BigQuery, Postgres or a DuckDB file, and "
+            f"target {files.target_name!r} is none of those. Remove `load` from the source's "
+            "settings, and load it with a tool of your own."
+        )
+    database = files.profile.local_path(path)
+    return partial(load_file, database, settings.lock_wait_seconds)

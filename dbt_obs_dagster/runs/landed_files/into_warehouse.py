@@ -1,0 +1,70 @@
+"""Loads a landed file into a source's table in Snowflake, BigQuery or Postgres."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.runs.landed_files.column_types import portable_type
+from dbt_obs_dagster.runs.landed_files.ledger import LedgerEntry, ensure_table
+from dbt_obs_dagster.runs.landed_files.reading import LANDED, read_file
+from dbt_obs_dagster.runs.rules.landed_files import Arrival, ExpectedColumns
+from dbt_obs_dagster.settings import Source
+from dbt_obs_dagster.warehouses.identifiers import quoted
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import Load, Relation, Statement
+
+
+def load_file(
+    warehouse: RemoteWarehouse, table: Node, source: Source, arrival: Arrival, file: Path
+) -> int | None:
+    """Loads every row or none. Gives their number, or None if this content was loaded before."""
+    with ExitStack() as stack:
+        try:
+            session = stack.enter_context(warehouse.connect())
+        except InputError as error:
+            # A fault in the profile is no reason to refuse the file.
+            raise ObsError(str(error)) from None
+        entry = LedgerEntry(session, table.label, arrival, file)
+        if source.load == "append" and entry.exists():
+            return None
+
+        schema = table.schema or warehouse.output["schema"]
+        relation = Relation(schema, table.identifier or table.name, table.database)
+        read_type = partial(portable_type, dialect=warehouse.kind)
+        if session.fold(relation.name) in (session.relations(schema, table.database) or {}):
+            own = session.declared_types(relation)
+            expected = ExpectedColumns({c: read_type(kind) or "VARCHAR" for c, kind in own.items()})
+            load = Load(relation, *_read(file, source, expected))
+        else:
+            types, rows = _read(file, source, ExpectedColumns.declared_by(table, read_type))
+            load = Load(relation, {session.fold(c): kind for c, kind in types.items()}, rows)
+            ensure_table(session, relation, load.columns)
+
+        steps: list[Statement | Load] = [load] if len(load.rows) else []
+        if source.load == "replace":
+            steps.insert(0, Statement(f"delete from {session.path(relation)} where true"))
+        session.commit([*steps, entry.insert(len(load.rows))])
+        return len(load.rows)
+
+
+def _read(file: Path, source: Source, expected: ExpectedColumns) -> tuple[dict[str, str], pa.Table]:
+    """DuckDB checks and converts the file, so that it is read the same way for every warehouse."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
+        db.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        read_file(db, file, source.csv, expected)
+        found = {
+            name: portable_type(kind, "duckdb") or "VARCHAR"
+            for name, kind, *_ in db.execute(f"describe {LANDED}").fetchall()
+        }
+        casts = ", ".join(
+            f"cast({quoted(c)} as {kind}) as {quoted(c)}" for c, kind in found.items()
+        )
+        try:
+            return found, db.sql(f"select {casts} from {LANDED}").to_arrow_table()
+        except duckdb.ConversionException as error:
+            raise InputError(f"a value does not fit its column: {error}") from None

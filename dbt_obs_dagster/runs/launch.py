@@ -1,0 +1,235 @@
+"""Judges a manual launch before dbt touches the warehouse, and writes the verdict down."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import yaml
+
+from dbt_obs_dagster.alerts.rules.problems import counted, span
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.confirmations import LIFETIME_MINUTES, Confirmations
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.command import Selection, as_yaml
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
+from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.records import Launch
+from dbt_obs_dagster.runs.attempt import Plan, attempt_ids
+from dbt_obs_dagster.runs.guard import Guard, names
+from dbt_obs_dagster.runs.project import Project, current_project, with_vars
+from dbt_obs_dagster.runs.retries import Retry
+from dbt_obs_dagster.runs.rules.cadences import MANUAL
+from dbt_obs_dagster.runs.rules.launch import COMMANDS, RUN_OPERATION, LaunchRequest
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.yaml_text import load_yaml
+from dbt_obs_dagster.store.durations import last_durations
+
+PHRASE_LINE = "confirm_full_refresh: "
+_LAUNCH = "this launch"
+
+
+class UnconfirmedError(ObsError):
+    """The first of a full refresh's two steps."""
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """The Dagster run that carries the launch."""
+
+    run_id: str
+    user: str | None = None
+    is_replay: bool = False
+    retry_of: str | None = None
+
+
+class LaunchReview:
+    def __init__(self, settings: Settings, archive: Archive, launcher: Launcher) -> None:
+        self._settings = settings
+        self._archive = archive
+        self._launcher = launcher
+        self._files = ProjectFiles.of(settings)
+        self._nodes: set[str] | None = None
+        self._rebuilds: list[Node] = []
+
+    def judge(self, given: Mapping[str, Any], say: Callable[[str], None]) -> Plan | None:
+        """Gives what to run, or None after a dry run. A refusal is raised."""
+        typed = {name: given.get(name) for name in ("vars", "args")}
+        request = LaunchRequest(**{name: given[name] for name in given if name not in typed})
+        request = replace(
+            request, command=" ".join(request.command.lower().split()).removeprefix("dbt ")
+        )
+        try:
+            request = replace(
+                request, vars=_mapping("vars", typed["vars"]), args=_mapping("args", typed["args"])
+            )
+            request.validate(self._settings.manual.macros)
+            approved = self._plan(request, say)
+        except ObsError as error:
+            unconfirmed = isinstance(error, UnconfirmedError)
+            refusal = str(error).partition(PHRASE_LINE)[0].strip()
+            self._note(request, typed, "needs_confirmation" if unconfirmed else "refused", refusal)
+            raise
+        self._note(request, typed, "started" if approved else "dry_run")
+        return approved
+
+    def _plan(self, request: LaunchRequest, say: Callable[[str], None]) -> Plan | None:
+        project = current_project(self._settings, self._archive)
+        if project.parse_error and request.dry_run:
+            raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
+        guard, flags = Guard(self._archive, project, project), request.flags()
+        if project.parse_error:
+            return guard.plan(MANUAL, request.command, set())
+        if request.command == RUN_OPERATION:
+            flags += (f"--args={as_yaml(request.args)}",)
+            guard = replace(guard, launched=replace(project, extra_vars=request.vars))
+        else:
+            launched, self._nodes = self._resolve(request, project)
+            guard, refresh = replace(guard, launched=launched), request.full_refresh
+            self._rebuilds = guard.rebuilds(request.command, self._nodes, full_refresh=refresh)
+            guard.protect(request.command, self._nodes, full_refresh=refresh)
+        if request.dry_run:
+            say(self._preview(request, guard.launched.graph))
+            return None
+        if request.full_refresh or self._rebuilds:
+            self._confirm(request)
+        return guard.plan(
+            MANUAL,
+            request.command,
+            self._nodes,
+            flags=flags,
+            threads=request.threads,
+            confirmed=self._rebuilds,
+        )
+
+    def _resolve(self, request: LaunchRequest, project: Project) -> tuple[Project, set[str]]:
+        selection = {_LAUNCH: Selection(request.select, request.exclude)}
+        try:
+            launched = with_vars(project, self._archive, request.vars, selection)
+        except InputError as error:
+            raise InputError(f"The project does not parse with these vars:\n{error}") from None
+        graph, found = launched.graph, launched.selections[_LAUNCH]
+        if found.problem:
+            raise InputError(found.problem + _suggestions(found, graph))
+        nodes = {i for i in found.node_ids if COMMANDS[request.command](graph.node(i))}
+        if not nodes:
+            kinds = ", ".join(sorted({graph.node(i).resource_type for i in found.node_ids}))
+            raise InputError(
+                f"The selection has nothing for `dbt {request.command}` to do: it matches only "
+                f"these kinds of node: {kinds}."
+            )
+        request.validate_nodes(map(graph.node, nodes))
+        if outside := {i for i in nodes & graph.assets if not project.cadences.is_ours(i)}:
+            raise InputError(
+                f"This deployment is restricted to {self._settings.selector!r}, which leaves out: "
+                f"{names(map(graph.node, outside))}."
+            )
+        retry = Retry(self._settings, self._archive, self._launcher.retry_of, request.command)
+        return launched, retry.left_to_do(nodes, launched) & nodes
+
+    def _confirm(self, request: LaunchRequest) -> None:
+        confirmations, target = Confirmations(self._archive), self._files.target_name
+        binding = request.binding(self._files.name, target, self._nodes or ())
+        objection = ""
+        if request.phrase and self._launcher.is_replay:
+            objection = "A re-executed run cannot confirm a full refresh."
+        elif request.phrase:
+            if (why := confirmations.redeem(request.phrase, binding)) is None:
+                return
+            objection = why
+        tables = self._listing(self._rebuilds, full_builds=True)
+        phrase = confirmations.issue(binding, target)
+        cause = "This full refresh" if request.full_refresh else "With these vars, this launch"
+        raise UnconfirmedError(
+            f"{objection} Nothing was changed. {cause} would rebuild from nothing, on target "
+            f"{target}:\n{tables or '  no incremental model or seed'}\n"
+            f"To go ahead, launch it again within {LIFETIME_MINUTES} minutes with this phrase "
+            f"(--confirm at a terminal):\n{PHRASE_LINE}{phrase}".lstrip()
+        )
+
+    def _preview(self, request: LaunchRequest, graph: Graph) -> str:
+        if self._nodes is None:
+            return f"Dry run: the macro {request.macro} would run."
+        nodes = sorted(map(graph.node, self._nodes), key=lambda n: (n.is_test, n.label))
+        lines = [
+            f"Dry run: `dbt {request.command}` would run {counted(len(nodes), 'node')}:",
+            self._listing(nodes, full_builds=False),
+        ]
+        if self._rebuilds:
+            lines += [
+                "After confirmation, it would rebuild from nothing:",
+                self._listing(self._rebuilds, full_builds=True),
+            ]
+        return "\n".join(lines)
+
+    def _listing(self, nodes: list[Node], *, full_builds: bool) -> str:
+        took = last_durations(self._settings, full_builds=full_builds)
+        what = "last full build" if full_builds else "last run"
+        return "\n".join(
+            f"  - {node.label} ({node.materialized if node.is_asset else node.resource_type}), "
+            f"{what}: {span(took[node.node_id]) if node.node_id in took else 'unknown'}"
+            for node in nodes
+        )
+
+    def _note(
+        self,
+        request: LaunchRequest,
+        typed: Mapping[str, Any],
+        status: Literal["started", "dry_run", "needs_confirmation", "refused"],
+        refusal: str | None = None,
+    ) -> None:
+        scrubber, run_id = self._files.scrubber(), self._launcher.run_id
+        values = request.args or request.vars or typed["args"] or typed["vars"]
+
+        def text(value: str | None) -> str | None:
+            return scrubber.text(value) if value else None
+
+        launch = Launch(
+            launch_id=run_id,
+            attempt_id=next(attempt_ids(run_id)) if status == "started" else None,
+            dagster_run_id=run_id,
+            project_name=self._files.name,
+            target_name=self._files.target_name,
+            launched_at=datetime.now(UTC),
+            launched_by=self._launcher.user,
+            command=scrubber.text(request.command),
+            selection=text(request.select),
+            exclusion=text(request.exclude),
+            macro_name=text(request.macro),
+            vars=text(
+                values and json.dumps(values, ensure_ascii=False, default=str, skipkeys=True)
+            ),
+            full_refresh=request.full_refresh or bool(self._rebuilds),
+            reason=text(request.reason),
+            status=status,
+            refusal=text(refusal),
+            node_count=None if self._nodes is None else len(self._nodes),
+        )
+        self._archive.launches.add(run_id, launch)
+
+
+def _mapping(name: str, given: object) -> dict[str, Any]:
+    """A mapping, or YAML or JSON text for one, as dbt's own option takes."""
+    try:
+        value = load_yaml(given) if isinstance(given, str) else given
+    except yaml.YAMLError as error:
+        cause = getattr(error, "problem", None) or error
+        raise InputError(f"{name} is not valid YAML or JSON: {cause}.") from None
+    if value is None:
+        return {}
+    if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
+        raise InputError(f"{name} must map names to values, as in {{region: emea, days: 3}}.")
+    if glued := next((key for key in value if value[key] is None and ":" in key), None):
+        raise InputError(f"{name} needs a space after the colon in {glued!r}.")
+    return value
+
+
+def _suggestions(found: events.Listed, graph: Graph) -> str:
+    nodes = graph.nodes.values()
+    known = [node.name for node in nodes if node.is_asset or node.is_ephemeral]
+    known += [f"tag:{tag}" for node in nodes for tag in node.tags]
+    known += [f"source:{source.label}" for source in graph.sources]
+    typed = (part.strip("+@") for word in found.unmatched for part in word.split(","))
+    return "".join(did_you_mean(word, known, limit=3) for word in typed if word not in known)

@@ -1,0 +1,22 @@
+"""Stops the queries that dbt had no chance to cancel."""
+
+import logging
+
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.store.store import warehouse_of
+
+
+def end_orphans(settings: Settings, record: Record) -> None:
+    """Called once the attempt is sealed, so that nothing here can lose it."""
+    if record.status not in ("killed", "canceled") or not settings.project_dir:
+        return
+    try:
+        if warehouse := warehouse_of(Profile.of(settings), settings):
+            warehouse.end_sessions(record.attempt_id)
+    except ObsError as error:
+        logging.getLogger(__name__).warning(
+            "A query of attempt %s may still be running: %s", record.attempt_id, error
+        )

@@ -1,0 +1,77 @@
+"""Seals the attempts whose process died before it could."""
+
+from collections.abc import Callable, Sequence
+from time import sleep
+
+from msgspec import structs
+
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record
+from dbt_obs_dagster.runs.orphans import end_orphans
+from dbt_obs_dagster.runs.seal import Stop, conclude, read_contents, seal
+from dbt_obs_dagster.runs.work_folders import remove_abandoned, work_folder
+from dbt_obs_dagster.settings import Settings
+
+KILLED = Stop("killed", "The process that ran dbt was killed, or its machine was lost.")
+_LAST_CHANCE_S = 15
+
+
+def dead_attempts(archive: Archive) -> list[str]:
+    # A lease is taken before its envelope is written, and given up after that is removed.
+    dead = [i for i in archive.open_ids() if not archive.leases.is_live(i)]
+    return [attempt_id for attempt_id in dead if archive.envelope(attempt_id)]
+
+
+def _surely_dead(settings: Settings, archive: Archive) -> list[str]:
+    """When the archive is back from an outage every heartbeat is late, so they get a moment."""
+    dead = dead_attempts(archive)
+    if any((lease := archive.leases.get(i)) and lease.is_remote() for i in dead):
+        sleep(min(settings.lease_seconds / 4, _LAST_CHANCE_S))
+        return sorted(set(dead).intersection(dead_attempts(archive)))
+    return dead
+
+
+def seal_dead_attempts(
+    settings: Settings,
+    archive: Archive,
+    *,
+    explain: Callable[[Envelope], Stop] = lambda _: KILLED,
+    reported: Callable[[Envelope], Sequence[NodeResult]] = lambda _: (),
+    restore: Callable[[str], Envelope | None] | None = None,
+) -> list[Record]:
+    """`reported` gives the results known elsewhere, for an attempt whose disk is gone.
+
+    `restore` makes an envelope again from its attempt's id, after the stored one was damaged.
+    """
+    sealed = []
+    for attempt_id in _surely_dead(settings, archive):
+        envelope = archive.envelope(attempt_id)
+        if envelope is None or archive.is_sealed(attempt_id):
+            archive.close_attempt(attempt_id)
+            continue
+        folder = work_folder(settings, attempt_id)
+        if envelope.dagster_run_id is None:
+            if restore is None:
+                continue
+            if restored := restore(attempt_id):
+                envelope = restored
+            elif not folder.exists():
+                # Nothing at all is known of it, beyond the damaged file that was set aside.
+                archive.close_attempt(attempt_id)
+                continue
+        contents = read_contents(envelope, folder, scrubber_for(settings))
+        lease = archive.leases.get(attempt_id)
+        signs_of_life = [envelope.started_at, contents.story.last_at]
+        if lease and not contents.dbt_finished:
+            signs_of_life.append(lease.beat_at)
+        stop = None if contents.dbt_finished else explain(envelope)
+        record = conclude(contents, stop, max(filter(None, signs_of_life)))
+        if not folder.exists():
+            record = structs.replace(record, results=list(reported(envelope)))
+        seal(archive, record, contents, folder)
+        end_orphans(settings, record)
+        sealed.append(record)
+    archive.leases.forget_dead(keep=archive.open_ids())
+    remove_abandoned(settings, archive)
+    return sealed

@@ -1,0 +1,179 @@
+"""Turns whatever dbt left in its folder into a sealed bundle. Touches no warehouse."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import structs
+
+from dbt_obs_dagster.archive.archive import Archive, Bundle
+from dbt_obs_dagster.dbt_io import artifacts, events
+from dbt_obs_dagster.dbt_io.artifacts import Artifact, file_name, read_artifact
+from dbt_obs_dagster.dbt_io.manifest import decode_graph, split_manifest
+from dbt_obs_dagster.dbt_io.results import RunResults, Sources
+from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.graph import node_from_id
+from dbt_obs_dagster.domain.records import (
+    Ending,
+    Envelope,
+    FreshnessResult,
+    NodeResult,
+    Record,
+    failure_summary,
+)
+from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.domain.statuses import FRESHNESS, INTERRUPTED, AttemptStatus, executes_nodes
+from dbt_obs_dagster.runs.rules.blame import with_blame
+
+MANIFEST_RUN_PART = "manifest_run.json"
+_SHAPES: dict[str, type] = {artifacts.RUN_RESULTS: RunResults, artifacts.SOURCES: Sources}
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why an attempt ended, when that was not dbt's own doing."""
+
+    status: AttemptStatus
+    reason: str
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A bundle before it is known how the attempt ended."""
+
+    record: Record
+    files: dict[str, bytes]
+    story: events.Story
+    manifest: bytes | None
+
+    @property
+    def dbt_finished(self) -> bool:
+        return self.story.ended is not None and not self.story.interrupted
+
+
+def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Contents:
+    log = folder / events.FILE_NAME
+    files = {log.name: log.read_bytes()} if log.exists() else {}
+    story = events.Story.of(events.decode(files.get(log.name, b"").splitlines()))
+    found = {
+        kind: artifact
+        for kind in artifacts.VERSIONS
+        if (artifact := _whole_artifact(folder / file_name(kind), scrubber))
+    }
+    record = Record(
+        envelope=envelope,
+        ending=None,
+        manifest_id=envelope.manifest_id,
+        manifest_seen_at=envelope.started_at if envelope.manifest_id else None,
+        statements=story.statements,
+        compiled_sql=story.batch_sql,
+    )
+    manifest = None
+    if artifact := found.pop(artifacts.MANIFEST, None):
+        split = split_manifest(artifact.document)
+        manifest, files[MANIFEST_RUN_PART] = split.project, split.run
+        record = structs.replace(
+            record,
+            compiled_sql=split.compiled_sql | story.batch_sql,
+            manifest_seen_at=envelope.started_at,
+        )
+    files |= {file_name(kind): artifact.encode() for kind, artifact in found.items()}
+
+    if envelope.command == FRESHNESS:
+        sources = found.get(artifacts.SOURCES)
+        reported = sources.view(Sources).freshness() if sources else []
+        hooks = [result for i, result in story.results.items() if node_from_id(i).is_hook]
+        record = structs.replace(record, results=hooks, freshness=merge_freshness(reported, story))
+    elif executes_nodes(envelope.command):
+        run = found.get(artifacts.RUN_RESULTS)
+        results = run.view(RunResults).node_results() if run else []
+        record = structs.replace(record, results=merge_results(results, story))
+    return Contents(record, files, story, manifest)
+
+
+def _whole_artifact(path: Path, scrubber: Scrubber) -> Artifact | None:
+    """A kill can leave a file missing or half written, and dbt can write what we cannot read.
+
+    The log then stands in for it, so that the attempt is sealed all the same.
+    """
+    try:
+        artifact = read_artifact(path, scrubber)
+        if shape := _SHAPES.get(artifact.kind):
+            artifact.view(shape)
+        return artifact
+    except InputError:
+        return None
+
+
+def merge_results(reported: Sequence[NodeResult], story: events.Story) -> list[NodeResult]:
+    """dbt's results, completed from the log: it omits interrupted nodes and times no error."""
+    merged = {result.node_id: result for result in reported}
+    for node_id, logged in story.results.items():
+        result = merged.get(node_id)
+        if result is None or (story.interrupted and logged.status == INTERRUPTED):
+            merged[node_id] = logged
+        elif result.outcome != "skipped":
+            merged[node_id] = structs.replace(
+                result,
+                batch_size=logged.batch_size,
+                # Only the log has the error of a microbatch model's failed batch.
+                message=(logged.message if result.outcome == "failure" else None) or result.message,
+                started_at=logged.started_at or result.started_at,
+                finished_at=logged.finished_at or result.finished_at,
+            )
+    return list(merged.values())
+
+
+def merge_freshness(
+    reported: Sequence[FreshnessResult], story: events.Story
+) -> list[FreshnessResult]:
+    """sources.json leaves out a source whose query failed, or says nothing of why."""
+    merged = {result.node_id: result for result in reported}
+    for node_id, logged in story.results.items():
+        if node_from_id(node_id).is_hook:
+            continue
+        result = merged.get(node_id) or FreshnessResult(node_id=node_id, status=logged.status)
+        merged[node_id] = structs.replace(
+            result,
+            message=result.message or logged.message,
+            checked_at=result.checked_at or logged.finished_at,
+        )
+    return list(merged.values())
+
+
+def conclude(contents: Contents, stop: Stop | None, at: datetime | None = None) -> Record:
+    record, story = contents.record, contents.story
+    status: AttemptStatus
+    error: str | None
+    if stop:
+        status, error = stop.status, stop.reason or None
+    else:
+        assert story.ended
+        error = story.ended.error or failure_summary(record.results, record.freshness)
+        if error is None and not story.ended.success:
+            error = "dbt failed without naming a cause."
+        status = "failed" if error else "success"
+    envelope = record.envelope
+    if story.connected:
+        envelope = structs.replace(envelope, target_name=story.connected.target)
+    ending = Ending(
+        status=status,
+        error_message=error,
+        finished_at=at or datetime.now(UTC),
+        invocation_id=story.began.invocation_id if story.began else None,
+        dbt_version=story.began.dbt_version if story.began else None,
+        threads=story.connected.threads if story.connected else None,
+    )
+    record = structs.replace(record, envelope=envelope, ending=ending)
+    if status == "success" or contents.manifest is None:
+        return record
+    return with_blame(record, decode_graph(contents.manifest))
+
+
+def seal(archive: Archive, record: Record, contents: Contents, folder: Path) -> None:
+    if contents.manifest:
+        record = structs.replace(record, manifest_id=archive.put_manifest(contents.manifest))
+    archive.seal(Bundle(record, contents.files))
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""What `init`, `check` and `doctor` do."""

@@ -1,0 +1,169 @@
+"""Tries each connection and permission, and names the fix for what fails."""
+
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib.util import find_spec
+from typing import Literal
+
+from dbt_obs_dagster.alerts.archive_health import ArchiveHealth, read_everything
+from dbt_obs_dagster.alerts.rules.messages import Message
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.channels.base import BadChannelError
+from dbt_obs_dagster.channels.directory import Channels
+from dbt_obs_dagster.costs.history.sources import Probe, history_probes
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.process import DbtProcess
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
+from dbt_obs_dagster.domain.errors import DeniedError, ObsError
+from dbt_obs_dagster.runs.attempt import DATABASE
+from dbt_obs_dagster.runs.work_folders import work_folder
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.setup.trial import write_and_read
+from dbt_obs_dagster.store.load import STORE
+from dbt_obs_dagster.store.store import Store, open_store, warehouse_of
+from dbt_obs_dagster.warehouses.remote import SEE_DOCTOR, RemoteWarehouse
+
+Status = Literal["ok", "warning", "failed", "skipped"]
+
+_TEST_MESSAGE = Message("dbt-obs can send alerts here", "Sent by `dbt-obs doctor --send`", ())
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Status
+    detail: str
+    # For an administrator to run.
+    grants: list[str] = field(default_factory=list)
+
+
+class Doctor:
+    def __init__(self, settings: Settings, on_wait: Callable[[str], None] | None = None) -> None:
+        self._settings = settings
+        self._on_wait = on_wait
+        self._scrub = scrubber_for(settings).text
+
+    def examine(self, *, send: bool) -> Iterator[Finding]:
+        """With `send`, each channel gets a test message."""
+        yield self._archive()
+        yield self._try("profile", self._profile, self._profile_grants)
+        yield (store := self._try("store", self._store, self._store_grants))
+        with suppress(ObsError):
+            yield from self._history(reachable=store.status == "ok" or bool(store.grants))
+        channels = Channels(self._settings)
+        routed = (name for domain in self._settings.domains.values() for name in domain.channels)
+        for name in dict.fromkeys([channels.default, *routed]):
+            yield self._try(f"alerts to {name}", partial(_channel, channels, name, send))
+
+    def _try(
+        self,
+        name: str,
+        trial: Callable[[], str],
+        grants: Callable[[], list[str]] = list,
+        if_denied: Status = "failed",
+    ) -> Finding:
+        try:
+            return Finding(name, "ok", self._scrub(trial()))
+        except DeniedError as error:
+            cause = self._scrub(str(error)).removesuffix(SEE_DOCTOR)
+            return Finding(name, if_denied, cause, list(map(self._scrub, grants())))
+        except (ObsError, OSError) as error:
+            return Finding(name, "failed", self._scrub(str(error)))
+
+    def _archive(self) -> Finding:
+        warnings: list[str] = []
+
+        def examine() -> str:
+            archive = Archive(self._settings)
+            with archive.leases.open("doctor", uuid.uuid4().hex):
+                read_everything(archive)
+            warnings.extend(ArchiveHealth.of(archive).warnings())
+            return "\n".join([f"{archive.location} can be written", *warnings])
+
+        found = self._try("archive", examine)
+        return replace(found, status="warning") if warnings else found
+
+    def _profile(self) -> str:
+        files = ProjectFiles.of(self._settings)
+        adapter = files.profile.output()["type"]
+        if warehouse := warehouse_of(files.profile, self._settings):
+            with warehouse.connect() as session:
+                session.fetch("select 1")
+        if not (str(adapter).isidentifier() and find_spec(f"dbt.adapters.{adapter}")):
+            raise ObsError(f"dbt has no adapter {adapter!r}. Run: pip install dbt-{adapter}")
+        if not warehouse:
+            self._query_through_dbt(files)
+        return f"target {files.target_name} of {files.profile.name} connects to {adapter}"
+
+    def _query_through_dbt(self, files: ProjectFiles) -> None:
+        holder = uuid.uuid4().hex
+        folder = work_folder(self._settings, holder)
+        command = Command("show", flags=("--inline=select 1 as one",), vars=self._settings.vars)
+        with Archive(self._settings).leases.open("doctor", holder) as lease:
+            if files.connection("type") == "duckdb":
+                lease.acquire([DATABASE], self._on_wait)
+            try:
+                error = DbtProcess(command, files.paths, folder, files.scrubber()).run()
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+        if error:
+            raise ObsError(f"dbt could not run a query: {error}")
+
+    def _store(self) -> str:
+        store = open_store(self._settings)
+        with Archive(self._settings).leases.hold(STORE, "doctor", self._on_wait):
+            write_and_read(store)
+        return f"{store.location} can be written and read"
+
+    def _profile_grants(self) -> list[str]:
+        """A warehouse's first grant is the one that lets a role run anything."""
+        warehouse = warehouse_of(ProjectFiles.of(self._settings).profile, self._settings)
+        return _filled(warehouse, warehouse.grants[:1]) if warehouse else []
+
+    def _store_grants(self) -> list[str]:
+        warehouse = open_store(self._settings).warehouse
+        return (
+            _filled(warehouse, warehouse.grants) if isinstance(warehouse, RemoteWarehouse) else []
+        )
+
+    def _history(self, *, reachable: bool) -> Iterator[Finding]:
+        store = open_store(self._settings)
+        if not isinstance(warehouse := store.warehouse, RemoteWarehouse):
+            return
+        for probe in history_probes(self._settings, store):
+            if reachable:
+                grants = partial(_filled, warehouse, [probe.grant])
+                if_denied: Status = "failed" if probe.required else "warning"
+                yield self._try(probe.name, partial(_probe, store, probe), grants, if_denied)
+            else:
+                yield Finding(probe.name, "skipped", "the store's connection comes first")
+
+
+def _probe(store: Store, probe: Probe) -> str:
+    list(store.stream(probe.sql))
+    return "can be read"
+
+
+def _filled(warehouse: RemoteWarehouse, grants: Sequence[str]) -> list[str]:
+    filled = list(grants)
+    with suppress(ObsError), warehouse.connect() as session:
+        for name, value in session.identity().items():
+            filled = [grant.replace(f"<{name}>", value) for grant in filled]
+    return filled
+
+
+def _channel(channels: Channels, name: str, send: bool) -> str:
+    confirmed = channels[name].check()
+    if not send:
+        return confirmed
+    try:
+        channels[name].send(_TEST_MESSAGE, None)
+    except BadChannelError as error:
+        if channels[name].service == "slack":
+            raise ObsError(f"{error}. Check the name, and /invite the app there") from None
+        raise
+    return "took a test message"

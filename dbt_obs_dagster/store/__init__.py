@@ -1,0 +1,1 @@
+"""The raw tables and the marts, and how the archive is loaded into them."""

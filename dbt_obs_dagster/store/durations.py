@@ -1,0 +1,34 @@
+"""How long nodes last took."""
+
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.store import open_store
+
+_LAST = """
+with ranked as (
+    select
+        results.node_id,
+        results.duration_s,
+        row_number() over (partition by results.node_id order by results.reported_at desc) as n
+    from raw_node_results as results
+    inner join raw_attempts as attempts on results.attempt_id = attempts.attempt_id
+    where attempts.project_name = ? and attempts.target_name = ?
+        and results.outcome in ('success', 'warning') and results.duration_s is not null
+        and results.event_time_end is null
+        and (attempts.full_refresh or results.resource_type = 'seed' or not ?)
+)
+select node_id, duration_s from ranked where n = 1
+"""
+
+
+def last_durations(settings: Settings, *, full_builds: bool) -> dict[str, float]:
+    """Empty if the store cannot say, which is no reason to refuse a launch."""
+    files = ProjectFiles.of(settings)
+    try:
+        _, rows = open_store(settings).query(
+            _LAST, [files.name or "", files.target_name or "", full_builds]
+        )
+    except ObsError:
+        return {}
+    return {row[0]: row[1] for row in rows}

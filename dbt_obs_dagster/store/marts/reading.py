@@ -1,0 +1,105 @@
+"""Reads from the marts how each project stands on each target."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError, did_you_mean
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.marts.rows import Attempt, Health, Removed, Scope, Standing
+from dbt_obs_dagster.store.store import AFTER_AN_EDIT, Reader
+
+RowType = TypeVar("RowType", bound=Struct)
+
+ATTEMPTS = """(
+    select attempts.attempt_id, attempts.project_name, attempts.target_name, attempts.job_name,
+        attempts.command, attempts.status, attempts.error_message, attempts.started_at,
+        attempts.finished_at, attempts.duration_s, attempts.dagster_run_id, attempts.full_refresh,
+        attempts.is_ingested, limits.threads, limits.node_count, limits.overhead_s,
+        limits.thread_utilization, limits.critical_path_s, limits.shortest_possible_s,
+        limits.sla_s, limits.sla_breached,
+        row_number() over (
+            partition by attempts.project_name, attempts.target_name, attempts.job_name,
+                attempts.status
+            order by attempts.finished_at desc
+        ) as recency
+    from fct_invocations as attempts
+    inner join fct_bottlenecks as limits on attempts.attempt_id = limits.attempt_id
+) as attempts"""
+NEWEST_FIRST = "order by finished_at desc, attempt_id"
+
+
+def read_rows(
+    reader: Reader, row_type: type[RowType], source: str, parameters: Sequence[Any] = ()
+) -> list[RowType]:
+    """Selects the columns that the type has as fields. `source` is all that follows FROM."""
+    sql = f"select {', '.join(row_type.__struct_fields__)} from {source}"
+    return [row_type(*row) for row in reader.query(sql, parameters)[1]]
+
+
+def one_of(column: str, values: Sequence[str]) -> str:
+    """A condition that takes the values as parameters."""
+    return f"{column} in ({', '.join('?' * len(values))})" if values else "1 = 0"
+
+
+def scope_of(row: Any) -> Scope:
+    return row.project_name, row.target_name
+
+
+def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
+    """The settings' target first, then those that dbt-obs runs, then the most recently run."""
+    try:
+        rows = read_rows(reader, Health, "node_health order by node_id")
+        gone = read_rows(reader, Removed, "removed_models order by removed_at desc, node_id")
+    except InputError as error:
+        raise ObsError(
+            f"{error}\n`dbt-obs record` brings the marts up to date. {AFTER_AN_EDIT}"
+        ) from None
+    blamed = {row.last_attempt_id for row in rows if row.last_outcome != "success"}
+    named = sorted(filter(None, blamed | {row.unreached_in for row in rows}))
+    wanted = f"where recency = 1 or {one_of('attempt_id', named)}"
+    attempts: dict[Scope, dict[str, Attempt]] = defaultdict(dict)
+    for attempt in read_rows(reader, Attempt, f"{ATTEMPTS} {wanted} {NEWEST_FIRST}", named):
+        attempts[scope_of(attempt)][attempt.attempt_id] = attempt
+    health: dict[Scope, dict[str, Health]] = defaultdict(dict)
+    for row in rows:
+        health[scope_of(row)][row.node_id] = row
+    removed: dict[Scope, dict[str, Removed]] = defaultdict(dict)
+    for model in gone:
+        removed[scope_of(model)][model.node_id] = model
+    edges: dict[Scope, list[tuple[str, str]]] = defaultdict(list)
+    sql = "select project_name, target_name, parent_id, child_id from dim_edges"
+    for project, target, parent, child in reader.query(sql)[1]:
+        edges[project, target].append((parent, child))
+
+    def preference(standing: Standing) -> tuple[bool, bool, list[datetime]]:
+        last = sorted(attempt.finished_at for attempt in standing.attempts.values())[-1:]
+        is_ours = settings.target is not None and standing.scope[1] == settings.target
+        return is_ours, standing.runs_here, last
+
+    scopes = dict.fromkeys([*attempts, *health])
+    standings = [Standing(s, health[s], edges[s], attempts[s], removed[s]) for s in scopes]
+    return sorted(standings, key=preference, reverse=True)
+
+
+def choose(
+    standings: Iterable[Standing], project: str | None, target: str | None
+) -> list[Standing]:
+    chosen = list(standings)
+    if not chosen:
+        raise EmptyStoreError(
+            "Nothing has been recorded yet. "
+            "Run `dbt-obs run all`, or `dbt-obs ingest TARGET_FOLDER`."
+        )
+    for place, (what, name) in enumerate((("project", project), ("target", target))):
+        known = sorted({standing.scope[place] or "" for standing in chosen} - {""})
+        if name and name not in known:
+            recorded = f" Recorded: {', '.join(known)}." if known else ""
+            raise InputError(
+                f"No {what} {name!r} is recorded.{did_you_mean(name, known)}{recorded}"
+            )
+        chosen = [standing for standing in chosen if not name or standing.scope[place] == name]
+    return chosen

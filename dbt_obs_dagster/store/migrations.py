@@ -1,0 +1,63 @@
+"""Brings the raw tables that an earlier release made up to today's version.
+
+To change the raw tables, edit their definitions and list each new column here, under the version
+that is not released yet. A new table needs no entry, since the writer creates what is missing.
+Rows that were loaded earlier have NULL in a new column until `dbt-obs rebuild`, so the marts must
+allow for that.
+
+Snowflake and BigQuery cannot undo DDL. So every step can be repeated, and a version is written only
+after its steps: a migration that is killed, or started twice, is finished by whoever comes next.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dbt_obs_dagster.store.tables import raw as tables
+from dbt_obs_dagster.store.tables.raw import SCHEMA, Table
+from dbt_obs_dagster.store.writer import SETTINGS, TYPES, VERSION
+from dbt_obs_dagster.warehouses.session import Relation, Session, Statement
+
+
+class AddColumn(NamedTuple):
+    table: Table
+    column: str
+
+    def apply(self, session: Session) -> None:
+        table = session.path(Relation(SCHEMA, self.table.name))
+        column = session.quote(session.fold(self.column))
+        kind = session.column_type(TYPES[self.table.columns[self.column]])
+        session.define(f"alter table {table} add column if not exists {column} {kind}")
+
+
+# By the version that the steps lead to. The last one is `tables.SCHEMA_VERSION`.
+MIGRATIONS: dict[int, Sequence[AddColumn]] = {
+    2: [
+        AddColumn(tables.ATTEMPTS, "retry_of"),
+        AddColumn(tables.ATTEMPTS, "failed_hook_id"),
+        AddColumn(tables.NODE_RESULTS, "event_time_end"),
+        AddColumn(tables.NODE_RESULTS, "is_backfill"),
+        AddColumn(tables.NODES, "timetable"),
+        AddColumn(tables.NODES, "is_selected"),
+        AddColumn(tables.NODES, "never_runs"),
+        AddColumn(tables.NODES, "has_freshness"),
+    ],
+}
+
+
+def migrate(session: Session, stored_version: int) -> None:
+    """Every raw table must exist already."""
+    for version in sorted(v for v in MIGRATIONS if v > stored_version):
+        for step in MIGRATIONS[version]:
+            step.apply(session)
+        # It changes nothing if another process got further meanwhile.
+        sql = f"update {session.path(SETTINGS)} set value = ? where name = ? and value = ?"
+        session.commit([Statement(sql, [str(version), VERSION, str(version - 1)])])
+
+
+def restore_columns(session: Session) -> None:
+    """Adds again the columns that someone has dropped from a raw table."""
+    for table in tables.RAW_TABLES.values():
+        path = session.path(Relation(SCHEMA, table.name))
+        present = {name.lower() for name in session.fetch(f"select * from {path} where 1 = 0")[0]}
+        for column in table.columns.keys() - present:
+            AddColumn(table, column).apply(session)

@@ -1,0 +1,175 @@
+"""Deletes what is older than the retention, unless something still rests on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
+
+from dbt_obs_dagster.alerts.rules.problems import counted
+from dbt_obs_dagster.alerts.rules.state import Notice
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.confirmations import Confirmations
+from dbt_obs_dagster.archive.index import index_bundles
+from dbt_obs_dagster.runs.parses import forget_parses, last_good_manifests
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.load import write_in_turn
+from dbt_obs_dagster.store.store import Store, Writer
+from dbt_obs_dagster.store.tables import raw as tables
+from dbt_obs_dagster.store.tables.costs import METERING, QUERIES
+from dbt_obs_dagster.store.tables.ownership import in_parts, rows_of_bundles, rows_of_snapshots
+
+_DONE = "pruned"
+_DATED_ROWS = (
+    (tables.ALERTS, "created_at"),
+    (tables.LAUNCHES, "launched_at"),
+    (QUERIES, "finished_at"),
+    (METERING, "started_at"),
+)
+# Without these, a model that has been failing for long would look as if it had never been built.
+_HEALTH = """select distinct last_attempt_id, last_success_attempt_id, unreached_in, scheduled_in
+    from node_health"""
+# The last manifest, the last catalog, and the last of each kind of attempt.
+_LAST_OF_A_KIND = """select bundle_id from (
+        select bundles.bundle_id, row_number() over (
+            partition by bundles.project_name, bundles.target_name, attempts.job_name,
+                attempts.command, bundles.snapshot_id is null, catalogs.bundle_id is null
+            order by bundles.seen_at desc, bundles.loaded_at desc
+        ) as recency
+        from raw_bundles as bundles
+        left join raw_attempts as attempts on bundles.bundle_id = attempts.attempt_id
+        left join (select distinct bundle_id from raw_catalog_relations) as catalogs
+            on bundles.bundle_id = catalogs.bundle_id
+    ) as ranked
+    where recency = 1"""
+_OLD = """select bundles.bundle_id, attempts.invocation_id
+    from raw_bundles as bundles
+    left join raw_attempts as attempts on bundles.bundle_id = attempts.attempt_id
+    where coalesce(attempts.finished_at, bundles.seen_at) < ?"""
+
+# dbt's invocation id, by attempt.
+Old = dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """Counts of attempts."""
+
+    from_archive: int
+    from_store: int
+    # Old enough, but unloaded, undelivered, or the last word on something.
+    spared: int
+
+    def summary(self, verb: str) -> str:
+        text = (
+            f"{verb} {counted(self.from_archive, 'attempt')} from the archive "
+            f"and {self.from_store} from the store."
+        )
+        kept = f" Kept {self.spared} older, still needed for health, loading or an alert."
+        return text + (kept if self.spared else "")
+
+
+def prune_daily(settings: Settings, archive: Archive, store: Store, now: datetime) -> Pruned | None:
+    today = f"{now.astimezone(UTC).date()} {settings.retention}"
+    if settings.retention.keeps_everything or archive.cursors.get(_DONE, str) == today:
+        return None
+    pruned = prune(settings, archive, store, now)
+    archive.cursors.put(_DONE, today)
+    return pruned
+
+
+def prune(
+    settings: Settings,
+    archive: Archive,
+    store: Store,
+    now: datetime,
+    *,
+    dry_run: bool = False,
+    on_wait: Callable[[str], None] | None = None,
+) -> Pruned:
+    """The store must have been loaded from this archive, and its marts built."""
+    archive_from = _start(now, settings.retention.archive_days)
+    store_from = _start(now, settings.retention.store_days)
+    with archive.leases.hold("housekeeping", "another pruning", on_wait):
+        index = index_bundles(archive) if archive_from else {}
+        in_archive: Old = {
+            attempt_id: entry.invocation_id
+            for attempt_id, entry in index.items()
+            if archive_from and entry.at < archive_from
+        }
+        in_store: Old = dict(store.query(_OLD, [store_from])[1]) if store_from else {}
+        # Read in the order in which an attempt passes through them, so that none slips between.
+        needed = {
+            *archive.to_load.names(),
+            *archive.set_aside.attempt_ids(),
+            *archive.to_alert.names(),
+        }
+        state = StoredAlerts(archive).state
+        unsent = [*state.outbox, *state.withdrawn]
+        needed |= {notice.origin.attempt_id or "" for notice in unsent}
+        for sql in (_HEALTH, _LAST_OF_A_KIND):
+            needed.update(*store.query(sql)[1])
+        spared = needed & {*in_archive, *in_store}
+        for attempt_id in spared:
+            in_archive.pop(attempt_id, None)
+            in_store.pop(attempt_id, None)
+
+        if not dry_run:
+            if archive_from:
+                _prune_archive(archive, in_archive, unsent, archive_from)
+
+            def write(writer: Writer) -> None:
+                if store_from:
+                    _prune_store(writer, in_store, store_from)
+                _forget_invocations(archive, writer, in_archive | in_store)
+
+            write_in_turn(archive, store, write, on_wait)
+    return Pruned(len(in_archive), len(in_store), len(spared))
+
+
+def _start(now: datetime, days: int | None) -> datetime | None:
+    """At midnight, so that no day's costs are left in part."""
+    if days is None:
+        return None
+    return datetime.combine(now.astimezone(UTC).date() - timedelta(days=days), time.min, UTC)
+
+
+def _prune_archive(archive: Archive, old: Old, unsent: list[Notice], start: datetime) -> None:
+    for attempt_id in old:
+        archive.delete_bundle(attempt_id)
+    waiting = {notice.notice_id for notice in unsent}
+    for key in set(archive.deliveries.names()) - waiting:
+        if (delivery := archive.deliveries.get(key)) and delivery.closed_at < start:
+            archive.deliveries.delete_loaded(key)
+    for key in archive.launches.names():
+        if (launch := archive.launches.get(key)) and launch.launched_at < start:
+            archive.launches.delete_loaded(key)
+    Confirmations(archive).forget_before(start)
+
+    # In the order in which an attempt passes through them, again.
+    in_use = last_good_manifests(archive)
+    envelopes = filter(None, map(archive.envelope, archive.open_ids()))
+    in_use |= {envelope.manifest_id or "" for envelope in envelopes}
+    in_use |= {entry.manifest_id or "" for entry in index_bundles(archive).values()}
+    archive.settle_retired(in_use)
+    unused = set(archive.manifest_ids()) - in_use
+    forget_parses(archive, unused)
+    for manifest_id in unused:
+        archive.retire_manifest(manifest_id)
+
+
+def _prune_store(writer: Writer, old: Old, start: datetime) -> None:
+    for ids in in_parts(old):
+        writer.delete(rows_of_bundles(ids))
+    in_use = writer.distinct(tables.BUNDLES.name, "snapshot_id")
+    for ids in in_parts(writer.distinct(tables.NODES.name, "snapshot_id") - in_use):
+        writer.delete(rows_of_snapshots(ids))
+    for table, column in _DATED_ROWS:
+        writer.delete_before(table.name, column, start)
+
+
+def _forget_invocations(archive: Archive, writer: Writer, old: Old) -> None:
+    """While either still has an attempt, ingesting its artifacts must not add it again."""
+    stored = writer.held(tables.BUNDLES.name, "bundle_id", old)
+    for attempt_id, invocation_id in old.items():
+        if invocation_id and attempt_id not in stored and not archive.is_sealed(attempt_id):
+            archive.forget_invocation(invocation_id)

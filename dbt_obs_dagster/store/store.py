@@ -1,0 +1,156 @@
+"""The store, and which database the settings put it in."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, require_readable
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.store.migrations import migrate, restore_columns
+from dbt_obs_dagster.store.tables.raw import SCHEMA, SCHEMA_VERSION
+from dbt_obs_dagster.store.writer import SETTINGS, VERSION, create_settings, read_settings
+from dbt_obs_dagster.store.writer import Writer as Writer
+from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
+from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb, nothing_yet
+from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
+from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import Result, Session, StatementError, Warehouse
+from dbt_obs_dagster.warehouses.snowflake.warehouse import Snowflake
+from dbt_obs_dagster.warehouses.values import naive_utc, plain
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+AFTER_AN_EDIT = "If a table in the store was edited or dropped, `dbt-obs rebuild` restores it."
+# In the store's own settings: the marts' SQL and the raw tables' version when they were last built.
+MARTS_VERSION = "marts_version"
+MARTS_BUILT_ON = "marts_schema_version"
+_REMOTE: tuple[type[RemoteWarehouse], ...] = (BigQuery, Postgres, Snowflake)
+
+
+class Reader:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        """The column names and rows of one SELECT, whose parameters are written `?`.
+
+        On every store, names are in lower case, times are naive in UTC, and numbers are ints or
+        floats.
+        """
+        try:
+            if not self._session.is_one_select(sql):
+                raise InputError("The store is read-only here: give one SELECT statement.")
+            columns, rows = self._session.fetch(sql, list(map(naive_utc, parameters)))
+        except StatementError as error:
+            raise InputError(f"The query failed: {error}") from None
+        return [name.lower() for name in columns], [tuple(map(plain, row)) for row in rows]
+
+
+class Store:
+    """Its methods raise `UnavailableError` for whatever a later try may get past."""
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        self._known: dict[str, str] = {}
+
+    @property
+    def kind(self) -> str:
+        return self.warehouse.kind
+
+    @property
+    def location(self) -> str:
+        return self.warehouse.location
+
+    @property
+    def region(self) -> str | None:
+        return self.warehouse.region
+
+    @contextmanager
+    def writer(self, *, repair: bool = False) -> Iterator[Writer]:
+        """Creates the raw tables that are missing, and migrates those of an earlier release."""
+        with self.warehouse.connect() as session:
+            relations = session.relations(SCHEMA)
+            # Asking first spares a role that was given the schema the right to create one.
+            if relations is None:
+                session.create_schema(SCHEMA)
+            if session.fold(SETTINGS.name) not in (relations or {}):
+                # Raw tables that have lost their settings may be of any version.
+                create_settings(session, 1 if relations else SCHEMA_VERSION)
+            settings = self._settings(session)
+            writer = Writer(session, settings, relations or {})
+            if (version := int(settings.get(VERSION, 1))) < SCHEMA_VERSION:
+                migrate(session, version)
+                settings[VERSION] = str(SCHEMA_VERSION)
+            if repair:
+                restore_columns(session)
+            try:
+                yield writer
+            except StatementError as error:
+                raise type(error)(f"{error}\n{AFTER_AN_EDIT}") from None
+
+    def is_from_earlier_release(self) -> bool:
+        """Whether its marts were built on an earlier version of its tables."""
+        with suppress(EmptyStoreError), self.reader():
+            has_marts = MARTS_VERSION in self._known
+            return has_marts and int(self._known.get(MARTS_BUILT_ON, 1)) < SCHEMA_VERSION
+        return False
+
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        """Holds one connection for several queries."""
+        with self.warehouse.connect(read_only=True) as session:
+            if not self._known:
+                if session.fold(SETTINGS.name) not in (session.relations(SCHEMA) or {}):
+                    raise nothing_yet(self.location)
+                self._settings(session)
+            yield Reader(session)
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        with self.reader() as reader:
+            return reader.query(sql, parameters)
+
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
+        """For SQL of our own, with the database's own names and types. May raise `DeniedError`."""
+        with self.warehouse.connect(read_only=True) as session:
+            yield from session.batches(sql, list(map(naive_utc, parameters)))
+
+    def dbt_connection(self) -> dict[str, Any]:
+        return self.warehouse.dbt_connection()
+
+    def _settings(self, session: Session) -> dict[str, str]:
+        settings = read_settings(session)
+        version = int(settings.get(VERSION, 1))
+        require_readable(f"{self.location}: the store has schema version", version, SCHEMA_VERSION)
+        self._known = settings
+        return settings
+
+
+def warehouse_of(profile: Profile, settings: Settings) -> RemoteWarehouse | None:
+    """None for an adapter that we cannot write to ourselves."""
+    found = {warehouse.kind: warehouse for warehouse in _REMOTE}.get(
+        profile.connection("type") or ""
+    )
+    return found(profile, settings.store.connect_timeout_seconds) if found else None
+
+
+def open_store(settings: Settings) -> Store:
+    file = settings.state_dir / "store.duckdb"
+    if settings.project_dir and not settings.store.local:
+        profile = Profile.of(settings)
+        if settings.store.target:
+            profile = replace(profile, chosen_target=settings.store.target)
+        if warehouse := warehouse_of(profile, settings):
+            return Store(warehouse)
+        # A broken profile is no reason to start a second store. Ingesting needs no profile at all.
+        is_elsewhere = settings.store.target or (profile.file.exists() and not file.exists())
+        if is_elsewhere and not profile.connection("type"):
+            try:
+                profile.output()
+            except InputError as error:
+                raise InputError(
+                    f"The profile says where the store is, unless store.local is true. {error}"
+                ) from None
+    return Store(DuckDb(file, settings.lock_wait_seconds))

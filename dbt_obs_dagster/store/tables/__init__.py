@@ -1,0 +1,1 @@
+"""The raw tables' names, columns and types."""

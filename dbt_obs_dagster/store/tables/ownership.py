@@ -1,0 +1,23 @@
+"""Which rows of the raw tables come from one bundle, and which from one manifest."""
+
+from collections.abc import Collection
+
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES
+from dbt_obs_dagster.store.writer import Keyed
+
+# A delete names each id once for every table, and BigQuery takes 10,000 parameters.
+MOST_IDS = 500
+
+
+def rows_of_bundles(ids: Collection[str]) -> list[Keyed]:
+    keys = ("bundle_id", "attempt_id")
+    return [Keyed(t.name, t.key, ids) for t in RAW_TABLES.values() if t.key in keys]
+
+
+def rows_of_snapshots(ids: Collection[str]) -> list[Keyed]:
+    return [Keyed(t.name, t.key, ids) for t in RAW_TABLES.values() if t.key == "snapshot_id"]
+
+
+def in_parts(ids: Collection[str]) -> list[list[str]]:
+    listed = list(ids)
+    return [listed[start : start + MOST_IDS] for start in range(0, len(listed), MOST_IDS)]

@@ -1,0 +1,165 @@
+"""Writes to the raw tables, the same way on every database."""
+
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES, SCHEMA, Row, Table
+from dbt_obs_dagster.warehouses.session import Load, Relation, Session, Statement, create_table
+from dbt_obs_dagster.warehouses.values import naive_utc
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SETTINGS = Relation(SCHEMA, "store_settings")
+VERSION = "schema_version"
+
+_REVISION = "revision"
+TYPES = {
+    "text": "VARCHAR",
+    "integer": "BIGINT",
+    "float": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "timestamp": "TIMESTAMP",
+}
+_KEYS = ("attempt_id", "bundle_id", "snapshot_id", "node_id", "query_id", "started_at")
+# BigQuery takes 10,000 parameters, and both it and Snowflake 1 MB of statement.
+_MOST_VALUES = 5_000
+
+
+class Keyed(NamedTuple):
+    """The rows of a table that have one of the values in a column."""
+
+    table: str
+    column: str
+    values: Collection[str]
+
+
+def read_settings(session: Session) -> dict[str, str]:
+    return dict(session.fetch(f"select name, value from {session.path(SETTINGS)}")[1])
+
+
+def create_settings(session: Session, version: int) -> None:
+    """With its rows, in one statement, so that two first loads cannot both add them."""
+    text = session.column_type("VARCHAR")
+    rows = " union all ".join(
+        f"select cast('{name}' as {text}) as name, cast('{value}' as {text}) as value"
+        for name, value in ((VERSION, version), (_REVISION, "none"))
+    )
+    session.define(f"create table if not exists {session.path(SETTINGS)} as {rows}")
+
+
+class Writer:
+    def __init__(
+        self, session: Session, settings: dict[str, str], relations: Mapping[str, bool]
+    ) -> None:
+        self._session = session
+        self._settings = settings
+        self._relations = relations
+        for table in RAW_TABLES.values():
+            if session.fold(table.name) not in relations:
+                relation = Relation(SCHEMA, table.name)
+                create_table(session, relation, self._columns(table))
+                session.index(relation, [key for key in _KEYS if key in table.columns])
+
+    def setting(self, name: str) -> str | None:
+        return self._settings.get(name)
+
+    def set(self, name: str, value: str) -> None:
+        table = self._session.path(SETTINGS)
+        self._session.commit(
+            [
+                Statement(f"delete from {table} where name = ?", [name]),
+                Statement(f"insert into {table} (name, value) values (?, ?)", [name, value]),
+            ]
+        )
+        self._settings[name] = value
+
+    def held(self, table: str, column: str, values: Collection[str]) -> frozenset[str]:
+        """Those of the values that the column has."""
+        select = f"select distinct {self._column(column)} from {self._table(table)}"
+        return frozenset(
+            value
+            for where, some in self._among(column, values)
+            for (value,) in self._session.fetch(f"{select} where {where}", some)[1]
+        )
+
+    def distinct(self, table: str, column: str) -> frozenset[str]:
+        sql = f"select distinct {self._column(column)} from {self._table(table)}"
+        return frozenset(value for (value,) in self._session.fetch(sql)[1] if value is not None)
+
+    def append(
+        self, rows: Mapping[str, "Sequence[Row] | pa.Table"], *, replacing: Sequence[Keyed] = ()
+    ) -> None:
+        """Adds rows to several tables, after deleting those that they replace: all or nothing.
+
+        Raises a `ConflictError` if another writer has appended since this one was opened, because
+        what `held` said may no longer be true.
+        """
+        filled = {name: table_rows for name, table_rows in rows.items() if len(table_rows)}
+        deletions = [
+            Statement(f"delete from {self._table(table)} where {where}", some)
+            for table, column, values in replacing
+            for where, some in self._among(column, values)
+        ]
+        if not filled and not deletions:
+            return
+        from dbt_obs_dagster.store.tables.arrow import to_arrow, without_nul
+
+        revision = uuid.uuid4().hex
+        claim = Statement(
+            f"update {self._session.path(SETTINGS)} set value = ? where name = ? and value = ?",
+            [revision, _REVISION, self.setting(_REVISION)],
+            must_match=True,
+        )
+        loads = [
+            Load(
+                Relation(SCHEMA, name),
+                self._columns(RAW_TABLES[name]),
+                without_nul(to_arrow(RAW_TABLES[name], table_rows)),
+            )
+            for name, table_rows in filled.items()
+        ]
+        self._session.commit([claim, *deletions, *loads])
+        self._settings[_REVISION] = revision
+
+    def delete(self, rows: Sequence[Keyed]) -> None:
+        self.append({}, replacing=rows)
+
+    def delete_before(self, table: str, column: str, when: datetime) -> None:
+        """Keeps a row with exactly that time, or with none."""
+        sql = f"delete from {self._table(table)} where {self._column(column)} < ?"
+        self._session.commit([Statement(sql, [naive_utc(when)])])
+
+    def row_count(self, table: str) -> int:
+        return self._counted([table])[table]
+
+    def row_counts(self) -> dict[str, int]:
+        """Estimates, for tables that would be slow to count."""
+        estimates = self._session.large_tables(SCHEMA)
+        counts = self._counted([table for table in RAW_TABLES if table not in estimates])
+        return {table: estimates.get(table) or counts[table] for table in RAW_TABLES}
+
+    def _counted(self, tables: Sequence[str]) -> dict[str, int]:
+        counts = ", ".join(f"(select count(*) from {self._table(t)}) as n_{t}" for t in tables)
+        [row] = self._session.fetch(f"select {counts}")[1]
+        return dict(zip(tables, map(int, row), strict=True))
+
+    def views(self) -> frozenset[str]:
+        return frozenset(name.lower() for name, is_view in self._relations.items() if is_view)
+
+    def _among(self, column: str, values: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+        listed = list(values)
+        for start in range(0, len(listed), _MOST_VALUES):
+            some = listed[start : start + _MOST_VALUES]
+            yield f"{self._column(column)} in ({', '.join('?' * len(some))})", some
+
+    def _table(self, name: str) -> str:
+        return self._session.path(Relation(SCHEMA, name))
+
+    def _column(self, name: str) -> str:
+        return self._session.quote(self._session.fold(name))
+
+    def _columns(self, table: Table) -> dict[str, str]:
+        return {self._session.fold(name): TYPES[kind] for name, kind in table.columns.items()}
