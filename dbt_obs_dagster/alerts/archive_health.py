@@ -1,56 +1,12 @@
-"""What in the archive is set aside or not loaded yet, for `status`, `doctor` and the alerts."""
+"""Finds the files that were set aside in the archive, so that each is told once."""
 
 from datetime import datetime
 
-from msgspec import Struct
-
-from dbt_obs_dagster.alerts.rules.problems import Findings, Origin, Problem, counted, moment
+from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
 from dbt_obs_dagster.alerts.rules.state import REMEMBERED_FOR
-from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.set_aside import Item
-
-# What a damaged file costs, by its folder. Any other is made again, or is no longer needed.
-_CONSEQUENCES = {
-    "attempts": "its attempt is not loaded. Restore the file, and run `dbt-obs record --retry`",
-    "manifests": "the next run of the same project makes it again. Attempts loaded before then "
-    "have no lineage or domains until `dbt-obs rebuild`",
-    "deliveries": "fct_alerts may lack that alert",
-    "launches": "fct_launches may lack that launch",
-    "phrases": "that phrase no longer confirms anything",
-}
-_SHOWN = 5
-
-
-class ArchiveHealth(Struct, frozen=True):
-    set_aside: list[Item]
-    unloaded_attempts: int
-
-    @classmethod
-    def of(cls, archive: Archive) -> "ArchiveHealth":
-        return cls(archive.set_aside.all(), len(archive.waiting(archive.to_load)))
-
-    def warnings(self) -> list[str]:
-        lines = [
-            f"{item.file} in the archive was set aside at {moment(item.at)}: {_consequence(item)}."
-            for item in self.set_aside[-_SHOWN:]
-        ]
-        if (older := len(self.set_aside) - _SHOWN) > 0:
-            lines.append(f"Also set aside: {counted(older, 'older file')}.")
-        if self.set_aside:
-            lines.append(
-                "`dbt-obs record --discard` deletes the damaged files, and ends this warning."
-            )
-        if self.unloaded_attempts:
-            lines.append(
-                f"The store lacks {counted(self.unloaded_attempts, 'attempt')}, so answers may be "
-                "out of date. `dbt-obs record` loads what is missing."
-            )
-        return lines
-
-
-def _consequence(item: Item) -> str:
-    return _CONSEQUENCES.get(item.file.partition("/")[0], "work went on without it")
+from dbt_obs_dagster.archive.health import consequence
+from dbt_obs_dagster.domain.alerts import Origin
 
 
 def set_aside_findings(archive: Archive, now: datetime) -> Findings:
@@ -61,40 +17,10 @@ def set_aside_findings(archive: Archive, now: datetime) -> Findings:
             # A bundle is the same news however often it is tried. Another file can be damaged anew.
             subject=item.file if item.attempt_id else f"{item.file} {item.at.isoformat()}",
             name=item.file,
-            verdict=f"was set aside: {_consequence(item)}",
+            verdict=f"was set aside: {consequence(item)}",
             error=item.error,
         )
         for item in archive.set_aside.all()
         if now - item.at < REMEMBERED_FOR
     ]
     return Findings(Origin(at=now), problems)
-
-
-def read_everything(archive: Archive) -> None:
-    """Finds damage before a run does. Of the bundles it reads only those that wait to be loaded."""
-    archive.leases.all()
-    StoredAlerts(archive)
-    for attempt_id in archive.open_ids():
-        archive.envelope(attempt_id)
-    for attempt_id in archive.waiting(archive.to_load):
-        archive.record(attempt_id)
-    for manifest_id in archive.manifest_ids():
-        archive.manifest(manifest_id)
-    for journal in (archive.deliveries, archive.launches):
-        for key in journal.names():
-            journal.get(key)
-    for name in ("alerts", "cursors", "parses", "last_parses", "phrases", "publishing"):
-        folder = archive.folder(name)
-        for key in folder.names():
-            folder.get(key, object)
-
-
-def discard_damaged(archive: Archive) -> None:
-    """A whole bundle that only failed to load is kept, since a later release may load it."""
-    archive.set_aside.discard_files()
-    for attempt_id in archive.set_aside.attempt_ids():
-        if archive.record(attempt_id) is None:
-            archive.delete_bundle(attempt_id)
-            archive.to_load.delete(attempt_id)
-            archive.to_alert.delete(attempt_id)
-            archive.set_aside.forget_bundle(attempt_id)

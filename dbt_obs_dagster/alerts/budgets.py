@@ -2,12 +2,13 @@
 
 from datetime import datetime, time, timedelta
 
-from dbt_obs_dagster.alerts.rules.problems import Findings, Origin, Problem
+from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
 from dbt_obs_dagster.alerts.sweep import post_once
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.rules.totals import totals_by
 from dbt_obs_dagster.costs.spending import read_spending
-from dbt_obs_dagster.domain.money import amount
+from dbt_obs_dagster.domain.alerts import Origin
+from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.store import Store
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from dbt_obs_dagster.alerts.rules.messages import Message, compose
-from dbt_obs_dagster.alerts.rules.state import DEFAULT, Delivery, Notice
+from dbt_obs_dagster.alerts.rules.messages import compose
+from dbt_obs_dagster.alerts.rules.state import DEFAULT, Notice
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.channels.base import BadChannelError, ChannelDownError, CredentialsError
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.channels.file import FileChannel, as_text
+from dbt_obs_dagster.domain.alerts import Delivery, Message
 from dbt_obs_dagster.settings import Settings
 
 # Shows text to whoever is watching, along with the id of the Dagster run that it concerns.

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
-from dbt_obs_dagster.alerts.rules.problems import Findings, Origin, Problem, moment, span
+from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
 from dbt_obs_dagster.alerts.sweep import keep_in_step
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.alerts import Origin
+from dbt_obs_dagster.domain.text import moment, span
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.reading import ATTEMPTS, NEWEST_FIRST, read_rows
 from dbt_obs_dagster.store.marts.rows import Advice, Attempt

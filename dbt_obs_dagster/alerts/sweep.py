@@ -7,7 +7,7 @@ from math import inf
 
 from dbt_obs_dagster.alerts.archive_health import set_aside_findings
 from dbt_obs_dagster.alerts.deliver import Courier, Show
-from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Origin, Problem, counted
+from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem
 from dbt_obs_dagster.alerts.rules.silence import find_silence
 from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
@@ -15,8 +15,10 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.publications import Publications
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.graph import Graph
-from dbt_obs_dagster.runs.rules.cadences import ALL
+from dbt_obs_dagster.domain.jobs import ALL
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.settings import Settings
 
 

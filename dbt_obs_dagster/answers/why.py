@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 from msgspec import Struct, structs
 
-from dbt_obs_dagster.alerts.rules.problems import moment
 from dbt_obs_dagster.answers.rules.counts import TestCounts, count_tests
 from dbt_obs_dagster.answers.rules.explain import Explainer
 from dbt_obs_dagster.answers.rules.names import find_node
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.reading import RowType, choose, read_rows, read_standings, scope_of
 from dbt_obs_dagster.store.marts.rows import Advice, Attempt, Health, Removed, Standing, Usual

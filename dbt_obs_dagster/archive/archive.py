@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from dbt_obs_dagster.alerts.rules.state import Delivery
 from dbt_obs_dagster.archive.files import DAMAGE, Folder, open_location
 from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.archive.leases import Leases
 from dbt_obs_dagster.archive.set_aside import SetAside
 from dbt_obs_dagster.archive.versions import FormatStamp
+from dbt_obs_dagster.domain.alerts import Delivery
 from dbt_obs_dagster.domain.errors import DamagedError, ObsError
 from dbt_obs_dagster.domain.records import Envelope, Launch, Record
 from dbt_obs_dagster.settings import Settings

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from dbt_obs_dagster.alerts.rules.messages import Message
+from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import ObsError, UnavailableError
 
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from textwrap import indent
 
-from dbt_obs_dagster.alerts.rules.messages import Message, listed, shortened, tidy_sql
 from dbt_obs_dagster.channels.base import BadChannelError
-from dbt_obs_dagster.domain.text import printable
+from dbt_obs_dagster.domain.alerts import Message
+from dbt_obs_dagster.domain.text import listed, printable, shortened, tidy_sql
 
 _DETAILED = 10
 

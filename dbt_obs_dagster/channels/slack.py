@@ -12,9 +12,9 @@ from slack_sdk.http_retry import RetryHandler
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 from slack_sdk.webhook import WebhookClient
 
-from dbt_obs_dagster.alerts.rules.messages import Message
 from dbt_obs_dagster.channels.base import BadChannelError, ChannelDownError, CredentialsError
 from dbt_obs_dagster.channels.slack_format import slack_payload
+from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.settings import TOKEN_VARIABLE, Slack
 
 _TIMEOUT_S = 8

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from dbt_obs_dagster.alerts.rules.messages import Item, Message, shortened, tidy_sql
-from dbt_obs_dagster.alerts.rules.problems import counted
+from dbt_obs_dagster.domain.alerts import Item, Message
+from dbt_obs_dagster.domain.text import counted, shortened, tidy_sql
 
 _HEADER = 150
 _SECTION = 3000

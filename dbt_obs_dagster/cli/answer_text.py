@@ -9,12 +9,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from dbt_obs_dagster.alerts.rules.messages import shortened
-from dbt_obs_dagster.alerts.rules.problems import counted, moment, span
 from dbt_obs_dagster.answers.rules.reasons import FAILURES
 from dbt_obs_dagster.cli.output import print_table
-from dbt_obs_dagster.domain.money import amount
-from dbt_obs_dagster.domain.text import printable
+from dbt_obs_dagster.domain.text import amount, counted, moment, printable, shortened, span
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.answers.status import JobStatus, Problem, Status

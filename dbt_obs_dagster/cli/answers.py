@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.cli.options import AsJson
-from dbt_obs_dagster.cli.output import print_json
+from dbt_obs_dagster.cli.output import AsJson, print_json
 from dbt_obs_dagster.cli.state import archive_health, settings_for_reading
 from dbt_obs_dagster.domain.errors import EmptyStoreError
 from dbt_obs_dagster.domain.text import printable

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.alerts.rules.problems import counted
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.state import recorded_settings
+from dbt_obs_dagster.domain.text import counted
 
 
 def publish(

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dbt_obs_dagster.cli.options import AsJson
-from dbt_obs_dagster.cli.output import note, print_json
+from dbt_obs_dagster.cli.output import AsJson, note, print_json
 from dbt_obs_dagster.cli.state import settings_for_reading
-from dbt_obs_dagster.domain.money import amount
-from dbt_obs_dagster.domain.text import printable
+from dbt_obs_dagster.domain.text import amount, printable
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.costs.ranking import Line, Ranking

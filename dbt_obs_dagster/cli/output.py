@@ -4,9 +4,10 @@ import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
+import typer
 
 from dbt_obs_dagster.domain.text import printable
 
@@ -99,3 +100,6 @@ def with_progress(items: Sequence[T], description: str) -> Iterator[tuple[str, T
         shown = track(items, description, console=Console(stderr=True), transient=True)
     for number, item in enumerate(shown, 1):
         yield (f"[{number}/{len(items)}] " if len(items) > 1 else ""), item
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -7,7 +7,7 @@ from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.domain.errors import EmptyStoreError, ObsError
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.alerts.archive_health import ArchiveHealth
+    from dbt_obs_dagster.archive.health import ArchiveHealth
     from dbt_obs_dagster.settings import Settings
 
 
@@ -43,8 +43,8 @@ def settings_for_reading() -> "Settings":
 
 def archive_health(settings: "Settings") -> "ArchiveHealth | None":
     """Answers come from the store, so an archive that is out of reach is only a warning."""
-    from dbt_obs_dagster.alerts.archive_health import ArchiveHealth
     from dbt_obs_dagster.archive.archive import Archive
+    from dbt_obs_dagster.archive.health import ArchiveHealth
 
     try:
         return ArchiveHealth.of(Archive(settings))

@@ -1,6 +1,8 @@
 """Text from outside, made safe to show."""
 
 import re
+from datetime import datetime
+from math import floor, log10
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 # All control characters but the tab and the line feed.
@@ -10,3 +12,44 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """Without dbt's colours, and with a mark for whatever else could steer a terminal."""
     return _CONTROLS.sub("\ufffd", _COLOURS.sub("", text.replace("\r\n", "\n")))
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M} UTC"
+
+
+def counted(count: int, noun: str, suffix: str = "s") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else suffix}"
+
+
+def listed(names: tuple[str, ...], most: int) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def shortened(text: str, limit: int) -> str:
+    """Keeps both ends, since an error's cause may be at either, and says that it did."""
+    gap = "\n… (shortened) …\n" if "\n" in text or limit > 200 else " … "
+    if len(text) <= limit:
+        return text
+    tail = (limit - len(gap)) // 4
+    return text[: limit - len(gap) - tail] + gap + text[len(text) - tail :]
+
+
+def tidy_sql(sql: str) -> str:
+    """Jinja leaves many empty lines, which would use up the room."""
+    return "\n".join(line.rstrip() for line in sql.splitlines() if line.strip())
+
+
+def amount(value: float) -> str:
+    """To the cent, or to three figures below one: most models cost a fraction of a cent."""
+    places = 2 if value == 0 or abs(value) >= 1 else 2 - floor(log10(abs(value)))
+    whole, _, fraction = f"{value:,.{places}f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"

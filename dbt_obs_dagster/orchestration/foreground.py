@@ -14,6 +14,7 @@ import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError, did_you_mean
+from dbt_obs_dagster.domain.jobs import EXTERNAL, MANUAL
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.names import (
@@ -31,7 +32,6 @@ from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.runs.attempt import attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
-from dbt_obs_dagster.runs.rules.cadences import EXTERNAL, MANUAL
 from dbt_obs_dagster.runs.rules.landed_files import Arrival
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import Loaded, has_pending, load_pending

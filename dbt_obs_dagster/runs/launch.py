@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import yaml
 
-from dbt_obs_dagster.alerts.rules.problems import counted, span
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.confirmations import LIFETIME_MINUTES, Confirmations
 from dbt_obs_dagster.dbt_io import events
@@ -16,12 +15,13 @@ from dbt_obs_dagster.dbt_io.command import Selection, as_yaml
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.records import Launch
+from dbt_obs_dagster.domain.text import counted, span
 from dbt_obs_dagster.runs.attempt import Plan, attempt_ids
 from dbt_obs_dagster.runs.guard import Guard, names
 from dbt_obs_dagster.runs.project import Project, current_project, with_vars
 from dbt_obs_dagster.runs.retries import Retry
-from dbt_obs_dagster.runs.rules.cadences import MANUAL
 from dbt_obs_dagster.runs.rules.launch import COMMANDS, RUN_OPERATION, LaunchRequest
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.yaml_text import load_yaml

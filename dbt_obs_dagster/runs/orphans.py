@@ -6,7 +6,7 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.store.store import warehouse_of
+from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 
 def end_orphans(settings: Settings, record: Record) -> None:

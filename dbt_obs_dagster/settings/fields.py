@@ -18,8 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+from dbt_obs_dagster.domain.arguments import check_selection, positive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
-from dbt_obs_dagster.runs.rules.launch import check_selection, positive
 from dbt_obs_dagster.settings.variables import WEBHOOK_VARIABLE
 
 _CRON_NICKNAMES = {

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from dbt_obs_dagster.runs.rules.launch import check_selection, positive
+from dbt_obs_dagster.domain.arguments import check_selection, positive
 from dbt_obs_dagster.settings.schema import Settings
 
 

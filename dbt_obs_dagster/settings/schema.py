@@ -18,16 +18,9 @@ from pydantic import (
 
 from dbt_obs_dagster.alerts.rules.problems import DomainRules, Rules
 from dbt_obs_dagster.domain.errors import did_you_mean
+from dbt_obs_dagster.domain.jobs import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.domain.timetables import Timetable
-from dbt_obs_dagster.runs.rules.cadences import (
-    ALL,
-    CADENCES,
-    HOURLY,
-    MANUAL,
-    NIGHTLY,
-    SOURCE_FRESHNESS,
-)
 from dbt_obs_dagster.settings.advice import Advice, Minutes, Report
 from dbt_obs_dagster.settings.catalog import Catalog
 from dbt_obs_dagster.settings.costs import Costs

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from dbt_obs_dagster.alerts.rules.messages import listed
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import did_you_mean
+from dbt_obs_dagster.domain.jobs import CADENCES
+from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.guard import endangered
 from dbt_obs_dagster.runs.project import PROTECTED, Project
-from dbt_obs_dagster.runs.rules.cadences import CADENCES
 from dbt_obs_dagster.settings import FILE_NAME
 from dbt_obs_dagster.setup.rules.tag_policy import Breach, tag_breaches
 

@@ -9,22 +9,24 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Literal
 
-from dbt_obs_dagster.alerts.archive_health import ArchiveHealth, read_everything
-from dbt_obs_dagster.alerts.rules.messages import Message
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.history.sources import Probe, history_probes
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
+from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
 from dbt_obs_dagster.runs.attempt import DATABASE
 from dbt_obs_dagster.runs.work_folders import work_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.trial import write_and_read
 from dbt_obs_dagster.store.load import STORE
-from dbt_obs_dagster.store.store import Store, open_store, warehouse_of
+from dbt_obs_dagster.store.store import Store, open_store
+from dbt_obs_dagster.warehouses.choose import warehouse_of
 from dbt_obs_dagster.warehouses.remote import SEE_DOCTOR, RemoteWarehouse
 
 Status = Literal["ok", "warning", "failed", "skipped"]
@@ -167,3 +169,22 @@ def _channel(channels: Channels, name: str, send: bool) -> str:
             raise ObsError(f"{error}. Check the name, and /invite the app there") from None
         raise
     return "took a test message"
+
+
+def read_everything(archive: Archive) -> None:
+    """Finds damage before a run does. Of the bundles it reads only those that wait to be loaded."""
+    archive.leases.all()
+    StoredAlerts(archive)
+    for attempt_id in archive.open_ids():
+        archive.envelope(attempt_id)
+    for attempt_id in archive.waiting(archive.to_load):
+        archive.record(attempt_id)
+    for manifest_id in archive.manifest_ids():
+        archive.manifest(manifest_id)
+    for journal in (archive.deliveries, archive.launches):
+        for key in journal.names():
+            journal.get(key)
+    for name in ("alerts", "cursors", "parses", "last_parses", "phrases", "publishing"):
+        folder = archive.folder(name)
+        for key in folder.names():
+            folder.get(key, object)

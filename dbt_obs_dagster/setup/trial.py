@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.store.store import Store
-from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.store.writer import SETTINGS
-from dbt_obs_dagster.warehouses.session import Load, Relation, create_table
+from dbt_obs_dagster.warehouses.session import SCHEMA, Load, Relation, create_table
 
 
 def write_and_read(store: Store) -> None:

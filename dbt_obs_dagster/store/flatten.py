@@ -7,16 +7,17 @@ from datetime import UTC, datetime
 
 from msgspec import structs
 
-from dbt_obs_dagster.alerts.rules.state import Delivery
 from dbt_obs_dagster.dbt_io.catalog import Catalog
+from dbt_obs_dagster.domain.alerts import Delivery
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.jobs import CADENCES
 from dbt_obs_dagster.domain.records import Ending, Record
 from dbt_obs_dagster.domain.statuses import LOAD, executes_nodes
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals, with_blame
 from dbt_obs_dagster.runs.rules.bottlenecks import find_bottleneck
-from dbt_obs_dagster.runs.rules.cadences import CADENCES, Cadences, cadence_tags
+from dbt_obs_dagster.runs.rules.cadences import Cadences, cadence_tags
 from dbt_obs_dagster.runs.rules.overdue import knows_schedules, scheduled_jobs
 from dbt_obs_dagster.runs.rules.root_causes import blockers, failed_start_hook
 from dbt_obs_dagster.store.tables import raw as tables

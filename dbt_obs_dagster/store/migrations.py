@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dbt_obs_dagster.store.tables import raw as tables
-from dbt_obs_dagster.store.tables.raw import SCHEMA, Table
+from dbt_obs_dagster.store.tables.raw import Table
 from dbt_obs_dagster.store.writer import SETTINGS, TYPES, VERSION
-from dbt_obs_dagster.warehouses.session import Relation, Session, Statement
+from dbt_obs_dagster.warehouses.session import SCHEMA, Relation, Session, Statement
 
 
 class AddColumn(NamedTuple):

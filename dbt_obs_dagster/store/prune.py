@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 
-from dbt_obs_dagster.alerts.rules.problems import counted
 from dbt_obs_dagster.alerts.rules.state import Notice
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.confirmations import Confirmations
 from dbt_obs_dagster.archive.index import index_bundles
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.runs.parses import forget_parses, last_good_manifests
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import write_in_turn

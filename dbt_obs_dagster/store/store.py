@@ -9,15 +9,12 @@ from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, require_r
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.store.migrations import migrate, restore_columns
-from dbt_obs_dagster.store.tables.raw import SCHEMA, SCHEMA_VERSION
+from dbt_obs_dagster.store.tables.raw import SCHEMA_VERSION
 from dbt_obs_dagster.store.writer import SETTINGS, VERSION, create_settings, read_settings
 from dbt_obs_dagster.store.writer import Writer as Writer
-from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
+from dbt_obs_dagster.warehouses.choose import warehouse_of
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb, nothing_yet
-from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
-from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import Result, Session, StatementError, Warehouse
-from dbt_obs_dagster.warehouses.snowflake.warehouse import Snowflake
+from dbt_obs_dagster.warehouses.session import SCHEMA, Result, Session, StatementError, Warehouse
 from dbt_obs_dagster.warehouses.values import naive_utc, plain
 
 if TYPE_CHECKING:
@@ -27,7 +24,6 @@ AFTER_AN_EDIT = "If a table in the store was edited or dropped, `dbt-obs rebuild
 # In the store's own settings: the marts' SQL and the raw tables' version when they were last built.
 MARTS_VERSION = "marts_version"
 MARTS_BUILT_ON = "marts_schema_version"
-_REMOTE: tuple[type[RemoteWarehouse], ...] = (BigQuery, Postgres, Snowflake)
 
 
 class Reader:
@@ -126,14 +122,6 @@ class Store:
         require_readable(f"{self.location}: the store has schema version", version, SCHEMA_VERSION)
         self._known = settings
         return settings
-
-
-def warehouse_of(profile: Profile, settings: Settings) -> RemoteWarehouse | None:
-    """None for an adapter that we cannot write to ourselves."""
-    found = {warehouse.kind: warehouse for warehouse in _REMOTE}.get(
-        profile.connection("type") or ""
-    )
-    return found(profile, settings.store.connect_timeout_seconds) if found else None
 
 
 def open_store(settings: Settings) -> Store:

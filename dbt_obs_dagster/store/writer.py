@@ -5,8 +5,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from dbt_obs_dagster.store.tables.raw import RAW_TABLES, SCHEMA, Row, Table
-from dbt_obs_dagster.warehouses.session import Load, Relation, Session, Statement, create_table
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES, Row, Table
+from dbt_obs_dagster.warehouses.session import (
+    SCHEMA,
+    Load,
+    Relation,
+    Session,
+    Statement,
+    create_table,
+)
 from dbt_obs_dagster.warehouses.values import naive_utc
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.store.tables.raw import SCHEMA
-from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
 
 SEE_DOCTOR = "\n`dbt-obs doctor` prints the grant that is missing."
 _MART_THREADS = 4

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dbt_obs_dagster.domain.errors import DeniedError, UnavailableError
+from dbt_obs_dagster.store.tables.table import Kind as Kind
+from dbt_obs_dagster.store.tables.table import Row as Row
+from dbt_obs_dagster.store.tables.table import Table as Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -118,3 +121,6 @@ class Warehouse(Protocol):
 def create_table(session: Session, relation: Relation, columns: Columns) -> None:
     declared = (f"{session.quote(c)} {session.column_type(kind)}" for c, kind in columns.items())
     session.define(f"create table if not exists {session.path(relation)} ({', '.join(declared)})")
+
+
+SCHEMA = "dbt_obs"

@@ -8,8 +8,8 @@ import dagster as dg
 import pytest
 from playwright.sync_api import expect
 
-from dbt_obs_dagster.alerts.rules.problems import counted, moment, span
 from dbt_obs_dagster.answers.report import budget
+from dbt_obs_dagster.domain.text import counted, moment, span
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.browser import open_browser, rows_of, tile, visiting, write_report

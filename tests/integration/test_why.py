@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from dbt_obs_dagster.alerts.rules.problems import moment
 from dbt_obs_dagster.answers.rules.explain import Explainer
+from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.store.marts.reading import read_standings
 from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry, result, target_folder

@@ -8,8 +8,8 @@ import pytest
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.store.store import open_store
 from dbt_obs_dagster.store.tables.arrow import to_arrow
-from dbt_obs_dagster.store.tables.raw import EDGES, RAW_TABLES, SCHEMA
-from dbt_obs_dagster.warehouses.session import ConflictError, Relation
+from dbt_obs_dagster.store.tables.raw import EDGES, RAW_TABLES
+from dbt_obs_dagster.warehouses.session import SCHEMA, ConflictError, Relation
 from tests.support.warehouses import KINDS
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)

@@ -12,8 +12,8 @@ from dbt_obs_dagster.archive.versions import FORMAT_VERSION
 from dbt_obs_dagster.store import migrations
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.store import open_store
-from dbt_obs_dagster.store.tables.raw import RAW_TABLES, SCHEMA, SCHEMA_VERSION
-from dbt_obs_dagster.warehouses.session import Relation
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES, SCHEMA_VERSION
+from dbt_obs_dagster.warehouses.session import SCHEMA, Relation
 from tests.conftest import missing
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.releases import RELEASES, Release

@@ -3,9 +3,8 @@
 import json
 from datetime import timedelta
 
-from dbt_obs_dagster.alerts.rules.problems import Origin
-from dbt_obs_dagster.alerts.rules.state import Delivery
 from dbt_obs_dagster.archive.archive import Bundle
+from dbt_obs_dagster.domain.alerts import Delivery, Origin
 from dbt_obs_dagster.domain.records import (
     Ending,
     Envelope,

@@ -2,8 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dbt_obs_dagster.domain.domains import Domains
+from dbt_obs_dagster.domain.jobs import CADENCES
 from dbt_obs_dagster.domain.records import Policy
-from dbt_obs_dagster.runs.rules.cadences import CADENCES, Cadences
+from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.rules.tag_policy import tag_breaches
 from tests.support.artifacts import graph, node

@@ -3,9 +3,9 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbt_obs_dagster.alerts.rules.messages import Item, Message
 from dbt_obs_dagster.channels.file import as_text
 from dbt_obs_dagster.channels.slack_format import slack_payload
+from dbt_obs_dagster.domain.alerts import Item, Message
 from tests.support.slack_server import fault_in
 
 pieces = st.sampled_from(["<!channel>", "<@U1>", "&", "```", "`", "😀", "\n", "a ", "\x1b[2J"])

@@ -7,23 +7,16 @@ from datetime import datetime
 
 from msgspec import structs
 
-from dbt_obs_dagster.alerts.rules.problems import (
-    Findings,
-    Kind,
-    Origin,
-    Problem,
-    Rules,
-    counted,
-    problem_key,
-    span,
-)
+from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Rules, problem_key
+from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.jobs import ALL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
 from dbt_obs_dagster.domain.statuses import LOAD
+from dbt_obs_dagster.domain.text import counted, span
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
-from dbt_obs_dagster.runs.rules.cadences import ALL, SOURCE_FRESHNESS
 from dbt_obs_dagster.runs.rules.root_causes import blocked_by, blockers, failed_start_hook
 
 _NODE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "unchecked", "warning", "slow")

@@ -1,10 +1,11 @@
 """The words of an alert, before any channel's markup."""
 
 from collections import Counter
-from dataclasses import dataclass
 
-from dbt_obs_dagster.alerts.rules.problems import Kind, Problem, counted, moment
+from dbt_obs_dagster.alerts.rules.problems import Kind, Problem
 from dbt_obs_dagster.alerts.rules.state import Notice
+from dbt_obs_dagster.domain.alerts import Item, Message
+from dbt_obs_dagster.domain.text import counted, listed, moment
 
 # In the order of their urgency, as a noun and what became of it.
 _HEADLINES: dict[Kind, tuple[str, str]] = {
@@ -26,27 +27,6 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "slow": ("model", "slow"),
     "warning": ("check", "warned"),
 }
-
-
-@dataclass(frozen=True)
-class Item:
-    name: str
-    verdict: str
-    facts: tuple[str, ...] = ()
-    error: str | None = None
-    sql: str | None = None
-
-
-@dataclass(frozen=True)
-class Message:
-    title: str
-    # The project, target, job and time.
-    context: str
-    items: tuple[Item, ...]
-    notes: tuple[str, ...] = ()
-    group: str | None = None
-    owners: tuple[str, ...] = ()
-    link: str | None = None
 
 
 def compose(notice: Notice, group: str | None, dagster_url: str) -> Message:
@@ -115,22 +95,3 @@ def _blocker(problem: Problem, notice: Notice) -> Item:
     theirs = f" in {', '.join(problem.domains)}" if problem.domains else ""
     models = counted(problem.blocked.get(notice.domain or "", 0), f"{notice.domain} model")
     return Item(problem.name, f"failed{theirs}, and blocks {models}")
-
-
-def listed(names: tuple[str, ...], most: int) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
-def shortened(text: str, limit: int) -> str:
-    """Keeps both ends, since an error's cause may be at either, and says that it did."""
-    gap = "\n… (shortened) …\n" if "\n" in text or limit > 200 else " … "
-    if len(text) <= limit:
-        return text
-    tail = (limit - len(gap)) // 4
-    return text[: limit - len(gap) - tail] + gap + text[len(text) - tail :]
-
-
-def tidy_sql(sql: str) -> str:
-    """Jinja leaves many empty lines, which would use up the room."""
-    return "\n".join(line.rstrip() for line in sql.splitlines() if line.strip())

@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dbt_obs_dagster.domain.alerts import Origin
+
 Kind = Literal[
     "error",  # A model, seed, snapshot or hook.
     "test",
@@ -61,26 +63,6 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return domain in (self.domains or (None,)) or domain in self.blocked
 
 
-class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Where and when something was seen."""
-
-    at: datetime
-    project: str | None = None
-    target: str | None = None
-    job: str | None = None
-    attempt_id: str | None = None
-    dagster_run_id: str | None = None
-
-    @property
-    def scope(self) -> str:
-        return f"{self.project or ''}/{self.target or ''}"
-
-    @classmethod
-    def of_scope(cls, scope: str, at: datetime) -> "Origin":
-        project, _, target = scope.partition("/")
-        return cls(at=at, project=project or None, target=target or None)
-
-
 @dataclass
 class Findings:
     origin: Origin
@@ -103,18 +85,3 @@ class Rules:
 
     def of(self, domain: str | None) -> DomainRules:
         return self.domains.get(domain or "") or DomainRules()
-
-
-def span(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.3g} s"
-
-
-def moment(at: datetime) -> str:
-    return f"{at:%Y-%m-%d %H:%M} UTC"
-
-
-def counted(count: int, noun: str, suffix: str = "s") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else suffix}"

@@ -7,13 +7,16 @@ from functools import cache
 from msgspec import Struct
 
 from dbt_obs_dagster.alerts.rules.findings import job_subject, origin_of, stands_for
-from dbt_obs_dagster.alerts.rules.problems import Findings, Origin, Problem, moment
+from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
+from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.domain.jobs import SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.runs.rules.backfills import backfilled
-from dbt_obs_dagster.runs.rules.cadences import SOURCE_FRESHNESS, Cadences
+from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.overdue import deadline, knows_schedules, scheduled_jobs
 from dbt_obs_dagster.runs.rules.root_causes import blockers
 

@@ -4,13 +4,14 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Final, Literal
+from typing import Final
 
 from msgspec import Struct, structs
 
 from dbt_obs_dagster.alerts.rules.findings import AttemptReader, origin_of
-from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Origin, Problem, Rules
+from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Rules
 from dbt_obs_dagster.alerts.rules.silence import Watch
+from dbt_obs_dagster.domain.alerts import NoticeKind, Origin
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.runs.rules.blame import with_blame
@@ -20,8 +21,6 @@ STATE_VERSION: Final = 2
 DEFAULT: Final = ""
 # Longer than anything goes on finding the same thing.
 REMEMBERED_FOR = timedelta(days=30)
-
-NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
 
 
 class Thread(Struct, frozen=True):
@@ -272,22 +271,3 @@ def _in_brief(problem: Problem, verdict: str) -> Problem:
 
 def _passed_since(problem: Problem, origin: Origin) -> bool:
     return problem.last_success_at is not None and problem.last_success_at > origin.at
-
-
-class Delivery(Struct, frozen=True, kw_only=True):
-    """A notice's end, as `fct_alerts` shows it."""
-
-    alert_id: str
-    kind: NoticeKind
-    status: Literal["delivered", "withdrawn"]
-    origin: Origin
-    domain: str | None
-    channel: str
-    created_at: datetime
-    closed_at: datetime
-    tries: int
-    subjects: tuple[str, ...]
-    title: str
-    text: str
-    message_ref: str | None = None
-    fallback_reason: str | None = None

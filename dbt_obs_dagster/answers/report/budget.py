@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
 
-from dbt_obs_dagster.alerts.rules.messages import shortened
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.text import shortened
 from dbt_obs_dagster.store.marts.rows import Attempt
 
 MOST_ATTEMPTS = 20_000

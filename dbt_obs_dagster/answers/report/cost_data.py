@@ -19,7 +19,7 @@ from dbt_obs_dagster.costs.rules.totals import (
     sender_name,
     totals_by,
 )
-from dbt_obs_dagster.domain.money import amount
+from dbt_obs_dagster.domain.text import amount
 
 
 class _Part(NamedTuple):

@@ -8,7 +8,6 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from dbt_obs_dagster.alerts.rules.messages import shortened
 from dbt_obs_dagster.answers.report.budget import Texts
 from dbt_obs_dagster.answers.report.cost_data import CostData
 from dbt_obs_dagster.answers.report.count_data import counts_by_filter
@@ -26,6 +25,7 @@ from dbt_obs_dagster.answers.rules.causes import RootCause
 from dbt_obs_dagster.answers.rules.explain import Explainer
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Reason
 from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.domain.text import shortened
 from dbt_obs_dagster.store.marts.rows import Attempt, Removed, Standing
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from dbt_obs_dagster.alerts.rules.problems import counted
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
-from dbt_obs_dagster.runs.rules.cadences import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.store.marts.rows import Attempt, Standing
 
 ByNode = Mapping[str, Sequence[Reason]]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, get_args
 
-from dbt_obs_dagster.alerts.rules.problems import moment
 from dbt_obs_dagster.answers.rules.causes import RootCause as RootCause
 from dbt_obs_dagster.answers.rules.causes import root_causes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
 from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.store.marts.rows import Standing
 
 # `at_risk` was built on time, but something above it is wrong.

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from dbt_obs_dagster.alerts.rules.problems import counted, moment
 from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.text import counted, moment
 from dbt_obs_dagster.runs.rules.blame import named_in
-from dbt_obs_dagster.runs.rules.cadences import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.store.marts.rows import Attempt, Health, Standing
 
 # In the order in which they are blamed.

@@ -6,12 +6,14 @@ from math import inf
 
 import dagster as dg
 
-from dbt_obs_dagster.alerts.rules.problems import Findings, Origin, Problem, counted
+from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
 from dbt_obs_dagster.alerts.stored_state import ALERTS
 from dbt_obs_dagster.alerts.sweep import Swept, sweep
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.channels.heartbeat import ping
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.alerts import Origin
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler

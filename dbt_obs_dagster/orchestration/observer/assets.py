@@ -21,7 +21,8 @@ from dbt_obs_dagster.store.marts.project_info import Mart, marts
 from dbt_obs_dagster.store.prune import prune_daily
 from dbt_obs_dagster.store.store import Store, open_store
 from dbt_obs_dagster.store.tables.costs import COST_TABLES
-from dbt_obs_dagster.store.tables.raw import ATTEMPTS, RAW_TABLES, SCHEMA, Table
+from dbt_obs_dagster.store.tables.raw import ATTEMPTS, RAW_TABLES, Table
+from dbt_obs_dagster.warehouses.session import SCHEMA
 
 
 def asset_key(table: str) -> dg.AssetKey:

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.jobs import MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS, LOAD
 from dbt_obs_dagster.orchestration import runs
@@ -23,7 +24,6 @@ from dbt_obs_dagster.orchestration.names import (
 from dbt_obs_dagster.orchestration.runs import Status
 from dbt_obs_dagster.runs.attempt import attempt_ids, new_envelope
 from dbt_obs_dagster.runs.recover import KILLED, seal_dead_attempts
-from dbt_obs_dagster.runs.rules.cadences import MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.runs.seal import Stop
 from dbt_obs_dagster.settings import Settings
 

@@ -7,13 +7,13 @@ from typing import Any
 import dagster as dg
 from dagster_dbt import dbt_assets
 
+from dbt_obs_dagster.domain.jobs import SOURCE_FRESHNESS
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.pipelines.manifest import manifest_for_dagster
 from dbt_obs_dagster.orchestration.pipelines.translator import FRESHNESS_CHECK, Translator
 from dbt_obs_dagster.orchestration.runs import job_of
 from dbt_obs_dagster.runs.project import Project
-from dbt_obs_dagster.runs.rules.cadences import SOURCE_FRESHNESS
 
 _UNIQUE_ID = "dagster_dbt/unique_id"
 _OURS = "dbt_obs_deployed"

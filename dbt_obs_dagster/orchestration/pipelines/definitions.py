@@ -10,6 +10,7 @@ from graphlib import TopologicalSorter
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
@@ -22,7 +23,6 @@ from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
 from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
 from dbt_obs_dagster.runs.project import Project, current_project, stored_project
-from dbt_obs_dagster.runs.rules.cadences import ALL, EXTERNAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
 from dbt_obs_dagster.setup.check import breaches
 

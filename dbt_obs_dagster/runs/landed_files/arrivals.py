@@ -19,7 +19,7 @@ from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.runs.attempt import DATABASE
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, is_data_file
 from dbt_obs_dagster.settings import Settings, Source
-from dbt_obs_dagster.store.store import warehouse_of
+from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 
 class Handled(Struct):

@@ -5,8 +5,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dbt_obs_dagster.runs.rules.landed_files import Arrival
-from dbt_obs_dagster.store.tables.raw import SCHEMA
-from dbt_obs_dagster.warehouses.session import Columns, Relation, Session, Statement, create_table
+from dbt_obs_dagster.warehouses.session import (
+    SCHEMA,
+    Columns,
+    Relation,
+    Session,
+    Statement,
+    create_table,
+)
 from dbt_obs_dagster.warehouses.values import naive_utc
 
 _LEDGER = Relation(SCHEMA, "landed_files_v1")

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from typing import Final
 
 from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.jobs import (
+    ALL,
+    CADENCES,
+    EXTERNAL,
+    HOURLY,
+    NIGHTLY,
+    SOURCE_FRESHNESS,
+)
 from dbt_obs_dagster.domain.records import Policy
-
-HOURLY: Final = "hourly"
-NIGHTLY: Final = "nightly"
-EXTERNAL: Final = "external"
-# The jobs beside the cadences' own.
-ALL: Final = "all"
-MANUAL: Final = "manual"
-SOURCE_FRESHNESS: Final = "source_freshness"
-
-# Most frequent first. External is last because nothing promises that it ever runs.
-CADENCES: Final = (HOURLY, NIGHTLY, EXTERNAL)
 
 
 def cadence_tags(node: Node) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Final
 
+from dbt_obs_dagster.domain.arguments import check_selection, positive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.statuses import FRESHNESS
@@ -114,23 +115,6 @@ class LaunchRequest:
         facts = [project, target, self.command, self.full_refresh, times, sorted(nodes)]
         named = json.dumps([facts, sorted(map(repr, self.vars.items()))])
         return hashlib.sha256(named.encode()).hexdigest()
-
-
-def check_selection(name: str, selection: str) -> None:
-    if flag := next((word for word in selection.split() if word.startswith("-")), None):
-        raise InputError(f"{name} takes a dbt selection, and {flag!r} looks like a flag.")
-    if ", " in selection or " ," in selection:
-        raise InputError(
-            f"{name} has a space beside a comma. In dbt a comma alone means both, and a space "
-            "alone means either: use one or the other."
-        )
-
-
-def positive(name: str, value: object) -> int:
-    text = str(value).strip()
-    if not (text.isascii() and text.isdigit() and 0 < len(text.lstrip("0")) <= 18):
-        raise InputError(f"{name} must be a positive whole number, not {value!r}.")
-    return int(text)
 
 
 def _event_time(text: str) -> datetime:

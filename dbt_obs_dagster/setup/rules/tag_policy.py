@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from dbt_obs_dagster.domain.domains import domain_tags
 from dbt_obs_dagster.domain.graph import Graph, Node
-from dbt_obs_dagster.runs.rules.cadences import CADENCES, EXTERNAL, Cadences, cadence_tags
+from dbt_obs_dagster.domain.jobs import CADENCES, EXTERNAL
+from dbt_obs_dagster.runs.rules.cadences import Cadences, cadence_tags
 
 
 class Breach(Struct, frozen=True):

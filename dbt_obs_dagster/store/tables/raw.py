@@ -6,7 +6,6 @@ from dbt_obs_dagster.store.tables.table import Row as Row
 from dbt_obs_dagster.store.tables.table import Table as Table
 from dbt_obs_dagster.store.tables.table import define
 
-SCHEMA = "dbt_obs"
 # Any change to the tables below needs a step in migrations.py, under this version.
 SCHEMA_VERSION = 2
 

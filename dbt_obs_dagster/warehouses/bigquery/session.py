@@ -16,13 +16,13 @@ from google.api_core import exceptions
 from google.cloud import bigquery
 
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.bigquery import staging
 from dbt_obs_dagster.warehouses.bigquery.client import LOST_RACE, explained, resource_for
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
+    SCHEMA,
     Load,
     Relation,
     Result,

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
-from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError, connect, is_damage
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
+    SCHEMA,
     ConflictError,
     Load,
     Relation,

@@ -11,12 +11,12 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError, UnavailableError
-from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
+    SCHEMA,
     ConflictError,
     Load,
     Relation,

@@ -3,10 +3,9 @@
 from contextlib import AbstractContextManager
 
 from dbt_obs_dagster.domain.sessions import session_name
-from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
 
 
 class Postgres(RemoteWarehouse):

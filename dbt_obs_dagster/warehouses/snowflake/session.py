@@ -14,12 +14,12 @@ from dagster_snowflake import SnowflakeResource
 from snowflake.connector import errors
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
-from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.credentials import snowflake_arguments
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
+    SCHEMA,
     ConflictError,
     HiddenError,
     Load,

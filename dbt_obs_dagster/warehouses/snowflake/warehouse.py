@@ -2,9 +2,8 @@
 
 from contextlib import AbstractContextManager
 
-from dbt_obs_dagster.store.tables.raw import SCHEMA
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
 
 
 class Snowflake(RemoteWarehouse):

@@ -1,0 +1,70 @@
+"""An alert as a channel gets it, and as the archive keeps it once it is delivered."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    verdict: str
+    facts: tuple[str, ...] = ()
+    error: str | None = None
+    sql: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    # The project, target, job and time.
+    context: str
+    items: tuple[Item, ...]
+    notes: tuple[str, ...] = ()
+    group: str | None = None
+    owners: tuple[str, ...] = ()
+    link: str | None = None
+
+
+class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where and when something was seen."""
+
+    at: datetime
+    project: str | None = None
+    target: str | None = None
+    job: str | None = None
+    attempt_id: str | None = None
+    dagster_run_id: str | None = None
+
+    @property
+    def scope(self) -> str:
+        return f"{self.project or ''}/{self.target or ''}"
+
+    @classmethod
+    def of_scope(cls, scope: str, at: datetime) -> "Origin":
+        project, _, target = scope.partition("/")
+        return cls(at=at, project=project or None, target=target or None)
+
+
+NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    """A notice's end, as `fct_alerts` shows it."""
+
+    alert_id: str
+    kind: NoticeKind
+    status: Literal["delivered", "withdrawn"]
+    origin: Origin
+    domain: str | None
+    channel: str
+    created_at: datetime
+    closed_at: datetime
+    tries: int
+    subjects: tuple[str, ...]
+    title: str
+    text: str
+    message_ref: str | None = None
+    fallback_reason: str | None = None

@@ -1,0 +1,13 @@
+"""The names of the jobs that run dbt."""
+
+from typing import Final
+
+HOURLY: Final = "hourly"
+NIGHTLY: Final = "nightly"
+EXTERNAL: Final = "external"
+# The jobs beside the cadences' own.
+ALL: Final = "all"
+MANUAL: Final = "manual"
+SOURCE_FRESHNESS: Final = "source_freshness"
+# Most frequent first. External is last because nothing promises that it ever runs.
+CADENCES: Final = (HOURLY, NIGHTLY, EXTERNAL)
