@@ -57,3 +57,9 @@ class StoredAlerts:
             for copy in _COPIES:
                 self._folder.put(copy, encoded)
             self._stored = encoded
+
+
+def unsent_alerts(archive: Archive) -> dict[str, str | None]:
+    """The attempt of each alert in the outbox, by the alert's id. Pruning spares both."""
+    state = StoredAlerts(archive).state
+    return {n.notice_id: n.origin.attempt_id for n in [*state.outbox, *state.withdrawn]}

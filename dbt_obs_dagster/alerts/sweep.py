@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from math import inf
 
 from dbt_obs_dagster.alerts.archive_health import set_aside_findings
 from dbt_obs_dagster.alerts.deliver import Courier, Show
-from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem
+from dbt_obs_dagster.alerts.rules.problems import DomainRules, Findings, Kind, Problem, Rules
 from dbt_obs_dagster.alerts.rules.silence import find_silence
 from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
@@ -50,7 +50,7 @@ def sweep(
     """Safe to run at any time, and from anywhere. `others` are findings from outside attempts."""
     with archive.leases.hold(ALERTS, "another alert sweep"):
         now = now or datetime.now(UTC)
-        stored, rules = StoredAlerts(archive), settings.alert_rules
+        stored, rules = StoredAlerts(archive), rules_in(settings)
         state, marked = stored.state, archive.waiting(archive.to_alert)
         _read_attempts(settings, archive, state, [i for i in marked if i not in state.applied], now)
         state.applied = set(marked)
@@ -71,7 +71,7 @@ def post_once(settings: Settings, archive: Archive, found: Findings) -> None:
     """Puts in the outbox, for the next sweep, those of the problems that were never there."""
     with archive.leases.hold(ALERTS, "another alert sweep"):
         stored = StoredAlerts(archive)
-        stored.state.say_once(found, settings.alert_rules, found.origin.at)
+        stored.state.say_once(found, rules_in(settings), found.origin.at)
         stored.save()
 
 
@@ -87,8 +87,16 @@ def keep_in_step(
     with archive.leases.hold(ALERTS, "another alert sweep"):
         stored = StoredAlerts(archive)
         for found in [*stored.state.all_but(kind, everything, recovery, now), *everything]:
-            stored.state.apply(found, settings.alert_rules, now)
+            stored.state.apply(found, rules_in(settings), now)
         stored.save()
+
+
+def rules_in(settings: Settings) -> Rules:
+    domains = {
+        name: DomainRules(tuple(d.channels), d.alert_on_warnings, d.max_model_seconds)
+        for name, d in settings.domains.items()
+    }
+    return Rules(domains, timedelta(hours=settings.alerts.remind_after_hours))
 
 
 def _read_attempts(
@@ -103,7 +111,7 @@ def _read_attempts(
                 # Without its manifest a failure has no domain, but it is still reported.
                 manifest = archive.manifest(record.manifest_id)
                 graphs = {record.manifest_id: decode_graph(manifest) if manifest else Graph({})}
-            state.read_attempt(record, graphs[record.manifest_id], settings.alert_rules, now)
+            state.read_attempt(record, graphs[record.manifest_id], rules_in(settings), now)
         except OSError:
             raise
         except Exception as error:

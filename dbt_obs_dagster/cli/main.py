@@ -5,10 +5,7 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import answers, costs, doctor, housekeeping, launching, setup
-from dbt_obs_dagster.cli import catalog as publish
-from dbt_obs_dagster.cli import runs as running
-from dbt_obs_dagster.cli import store as data
+from dbt_obs_dagster.cli import answers, catalog, costs, runs, setup, store
 from dbt_obs_dagster.cli.output import complain, outlive_the_reader
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.memory import collect_rarely
@@ -23,21 +20,21 @@ app = typer.Typer(
 for command in (
     setup.init,
     setup.dev,
-    running.run,
-    launching.launch,
-    launching.retry,
-    running.record,
-    data.ingest,
+    runs.run,
+    runs.launch,
+    runs.retry,
+    runs.record,
+    store.ingest,
     setup.check,
-    data.sql,
+    store.sql,
     answers.status,
     answers.why,
     answers.report,
-    publish.publish,
+    catalog.publish,
     costs.cost,
-    doctor.doctor,
-    housekeeping.prune,
-    housekeeping.rebuild,
+    setup.doctor,
+    store.prune,
+    store.rebuild,
 ):
     app.command()(command)
 

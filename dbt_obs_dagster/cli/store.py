@@ -111,6 +111,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")] = False,
 ) -> None:
     """Apply the retention in the settings now. `record` does so once a day."""
+    from dbt_obs_dagster.alerts.stored_state import unsent_alerts
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.store.load import load_pending
     from dbt_obs_dagster.store.marts.build import ensure_marts
@@ -125,7 +126,9 @@ def prune(
     if (loaded := load_pending(archive, store, note)).set_aside:
         note(f"Warning: {loaded.complaint}")
     ensure_marts(settings, archive, store)
-    pruned = prune_now(settings, archive, store, datetime.now(UTC), dry_run=dry_run, on_wait=note)
+    pruned = prune_now(
+        settings, archive, store, datetime.now(UTC), unsent_alerts, dry_run=dry_run, on_wait=note
+    )
     print(pruned.summary("Would prune" if dry_run else "Pruned"))
 
 

@@ -23,8 +23,8 @@ import msgspec
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.results import node_result
 from dbt_obs_dagster.domain.memory import collect_rarely
+from dbt_obs_dagster.domain.records import session_name
 from dbt_obs_dagster.domain.secrets import Scrubber
-from dbt_obs_dagster.domain.sessions import session_name
 
 # How long dbt gets to cancel its queries.
 GRACE_S = 20

@@ -164,3 +164,12 @@ def failure_summary(results: list[NodeResult], freshness: list[FreshnessResult])
         return None
     first = f"{failed[0].node_id}: {failed[0].message or failed[0].status}"
     return first if len(failed) == 1 else f"{first}\n(and {len(failed) - 1} more failed)"
+
+
+# Postgres keeps 63 bytes of a name, and an attempt's id takes 36.
+_OWN_BYTES = 26
+
+
+def session_name(own: str | None, attempt_id: str) -> str:
+    start = (own or "dbt").encode("ascii", "replace")[:_OWN_BYTES].decode()
+    return f"{start} {attempt_id}"

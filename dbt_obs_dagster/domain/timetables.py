@@ -1,12 +1,12 @@
 """When scheduled work is due, and when failed work is tried again."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 from msgspec import Struct
-
-from dbt_obs_dagster.domain.ticks import next_tick
 
 
 class Timetable(Struct, frozen=True):
@@ -31,3 +31,51 @@ class Timetable(Struct, frozen=True):
 def backoff(failures: int) -> timedelta:
     """The pause after this many failures in a row: 15 s, doubling up to 10 minutes."""
     return timedelta(seconds=min(15 * 2 ** min(failures - 1, 10), 600) if failures else 0)
+
+
+# No zone moves its clocks by more than this at once.
+_CLOCK_CHANGE = timedelta(hours=2)
+
+
+def next_tick(cron: str, timezone: str, after: datetime) -> datetime:
+    """The first tick that is later than `after`, in UTC."""
+    zone = ZoneInfo(timezone)
+    return min(_next_tick(part, zone, after) for part in _by_kind_of_day(cron))
+
+
+def _by_kind_of_day(cron: str) -> list[str]:
+    """Dagster fires on either the day of the month or the day of the week, if both are given.
+
+    CronSim asks for both when one of them starts with a star, as `*/2` does.
+    """
+    minute, hour, day, month, weekday = cron.split()
+    if "*" in (day, weekday) or not (day.startswith("*") or weekday.startswith("*")):
+        return [cron]
+    return [f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"]
+
+
+def _next_tick(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
+    # When the clocks go back, the order on the wall is not the order in time. So the search
+    # starts early and looks a little past its first find.
+    wall_times = CronSim(cron, _wall_time(after, zone) - _CLOCK_CHANGE)
+    every_hour = len(wall_times.hours) == 24
+    found: list[datetime] = []
+    for wall_time in wall_times:
+        found += [tick for tick in _ticks_at(wall_time, zone, every_hour) if tick > after]
+        if found and wall_time > _wall_time(found[0], zone) + _CLOCK_CHANGE:
+            break
+    return min(found)
+
+
+def _ticks_at(wall_time: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datetime]:
+    first, second = (wall_time.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    if first <= second:
+        # Of a time that occurs twice, only a schedule that runs every hour takes the first too.
+        yield from (first, second) if every_hour else (second,)
+    elif not every_hour:
+        # The clocks skipped this time, so the schedule fires as soon as they have changed.
+        yield from _ticks_at(wall_time + timedelta(minutes=1), zone, every_hour)
+
+
+def _wall_time(moment: datetime, zone: ZoneInfo) -> datetime:
+    return moment.astimezone(zone).replace(tzinfo=None, fold=0)

@@ -25,10 +25,11 @@ from dbt_obs_dagster.runs.retries import Retry
 from dbt_obs_dagster.runs.rules.launch import COMMANDS, RUN_OPERATION, LaunchRequest
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.yaml_text import load_yaml
-from dbt_obs_dagster.store.durations import last_durations
 
 PHRASE_LINE = "confirm_full_refresh: "
 _LAUNCH = "this launch"
+# Gives the seconds that each node last took: in a full build only, if the flag is true.
+LastDurations = Callable[[Settings, bool], Mapping[str, float]]
 
 
 class UnconfirmedError(ObsError):
@@ -46,10 +47,17 @@ class Launcher:
 
 
 class LaunchReview:
-    def __init__(self, settings: Settings, archive: Archive, launcher: Launcher) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        archive: Archive,
+        launcher: Launcher,
+        last_durations: LastDurations,
+    ) -> None:
         self._settings = settings
         self._archive = archive
         self._launcher = launcher
+        self._last_durations = last_durations
         self._files = ProjectFiles.of(settings)
         self._nodes: set[str] | None = None
         self._rebuilds: list[Node] = []
@@ -165,7 +173,7 @@ class LaunchReview:
         return "\n".join(lines)
 
     def _listing(self, nodes: list[Node], *, full_builds: bool) -> str:
-        took = last_durations(self._settings, full_builds=full_builds)
+        took = self._last_durations(self._settings, full_builds)
         what = "last full build" if full_builds else "last run"
         return "\n".join(
             f"  - {node.label} ({node.materialized if node.is_asset else node.resource_type}), "

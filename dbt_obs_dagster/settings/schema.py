@@ -3,7 +3,6 @@
 import keyword
 import os
 import re
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,7 +15,6 @@ from pydantic import (
     field_validator,
 )
 
-from dbt_obs_dagster.alerts.rules.problems import DomainRules, Rules
 from dbt_obs_dagster.domain.errors import did_you_mean
 from dbt_obs_dagster.domain.jobs import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Policy
@@ -231,14 +229,6 @@ class Settings(Section):
 
     def run_url(self, dagster_run_id: str | None) -> str | None:
         return dagster_run_id and f"{self.ui_url.rstrip('/')}/runs/{dagster_run_id}"
-
-    @property
-    def alert_rules(self) -> Rules:
-        domains = {
-            name: DomainRules(tuple(d.channels), d.alert_on_warnings, d.max_model_seconds)
-            for name, d in self.domains.items()
-        }
-        return Rules(domains, timedelta(hours=self.alerts.remind_after_hours))
 
     def alerts_on_regressions(self, domain: str | None) -> bool:
         own = self.domains[domain].alert_on_regressions if domain in self.domains else None

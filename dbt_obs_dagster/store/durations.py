@@ -22,7 +22,7 @@ select node_id, duration_s from ranked where n = 1
 """
 
 
-def last_durations(settings: Settings, *, full_builds: bool) -> dict[str, float]:
+def last_durations(settings: Settings, full_builds: bool) -> dict[str, float]:
     """Empty if the store cannot say, which is no reason to refuse a launch."""
     files = ProjectFiles.of(settings)
     try:

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 
-from dbt_obs_dagster.alerts.rules.state import Notice
-from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.confirmations import Confirmations
 from dbt_obs_dagster.archive.index import index_bundles
@@ -48,6 +46,8 @@ _OLD = """select bundles.bundle_id, attempts.invocation_id
 
 # dbt's invocation id, by attempt.
 Old = dict[str, str | None]
+# Reads the alerts that are not sent yet, and gives the attempt of each by the alert's id.
+Unsent = Callable[[Archive], dict[str, str | None]]
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,13 @@ class Pruned:
         return text + (kept if self.spared else "")
 
 
-def prune_daily(settings: Settings, archive: Archive, store: Store, now: datetime) -> Pruned | None:
+def prune_daily(
+    settings: Settings, archive: Archive, store: Store, now: datetime, unsent: Unsent
+) -> Pruned | None:
     today = f"{now.astimezone(UTC).date()} {settings.retention}"
     if settings.retention.keeps_everything or archive.cursors.get(_DONE, str) == today:
         return None
-    pruned = prune(settings, archive, store, now)
+    pruned = prune(settings, archive, store, now, unsent)
     archive.cursors.put(_DONE, today)
     return pruned
 
@@ -82,6 +84,7 @@ def prune(
     archive: Archive,
     store: Store,
     now: datetime,
+    unsent: Unsent,
     *,
     dry_run: bool = False,
     on_wait: Callable[[str], None] | None = None,
@@ -103,9 +106,8 @@ def prune(
             *archive.set_aside.attempt_ids(),
             *archive.to_alert.names(),
         }
-        state = StoredAlerts(archive).state
-        unsent = [*state.outbox, *state.withdrawn]
-        needed |= {notice.origin.attempt_id or "" for notice in unsent}
+        in_outbox = unsent(archive)
+        needed.update(filter(None, in_outbox.values()))
         for sql in (_HEALTH, _LAST_OF_A_KIND):
             needed.update(*store.query(sql)[1])
         spared = needed & {*in_archive, *in_store}
@@ -115,7 +117,7 @@ def prune(
 
         if not dry_run:
             if archive_from:
-                _prune_archive(archive, in_archive, unsent, archive_from)
+                _prune_archive(archive, in_archive, set(in_outbox), archive_from)
 
             def write(writer: Writer) -> None:
                 if store_from:
@@ -133,11 +135,10 @@ def _start(now: datetime, days: int | None) -> datetime | None:
     return datetime.combine(now.astimezone(UTC).date() - timedelta(days=days), time.min, UTC)
 
 
-def _prune_archive(archive: Archive, old: Old, unsent: list[Notice], start: datetime) -> None:
+def _prune_archive(archive: Archive, old: Old, in_outbox: set[str], start: datetime) -> None:
     for attempt_id in old:
         archive.delete_bundle(attempt_id)
-    waiting = {notice.notice_id for notice in unsent}
-    for key in set(archive.deliveries.names()) - waiting:
+    for key in set(archive.deliveries.names()) - in_outbox:
         if (delivery := archive.deliveries.get(key)) and delivery.closed_at < start:
             archive.deliveries.delete_loaded(key)
     for key in archive.launches.names():

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.store.writer import Writer as Writer
 from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
 from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dbt_obs_dagster.domain.errors import DeniedError, UnavailableError
-from dbt_obs_dagster.store.tables.table import Kind as Kind
-from dbt_obs_dagster.store.tables.table import Row as Row
-from dbt_obs_dagster.store.tables.table import Table as Table
 
 if TYPE_CHECKING:
     import pyarrow as pa

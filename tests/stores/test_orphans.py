@@ -8,7 +8,7 @@ import pytest
 
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Command
-from dbt_obs_dagster.domain.sessions import session_name
+from dbt_obs_dagster.domain.records import session_name
 from dbt_obs_dagster.runs.attempt import Attempt, Caller, Plan, attempt_ids, new_envelope
 from dbt_obs_dagster.runs.recover import seal_dead_attempts
 from dbt_obs_dagster.runs.seal import Stop

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from dbt_obs_dagster.alerts.stored_state import unsent_alerts
 from dbt_obs_dagster.store.load import load_again, load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
 from dbt_obs_dagster.store.marts.project_info import mart_names
@@ -81,7 +82,7 @@ def test_a_rebuild_keeps_query_history_and_pruning_keeps_health(reference, remot
     remote.configure(retention=1)
     for attempt_id in archive.to_alert.names():
         archive.to_alert.delete(attempt_id)
-    pruned = prune(remote.settings, archive, store, datetime.now(UTC))
+    pruned = prune(remote.settings, archive, store, datetime.now(UTC), unsent_alerts)
     assert pruned.from_archive == pruned.from_store > 0
     assert remote.query("select count(*) from raw_queries") == [(0,)]
     assert contents(remote, "model_health") == contents(reference, "model_health")

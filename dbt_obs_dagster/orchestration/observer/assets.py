@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from dbt_obs_dagster.alerts.slowness import check_slowness
+from dbt_obs_dagster.alerts.stored_state import unsent_alerts
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.domain.errors import ObsError
@@ -114,7 +115,7 @@ def _prune(
     context: dg.AssetExecutionContext, settings: Settings, archive: Archive, store: Store
 ) -> None:
     try:
-        if pruned := prune_daily(settings, archive, store, datetime.now(UTC)):
+        if pruned := prune_daily(settings, archive, store, datetime.now(UTC), unsent_alerts):
             context.log.info(pruned.summary("Pruned"))
     except (ObsError, OSError) as error:
         warn(context, f"The retention was not applied, and the next `record` tries again: {error}")

@@ -16,6 +16,7 @@ from dbt_obs_dagster.orchestration.runs import job_tags, mark, own_tag
 from dbt_obs_dagster.runs.launch import Launcher, LaunchReview
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.durations import last_durations
 
 
 # Values are judged in the run and not here, so that a refusal is explained and recorded.
@@ -72,7 +73,9 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
             run.run_id, own_tag(run, FOREGROUND_TAG), bool(run.parent_run_id), step.retry_of
         )
         try:
-            plan = LaunchReview(settings, step.archive, launcher).judge(given, step.tell)
+            plan = LaunchReview(settings, step.archive, launcher, last_durations).judge(
+                given, step.tell
+            )
         except ObsError as error:
             # No attempt is made up for this run, so it alerts nobody; nor is it tried again.
             mark(context.instance, run.run_id, NO_ATTEMPT_TAG, str(error.exit_code))

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 
-from dbt_obs_dagster.domain.sessions import session_name
+from dbt_obs_dagster.domain.records import session_name
 from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession

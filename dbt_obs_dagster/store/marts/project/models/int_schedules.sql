@@ -1,6 +1,6 @@
 {%- set model = 'partition by project_key, target_key, node_id' -%}
 
--- The rule is described in domain/overdue.py. These are the attempts that know the schedules.
+-- The rule is described in runs/rules/overdue.py. These attempts know the schedules.
 with attempts as (
 
     select
