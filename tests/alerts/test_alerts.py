@@ -125,7 +125,7 @@ def test_the_messages_match_their_golden_files(shop, slack):
     shop.run(ALL_WELL)
     shop.run(BROKEN | {TEST: "fail"})
     shop.run(ALL_WELL)
-    golden = Path(__file__).parents[1] / "golden" / "slack_messages.json"
+    golden = Path(__file__).with_name("slack_messages.json")
     assert slack.posts == json.loads(golden.read_text())
 
 

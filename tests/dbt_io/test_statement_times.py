@@ -3,7 +3,7 @@
 import pytest
 
 from dbt_obs_dagster.dbt_io import events
-from tests.unit.test_events import RUN, at, finished, summary
+from tests.dbt_io.test_events import RUN, at, finished, summary
 
 HOOK = "operation.shop.shop-on-run-start-0"
 
