@@ -1,4 +1,4 @@
-"""Retention and rebuilding, on the DuckDB store. tests/stores has them on the others."""
+"""Retention and rebuilding, on the DuckDB store. test_same_marts.py has them on the others."""
 
 import json
 from datetime import UTC, datetime, timedelta

@@ -6,7 +6,7 @@ schedule. A backfill is not a build.
 
 Alerts apply this in `alerts/silence.py`. The marts cannot read a cron schedule, so each attempt
 is loaded with its deadlines, and `int_schedules` and `node_health` pick the one that applies.
-tests/integration/test_overdue.py holds the two equal.
+tests/alerts/test_overdue.py holds the two equal.
 """
 
 from datetime import datetime

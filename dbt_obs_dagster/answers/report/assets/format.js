@@ -1,5 +1,5 @@
 // Numbers and times as words. Times are seconds since 1970, and are shown in UTC.
-// `counted`, `moment` and `span` give what Python's do, and tests/integration/test_report.py checks it.
+// `counted`, `moment` and `span` give what Python's do, and a test holds them equal.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const DAY = 86400;
