@@ -3,7 +3,7 @@
 from datetime import datetime, time, timedelta
 
 from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
-from dbt_obs_dagster.alerts.sweep import post_once
+from dbt_obs_dagster.alerts.sweep import queue_once
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.rules.totals import totals_by
 from dbt_obs_dagster.costs.spending import read_spending
@@ -41,4 +41,4 @@ def check_budgets(settings: Settings, archive: Archive, store: Store, now: datet
                 )
             )
     if problems:
-        post_once(settings, archive, Findings(Origin(at=now), problems))
+        queue_once(settings, archive, Findings(Origin(at=now), problems))

@@ -19,7 +19,7 @@ from dbt_obs_dagster.settings import Settings
 Show = Callable[[str, str | None], None]
 
 
-class Courier:
+class AlertSender:
     def __init__(
         self, settings: Settings, archive: Archive, stored: StoredAlerts, show: Show, now: datetime
     ) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
-from dbt_obs_dagster.alerts.sweep import keep_in_step
+from dbt_obs_dagster.alerts.sweep import replace_problems
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.text import moment, span
@@ -26,8 +26,8 @@ def check_slowness(settings: Settings, archive: Archive, store: Store, now: date
         with store.reader() as reader:
             slow = read_rows(reader, Advice, "model_advice where advice = 'regression'")
         regressions = _regressions(settings, slow, now)
-    keep_in_step(settings, archive, "sla", breaches, "is within its SLA again", now)
-    keep_in_step(
+    replace_problems(settings, archive, "sla", breaches, "is within its SLA again", now)
+    replace_problems(
         settings, archive, "regression", regressions, "is no longer slower than usual", now
     )
 

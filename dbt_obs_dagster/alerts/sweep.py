@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from math import inf
 
 from dbt_obs_dagster.alerts.archive_health import set_aside_findings
-from dbt_obs_dagster.alerts.deliver import Courier, Show
+from dbt_obs_dagster.alerts.deliver import AlertSender, Show
 from dbt_obs_dagster.alerts.rules.problems import DomainRules, Findings, Kind, Problem, Rules
 from dbt_obs_dagster.alerts.rules.silence import find_silence
 from dbt_obs_dagster.alerts.rules.state import AlertState
@@ -23,7 +23,7 @@ from dbt_obs_dagster.settings import Settings
 
 
 @dataclass(frozen=True)
-class Swept:
+class SweepResult:
     sent: int
     pending: int
     errors: list[str]
@@ -46,7 +46,7 @@ def sweep(
     others: Sequence[Findings] = (),
     budget_s: float = inf,
     now: datetime | None = None,
-) -> Swept:
+) -> SweepResult:
     """Safe to run at any time, and from anywhere. `others` are findings from outside attempts."""
     with archive.leases.hold(ALERTS, "another alert sweep"):
         now = now or datetime.now(UTC)
@@ -56,26 +56,26 @@ def sweep(
         state.applied = set(marked)
         for found in [*others, *_publication(archive), *_silence(settings, archive, state, now)]:
             state.apply(found, rules, now)
-        state.say_once(set_aside_findings(archive, now), rules, now)
+        state.alert_once(set_aside_findings(archive, now), rules, now)
         stored.save()
         for attempt_id in marked:
             archive.to_alert.delete(attempt_id)
 
-        courier = Courier(settings, archive, stored, show, now)
-        courier.deliver(budget_s)
+        sender = AlertSender(settings, archive, stored, show, now)
+        sender.deliver(budget_s)
         errors = dict.fromkeys(notice.error for notice in state.outbox if notice.error)
-        return Swept(courier.sent, len(state.outbox), list(errors))
+        return SweepResult(sender.sent, len(state.outbox), list(errors))
 
 
-def post_once(settings: Settings, archive: Archive, found: Findings) -> None:
+def queue_once(settings: Settings, archive: Archive, found: Findings) -> None:
     """Puts in the outbox, for the next sweep, those of the problems that were never there."""
     with archive.leases.hold(ALERTS, "another alert sweep"):
         stored = StoredAlerts(archive)
-        stored.state.say_once(found, rules_in(settings), found.origin.at)
+        stored.state.alert_once(found, rules_in(settings), found.origin.at)
         stored.save()
 
 
-def keep_in_step(
+def replace_problems(
     settings: Settings,
     archive: Archive,
     kind: Kind,
@@ -86,7 +86,10 @@ def keep_in_step(
     """`everything` holds all problems of a kind that there are now, so any other has recovered."""
     with archive.leases.hold(ALERTS, "another alert sweep"):
         stored = StoredAlerts(archive)
-        for found in [*stored.state.all_but(kind, everything, recovery, now), *everything]:
+        for found in [
+            *stored.state.recoveries_except(kind, everything, recovery, now),
+            *everything,
+        ]:
             stored.state.apply(found, rules_in(settings), now)
         stored.save()
 

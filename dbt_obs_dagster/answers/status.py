@@ -12,7 +12,7 @@ from dbt_obs_dagster.answers.rules.counts import (
     count_tests,
 )
 from dbt_obs_dagster.answers.rules.explain import STATES, Explainer
-from dbt_obs_dagster.store.marts.rows import Health, Removed, Standing
+from dbt_obs_dagster.store.marts.rows import NodeHealth, RemovedModel, TargetHealth
 
 
 class DomainStatus(Struct, frozen=True):
@@ -60,11 +60,11 @@ class Status(Struct, frozen=True):
     jobs: list[JobStatus]
     tests: TestCounts
     sources: SourceCounts
-    removed: list[Removed]
+    removed: list[RemovedModel]
 
 
-def status_of(standing: Standing) -> Status:
-    explainer = Explainer(standing)
+def status_of(target_health: TargetHealth) -> Status:
+    explainer = Explainer(target_health)
     problems = [
         Problem(
             cause.reason.kind,
@@ -80,24 +80,24 @@ def status_of(standing: Standing) -> Status:
     ]
     # A new model is no fault until its schedule has had its turn.
     healthy = all(problem.cause == "never_built" for problem in problems) and not any(
-        row.is_overdue for row in standing.health.values()
+        row.is_overdue for row in target_health.health.values()
     )
     return Status(
-        *standing.scope,
+        *target_health.scope,
         healthy,
         problems,
-        _domains(standing, explainer),
-        _jobs(standing),
-        count_tests(standing.health.values()),
-        count_sources(standing.health.values()),
-        list(standing.removed.values()),
+        _domains(target_health, explainer),
+        _jobs(target_health),
+        count_tests(target_health.health.values()),
+        count_sources(target_health.health.values()),
+        list(target_health.removed.values()),
     )
 
 
-def _domains(standing: Standing, explainer: Explainer) -> list[DomainStatus]:
-    built = standing.graph.built
-    by_domain: dict[str | None, list[Health]] = defaultdict(list)
-    for row in standing.health.values():
+def _domains(target_health: TargetHealth, explainer: Explainer) -> list[DomainStatus]:
+    built = target_health.graph.built
+    by_domain: dict[str | None, list[NodeHealth]] = defaultdict(list)
+    for row in target_health.health.values():
         by_domain[row.domain].append(row)
     domains = []
     for domain in sorted(by_domain, key=lambda name: (name is None, name)):
@@ -113,14 +113,14 @@ def _domains(standing: Standing, explainer: Explainer) -> list[DomainStatus]:
     return domains
 
 
-def _jobs(standing: Standing) -> list[JobStatus]:
-    assets = [standing.health[node_id] for node_id in standing.graph.built]
-    models = Counter(row.job for row in assets if standing.runs_here)
+def _jobs(target_health: TargetHealth) -> list[JobStatus]:
+    assets = [target_health.health[node_id] for node_id in target_health.graph.built]
+    models = Counter(row.job for row in assets if target_health.runs_here)
     overdue = Counter(row.job for row in assets if row.is_overdue)
-    passed = [a for a in standing.attempts.values() if a.status == "success"]
+    passed = [a for a in target_health.attempts.values() if a.status == "success"]
     jobs = []
-    for job in sorted({*standing.last_attempts, *filter(None, models)}):
-        last = standing.last_attempts.get(job)
+    for job in sorted({*target_health.last_attempts, *filter(None, models)}):
+        last = target_health.last_attempts.get(job)
         jobs.append(
             JobStatus(
                 job,

@@ -15,8 +15,21 @@ from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.reading import RowType, choose, read_rows, read_standings, scope_of
-from dbt_obs_dagster.store.marts.rows import Advice, Attempt, Health, Removed, Standing, Usual
+from dbt_obs_dagster.store.marts.reading import (
+    RowType,
+    choose,
+    read_rows,
+    read_target_health,
+    scope_of,
+)
+from dbt_obs_dagster.store.marts.rows import (
+    Advice,
+    Attempt,
+    NodeHealth,
+    RemovedModel,
+    TargetHealth,
+    UsualDuration,
+)
 from dbt_obs_dagster.store.store import Reader
 
 
@@ -93,12 +106,12 @@ class Answer(Struct, frozen=True, kw_only=True):
 def why(
     settings: Settings, reader: Reader, name: str, project: str | None, target: str | None
 ) -> Answer:
-    found = _find(choose(read_standings(reader, settings), project, target), name)
-    standing, (node, *namesakes) = found[0]
-    if removed := standing.removed.get(node.node_id):
-        answer = _removed(standing, removed)
+    found = _find(choose(read_target_health(reader, settings), project, target), name)
+    target_health, (node, *namesakes) = found[0]
+    if removed := target_health.removed.get(node.node_id):
+        answer = _removed(target_health, removed)
     else:
-        answer = _answer(settings, reader, standing, node)
+        answer = _answer(settings, reader, target_health, node)
     return structs.replace(
         answer,
         same_name=[other.node_id for other in namesakes],
@@ -106,9 +119,11 @@ def why(
     )
 
 
-def _removed(standing: Standing, model: Removed) -> Answer:
+def _removed(target_health: TargetHealth, model: RemovedModel) -> Answer:
     built = model.last_success_at
-    change = f"renamed to {standing.label(model.renamed_to)}" if model.renamed_to else "removed"
+    change = (
+        f"renamed to {target_health.label(model.renamed_to)}" if model.renamed_to else "removed"
+    )
     history = f"It was last built at {moment(built)}" if built else "No recorded run built it"
     return Answer(
         node_id=model.node_id,
@@ -127,23 +142,23 @@ def _removed(standing: Standing, model: Removed) -> Answer:
     )
 
 
-def _answer(settings: Settings, reader: Reader, standing: Standing, node: Node) -> Answer:
-    row, explainer = standing.health[node.node_id], Explainer(standing)
+def _answer(settings: Settings, reader: Reader, target_health: TargetHealth, node: Node) -> Answer:
+    row, explainer = target_health.health[node.node_id], Explainer(target_health)
     explanation = explainer.explain(node.node_id)
     root, *others = explanation.reasons or [None]
 
     def ours(row_type: type[RowType], source: str, *parameters: object) -> list[RowType]:
         rows = read_rows(reader, row_type, source, [node.node_id, *parameters])
-        return [found for found in rows if scope_of(found) == standing.scope]
+        return [found for found in rows if scope_of(found) == target_health.scope]
 
-    usual = ours(Usual, "model_durations where node_id = ?")
+    usual = ours(UsualDuration, "model_durations where node_id = ?")
     costs: list[Cost] = []
     if row.last_success_attempt_id:
         source = "fct_node_costs where node_id = ? and attempt_id = ?"
         costs = ours(Cost, source, row.last_success_attempt_id)
-    blamed = standing.attempts.get((root and root.attempt_id) or "")
-    culprit = standing.health.get((root and root.culprit) or "")
-    tests = standing.tests_of(node.node_id)
+    blamed = target_health.attempts.get((root and root.attempt_id) or "")
+    culprit = target_health.health.get((root and root.culprit) or "")
+    tests = target_health.tests_of(node.node_id)
     return Answer(
         node_id=node.node_id,
         name=node.label,
@@ -155,7 +170,7 @@ def _answer(settings: Settings, reader: Reader, standing: Standing, node: Node) 
         cause=explanation.cause,
         root=root.root if root else None,
         error=root.error if root else None,
-        culprit=_culprit(settings, reader, standing, culprit, blamed) if culprit else None,
+        culprit=_culprit(settings, reader, target_health, culprit, blamed) if culprit else None,
         also=[explainer.clause(reason, node.node_id) for reason in others if reason],
         last_status=row.last_status,
         last_attempt_at=row.last_attempt_at,
@@ -184,26 +199,30 @@ def _answer(settings: Settings, reader: Reader, standing: Standing, node: Node) 
 
 
 def _culprit(
-    settings: Settings, reader: Reader, standing: Standing, row: Health, blamed: Attempt | None
+    settings: Settings,
+    reader: Reader,
+    target_health: TargetHealth,
+    row: NodeHealth,
+    blamed: Attempt | None,
 ) -> Culprit:
     # A node that stopped the parse has no result in that attempt, and its older SQL would mislead.
     has_result = blamed is not None and blamed.attempt_id == row.last_attempt_id
     sql_path = _write_compiled_sql(settings, reader, row) if has_result else None
-    return Culprit(row.node_id, standing.label(row.node_id), row.file_path, sql_path)
+    return Culprit(row.node_id, target_health.label(row.node_id), row.file_path, sql_path)
 
 
-def _find(standings: Sequence[Standing], typed: str) -> list[tuple[Standing, list[Node]]]:
+def _find(targets: Sequence[TargetHealth], typed: str) -> list[tuple[TargetHealth, list[Node]]]:
     """Each target that has or had such a node, with what `find_node` gives there."""
     found, names = [], set()
-    for standing in standings:
-        nodes = list(standing.graph.nodes.values())
-        removed = [model.node for model in standing.removed.values()]
+    for target_health in targets:
+        nodes = list(target_health.graph.nodes.values())
+        removed = [model.node for model in target_health.removed.values()]
         names |= {node.label for node in nodes + removed}
         current = find_node(nodes, typed)
         # A model of today wins over a removed one, which wins over a source or an exposure.
         is_model = current and (current[0].is_asset or current[0].is_ephemeral)
         if matches := current if is_model else find_node(removed, typed) + current:
-            found.append((standing, matches))
+            found.append((target_health, matches))
     if not found:
         hint = did_you_mean(typed.strip().lower(), names, limit=3)
         hint = hint or " `dbt-obs status` shows what is recorded."
@@ -211,7 +230,7 @@ def _find(standings: Sequence[Standing], typed: str) -> list[tuple[Standing, lis
     return found
 
 
-def _write_compiled_sql(settings: Settings, reader: Reader, row: Health) -> str | None:
+def _write_compiled_sql(settings: Settings, reader: Reader, row: NodeHealth) -> str | None:
     """A run's target folder is deleted once it is archived, so the file is made when asked for."""
     sql = """select compiled_sql from fct_node_executions
         where node_id = ? and attempt_id = ? and reported_at = ? and compiled_sql is not null"""

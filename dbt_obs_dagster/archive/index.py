@@ -9,15 +9,15 @@ from dbt_obs_dagster.archive.archive import Archive
 _KEY = "bundle_index"
 
 
-class Indexed(Struct, frozen=True, array_like=True):
+class IndexEntry(Struct, frozen=True, array_like=True):
     at: datetime
     manifest_id: str | None
     invocation_id: str | None
 
 
-def index_bundles(archive: Archive) -> dict[str, Indexed]:
+def index_bundles(archive: Archive) -> dict[str, IndexEntry]:
     """Oldest first, and without those that are damaged."""
-    stored = archive.cursors.get(_KEY, dict[str, Indexed]) or {}
+    stored = archive.cursors.get(_KEY, dict[str, IndexEntry]) or {}
     found = ((i, stored.get(i) or _read(archive, i)) for i in archive.sealed_ids())
     index = dict(sorted(((i, e) for i, e in found if e), key=lambda item: item[1].at))
     if index != stored:
@@ -25,8 +25,8 @@ def index_bundles(archive: Archive) -> dict[str, Indexed]:
     return index
 
 
-def _read(archive: Archive, attempt_id: str) -> Indexed | None:
+def _read(archive: Archive, attempt_id: str) -> IndexEntry | None:
     if (record := archive.record(attempt_id)) is None:
         return None
     invocation_id = record.ending.invocation_id if record.ending else None
-    return Indexed(record.at, record.manifest_id, invocation_id)
+    return IndexEntry(record.at, record.manifest_id, invocation_id)

@@ -29,7 +29,7 @@ def status(
 
     from dbt_obs_dagster.answers.status import status_of
     from dbt_obs_dagster.cli.answer_text import print_status
-    from dbt_obs_dagster.store.marts.reading import choose, read_standings
+    from dbt_obs_dagster.store.marts.reading import choose, read_target_health
     from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()
@@ -37,14 +37,14 @@ def status(
     warnings = "\n".join(health.warnings()) if health else ""
     try:
         with open_store(settings).reader() as reader:
-            standing, *others = choose(read_standings(reader, settings), project, target)
+            target_health, *others = choose(read_target_health(reader, settings), project, target)
     except EmptyStoreError as error:
         raise EmptyStoreError(warnings or str(error)) from None
-    found = status_of(standing)
+    found = status_of(target_health)
     if as_json:
         print_json(asdict(found) | {"archive": health})
     else:
-        print_status(found, standing.title, [other.title for other in others])
+        print_status(found, target_health.title, [other.title for other in others])
         if warnings:
             print(f"\n{printable(warnings)}")
     raise typer.Exit(int(check and not found.healthy))

@@ -12,7 +12,7 @@ from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from dbt_obs_dagster.orchestration.foreground import Finished, Foreground
+    from dbt_obs_dagster.orchestration.foreground import FinishedRun, Foreground
 
 
 def run(
@@ -44,7 +44,7 @@ def foreground() -> "AbstractContextManager[Foreground]":
     return Foreground.open(settings)
 
 
-def report_and_record(dagster: "Foreground", finished: list["Finished"]) -> None:
+def report_and_record(dagster: "Foreground", finished: list["FinishedRun"]) -> None:
     """Exits with the runs' own status, which a problem in recording never changes."""
     from dbt_obs_dagster.runs.launch import PHRASE_LINE
 

@@ -18,7 +18,7 @@ _GAPS = "history_gaps"
 
 
 @dataclass
-class Collected:
+class CollectionResult:
     added: Counter[str] = field(default_factory=Counter)
     # What costs lack, each with its fix.
     warnings: list[str] = field(default_factory=list)
@@ -31,13 +31,13 @@ def collect_costs(
     *,
     warehouse: Warehouse | None = None,
     now: datetime | None = None,
-) -> Collected:
+) -> CollectionResult:
     """History is read from the store's own warehouse unless another is given.
 
     Whatever goes wrong with it becomes a warning: the next collection starts from the same place.
     """
     now, warehouse = now or datetime.now(UTC), warehouse or store
-    collected = Collected(Counter({RATES.name: _store_rates(settings, archive, store)}))
+    collected = CollectionResult(Counter({RATES.name: _store_rates(settings, archive, store)}))
     if has_history(warehouse):
         from dbt_obs_dagster.costs.history.collect import HistoryCollector
 

@@ -33,7 +33,7 @@ _SQL_KEPT = 1000
 _BATCH_NOTE = re.compile(r"dbt_obs batch_size=(\d{1,18})")
 
 
-class Distiller:
+class EventRecorder:
     """A dbt callback, called from all of dbt's threads."""
 
     def __init__(self, path: str, scrubber: Scrubber) -> None:
@@ -51,10 +51,10 @@ class Distiller:
     def __call__(self, message: Any) -> None:
         info, data, now = message.info, message.data, datetime.now(UTC)
         if info.level != "debug" and info.msg.strip():
-            self.write(events.Said(now, info.level, self._scrub.text(info.msg)))
+            self.write(events.ConsoleLine(now, info.level, self._scrub.text(info.msg)))
         match info.name:
             case "MainReportVersion":
-                self.write(events.Began(now, info.invocation_id, data.version.lstrip("=")))
+                self.write(events.DbtStarted(now, info.invocation_id, data.version.lstrip("=")))
             case "ConcurrencyLine":
                 self.write(events.Connected(now, data.target_name, data.num_threads))
             case "SQLQuery":
@@ -147,7 +147,7 @@ def _select_exactly(planned: frozenset[str]) -> None:
     MethodManager.SELECTOR_METHODS[MethodName.File] = PlannedOrFile
 
 
-def _write_no_sql_files(log: Distiller) -> None:
+def _write_no_sql_files(log: EventRecorder) -> None:
     """The manifest has the SQL, and errors would point at files that are gone with the folder."""
     from dbt.contracts.graph.nodes import ParsedNode
 
@@ -171,7 +171,7 @@ def _name_sessions(message: Any, tag: str) -> None:
             credentials.application_name = session_name(credentials.application_name, tag)
 
 
-def _list(manifest: Any, arguments: list[str]) -> events.Listed:
+def _list(manifest: Any, arguments: list[str]) -> events.ListResult:
     from dbt.cli.main import dbtRunner
 
     unmatched: list[str] = []
@@ -186,10 +186,10 @@ def _list(manifest: Any, arguments: list[str]) -> events.Listed:
         raise outcome.exception
     node_ids = [msgspec.json.decode(line)["unique_id"] for line in outcome.result or ()]
     error = str(outcome.exception) if outcome.exception else None
-    return events.Listed(node_ids, list(dict.fromkeys(unmatched)), error)
+    return events.ListResult(node_ids, list(dict.fromkeys(unmatched)), error)
 
 
-def _stop_with_parent(log: Distiller) -> None:
+def _stop_with_parent(log: EventRecorder) -> None:
     """Standard input closes when the parent wants dbt to stop, and when the parent dies."""
     stopping = threading.Event()
 
@@ -219,7 +219,7 @@ def main() -> int:
     collect_rarely()
     request = msgspec.json.decode(sys.stdin.buffer.readline(), type=events.Request)
     scrubber = Scrubber(request.secrets)
-    log = Distiller(request.log, scrubber)
+    log = EventRecorder(request.log, scrubber)
     _stop_with_parent(log)
 
     from dbt.cli.main import dbtRunner
@@ -235,7 +235,7 @@ def main() -> int:
     if isinstance(outcome.exception, KeyboardInterrupt):
         log.write(events.Interrupted(datetime.now(UTC)))
     error = outcome.exception and (str(outcome.exception).strip() or repr(outcome.exception))
-    log.write(events.Ended(datetime.now(UTC), outcome.success, error and scrubber.text(error)))
+    log.write(events.DbtEnded(datetime.now(UTC), outcome.success, error and scrubber.text(error)))
     return 0 if outcome.success else 1
 
 

@@ -39,7 +39,8 @@ class _Event(Struct, frozen=True, tag_field="event", tag=True, omit_defaults=Tru
     at: datetime
 
 
-class Began(_Event, frozen=True):
+# A tag is the event's name in stored logs, so it stays the same when a class is renamed.
+class DbtStarted(_Event, frozen=True, tag="Began"):
     invocation_id: str
     dbt_version: str
 
@@ -49,7 +50,7 @@ class Connected(_Event, frozen=True):
     threads: int
 
 
-class Said(_Event, frozen=True):
+class ConsoleLine(_Event, frozen=True, tag="Said"):
     """A line of dbt's console output."""
 
     level: str
@@ -84,7 +85,7 @@ class StatementDone(_Event, frozen=True):
     query_id: str | None
 
 
-class Listed(Struct, frozen=True):
+class ListResult(Struct, frozen=True):
     """What a selection gives. `unmatched` are those of its words that match nothing."""
 
     node_ids: list[str]
@@ -102,14 +103,14 @@ class Listed(Struct, frozen=True):
 
 class Selected(_Event, frozen=True):
     label: str
-    listed: Listed
+    listed: ListResult
 
 
 class Interrupted(_Event, frozen=True):
     pass
 
 
-class Ended(_Event, frozen=True):
+class DbtEnded(_Event, frozen=True, tag="Ended"):
     """dbt came to its own end. `error` is what stopped it, other than a node's failure."""
 
     success: bool
@@ -117,9 +118,9 @@ class Ended(_Event, frozen=True):
 
 
 Event = (
-    Began
+    DbtStarted
     | Connected
-    | Said
+    | ConsoleLine
     | NodeStarted
     | NodeFinished
     | BatchCompiled
@@ -127,7 +128,7 @@ Event = (
     | StatementDone
     | Selected
     | Interrupted
-    | Ended
+    | DbtEnded
 )
 _DECODER = msgspec.json.Decoder(Event)
 
@@ -164,12 +165,12 @@ def decode(lines: Iterable[bytes]) -> Iterator[Event]:
 
 
 @dataclass
-class Story:
+class LogSummary:
     """What the events add up to."""
 
-    began: Began | None = None
+    began: DbtStarted | None = None
     connected: Connected | None = None
-    ended: Ended | None = None
+    ended: DbtEnded | None = None
     interrupted: bool = False
     last_at: datetime | None = None
     results: dict[str, NodeResult] = field(default_factory=dict)
@@ -177,29 +178,29 @@ class Story:
     batch_sql: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, events: Iterable[Event]) -> "Story":
-        story = cls()
+    def of(cls, events: Iterable[Event]) -> "LogSummary":
+        log_summary = cls()
         in_flight: dict[str, int] = {}
         for event in events:
-            story.last_at = event.at
-            story._add(event, in_flight)
-        if story.ended and not story.interrupted:
+            log_summary.last_at = event.at
+            log_summary._add(event, in_flight)
+        if log_summary.ended and not log_summary.interrupted:
             for thread in list(in_flight):
-                story._fail_statement(in_flight.pop(thread), story.ended.at)
-        return story
+                log_summary._fail_statement(in_flight.pop(thread), log_summary.ended.at)
+        return log_summary
 
     def _add(self, event: Event, in_flight: dict[str, int]) -> None:
         """Nodes and statements count as interrupted until their end is seen."""
         match event:
-            case Began():
+            case DbtStarted():
                 self.began = event
             case Connected():
                 self.connected = event
-            case Ended():
+            case DbtEnded():
                 self.ended = event
             case Interrupted():
                 self.interrupted = True
-            case Said(at=at):
+            case ConsoleLine(at=at):
                 # A hook or an operation runs outside any node, and the console line that follows
                 # it is the only sign of its end. It stays in flight in case its result comes.
                 for index in in_flight.values():

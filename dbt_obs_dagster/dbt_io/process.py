@@ -61,7 +61,7 @@ class DbtProcess:
             str(folder / events.FILE_NAME),
             command.listings(project, folder),
         )
-        self.listed: dict[str, events.Listed] = {}
+        self.listed: dict[str, events.ListResult] = {}
 
     @property
     def pid(self) -> int:
@@ -116,11 +116,11 @@ class DbtProcess:
         self.listed = {e.label: e.listed for e in seen if isinstance(e, events.Selected)}
         if code == 0:
             return None
-        ended = events.Story.of(seen).ended
+        ended = events.LogSummary.of(seen).ended
         said = [
             event.text
             for event in seen
-            if isinstance(event, events.Said) and event.level == "error"
+            if isinstance(event, events.ConsoleLine) and event.level == "error"
         ]
         stated = ended.error if ended else None
         return stated or "\n".join(said) or self.console_tail() or f"dbt exited with code {code}."

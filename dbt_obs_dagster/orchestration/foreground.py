@@ -34,7 +34,7 @@ from dbt_obs_dagster.runs.attempt import attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.runs.rules.landed_files import Arrival
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.load import Loaded, has_pending, load_pending
+from dbt_obs_dagster.store.load import LoadResult, has_pending, load_pending
 from dbt_obs_dagster.store.store import open_store
 
 # dbt's own output is what a person at the terminal wants, and we report errors ourselves.
@@ -42,7 +42,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedRun:
     job: str
     run_id: str
     error: str | None
@@ -90,7 +90,7 @@ class Foreground:
             for item in archive.set_aside.all()
             if item.attempt_id and item.attempt_id not in already_aside
         }
-        troubles.append(Loaded(set_aside=aside).complaint if aside else None)
+        troubles.append(LoadResult(set_aside=aside).complaint if aside else None)
         if unheard := send_heartbeat(self._settings):
             logging.getLogger(__name__).warning(unheard)
         return [trouble for trouble in troubles if trouble]
@@ -101,7 +101,7 @@ class Foreground:
         except (ObsError, OSError) as error:
             return f"Alerts could not be checked: {error}"
 
-    def run(self, job: str) -> list[Finished]:
+    def run(self, job: str) -> list[FinishedRun]:
         if job == AD_HOC:
             raise InputError(f"{AD_HOC} is only the name under which Materialize clicks are kept.")
         if job == MANUAL:
@@ -111,10 +111,10 @@ class Foreground:
         resolved = self._job(job)
         return self._run_external(resolved) if job == EXTERNAL else [self._execute(resolved)]
 
-    def launch(self, config: Mapping[str, Any]) -> Finished:
+    def launch(self, config: Mapping[str, Any]) -> FinishedRun:
         return self._execute(self._job(MANUAL), {"ops": {MANUAL_OP: {"config": config}}})
 
-    def retry(self, named: str | None, phrase: str | None) -> Finished | None:
+    def retry(self, named: str | None, phrase: str | None) -> FinishedRun | None:
         """Picks up a run by its id's first characters, or else the last. None if it succeeded."""
         Reconciler(self._settings, self._archive, self._instance).reconcile()
         run = self._find_run(named)
@@ -155,7 +155,7 @@ class Foreground:
             raise InputError(f"There is no job {job!r}.{did_you_mean(job, names)} Jobs: {choices}.")
         return definitions.resolve_job_def(job)
 
-    def _run_external(self, job: dg.JobDefinition) -> list[Finished]:
+    def _run_external(self, job: dg.JobDefinition) -> list[FinishedRun]:
         """Stands in for the sensor, so that the files handled here do not run again."""
         archive = self._archive
 
@@ -184,7 +184,7 @@ class Foreground:
         job: dg.JobDefinition,
         config: Mapping[str, Any] | None = None,
         tags: Mapping[str, str] | None = None,
-    ) -> Finished:
+    ) -> FinishedRun:
         run_id = str(uuid.uuid4())
         with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
             job.execute_in_process(
@@ -198,10 +198,10 @@ class Foreground:
             )
         run = self._instance.get_run_by_id(run_id)
         if run and run.is_success:
-            return Finished(job.name, run_id, None)
+            return FinishedRun(job.name, run_id, None)
         if run and run.is_failure:
             error = runs.failure_message(self._instance, run_id)[0]
-            return Finished(job.name, run_id, error, int(runs.own_tag(run, NO_ATTEMPT_TAG) or 1))
+            return FinishedRun(job.name, run_id, error, int(runs.own_tag(run, NO_ATTEMPT_TAG) or 1))
         if run and not run.is_finished:
             self._instance.report_run_canceled(run)
-        return Finished(job.name, run_id, "The run was canceled.", 1, is_canceled=True)
+        return FinishedRun(job.name, run_id, "The run was canceled.", 1, is_canceled=True)

@@ -22,7 +22,13 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Envelope, Policy, Record
 from dbt_obs_dagster.runs.orphans import end_orphans
-from dbt_obs_dagster.runs.seal import Contents, Stop, conclude, read_contents, seal
+from dbt_obs_dagster.runs.seal import (
+    StopReason,
+    TargetFolderContents,
+    conclude,
+    read_contents,
+    seal,
+)
 from dbt_obs_dagster.runs.work_folders import parse_cache, work_folder
 from dbt_obs_dagster.settings import Settings
 
@@ -54,13 +60,13 @@ def new_envelope(settings: Settings, attempt_id: str, job: str, run_id: str) -> 
 
 
 @dataclass(frozen=True)
-class Caller:
+class CallingRun:
     """The Dagster run that an attempt belongs to."""
 
     job_name: str
     run_id: str
     warn: Callable[[str], None]
-    explain: Callable[[BaseException], Stop]
+    explain: Callable[[BaseException], StopReason]
     retry_of: str | None = None
 
 
@@ -79,7 +85,9 @@ class Plan:
 
 
 class Attempt:
-    def __init__(self, settings: Settings, archive: Archive, caller: Caller, plan: Plan) -> None:
+    def __init__(
+        self, settings: Settings, archive: Archive, caller: CallingRun, plan: Plan
+    ) -> None:
         self._settings = settings
         self._archive = archive
         self._caller = caller
@@ -135,7 +143,7 @@ class Attempt:
             lease.share_with(dbt.pid)
             yield from dbt.follow()
         except ObsError as error:
-            stop = Stop("failed", str(error))
+            stop = StopReason("failed", str(error))
         except BaseException as error:
             stop = self._caller.explain(error)
             raise
@@ -148,7 +156,7 @@ class Attempt:
         return frozenset(f"{self._files.target_name}:{node}" for node in self._plan.writes)
 
     def _finish(
-        self, envelope: Envelope, folder: Path, dbt: DbtProcess | None, stop: Stop | None
+        self, envelope: Envelope, folder: Path, dbt: DbtProcess | None, stop: StopReason | None
     ) -> None:
         code = dbt.stop() if dbt else None
         self.succeeded = code == 0 and stop is None
@@ -157,9 +165,9 @@ class Attempt:
             if contents.dbt_finished:
                 stop = None
             elif stop is None and dbt and code is not None:
-                stop = _unexpected_end(code, contents.story, dbt.console_tail())
+                stop = _unexpected_end(code, contents.log_summary, dbt.console_tail())
             if stop:
-                stop = Stop(stop.status, self._scrubber.text(stop.reason))
+                stop = StopReason(stop.status, self._scrubber.text(stop.reason))
             self.record = conclude(contents, stop)
             self.succeeded = self.record.status == "success"
             self._seal(self.record, contents, folder)
@@ -169,7 +177,7 @@ class Attempt:
         else:
             end_orphans(self._settings, self.record)
 
-    def _seal(self, record: Record, contents: Contents, folder: Path) -> None:
+    def _seal(self, record: Record, contents: TargetFolderContents, folder: Path) -> None:
         """Waits out a bucket's outage, since a worker's disk may not outlive it."""
         deadline = time.monotonic() + self._settings.lease_seconds
         while True:
@@ -181,10 +189,12 @@ class Attempt:
                 time.sleep(1)
 
 
-def _unexpected_end(code: int, story: events.Story, console: str) -> Stop:
-    if story.interrupted:
-        return Stop("killed", "dbt was stopped by a signal from outside the run.")
+def _unexpected_end(code: int, log_summary: events.LogSummary, console: str) -> StopReason:
+    if log_summary.interrupted:
+        return StopReason("killed", "dbt was stopped by a signal from outside the run.")
     if code < 0:
-        return Stop("killed", f"dbt was killed by signal {-code} ({signal.strsignal(-code)}).")
+        return StopReason(
+            "killed", f"dbt was killed by signal {-code} ({signal.strsignal(-code)})."
+        )
     said = console or "It left no output, as happens when the state folder's disk is full."
-    return Stop("failed", f"dbt crashed with exit code {code}.\n{said}")
+    return StopReason("failed", f"dbt crashed with exit code {code}.\n{said}")

@@ -71,7 +71,7 @@ class Guard:
                 f"No full refresh is allowed while {PROTECTED} is wrong: {protection.problem}"
             )
         protected = [n for n in rebuilds if n.node_id in self.usual.selected(PROTECTED)]
-        if barred := protected + endangered(self.usual, builds):
+        if barred := protected + protected_with_full_refresh(self.usual, builds):
             raise ObsError(
                 f"The settings protect these from any full refresh: {names(barred)}. "
                 "Exclude them, or take `full_refresh` out of their config, and run it again."
@@ -103,7 +103,7 @@ class Guard:
             )
 
 
-def endangered(project: Project, nodes: Iterable[str]) -> list[Node]:
+def protected_with_full_refresh(project: Project, nodes: Iterable[str]) -> list[Node]:
     """Protected nodes whose own config would rebuild them, with no flag given."""
     protected = map(project.graph.node, sorted(project.selected(PROTECTED).intersection(nodes)))
     return [node for node in protected if node.full_refresh and keeps_state(node)]

@@ -37,7 +37,7 @@ class UnconfirmedError(ObsError):
 
 
 @dataclass(frozen=True)
-class Launcher:
+class LaunchingRun:
     """The Dagster run that carries the launch."""
 
     run_id: str
@@ -51,7 +51,7 @@ class LaunchReview:
         self,
         settings: Settings,
         archive: Archive,
-        launcher: Launcher,
+        launcher: LaunchingRun,
         last_durations: LastDurations,
     ) -> None:
         self._settings = settings
@@ -234,7 +234,7 @@ def _mapping(name: str, given: object) -> dict[str, Any]:
     return value
 
 
-def _suggestions(found: events.Listed, graph: Graph) -> str:
+def _suggestions(found: events.ListResult, graph: Graph) -> str:
     nodes = graph.nodes.values()
     known = [node.name for node in nodes if node.is_asset or node.is_ephemeral]
     known += [f"tag:{tag}" for node in nodes for tag in node.tags]

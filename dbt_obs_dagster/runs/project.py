@@ -22,7 +22,7 @@ from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, shor
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Policy
-from dbt_obs_dagster.runs.parses import LastGood, Parsed
+from dbt_obs_dagster.runs.parses import LastGoodParse, StoredParse
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.runs.work_folders import parse_cache, work_folder
@@ -40,7 +40,7 @@ class Project:
 
     settings: Settings
     parse_id: str | None = None
-    parsed: Parsed | None = None
+    parsed: StoredParse | None = None
     manifest: bytes | None = None
     parse_error: str | None = None
     # Of the files as they were when this was read. None for a project that was only looked up.
@@ -60,7 +60,7 @@ class Project:
         return self.parsed.manifest_id if self.parsed else None
 
     @property
-    def selections(self) -> Mapping[str, events.Listed]:
+    def selections(self) -> Mapping[str, events.ListResult]:
         return self.parsed.selections if self.parsed else {}
 
     @cached_property
@@ -96,7 +96,7 @@ class Project:
 
 def stored_project(settings: Settings, archive: Archive, parse_id: str | None) -> Project | None:
     """None if the parse or its manifest is no longer in the archive."""
-    parsed = archive.parses.get(parse_id, Parsed) if parse_id else None
+    parsed = archive.parses.get(parse_id, StoredParse) if parse_id else None
     manifest = archive.manifest(parsed.manifest_id) if parsed else None
     return Project(settings, parse_id, parsed, manifest) if manifest else None
 
@@ -110,9 +110,11 @@ def current_project(settings: Settings, archive: Archive) -> Project:
 def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) -> Project:
     key, selections = _parse_key(settings), _selections(settings)
     fingerprint = _digest(repr((files.digest, selections, settings.vars)).encode())
-    last = archive.last_parses.get(key, LastGood)
+    last = archive.last_parses.get(key, LastGoodParse)
     # The same files in another folder, as on another worker, give the same manifest.
-    others = (archive.last_parses.get(other, LastGood) for other in archive.last_parses.names())
+    others = (
+        archive.last_parses.get(other, LastGoodParse) for other in archive.last_parses.names()
+    )
     for good in [last, *others]:
         if not good or good.fingerprint != fingerprint:
             continue
@@ -128,14 +130,14 @@ def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) 
             if default.error:
                 raise InputError(f"The default selector is wrong: {default.problem}")
             # dbt lets a selector name what does not exist, so that is no breach here either.
-            listed[DEFAULT] = events.Listed(default.node_ids)
+            listed[DEFAULT] = events.ListResult(default.node_ids)
     except InputError as error:
         last_good = stored_project(settings, archive, last.parse_id if last else None)
         return replace(last_good or Project(settings), parse_error=str(error))
-    parsed = Parsed(archive.put_manifest(manifest), listed)
+    parsed = StoredParse(archive.put_manifest(manifest), listed)
     parse_id = _digest(msgspec.json.encode(parsed))
     archive.parses.put(parse_id, parsed)
-    archive.last_parses.put(key, LastGood(fingerprint, parse_id))
+    archive.last_parses.put(key, LastGoodParse(fingerprint, parse_id))
     return Project(settings, parse_id, parsed, manifest)
 
 
@@ -147,13 +149,17 @@ def with_vars(
 ) -> Project:
     """The project as parsed for one launch, with that launch's selections. It is not stored."""
     manifest, listed = parse(project.settings, archive, selections, extra_vars)
-    parsed = Parsed(_digest(manifest), dict(project.selections) | listed)
+    parsed = StoredParse(_digest(manifest), dict(project.selections) | listed)
     return replace(project, parsed=parsed, manifest=manifest, extra_vars=extra_vars)
 
 
 def restore_last_parse(settings: Settings, archive: Archive) -> None:
     """Parses again if the last manifest is lost, so that attempts are not loaded without it."""
-    last = archive.last_parses.get(_parse_key(settings), LastGood) if settings.project_dir else None
+    last = (
+        archive.last_parses.get(_parse_key(settings), LastGoodParse)
+        if settings.project_dir
+        else None
+    )
     if last and stored_project(settings, archive, last.parse_id) is None:
         current_project(settings, archive)
 
@@ -167,7 +173,7 @@ def parse(
     archive: Archive,
     selections: Mapping[str, Selection],
     extra_vars: Mapping[str, Any] | None = None,
-) -> tuple[bytes, dict[str, events.Listed]]:
+) -> tuple[bytes, dict[str, events.ListResult]]:
     """The manifest, and what dbt itself makes of each selection. Touches no warehouse."""
     files = ProjectFiles.of(settings)
     files.require()

@@ -9,11 +9,11 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record
 from dbt_obs_dagster.runs.orphans import end_orphans
-from dbt_obs_dagster.runs.seal import Stop, conclude, read_contents, seal
+from dbt_obs_dagster.runs.seal import StopReason, conclude, read_contents, seal
 from dbt_obs_dagster.runs.work_folders import remove_abandoned, work_folder
 from dbt_obs_dagster.settings import Settings
 
-KILLED = Stop("killed", "The process that ran dbt was killed, or its machine was lost.")
+KILLED = StopReason("killed", "The process that ran dbt was killed, or its machine was lost.")
 _LAST_CHANCE_S = 15
 
 
@@ -36,7 +36,7 @@ def seal_dead_attempts(
     settings: Settings,
     archive: Archive,
     *,
-    explain: Callable[[Envelope], Stop] = lambda _: KILLED,
+    explain: Callable[[Envelope], StopReason] = lambda _: KILLED,
     reported: Callable[[Envelope], Sequence[NodeResult]] = lambda _: (),
     restore: Callable[[str], Envelope | None] | None = None,
 ) -> list[Record]:
@@ -62,7 +62,7 @@ def seal_dead_attempts(
                 continue
         contents = read_contents(envelope, folder, scrubber_for(settings))
         lease = archive.leases.get(attempt_id)
-        signs_of_life = [envelope.started_at, contents.story.last_at]
+        signs_of_life = [envelope.started_at, contents.log_summary.last_at]
         if lease and not contents.dbt_finished:
             signs_of_life.append(lease.beat_at)
         stop = None if contents.dbt_finished else explain(envelope)

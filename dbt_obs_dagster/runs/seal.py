@@ -32,7 +32,7 @@ _SHAPES: dict[str, type] = {artifacts.RUN_RESULTS: RunResults, artifacts.SOURCES
 
 
 @dataclass(frozen=True)
-class Stop:
+class StopReason:
     """Why an attempt ended, when that was not dbt's own doing."""
 
     status: AttemptStatus
@@ -40,23 +40,23 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Contents:
+class TargetFolderContents:
     """A bundle before it is known how the attempt ended."""
 
     record: Record
     files: dict[str, bytes]
-    story: events.Story
+    log_summary: events.LogSummary
     manifest: bytes | None
 
     @property
     def dbt_finished(self) -> bool:
-        return self.story.ended is not None and not self.story.interrupted
+        return self.log_summary.ended is not None and not self.log_summary.interrupted
 
 
-def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Contents:
+def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> TargetFolderContents:
     log = folder / events.FILE_NAME
     files = {log.name: log.read_bytes()} if log.exists() else {}
-    story = events.Story.of(events.decode(files.get(log.name, b"").splitlines()))
+    log_summary = events.LogSummary.of(events.decode(files.get(log.name, b"").splitlines()))
     found = {
         kind: artifact
         for kind in artifacts.VERSIONS
@@ -67,8 +67,8 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Conte
         ending=None,
         manifest_id=envelope.manifest_id,
         manifest_seen_at=envelope.started_at if envelope.manifest_id else None,
-        statements=story.statements,
-        compiled_sql=story.batch_sql,
+        statements=log_summary.statements,
+        compiled_sql=log_summary.batch_sql,
     )
     manifest = None
     if artifact := found.pop(artifacts.MANIFEST, None):
@@ -76,7 +76,7 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Conte
         manifest, files[MANIFEST_RUN_PART] = split.project, split.run
         record = structs.replace(
             record,
-            compiled_sql=split.compiled_sql | story.batch_sql,
+            compiled_sql=split.compiled_sql | log_summary.batch_sql,
             manifest_seen_at=envelope.started_at,
         )
     files |= {file_name(kind): artifact.encode() for kind, artifact in found.items()}
@@ -84,13 +84,15 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Conte
     if envelope.command == FRESHNESS:
         sources = found.get(artifacts.SOURCES)
         reported = sources.view(Sources).freshness() if sources else []
-        hooks = [result for i, result in story.results.items() if node_from_id(i).is_hook]
-        record = structs.replace(record, results=hooks, freshness=merge_freshness(reported, story))
+        hooks = [result for i, result in log_summary.results.items() if node_from_id(i).is_hook]
+        record = structs.replace(
+            record, results=hooks, freshness=merge_freshness(reported, log_summary)
+        )
     elif executes_nodes(envelope.command):
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
-        record = structs.replace(record, results=merge_results(results, story))
-    return Contents(record, files, story, manifest)
+        record = structs.replace(record, results=merge_results(results, log_summary))
+    return TargetFolderContents(record, files, log_summary, manifest)
 
 
 def _whole_artifact(path: Path, scrubber: Scrubber) -> Artifact | None:
@@ -107,12 +109,14 @@ def _whole_artifact(path: Path, scrubber: Scrubber) -> Artifact | None:
         return None
 
 
-def merge_results(reported: Sequence[NodeResult], story: events.Story) -> list[NodeResult]:
+def merge_results(
+    reported: Sequence[NodeResult], log_summary: events.LogSummary
+) -> list[NodeResult]:
     """dbt's results, completed from the log: it omits interrupted nodes and times no error."""
     merged = {result.node_id: result for result in reported}
-    for node_id, logged in story.results.items():
+    for node_id, logged in log_summary.results.items():
         result = merged.get(node_id)
-        if result is None or (story.interrupted and logged.status == INTERRUPTED):
+        if result is None or (log_summary.interrupted and logged.status == INTERRUPTED):
             merged[node_id] = logged
         elif result.outcome != "skipped":
             merged[node_id] = structs.replace(
@@ -127,11 +131,11 @@ def merge_results(reported: Sequence[NodeResult], story: events.Story) -> list[N
 
 
 def merge_freshness(
-    reported: Sequence[FreshnessResult], story: events.Story
+    reported: Sequence[FreshnessResult], log_summary: events.LogSummary
 ) -> list[FreshnessResult]:
     """sources.json leaves out a source whose query failed, or says nothing of why."""
     merged = {result.node_id: result for result in reported}
-    for node_id, logged in story.results.items():
+    for node_id, logged in log_summary.results.items():
         if node_from_id(node_id).is_hook:
             continue
         result = merged.get(node_id) or FreshnessResult(node_id=node_id, status=logged.status)
@@ -143,28 +147,30 @@ def merge_freshness(
     return list(merged.values())
 
 
-def conclude(contents: Contents, stop: Stop | None, at: datetime | None = None) -> Record:
-    record, story = contents.record, contents.story
+def conclude(
+    contents: TargetFolderContents, stop: StopReason | None, at: datetime | None = None
+) -> Record:
+    record, log_summary = contents.record, contents.log_summary
     status: AttemptStatus
     error: str | None
     if stop:
         status, error = stop.status, stop.reason or None
     else:
-        assert story.ended
-        error = story.ended.error or failure_summary(record.results, record.freshness)
-        if error is None and not story.ended.success:
+        assert log_summary.ended
+        error = log_summary.ended.error or failure_summary(record.results, record.freshness)
+        if error is None and not log_summary.ended.success:
             error = "dbt failed without naming a cause."
         status = "failed" if error else "success"
     envelope = record.envelope
-    if story.connected:
-        envelope = structs.replace(envelope, target_name=story.connected.target)
+    if log_summary.connected:
+        envelope = structs.replace(envelope, target_name=log_summary.connected.target)
     ending = Ending(
         status=status,
         error_message=error,
         finished_at=at or datetime.now(UTC),
-        invocation_id=story.began.invocation_id if story.began else None,
-        dbt_version=story.began.dbt_version if story.began else None,
-        threads=story.connected.threads if story.connected else None,
+        invocation_id=log_summary.began.invocation_id if log_summary.began else None,
+        dbt_version=log_summary.began.dbt_version if log_summary.began else None,
+        threads=log_summary.connected.threads if log_summary.connected else None,
     )
     record = structs.replace(record, envelope=envelope, ending=ending)
     if status == "success" or contents.manifest is None:
@@ -172,7 +178,7 @@ def conclude(contents: Contents, stop: Stop | None, at: datetime | None = None) 
     return with_blame(record, decode_graph(contents.manifest))
 
 
-def seal(archive: Archive, record: Record, contents: Contents, folder: Path) -> None:
+def seal(archive: Archive, record: Record, contents: TargetFolderContents, folder: Path) -> None:
     if contents.manifest:
         record = structs.replace(record, manifest_id=archive.put_manifest(contents.manifest))
     archive.seal(Bundle(record, contents.files))

@@ -7,7 +7,7 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import did_you_mean
 from dbt_obs_dagster.domain.jobs import CADENCES
 from dbt_obs_dagster.domain.text import listed
-from dbt_obs_dagster.runs.guard import endangered
+from dbt_obs_dagster.runs.guard import protected_with_full_refresh
 from dbt_obs_dagster.runs.project import PROTECTED, Project
 from dbt_obs_dagster.settings import FILE_NAME
 from dbt_obs_dagster.setup.rules.tag_policy import Breach, tag_breaches
@@ -25,7 +25,7 @@ def breaches(project: Project) -> list[Breach]:
                 f"{node.label} is protected, but its config asks for a full refresh on every "
                 "run, so no job builds it.",
             )
-            for node in endangered(project, graph.assets)
+            for node in protected_with_full_refresh(project, graph.assets)
         ),
         *(Breach(FILE_NAME, None, rule, message) for rule, message in _in_settings(project)),
     ]

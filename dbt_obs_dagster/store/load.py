@@ -31,7 +31,7 @@ from dbt_obs_dagster.store.tables.ownership import (
     rows_of_snapshots,
 )
 from dbt_obs_dagster.store.tables.raw import Row, Table
-from dbt_obs_dagster.store.writer import Keyed
+from dbt_obs_dagster.store.writer import RowsByKey
 from dbt_obs_dagster.warehouses.session import ConflictError
 
 # The lease that makes collectors take turns.
@@ -42,7 +42,7 @@ _RACES = 5
 
 
 @dataclass
-class Loaded:
+class LoadResult:
     bundles: int = 0
     added: Counter[str] = field(default_factory=Counter)
     totals: dict[str, int] = field(default_factory=dict)
@@ -56,8 +56,8 @@ class Loaded:
 
 def load_pending(
     archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
-) -> Loaded:
-    loaded = Loaded()
+) -> LoadResult:
+    loaded = LoadResult()
 
     def load(writer: Writer) -> None:
         _catch_up(archive, writer)
@@ -69,13 +69,13 @@ def load_pending(
 
 def load_again(
     archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
-) -> Loaded:
+) -> LoadResult:
     """Replaces the rows of all that the archive holds, and leaves every other row.
 
     Each bundle's rows are swapped in one transaction, so an interruption or a damaged bundle
     loses nothing.
     """
-    loaded = Loaded()
+    loaded = LoadResult()
 
     def load(writer: Writer) -> None:
         loaded.bundles = 0
@@ -145,7 +145,7 @@ def retry_set_aside(archive: Archive) -> None:
 
 class _Loader:
     def __init__(
-        self, archive: Archive, writer: Writer, loaded: Loaded, *, replace: bool = False
+        self, archive: Archive, writer: Writer, loaded: LoadResult, *, replace: bool = False
     ) -> None:
         self._archive = archive
         self._writer = writer
@@ -196,7 +196,7 @@ class _Loader:
             new = {key: entry for key in unheld if (entry := journal.get(key))}
             self._writer.append(
                 {table.name: list(map(to_row, new.values()))},
-                replacing=[Keyed(table.name, table.key, list(new))] if self._replace else (),
+                replacing=[RowsByKey(table.name, table.key, list(new))] if self._replace else (),
             )
             self.loaded.added[table.name] += len(new)
             for key in pending:

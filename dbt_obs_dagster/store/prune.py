@@ -51,7 +51,7 @@ Unsent = Callable[[Archive], dict[str, str | None]]
 
 
 @dataclass(frozen=True)
-class Pruned:
+class PruneResult:
     """Counts of attempts."""
 
     from_archive: int
@@ -70,7 +70,7 @@ class Pruned:
 
 def prune_daily(
     settings: Settings, archive: Archive, store: Store, now: datetime, unsent: Unsent
-) -> Pruned | None:
+) -> PruneResult | None:
     today = f"{now.astimezone(UTC).date()} {settings.retention}"
     if settings.retention.keeps_everything or archive.cursors.get(_DONE, str) == today:
         return None
@@ -88,7 +88,7 @@ def prune(
     *,
     dry_run: bool = False,
     on_wait: Callable[[str], None] | None = None,
-) -> Pruned:
+) -> PruneResult:
     """The store must have been loaded from this archive, and its marts built."""
     archive_from = _start(now, settings.retention.archive_days)
     store_from = _start(now, settings.retention.store_days)
@@ -125,7 +125,7 @@ def prune(
                 _forget_invocations(archive, writer, in_archive | in_store)
 
             write_in_turn(archive, store, write, on_wait)
-    return Pruned(len(in_archive), len(in_store), len(spared))
+    return PruneResult(len(in_archive), len(in_store), len(spared))
 
 
 def _start(now: datetime, days: int | None) -> datetime | None:

@@ -35,7 +35,7 @@ _KEYS = ("attempt_id", "bundle_id", "snapshot_id", "node_id", "query_id", "start
 _MOST_VALUES = 5_000
 
 
-class Keyed(NamedTuple):
+class RowsByKey(NamedTuple):
     """The rows of a table that have one of the values in a column."""
 
     table: str
@@ -97,7 +97,7 @@ class Writer:
         return frozenset(value for (value,) in self._session.fetch(sql)[1] if value is not None)
 
     def append(
-        self, rows: Mapping[str, "Sequence[Row] | pa.Table"], *, replacing: Sequence[Keyed] = ()
+        self, rows: Mapping[str, "Sequence[Row] | pa.Table"], *, replacing: Sequence[RowsByKey] = ()
     ) -> None:
         """Adds rows to several tables, after deleting those that they replace: all or nothing.
 
@@ -131,7 +131,7 @@ class Writer:
         self._session.commit([claim, *deletions, *loads])
         self._settings[_REVISION] = revision
 
-    def delete(self, rows: Sequence[Keyed]) -> None:
+    def delete(self, rows: Sequence[RowsByKey]) -> None:
         self.append({}, replacing=rows)
 
     def delete_before(self, table: str, column: str, when: datetime) -> None:

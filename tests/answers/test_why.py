@@ -9,7 +9,7 @@ import pytest
 
 from dbt_obs_dagster.answers.rules.explain import Explainer
 from dbt_obs_dagster.domain.text import moment
-from dbt_obs_dagster.store.marts.reading import read_standings
+from dbt_obs_dagster.store.marts.reading import read_target_health
 from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.timeline import (
@@ -184,8 +184,8 @@ def test_a_parse_error_is_pinned_on_the_node_that_dbt_names_or_on_none(shop):
         shop.run(10 - shop.count, error=error, planned=PLANNED)
         shop.load()
         with open_store(shop.workspace.settings).reader() as reader:
-            [standing] = read_standings(reader, shop.workspace.settings)
-        [found] = Explainer(standing).root_causes()
+            [target_health] = read_target_health(reader, shop.workspace.settings)
+        [found] = Explainer(target_health).root_causes()
         return found.reason.node_id, found.headline.partition(" UTC")[2]
 
     named = "Compilation Error in model orders (models/orders.sql)\n  unexpected '}'"

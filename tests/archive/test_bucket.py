@@ -18,7 +18,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.runs import recover
-from dbt_obs_dagster.runs.attempt import Attempt, Caller, Plan, attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan, attempt_ids, new_envelope
 from dbt_obs_dagster.runs.ingest import ingest
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.store import open_store
@@ -155,7 +155,7 @@ def test_a_worker_waits_out_an_outage_to_seal(shop, s3):
 
     s3.intercept = refuse_twice
     plan = Plan(Command("build"), shop.settings.policy, None, frozenset(), "It does not parse.")
-    attempt = Attempt(shop.settings, shop.archive, Caller("hourly", "run", print, None), plan)
+    attempt = Attempt(shop.settings, shop.archive, CallingRun("hourly", "run", print, None), plan)
     list(attempt.run())
     assert shop.archive.bundle(attempt.attempt_id).record.error_message == "It does not parse."
 

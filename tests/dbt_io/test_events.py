@@ -29,28 +29,31 @@ RUN = [
 ]
 
 
-def summary(story):
+def summary(log_summary):
     return (
-        {node_id: result.status for node_id, result in story.results.items()},
-        [(statement.status, statement.duration_s) for statement in story.statements],
+        {node_id: result.status for node_id, result in log_summary.results.items()},
+        [(statement.status, statement.duration_s) for statement in log_summary.statements],
     )
 
 
 def test_what_was_running_at_a_kill_is_interrupted():
-    assert summary(events.Story.of(RUN)) == (
+    assert summary(events.LogSummary.of(RUN)) == (
         {"a": "success", "b": "interrupted"},
         [("success", 0.9), ("interrupted", None)],
     )
 
 
 def test_a_failed_statement_is_timed_to_its_nodes_end():
-    story = events.Story.of([*RUN, finished(8, "b", "error")])
-    assert summary(story) == ({"a": "success", "b": "error"}, [("success", 0.9), ("error", 3)])
+    log_summary = events.LogSummary.of([*RUN, finished(8, "b", "error")])
+    assert summary(log_summary) == (
+        {"a": "success", "b": "error"},
+        [("success", 0.9), ("error", 3)],
+    )
 
 
 def test_the_error_of_a_cancelled_query_is_no_failure():
-    story = events.Story.of([*RUN, events.Interrupted(at(6)), finished(8, "b", "error")])
-    assert story.results["b"].status == "interrupted"
+    log_summary = events.LogSummary.of([*RUN, events.Interrupted(at(6)), finished(8, "b", "error")])
+    assert log_summary.results["b"].status == "interrupted"
 
 
 @given(st.data())
@@ -85,7 +88,7 @@ def test_the_log_loses_no_event_to_a_disk_that_was_full_for_a_while(tmp_path, mo
         room -= written
         return written
 
-    said = [events.Said(datetime.now(UTC), "info", f"line {n}") for n in range(5)]
+    said = [events.ConsoleLine(datetime.now(UTC), "info", f"line {n}") for n in range(5)]
     log = events.Log(str(tmp_path / "log"))
     with monkeypatch.context() as patch:
         patch.setattr(os, "write", on_a_small_disk)

@@ -12,24 +12,24 @@ HOOK = "operation.shop.shop-on-run-start-0"
 def test_a_statement_that_fails_outside_a_node_is_not_timed_to_the_end_of_the_run(sender):
     log = [
         events.StatementSent(at(-1), "MainThread", sender, "select nothing"),
-        events.Said(at(-0.93), "error", "1 of 1 ERROR hook: shop.on-run-start.0"),
+        events.ConsoleLine(at(-0.93), "error", "1 of 1 ERROR hook: shop.on-run-start.0"),
         *RUN[:4],
-        events.Said(at(8), "info", "Finished running"),
-        events.Ended(at(9), success=False),
+        events.ConsoleLine(at(8), "info", "Finished running"),
+        events.DbtEnded(at(9), success=False),
     ]
-    assert summary(events.Story.of(log))[1] == [("error", 0.07), ("success", 0.9)]
+    assert summary(events.LogSummary.of(log))[1] == [("error", 0.07), ("success", 0.9)]
 
 
 def test_a_console_line_does_not_end_a_statement_that_is_still_running():
     log = [
         events.StatementSent(at(-2), "Pool", None, "create schema shop"),
-        events.Said(at(-1), "warn", "A deprecation"),
+        events.ConsoleLine(at(-1), "warn", "A deprecation"),
         events.StatementDone(at(0), "Pool", 2.0, None),
         *RUN[4:],
-        events.Said(at(6), "info", "Another node passed"),
+        events.ConsoleLine(at(6), "info", "Another node passed"),
         finished(8, "b", "error"),
     ]
-    assert summary(events.Story.of(log))[1] == [("success", 2.0), ("error", 3)]
+    assert summary(events.LogSummary.of(log))[1] == [("success", 2.0), ("error", 3)]
 
 
 def test_a_failed_batch_on_another_thread_ends_with_its_model():
@@ -37,6 +37,6 @@ def test_a_failed_batch_on_another_thread_ends_with_its_model():
         events.NodeStarted(at(0), "a", "T"),
         events.StatementSent(at(1), "Batch", "a", "select nothing"),
         finished(3, "a", "error"),
-        events.Ended(at(60), success=False),
+        events.DbtEnded(at(60), success=False),
     ]
-    assert summary(events.Story.of(log))[1] == [("error", 2)]
+    assert summary(events.LogSummary.of(log))[1] == [("error", 2)]

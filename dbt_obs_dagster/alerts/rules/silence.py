@@ -21,7 +21,7 @@ from dbt_obs_dagster.runs.rules.overdue import deadline, knows_schedules, schedu
 from dbt_obs_dagster.runs.rules.root_causes import blockers
 
 
-class Expected(Struct, kw_only=True, omit_defaults=True):
+class ScheduledModel(Struct, kw_only=True, omit_defaults=True):
     """An asset that a schedule should build."""
 
     name: str
@@ -37,12 +37,12 @@ class Expected(Struct, kw_only=True, omit_defaults=True):
     held_by: str | None = None
 
 
-class Watch(Struct, kw_only=True):
+class ScheduleTracker(Struct, kw_only=True):
     """What is known of one project and target. Its size follows the project, not its history."""
 
     # By node id, or by job name.
     successes: dict[str, datetime] = {}
-    expected: dict[str, Expected] = {}
+    expected: dict[str, ScheduledModel] = {}
     # For each scheduled job that has work: its last run, or else when it was first seen.
     last_runs: dict[str, datetime] = {}
     as_of: datetime | None = None
@@ -92,7 +92,7 @@ class Watch(Struct, kw_only=True):
             )
             stays = known and known.job == job and known.timetable in (None, timetable)
             if cadences.is_ours(node_id):
-                self.expected[node_id] = Expected(
+                self.expected[node_id] = ScheduledModel(
                     name=node.label,
                     job=job,
                     since=known.since if known and stays else at,
@@ -115,7 +115,7 @@ class Watch(Struct, kw_only=True):
 
 
 def find_silence(
-    watch: Watch,
+    watch: ScheduleTracker,
     origin: Origin,
     timetables: Mapping[str, Timetable],
     open_problems: Collection[Problem],
@@ -177,7 +177,7 @@ def find_silence(
     return found
 
 
-def _recovery(problem: Problem, watch: Watch) -> str:
+def _recovery(problem: Problem, watch: ScheduleTracker) -> str:
     if problem.subject in watch.last_runs:
         return "is back on schedule"
     if problem.subject not in watch.expected:

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from dbt_obs_dagster.alerts.rules.findings import AttemptReader, origin_of
 from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Rules
-from dbt_obs_dagster.alerts.rules.silence import Watch
+from dbt_obs_dagster.alerts.rules.silence import ScheduleTracker
 from dbt_obs_dagster.domain.alerts import NoticeKind, Origin
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Record
@@ -63,7 +63,7 @@ class Notice(Struct, kw_only=True, omit_defaults=True):
 
 
 class Scope(Struct, kw_only=True):
-    watch: Watch
+    watch: ScheduleTracker
     incidents: dict[str, Incident] = {}
 
     @property
@@ -85,7 +85,7 @@ class AlertState(Struct, kw_only=True):
     serial: int = 0
 
     def scope(self, origin: Origin) -> Scope:
-        return self.scopes.setdefault(origin.scope, Scope(watch=Watch()))
+        return self.scopes.setdefault(origin.scope, Scope(watch=ScheduleTracker()))
 
     def read_attempt(self, record: Record, graph: Graph, rules: Rules, now: datetime) -> None:
         record = with_blame(record, graph)
@@ -124,14 +124,14 @@ class AlertState(Struct, kw_only=True):
         notices = self._announce(new, due, origin, rules, now)
         self._tell_mended(mended, notices, origin, now)
 
-    def say_once(self, found: Findings, rules: Rules, now: datetime) -> None:
+    def alert_once(self, found: Findings, rules: Rules, now: datetime) -> None:
         """For what has happened and cannot be mended, so that it opens no incident."""
         self.said = {key: at for key, at in self.said.items() if now - at < REMEMBERED_FOR}
         new = [problem for problem in found.problems if problem.key not in self.said]
         self.said |= {problem.key: now for problem in new}
         self._announce(new, [], found.origin, rules, now)
 
-    def all_but(
+    def recoveries_except(
         self, kind: Kind, still: Sequence[Findings], recovery: str, now: datetime
     ) -> list[Findings]:
         """Findings that clear the open problems of a kind, except for those that are still so."""

@@ -8,20 +8,20 @@ from dbt_obs_dagster.answers.report.rows import Json
 from dbt_obs_dagster.answers.rules.counts import count_sources, count_tests
 from dbt_obs_dagster.answers.rules.explain import Explanation
 from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN
-from dbt_obs_dagster.store.marts.rows import Health, Standing
+from dbt_obs_dagster.store.marts.rows import NodeHealth, TargetHealth
 
 
 def counts_by_filter(
-    standing: Standing,
+    target_health: TargetHealth,
     explanations: Mapping[str, Explanation],
     jobs_of: Mapping[str, Iterable[str]],
 ) -> list[Json]:
     """A domain or job of None stands for all. A choice that no node matches is left out."""
-    chosen: dict[tuple[str | None, str | None], list[Health]] = defaultdict(list)
-    for row in standing.health.values():
+    chosen: dict[tuple[str | None, str | None], list[NodeHealth]] = defaultdict(list)
+    for row in target_health.health.values():
         for filters in product((None, row.domain or NO_DOMAIN), (None, *jobs_of[row.node_id])):
             chosen[filters].append(row)
-    built = standing.graph.built
+    built = target_health.graph.built
     return [
         {
             "domain": domain,

@@ -16,10 +16,10 @@ from dbt_obs_dagster.store.marts.reading import (
     NEWEST_FIRST,
     one_of,
     read_rows,
-    read_standings,
+    read_target_health,
     scope_of,
 )
-from dbt_obs_dagster.store.marts.rows import Advice, Attempt, Scope, Standing, Usual
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt, Scope, TargetHealth, UsualDuration
 from dbt_obs_dagster.store.store import Reader
 
 _SQL = """select attempt_id, node_id, compiled_sql from fct_node_executions
@@ -41,7 +41,7 @@ def gather(
     attempt_ids: Sequence[str],
     cost_days: int | None,
 ) -> Json:
-    standings = read_standings(reader, settings)
+    targets = read_target_health(reader, settings)
     everything = read_rows(reader, Attempt, f"{ATTEMPTS} {NEWEST_FIRST}")
     charted = budget.charted(everything, attempt_ids)
     listed = [
@@ -54,9 +54,9 @@ def gather(
         first_cost_day = everything[0].finished_at.date() - timedelta(days=cost_days - 1)
     choices = periods.choices(now, first_cost_day)
 
-    report = _Gatherer(reader, standings)
+    report = _Gatherer(reader, targets)
     report.add_attempts(listed, charted)
-    report.add_compiled_sql(standings)
+    report.add_compiled_sql(targets)
     report.add_advice()
     report.add_costs([choice.cost_start for choice in choices], now)
     return {
@@ -69,10 +69,10 @@ def gather(
 
 
 class _Gatherer:
-    def __init__(self, reader: Reader, standings: Iterable[Standing]) -> None:
+    def __init__(self, reader: Reader, targets: Iterable[TargetHealth]) -> None:
         self._reader = reader
         self.texts = budget.Texts()
-        self.scopes: dict[Scope, ScopeData] = {s.scope: ScopeData(s, self.texts) for s in standings}
+        self.scopes: dict[Scope, ScopeData] = {s.scope: ScopeData(s, self.texts) for s in targets}
 
     def _figures_of_nodes(self, sql: str) -> Iterator[tuple[Json, Json]]:
         columns, rows = self._reader.query(sql)
@@ -97,12 +97,12 @@ class _Gatherer:
             scope, attempt = homes[check.attempt_id]
             scope.add_check(attempt, check)
 
-    def add_compiled_sql(self, standings: Iterable[Standing]) -> None:
+    def add_compiled_sql(self, targets: Iterable[TargetHealth]) -> None:
         """The same SQL as `why` gives. A passing test has none."""
         wanted = [
-            (standing.scope, row)
-            for standing in standings
-            for row in standing.health.values()
+            (target_health.scope, row)
+            for target_health in targets
+            for row in target_health.health.values()
             if row.resource_type in ("model", "snapshot") or row.last_outcome == "failure"
         ]
         ids = sorted({i for _, row in wanted for i, _ in row.compiled_in if i})
@@ -117,7 +117,7 @@ class _Gatherer:
                     break
 
     def add_advice(self) -> None:
-        for usual in read_rows(self._reader, Usual, "model_durations"):
+        for usual in read_rows(self._reader, UsualDuration, "model_durations"):
             if scope := self.scopes.get(scope_of(usual)):
                 figures = {"seconds": short(usual.median_s), "builds": usual.run_count}
                 scope.node(usual.node_id)["usual"] = figures

@@ -26,7 +26,7 @@ from dbt_obs_dagster.answers.rules.explain import Explainer
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Reason
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.text import shortened
-from dbt_obs_dagster.store.marts.rows import Attempt, Removed, Standing
+from dbt_obs_dagster.store.marts.rows import Attempt, RemovedModel, TargetHealth
 
 
 class Execution(Struct, frozen=True):
@@ -57,10 +57,10 @@ class Check(Struct, frozen=True):
 
 
 class ScopeData:
-    def __init__(self, standing: Standing, texts: Texts) -> None:
-        self._standing = standing
+    def __init__(self, target_health: TargetHealth, texts: Texts) -> None:
+        self._target_health = target_health
         self._texts = texts
-        known = dict.fromkeys([*standing.health, *standing.removed])
+        known = dict.fromkeys([*target_health.health, *target_health.removed])
         self._places = {node_id: place for place, node_id in enumerate(known)}
         self._verdicts: dict[VerdictRow, int] = {}
         self._threads: dict[str | None, int] = {}
@@ -70,18 +70,18 @@ class ScopeData:
         self.costs = CostData(self._place)
         # The job that is meant to run each node, and those that ran it in a charted attempt.
         self._jobs: dict[str, set[str]] = defaultdict(set)
-        for row in standing.health.values():
-            if row.job and standing.runs_here:
+        for row in target_health.health.values():
+            if row.job and target_health.runs_here:
                 self._jobs[row.node_id].add(row.job)
-        self._explainer = Explainer(standing)
+        self._explainer = Explainer(target_health)
         self._causes = [self._cause(cause) for cause in self._explainer.root_causes()]
         self._nodes = [
-            self._node(i) if i in standing.health else self._removed(standing.removed[i])
+            self._node(i) if i in target_health.health else self._removed(target_health.removed[i])
             for i in known
         ]
 
     def _cause(self, cause: RootCause) -> Json:
-        reason, health = cause.reason, self._standing.health
+        reason, health = cause.reason, self._target_health.health
         # A failed run or a missed schedule is told of some node whose owner is not at fault.
         is_at_fault = reason.culprit is not None or reason.root == reason.node_id
         blamed = [health.get(i or "") for i in (reason.culprit, reason.node_id) if is_at_fault]
@@ -107,14 +107,14 @@ class ScopeData:
         }
 
     def _node(self, node_id: str) -> Json:
-        standing = self._standing
-        row, node = standing.health[node_id], standing.graph.nodes[node_id]
+        target_health = self._target_health
+        row, node = target_health.health[node_id], target_health.graph.nodes[node_id]
         parents = node.tested if node.is_test else node.parents
         explanation = self._explainer.explanations.get(node_id) or self._explainer.explain(node_id)
         described = _identity(node) | {
             "materialized": row.materialized,
             "domain": row.domain,
-            "job": row.job if standing.runs_here else None,
+            "job": row.job if target_health.runs_here else None,
             "owner": row.owner,
             "description": row.description and shortened(row.description, 2000),
             "file": row.file_path,
@@ -137,7 +137,7 @@ class ScopeData:
         }
         return {key: value for key, value in described.items() if value is not None}
 
-    def _removed(self, model: Removed) -> Json:
+    def _removed(self, model: RemovedModel) -> Json:
         return _identity(model.node) | {
             "gone": True,
             "domain": model.domain,
@@ -152,7 +152,7 @@ class ScopeData:
         """A node that has left the project still has its history."""
         if node_id not in self._places:
             self._places[node_id] = len(self._nodes)
-            self._nodes.append(_identity(self._standing.graph.node(node_id)) | {"gone": True})
+            self._nodes.append(_identity(self._target_health.graph.node(node_id)) | {"gone": True})
         return self._places[node_id]
 
     def node(self, node_id: str) -> Json:
@@ -211,14 +211,16 @@ class ScopeData:
         self.node(row.node_id).setdefault("limits", limits)
 
     def as_json(self) -> Json:
-        project, target = self._standing.scope
+        project, target = self._target_health.scope
         return {
             "project": project or "",
             "target": target or "",
-            "title": self._standing.title,
-            "runsHere": self._standing.runs_here,
+            "title": self._target_health.title,
+            "runsHere": self._target_health.runs_here,
             "nodes": [node | {"jobs": sorted(self._jobs[node["id"]])} for node in self._nodes],
-            "counts": counts_by_filter(self._standing, self._explainer.explanations, self._jobs),
+            "counts": counts_by_filter(
+                self._target_health, self._explainer.explanations, self._jobs
+            ),
             "causes": self._causes,
             "verdicts": table(VerdictRow, self._verdicts),
             "threads": list(self._threads),

@@ -17,7 +17,7 @@ from dbt_obs_dagster.store.store import open_store
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenReport:
     location: str
     size_bytes: int
 
@@ -27,7 +27,7 @@ def write_report(
     output: Path | None = None,
     attempt_ids: Sequence[str] = (),
     cost_days: int | None = None,
-) -> Written:
+) -> WrittenReport:
     now = datetime.now(UTC)
     data: dict[str, object] = {
         "now": seconds(now),
@@ -46,4 +46,4 @@ def write_report(
     if isinstance(path, Path):
         path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(page)
-    return Written(location, len(page))
+    return WrittenReport(location, len(page))

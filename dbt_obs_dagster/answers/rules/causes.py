@@ -8,7 +8,7 @@ from typing import get_args
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.text import counted
-from dbt_obs_dagster.store.marts.rows import Attempt, Standing
+from dbt_obs_dagster.store.marts.rows import Attempt, TargetHealth
 
 ByNode = Mapping[str, Sequence[Reason]]
 
@@ -30,22 +30,22 @@ class RootCause:
 
 
 def root_causes(
-    standing: Standing, own: ByNode, reasons: ByNode, states: Mapping[str, str]
+    target_health: TargetHealth, own: ByNode, reasons: ByNode, states: Mapping[str, str]
 ) -> list[RootCause]:
     """`own` is what is wrong with each node itself, and `reasons` adds what is above it."""
-    health, rules = standing.health, Reasons(standing)
+    health, rules = target_health.health, Reasons(target_health)
     groups: dict[tuple[Kind, str], list[Reason]] = defaultdict(list)
     for found in own.values():
         for reason in found:
             groups[reason.key].append(reason)
     touched: dict[tuple[Kind, str], list[str]] = defaultdict(list)
-    for node_id in sorted(standing.graph.built):
+    for node_id in sorted(target_health.graph.built):
         for reason in reasons[node_id]:
             touched[reason.key].append(node_id)
 
     causes = []
     for key, group in groups.items():
-        reason, headline = _summary(standing, rules, group)
+        reason, headline = _summary(target_health, rules, group)
         at_fault = {member.node_id for member in group if member.kind in FAILURES}
         affected = [node_id for node_id in touched[key] if node_id not in at_fault]
         blocked = [node_id for node_id in affected if states[node_id] == "blocked"]
@@ -57,7 +57,9 @@ def root_causes(
 
     told = {cause.reason.attempt_id for cause in causes}
     untold = [
-        _of_run(standing, rules, a) for a in _stopped_runs(standing) if a.attempt_id not in told
+        _of_run(target_health, rules, a)
+        for a in _stopped_runs(target_health)
+        if a.attempt_id not in told
     ]
     runs = [RootCause(reason, headline, [None], [], [], []) for reason, headline in untold]
     return sorted(
@@ -66,55 +68,59 @@ def root_causes(
     )
 
 
-def _summary(standing: Standing, rules: Reasons, group: list[Reason]) -> tuple[Reason, str]:
+def _summary(
+    target_health: TargetHealth, rules: Reasons, group: list[Reason]
+) -> tuple[Reason, str]:
     """One reason and one headline for all the nodes that share a problem."""
     reason, node_ids = group[0], [member.node_id for member in group]
     if reason.root == reason.attempt_id and reason.kind != "skipped":
-        running = (r for r in group if standing.health[r.node_id].last_outcome == "interrupted")
+        running = (
+            r for r in group if target_health.health[r.node_id].last_outcome == "interrupted"
+        )
         if first := next(running, None):
-            return first, first.sentence(standing.label(first.node_id))
-        return _of_run(standing, rules, standing.attempts[reason.root])
-    label = standing.label(reason.node_id)
+            return first, first.sentence(target_health.label(first.node_id))
+        return _of_run(target_health, rules, target_health.attempts[reason.root])
+    label = target_health.label(reason.node_id)
     if reason.kind == "never_built" and len(group) > 1:
-        command = _first_build(standing, rules, node_ids, reason.root)
+        command = _first_build(target_health, rules, node_ids, reason.root)
         others = counted(len(group) - 1, "other")
         return replace(reason, command=command), f"{label} and {others} have never been built."
     if reason.kind == "skipped":
-        tops = set(node_ids) - standing.graph.descendants(*node_ids)
+        tops = set(node_ids) - target_health.graph.descendants(*node_ids)
         reason = replace(reason, command=rules.build(tops))
     return reason, reason.sentence(label)
 
 
-def _of_run(standing: Standing, rules: Reasons, attempt: Attempt) -> tuple[Reason, str]:
+def _of_run(target_health: TargetHealth, rules: Reasons, attempt: Attempt) -> tuple[Reason, str]:
     """The nodes that a run never reached are not at fault, so it names only what dbt blames."""
     if culprit := rules.run_ended(attempt).culprit:
         reason = rules.run_ended(attempt, culprit, "on an error in")
-        return reason, reason.sentence(standing.label(culprit))
+        return reason, reason.sentence(target_health.label(culprit))
     reason = rules.run_ended(attempt)
     return reason, reason.sentence()
 
 
-def _first_build(standing: Standing, rules: Reasons, node_ids: list[str], job: str) -> str:
+def _first_build(target_health: TargetHealth, rules: Reasons, node_ids: list[str], job: str) -> str:
     """The command that builds all of these models, and whatever they need that is missing."""
-    graph = standing.graph
+    graph = target_health.graph
     above = graph.ancestors(*node_ids)
     lowest = set(node_ids) - above
-    if len(lowest) > _MOST_NAMES and not standing.runs_here:
+    if len(lowest) > _MOST_NAMES and not target_health.runs_here:
         return "dbt build"
     if len(lowest) <= _MOST_NAMES or job in ("", EXTERNAL):
         return rules.build(lowest, "+{}")
-    parents = (standing.health[node_id] for node_id in above & graph.built)
+    parents = (target_health.health[node_id] for node_id in above & graph.built)
     needs_other_jobs = any(row.job != job and not row.last_success_at for row in parents)
     return f"dbt-obs run {ALL if needs_other_jobs else job}"
 
 
-def _stopped_runs(standing: Standing) -> list[Attempt]:
+def _stopped_runs(target_health: TargetHealth) -> list[Attempt]:
     """Runs that ended with no result at all, as when the project has never parsed."""
-    attempts = standing.attempts.values()
+    attempts = target_health.attempts.values()
     passed = max((a.finished_at for a in attempts if a.status == "success"), default=None)
     return [
         attempt
-        for job, attempt in standing.last_attempts.items()
+        for job, attempt in target_health.last_attempts.items()
         if attempt.status in ("failed", "killed") and not attempt.node_count and job != MANUAL
         if job == SOURCE_FRESHNESS or passed is None or attempt.finished_at > passed
     ]

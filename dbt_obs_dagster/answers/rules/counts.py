@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from dbt_obs_dagster.store.marts.rows import Health
+from dbt_obs_dagster.store.marts.rows import NodeHealth
 
 
 class TestCounts(Struct, frozen=True):
@@ -16,7 +16,7 @@ class TestCounts(Struct, frozen=True):
 
 
 class SourceCounts(Struct, frozen=True):
-    """The fields are the values of `Health.freshness`."""
+    """The fields are the values of `NodeHealth.freshness`."""
 
     stale: int = 0
     check_failed: int = 0
@@ -29,11 +29,11 @@ class SourceCounts(Struct, frozen=True):
 _TEST_STATES = {"failure": "failing", "warning": "warning", "success": "passing"}
 
 
-def count_tests(rows: Iterable[Health]) -> TestCounts:
+def count_tests(rows: Iterable[NodeHealth]) -> TestCounts:
     outcomes = (row.last_outcome or "" for row in rows if row.is_test)
     return TestCounts(**Counter(_TEST_STATES.get(outcome, "not_run") for outcome in outcomes))
 
 
-def count_sources(rows: Iterable[Health]) -> SourceCounts:
+def count_sources(rows: Iterable[NodeHealth]) -> SourceCounts:
     """A source with no freshness limit is not counted."""
     return SourceCounts(**Counter(str(row.freshness) for row in rows if row.freshness))

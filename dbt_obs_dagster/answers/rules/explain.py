@@ -11,7 +11,7 @@ from dbt_obs_dagster.answers.rules.causes import root_causes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.text import moment
-from dbt_obs_dagster.store.marts.rows import Standing
+from dbt_obs_dagster.store.marts.rows import TargetHealth
 
 # `at_risk` was built on time, but something above it is wrong.
 State = Literal["failing", "blocked", "overdue", "never_built", "at_risk", "ok"]
@@ -52,13 +52,13 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, standing: Standing) -> None:
-        self._standing = standing
-        self._graph = standing.graph
+    def __init__(self, target_health: TargetHealth) -> None:
+        self._target_health = target_health
+        self._graph = target_health.graph
         # What is wrong with each node itself. A failed test is listed under what it tests.
         self._own: dict[str, list[Reason]] = {}
         self._above: dict[str, dict[tuple[Kind, str], Reason]] = defaultdict(dict)
-        self._reasons = Reasons(standing)
+        self._reasons = Reasons(target_health)
         for node in self._graph.in_order:
             if node.is_test and self._graph.parents(node.node_id):
                 continue
@@ -71,7 +71,7 @@ class Explainer:
                     above.setdefault(reason.key, reason)
 
     def explain(self, node_id: str) -> Explanation:
-        node, row = self._graph.nodes[node_id], self._standing.health[node_id]
+        node, row = self._graph.nodes[node_id], self._target_health.health[node_id]
         if node.is_test:
             return self._explain_test(node)
         reasons = self._ranked(node)
@@ -106,9 +106,9 @@ class Explainer:
         return Explanation(node_id, state, sentence, tuple(reasons))
 
     def _explain_test(self, test: Node) -> Explanation:
-        row = self._standing.health[test.node_id]
+        row = self._target_health.health[test.node_id]
         if failed := self._reasons.of(test):
-            sentence = failed[0].sentence(self._standing.label(failed[0].node_id))
+            sentence = failed[0].sentence(self._target_health.label(failed[0].node_id))
             own = replace(failed[0], node_id=test.node_id)
             return Explanation(
                 test.node_id, "failing", sentence, (own, *self._start_hooks(row.failed_hook_id))
@@ -127,7 +127,7 @@ class Explainer:
         return reason.clause("it" if node.node_id == asked else f"its {kin} {node.label}")
 
     def _all_well(self, node: Node, built: str) -> str:
-        row = self._standing.health[node.node_id]
+        row = self._target_health.health[node.node_id]
         if node.is_ephemeral:
             return "is ephemeral, so dbt never builds it, and nothing above it is failing"
         if node.never_runs:
@@ -149,7 +149,7 @@ class Explainer:
         return f"is up to date: it {built}{due}"
 
     def _ranked(self, node: Node) -> list[Reason]:
-        row = self._standing.health[node.node_id]
+        row = self._target_health.health[node.node_id]
         own, above = self._own[node.node_id], list(self._above[node.node_id].values())
         # --fail-fast holds back what is not below the failure, too.
         blocker = self._by_root.get(row.blocked_by or "") if row.last_outcome == "skipped" else None
@@ -172,7 +172,7 @@ class Explainer:
 
         So the hook is blamed ahead of a test that then failed, and casts doubt on what was built.
         """
-        health, reasons = self._standing.health, []
+        health, reasons = self._target_health.health, []
         for reason in ranked:
             if reason.kind == "test":
                 reasons += self._start_hooks(health[reason.root].failed_hook_id)
@@ -191,7 +191,7 @@ class Explainer:
 
     def _missing_table(self, node: Node) -> list[Reason]:
         """A model's error is not its own fault if it names an ancestor that was never built."""
-        health = self._standing.health
+        health = self._target_health.health
         if health[node.node_id].last_outcome != "failure":
             return []
         words = set(re.findall(r"\w+", (health[node.node_id].last_message or "").lower()))
@@ -210,4 +210,4 @@ class Explainer:
         """Each problem once: the gravest kind first, and then the one that holds up the most."""
         reasons = {node_id: found.reasons for node_id, found in self.explanations.items()}
         states = {node_id: found.state for node_id, found in self.explanations.items()}
-        return root_causes(self._standing, self._own, reasons, states)
+        return root_causes(self._target_health, self._own, reasons, states)

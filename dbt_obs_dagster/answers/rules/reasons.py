@@ -10,7 +10,7 @@ from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.text import counted, moment
 from dbt_obs_dagster.runs.rules.blame import named_in
-from dbt_obs_dagster.store.marts.rows import Attempt, Health, Standing
+from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, TargetHealth
 
 # In the order in which they are blamed.
 Kind = Literal[
@@ -87,19 +87,21 @@ def _run_ended(attempt: Attempt, culprit: Node | None, node_id: str, stage: str)
 
 
 class Reasons:
-    def __init__(self, standing: Standing) -> None:
-        self._standing = standing
+    def __init__(self, target_health: TargetHealth) -> None:
+        self._target_health = target_health
         self._culprits: dict[str, Node | None] = {}
 
     def of(self, node: Node) -> list[Reason]:
-        row = self._standing.health[node.node_id]
-        found = [self._failed_test(test, node) for test in self._standing.tests_of(node.node_id)]
+        row = self._target_health.health[node.node_id]
+        found = [
+            self._failed_test(test, node) for test in self._target_health.tests_of(node.node_id)
+        ]
         if node.is_source:
             found += [self._refused_file(row), self._stale(row)]
         elif node.is_hook:
             found.append(self._failed_hook(row))
         elif node.is_test:
-            tested = [self._standing.graph.node(i) for i in node.tested]
+            tested = [self._target_health.graph.node(i) for i in node.tested]
             found.append(self._failed_test(row, tested[0] if tested else node))
         elif not node.is_asset and row.last_outcome == "failure":
             found.append(self._last_result(row))
@@ -111,19 +113,19 @@ class Reasons:
 
     def build(self, node_ids: Iterable[str], reach: str = "{}+") -> str:
         """The command that builds these nodes. `reach` adds what is above or below them."""
-        nodes = map(self._standing.graph.node, node_ids)
+        nodes = map(self._target_health.graph.node, node_ids)
         names = sorted(f"source:{n.label}" if n.is_source else n.label for n in nodes)
-        start = "dbt-obs launch --command build" if self._standing.runs_here else "dbt build"
+        start = "dbt-obs launch --command build" if self._target_health.runs_here else "dbt build"
         return f"{start} --select {shlex.quote(' '.join(map(reach.format, names)))}"
 
     def run_ended(self, attempt: Attempt, node_id: str = "", stage: str = "") -> Reason:
         if attempt.attempt_id not in self._culprits:
-            nodes = self._standing.graph.nodes.values()
+            nodes = self._target_health.graph.nodes.values()
             self._culprits[attempt.attempt_id] = named_in(attempt.error_message, nodes)
         return _run_ended(attempt, self._culprits[attempt.attempt_id], node_id, stage)
 
     def _reported(
-        self, kind: Kind, row: Health, node_id: str, words: tuple[str, str], remedy: str
+        self, kind: Kind, row: NodeHealth, node_id: str, words: tuple[str, str], remedy: str
     ) -> Reason:
         """A reason that a node's last result gives."""
         return Reason(
@@ -139,20 +141,20 @@ class Reasons:
             culprit=row.node_id if row.last_outcome == "failure" else None,
         )
 
-    def _failed_hook(self, row: Health) -> Reason | None:
+    def _failed_hook(self, row: NodeHealth) -> Reason | None:
         if row.last_outcome != "failure":
             return None
         words, remedy = ("the hook ", f" failed{_when(row)}"), "Fix the hook"
         reason = self._reported("hook", row, row.node_id, words, remedy)
         # A hook cannot be selected, and a retry with no node left to do would not run it.
-        attempt = self._standing.attempts.get(row.last_attempt_id or "")
+        attempt = self._target_health.attempts.get(row.last_attempt_id or "")
         if attempt is None or attempt.is_ingested:
             return replace(reason, command="dbt build")
         return replace(
             reason, command=f"dbt-obs run {ALL if attempt.job == MANUAL else attempt.job}"
         )
 
-    def _failed_test(self, test: Health, node: Node) -> Reason | None:
+    def _failed_test(self, test: NodeHealth, node: Node) -> Reason | None:
         if test.last_outcome != "failure":
             return None
         noun = "unit test" if test.resource_type == "unit_test" else "test"
@@ -164,19 +166,19 @@ class Reasons:
             words = f"the {noun} ", f" {verb}{_when(test)}{rows}"
         return self._reported("test", test, node.node_id, words, "Fix the data or the test")
 
-    def _stale(self, row: Health) -> Reason | None:
+    def _stale(self, row: NodeHealth) -> Reason | None:
         if row.last_outcome != "failure":
             return None
         is_stale = row.freshness == "stale"
         verb = "was stale" if is_stale else "could not be checked for freshness"
-        here = self._standing.runs_here
+        here = self._target_health.runs_here
         return Reason(
             "stale_source" if is_stale else "unchecked_source",
             row.node_id,
             row.node_id,
             "",
             f" {verb}{_when(row)}",
-            remedy=f"Check what loads {self._standing.label(row.node_id)}"
+            remedy=f"Check what loads {self._target_health.label(row.node_id)}"
             if is_stale
             else "Fix the error",
             command=f"dbt-obs run {SOURCE_FRESHNESS}" if here else "dbt source freshness",
@@ -186,12 +188,15 @@ class Reasons:
             culprit=row.node_id,
         )
 
-    def _refused_file(self, row: Health) -> Reason | None:
-        standing = self._standing
-        attempt = standing.attempts.get(row.unreached_in or "")
+    def _refused_file(self, row: NodeHealth) -> Reason | None:
+        target_health = self._target_health
+        attempt = target_health.attempts.get(row.unreached_in or "")
         if attempt is None:
             return None
-        builds = [standing.health[i].last_success_at for i in standing.graph.consumers(row.node_id)]
+        builds = [
+            target_health.health[i].last_success_at
+            for i in target_health.graph.consumers(row.node_id)
+        ]
         if any(built and built > attempt.finished_at for built in builds):
             return None
         return Reason(
@@ -207,14 +212,14 @@ class Reasons:
             attempt_id=attempt.attempt_id,
         )
 
-    def _cut_short(self, row: Health) -> Reason | None:
-        standing = self._standing
-        attempt = standing.attempts.get(row.unreached_in or "") or self._empty_run(row)
+    def _cut_short(self, row: NodeHealth) -> Reason | None:
+        target_health = self._target_health
+        attempt = target_health.attempts.get(row.unreached_in or "") or self._empty_run(row)
         # A cancel, or a launch by hand that came to nothing, leaves a timely model as it was.
         scheduled = attempt and attempt.job in (row.job, ALL) and attempt.status != "canceled"
         if attempt and (scheduled or (row.last_success_at is None and not row.last_outcome)):
             return self.run_ended(attempt, row.node_id, "before reaching")
-        last = standing.attempts.get(row.last_attempt_id or "")
+        last = target_health.attempts.get(row.last_attempt_id or "")
         if last and last.status in ("killed", "canceled"):
             if row.last_outcome == "interrupted":
                 return self.run_ended(last, row.node_id, "while building")
@@ -224,24 +229,24 @@ class Reasons:
             return self.run_ended(attempt, row.node_id, "before reaching")
         return None
 
-    def _empty_run(self, row: Health) -> Attempt | None:
+    def _empty_run(self, row: NodeHealth) -> Attempt | None:
         """A run can die before it has said what it was to build."""
-        attempt = self._standing.last_attempts.get(row.job or "")
+        attempt = self._target_health.last_attempts.get(row.job or "")
         if not attempt or attempt.status == "success" or attempt.node_count or row.job == EXTERNAL:
             return None
         is_later = row.last_attempt_at is None or attempt.finished_at > row.last_attempt_at
         return attempt if is_later else None
 
     def _is_failing(self, node_id: str | None) -> bool:
-        row = self._standing.health.get(node_id or "")
+        row = self._target_health.health.get(node_id or "")
         return row is not None and row.last_outcome == "failure"
 
-    def _last_result(self, row: Health) -> Reason | None:
-        standing = self._standing
+    def _last_result(self, row: NodeHealth) -> Reason | None:
+        target_health = self._target_health
         if row.last_outcome == "failure":
-            remedy = f"Fix {row.file_path or standing.label(row.node_id)}"
+            remedy = f"Fix {row.file_path or target_health.label(row.node_id)}"
             return self._reported("error", row, row.node_id, ("", f" failed{_when(row)}"), remedy)
-        last = standing.attempts.get(row.last_attempt_id or "")
+        last = target_health.attempts.get(row.last_attempt_id or "")
         if last and last.status in ("killed", "canceled"):
             return None
         if row.last_outcome == "interrupted":
@@ -251,9 +256,9 @@ class Reasons:
             return None
         because = ""
         if row.blocked_by:
-            root = standing.health.get(row.blocked_by)
+            root = target_health.health.get(row.blocked_by)
             mended = root and root.last_outcome in ("success", "warning")
-            because = f" because {standing.label(row.blocked_by)} failed"
+            because = f" because {target_health.label(row.blocked_by)} failed"
             because += ", though that has passed since" if mended else ""
         return Reason(
             "skipped",
@@ -268,8 +273,8 @@ class Reasons:
             attempt_id=row.last_attempt_id,
         )
 
-    def _not_run(self, row: Health) -> Reason | None:
-        standing, job = self._standing, row.job or ""
+    def _not_run(self, row: NodeHealth) -> Reason | None:
+        target_health, job = self._target_health, row.job or ""
         if row.last_outcome is None:
             return Reason(
                 "never_built",
@@ -277,14 +282,14 @@ class Reasons:
                 row.node_id,
                 "",
                 " has never been built"
-                + ("" if standing.runs_here else " in an ingested run")
+                + ("" if target_health.runs_here else " in an ingested run")
                 + (", apart from a backfill" if row.last_backfill_at else ""),
                 remedy="",
                 command=self.build([row.node_id], "+{}"),
             )
         if not (row.is_overdue and row.due_at):
             return None
-        last = standing.last_attempts.get(job)
+        last = target_health.last_attempts.get(job)
         cause, remedy = f"the {job} schedule did not run", "Start Dagster's daemon and the schedule"
         if last and row.last_success_at and last.started_at > row.due_at:
             cause, remedy = f"the {job} job has run only in part", "Check `selector` and the lanes"
@@ -300,5 +305,5 @@ class Reasons:
         )
 
 
-def _when(row: Health) -> str:
+def _when(row: NodeHealth) -> str:
     return f" at {moment(row.last_attempt_at)}" if row.last_attempt_at else ""

@@ -8,7 +8,7 @@ import dagster as dg
 
 from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
 from dbt_obs_dagster.alerts.stored_state import ALERTS
-from dbt_obs_dagster.alerts.sweep import Swept, sweep
+from dbt_obs_dagster.alerts.sweep import SweepResult, sweep
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.channels.heartbeat import ping
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
@@ -23,7 +23,9 @@ from dbt_obs_dagster.settings import HEARTBEAT_VARIABLE, Settings
 _BUDGET_S = 20
 
 
-def sweep_alerts(settings: Settings, instance: dg.DagsterInstance, budget_s: float = inf) -> Swept:
+def sweep_alerts(
+    settings: Settings, instance: dg.DagsterInstance, budget_s: float = inf
+) -> SweepResult:
     def show(text: str, run_id: str | None) -> None:
         print(text, flush=True)
         if run := instance.get_run_by_id(run_id or ""):
@@ -64,7 +66,7 @@ def _recording(settings: Settings, instance: dg.DagsterInstance) -> list[Finding
 
 
 def alert_sensors(settings: Settings) -> list[dg.SensorDefinition]:
-    def sweep_unless_busy(instance: dg.DagsterInstance) -> Swept | None:
+    def sweep_unless_busy(instance: dg.DagsterInstance) -> SweepResult | None:
         if Archive(settings).leases.is_held(ALERTS):
             return None
         return sweep_alerts(settings, instance, _BUDGET_S)

@@ -24,7 +24,7 @@ from dbt_obs_dagster.orchestration.names import (
 from dbt_obs_dagster.orchestration.runs import Status
 from dbt_obs_dagster.runs.attempt import attempt_ids, new_envelope
 from dbt_obs_dagster.runs.recover import KILLED, seal_dead_attempts
-from dbt_obs_dagster.runs.seal import Stop
+from dbt_obs_dagster.runs.seal import StopReason
 from dbt_obs_dagster.settings import Settings
 
 # How long a run may go without a lease, a visible process or an event before it counts as lost.
@@ -35,7 +35,7 @@ _LONG_SILENCE = timedelta(minutes=15)
 _LOOKBACK = timedelta(seconds=60)
 _RECENT_RUNS = 2000
 _MOST_ATTEMPTS = 10
-_CANCELED = Stop("canceled", "The run was canceled.")
+_CANCELED = StopReason("canceled", "The run was canceled.")
 
 
 class Reconciler:
@@ -139,7 +139,7 @@ class Reconciler:
         stop = _CANCELED
         if run.status == Status.FAILURE:
             message, is_error = runs.failure_message(self._instance, run.run_id)
-            stop = Stop("failed" if is_error else "killed", message)
+            stop = StopReason("failed" if is_error else "killed", message)
         envelope = self._envelope_of(stored, next(attempt_ids(run.run_id)))
         started, manifest_id = envelope.started_at, None
         if failed_load := runs.own_tag(run, FAILED_LOAD_TAG):
@@ -176,17 +176,17 @@ class Reconciler:
     def _run(self, envelope: Envelope) -> dg.DagsterRun | None:
         return self._instance.get_run_by_id(envelope.dagster_run_id or "")
 
-    def _explain(self, envelope: Envelope) -> Stop:
+    def _explain(self, envelope: Envelope) -> StopReason:
         run = self._run(envelope)
         if run and run.status in (Status.CANCELING, Status.CANCELED):
             return _CANCELED
         # A worker that could not reach the archive still ends its run, and then loses its disk.
         if run and run.is_finished and self._is_only_attempt(envelope, run):
             if run.is_success:
-                return Stop("success", "")
+                return StopReason("success", "")
             message, is_error = runs.failure_message(self._instance, run.run_id)
             if is_error:
-                return Stop("failed", scrubber_for(self._settings).text(message))
+                return StopReason("failed", scrubber_for(self._settings).text(message))
         return KILLED
 
     def _is_only_attempt(self, envelope: Envelope, run: dg.DagsterRun) -> bool:

@@ -25,8 +25,8 @@ class Keys:
     def checks_with(
         self, project: Project, assets: Set[str], job: str = ""
     ) -> set[dg.AssetCheckKey]:
-        companions = project.cadences.companions(assets, job)
-        return {self.checks[test] for test in companions if test in self.checks}
+        tests_and_functions = project.cadences.tests_and_functions(assets, job)
+        return {self.checks[test] for test in tests_and_functions if test in self.checks}
 
 
 class Reporter:

@@ -57,10 +57,10 @@ def project_assets(loaded: Project) -> ProjectAssets:
         asset_keys, check_keys = context.selected_asset_keys, context.selected_asset_check_keys
         assets = {node for node, key in keys.assets.items() if key in asset_keys}
         checks = {test for test, key in keys.checks.items() if key in check_keys}
-        companions = project.cadences.companions(assets, job_of(context.run))
+        tests_and_functions = project.cadences.tests_and_functions(assets, job_of(context.run))
         # Only a check on a selected asset can have been left out on purpose.
         unticked = {test for test, key in keys.checks.items() if key.asset_key in asset_keys}
-        results = step.build(project, assets | checks | (companions - unticked))
+        results = step.build(project, assets | checks | (tests_and_functions - unticked))
         yield from Reporter(step, keys, {*asset_keys, *check_keys}).nodes(results)
 
     keys = Keys(

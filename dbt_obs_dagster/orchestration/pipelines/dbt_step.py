@@ -20,11 +20,11 @@ from dbt_obs_dagster.orchestration.runs import (
     own_tag,
     retried_run,
 )
-from dbt_obs_dagster.runs.attempt import Attempt, Caller, Plan
-from dbt_obs_dagster.runs.guard import Guard, endangered
+from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.guard import Guard, protected_with_full_refresh
 from dbt_obs_dagster.runs.project import Project, current_project
 from dbt_obs_dagster.runs.retries import Retry
-from dbt_obs_dagster.runs.seal import Stop
+from dbt_obs_dagster.runs.seal import StopReason
 from dbt_obs_dagster.settings import Settings
 
 CLEANUP = "dbt_obs_cleanup"
@@ -74,7 +74,11 @@ class DbtStep:
             nodes |= wanted
         # The rest of a job goes on without these. But where they are the point of the run, they
         # stay in the plan for the guard to refuse, since a green run would hide it.
-        left_out = [n for n in endangered(project, nodes) if n.node_id not in retry.planned_before]
+        left_out = [
+            n
+            for n in protected_with_full_refresh(project, nodes)
+            if n.node_id not in retry.planned_before
+        ]
         rest = nodes - {node.node_id for node in left_out}
         if not rest.isdisjoint(project.graph.assets):
             nodes = rest
@@ -88,14 +92,14 @@ class DbtStep:
 
     def run(self, plan: Plan) -> Iterator[NodeResult]:
         """Yields each node's result as it comes, and fails the step if the attempt fails."""
-        caller = Caller(
+        caller = CallingRun(
             job_of(self._run), self._run.run_id, self._say, self._explain, self.retry_of
         )
         self.attempt = attempt = Attempt(self.settings, self.archive, caller, plan)
         running = closing(attempt.run())
         with self._cleanup.push(running) as stream:
             for event in stream:
-                if isinstance(event, events.Said):
+                if isinstance(event, events.ConsoleLine):
                     self._print(event)
                 elif isinstance(event, events.NodeFinished):
                     yield event.result
@@ -103,7 +107,7 @@ class DbtStep:
             error = attempt.record and attempt.record.error_message
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
 
-    def _print(self, said: events.Said) -> None:
+    def _print(self, said: events.ConsoleLine) -> None:
         # dbt follows an error with the frames of its own Python. They are kept in the bundle.
         if not said.text.lstrip().startswith("Traceback (most recent call last)"):
             print(f"{said.at:%H:%M:%S}  {printable(said.text)}", flush=True)
@@ -120,17 +124,17 @@ class DbtStep:
         print(message, flush=True)
         self._context.log.warning(message)
 
-    def _explain(self, error: BaseException) -> Stop:
+    def _explain(self, error: BaseException) -> StopReason:
         if not isinstance(
             error, dg.DagsterExecutionInterruptedError | KeyboardInterrupt | GeneratorExit
         ):
-            return Stop("failed", f"{type(error).__name__}: {error}")
+            return StopReason("failed", f"{type(error).__name__}: {error}")
         run = self._instance.get_run_by_id(self._run.run_id) or self._run
         if run.status in (Status.CANCELING, Status.CANCELED):
-            return Stop("canceled", "The run was canceled.")
+            return StopReason("canceled", "The run was canceled.")
         if own_tag(run, FOREGROUND_TAG):
             self._instance.report_run_canceling(run)
-            return Stop("canceled", "The run was canceled from its terminal.")
+            return StopReason("canceled", "The run was canceled from its terminal.")
         if isinstance(error, GeneratorExit):
-            return Stop("killed", "Dagster abandoned the step while dbt was running.")
-        return Stop("killed", "The worker was told to stop, though nobody canceled the run.")
+            return StopReason("killed", "Dagster abandoned the step while dbt was running.")
+        return StopReason("killed", "The worker was told to stop, though nobody canceled the run.")

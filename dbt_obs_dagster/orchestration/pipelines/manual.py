@@ -13,7 +13,7 @@ from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, MANUAL_OP, NO_AT
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags, mark, own_tag
-from dbt_obs_dagster.runs.launch import Launcher, LaunchReview
+from dbt_obs_dagster.runs.launch import LaunchingRun, LaunchReview
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.durations import last_durations
@@ -69,7 +69,7 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
             given.pop("dbt_command"),
             given.pop("confirm_full_refresh"),
         )
-        launcher = Launcher(
+        launcher = LaunchingRun(
             run.run_id, own_tag(run, FOREGROUND_TAG), bool(run.parent_run_id), step.retry_of
         )
         try:

@@ -22,7 +22,7 @@ from dbt_obs_dagster.settings import Settings, Source
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 
-class Handled(Struct):
+class HandledFile(Struct):
     source: str
     name: str
     at: datetime
@@ -73,16 +73,16 @@ def _in_order_of_arrival(arrival: Arrival) -> tuple[float, str]:
     return arrival.modified, arrival.name
 
 
-def mark_handled(archive: Archive, arrival: Arrival, **outcome: Any) -> Handled:
-    handled = Handled(arrival.source, arrival.name, datetime.now(UTC), **outcome)
+def mark_handled(archive: Archive, arrival: Arrival, **outcome: Any) -> HandledFile:
+    handled = HandledFile(arrival.source, arrival.name, datetime.now(UTC), **outcome)
     archive.arrivals.put(arrival.arrival_id, handled)
     return handled
 
 
-def _how_handled(archive: Archive, arrival: Arrival) -> Handled | None:
+def _how_handled(archive: Archive, arrival: Arrival) -> HandledFile | None:
     # That the mark exists is what keeps the file from running twice, so a damaged one is replaced.
-    stand_in = Handled(arrival.source, arrival.name, datetime.now(UTC))
-    return archive.arrivals.get(arrival.arrival_id, Handled, stand_in=stand_in)
+    stand_in = HandledFile(arrival.source, arrival.name, datetime.now(UTC))
+    return archive.arrivals.get(arrival.arrival_id, HandledFile, stand_in=stand_in)
 
 
 def _refused_files(
@@ -110,7 +110,7 @@ def load_waiting(
     *,
     run_id: str = "",
     retrying: Collection[str] = (),
-) -> list[Handled]:
+) -> list[HandledFile]:
     """Loads the source's waiting files in order, or only the arrival `only`.
 
     The files that were refused in the runs that this one is `retrying` are tried again too.

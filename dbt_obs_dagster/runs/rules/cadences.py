@@ -70,7 +70,7 @@ class Cadences:
         if job == SOURCE_FRESHNESS:
             return {source.node_id for source in self.sources() if source.has_freshness}
         assets = self.assets(job)
-        return assets | self.companions(assets, job)
+        return assets | self.tests_and_functions(assets, job)
 
     def of(self, node_id: str) -> str | None:
         """None for what no cadence runs: sources, exposures, and what the project leaves out."""
@@ -79,7 +79,7 @@ class Cadences:
             return None
         if node.is_ephemeral and cadence_tags(node):
             return _tagged_cadence(node)
-        runs = node.is_asset or node.is_ephemeral or _rides_along(node)
+        runs = node.is_asset or node.is_ephemeral or _runs_with_an_asset(node)
         return self.placement(node).cadence if runs else None
 
     def assets(self, job: str) -> set[str]:
@@ -109,13 +109,13 @@ class Cadences:
         below = self._graph.descendants(*source_ids) & self._graph.assets
         return {i for i in below if self.of(i) == EXTERNAL and self.is_ours(i)}
 
-    def companions(self, assets: Set[str], job: str = "") -> set[str]:
+    def tests_and_functions(self, assets: Set[str], job: str = "") -> set[str]:
         """The tests and functions that run with `assets`, in a run of `job`.
 
         One that no asset hosts, such as a test on an unused source, runs with its cadence's job.
         """
         found, whole = set(), self.within(job)
-        for node in filter(_rides_along, self._graph.nodes.values()):
+        for node in filter(_runs_with_an_asset, self._graph.nodes.values()):
             if self._is_left_out(node, job):
                 continue
             place = self.placement(node)
@@ -156,5 +156,5 @@ class Cadences:
         return Placement(cadence, hosts)
 
 
-def _rides_along(node: Node) -> bool:
+def _runs_with_an_asset(node: Node) -> bool:
     return node.is_test or node.resource_type == "function"

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError, did_you_mean
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.rows import Attempt, Health, Removed, Scope, Standing
+from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, RemovedModel, Scope, TargetHealth
 from dbt_obs_dagster.store.store import AFTER_AN_EDIT, Reader
 
 RowType = TypeVar("RowType", bound=Struct)
@@ -49,11 +49,11 @@ def scope_of(row: Any) -> Scope:
     return row.project_name, row.target_name
 
 
-def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
+def read_target_health(reader: Reader, settings: Settings) -> list[TargetHealth]:
     """The settings' target first, then those that dbt-obs runs, then the most recently run."""
     try:
-        rows = read_rows(reader, Health, "node_health order by node_id")
-        gone = read_rows(reader, Removed, "removed_models order by removed_at desc, node_id")
+        rows = read_rows(reader, NodeHealth, "node_health order by node_id")
+        gone = read_rows(reader, RemovedModel, "removed_models order by removed_at desc, node_id")
     except InputError as error:
         raise ObsError(
             f"{error}\n`dbt-obs record` brings the marts up to date. {AFTER_AN_EDIT}"
@@ -64,10 +64,10 @@ def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
     attempts: dict[Scope, dict[str, Attempt]] = defaultdict(dict)
     for attempt in read_rows(reader, Attempt, f"{ATTEMPTS} {wanted} {NEWEST_FIRST}", named):
         attempts[scope_of(attempt)][attempt.attempt_id] = attempt
-    health: dict[Scope, dict[str, Health]] = defaultdict(dict)
+    health: dict[Scope, dict[str, NodeHealth]] = defaultdict(dict)
     for row in rows:
         health[scope_of(row)][row.node_id] = row
-    removed: dict[Scope, dict[str, Removed]] = defaultdict(dict)
+    removed: dict[Scope, dict[str, RemovedModel]] = defaultdict(dict)
     for model in gone:
         removed[scope_of(model)][model.node_id] = model
     edges: dict[Scope, list[tuple[str, str]]] = defaultdict(list)
@@ -75,31 +75,35 @@ def read_standings(reader: Reader, settings: Settings) -> list[Standing]:
     for project, target, parent, child in reader.query(sql)[1]:
         edges[project, target].append((parent, child))
 
-    def preference(standing: Standing) -> tuple[bool, bool, list[datetime]]:
-        last = sorted(attempt.finished_at for attempt in standing.attempts.values())[-1:]
-        is_ours = settings.target is not None and standing.scope[1] == settings.target
-        return is_ours, standing.runs_here, last
+    def preference(target_health: TargetHealth) -> tuple[bool, bool, list[datetime]]:
+        last = sorted(attempt.finished_at for attempt in target_health.attempts.values())[-1:]
+        is_ours = settings.target is not None and target_health.scope[1] == settings.target
+        return is_ours, target_health.runs_here, last
 
     scopes = dict.fromkeys([*attempts, *health])
-    standings = [Standing(s, health[s], edges[s], attempts[s], removed[s]) for s in scopes]
-    return sorted(standings, key=preference, reverse=True)
+    targets = [TargetHealth(s, health[s], edges[s], attempts[s], removed[s]) for s in scopes]
+    return sorted(targets, key=preference, reverse=True)
 
 
 def choose(
-    standings: Iterable[Standing], project: str | None, target: str | None
-) -> list[Standing]:
-    chosen = list(standings)
+    targets: Iterable[TargetHealth], project: str | None, target: str | None
+) -> list[TargetHealth]:
+    chosen = list(targets)
     if not chosen:
         raise EmptyStoreError(
             "Nothing has been recorded yet. "
             "Run `dbt-obs run all`, or `dbt-obs ingest TARGET_FOLDER`."
         )
     for place, (what, name) in enumerate((("project", project), ("target", target))):
-        known = sorted({standing.scope[place] or "" for standing in chosen} - {""})
+        known = sorted({target_health.scope[place] or "" for target_health in chosen} - {""})
         if name and name not in known:
             recorded = f" Recorded: {', '.join(known)}." if known else ""
             raise InputError(
                 f"No {what} {name!r} is recorded.{did_you_mean(name, known)}{recorded}"
             )
-        chosen = [standing for standing in chosen if not name or standing.scope[place] == name]
+        chosen = [
+            target_health
+            for target_health in chosen
+            if not name or target_health.scope[place] == name
+        ]
     return chosen

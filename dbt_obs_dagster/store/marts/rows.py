@@ -20,7 +20,7 @@ INGESTED = "ingested"
 Freshness = Literal["fresh", "late", "stale", "check_failed", "old", "not_checked"]
 
 
-class Health(Struct, frozen=True):
+class NodeHealth(Struct, frozen=True):
     """A row of `node_health`."""
 
     node_id: str
@@ -87,7 +87,7 @@ class Health(Struct, frozen=True):
         )
 
 
-class Removed(Struct, frozen=True):
+class RemovedModel(Struct, frozen=True):
     """A row of `removed_models`."""
 
     node_id: str
@@ -145,7 +145,7 @@ class Attempt(Struct, frozen=True):
         return self.job_name or INGESTED
 
 
-class Usual(Struct, frozen=True):
+class UsualDuration(Struct, frozen=True):
     """A row of `model_durations`."""
 
     node_id: str
@@ -170,15 +170,15 @@ class Advice(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Standing:
+class TargetHealth:
     scope: Scope
-    health: Mapping[str, Health]
+    health: Mapping[str, NodeHealth]
     # Parent and child.
     edges: Iterable[tuple[str, str]]
     # Newest first. They include the last of each job and status, and those that `health` blames.
     attempts: Mapping[str, Attempt]
     # The models, seeds and snapshots that have left the project, by id.
-    removed: Mapping[str, Removed] = field(default_factory=dict)
+    removed: Mapping[str, RemovedModel] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -208,12 +208,12 @@ class Standing:
     def label(self, node_id: str) -> str:
         return self.graph.node(node_id).label
 
-    def tests_of(self, node_id: str) -> list[Health]:
+    def tests_of(self, node_id: str) -> list[NodeHealth]:
         tests = [n for n in self.graph.children(node_id) if n.is_test]
         return [self.health[n.node_id] for n in tests if node_id in n.tested]
 
 
-def _node(row: Health, parents: list[str], *, runs_here: bool) -> Node:
+def _node(row: NodeHealth, parents: list[str], *, runs_here: bool) -> Node:
     # Without a manifest, a source's row has the name of its source and its table in one.
     unlisted = row.resource_type == "source" and not row.source_name
     named = node_from_id(row.node_id) if unlisted else row

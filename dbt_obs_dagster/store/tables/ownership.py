@@ -3,19 +3,19 @@
 from collections.abc import Collection
 
 from dbt_obs_dagster.store.tables.raw import RAW_TABLES
-from dbt_obs_dagster.store.writer import Keyed
+from dbt_obs_dagster.store.writer import RowsByKey
 
 # A delete names each id once for every table, and BigQuery takes 10,000 parameters.
 MOST_IDS = 500
 
 
-def rows_of_bundles(ids: Collection[str]) -> list[Keyed]:
+def rows_of_bundles(ids: Collection[str]) -> list[RowsByKey]:
     keys = ("bundle_id", "attempt_id")
-    return [Keyed(t.name, t.key, ids) for t in RAW_TABLES.values() if t.key in keys]
+    return [RowsByKey(t.name, t.key, ids) for t in RAW_TABLES.values() if t.key in keys]
 
 
-def rows_of_snapshots(ids: Collection[str]) -> list[Keyed]:
-    return [Keyed(t.name, t.key, ids) for t in RAW_TABLES.values() if t.key == "snapshot_id"]
+def rows_of_snapshots(ids: Collection[str]) -> list[RowsByKey]:
+    return [RowsByKey(t.name, t.key, ids) for t in RAW_TABLES.values() if t.key == "snapshot_id"]
 
 
 def in_parts(ids: Collection[str]) -> list[list[str]]:

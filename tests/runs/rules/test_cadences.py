@@ -49,7 +49,10 @@ def test_an_arrival_builds_only_the_external_descendants_of_its_source():
 
 
 def test_a_subset_takes_only_the_tests_that_it_hosts():
-    assert Cadences(SHOP).companions({"model.reads_inline"}) == {"test.on_source", "test.on_inline"}
+    assert Cadences(SHOP).tests_and_functions({"model.reads_inline"}) == {
+        "test.on_source",
+        "test.on_inline",
+    }
 
 
 def test_a_function_is_made_for_each_caller():
@@ -58,7 +61,7 @@ def test_a_function_is_made_for_each_caller():
         node("model.a", "function.f", tags="hourly"),
         node("model.b", "function.f", tags="nightly"),
     )
-    assert Cadences(project).companions({"model.b"}) == {"function.f"}
+    assert Cadences(project).tests_and_functions({"model.b"}) == {"function.f"}
 
 
 @st.composite
@@ -83,7 +86,7 @@ def test_every_asset_and_test_runs_in_exactly_one_cadence(project):
     ran = []
     for cadence in CADENCES:
         assets = cadences.assets(cadence)
-        ran += [*assets, *cadences.companions(assets, cadence)]
+        ran += [*assets, *cadences.tests_and_functions(assets, cadence)]
     assert sorted(ran) == sorted(
         n.node_id for n in project.nodes.values() if n.is_asset or n.is_test
     )
