@@ -3,9 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
-from tests.support import warehouses
+from tests.support import warehouses, warm_dbt
 from tests.support.postgres_server import PostgresServer, find_programs
 from tests.support.slack_server import TOKEN, SlackServer
 from tests.support.workspace import REPOSITORY, Workspace
@@ -25,6 +26,22 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     NO_GCE_CHECK="true",
 )
+
+
+_SERVICES = {"template", "workspace_on", "chromium", "openmetadata"}
+
+
+def pytest_itemcollected(item):
+    uses = [name for name in item.fixturenames if name in _SERVICES or name.endswith("_server")]
+    if not uses and not item.get_closest_marker("e2e"):
+        item.add_marker("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_dbt():
+    with pytest.MonkeyPatch.context() as patch:
+        warm_dbt.install(patch)
+        yield
 
 
 def missing(reason):
@@ -100,12 +117,17 @@ def workspace_on(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def template(tmp_path_factory):
-    """The tiny project, parsed, beside an empty store that has its marts."""
-    workspace = Workspace(tmp_path_factory.mktemp("template"))
-    shutil.copytree(Path(__file__).parent / "support" / "tiny_project", workspace.project)
-    workspace.configure()
-    assert workspace.cli("check").code == 0
-    workspace.record()
+    """The tiny project, parsed, beside an empty store that has its marts. Workers share it."""
+    top = tmp_path_factory.getbasetemp()
+    root = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / "template"
+    workspace, built = Workspace(root), root.with_suffix(".built")
+    with FileLock(root.with_suffix(".lock")):
+        if not built.exists():
+            shutil.copytree(Path(__file__).parent / "support" / "tiny_project", workspace.project)
+            workspace.configure()
+            assert workspace.cli("check").code == 0
+            workspace.record()
+            built.touch()
     return workspace
 
 

@@ -9,9 +9,9 @@ import pytest
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.domain.records import session_name
-from dbt_obs_dagster.runs.attempt import Attempt, Caller, Plan, attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan, attempt_ids, new_envelope
 from dbt_obs_dagster.runs.recover import seal_dead_attempts
-from dbt_obs_dagster.runs.seal import Stop
+from dbt_obs_dagster.runs.seal import StopReason
 from tests.support.workspace import wait_for
 
 
@@ -25,14 +25,17 @@ def sessions(shop, where="true"):
 def test_the_query_of_a_killed_dbt_is_ended(workspace_on):
     shop = workspace_on("postgres")
     shop.write("models/first.sql", "select 1 as id from pg_sleep(600)")
-    caller = Caller("all", "run", pytest.fail, lambda error: Stop("failed", repr(error)))
+    caller = CallingRun("all", "run", pytest.fail, lambda error: StopReason("failed", repr(error)))
     plan = Plan(Command("run"), shop.settings.policy, None, frozenset())
     attempt = Attempt(shop.settings, shop.archive, caller, plan)
     for event in attempt.run():
         if isinstance(event, events.StatementSent) and "pg_sleep" in event.sql:
             sleeping = wait_for(lambda: sessions(shop, "wait_event = 'PgSleep'"), "the query")
             assert sleeping == [f"dbt {attempt.attempt_id}"]
-            [dbt] = [p for p in psutil.Process().children() if p.cwd() == str(shop.project)]
+            [dbt] = [
+                psutil.Process(p.pid)
+                for p in shop.archive.leases.get(attempt.attempt_id).processes[1:]
+            ]
             dbt.kill()
     assert attempt.record.status == "killed"
     wait_for(lambda: not sessions(shop), "the query to end", 30)

@@ -17,6 +17,8 @@ import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.main import main
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.runs.work_folders import parse_cache
 from dbt_obs_dagster.settings import load_settings
 from dbt_obs_dagster.store.store import open_store
 
@@ -58,6 +60,10 @@ class Workspace:
     def copy_to(self, root):
         shutil.copytree(self.root, root)
         copy = Workspace(root)
+        # A partial parse is kept by the project's path. No project that is copied has a seed, which
+        # is the one kind of node that holds that path, so the copy can use it too.
+        for cache in copy.settings.state_dir.glob("partial_parse.*"):
+            cache.rename(parse_cache(copy.settings, Command("parse", vars=copy.settings.vars)))
         try:
             yield copy
         finally:
