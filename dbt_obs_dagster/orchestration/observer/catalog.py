@@ -8,7 +8,8 @@ from dbt_obs_dagster.catalog.publish import Request, publish
 from dbt_obs_dagster.catalog.rules.ledger import NothingToPublishError
 from dbt_obs_dagster.orchestration.names import CATALOG
 from dbt_obs_dagster.orchestration.observer.assets import asset_key, observer_step
-from dbt_obs_dagster.orchestration.runs import job_tags, unfinished_run
+from dbt_obs_dagster.orchestration.runs import job_tags
+from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.settings import Settings
 
 
@@ -39,17 +40,6 @@ def catalog_definitions(settings: Settings) -> dg.Definitions:
         tags=job_tags(settings, CATALOG),
         executor_def=dg.in_process_executor,
     )
-
-    @dg.schedule(
-        job_name=CATALOG,
-        cron_schedule=settings.catalog.cron,
-        execution_timezone=settings.timezone,
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-    )
-    def catalog_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Publishes, unless the previous publication is unfinished."""
-        if run := unfinished_run(context.instance, settings, CATALOG):
-            return dg.SkipReason(f"The previous catalog run, {run.run_id[:8]}, is unfinished.")
-        return dg.RunRequest()
-
-    return dg.Definitions(assets=[catalog], jobs=[job], schedules=[catalog_schedule])
+    description = "Publishes, unless the previous publication is unfinished."
+    schedule = job_schedule(settings, CATALOG, settings.catalog.cron, description=description)
+    return dg.Definitions(assets=[catalog], jobs=[job], schedules=[schedule])

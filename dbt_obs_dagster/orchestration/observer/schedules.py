@@ -5,27 +5,24 @@ import dagster as dg
 from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.names import RECORD
-from dbt_obs_dagster.orchestration.runs import unfinished_run
+from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.store import open_store
 
 
 def history_schedule(settings: Settings) -> dg.ScheduleDefinition:
-    @dg.schedule(
-        job_name=RECORD,
-        cron_schedule=settings.costs.cron,
-        execution_timezone=settings.timezone,
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-    )
-    def costs_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Runs `record` to collect the query history that came late."""
+    def skip_reason() -> str | None:
         try:
-            if not has_history(open_store(settings)):
-                return dg.SkipReason("This database keeps no query history.")
+            store = open_store(settings)
+            return None if has_history(store) else "This database keeps no query history."
         except ObsError as error:
-            return dg.SkipReason(str(error))
-        if run := unfinished_run(context.instance, settings, RECORD):
-            return dg.SkipReason(f"Record run {run.run_id[:8]} is unfinished.")
-        return dg.RunRequest()
+            return str(error)
 
-    return costs_schedule
+    return job_schedule(
+        settings,
+        RECORD,
+        settings.costs.cron,
+        name="costs_schedule",
+        description="Runs `record` to collect the query history that came late.",
+        skip_reason=skip_reason,
+    )

@@ -21,7 +21,7 @@ from dbt_obs_dagster.orchestration.pipelines.assets import (
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, cleanup_resource
 from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
-from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
+from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.runs.project import Project, current_project, stored_project
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
 from dbt_obs_dagster.setup.check import breaches
@@ -61,16 +61,18 @@ def build_definitions(
         docs_definitions(settings),
         dg.Definitions(
             jobs=[*plain, manual_job(settings, keys)],
-            schedules=[
-                job_schedule(
-                    settings,
-                    job,
-                    is_empty=bool(project.manifest) and not project.cadences.nodes(job),
-                )
-                for job in settings.timetables
-            ],
+            schedules=[_schedule(settings, project, job) for job in settings.timetables],
             resources={CLEANUP: cleanup_resource},
         ),
+    )
+
+
+def _schedule(settings: Settings, project: Project, job: str) -> dg.ScheduleDefinition:
+    timetable = settings.timetable(job)
+    is_empty = project.manifest and not project.cadences.nodes(job)
+    reason = f"Nothing to run: the {job} job is empty." if is_empty else None
+    return job_schedule(
+        settings, job, timetable.cron, timezone=timetable.timezone, skip_reason=lambda: reason
     )
 
 

@@ -3,11 +3,10 @@
 import dagster as dg
 
 from dbt_obs_dagster.domain.jobs import ALL
-from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.orchestration.names import DOCS
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
-from dbt_obs_dagster.orchestration.pipelines.schedules import job_schedule
 from dbt_obs_dagster.orchestration.runs import job_tags
+from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.settings import Settings
 
 
@@ -29,6 +28,5 @@ def docs_definitions(settings: Settings) -> dg.Definitions:
     def docs() -> None:
         dbt_docs_generate()
 
-    timetable = Timetable(settings.catalog.docs_cron, settings.timezone, 0)
-    schedule = job_schedule(settings, DOCS, is_empty=False, timetable=timetable)
+    schedule = job_schedule(settings, DOCS, settings.catalog.docs_cron)
     return dg.Definitions(jobs=[docs], schedules=[schedule])

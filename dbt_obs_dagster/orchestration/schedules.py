@@ -1,0 +1,41 @@
+"""The schedule that both code locations use, which never piles up runs of a job."""
+
+from collections.abc import Callable
+
+import dagster as dg
+
+from dbt_obs_dagster.orchestration.runs import unfinished_run
+from dbt_obs_dagster.settings import Settings
+
+
+def job_schedule(
+    settings: Settings,
+    job: str,
+    cron: str,
+    *,
+    timezone: str | None = None,
+    name: str | None = None,
+    description: str | None = None,
+    skip_reason: Callable[[], str | None] = lambda: None,
+) -> dg.ScheduleDefinition:
+    """Skips a tick if `skip_reason` returns a reason, or the job's previous run is unfinished."""
+
+    @dg.schedule(
+        name=name or f"{job}_schedule",
+        job_name=job,
+        cron_schedule=cron,
+        execution_timezone=timezone or settings.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description=description or f"Runs {job}, unless its previous run is unfinished.",
+    )
+    def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if reason := skip_reason():
+            return dg.SkipReason(reason)
+        if run := unfinished_run(context.instance, settings, job):
+            state = run.status.value.lower().replace("_", " ")
+            return dg.SkipReason(
+                f"The previous {job} run, {run.run_id[:8]}, is unfinished ({state})."
+            )
+        return dg.RunRequest()
+
+    return tick
