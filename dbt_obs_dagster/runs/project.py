@@ -1,8 +1,6 @@
 """The user's project as it is now, or as it last was when it still parsed."""
 
 import hashlib
-import shutil
-import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +23,7 @@ from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.runs.parses import LastGoodParse, StoredParse
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
-from dbt_obs_dagster.runs.work_folders import parse_cache, work_folder
+from dbt_obs_dagster.runs.work_folders import leased_folder, parse_cache
 from dbt_obs_dagster.settings import Settings
 
 # Labels for the selections in the settings. No lane can have such a name.
@@ -178,16 +176,12 @@ def parse(
     files = ProjectFiles.of(settings)
     files.require()
     command = Command("parse", vars=settings.vars | dict(extra_vars or {}), selections=selections)
-    holder, scrubber = uuid.uuid4().hex, files.scrubber()
-    folder = work_folder(settings, holder)
-    try:
-        with archive.leases.open("parsing the project", holder):
-            dbt = DbtProcess(command, files.paths, folder, scrubber, parse_cache(settings, command))
-            if error := dbt.run():
-                raise InputError(error)
-            document = read_artifact(folder / file_name(MANIFEST), scrubber).document
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    scrubber = files.scrubber()
+    with leased_folder(settings, archive, "parsing the project") as (_, folder):
+        dbt = DbtProcess(command, files.paths, folder, scrubber, parse_cache(settings, command))
+        if error := dbt.run():
+            raise InputError(error)
+        document = read_artifact(folder / file_name(MANIFEST), scrubber).document
     return split_manifest(document).project, dbt.listed
 
 

@@ -2,15 +2,37 @@
 
 import hashlib
 import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.leases import Lease
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.settings import Settings
 
 
 def work_folder(settings: Settings, holder: str) -> Path:
     return settings.state_dir / "work" / holder
+
+
+@contextmanager
+def leased_folder(
+    settings: Settings, archive: Archive, purpose: str
+) -> Iterator[tuple[Lease, Path]]:
+    """Yields a new lease and an empty work folder, and deletes the folder afterwards.
+
+    The lease keeps `remove_abandoned` from deleting the folder while it is in use.
+    """
+    holder = uuid.uuid4().hex
+    folder = work_folder(settings, holder)
+    with archive.leases.open(purpose, holder) as lease:
+        folder.mkdir(parents=True)
+        try:
+            yield lease, folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def parse_cache(settings: Settings, command: Command) -> Path | None:

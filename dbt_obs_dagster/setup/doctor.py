@@ -1,7 +1,5 @@
 """Tries each connection and permission, and names the fix for what fails."""
 
-import shutil
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -21,7 +19,7 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
 from dbt_obs_dagster.runs.attempt import DATABASE
-from dbt_obs_dagster.runs.work_folders import work_folder
+from dbt_obs_dagster.runs.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.trial import write_and_read
 from dbt_obs_dagster.store.load import STORE
@@ -81,7 +79,7 @@ class Doctor:
 
         def examine() -> str:
             archive = Archive(self._settings)
-            with archive.leases.open("doctor", uuid.uuid4().hex):
+            with archive.leases.open("doctor"):
                 read_everything(archive)
             warnings.extend(ArchiveHealth.of(archive).warnings())
             return "\n".join([f"{archive.location} can be written", *warnings])
@@ -102,16 +100,11 @@ class Doctor:
         return f"target {files.target_name} of {files.profile.name} connects to {adapter}"
 
     def _query_through_dbt(self, files: ProjectFiles) -> None:
-        holder = uuid.uuid4().hex
-        folder = work_folder(self._settings, holder)
         command = Command("show", flags=("--inline=select 1 as one",), vars=self._settings.vars)
-        with Archive(self._settings).leases.open("doctor", holder) as lease:
+        with leased_folder(self._settings, Archive(self._settings), "doctor") as (lease, folder):
             if files.connection("type") == "duckdb":
                 lease.acquire([DATABASE], self._on_wait)
-            try:
-                error = DbtProcess(command, files.paths, folder, files.scrubber()).run()
-            finally:
-                shutil.rmtree(folder, ignore_errors=True)
+            error = DbtProcess(command, files.paths, folder, files.scrubber()).run()
         if error:
             raise ObsError(f"dbt could not run a query: {error}")
 

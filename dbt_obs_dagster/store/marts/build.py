@@ -1,8 +1,5 @@
 """Builds the marts. They are views, so dbt is needed only when their SQL has changed."""
 
-import shutil
-import uuid
-
 import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
@@ -11,7 +8,7 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.profile_variables import by_variables
 from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE, scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.runs.work_folders import work_folder
+from dbt_obs_dagster.runs.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import STORE
 from dbt_obs_dagster.store.marts.project_info import PROFILE, PROJECT_DIR, fingerprint, mart_names
@@ -27,9 +24,8 @@ def ensure_marts(
     settings: Settings, archive: Archive, store: Store, *, force: bool = False, test: bool = False
 ) -> bool:
     """Says whether dbt ran. `test` implies `force`, and runs the marts' own tests too."""
-    holder = uuid.uuid4().hex
     built = {MARTS_BUILT_ON: str(SCHEMA_VERSION), MARTS_VERSION: fingerprint()}
-    with archive.leases.open("building the marts", holder) as lease:
+    with leased_folder(settings, archive, "building the marts") as (lease, folder):
         lease.acquire([STORE])
         with store.writer() as writer:
             store_thresholds(settings, writer)
@@ -39,21 +35,15 @@ def ensure_marts(
             )
         if current and not (force or test):
             return False
-        folder = work_folder(settings, holder)
-        folder.mkdir(parents=True)
-        try:
-            scrubber = scrubber_for(settings)
-            output, variables = by_variables(store.dbt_connection(), scrubber)
-            profile = {PROFILE: {"target": "store", "outputs": {"store": output}}}
-            (folder / PROFILES_FILE).write_text(yaml.safe_dump(profile), encoding="utf-8")
-            command = Command("build" if test else "run", flags=_OUR_OWN)
-            paths = ProjectPaths(PROJECT_DIR, folder, "store")
-            dbt = DbtProcess(command, paths, folder, scrubber, variables=variables)
-            lease.share_with(dbt.pid)
-            error = dbt.run()
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-        if error:
+        scrubber = scrubber_for(settings)
+        output, variables = by_variables(store.dbt_connection(), scrubber)
+        profile = {PROFILE: {"target": "store", "outputs": {"store": output}}}
+        (folder / PROFILES_FILE).write_text(yaml.safe_dump(profile), encoding="utf-8")
+        command = Command("build" if test else "run", flags=_OUR_OWN)
+        paths = ProjectPaths(PROJECT_DIR, folder, "store")
+        dbt = DbtProcess(command, paths, folder, scrubber, variables=variables)
+        lease.share_with(dbt.pid)
+        if error := dbt.run():
             raise ObsError(f"The marts could not be built in {store.location}:\n{error}")
         with store.writer() as writer:
             for name, value in built.items():
