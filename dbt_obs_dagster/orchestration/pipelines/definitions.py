@@ -27,7 +27,8 @@ from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
 from dbt_obs_dagster.setup.check import breaches
 
 _log = logging.getLogger("dagster.dbt_obs")
-# Set by a code server for the run workers that it starts.
+# A code server puts its parse's id here, and the run workers that it starts inherit it. A reload
+# does not, because the new code server is started by a process that never loads the project.
 _LOADED_PROJECT = "DBT_OBS_LOADED_PROJECT"
 _built: dict[str, dg.Definitions] = {}
 
@@ -148,14 +149,13 @@ def located_project(settings: Settings) -> Project:
     that planned the run, even if the project has been edited since.
     """
     archive = Archive(settings)
-    server, _, parse_id = os.environ.get(_LOADED_PROJECT, "").partition(" ")
-    if server == str(os.getppid()):
+    if (parse_id := os.environ.get(_LOADED_PROJECT)) is not None:
         # The parse can be gone: retention can outlast a code server that was never reloaded.
         loaded = stored_project(settings, archive, parse_id) if parse_id else Project(settings)
         if loaded:
             return loaded
     project = current_project(settings, archive)
-    os.environ[_LOADED_PROJECT] = f"{os.getpid()} {project.parse_id or ''}"
+    os.environ[_LOADED_PROJECT] = project.parse_id or ""
     if project.parse_error:
         _log.error(
             "The dbt project does not parse, so its runs will fail:\n%s", project.parse_error
