@@ -51,23 +51,20 @@ class Reconciler:
     def reconcile(self) -> list[Record]:
         """Seals every attempt that has ended unsealed, and gives their records."""
         with self._archive.leases.hold("reconcile", "another search for killed runs"):
-            return self._reconcile()
-
-    def _reconcile(self) -> list[Record]:
-        sealed = seal_dead_attempts(
-            self._settings,
-            self._archive,
-            explain=self._explain,
-            reported=self._reported,
-            restore=self._restore,
-        )
-        for record in sealed:
-            run = self._run(record.envelope)
-            worker = run and runs.worker_of(run)
-            if run and not run.is_finished and not (worker and worker.is_alive()):
-                self._end(run)
-        self.end_lost_runs()
-        return sealed + self._account_for_runs()
+            sealed = seal_dead_attempts(
+                self._settings,
+                self._archive,
+                explain=self._explain,
+                reported=self._reported,
+                restore=self._restore,
+            )
+            for record in sealed:
+                run = self._run(record.envelope)
+                worker = run and runs.worker_of(run)
+                if run and not run.is_finished and not (worker and worker.is_alive()):
+                    self._end(run)
+            self.end_lost_runs()
+            return sealed + self._account_for_runs()
 
     def end_lost_runs(self) -> None:
         """A run that outlives its worker would hold up its schedule for ever."""
