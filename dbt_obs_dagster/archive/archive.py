@@ -84,7 +84,11 @@ class Archive:
         return self._envelopes.names()
 
     def envelope(self, attempt_id: str) -> Envelope | None:
-        """A damaged one gives way to one that names no Dagster run, so the attempt stays open."""
+        """Returns an open attempt's envelope, or None if the attempt is not open.
+
+        A damaged envelope is replaced by a blank one with no Dagster run, so the attempt stays
+        open.
+        """
         blank = Envelope(attempt_id=attempt_id, started_at=datetime.now(UTC), policy=self._policy)
         return self._envelopes.get(attempt_id, Envelope, stand_in=blank)
 
@@ -92,7 +96,8 @@ class Archive:
         return attempt_id in self._bundles
 
     def holds(self, attempt_id: str) -> bool:
-        # In this order, because sealing writes the bundle and then removes the envelope.
+        # The envelope is checked first, because sealing writes the bundle and then removes the
+        # envelope.
         return attempt_id in self._envelopes or self.is_sealed(attempt_id)
 
     def holds_invocation(self, invocation_id: str) -> bool:
@@ -112,7 +117,8 @@ class Archive:
             zipped.writestr(_RECORD, msgspec.json.encode(record))
             for name, data in bundle.files.items():
                 zipped.writestr(name, data)
-        # Marks go first: a mark without a bundle waits, but a bundle without one would be lost.
+        # The marks are written first. A mark without a bundle just waits, but a bundle without a
+        # mark would never be loaded or alerted on.
         created = not self.is_sealed(record.attempt_id)
         if created:
             self._mark(record, alert=alert)
@@ -131,7 +137,7 @@ class Archive:
         self._envelopes.delete(attempt_id)
 
     def waiting(self, marks: Folder) -> list[str]:
-        """The sealed attempts among the marks."""
+        """Returns the ids of the attempts that have a mark in this folder and are sealed."""
         return [attempt_id for attempt_id in marks.names() if self.is_sealed(attempt_id)]
 
     def bundle(self, attempt_id: str, *, files: tuple[str, ...] = ()) -> Bundle:
@@ -150,7 +156,7 @@ class Archive:
             raise DamagedError(cause) from None
 
     def record(self, attempt_id: str) -> Record | None:
-        """None if the bundle is gone, or is damaged and so has been set aside."""
+        """Returns the record, or None if its bundle is gone, or is damaged and so set aside."""
         try:
             return self.bundle(attempt_id).record
         except ObsError:
@@ -161,13 +167,14 @@ class Archive:
 
     def put_manifest(self, manifest: bytes) -> str:
         manifest_id = hashlib.sha256(manifest).hexdigest()[:32]
-        # The stored one is read, and not only looked for, so that a damaged one is made again.
+        # The stored manifest is read, and not only looked for, so that a damaged one is written
+        # again.
         if self._manifests.decoded(manifest_id, _unzipped) is None:
             self._manifests.create(manifest_id, gzip.compress(manifest, compresslevel=3))
         return manifest_id
 
     def manifest(self, manifest_id: str | None) -> bytes | None:
-        """None if it is lost. The next parse or run of the same project stores it again."""
+        """Returns a manifest, or None if it is lost. The next parse or attempt stores it again."""
         if manifest_id is None:
             return None
         folders = (self._manifests, self._retired)
@@ -177,7 +184,10 @@ class Archive:
         return self._manifests.names()
 
     def retire_manifest(self, manifest_id: str) -> None:
-        """It stays readable, because a run may have taken it up since it was found unused."""
+        """Marks a manifest for deletion, but keeps it readable.
+
+        An attempt may have started to use it since it was found to be unused.
+        """
         _move(manifest_id, self._manifests, self._retired)
 
     def settle_retired(self, in_use: Container[str]) -> None:

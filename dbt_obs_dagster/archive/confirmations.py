@@ -29,7 +29,7 @@ class Confirmations:
         return phrase
 
     def redeem(self, phrase: str, binding: str) -> str | None:
-        """Uses the phrase up. Gives None if it was good, else why it was not."""
+        """Uses the phrase up. Returns None if it was valid, and otherwise the reason it was not."""
         key = safe_name(phrase.strip().removeprefix("confirm_full_refresh:").strip())
         issued = self._issued.get(key, _Issued)
         if issued is None:

@@ -35,7 +35,7 @@ class BucketError(OSError):
 
 @contextmanager
 def _request(path: "UPath") -> Iterator[None]:
-    """The clouds' clients raise types of their own, which callers would take for bad data."""
+    """Turns a cloud client's own errors, which callers would take for bad data, into ours."""
     try:
         yield
     except (FileNotFoundError, FileExistsError):
@@ -62,7 +62,7 @@ def open_location(location: str) -> "Path | UPath":
 
 
 def safe_name(text: str) -> str:
-    """Any text as a key that is short enough to be a file name."""
+    """Returns the text if it is short enough to be a file name, and otherwise its digest."""
     fits = 0 < len(quote(text, safe="")) <= 120
     return text if fits else hashlib.sha256(text.encode()).hexdigest()
 
@@ -117,14 +117,15 @@ class Folder:
         try:
             if isinstance(path, Path):
                 return path.read_bytes()
-            # One request. Opening it takes two, and fails if it is replaced between them.
+            # `cat_file` takes one request. Opening the file takes two, and fails if the file is
+            # replaced between them.
             with _request(path):
                 return bytes(path.fs.cat_file(path.path))
         except FileNotFoundError:
             return None
 
     def get(self, key: str, kind: type[T], *, stand_in: T | None = None) -> T | None:
-        """A JSON file, read as `decoded` reads it."""
+        """Reads a JSON file. A damaged one is handled as in `decoded`."""
         return self.decoded(key, partial(msgspec.json.decode, type=kind), stand_in=stand_in)
 
     def decoded(
@@ -170,7 +171,8 @@ class Folder:
         except FileExistsError:
             return False
         except BucketError:
-            # Stores differ in how they refuse the loser, and S3 itself has two ways.
+            # Object stores raise different errors for the writer that loses the race, and S3 itself
+            # has two.
             if key in self:
                 return False
             raise

@@ -1,4 +1,7 @@
-"""What in the archive is set aside or not loaded yet, for `status`, `doctor` and the alerts."""
+"""Reports what in the archive is set aside or not loaded yet, and discards damaged files.
+
+`status`, `doctor` and the alerts show the report.
+"""
 
 from msgspec import Struct
 
@@ -6,7 +9,8 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.set_aside import Item
 from dbt_obs_dagster.domain.text import counted, moment
 
-# What a damaged file costs, by its folder. Any other is made again, or is no longer needed.
+# What the user loses with a damaged file, by its folder. A file in any other folder is made again,
+# or is no longer needed.
 _CONSEQUENCES = {
     "attempts": "its attempt is not loaded. Restore the file, and run `dbt-obs record --retry`",
     "manifests": "the next run of the same project makes it again. Attempts loaded before then "
@@ -50,7 +54,10 @@ def consequence(item: Item) -> str:
 
 
 def discard_damaged(archive: Archive) -> None:
-    """A whole bundle that only failed to load is kept, since a later release may load it."""
+    """Deletes the damaged files and bundles that were set aside.
+
+    An intact bundle that only failed to load is kept, since a later release may load it.
+    """
     archive.set_aside.discard_files()
     for attempt_id in archive.set_aside.attempt_ids():
         if archive.record(attempt_id) is None:

@@ -16,7 +16,7 @@ class IndexEntry(Struct, frozen=True, array_like=True):
 
 
 def index_bundles(archive: Archive) -> dict[str, IndexEntry]:
-    """Oldest first, and without those that are damaged."""
+    """Updates and returns the index, oldest bundle first. Damaged bundles are left out."""
     stored = archive.cursors.get(_KEY, dict[str, IndexEntry]) or {}
     found = ((i, stored.get(i) or _read(archive, i)) for i in archive.sealed_ids())
     index = dict(sorted(((i, e) for i, e in found if e), key=lambda item: item[1].at))

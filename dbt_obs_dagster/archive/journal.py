@@ -15,7 +15,8 @@ class Journal(Generic[T]):
         self._kind = kind
 
     def add(self, key: str, entry: T) -> None:
-        # The mark goes first: a mark without an entry waits, but the reverse would be lost.
+        # The mark is written first. A mark without an entry just waits, but an entry without a mark
+        # would never be loaded.
         self._to_load.put(key, datetime.now(UTC))
         self._entries.create(key, entry)
 

@@ -22,7 +22,7 @@ from dbt_obs_dagster.archive.processes import Process
 _POLL_S = 0.25
 _LONGEST_POLL_S = 3
 _RETRY_S = 0.5
-# In a folder a heartbeat costs nothing, and a frequent one soon mends a damaged lease.
+# In a local folder a heartbeat costs nothing, and a frequent one soon rewrites a damaged lease.
 _LOCAL_BEAT_S = 2
 
 
@@ -33,15 +33,16 @@ class LeaseState(Struct, frozen=True):
     beat_at: datetime
     lifetime_s: int
     resources: frozenset[str] = frozenset()
-    # None while the holder is drawing its ticket.
+    # The holder's place in the queue. It is None while the holder is still choosing its number.
     ticket: int | None = 0
 
     def is_remote(self) -> bool:
-        """Whether only its heartbeat can tell if it lives."""
+        """Whether a process of the lease cannot be seen from here, so the heartbeat must decide."""
         return any(process.is_alive() is None for process in self.processes)
 
     def is_live(self) -> bool:
-        # A process that can be seen decides it: a sleeping laptop misses beats and lives on.
+        # Visible processes count for more than the heartbeat, because a sleeping laptop misses
+        # heartbeats although its processes are alive.
         seen = [process.is_alive() for process in self.processes]
         if any(seen) or None not in seen:
             return any(seen)
@@ -79,7 +80,8 @@ class Lease:
                 announced = ahead[0].holder
                 on_wait(f"Waiting for {ahead[0].purpose} to finish.")
             time.sleep(pause)
-            # In a bucket each look costs requests, and the wait can be hours.
+            # The pause grows, because in a bucket each poll costs requests and the wait can last
+            # hours.
             pause = min(pause * 1.05, _LONGEST_POLL_S)
 
     def share_with(self, pid: int) -> None:
@@ -92,7 +94,10 @@ class Lease:
             self._folder.put(self._state.holder, self._state)
 
     def release(self) -> None:
-        """Others wait while the file names this process, so a failure here is tried again."""
+        """Gives up the lease, and keeps trying in the background if that fails.
+
+        Other processes wait for as long as the lease's file names this process.
+        """
 
         def keep_trying() -> None:
             while not self._try_to_release(if_still_ours=True):
@@ -144,7 +149,7 @@ class Leases:
 
     @contextmanager
     def open(self, purpose: str, holder: str | None = None) -> Iterator[Lease]:
-        """A lease that beats for the length of the block, and holds no resource yet."""
+        """Opens a lease that sends heartbeats until the block ends. It holds no resource yet."""
         holder = holder or uuid.uuid4().hex
         state = LeaseState(holder, purpose, (Process.of(),), datetime.now(UTC), self._lifetime_s)
         lease = Lease(self, self._folder, state)
@@ -152,7 +157,8 @@ class Leases:
 
         def beat() -> None:
             missed = False
-            # After an outage it has to be heard from before it is given up for dead.
+            # A missed heartbeat is retried quickly, so that after an outage the holder is not taken
+            # for dead.
             while not done.wait(_RETRY_S if missed else self._beat_s):
                 try:
                     lease.update()

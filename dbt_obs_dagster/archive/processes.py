@@ -33,7 +33,7 @@ class Process(Struct, frozen=True):
         return cls(_this_host(), process.pid, process.create_time())
 
     def is_alive(self) -> bool | None:
-        """None if it cannot be told from here."""
+        """Returns whether the process is running, or None if that cannot be known from here."""
         if self.host != _this_host():
             return None
         try:

@@ -16,7 +16,7 @@ _LAST = "last"
 class Publication(Struct, frozen=True, kw_only=True):
     at: datetime
     dagster_run_id: str | None
-    # The lease of its process, while it is unfinished.
+    # The lease holder of the publishing process. It is None once the publication has finished.
     holder: str | None = None
     error: str | None = None
 
@@ -28,7 +28,7 @@ class Publications:
 
     @contextmanager
     def turn(self, on_wait: Callable[[str], None]) -> Iterator[str]:
-        """One publication at a time. Gives the lease's holder."""
+        """Waits until no other publication is running, and yields the id of the lease's holder."""
         holder = uuid4().hex
         with self._leases.open("another publication", holder) as lease:
             lease.acquire(["catalog"], on_wait)
@@ -55,11 +55,12 @@ class Publications:
         note()
 
     def last(self) -> Publication | None:
-        """None while one is under way."""
+        """Returns the last publication, or None if there is none or it is still running."""
         last = self.folder.get(_LAST, Publication)
         if last is None or last.holder is None:
             return last
-        # Read again, since it may have finished, and given up its lease, since the first look.
+        # The file is read again, because the publication may have finished and released its lease
+        # since the first read.
         if self._leases.is_live(last.holder) or self.folder.get(_LAST, Publication) != last:
             return None
         return structs.replace(last, error="Its process was killed, or its machine was lost.")

@@ -16,11 +16,11 @@ class Note(Struct, frozen=True):
 
 
 class Item(Struct, frozen=True):
-    # Its path within the archive.
+    # The file's path within the archive.
     file: str
     error: str
     at: datetime
-    # Given for a bundle, which stays where it is so that it can be tried again.
+    # This is set only for a bundle, which stays in place so that it can be tried again.
     attempt_id: str | None = None
 
 
@@ -44,7 +44,7 @@ class SetAside:
         return self._bundles.names()
 
     def all(self) -> list[Item]:
-        """Oldest first."""
+        """Returns the files and bundles that were set aside, oldest first."""
         items = [
             Item(key.rpartition(".")[0], note.error, note.at)
             for key, note in _notes_in(self._notes)

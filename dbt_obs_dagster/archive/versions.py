@@ -30,7 +30,7 @@ class FormatStamp:
         self._is_current = False
 
     def check(self) -> None:
-        """Refuses an archive from a newer release. It writes nothing, so that to look is free."""
+        """Refuses an archive from a newer release. It writes nothing, so read access is enough."""
         try:
             stamp = self._top.get(_KEY, Stamp)
         except OSError as error:
@@ -59,4 +59,4 @@ class FormatStamp:
 
 
 class UnusableArchiveError(InputError, OSError):
-    """It is an `OSError` too, so that whatever waits out a failed request waits this out."""
+    """The archive cannot be used. As an `OSError`, it is retried like any failed request."""

@@ -32,7 +32,7 @@ def _say(text: str = "") -> None:
 
 
 def _say_wrapped(text: str, indent: str = "") -> None:
-    """A terminal would break a long sentence in the middle of a word. A pipe gets one line."""
+    """Wraps at spaces on a terminal, which would otherwise split words. A pipe gets one line."""
     if sys.stdout.isatty():
         width = shutil.get_terminal_size().columns
         text = textwrap.fill(

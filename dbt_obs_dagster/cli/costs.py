@@ -75,7 +75,10 @@ def cost(
 
 
 def _coverage(ranking: "Ranking", project: str | None, target: str | None) -> str:
-    """Says when targets are added up, because the report shows one target at a time."""
+    """Describes what the ranking covers.
+
+    It says when targets are added up, because the report shows one target at a time.
+    """
     words = ranking.period.words + (f" of project {project}" if project else "")
     if target:
         return f"{words} on target {target}"

@@ -14,7 +14,7 @@ app = typer.Typer(
     help="Runs dbt under Dagster, and accounts for every run.",
     no_args_is_help=True,
     add_completion=False,
-    # They would print local variables, which can hold secrets.
+    # Typer's tracebacks would print local variables, which can hold secrets.
     pretty_exceptions_enable=False,
 )
 for command in (

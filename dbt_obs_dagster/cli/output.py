@@ -1,4 +1,7 @@
-"""Printing. Users' text is never read as markup."""
+"""What the commands print with: errors, notes, JSON, tables, progress and the --json option.
+
+Users' text is never read as markup.
+"""
 
 import io
 import sys
@@ -23,7 +26,7 @@ class _UnreadPipe(io.FileIO):
 
 
 def outlive_the_reader() -> None:
-    """When a reader such as `head` has had enough, the rest is dropped and the work goes on."""
+    """Drops further output and carries on when a reader such as `head` closes the pipe."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is not None and stream is getattr(sys, f"__{name}__") and not stream.isatty():
@@ -48,7 +51,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    """On a terminal that is too narrow for a table of whole words, each row is a block."""
+    """Prints a table, or a block for each row if the terminal is too narrow for whole words."""
     from rich import box
     from rich.columns import Columns
     from rich.console import Console
@@ -75,7 +78,7 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
             console.print(Columns(facts, padding=(0, 2)))
             console.line(row is not cells[-1])
         return
-    # The column with the most to spare gives way, and none goes below its longest word.
+    # Narrow the column with the most room to spare, but never below its longest word.
     for _ in range(sum(widths) - max(room, sum(least))):
         widths[max(range(len(widths)), key=lambda i: widths[i] - least[i])] -= 1
 

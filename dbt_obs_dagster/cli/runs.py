@@ -1,4 +1,4 @@
-"""Commands that run jobs: run and record."""
+"""Commands that run jobs: run, record, launch and retry."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -56,7 +56,7 @@ def report_and_record(dagster: "Foreground", finished: list["FinishedRun"]) -> N
         else:
             print(f"{name} succeeded.", flush=True)
         if marker:
-            # On standard output, where a script can pick it up.
+            # The phrase goes to standard output, where a script can pick it up.
             print(PHRASE_LINE + phrase, flush=True)
     try:
         troubles = dagster.record_and_alert()

@@ -1,4 +1,4 @@
-"""Commands that set a project up: init, dev and check."""
+"""Commands that set a project up: init, dev, check and doctor."""
 
 import os
 import sys

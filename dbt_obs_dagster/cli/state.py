@@ -1,4 +1,4 @@
-"""What the commands that work on earlier records do first."""
+"""Loads the settings and checks the archive, for the commands that work on earlier records."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def recorded_settings() -> "Settings":
-    """With no settings and no records there is nothing to work on, so no state is made here."""
+    """Loads the settings. With no settings file and no records it raises, and creates nothing."""
     from dbt_obs_dagster.settings import FILE_NAME, load_settings
 
     settings = load_settings(optional=True)
@@ -25,7 +25,7 @@ def recorded_settings() -> "Settings":
 
 
 def settings_for_reading() -> "Settings":
-    """A store that an earlier release left is brought up to date first, which happens once."""
+    """Loads the settings, and first upgrades the store if an earlier release wrote it."""
     from dbt_obs_dagster.store.store import open_store
 
     settings = recorded_settings()
@@ -42,7 +42,10 @@ def settings_for_reading() -> "Settings":
 
 
 def archive_health(settings: "Settings") -> "ArchiveHealth | None":
-    """Answers come from the store, so an archive that is out of reach is only a warning."""
+    """Returns the archive's health, or warns and returns None if it cannot be reached.
+
+    That is only a warning, because the answers come from the store.
+    """
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.archive.health import ArchiveHealth
 

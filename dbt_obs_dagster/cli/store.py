@@ -1,4 +1,4 @@
-"""Commands that fill and read the store: ingest and sql."""
+"""Commands that fill, read and maintain the store: ingest, sql, prune and rebuild."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -98,7 +98,7 @@ def sql(query: Annotated[str, typer.Argument(help="One SELECT.")], as_json: AsJs
 
 
 def _distinct(columns: list[str]) -> list[str]:
-    """A join can repeat a column's name, and an object would keep only one of them."""
+    """Numbers repeated column names, as from a join, since a JSON object would keep only one."""
     seen: Counter[str] = Counter()
     keys = []
     for column in columns:

@@ -60,11 +60,11 @@ class Artifact:
         return as_utc(self.metadata.generated_at)
 
     def view(self, shape: type[T]) -> T:
-        """The fields that `shape` names. Others are ignored, so patch releases break nothing."""
+        """Reads only the fields that `shape` names, so that new fields in dbt break nothing."""
         return _convert(self.document, shape, self.path)
 
     def refuse_future(self, dates: Iterable[tuple[str, datetime | None]] = ()) -> None:
-        """Checks its own dates, and those of its results, each given with the name of its field."""
+        """Raises if the artifact's dates, or the (field name, date) pairs, are in the future."""
         latest = datetime.now(UTC) + CLOCK_SKEW
         for field, moment in (
             ("metadata.generated_at", self.metadata.generated_at),
@@ -90,7 +90,7 @@ def read_artifact(path: Path, scrubber: Scrubber) -> Artifact:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: the file is larger than the limit of 1 GiB.")
-        # Unlike msgspec, this reads the NaN that dbt can write, and files saved with a BOM.
+        # Unlike msgspec, `json` reads the NaN that dbt can write, and files saved with a BOM.
         document = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None

@@ -29,7 +29,10 @@ def changed_nodes(
     variables_before: Mapping[str, str] | None,
     variables_after: Mapping[str, str],
 ) -> set[str]:
-    """The variables are digests by name, and None means that the earlier ones are not known."""
+    """Returns the ids of the nodes whose SQL may differ between the two manifests.
+
+    The variables are digests by name. `variables_before` is None if they were not recorded.
+    """
     known = variables_before or {}
     variables = {n for n in {*known, *variables_after} if known.get(n) != variables_after.get(n)}
     if before == after and variables_before is not None and not variables:
@@ -73,7 +76,7 @@ def _code(node: Json) -> list[object]:
 
 
 def _uses(code: str, names: Set[str], reads: re.Pattern[str] | None) -> bool:
-    # In a repr, a word at the start of a line follows the n of its line break.
+    # A repr writes a line break as \n, whose n would otherwise be joined to the next word.
     words = _WORD.findall(code.replace("\\n", " ").replace("\\t", " "))
     return not names.isdisjoint(words) or bool(reads and reads.search(code))
 
@@ -81,7 +84,7 @@ def _uses(code: str, names: Set[str], reads: re.Pattern[str] | None) -> bool:
 def _changed_names(
     before: Json, after: Json, variables: Set[str], reads: re.Pattern[str] | None
 ) -> set[str]:
-    """The variables, the macros that were edited, and the macros that use either in turn."""
+    """Returns the changed variables, the edited macros, and the macros that use any of those."""
     old, new = before.get("macros") or {}, after.get("macros") or {}
     dbts_own = ("dbt", f"dbt_{after['metadata'].get('adapter_type')}")
     edited = [

@@ -9,7 +9,8 @@ import yaml
 
 from dbt_obs_dagster.dbt_io.events import PLANNED_SELECTOR
 
-# Each would silently change which nodes run or what becomes of their tables.
+# dbt does not inherit these variables, because each would silently change which nodes run or what
+# becomes of their tables.
 _WITHHELD = frozenset(
     f"{prefix}{name}"
     for prefix in ("DBT_", "DBT_ENGINE_")
@@ -37,9 +38,9 @@ class ProjectPaths:
 
 @dataclass(frozen=True)
 class Selection:
-    """In dbt's syntax; `selector:NAME` names one of the project's selectors.yml.
+    """A selection in dbt's syntax. `selector:NAME` names a selector in selectors.yml.
 
-    An empty one leaves the choice to dbt, which takes the project's default selector if it has one.
+    An empty selection leaves the choice to dbt, which uses the project's default selector if any.
     """
 
     select: str
@@ -62,7 +63,7 @@ def as_yaml(values: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Command:
-    """`planned` holds exact node ids; None leaves the selection to dbt."""
+    """A dbt command. `planned` holds exact node ids, or is None to leave the selection to dbt."""
 
     name: str
     planned: frozenset[str] | None = None
@@ -74,7 +75,7 @@ class Command:
 
     @property
     def options(self) -> tuple[str, ...]:
-        """What a person would have typed."""
+        """Returns the options that a person would have typed, without those that we always add."""
         return (
             *self.flags,
             *([f"--vars={as_yaml(self.vars)}"] if self.vars else []),
@@ -91,7 +92,7 @@ class Command:
         }
 
     def arguments(self, project: ProjectPaths, folder: Path) -> list[str]:
-        """Every value is joined to its option, so that none can be read as a flag."""
+        """Returns dbt's arguments. Each value is joined to its option, so none reads as a flag."""
         arguments = [*self.name.split(), *self.options, f"--project-dir={project.project_dir}"]
         if self.planned is not None:
             arguments += [f"--select={PLANNED_SELECTOR}", "--indirect-selection=empty"]

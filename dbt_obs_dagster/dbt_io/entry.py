@@ -102,7 +102,10 @@ class EventRecorder:
                 self.write(events.NodeFinished(datetime.now(UTC), result))
 
     def _nest(self, node: Any, step: int) -> int | None:
-        """Each batch of a microbatch model starts and finishes inside the model's own events."""
+        """Tracks a node's depth of nested events, and returns it, or None for an ephemeral model.
+
+        Each batch of a microbatch model starts and finishes inside the model's own events.
+        """
         if node.materialized == "ephemeral":
             return None
         with self._lock:
@@ -134,7 +137,10 @@ class EventRecorder:
 
 
 def _select_exactly(planned: frozenset[str]) -> None:
-    """dbt has no selector for unique ids. Its names match by prefix, and cost names x nodes."""
+    """Adds a selector for exact node ids, which dbt lacks.
+
+    dbt matches names by prefix, and the time that takes grows with names times nodes.
+    """
     from dbt.graph.selector_methods import FileSelectorMethod, MethodManager, MethodName
 
     class PlannedOrFile(FileSelectorMethod):  # type: ignore[misc]
@@ -148,7 +154,10 @@ def _select_exactly(planned: frozenset[str]) -> None:
 
 
 def _write_no_sql_files(log: EventRecorder) -> None:
-    """The manifest has the SQL, and errors would point at files that are gone with the folder."""
+    """Stops dbt from writing its `compiled/` and `run/` files.
+
+    The manifest has the SQL, and errors would point at files that are deleted with the folder.
+    """
     from dbt.contracts.graph.nodes import ParsedNode
 
     def write_node(node: Any, *_: object, **__: object) -> None:
@@ -161,8 +170,11 @@ def _write_no_sql_files(log: EventRecorder) -> None:
 
 
 def _name_sessions(message: Any, tag: str) -> None:
-    """Postgres carries on with a dead client's query, so our sessions have to be findable."""
-    # After the parse, because a changed profile would void dbt's parse cache.
+    """Names dbt's Postgres sessions after the attempt, so that they can be found and ended.
+
+    Postgres carries on with a query even after its client has died.
+    """
+    # This waits until the parse is done, because a changed profile would void dbt's parse cache.
     if message.info.name == "FoundStats":
         from dbt.adapters.factory import FACTORY
 
@@ -190,7 +202,7 @@ def _list(manifest: Any, arguments: list[str]) -> events.ListResult:
 
 
 def _stop_with_parent(log: EventRecorder) -> None:
-    """Standard input closes when the parent wants dbt to stop, and when the parent dies."""
+    """Interrupts dbt when standard input closes: the parent has died, or wants dbt to stop."""
     stopping = threading.Event()
 
     def interrupt(*_: object) -> None:

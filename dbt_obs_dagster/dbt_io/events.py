@@ -21,7 +21,7 @@ FILE_NAME = "events.jsonl"
 
 
 class Request(Struct):
-    """What the dbt process is told on its standard input."""
+    """The instructions that the dbt process reads from its standard input."""
 
     arguments: list[str]
     planned: list[str]
@@ -86,7 +86,7 @@ class StatementDone(_Event, frozen=True):
 
 
 class ListResult(Struct, frozen=True):
-    """What a selection gives. `unmatched` are those of its words that match nothing."""
+    """The nodes that a selection matches. `unmatched` lists its words that match nothing."""
 
     node_ids: list[str]
     unmatched: list[str] = []
@@ -111,7 +111,7 @@ class Interrupted(_Event, frozen=True):
 
 
 class DbtEnded(_Event, frozen=True, tag="Ended"):
-    """dbt came to its own end. `error` is what stopped it, other than a node's failure."""
+    """dbt ended without being killed. `error` is what stopped it, other than a node's failure."""
 
     success: bool
     error: str | None = None
@@ -134,7 +134,7 @@ _DECODER = msgspec.json.Decoder(Event)
 
 
 class Log:
-    """Writes whole lines in order. What a full disk refuses waits for the next event."""
+    """Writes whole lines in order. If the disk is full, a line is retried at the next event."""
 
     def __init__(self, path: str) -> None:
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -142,7 +142,7 @@ class Log:
         self._writing = threading.Lock()
 
     def write(self, event: Event) -> None:
-        """It never waits for another writer, so a signal handler may call it too."""
+        """Appends an event without waiting for other writers, so a signal handler may call it."""
         lines = self._unwritten
         lines.append(msgspec.json.encode(event) + b"\n")
         while lines and self._writing.acquire(blocking=False):
@@ -166,7 +166,7 @@ def decode(lines: Iterable[bytes]) -> Iterator[Event]:
 
 @dataclass
 class LogSummary:
-    """What the events add up to."""
+    """The state of an attempt, as far as its logged events show it."""
 
     began: DbtStarted | None = None
     connected: Connected | None = None
@@ -237,7 +237,7 @@ class LogSummary:
                 )
 
     def _fail_statement(self, index: int | None, at: datetime) -> None:
-        """dbt logs no end for a statement that fails, so the first sign that it is over counts."""
+        """Ends a failed statement at the first sign that it is over, which dbt does not log."""
         if index is not None and self.statements[index].duration_s is None:
             statement = self.statements[index]
             self.statements[index] = structs.replace(

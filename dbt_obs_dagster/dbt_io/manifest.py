@@ -11,7 +11,8 @@ from msgspec import Struct
 from dbt_obs_dagster.dbt_io.results import Criteria
 from dbt_obs_dagster.domain.graph import Column, Graph, Node
 
-# What one invocation adds to a manifest. Without it, an unchanged project gives equal bytes.
+# The fields that one invocation adds to a manifest. With them removed, an unchanged project always
+# has the same bytes.
 _RUN_METADATA = (
     "generated_at",
     "invocation_id",
@@ -59,7 +60,7 @@ class _Entry(Struct):
     package_name: str | None = None
     original_file_path: str | None = None
     raw_code: str | None = None
-    # Its name before dbt 1.3.
+    # `raw_code` had this name before dbt 1.3.
     raw_sql: str | None = None
     description: str | None = None
     config: _Config | None = None
@@ -123,7 +124,7 @@ class Manifest(Struct):
             yield from (section or {}).items()
 
     def _project_name(self, nodes: list[Node]) -> str | None:
-        """Before dbt 1.6 a manifest has only the MD5 of the name."""
+        """Returns the project's name. Before dbt 1.6 a manifest has only the name's MD5."""
         packages = {node.package for node in nodes if node.package}
         by_id = {hashlib.md5(p.encode(), usedforsecurity=False).hexdigest(): p for p in packages}
         return self.metadata.project_name or by_id.get(self.metadata.project_id or "")
@@ -173,7 +174,7 @@ def _node(node_id: str, entry: _Entry, group_owners: dict[str, Any]) -> Node:
 
 
 def owners_in(value: object) -> tuple[str, ...]:
-    """Owners as people write them: a name, an address, a list, or dbt's name and e-mail pair."""
+    """Reads owners given as a name, an address, a list, or dbt's name and e-mail pair."""
     if isinstance(value, dict):
         return owners_in(value.get("email") or value.get("name"))
     if isinstance(value, list):
@@ -193,7 +194,7 @@ class SplitManifest:
 
 
 def split_manifest(document: dict[str, Any]) -> SplitManifest:
-    """Takes the document apart in place."""
+    """Splits a manifest into the project's part and the invocation's. It modifies `document`."""
     metadata = document["metadata"]
     run_metadata = {key: metadata.pop(key) for key in _RUN_METADATA if key in metadata}
     run_nodes, compiled_sql = {}, {}
@@ -219,7 +220,10 @@ def split_manifest(document: dict[str, Any]) -> SplitManifest:
 
 
 def _in_order(document: dict[str, Any]) -> dict[str, Any]:
-    """Partial parsing reorders nodes. Deeper orders, such as that of columns, have meaning."""
+    """Sorts each section, because partial parsing reorders nodes.
+
+    Deeper levels are left alone, since the order of columns, for example, has meaning.
+    """
     return {
         name: dict(sorted(section.items())) if isinstance(section, dict) else section
         for name, section in sorted(document.items())

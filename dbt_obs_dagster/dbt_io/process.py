@@ -18,7 +18,7 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 
 _CONSOLE = "console.txt"
 _PARTIAL_PARSE = "partial_parse.msgpack"
-# One that was made for another place of the project is of no further use.
+# Matches every parse cache, so that those made for other locations of the project can be deleted.
 _CACHES = "partial_parse*.msgpack"
 _POLL_S = 0.05
 _STOP_TIMEOUT_S = 25
@@ -84,7 +84,7 @@ class DbtProcess:
                 time.sleep(_POLL_S)
 
     def stop(self) -> int:
-        """Interrupts dbt if it still runs, so that it cancels its queries. Gives its exit code."""
+        """Interrupts a running dbt, so that it cancels its queries. Returns its exit code."""
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.close()
@@ -108,7 +108,7 @@ class DbtProcess:
         return self._scrubber.text(text).strip()[-2000:]
 
     def run(self) -> str | None:
-        """Runs to the end. Gives None on success, else dbt's error."""
+        """Runs dbt to its end. Returns None on success, and otherwise dbt's error."""
         try:
             seen = list(self.follow())
         finally:

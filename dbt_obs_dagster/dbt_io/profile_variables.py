@@ -8,7 +8,7 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 def by_variables(
     output: dict[str, Any], scrubber: Scrubber
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """A profile's target with each text replaced by `env_var`, and those variables."""
+    """Returns the target with each string replaced by an `env_var` call, and the variables."""
     variables: dict[str, str] = {}
 
     def hidden(value: Any) -> Any:

@@ -36,27 +36,28 @@ _PROJECT_LEVEL = (
     ".dbtignore",
 )
 _PARSED_SUFFIXES = (".sql", ".yml", ".yaml", ".md", ".csv", ".py", ".jinja", ".j2")
-# The name that a call starts with, and the bracket or comma after it if that is the whole name.
+# Matches an `env_var` call. It captures the quoted name that starts the argument, and the bracket
+# or comma that follows if that is the whole name.
 _ENV_VAR = re.compile(r"""env_var\(\s*(?:\\?['"]+(\w+)\\?['"]+\s*([,)])?)?""")
 _QUOTED_WORD = re.compile(r"""['"](\w+)\\?['"]|: +(\w+)""")
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    # It changes with anything that could change the manifest: files, variables, dbt itself.
+    # The digest changes with anything that could change the manifest: files, variables, dbt itself.
     digest: str
     # A short digest of each var and environment variable that the project reads, by its name.
     variables: dict[str, str]
 
 
 def short_digest(value: object) -> str:
-    """Long enough to show a change, and too short to be any help in guessing a secret."""
+    """Returns a digest that is long enough to show a change, but too short to reveal a secret."""
     return hashlib.sha256(repr(value).encode()).hexdigest()[:5]
 
 
 @dataclass(frozen=True)
 class ProjectFiles:
-    """Whatever is missing or broken here reads as unknown, and dbt reports it when it runs."""
+    """A project's files. Missing or broken values read as unknown, and dbt reports them later."""
 
     paths: ProjectPaths
     profile: Profile
@@ -130,7 +131,7 @@ def scrubber_for(settings: Settings) -> Scrubber:
 
 
 def _vars_in(given: object) -> Iterator[tuple[str, object]]:
-    """A mapping is either one var, or the vars for one package, so it is taken as both."""
+    """Yields the declared vars. A mapping may be one var or a package's vars, so it is both."""
     for name, value in given.items() if isinstance(given, dict) else ():
         yield str(name), value
         yield from ((str(k), v) for k, v in value.items()) if isinstance(value, dict) else ()
@@ -139,8 +140,8 @@ def _vars_in(given: object) -> Iterator[tuple[str, object]]:
 def _variables_read(texts: list[str], environ: Mapping[str, str]) -> list[str]:
     """The environment variables that the texts may read.
 
-    Where a call puts its name together, any variable counts that starts as the name does, or that
-    the texts mention.
+    If an `env_var` call computes its name, the result includes every variable that starts with the
+    name's fixed part, and every variable that the texts mention.
     """
     calls = [call for text in texts if "env_var" in text for call in _ENV_VAR.findall(text)]
     names = {name for name, is_whole in calls if is_whole}

@@ -18,7 +18,7 @@ _PERIOD_S = {"minute": 60, "hour": 3600, "day": 86400}
 
 
 def _count(value: object) -> int | None:
-    """Adapters report -1, or a word, for a count that they do not know."""
+    """Returns a count, or None for the -1 or the word with which adapters report an unknown."""
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else None
 
 
@@ -49,7 +49,7 @@ class _Timed(Struct):
     timing: list[_Timing] | None = None
 
     def dates(self) -> Iterator[tuple[str, datetime | None]]:
-        """Each time at which it says that dbt worked on it, with the name of the field."""
+        """Yields the name and value of each time at which dbt says that it worked on the node."""
         for step in self.timing or ():
             yield f"started_at of {self.unique_id}", step.started_at
             yield f"completed_at of {self.unique_id}", step.completed_at
@@ -143,7 +143,7 @@ class _Freshness(_Timed):
     error: str | int | None = None
 
     def dates(self) -> Iterator[tuple[str, datetime | None]]:
-        # max_loaded_at is not among them: it is the user's data, and can be ahead of any clock.
+        # max_loaded_at is left out, because it is the user's data and can be ahead of any clock.
         yield from super().dates()
         yield f"snapshotted_at of {self.unique_id}", self.snapshotted_at
 

@@ -11,7 +11,7 @@ _WHOLE_CALENDAR = datetime.max - datetime.min  # noqa: DTZ901
 
 
 def as_utc(moment: datetime) -> datetime:
-    """dbt's times without a zone are in UTC."""
+    """Converts a time to UTC. dbt's times without a zone are already in UTC."""
     # In the calendar's first and last year, applying the offset could overflow.
     if moment.tzinfo and 1 < moment.year < 9999:
         return moment.astimezone(UTC)
@@ -19,20 +19,20 @@ def as_utc(moment: datetime) -> datetime:
 
 
 def run_time(moment: datetime | None) -> datetime | None:
-    """When dbt did something. Programs write the year 1 or 1970 for a time that they lack."""
+    """Returns a time of dbt's work, or None for a placeholder such as the year 1 or 1970."""
     return as_utc(moment) if moment and moment.year >= _EARLIEST_YEAR else None
 
 
 def run_seconds(seconds: float | None) -> float | None:
-    """How long dbt took over something. NaN fails the comparison too."""
+    """Returns a duration of dbt's work, or None if it is negative, too long or NaN."""
     return seconds if seconds is not None and 0 <= seconds <= _LONGEST_RUN.total_seconds() else None
 
 
 def data_time(moment: datetime | None) -> datetime | None:
-    """A time in the user's table. dbt gives the year 1 for an empty one, and 9999 means never."""
+    """Returns a time from the user's table, or None for year 1 (an empty table) or 9999 (never)."""
     return as_utc(moment) if moment and 1 < moment.year < 9999 else None
 
 
 def is_data_age(seconds: float) -> bool:
-    """An age is negative when a table has rows that are dated ahead of the warehouse's clock."""
+    """Whether an age is plausible. It is negative if rows are dated ahead of the warehouse."""
     return abs(seconds) <= _WHOLE_CALENDAR.total_seconds()

@@ -52,7 +52,7 @@ NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
 
 
 class Delivery(Struct, frozen=True, kw_only=True):
-    """A notice's end, as `fct_alerts` shows it."""
+    """An alert that was delivered or withdrawn, as `fct_alerts` shows it."""
 
     alert_id: str
     kind: NoticeKind

@@ -1,4 +1,4 @@
-"""Which business domain answers for each node."""
+"""Which business domain is responsible for each node."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +16,7 @@ class Domains:
         self._found: dict[str, tuple[str, ...]] = {}
 
     def of(self, node_id: str) -> str | None:
-        """The node's domain; None if it has none, or is shared like an untagged source."""
+        """Returns the node's domain, or None if it has none or is a source that several share."""
         found = self.all_of(node_id)
         if len(found) > 1:
             # A test across domains is filed under its first parent's.
@@ -26,7 +26,7 @@ class Domains:
         return found[0] if found else None
 
     def all_of(self, node_id: str) -> tuple[str, ...]:
-        """Every domain that should hear of the node's failure."""
+        """Returns every domain that should be alerted when the node fails."""
         if node_id not in self._found:
             node = self._graph.nodes.get(node_id)
             self._found[node_id] = self._find(node) if node and self._names else ()

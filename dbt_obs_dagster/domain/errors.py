@@ -41,6 +41,6 @@ def require_readable(what_has: str, version: int, newest: int) -> None:
 
 
 def did_you_mean(word: str, choices: Iterable[str], *, limit: int = 1, cutoff: float = 0.5) -> str:
-    """A sentence, with a leading space, naming the nearest choices. Empty if none is near."""
+    """Returns a sentence that suggests the nearest choices, with a leading space, or ''."""
     near = get_close_matches(word, sorted(set(choices)), n=limit, cutoff=cutoff)
     return f" Did you mean {' or '.join(repr(choice) for choice in near)}?" if near else ""

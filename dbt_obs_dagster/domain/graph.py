@@ -36,7 +36,7 @@ class Node(Struct, frozen=True, kw_only=True):
     checksum: str | None = None
     source_name: str | None = None
     has_freshness: bool = False
-    # Its own config, which wins over the flag either way.
+    # The node's own `full_refresh` config. True or False overrides the --full-refresh flag.
     full_refresh: bool | None = None
     is_microbatch: bool = False
     # dbt skips a model with no code, such as an empty file or one that dbt-loom brings in.
@@ -86,7 +86,7 @@ class Node(Struct, frozen=True, kw_only=True):
 
 
 def node_from_id(node_id: str) -> Node:
-    """What an id alone says of a node that the manifest lacks."""
+    """Builds a node from its id alone, for a node that the manifest lacks."""
     parts = node_id.split(".")
     if len(parts) < 3:
         return Node(node_id=node_id, name=node_id, resource_type="")
@@ -132,7 +132,10 @@ class Graph:
 
     @cached_property
     def in_order(self) -> list[Node]:
-        """Parents before their children. A manifest is written before dbt refuses a cycle."""
+        """Lists parents before their children, or keeps the manifest's order if there is a cycle.
+
+        A cycle is possible, because dbt writes the manifest before it refuses one.
+        """
         sorter = TopologicalSorter({i: node.parents for i, node in self.nodes.items()})
         try:
             return [self.nodes[i] for i in sorter.static_order() if i in self.nodes]

@@ -5,7 +5,7 @@ from typing import Final
 HOURLY: Final = "hourly"
 NIGHTLY: Final = "nightly"
 EXTERNAL: Final = "external"
-# The jobs beside the cadences' own.
+# The jobs that do not belong to a cadence.
 ALL: Final = "all"
 MANUAL: Final = "manual"
 SOURCE_FRESHNESS: Final = "source_freshness"

@@ -1,8 +1,8 @@
-"""Garbage collection, for the processes that are ours alone."""
+"""Tunes garbage collection. Only processes that dbt-obs owns use this, never a host project."""
 
 import gc
 
 
 def collect_rarely() -> None:
-    """A manifest is millions of lasting objects, which the default would go through many times."""
+    """Makes collections rare, as each would scan a manifest's millions of long-lived objects."""
     gc.set_threshold(200_000, 20, 20)

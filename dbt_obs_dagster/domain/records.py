@@ -1,4 +1,7 @@
-"""What is known about an attempt. These types are stored in the archive: only add to them."""
+"""The records of attempts and of manual launches, and small helpers for them.
+
+The types are stored in the archive, so only add fields to them, each with a default.
+"""
 
 from datetime import datetime
 from typing import Literal
@@ -14,16 +17,16 @@ class Policy(Struct, frozen=True):
 
     domains: tuple[str, ...] = ()
     timetables: dict[str, Timetable] = {}
-    # The assets that each lane's selection gave.
+    # The assets that each lane's selection matched.
     lanes: dict[str, tuple[str, ...]] = {}
-    # The nodes that the deployment is restricted to, if it is.
+    # The nodes that the deployment's selector restricts it to, or None if it has no selector.
     only: tuple[str, ...] | None = None
     # The nodes that the project's default selector keeps out of a plain `dbt build`.
     left_out: tuple[str, ...] = ()
 
 
 class Envelope(Struct, frozen=True, kw_only=True):
-    """What is known before dbt starts."""
+    """What is known about an attempt before dbt starts."""
 
     attempt_id: str
     started_at: datetime
@@ -102,9 +105,9 @@ class Statement(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Record(Struct, frozen=True, kw_only=True):
-    """The heart of a sealed bundle.
+    """The main file of a bundle: an attempt's envelope, ending and results.
 
-    With no ending it is not an attempt, only a manifest or catalog that was seen.
+    A record with no ending is not an attempt. It only notes an ingested manifest or catalog.json.
     """
 
     envelope: Envelope
@@ -157,7 +160,7 @@ class Launch(Struct, frozen=True, kw_only=True):
 
 
 def failure_summary(results: list[NodeResult], freshness: list[FreshnessResult]) -> str | None:
-    """The first failure in full and a count of the rest; None if nothing failed."""
+    """Returns the first failure in full and a count of the rest, or None if nothing failed."""
     everything: list[NodeResult | FreshnessResult] = [*results, *freshness]
     failed = [result for result in everything if result.outcome == "failure"]
     if not failed:

@@ -14,7 +14,8 @@ _SECRET_NAME = re.compile(
 )
 _NOT_THE_SECRET_ITSELF = re.compile(r"_(path|file|dir|uri|endpoint|type)$", re.IGNORECASE)
 
-# A name alone is a guess, and masking a value such as `1` or `true` would wreck every message.
+# A variable's name only suggests that it is a secret, so short values are not masked: masking `1`
+# or `true` would wreck every message.
 _MIN_GUESSED_LENGTH = 6
 
 # The fields of dbt's artifacts that are structure: names, times, ids, and words from a fixed list.
@@ -28,7 +29,8 @@ _STRUCTURE = frozenset(
     severity source_name status tags target thread_id unique_id version which""".split()  # noqa: SIM905
 )
 _TIME_SUFFIX = "_at"
-# Users choose the keys below these, so a key there proves nothing about its value.
+# Users choose the keys below these fields, so a key there does not show that its value is
+# structure.
 _FREE_FORM = frozenset({"meta", "vars", "env", "kwargs"})
 
 
@@ -56,7 +58,7 @@ class Scrubber:
         return text
 
     def document(self, document: Any) -> Any:
-        """One of dbt's artifacts, with secrets masked in its text and its structure left whole."""
+        """Returns a dbt artifact with secrets masked in its text, and its structure unchanged."""
         if not self.secrets:
             return document
         encoded = json.dumps(document)
@@ -81,6 +83,7 @@ class Scrubber:
 
 
 def _is_structure(key: str, value: object) -> bool:
-    # A column called `name` or `created_at` is a mapping to look into.
+    # A column may be called `name` or `created_at`, and its entry must still be searched for
+    # secrets.
     is_column = isinstance(value, dict) and "description" in value
     return (key in _STRUCTURE or key.endswith(_TIME_SUFFIX)) and not is_column

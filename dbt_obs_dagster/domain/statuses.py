@@ -1,4 +1,4 @@
-"""What dbt's status words and commands mean. The words themselves are stored as they are."""
+"""What dbt's statuses and commands mean. Statuses are stored exactly as dbt reports them."""
 
 from typing import Final, Literal
 
@@ -24,7 +24,7 @@ _OUTCOMES: dict[str, Outcome] = {
     INTERRUPTED: "interrupted",
 }
 
-# These write run results too, with `success` for nodes that were only compiled.
+# These commands write run results too, with `success` for nodes that were only compiled.
 _COMPILE_ONLY = frozenset({"compile", "docs generate", "parse", "list", "ls", "show"})
 
 

@@ -1,4 +1,4 @@
-"""Text from outside, made safe to show."""
+"""Formats durations, times, counts, amounts and SQL for people, and makes text safe to print."""
 
 import re
 from datetime import datetime
@@ -10,7 +10,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Without dbt's colours, and with a mark for whatever else could steer a terminal."""
+    """Removes dbt's colours, and replaces other control characters that could steer a terminal."""
     return _CONTROLS.sub("\ufffd", _COLOURS.sub("", text.replace("\r\n", "\n")))
 
 
@@ -35,7 +35,7 @@ def listed(names: tuple[str, ...], most: int) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Keeps both ends, since an error's cause may be at either, and says that it did."""
+    """Cuts out a long text's middle, with a mark, since an error's cause may be at either end."""
     gap = "\n… (shortened) …\n" if "\n" in text or limit > 200 else " … "
     if len(text) <= limit:
         return text
@@ -44,12 +44,12 @@ def shortened(text: str, limit: int) -> str:
 
 
 def tidy_sql(sql: str) -> str:
-    """Jinja leaves many empty lines, which would use up the room."""
+    """Removes the empty lines that Jinja leaves, which would use up a message's room."""
     return "\n".join(line.rstrip() for line in sql.splitlines() if line.strip())
 
 
 def amount(value: float) -> str:
-    """To the cent, or to three figures below one: most models cost a fraction of a cent."""
+    """Formats a cost to the cent, or to three figures below 1, as most models cost under a cent."""
     places = 2 if value == 0 or abs(value) >= 1 else 2 - floor(log10(abs(value)))
     whole, _, fraction = f"{value:,.{places}f}".partition(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"

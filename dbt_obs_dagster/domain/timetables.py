@@ -1,4 +1,4 @@
-"""When scheduled work is due, and when failed work is tried again."""
+"""Cron schedules: their next tick, across clock changes too, and the pause before a retry."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -18,7 +18,7 @@ class Timetable(Struct, frozen=True):
         return next_tick(self.cron, self.timezone, after)
 
     def ticks(self) -> int:
-        """How often it ticks in a fixed four weeks, up to a cap, for comparing schedules."""
+        """Counts the ticks in a fixed four weeks, up to a cap, for comparing schedules."""
         start = datetime(2025, 1, 1, tzinfo=UTC)
         ticks = takewhile(lambda at: at - start <= timedelta(weeks=4), CronSim(self.cron, start))
         return sum(1 for _ in islice(ticks, 10_000))
@@ -44,9 +44,11 @@ def next_tick(cron: str, timezone: str, after: datetime) -> datetime:
 
 
 def _by_kind_of_day(cron: str) -> list[str]:
-    """Dagster fires on either the day of the month or the day of the week, if both are given.
+    """Splits a cron schedule in two where CronSim would read it differently from Dagster.
 
-    CronSim asks for both when one of them starts with a star, as `*/2` does.
+    Dagster fires on either the day of the month or the day of the week, if both are given.
+
+    CronSim requires both to match when one of them starts with a star, as `*/2` does.
     """
     minute, hour, day, month, weekday = cron.split()
     if "*" in (day, weekday) or not (day.startswith("*") or weekday.startswith("*")):
@@ -55,8 +57,8 @@ def _by_kind_of_day(cron: str) -> list[str]:
 
 
 def _next_tick(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
-    # When the clocks go back, the order on the wall is not the order in time. So the search
-    # starts early and looks a little past its first find.
+    # When the clocks go back, local times are not in the same order as real times. So the search
+    # starts early, and continues a little past the first tick that it finds.
     wall_times = CronSim(cron, _wall_time(after, zone) - _CLOCK_CHANGE)
     every_hour = len(wall_times.hours) == 24
     found: list[datetime] = []
@@ -70,7 +72,8 @@ def _next_tick(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
 def _ticks_at(wall_time: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datetime]:
     first, second = (wall_time.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
     if first <= second:
-        # Of a time that occurs twice, only a schedule that runs every hour takes the first too.
+        # If a local time occurs twice, a schedule that runs every hour fires both times, and any
+        # other schedule fires only the second time.
         yield from (first, second) if every_hour else (second,)
     elif not every_hour:
         # The clocks skipped this time, so the schedule fires as soon as they have changed.

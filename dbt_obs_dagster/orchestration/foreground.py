@@ -75,7 +75,10 @@ class Foreground:
             yield cls(settings, instance)
 
     def record_and_alert(self) -> list[str]:
-        """Gives what could not be done. Alerts go first, since they must not wait on the store."""
+        """Sweeps the alerts and runs `record`. Returns a message for each thing that failed.
+
+        Alerts go first, since they must not wait for the store.
+        """
         archive = self._archive
         already_aside = archive.set_aside.attempt_ids()
         troubles = [self._sweep()]
@@ -115,7 +118,10 @@ class Foreground:
         return self._execute(self._job(MANUAL), {"ops": {MANUAL_OP: {"config": config}}})
 
     def retry(self, named: str | None, phrase: str | None) -> FinishedRun | None:
-        """Picks up a run by its id's first characters, or else the last. None if it succeeded."""
+        """Retries the run whose id starts with `id_prefix`, or else the last finished run.
+
+        Returns None if that run succeeded.
+        """
         Reconciler(self._settings, self._archive, self._instance).reconcile()
         run = self._find_run(named)
         if run.is_success:
@@ -156,7 +162,7 @@ class Foreground:
         return definitions.resolve_job_def(job)
 
     def _run_external(self, job: dg.JobDefinition) -> list[FinishedRun]:
-        """Stands in for the sensor, so that the files handled here do not run again."""
+        """Runs `external`, and marks files as handled so that the sensor skips them."""
         archive = self._archive
 
         def waiting(*, to_load: bool) -> list[Arrival]:

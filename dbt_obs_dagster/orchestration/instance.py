@@ -23,7 +23,7 @@ retention:
 
 
 def dagster_home(settings: Settings) -> Path:
-    """DAGSTER_HOME, left as it is, or else a folder of ours with our instance settings."""
+    """Returns DAGSTER_HOME unchanged, or else a home with our settings in the state folder."""
     if named := os.environ.get("DAGSTER_HOME"):
         home = Path(named).expanduser().absolute()
         home.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Our runs among Dagster's, and their tags."""
+"""Finds our runs among Dagster's, and reads and writes their tags."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +36,11 @@ def deployment_tags(settings: Settings) -> dict[str, str]:
 
 
 def job_tags(settings: Settings, job: str) -> dict[str, str]:
-    """Deployments with different selectors run jobs of one name side by side."""
+    """Returns the tags of a job's runs.
+
+    They include the selector, so that deployments with different selectors can run jobs of the same
+    name side by side.
+    """
     selector = {SELECTOR_TAG: settings.selector} if settings.selector and job != RECORD else {}
     return deployment_tags(settings) | {JOB_TAG: job} | selector
 
@@ -46,7 +50,7 @@ def job_of(run: dg.DagsterRun) -> str:
 
 
 def retried_run(run: dg.DagsterRun) -> str | None:
-    """The run that this one picks up from, if it was re-executed from a failure."""
+    """Returns the id of the run that this one retries, or None if it is not a retry."""
     if run.parent_run_id:
         # Any re-execution inherits our tag, but only one from the failure means a retry.
         is_from_failure = run.tags.get(_FROM_FAILURE) == "true" or is_retry_of_chosen_assets(run)
@@ -68,7 +72,7 @@ def earlier_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[s
 
 
 def own_tags(run_id: str, tags: Mapping[str, str]) -> dict[str, str]:
-    """For facts about one run. A re-execution inherits every tag, so each names its run."""
+    """Adds the run's id to each value, so that a re-execution can ignore the tags it inherits."""
     return {name: f"{value} @{run_id[:8]}" for name, value in tags.items()}
 
 
@@ -95,7 +99,11 @@ def worker_of(run: dg.DagsterRun) -> Process | None:
 
 
 def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settings) -> None:
-    """Marks a run as ours. Only in our own jobs is this process known to last the whole run."""
+    """Tags a run as this deployment's.
+
+    The worker is recorded only for our own jobs, since only there is this process known to last for
+    the whole run.
+    """
     tags = deployment_tags(settings) | (worker_tags(run.run_id) if JOB_TAG in run.tags else {})
     instance.add_run_tags(run.run_id, tags)
 
@@ -103,8 +111,11 @@ def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settin
 def tagged_runs(
     instance: dg.DagsterInstance, tags: Mapping[str, str], among: dg.RunsFilter
 ) -> Iterator[dg.RunRecord]:
-    """Newest first. The tags are compared here, because most runs have ours, and a database that
-    is asked for them reads every run there ever was: on SQLite, in quadratic time."""
+    """Yields the runs that match the filter and have all of the tags, newest first.
+
+    The tags are compared here and not in the database. Most runs have our tags, so a query for them
+    reads every run there ever was, which takes quadratic time on SQLite.
+    """
     cursor = None
     while page := instance.get_run_records(among, limit=_PAGE, cursor=cursor):
         yield from (record for record in page if tags.items() <= record.dagster_run.tags.items())

@@ -37,10 +37,10 @@ DATABASE = "database"
 
 
 def attempt_ids(dagster_run_id: str) -> Iterator[str]:
-    """The ids of a run's first, second, ... attempt.
+    """Yields the ids of a Dagster run's attempts, in order.
 
-    Because they follow from the run's id, a run that died before it wrote anything can be
-    accounted for from outside, and never twice.
+    The ids are derived from the run's id. So another process can record a run that died before it
+    wrote anything, and cannot record it twice.
     """
     for number in itertools.count(1):
         yield str(uuid.uuid5(uuid.NAMESPACE_URL, f"dbt-obs:{dagster_run_id}:{number}"))
@@ -75,12 +75,14 @@ class Plan:
     command: Command
     policy: Policy
     manifest_id: str | None
-    # The nodes whose tables it writes.
+    # The nodes whose tables the command writes.
     writes: frozenset[str]
-    # Why the project cannot run at all. The attempt then fails with this, and dbt is spared.
+    # Why the project cannot run at all. The attempt then fails with this error, without starting
+    # dbt.
     error: str | None = None
     variables: dict[str, str] | None = None
-    # The guard's last look, once the attempt has its turn. It raises an `ObsError` to refuse.
+    # The guard's final check, called once the attempt has its lease. It raises an `ObsError` to
+    # refuse the attempt.
     check: Callable[[], None] = lambda: None
 
 
@@ -99,7 +101,7 @@ class Attempt:
         self.attempt_id = ""
 
     def run(self) -> Generator[events.Event]:
-        """Yields dbt's events. Afterwards, or once closed, `record` says how it ended."""
+        """Yields dbt's events. Once the generator ends or is closed, `record` has the outcome."""
         archive, caller, command = self._archive, self._caller, self._plan.command
         with ExitStack() as stack:
             # Steps of one run can start together under a host project's executor.
@@ -178,7 +180,7 @@ class Attempt:
             end_orphans(self._settings, self.record)
 
     def _seal(self, record: Record, contents: TargetFolderContents, folder: Path) -> None:
-        """Waits out a bucket's outage, since a worker's disk may not outlive it."""
+        """Seals the attempt, waiting out a bucket's outage, as the worker's disk may be lost."""
         deadline = time.monotonic() + self._settings.lease_seconds
         while True:
             try:

@@ -22,7 +22,8 @@ FULL_REFRESH = "--full-refresh"
 @dataclass(frozen=True)
 class Guard:
     archive: Archive
-    # As the schedules run it, and as parsed with the vars of this run.
+    # `usual` is the project as the schedules run it, and `launched` is the project as parsed with
+    # this run's vars.
     usual: Project
     launched: Project
 
@@ -57,7 +58,7 @@ class Guard:
         )
 
     def rebuilds(self, name: str, nodes: Iterable[str], *, full_refresh: bool) -> list[Node]:
-        """The tables that would lose their rows, where a scheduled run would keep them."""
+        """Returns the tables that this run would rebuild from nothing but a scheduled run keeps."""
         builds = self._builds(name, nodes)
         return rebuilt(builds, self.usual.graph, self.launched.graph, flag=full_refresh)
 
@@ -81,7 +82,10 @@ class Guard:
         return self.launched.graph.assets.intersection(nodes if name in BUILDING else ())
 
     def _check_before_start(self, command: Command, confirmed: Set[str]) -> None:
-        """A run can wait hours for its turn, and dbt reads the files as they are by then."""
+        """Repeats the guard's checks just before dbt starts.
+
+        An attempt can wait hours for its lease, and dbt reads the files as they are by then.
+        """
         if command.name not in BUILDING:
             return
         guard, settings = self, self.usual.settings
@@ -104,7 +108,7 @@ class Guard:
 
 
 def protected_with_full_refresh(project: Project, nodes: Iterable[str]) -> list[Node]:
-    """Protected nodes whose own config would rebuild them, with no flag given."""
+    """Returns the protected nodes whose own config rebuilds them, even without the flag."""
     protected = map(project.graph.node, sorted(project.selected(PROTECTED).intersection(nodes)))
     return [node for node in protected if node.full_refresh and keeps_state(node)]
 

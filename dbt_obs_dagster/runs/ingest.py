@@ -88,7 +88,7 @@ def _read_as(kind: str, path: Path, scrubber: Scrubber) -> Artifact:
 def _bundles(
     found: dict[str, Artifact], policy: Policy, target: str | None
 ) -> tuple[list[tuple[str, Bundle]], bytes | None]:
-    """One bundle for each invocation, since a folder keeps the files of several."""
+    """Makes a bundle for each dbt invocation, since a target folder can hold files of several."""
     groups: dict[str, dict[str, Artifact]] = defaultdict(dict)
     for kind, artifact in found.items():
         named = artifact.metadata.invocation_id
@@ -136,7 +136,8 @@ def _record(
     sources = sources if artifacts.SOURCES in group else None
     main = run or sources
     if main is None:
-        # Its own id leaves room for the run's results, should they be ingested later.
+        # This record gets a different id, so that the invocation's results can still be ingested
+        # later under the invocation's id.
         seen_id = "-".join([*sorted(group), envelope.attempt_id])
         return Record(envelope=structs.replace(envelope, attempt_id=seen_id), ending=None)
 
@@ -168,7 +169,7 @@ def _record(
 
 
 def _started_at(artifact: Artifact, main: RunResults | Sources) -> datetime:
-    """From the best evidence that can be believed. A run never starts after it has ended."""
+    """Returns the start time from the best plausible evidence. It is never after the end time."""
     ended = artifact.generated_at
     began = run_time(artifact.metadata.invocation_started_at)
     if began and began <= ended:

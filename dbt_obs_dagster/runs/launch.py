@@ -1,4 +1,4 @@
-"""Judges a manual launch before dbt touches the warehouse, and writes the verdict down."""
+"""Checks a manual launch before dbt touches the warehouse, and records the decision."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -28,12 +28,12 @@ from dbt_obs_dagster.settings.yaml_text import load_yaml
 
 PHRASE_LINE = "confirm_full_refresh: "
 _LAUNCH = "this launch"
-# Gives the seconds that each node last took: in a full build only, if the flag is true.
+# Returns the seconds that each node last took. If the flag is true, only full builds count.
 LastDurations = Callable[[Settings, bool], Mapping[str, float]]
 
 
 class UnconfirmedError(ObsError):
-    """The first of a full refresh's two steps."""
+    """A full refresh was not confirmed. The message has the phrase for the second launch."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class LaunchReview:
         self._rebuilds: list[Node] = []
 
     def judge(self, given: Mapping[str, Any], say: Callable[[str], None]) -> Plan | None:
-        """Gives what to run, or None after a dry run. A refusal is raised."""
+        """Returns the plan to run, or None after a dry run. Raises if the launch is refused."""
         typed = {name: given.get(name) for name in ("vars", "args")}
         request = LaunchRequest(**{name: given[name] for name in given if name not in typed})
         request = replace(
@@ -219,7 +219,7 @@ class LaunchReview:
 
 
 def _mapping(name: str, given: object) -> dict[str, Any]:
-    """A mapping, or YAML or JSON text for one, as dbt's own option takes."""
+    """Reads a mapping, which may be given as YAML or JSON text, as with dbt's own option."""
     try:
         value = load_yaml(given) if isinstance(given, str) else given
     except yaml.YAMLError as error:

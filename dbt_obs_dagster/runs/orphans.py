@@ -10,7 +10,7 @@ from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 
 def end_orphans(settings: Settings, record: Record) -> None:
-    """Called once the attempt is sealed, so that nothing here can lose it."""
+    """Ends a stopped attempt's sessions. Call it after sealing, so an error loses no record."""
     if record.status not in ("killed", "canceled") or not settings.project_dir:
         return
     try:

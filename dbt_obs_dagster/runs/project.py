@@ -34,21 +34,22 @@ DEFAULT = "the project's default selector"
 
 @dataclass(frozen=True)
 class Project:
-    """With a `parse_error`, the rest is from the last good parse, if there ever was one."""
+    """A parsed project. With a `parse_error`, its data is from the last good parse, if any."""
 
     settings: Settings
     parse_id: str | None = None
     parsed: StoredParse | None = None
     manifest: bytes | None = None
     parse_error: str | None = None
-    # Of the files as they were when this was read. None for a project that was only looked up.
+    # The fingerprint of the project's files when they were read. It is None for a project that was
+    # only looked up in the archive.
     fingerprint: Fingerprint | None = None
-    # The vars that it was parsed with, beside those in the settings.
+    # The vars that the project was parsed with, in addition to those in the settings.
     extra_vars: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def variables(self) -> dict[str, str]:
-        """A short digest of each var and environment variable that it reads, by name."""
+        """Returns a short digest of each var and environment variable that the project reads."""
         given = self.settings.vars | dict(self.extra_vars)
         in_files = self.fingerprint.variables if self.fingerprint else {}
         return in_files | {name: short_digest(value) for name, value in given.items()}
@@ -93,14 +94,14 @@ class Project:
 
 
 def stored_project(settings: Settings, archive: Archive, parse_id: str | None) -> Project | None:
-    """None if the parse or its manifest is no longer in the archive."""
+    """Returns a stored parse, or None if it or its manifest is no longer in the archive."""
     parsed = archive.parses.get(parse_id, StoredParse) if parse_id else None
     manifest = archive.manifest(parsed.manifest_id) if parsed else None
     return Project(settings, parse_id, parsed, manifest) if manifest else None
 
 
 def current_project(settings: Settings, archive: Archive) -> Project:
-    """Starts dbt only if something has changed since the last good parse."""
+    """Returns the project, parsing it only if something has changed since the last good parse."""
     found = ProjectFiles.of(settings).fingerprint()
     return replace(_stored_or_parsed(settings, archive, found), fingerprint=found)
 
@@ -127,7 +128,8 @@ def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) 
         if default := listed.get(DEFAULT):
             if default.error:
                 raise InputError(f"The default selector is wrong: {default.problem}")
-            # dbt lets a selector name what does not exist, so that is no breach here either.
+            # dbt lets a selector name nodes that do not exist, so its unmatched words are dropped
+            # and `dbt-obs check` does not report them.
             listed[DEFAULT] = events.ListResult(default.node_ids)
     except InputError as error:
         last_good = stored_project(settings, archive, last.parse_id if last else None)
@@ -145,7 +147,7 @@ def with_vars(
     extra_vars: Mapping[str, Any],
     selections: Mapping[str, Selection],
 ) -> Project:
-    """The project as parsed for one launch, with that launch's selections. It is not stored."""
+    """Parses the project with one launch's vars and selections. The parse is not stored."""
     manifest, listed = parse(project.settings, archive, selections, extra_vars)
     parsed = StoredParse(_digest(manifest), dict(project.selections) | listed)
     return replace(project, parsed=parsed, manifest=manifest, extra_vars=extra_vars)
@@ -172,7 +174,10 @@ def parse(
     selections: Mapping[str, Selection],
     extra_vars: Mapping[str, Any] | None = None,
 ) -> tuple[bytes, dict[str, events.ListResult]]:
-    """The manifest, and what dbt itself makes of each selection. Touches no warehouse."""
+    """Returns the manifest, and the nodes that dbt lists for each selection.
+
+    Parsing does not connect to the warehouse.
+    """
     files = ProjectFiles.of(settings)
     files.require()
     command = Command("parse", vars=settings.vars | dict(extra_vars or {}), selections=selections)

@@ -24,7 +24,10 @@ def dead_attempts(archive: Archive) -> list[str]:
 
 
 def _surely_dead(settings: Settings, archive: Archive) -> list[str]:
-    """When the archive is back from an outage every heartbeat is late, so they get a moment."""
+    """Returns the dead attempts, after giving remote ones a moment to send a heartbeat.
+
+    When the archive comes back from an outage, every heartbeat is late.
+    """
     dead = dead_attempts(archive)
     if any((lease := archive.leases.get(i)) and lease.is_remote() for i in dead):
         sleep(min(settings.lease_seconds / 4, _LAST_CHANCE_S))
@@ -40,7 +43,9 @@ def seal_dead_attempts(
     reported: Callable[[Envelope], Sequence[NodeResult]] = lambda _: (),
     restore: Callable[[str], Envelope | None] | None = None,
 ) -> list[Record]:
-    """`reported` gives the results known elsewhere, for an attempt whose disk is gone.
+    """Seals each attempt whose process has died, and returns the records.
+
+    `reported` returns the results known from elsewhere, for an attempt whose disk is gone.
 
     `restore` makes an envelope again from its attempt's id, after the stored one was damaged.
     """
@@ -57,7 +62,7 @@ def seal_dead_attempts(
             if restored := restore(attempt_id):
                 envelope = restored
             elif not folder.exists():
-                # Nothing at all is known of it, beyond the damaged file that was set aside.
+                # Nothing is known of this attempt, beyond the damaged envelope that was set aside.
                 archive.close_attempt(attempt_id)
                 continue
         contents = read_contents(envelope, folder, scrubber_for(settings))

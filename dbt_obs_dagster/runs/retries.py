@@ -15,7 +15,7 @@ from dbt_obs_dagster.settings import Settings
 
 
 class Retry:
-    """With no `run_id` there is nothing to retry, and everything that is wanted is left to do."""
+    """The earlier attempts of a retried run. With no `run_id`, every wanted node is left to do."""
 
     def __init__(
         self, settings: Settings, archive: Archive, run_id: str | None, command: str

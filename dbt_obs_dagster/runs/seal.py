@@ -41,7 +41,7 @@ class StopReason:
 
 @dataclass(frozen=True)
 class TargetFolderContents:
-    """A bundle before it is known how the attempt ended."""
+    """What dbt left in its folder: a bundle's contents, still without the attempt's ending."""
 
     record: Record
     files: dict[str, bytes]
@@ -96,9 +96,10 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
 
 
 def _whole_artifact(path: Path, scrubber: Scrubber) -> Artifact | None:
-    """A kill can leave a file missing or half written, and dbt can write what we cannot read.
+    """Reads an artifact, or returns None if it is missing, half written or unreadable.
 
-    The log then stands in for it, so that the attempt is sealed all the same.
+    A kill can leave such a file, and dbt can write what we cannot read. The log is then used
+    instead, so that the attempt is still sealed.
     """
     try:
         artifact = read_artifact(path, scrubber)
@@ -112,7 +113,7 @@ def _whole_artifact(path: Path, scrubber: Scrubber) -> Artifact | None:
 def merge_results(
     reported: Sequence[NodeResult], log_summary: events.LogSummary
 ) -> list[NodeResult]:
-    """dbt's results, completed from the log: it omits interrupted nodes and times no error."""
+    """Completes dbt's results from the log, as they omit interrupted nodes and errors' times."""
     merged = {result.node_id: result for result in reported}
     for node_id, logged in log_summary.results.items():
         result = merged.get(node_id)
@@ -133,7 +134,7 @@ def merge_results(
 def merge_freshness(
     reported: Sequence[FreshnessResult], log_summary: events.LogSummary
 ) -> list[FreshnessResult]:
-    """sources.json leaves out a source whose query failed, or says nothing of why."""
+    """Completes sources.json from the log, as it omits a failed source or the reason it failed."""
     merged = {result.node_id: result for result in reported}
     for node_id, logged in log_summary.results.items():
         if node_from_id(node_id).is_hook:

@@ -1,4 +1,4 @@
-"""dbt's target folders: one for each lease holder, in the state folder, gone when it is done."""
+"""dbt's target folders. Each lease holder has one in the state folder, until its work is done."""
 
 import hashlib
 import shutil
@@ -36,9 +36,12 @@ def leased_folder(
 
 
 def parse_cache(settings: Settings, command: Command) -> Path | None:
-    """dbt's partial parse, which holds absolute paths, so each place of the project has its own.
+    """Returns the file that caches dbt's partial parse, or None if the command must not use it.
 
-    Other vars force a full parse, whose result would spoil the cache for scheduled runs.
+    The cache holds absolute paths, so each location of the project has its own.
+
+    Vars other than the settings' force a full parse, whose result would spoil the cache for
+    scheduled runs.
     """
     if command.vars != settings.vars:
         return None

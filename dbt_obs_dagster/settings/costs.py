@@ -15,7 +15,7 @@ def _relation(name: str) -> str:
 
 
 def _schema(name: str) -> str:
-    # It goes into SQL unquoted, as Snowflake's names are written.
+    # The name goes into SQL unquoted, as is usual on Snowflake, so its characters are restricted.
     if not re.fullmatch(r"[\w$]+(\.[\w$]+)?", name := name.strip()):
         raise ValueError("write it as database.schema, such as snowflake.account_usage")
     return name
@@ -25,13 +25,14 @@ Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Multiplier = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Relation = Annotated[str, AfterValidator(_relation)]
 
-# On demand and in the Standard edition, in the US.
+# BigQuery's list prices in the US: per TiB on demand, and per slot hour in the Standard edition.
 _LIST_PRICES_USD = {"tib_price": 6.25, "slot_hour_price": 0.04}
 
 
 class SnowflakeCosts(Section):
     credit_price: Price | None = None
-    # By warehouse. Query history does not say which are Gen2 or Snowpark-optimized.
+    # Credit multipliers by warehouse name. Query history does not say which warehouses are Gen2 or
+    # Snowpark-optimized.
     multipliers: dict[str, Multiplier] = Field(default_factory=dict)
     # Empty means every warehouse of the account.
     warehouses: list[str] = Field(default_factory=list)

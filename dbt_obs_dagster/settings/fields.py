@@ -138,7 +138,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _empty_means_default(cls, given: Any) -> Any:
-        """YAML reads a key with nothing after it as null."""
+        """Gives a key with no value its default. YAML reads such a key as null."""
         if isinstance(given, dict):
             return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
         return {} if given is None else given

@@ -23,13 +23,13 @@ PROFILES_FILE = "profiles.yml"
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _ALIASES = {"dbname": "database", "pass": "password", "project": "database", "dataset": "schema"}
-# dbt takes these from the folder that it runs in.
+# dbt resolves the paths in these keys against the folder that it runs in.
 _FILE_KEYS = ("keyfile", "private_key_path", "sslcert", "sslkey", "sslrootcert")
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Whatever is missing or broken reads as unknown, until `require` or `output` is called."""
+    """A dbt profile. Missing or broken values read as unknown, but `require` and `output` raise."""
 
     project_dir: Path
     working_dir: Path
@@ -111,7 +111,7 @@ class Profile:
         return Scrubber.of(self.environ, self._secrets("", _child(self.profiles, self.name)))
 
     def text(self, value: object) -> str | None:
-        """A value of either file, rendered. None if that cannot be done."""
+        """Renders a value of dbt_project.yml or profiles.yml. Returns None if that fails."""
         with suppress(InputError):
             if (rendered := self._rendered("", value)) is not None:
                 return str(rendered)

@@ -21,7 +21,7 @@ FILE_NAME = "dbt_obs.yml"
 
 
 def settings_path(environ: Mapping[str, str] = os.environ) -> Path:
-    """The file that is named, or the nearest in this folder or above it, as dbt finds a project."""
+    """Returns the file that DBT_OBS_CONFIG names, or the nearest in this folder or above it."""
     if named := environ.get(CONFIG_VARIABLE):
         return Path(named).absolute()
     here = Path.cwd()
@@ -61,19 +61,22 @@ def load_settings(path: Path | None = None, *, optional: bool = False) -> Settin
 
 
 def _has_records_of_its_own(found: Path) -> bool:
-    """Runs that were ingested in this folder stay in reach, though settings lie further up."""
+    """Whether this folder has an archive of its own, while the settings file is further up.
+
+    The attempts that were ingested here must then stay reachable.
+    """
     attempts = Path(Settings().archive_location, "attempts")
     return found.parent != Path.cwd() and any(attempts.glob("*.zip"))
 
 
 def _with_archive(given: Any) -> Any:
-    """One image can then serve several deployments."""
+    """Lets DBT_OBS_ARCHIVE override the archive, so that one image serves several deployments."""
     archive = os.environ.get(ARCHIVE_VARIABLE, "").strip()
     return given | {"archive": archive} if archive and isinstance(given, dict) else given
 
 
 def _explain(problem: ErrorDetails) -> str:
-    """Never repeats the value, which may be a secret in the wrong place."""
+    """Describes a validation error without its value, which may be a misplaced secret."""
     where = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         *section, key = problem["loc"]

@@ -41,7 +41,7 @@ from dbt_obs_dagster.settings.store import Retention, StoreOptions
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
 
 _DBT_JOBS = (*CADENCES, ALL, SOURCE_FRESHNESS, MANUAL)
-# Ours, and those that Dagster keeps for itself.
+# A lane cannot take the name of one of our jobs, or a name that Dagster reserves.
 _TAKEN_JOB_NAMES = (
     *_DBT_JOBS,
     "ad_hoc",
@@ -207,7 +207,7 @@ class Settings(Section):
         return {"batch_size": self.batch_size} if self.batch_size else {}
 
     def threads_for(self, job: str) -> int | None:
-        """None leaves it to the profile."""
+        """Returns the job's number of threads, or None to use the profile's."""
         return (self.lanes[job].threads if job in self.lanes else None) or self.threads
 
     @property
@@ -220,7 +220,7 @@ class Settings(Section):
 
     @property
     def timetables(self) -> dict[str, Timetable]:
-        """By job."""
+        """The timetable of each scheduled dbt job, by the job's name."""
         return {job: self.timetable(job) for job in (*Schedules.model_fields, *self.lanes)}
 
     @property

@@ -24,7 +24,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _NoRepeatedKeys(_Loader):
-    """YAML keeps the last of two equal keys, which would silently drop settings."""
+    """Refuses a repeated key. YAML would keep the last one, and silently drop settings."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()

@@ -37,7 +37,7 @@ class Finding:
     name: str
     status: Status
     detail: str
-    # For an administrator to run.
+    # The statements that an administrator can run to grant what is missing.
     grants: list[str] = field(default_factory=list)
 
 
@@ -48,7 +48,7 @@ class Doctor:
         self._scrub = scrubber_for(settings).text
 
     def examine(self, *, send: bool) -> Iterator[Finding]:
-        """With `send`, each channel gets a test message."""
+        """Yields a finding for each check. With `send`, each channel gets a test message."""
         yield self._archive()
         yield self._try("profile", self._profile, self._profile_grants)
         yield (store := self._try("store", self._store, self._store_grants))
@@ -115,7 +115,7 @@ class Doctor:
         return f"{store.location} can be written and read"
 
     def _profile_grants(self) -> list[str]:
-        """A warehouse's first grant is the one that lets a role run anything."""
+        """Returns only the warehouse's first grant, which lets a role run any query at all."""
         warehouse = warehouse_of(ProjectFiles.of(self._settings).profile, self._settings)
         return _filled(warehouse, warehouse.grants[:1]) if warehouse else []
 
@@ -165,7 +165,10 @@ def _channel(channels: Channels, name: str, send: bool) -> str:
 
 
 def read_everything(archive: Archive) -> None:
-    """Finds damage before a run does. Of the bundles it reads only those that wait to be loaded."""
+    """Reads the archive's files, so that damage is found before a run meets it.
+
+    Of the bundles, only those that wait to be loaded are read.
+    """
     archive.leases.all()
     StoredAlerts(archive)
     for attempt_id in archive.open_ids():

@@ -1,4 +1,4 @@
-"""The sensors that alert: a fast path for failed runs, and a sweep that is the guarantee."""
+"""The alert sensors: one reacts quickly to failed runs, and a sweep catches everything else."""
 
 import os
 from datetime import UTC, datetime

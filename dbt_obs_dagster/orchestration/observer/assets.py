@@ -57,7 +57,8 @@ def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
         for name in (table.name for table in tables):
             metadata = {"dagster/row_count": loaded.totals[name], "rows_added": loaded.added[name]}
             yield dg.MaterializeResult(asset_key=asset_key(name), metadata=metadata)
-        # It has an alert of its own, and failing here would hold up the costs and the marts.
+        # A bundle that was set aside has its own alert, and failing here would hold up the costs
+        # and the marts.
         if loaded.set_aside:
             context.log.warning(loaded.complaint)
 
@@ -65,7 +66,8 @@ def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
 
 
 def history_assets(settings: Settings) -> dg.AssetsDefinition:
-    # Coming after the attempts, nothing that happens here can keep one from being recorded.
+    # These assets run after the attempts are loaded, so a failure here cannot keep an attempt from
+    # being recorded.
     after = [asset_key(ATTEMPTS.name)]
     specs = [_raw_spec(table).replace_attributes(deps=after) for table in COST_TABLES]
 

@@ -1,4 +1,4 @@
-"""The bundle for OpenMetadata, as an asset with a job and a schedule of its own."""
+"""The catalog files for OpenMetadata, as an asset with a job and a schedule of its own."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What follows from fresh costs: budget alerts, and figures on the models' own assets."""
+"""Acts on new costs: checks the budgets, and puts each model's figures on its asset."""
 
 import sys
 from collections.abc import Callable
@@ -36,7 +36,10 @@ def act_on_costs(
 
 
 def _key_finder(instance: dg.DagsterInstance) -> Callable[[str], dict[str, dg.AssetKey]]:
-    """The observer has no manifest, but a run's materializations name their nodes."""
+    """Returns a function that maps a run's node ids to their asset keys.
+
+    The observer has no manifest, so it reads them from the run's materializations.
+    """
 
     @cache
     def keys_in(run_id: str) -> dict[str, dg.AssetKey]:

@@ -31,7 +31,7 @@ from dbt_obs_dagster.settings import Settings
 # Each step of our jobs holds a lease, so once the worker is up only moments pass without one.
 _BETWEEN_STEPS = timedelta(minutes=1)
 _LONG_SILENCE = timedelta(minutes=15)
-# Runs are committed a little after the time that they carry.
+# Dagster commits a run a little after the time that it records, so each search overlaps the last.
 _LOOKBACK = timedelta(seconds=60)
 _RECENT_RUNS = 2000
 _MOST_ATTEMPTS = 10
@@ -44,12 +44,12 @@ class Reconciler:
         self._archive = archive
         self._instance = instance
         self._tags = runs.deployment_tags(settings)
-        # How far the runs have been read is kept beside them. A command in a pod has a Dagster
-        # instance of its own, and must not make the daemon skip runs.
+        # The cursor over ended runs is kept in Dagster's storage and not in the archive. A command
+        # in a pod has a Dagster instance of its own, and must not make the daemon skip runs.
         self._cursor = f"dbt_obs/ended_runs/{self._tags[DEPLOYMENT_TAG]}"
 
     def reconcile(self) -> list[Record]:
-        """Seals every attempt that has ended unsealed, and gives their records."""
+        """Seals every attempt that has ended unsealed, and returns their records."""
         with self._archive.leases.hold("reconcile", "another search for killed runs"):
             sealed = seal_dead_attempts(
                 self._settings,
@@ -67,7 +67,7 @@ class Reconciler:
             return sealed + self._account_for_runs()
 
     def end_lost_runs(self) -> None:
-        """A run that outlives its worker would hold up its schedule for ever."""
+        """Ends the runs whose worker is gone, so that they do not block their schedules."""
         working = dg.RunsFilter(statuses=[Status.NOT_STARTED, *runs.WORKING])
         for record in runs.tagged_runs(self._instance, self._tags, working):
             if JOB_TAG in (run := record.dagster_run).tags and self._is_lost(run):
@@ -82,8 +82,9 @@ class Reconciler:
         if any(map(self._archive.leases.is_live, (run.run_id, attempt_id))):
             return False
         patience = max(_BETWEEN_STEPS, timedelta(seconds=self._settings.lease_seconds))
-        # A pod can be slow to come up. An open attempt's run ends when that is sealed, which
-        # gives a heartbeat that was late through an outage its last chance.
+        # Two cases get a longer wait. A pod can be slow to start. And a run with an open attempt is
+        # ended when the attempt is sealed, which first gives a heartbeat that an outage delayed one
+        # more chance.
         if run.status in (Status.NOT_STARTED, Status.STARTING) or self._archive.envelope(
             attempt_id
         ):
@@ -92,7 +93,8 @@ class Reconciler:
         return bool(last) and datetime.now(UTC) - _time(last[0].timestamp) > patience
 
     def _end(self, stale: dg.DagsterRun) -> None:
-        # Read again: the worker may have ended the run, and then itself, since the first look.
+        # The run is read again, because the worker may have ended it and exited since the first
+        # read.
         run = self._instance.get_run_by_id(stale.run_id)
         if run and run.status == Status.CANCELING:
             self._instance.report_run_canceled(run)
@@ -100,7 +102,7 @@ class Reconciler:
             self._instance.report_run_failed(run, KILLED.reason)
 
     def unaccounted_runs(self) -> list[dg.RunRecord]:
-        """Ended runs with no attempt: they died, or failed, before dbt was reached."""
+        """Returns the ended runs that have no attempt, as they stopped before reaching dbt."""
         since = self._read_until()
         ended = dg.RunsFilter(
             statuses=[Status.FAILURE, Status.CANCELED],
@@ -117,8 +119,8 @@ class Reconciler:
         stored = self._instance.daemon_cursor_storage.get_cursor_values({self._cursor})
         if self._cursor in stored:
             return datetime.fromisoformat(stored[self._cursor])
-        # Version 1 of the archive held the cursor. With none, all runs are read, except those whose
-        # attempts may have been pruned.
+        # Version 1 kept the cursor in the archive. With no cursor, all runs are read, except those
+        # whose attempts may have been pruned.
         days = self._settings.retention.archive_days
         kept_since = datetime.now(UTC) - timedelta(days=days) if days else None
         return self._archive.cursors.get("ended_runs", datetime) or kept_since
@@ -161,7 +163,7 @@ class Reconciler:
         )
 
     def _restore(self, attempt_id: str) -> Envelope | None:
-        """An attempt's id follows from its run's, so the run can be found among the recent ones."""
+        """Rebuilds a damaged envelope from the recent run that the attempt's id is derived from."""
         for stored in islice(
             runs.tagged_runs(self._instance, self._tags, dg.RunsFilter()), _RECENT_RUNS
         ):
@@ -187,7 +189,7 @@ class Reconciler:
         return KILLED
 
     def _is_only_attempt(self, envelope: Envelope, run: dg.DagsterRun) -> bool:
-        """Otherwise the run's ending may be that of a retried step, or of another."""
+        """Whether the run made no other attempt, so that the run's ending is this attempt's."""
         first, second = islice(attempt_ids(run.run_id), 2)
         return envelope.attempt_id == first and not self._archive.holds(second)
 

@@ -1,4 +1,8 @@
-"""Query history and metering arrive hours after a run, when no run may be ending."""
+"""The schedule that collects costs.
+
+Query history and metering arrive hours after a run, when there may be no other run whose end would
+launch `record`.
+"""
 
 import dagster as dg
 

@@ -14,7 +14,7 @@ from dbt_obs_dagster.store.load import has_pending
 
 
 def record_sensor(settings: Settings) -> dg.SensorDefinition:
-    # It polls state rather than following events, so nothing is missed while it is down.
+    # The sensor polls state rather than following events, so it misses nothing while it is down.
     @dg.sensor(
         job_name=RECORD, minimum_interval_seconds=10, default_status=dg.DefaultSensorStatus.RUNNING
     )

@@ -17,7 +17,7 @@ from dbt_obs_dagster.runs.project import Project
 class Keys:
     """Dagster's names for dbt's nodes, as of the location's last load."""
 
-    # For sources too.
+    # `assets` has the keys of the sources too.
     assets: Mapping[str, dg.AssetKey] = field(default_factory=dict)
     checks: Mapping[str, dg.AssetCheckKey] = field(default_factory=dict)
     freshness: Mapping[str, dg.AssetCheckKey] = field(default_factory=dict)
@@ -30,7 +30,10 @@ class Keys:
 
 
 class Reporter:
-    """A step gives results for what it was `selected` to do, and plain events for the rest."""
+    """Turns dbt's results into Dagster's.
+
+    The step's `selected` assets and checks get results, and any others get plain events.
+    """
 
     def __init__(
         self, step: DbtStep, keys: Keys, selected: Set[dg.AssetKey | dg.AssetCheckKey] = frozenset()
@@ -41,7 +44,7 @@ class Reporter:
 
     def nodes(self, results: Iterable[NodeResult]) -> Iterator[Any]:
         for result in results:
-            # With dagster-dbt's names, where it has one.
+            # The keys are the ones that dagster-dbt uses, where it has one.
             metadata = {
                 "unique_id": result.node_id,
                 "attempt_id": self._step.attempt and self._step.attempt.attempt_id,
@@ -59,7 +62,7 @@ class Reporter:
                 yield from self._check(check, result.outcome, metadata)
 
     def freshness(self, plan: Plan) -> Iterator[Any]:
-        """The ages are only in sources.json, so the checks follow the run."""
+        """Runs the plan and then yields the checks, because the ages are only in sources.json."""
         failure = None
         try:
             list(self._step.run(plan))

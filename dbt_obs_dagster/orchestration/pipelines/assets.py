@@ -35,8 +35,8 @@ def project_assets(loaded: Project) -> ProjectAssets:
     ):
         manifest["nodes"][node_id]["tags"].append(_OURS)
 
-    # dagster-dbt goes from each node to its parents by recursion, which a long chain would
-    # overflow. It remembers what it has seen, so the parents go first.
+    # dagster-dbt visits each node's parents by recursion, which a long chain would overflow. It
+    # caches what it has visited, so parents are visited first here.
     for node in loaded.graph.in_order:
         if node.is_asset:
             translator.get_asset_spec(manifest, node.node_id, None)

@@ -51,17 +51,19 @@ class DbtStep:
         self.archive = Archive(settings)
         self._cleanup: ExitStack = getattr(context.resources, CLEANUP)
         if JOB_TAG in self._run.tags:
-            # Parsing a project can be long and silent, and comes before the attempt's own lease.
+            # This lease shows that the run is alive during the parse, which can be long and silent
+            # and comes before the attempt's own lease.
             purpose = f"{job_of(self._run)} run {self._run.run_id[:8]}"
             self._cleanup.enter_context(self.archive.leases.open(purpose, self._run.run_id))
         self.attempt: Attempt | None = None
         self.retry_of = retried_run(context.run)
         if self.retry_of:
-            # As a tag it follows the run into the Launchpad, where a phrase can be added.
+            # Stored as a tag, the retried run's id is carried into the Launchpad, where a
+            # confirmation phrase can be added.
             context.instance.add_run_tags(context.run_id, {RETRY_TAG: self.retry_of})
 
     def project(self) -> Project:
-        """As it is on disk now, so that an edited test runs before the location is reloaded."""
+        """Returns the project as it is on disk now, so that an edit runs without a reload."""
         return current_project(self.settings, self.archive)
 
     def plan(self, project: Project, command: str, nodes: set[str] | None) -> Plan:
@@ -72,8 +74,9 @@ class DbtStep:
         nodes = retry.left_to_do(wanted, project)
         if is_retry_of_chosen_assets(self._run):
             nodes |= wanted
-        # The rest of a job goes on without these. But where they are the point of the run, they
-        # stay in the plan for the guard to refuse, since a green run would hide it.
+        # Protected nodes that their own config would rebuild are left out, and the rest of the job
+        # goes on. If they are all that the run builds, or a retry planned them before, they stay in
+        # the plan for the guard to refuse, since a green run would hide the problem.
         left_out = [
             n
             for n in protected_with_full_refresh(project, nodes)
@@ -108,12 +111,13 @@ class DbtStep:
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
 
     def _print(self, said: events.ConsoleLine) -> None:
-        # dbt follows an error with the frames of its own Python. They are kept in the bundle.
+        # dbt prints its own Python traceback after an error. It is kept in the bundle, but not
+        # shown.
         if not said.text.lstrip().startswith("Traceback (most recent call last)"):
             print(f"{said.at:%H:%M:%S}  {printable(said.text)}", flush=True)
 
     def tell(self, message: str) -> None:
-        """For the person who launched the run, at a terminal or in the UI."""
+        """Shows a message to the person who launched the run, at a terminal or in the UI."""
         print(message, flush=True)
         self._context.log.info(message)
 

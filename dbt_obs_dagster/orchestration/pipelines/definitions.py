@@ -39,7 +39,7 @@ def build_definitions(
     loaders: Sequence[dg.AssetsDefinition] = (),
     project: Project | None = None,
 ) -> dg.Definitions:
-    """`loaders` are assets of your own that fill sources, under those sources' keys."""
+    """Builds the location. `loaders` are your own assets that fill sources, under their keys."""
     settings = with_overrides(settings)
     project = project or current_project(settings, Archive(settings))
     keys, mapped = Keys(), dg.Definitions(assets=loaders)
@@ -78,7 +78,7 @@ def _schedule(settings: Settings, project: Project, job: str) -> dg.ScheduleDefi
 
 
 def _require_no_cycle(project: Project) -> None:
-    """dbt finds a cycle only when it builds, and Dagster only when it resolves the jobs."""
+    """Raises on a cycle, which dbt finds only when it builds, and Dagster when it resolves jobs."""
     TopologicalSorter({i: node.parents for i, node in project.graph.nodes.items()}).prepare()
 
 
@@ -121,7 +121,7 @@ def _source_assets(
     built: ProjectAssets,
     loaders: Sequence[dg.AssetsDefinition],
 ) -> tuple[list[dg.AssetsDefinition | dg.AssetSpec], set[str]]:
-    """An asset for every source, and the ids of those that we load ourselves."""
+    """Returns an asset for every source, and the ids of the sources that we load ourselves."""
     assets: list[dg.AssetsDefinition | dg.AssetSpec] = [*loaders]
     taken = {key for loader in loaders for key in loader.keys}
     loaded = set()
@@ -150,7 +150,8 @@ def located_project(settings: Settings) -> Project:
     """
     archive = Archive(settings)
     if (parse_id := os.environ.get(_LOADED_PROJECT)) is not None:
-        # The parse can be gone: retention can outlast a code server that was never reloaded.
+        # The parse may have been pruned, if the code server has run for longer than the retention
+        # without a reload.
         loaded = stored_project(settings, archive, parse_id) if parse_id else Project(settings)
         if loaded:
             return loaded
@@ -175,6 +176,7 @@ def defs() -> dg.Definitions:
             build_definitions(settings, project=located_project(settings)),
             dg.Definitions(executor=dg.in_process_executor),
         )
-        # They last as long as the process, so no collection needs to look at them again.
+        # The definitions last as long as the process, so garbage collection need not scan them
+        # again.
         gc.freeze()
     return _built[key]

@@ -12,7 +12,7 @@ from dbt_obs_dagster.settings import Settings
 
 
 def descriptions(settings: Settings) -> dict[str, str]:
-    """By job."""
+    """Returns the description of each job, by the job's name."""
     return {
         HOURLY: "Builds and tests the models tagged hourly.",
         NIGHTLY: "Builds and tests the models tagged nightly, and those with no deployment tag.",

@@ -1,4 +1,4 @@
-"""dbt's manifest as dagster-dbt needs it, which trusts more in it than dbt ever checks."""
+"""Cleans up dbt's manifest for dagster-dbt, which relies on things that dbt never checks."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ def manifest_for_dagster(stored: bytes) -> Json:
 
 
 def _usable_meta(meta: Json) -> Json:
-    """`meta` is free-form to dbt. Whatever dagster-dbt would fail on is taken as not given."""
+    """Drops the values that dagster-dbt would fail on. dbt accepts anything in `meta`."""
     given = meta.get("dagster")
     dagster = dict(given) if isinstance(given, dict) else {}
     for key in ("asset_key", "owners"):

@@ -19,7 +19,7 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.durations import last_durations
 
 
-# Values are judged in the run and not here, so that a refusal is explained and recorded.
+# Values are checked in the run and not here, so that a refusal is explained and recorded.
 class ManualConfig(dg.Config):
     dbt_command: str = Field("run", description=f"One of: {', '.join(COMMANDS)}.")
     select: str = Field(
@@ -77,7 +77,8 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
                 given, step.tell
             )
         except ObsError as error:
-            # No attempt is made up for this run, so it alerts nobody; nor is it tried again.
+            # The tags stop the observer from recording an attempt for this run, so that it alerts
+            # nobody, and stop Dagster from retrying it.
             mark(context.instance, run.run_id, NO_ATTEMPT_TAG, str(error.exit_code))
             context.instance.add_run_tags(run.run_id, {"dagster/max_retries": "0"})
             raise dg.Failure(step.scrubbed(str(error)), allow_retries=False) from None

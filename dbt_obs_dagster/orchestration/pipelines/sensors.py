@@ -23,7 +23,7 @@ _INTERVAL_S = 15
 
 @dataclass(frozen=True)
 class Triggers:
-    """What each source sets off."""
+    """Builds the run request for the external models that new data in a source triggers."""
 
     project: Project
     keys: Keys
@@ -76,7 +76,8 @@ def landed_files_sensor(
             last = tries[0].dagster_run if tries else None
             if last and not last.is_finished:
                 return
-            # A load marks its own file. One that failed or was canceled first is tried again.
+            # A load marks its file as handled itself. If its run failed or was canceled before
+            # that, the file is tried again.
             if last and (not source.load or last.status == Status.SUCCESS):
                 mark_handled(archive, arrival)
                 continue
@@ -105,7 +106,7 @@ def loaded_sources_sensor(triggers: Triggers, tables: list[Node]) -> dg.SensorDe
             news = dg.AssetRecordsFilter(
                 triggers.keys.assets[table.node_id], after_storage_id=seen.get(table.node_id)
             )
-            # Of a source's history before it was watched, only the latest load matters.
+            # When a source is first watched, only its latest earlier load matters.
             known = table.node_id in seen
             records = context.instance.fetch_materializations(
                 news, limit=500 if known else 1, ascending=known

@@ -17,7 +17,8 @@ from dbt_obs_dagster.orchestration.runs import claim_run, earlier_runs, job_of, 
 from dbt_obs_dagster.runs.landed_files.arrivals import load_waiting
 from dbt_obs_dagster.settings import Settings
 
-# False on a materialization that must not set off the source's external models.
+# This metadata key is False on a materialization that must not trigger the source's external
+# models.
 TRIGGERS_MODELS = "triggers_models"
 
 
@@ -80,7 +81,8 @@ def load_asset(
             yield dg.MaterializeResult(asset_key=source.key, metadata=metadata)
             return
         if loaded:
-            # Reported apart from the run, or re-executing it from the failure would skip this step.
+            # The materialization is reported outside the run, because otherwise a re-execution from
+            # the failure would skip this step.
             event = dg.AssetMaterialization(source.key, metadata=metadata)
             context.instance.report_runless_asset_event(event)
         raise failure("\n".join(refusals))

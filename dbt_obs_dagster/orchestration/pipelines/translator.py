@@ -41,7 +41,7 @@ class Translator(DagsterDbtTranslator):
         self.keys = self._distinct_keys(manifest)
 
     def _distinct_keys(self, manifest: Mapping[str, Any]) -> dict[str, dg.AssetKey]:
-        """dagster-dbt's keys, except that nodes which would share one take their ids."""
+        """Returns dagster-dbt's keys, but nodes that would share one are keyed by their ids."""
         sharing = defaultdict(list)
         for node_id, node in (manifest["nodes"] | manifest["sources"]).items():
             if node_id in self._graph.assets or node["resource_type"] == "source":
@@ -91,7 +91,7 @@ class Translator(DagsterDbtTranslator):
 
     def get_owners(self, dbt_resource_props: Mapping[str, Any]) -> Sequence[str] | None:
         owners = self._graph.node(dbt_resource_props["unique_id"]).owners
-        # dagster-dbt's own way to name owners is the more deliberate, so it goes first.
+        # Owners under `meta.dagster` were written for Dagster on purpose, so they take precedence.
         stated = (dbt_resource_props.get("meta") or {}).get("dagster", {}).get("owners")
         return [_owner(owner) for owner in stated or owners] or None
 
@@ -119,5 +119,5 @@ class Translator(DagsterDbtTranslator):
         return {**metadata, "file": dbt_resource_props.get("original_file_path") or ""}
 
     def get_automation_condition(self, dbt_resource_props: Mapping[str, Any]) -> None:
-        """A model's cadence is the only thing that builds it unasked."""
+        """Returns no condition, because only a model's cadence may build it automatically."""
         return

@@ -33,7 +33,7 @@ class HandledFile(Struct):
 
 
 def _landing(source: Source) -> tuple[UPath, str]:
-    """The folder and the pattern in it. `path` may itself be one file, or end in a pattern."""
+    """Returns the folder and pattern to search. `path` may be one file, or end in a pattern."""
     path = UPath(source.path)
     if any(character in path.name for character in "*?") or path.is_file():
         return path.parent, path.name
@@ -43,7 +43,10 @@ def _landing(source: Source) -> tuple[UPath, str]:
 def waiting_files(
     archive: Archive, name: str, source: Source, *, settled: bool = True
 ) -> list[Arrival]:
-    """Oldest first. With `settled`, leaves out a file that may still be being written."""
+    """Returns the landed files that have not been handled yet, oldest first.
+
+    With `settled`, a file that may still be being written is left out.
+    """
     handled = set(archive.arrivals.names())
     return [
         arrival
@@ -80,7 +83,8 @@ def mark_handled(archive: Archive, arrival: Arrival, **outcome: Any) -> HandledF
 
 
 def _how_handled(archive: Archive, arrival: Arrival) -> HandledFile | None:
-    # That the mark exists is what keeps the file from running twice, so a damaged one is replaced.
+    # The mark's existence keeps the file from being handled twice, so a damaged mark is replaced
+    # rather than removed.
     stand_in = HandledFile(arrival.source, arrival.name, datetime.now(UTC))
     return archive.arrivals.get(arrival.arrival_id, HandledFile, stand_in=stand_in)
 
@@ -88,11 +92,11 @@ def _how_handled(archive: Archive, arrival: Arrival) -> HandledFile | None:
 def _refused_files(
     archive: Archive, name: str, source: Source, runs: Collection[str]
 ) -> dict[Arrival, tuple[str, ...]]:
-    """Those that one of the runs refused, each with all the runs that did."""
+    """Maps each file that one of `runs` refused to all the runs that have refused it."""
     refused = {}
     for arrival in _landed_files(name, source) if runs else ():
         handled = _how_handled(archive, arrival)
-        # Version 1 of the archive did not say which run it was.
+        # Version 1 of the archive did not record which run refused a file.
         if handled and handled.refusal and set(handled.refused_in or runs).intersection(runs):
             refused[arrival] = handled.refused_in
         elif handled and handled.rows is not None and source.load == "replace":
@@ -113,9 +117,10 @@ def load_waiting(
 ) -> list[HandledFile]:
     """Loads the source's waiting files in order, or only the arrival `only`.
 
-    The files that were refused in the runs that this one is `retrying` are tried again too.
+    Files that were refused in the runs listed in `retrying` are tried again too.
 
-    A file that does not fit is handled too, with its refusal. After any other error it waits on.
+    A file that does not fit the table is marked as handled, with the reason for refusing it. After
+    any other error the file stays waiting.
     """
     source = settings.sources[table.label]
     files = ProjectFiles.of(settings)
@@ -148,7 +153,7 @@ def load_waiting(
 def _loader(
     settings: Settings, files: ProjectFiles
 ) -> Callable[[Node, Source, Arrival, Path], int | None]:
-    """Files go where dbt reads its sources, wherever the store is."""
+    """Returns the loader for the warehouse where dbt reads its sources, wherever the store is."""
     from dbt_obs_dagster.runs.landed_files import into_warehouse as landing
     from dbt_obs_dagster.runs.landed_files.into_duckdb import load_file
 

@@ -19,7 +19,10 @@ _MOST_DIGITS = 38
 
 
 def portable_type(declared: str, dialect: str) -> str | None:
-    """Text for any type that the warehouse has to parse itself. None if it is not a known type."""
+    """Maps a declared type to a portable one, or returns None if it is not a known type.
+
+    A type that the warehouse has to parse itself maps to VARCHAR.
+    """
     try:
         parsed = exp.DataType.build(declared, dialect=dialect)
     except SqlglotError:
@@ -29,7 +32,7 @@ def portable_type(declared: str, dialect: str) -> str | None:
     precision, scale, *_ = [*(int(size.name) for size in parsed.expressions), 0, 0]
     if not precision:
         return f"DECIMAL({_MOST_DIGITS},9)"
-    # Every integer column on Snowflake is one of these.
+    # Snowflake reports every integer column as DECIMAL(38,0).
     if (dialect, precision, scale) == ("snowflake", _MOST_DIGITS, 0):
         return "BIGINT"
     return f"DECIMAL({min(precision, _MOST_DIGITS)},{min(scale, _MOST_DIGITS)})"

@@ -23,7 +23,7 @@ def matches(text: str, pattern: str) -> str:
 
 
 def converted(db: duckdb.DuckDBPyConnection, header: str, kind: str, csv: CsvFormat) -> str:
-    """SQL for a column of `as_saved` in the given type, once every value is known to fit it."""
+    """Returns SQL that converts a column of `as_saved`. Raises if a value does not fit the type."""
     value, fits, advice = _conversion(text_of(header), kind, csv)
     if misfit := _first_misfit(db, header, kind, fits):
         raise InputError(misfit + advice)
@@ -31,7 +31,10 @@ def converted(db: duckdb.DuckDBPyConnection, header: str, kind: str, csv: CsvFor
 
 
 def inferred_type(db: duckdb.DuckDBPyConnection, header: str, csv: CsvFormat) -> str:
-    """The table keeps this type, so a stray value among numbers or dates is refused."""
+    """Infers a column's type from its values.
+
+    The table keeps this type, so a stray value among numbers or dates is refused.
+    """
     given = text_of(header)
     is_date = matches(given, DATE)
     for pattern in filter(None, (csv.date_format, csv.timestamp_format)):
@@ -77,7 +80,7 @@ def _first_misfit(db: duckdb.DuckDBPyConnection, header: str, kind: str, fits: s
 
 
 def _conversion(given: str, kind: str, csv: CsvFormat) -> tuple[str, str, str]:
-    """SQL for the value, SQL that says whether it is faithful, and advice for when it is not."""
+    """Returns SQL for the value, SQL that checks that nothing was lost, and advice if it was."""
     text, checks, advice = given, [], ""
     is_exact = bool(_EXACT_NUMBER.match(kind))
     if is_exact or kind in ("DOUBLE", "FLOAT"):
@@ -86,10 +89,10 @@ def _conversion(given: str, kind: str, csv: CsvFormat) -> tuple[str, str, str]:
             text = f"replace({given}, ',', '.')"
             checks.append(f"not contains({given}, '.')")
         if is_exact:
-            # A cast would round 1.5 into an integer column without a word.
+            # A cast would silently round 1.5 to fit an integer column.
             checks.append(f"try_cast({text} as {kind})::double = try_cast({text} as double)")
         if is_exact and "INT" in kind:
-            # This is 1000 to some people and 1 to others.
+            # A value such as 1.000 or 1,000 means 1000 to some people and 1 to others.
             checks.append(f"not regexp_matches({given}, '^-?[1-9][0-9]{{0,2}}[.,]000$')")
     elif kind.startswith(("DATE", "TIMESTAMP")):
         setting = "date_format" if kind == "DATE" else "timestamp_format"

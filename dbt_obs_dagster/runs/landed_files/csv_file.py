@@ -53,7 +53,7 @@ def read_csv(
 
 
 def _data_rows(rows: Iterable[tuple[int, list[str]]], header: list[str]) -> Iterator[list[str]]:
-    """Each starts with its number. The empty rows and columns of a spreadsheet are left out."""
+    """Yields each data row with its row number first, leaving out empty rows and columns."""
     positions = [position for position, name in enumerate(header) if name]
     for number, row in rows:
         filled = {position for position, cell in enumerate(row) if cell.strip()}
@@ -78,7 +78,7 @@ def _store(db: duckdb.DuckDBPyConnection, rows: Iterator[list[str]], names: list
 
 
 def _refuse_totals(db: duckdb.DuckDBPyConnection, names: list[str]) -> None:
-    """Reports put their totals in the last row or the first, where they would double every sum."""
+    """Refuses a file whose first or last row holds totals, which would double every sum."""
     texts = [text_of(name) for name in names]
     numbers = [f"try_cast(replace({text}, ',', '.') as double)" for text in texts]
     labelled = " or ".join(matches(f"coalesce({text}, '')", TOTAL_LABEL) for text in texts)

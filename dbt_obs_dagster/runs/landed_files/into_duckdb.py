@@ -17,7 +17,7 @@ from dbt_obs_dagster.warehouses.session import Relation
 
 
 class _UserSession(DuckDbSession):
-    """It names the database too, because the user's may have the same name as a schema."""
+    """Puts the database's name in each path, because a schema may have the same name."""
 
     @property
     def database(self) -> str:
@@ -39,7 +39,7 @@ class _UserSession(DuckDbSession):
 def load_file(
     database: Path, wait_s: float, table: Node, source: Source, arrival: Arrival, file: Path
 ) -> int | None:
-    """Loads every row or none. Gives their number, or None if this content was loaded before."""
+    """Loads all rows or none. Returns the row count, or None if the file was appended before."""
     with connect(database, wait_s) as db:
         session = _UserSession(db)
         if table.database and table.database.lower() != session.database.lower():

@@ -22,7 +22,7 @@ from dbt_obs_dagster.warehouses.session import Load, Relation, Statement
 def load_file(
     warehouse: RemoteWarehouse, table: Node, source: Source, arrival: Arrival, file: Path
 ) -> int | None:
-    """Loads every row or none. Gives their number, or None if this content was loaded before."""
+    """Loads all rows or none. Returns the row count, or None if the file was appended before."""
     with ExitStack() as stack:
         try:
             session = stack.enter_context(warehouse.connect())

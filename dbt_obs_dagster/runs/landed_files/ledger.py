@@ -40,7 +40,10 @@ class LedgerEntry:
         return bool(self._session.fetch(sql, self._key)[1])
 
     def insert(self, rows: int) -> Statement:
-        """Run it in the load's own transaction, so that no crash can make a file load twice."""
+        """Returns the statement that adds this file to the ledger.
+
+        Run it in the load's own transaction, so that no crash can make a file load twice.
+        """
         sql = f"insert into {self._ledger} ({', '.join(_COLUMNS)}) values (?, ?, ?, ?, ?)"
         return Statement(sql, [*self._key, rows, naive_utc(datetime.now(UTC))])
 

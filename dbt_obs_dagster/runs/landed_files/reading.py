@@ -20,7 +20,10 @@ _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 def read_file(
     db: duckdb.DuckDBPyConnection, path: Path, csv: CsvFormat, expected: ExpectedColumns
 ) -> int:
-    """A column with no expected type takes the file's. Gives the number of rows."""
+    """Reads a file into the table `LANDED`, and returns the number of rows.
+
+    A column with no expected type takes its type from the file.
+    """
     if is_csv := path.suffix.lower() in _CSV_SUFFIXES:
         read_csv(db, path, csv.encoding, expected)
     elif path.suffix.lower() == ".parquet":

@@ -1,4 +1,4 @@
 """What runs when, and what a run's results mean.
 
-They do no I/O, and import neither Dagster, dbt nor an adapter.
+These rules do no I/O, and import neither Dagster, dbt nor an adapter.
 """

@@ -1,4 +1,4 @@
-"""Which results are of a chosen range of event time, and so say nothing of today's data."""
+"""Recognizes backfills, whose results cover a past range and say nothing about today's data."""
 
 import re
 from datetime import UTC, datetime
@@ -10,7 +10,7 @@ _RANGE_END = re.compile(r"--event-time-end[= ]+[\"']?(\d{4}-\d\d-\d\d(?:[T ]\d\d
 
 
 def event_time_end(envelope: Envelope) -> datetime | None:
-    """Where the range that dbt was given ends. dbt reads it as UTC."""
+    """Returns the end of the event-time range that dbt was given, if any. dbt reads it as UTC."""
     given = _RANGE_END.search(" ".join(envelope.arguments))
     return datetime.fromisoformat(given[1]).replace(tzinfo=UTC) if given else None
 

@@ -11,13 +11,14 @@ from msgspec import structs
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.records import NodeResult, Record, failure_summary
 
-# What dbt says of a reader that it skipped, when the ephemeral model was selected too.
+# Part of dbt's message for a skipped reader of a broken ephemeral model, when that model was
+# selected too.
 _SKIPPED_FOR = "caused by compilation error in referenced ephemeral model "
 _COMPILATION_ERROR = "Compilation Error"
 
 
 def named_in(error: str | None, nodes: Iterable[Node]) -> Node | None:
-    """The first of these nodes that an error names in one of dbt's own forms, if any."""
+    """Returns the node that the error names first, in one of dbt's own formats, or None."""
     places = [
         (place, node)
         for node in nodes
@@ -28,7 +29,7 @@ def named_in(error: str | None, nodes: Iterable[Node]) -> Node | None:
 
 
 def with_blame(record: Record, graph: Graph) -> Record:
-    """The record with a failure for each broken ephemeral model, and its readers skipped."""
+    """Returns the record with each broken ephemeral model failed, and its readers skipped."""
     results = _blamed_results(record.results, graph)
     ending = record.ending
     if ending is None or results == record.results:

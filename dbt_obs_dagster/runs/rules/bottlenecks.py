@@ -40,9 +40,9 @@ def find_bottleneck(graph: Graph, results: Sequence[NodeResult]) -> Bottleneck:
 
 
 def critical_path(graph: Graph, durations: Mapping[str, float]) -> tuple[str, ...]:
-    """In `dbt build`'s order, in which tests hold back what is below them.
+    """Returns the longest chain of nodes in `dbt build`'s order, where nodes wait for tests.
 
-    Nodes that did not run take no time, but still pass the waiting on.
+    A node that did not run takes no time, but its children still wait for its parents.
     """
     built = {node.node_id: node for node in graph.in_order if not node.is_test}
     tests = [node for i, node in graph.nodes.items() if node.is_test and i in durations]
@@ -59,10 +59,14 @@ def critical_path(graph: Graph, durations: Mapping[str, float]) -> tuple[str, ..
 
 
 class _Gates:
-    """A data test holds back what descends from all of its parents; a unit test, its model."""
+    """Finds the tests that each node waits for.
+
+    A data test blocks what descends from all of its parents, and a unit test blocks its model.
+    """
 
     def __init__(self, order: Iterable[str], tests: Iterable[Node]) -> None:
-        # Sets of nodes are bits, since each node is compared with each test of several parents.
+        # Sets of nodes are stored as bit masks for speed, since each node is compared with every
+        # test that has several parents.
         self._bits = {node_id: 1 << place for place, node_id in enumerate(order)}
         self._ancestors: dict[str, int] = {}
         self._on_one: dict[str, list[Node]] = defaultdict(list)
@@ -88,7 +92,7 @@ class _Gates:
 
 
 class _Chains:
-    """When each node would end, given a thread for every node."""
+    """Works out when each node would end if there were a thread for every node."""
 
     def __init__(self, durations: Mapping[str, float]) -> None:
         self._durations = durations

@@ -25,7 +25,7 @@ def _tagged_cadence(node: Node) -> str:
 
 @dataclass(frozen=True)
 class Placement:
-    """When a node runs. `hosts` are the assets of that cadence that it runs alongside."""
+    """A node's cadence, and its `hosts`: the assets of that cadence that the node runs with."""
 
     cadence: str
     hosts: frozenset[str]
@@ -34,7 +34,8 @@ class Placement:
 class Cadences:
     """Gives every asset, test and function exactly one cadence, whatever its tags are.
 
-    Given a policy, each of its lanes counts as a cadence, and takes its assets from theirs.
+    With a policy, each lane counts as a cadence too, and an asset in a lane leaves the cadence that
+    its tags name.
     """
 
     def __init__(self, graph: Graph, policy: Policy | None = None) -> None:
@@ -54,11 +55,11 @@ class Cadences:
             ]
 
     def is_ours(self, node_id: str) -> bool:
-        """False for what the deployment's selector leaves out."""
+        """Whether this deployment runs the node, which its selector may leave out."""
         return self._only is None or node_id in self._only
 
     def within(self, job: str) -> frozenset[str]:
-        """The cadences that a job runs whole."""
+        """Returns the cadences that a job runs in full."""
         return frozenset(self.order if job == ALL else {job})
 
     def sources(self) -> list[Node]:
@@ -66,14 +67,14 @@ class Cadences:
         return [s for s in self._graph.sources if self.is_ours(s.node_id) or s.node_id in read]
 
     def nodes(self, job: str) -> set[str]:
-        """Everything that a whole run of the job gives to dbt."""
+        """Returns every node that a full run of the job passes to dbt."""
         if job == SOURCE_FRESHNESS:
             return {source.node_id for source in self.sources() if source.has_freshness}
         assets = self.assets(job)
         return assets | self.tests_and_functions(assets, job)
 
     def of(self, node_id: str) -> str | None:
-        """None for what no cadence runs: sources, exposures, and what the project leaves out."""
+        """Returns the node's cadence, or None for a source, an exposure or a node left out."""
         node = self._graph.nodes.get(node_id)
         if node is None or self._is_left_out(node, NIGHTLY):
             return None
@@ -93,9 +94,12 @@ class Cadences:
         }
 
     def _is_left_out(self, node: Node, job: str) -> bool:
-        """`all` is a plain `dbt build`, so it follows the project's default selector exactly.
+        """Whether the project's default selector keeps the node out of this job.
 
-        Elsewhere a tag or a lane is a selection of its own, and wins as `--select` does in dbt.
+        `all` is a plain `dbt build`, so it follows that selector exactly.
+
+        In other jobs a tag or a lane is a selection of its own, which overrides the default
+        selector as `--select` does in dbt.
         """
         if node.node_id not in self._left_out or job not in (ALL, *self.order):
             return False
@@ -112,7 +116,8 @@ class Cadences:
     def tests_and_functions(self, assets: Set[str], job: str = "") -> set[str]:
         """The tests and functions that run with `assets`, in a run of `job`.
 
-        One that no asset hosts, such as a test on an unused source, runs with its cadence's job.
+        A test or function with no asset to run with, such as a test on an unused source, runs with
+        its cadence's job.
         """
         found, whole = set(), self.within(job)
         for node in filter(_runs_with_an_asset, self._graph.nodes.values()):
@@ -141,8 +146,9 @@ class Cadences:
         if node.is_asset:
             cadence = self._lane_of.get(node.node_id) or _tagged_cadence(node)
             return Placement(cadence, frozenset({node.node_id}))
-        # A test needs every parent to exist, so it waits for the slowest. A source or an
-        # ephemeral model has to be sound for its first reader, so it follows the fastest.
+        # A test needs every parent to exist, so it takes the least frequent of their cadences. A
+        # source or an ephemeral model has to be sound for its first reader, so it takes the most
+        # frequent of its readers' cadences.
         if node.is_test:
             related, pick = self._graph.parents(node.node_id), max
         else:

@@ -39,7 +39,7 @@ class Line(NamedTuple):
 
 
 def find_header(top: Sequence[str], columns: Collection[str]) -> Line:
-    """`top` is the file's first lines, and `columns` are those that it is known to have."""
+    """Finds the header among `top`, the file's first lines, using any known `columns`."""
     lines = []
     for index in range(len(top)):
         for delimiter in _DELIMITERS:
@@ -65,7 +65,7 @@ def find_header(top: Sequence[str], columns: Collection[str]) -> Line:
 
 
 def _undeclared_header(lines: list[Line]) -> Line:
-    """The first line with several names, as long as the file leaves no doubt about it."""
+    """Returns the first line with several names, or raises if the header is in any doubt."""
     first = next((line for line in lines if len(line.filled) > 1), lines[0])
     splits = [line for line in lines if line.number == first.number and len(line.filled) > 1]
     even = [s for s in splits if all(len(x.cells) == len(s.cells) for x in _around(s, lines)[1])]
@@ -97,7 +97,7 @@ def _undeclared_header(lines: list[Line]) -> Line:
 
 
 def _around(header: Line, lines: list[Line]) -> tuple[list[Line], list[Line]]:
-    """The lines above it and below it, split by its delimiter."""
+    """Returns the lines above the header and those below it, split by the header's delimiter."""
     same = [line for line in lines if line.delimiter == header.delimiter]
     return same[: same.index(header)], same[same.index(header) + 1 :]
 
@@ -116,7 +116,10 @@ class Cell(NamedTuple):
 
 
 def is_totals_row(cells: Sequence[Cell], other_rows: int) -> bool:
-    """It takes two signs, because real data can show any one: a customer may be called Total."""
+    """Whether a row holds totals, judged by its label, its empty cells and its sums.
+
+    Two signs are needed, because real data can show any one: a customer may be called Total.
+    """
     has_label = any(re.fullmatch(TOTAL_LABEL, c.text or "", re.IGNORECASE) for c in cells)
     gaps = [cell.text is None and cell.others_filled == other_rows > 0 for cell in cells]
     # A report rounds each row, so its total can be a little off their sum.

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.graph import Node
 
-# What editors, spreadsheets, browsers and copy tools leave beside a file or write it under.
+# The names of the side files and temporary files that editors, spreadsheets, browsers and copy
+# tools write.
 _UNFINISHED = re.compile(
     r"^[._~]|(\.tmp|\.part|\.partial|\.crdownload|\.swp|~)$|^thumbs\.db$|^desktop\.ini$",
     re.IGNORECASE,
@@ -34,7 +35,7 @@ def is_data_file(name: str) -> bool:
 
 
 def plain_name(header: str) -> str:
-    """`Spend Date` and `spend_date` name the same column."""
+    """Normalizes a header, so that `Spend Date` and `spend_date` name the same column."""
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_") or header.strip()
 
 
@@ -57,7 +58,7 @@ class ExpectedColumns:
         return cls(types)
 
     def match(self, headers: Sequence[str]) -> dict[str, tuple[str, str | None]]:
-        """Gives each column of the table its header in the file, and its type."""
+        """Maps each column of the table to its header in the file and its type."""
         by_name = {plain_name(header): header for header in headers}
         found = {c: c if c in headers else by_name.get(plain_name(c)) for c in self.types}
         type_of = {header: self.types[column] for column, header in found.items()}

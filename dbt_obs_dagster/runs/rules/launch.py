@@ -28,7 +28,8 @@ COMMANDS: Final[Mapping[str, Callable[[Node], bool]]] = {
 }
 BUILDING: Final = ("run", "build", "seed", "snapshot")
 _REFRESHING = ("run", "build", "seed")
-# These are rebuilt on every run, or on none, so a full refresh costs them nothing.
+# Tables and views are rebuilt on every run and snapshots never are, so a full refresh loses none of
+# their rows.
 _KEEPS_NO_STATE = ("table", "view", "snapshot")
 
 
@@ -92,14 +93,14 @@ class LaunchRequest:
             raise InputError("event_time_start must be before event_time_end.")
 
     def validate_nodes(self, nodes: Iterable[Node]) -> None:
-        """dbt would ignore a range without a word, and build the models as usual."""
+        """Refuses an event-time range with no microbatch model, which dbt would silently ignore."""
         if self.event_time_start and not any(node.is_microbatch for node in nodes):
             raise InputError(
                 "An event-time range applies only to microbatch models, and the selection has none."
             )
 
     def flags(self) -> tuple[str, ...]:
-        """Only what `validate` has passed can stand here as a word of its own."""
+        """Returns dbt's flags. Call `validate` first, as the macro's name is a bare argument."""
         flags = [self.macro] if self.macro else []
         flags.append("--fail-fast" if self.fail_fast else "--no-fail-fast")
         flags += ["--warn-error"] if self.warn_error else []
@@ -110,7 +111,7 @@ class LaunchRequest:
         return tuple(flags)
 
     def binding(self, project: str | None, target: str | None, nodes: Iterable[str]) -> str:
-        """What a confirmation phrase is good for."""
+        """Returns a digest of the launch, which ties a confirmation phrase to this launch alone."""
         times = (self.event_time_start, self.event_time_end)
         facts = [project, target, self.command, self.full_refresh, times, sorted(nodes)]
         named = json.dumps([facts, sorted(map(repr, self.vars.items()))])

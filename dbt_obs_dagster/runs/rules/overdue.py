@@ -1,12 +1,12 @@
 """When a model is overdue.
 
-A model is due one tick of its schedule, plus the grace period, after the later of two moments:
-the end of the last attempt that built it, and the end of the first attempt that saw it on that
+A model is due one tick of its schedule, plus the grace period, after the later of two moments: the
+end of the last attempt that built it, and the end of the first attempt that saw it on that
 schedule. A backfill is not a build.
 
-Alerts apply this in `alerts/silence.py`. The marts cannot read a cron schedule, so each attempt
-is loaded with its deadlines, and `int_schedules` and `node_health` pick the one that applies.
-tests/alerts/test_overdue.py holds the two equal.
+Alerts apply this rule in `alerts/rules/silence.py`. The marts cannot read a cron schedule, so each
+attempt is loaded with its deadlines, and `int_schedules` and `node_health` pick the one that
+applies. tests/alerts/test_overdue.py checks that the two agree.
 """
 
 from datetime import datetime
@@ -19,7 +19,10 @@ from dbt_obs_dagster.runs.rules.cadences import Cadences
 
 
 def knows_schedules(envelope: Envelope) -> bool:
-    """We do not know what schedules an ingested run, and a failed load never reads the lanes."""
+    """Whether an attempt shows which schedule each model is on.
+
+    We do not know what schedules an ingested attempt, and a failed load never reads the lanes.
+    """
     return not envelope.ingested and envelope.command != LOAD
 
 

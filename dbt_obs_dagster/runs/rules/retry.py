@@ -12,10 +12,10 @@ def left_to_do(
     graph: Graph,
     changed_since: Callable[[Record], Set[str]] = lambda _: frozenset(),
 ) -> set[str]:
-    """Of the nodes that a run wanted or planned, those whose last result cannot stand.
+    """Returns the wanted or planned nodes that have not passed, or whose pass is out of date.
 
     `earlier` are the attempts of the failed run, and of the runs that it retried in turn, newest
-    first. `changed_since` gives the nodes whose SQL may have changed since one of them.
+    first. `changed_since` returns the nodes whose SQL may have changed since a given attempt.
     """
     scope = set(wanted).union(*(record.envelope.planned for record in earlier))
     seen: set[str] = set()
@@ -34,6 +34,6 @@ def left_to_do(
     doubted &= scope
     # What was built from a table, or tested on it, is out of date once that is built again.
     left = (scope - done) | doubted | (graph.descendants(*doubted) & scope)
-    # When every node passed, it was a hook or the worker that failed. dbt would do nothing at all
-    # with no node, and call that a success.
+    # If every node passed, a hook or the worker failed, so everything runs again. With no nodes dbt
+    # would do nothing at all, and report a success.
     return left or scope

@@ -32,7 +32,7 @@ def blockers(graph: Graph, results: Sequence[NodeResult]) -> dict[str, str]:
 
 
 def failed_start_hook(graph: Graph, results: Sequence[NodeResult]) -> str | None:
-    """At most one fails, because dbt skips the hooks after it."""
+    """Returns the on-run-start hook that failed. dbt skips later hooks, so there is at most one."""
     failed = (graph.node(result.node_id) for result in results if result.outcome == "failure")
     return next((node.node_id for node in failed if node.is_start_hook), None)
 
@@ -43,10 +43,11 @@ def blocked_by(graph: Graph, root: str) -> set[str]:
     if node is None or not node.is_test:
         return graph.descendants(root)
     if node.resource_type == "unit_test":
-        # It runs before its model, which dbt lists first among its parents.
+        # A unit test runs before its model, which dbt lists first among the test's parents.
         held = set(node.parents[:1])
     elif node.parents:
-        # A data test guards what descends from all of its parents, but not their other tests.
+        # A data test blocks the nodes that descend from all of its parents, but not those parents'
+        # other tests.
         below_all = set.intersection(*(graph.descendants(parent) for parent in node.parents))
         held = {node_id for node_id in below_all if not graph.nodes[node_id].is_test}
     else:

@@ -23,7 +23,10 @@ _OUR_OWN = (f"--profile={PROFILE}", "--no-defer", "--no-partial-parse")
 def ensure_marts(
     settings: Settings, archive: Archive, store: Store, *, force: bool = False, test: bool = False
 ) -> bool:
-    """Says whether dbt ran. `test` implies `force`, and runs the marts' own tests too."""
+    """Builds the marts if they are out of date, and returns whether dbt ran.
+
+    `test` implies `force`, and runs the marts' own tests too.
+    """
     built = {MARTS_BUILT_ON: str(SCHEMA_VERSION), MARTS_VERSION: fingerprint()}
     with leased_folder(settings, archive, "building the marts") as (lease, folder):
         lease.acquire([STORE])
