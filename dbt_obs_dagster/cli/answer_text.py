@@ -27,18 +27,18 @@ _STATE_WORDS = {
 }
 
 
-def _say(text: str = "") -> None:
+def _print(text: str = "") -> None:
     print(printable(text))
 
 
-def _say_wrapped(text: str, indent: str = "") -> None:
+def _print_wrapped(text: str, indent: str = "") -> None:
     """Wraps at spaces on a terminal, which would otherwise split words. A pipe gets one line."""
     if sys.stdout.isatty():
         width = shutil.get_terminal_size().columns
         text = textwrap.fill(
             text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
         )
-    _say(text)
+    _print(text)
 
 
 def _ago(at: datetime) -> str:
@@ -47,13 +47,13 @@ def _ago(at: datetime) -> str:
 
 
 def print_answer(answer: "Answer", currency: str) -> None:
-    _say_wrapped(answer.sentence)
+    _print_wrapped(answer.sentence)
     if answer.error:
-        _say("\n" + textwrap.indent(shortened(answer.error.strip(), 1500), "    "))
-    _say()
+        _print("\n" + textwrap.indent(shortened(answer.error.strip(), 1500), "    "))
+    _print()
     for label, lines in _facts(answer, currency):
         for number, line in enumerate(lines):
-            _say(f"{'' if number else label:14}{line}")
+            _print(f"{'' if number else label:14}{line}")
 
 
 def _facts(answer: "Answer", currency: str) -> Iterator[tuple[str, list[str]]]:
@@ -140,13 +140,13 @@ def print_status(status: "Status", title: str, others: list[str]) -> None:
     total = sum(sum(domain.models.values()) for domain in status.domains)
     fine = sum(domain.models["ok"] for domain in status.domains)
     verdict = counted(len(status.problems), "problem") if status.problems else "no problems"
-    _say_wrapped(f"{title}: {verdict}. {fine:,} of {counted(total, 'model')} up to date.")
-    _say()
+    _print_wrapped(f"{title}: {verdict}. {fine:,} of {counted(total, 'model')} up to date.")
+    _print()
     lines = [problem.headline + _impact(problem) for problem in status.problems]
     for line in _capped(lines):
-        _say_wrapped(f"- {line}", "  ")
+        _print_wrapped(f"- {line}", "  ")
     if lines:
-        _say()
+        _print()
     headings = ["failing", "blocked", "overdue", "unbuilt", "at risk", "ok"]
     print_table(
         ["domain", *headings, "bad tests", "stale"],
@@ -155,15 +155,15 @@ def print_status(status: "Status", title: str, others: list[str]) -> None:
             for row in status.domains
         ],
     )
-    _say()
+    _print()
     print_table(
         ["job", "last run", "when", "took", "SLA", "last success", "overdue"],
         [_job_row(job) for job in status.jobs],
     )
     for note in _notes(status, others):
-        _say()
+        _print()
         for line in note:
-            _say_wrapped(line, "  ")
+            _print_wrapped(line, "  ")
 
 
 def _impact(problem: "Problem") -> str:
@@ -174,8 +174,8 @@ def _impact(problem: "Problem") -> str:
         problem.blocked and f"blocks {counted(problem.blocked, 'model')}",
         problem.at_risk and f"puts {counted(problem.at_risk, 'model')} at risk",
     ]
-    told = " and ".join(effect for effect in effects if effect)
-    return f" It {told}." if told else ""
+    summary = " and ".join(effect for effect in effects if effect)
+    return f" It {summary}." if summary else ""
 
 
 def _notes(status: "Status", others: list[str]) -> Iterator[list[str]]:

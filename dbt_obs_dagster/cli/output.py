@@ -15,6 +15,7 @@ import typer
 from dbt_obs_dagster.domain.text import printable
 
 T = TypeVar("T")
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 class _UnreadPipe(io.FileIO):
@@ -103,6 +104,3 @@ def with_progress(items: Sequence[T], description: str) -> Iterator[tuple[str, T
         shown = track(items, description, console=Console(stderr=True), transient=True)
     for number, item in enumerate(shown, 1):
         yield (f"[{number}/{len(items)}] " if len(items) > 1 else ""), item
-
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
     from dbt_obs_dagster.orchestration.foreground import FinishedRun, Foreground
 
+Phrase = Annotated[
+    str, typer.Option("--confirm", help="The phrase that a refused full refresh printed.")
+]
+
 
 def run(
     job: Annotated[
@@ -102,11 +106,6 @@ def record(
         f"Recorded, except for {len(aside)} set aside." if aside else "Every attempt is recorded."
     )
     warn_of_archive(settings)
-
-
-Phrase = Annotated[
-    str, typer.Option("--confirm", help="The phrase that a refused full refresh printed.")
-]
 
 
 def launch(

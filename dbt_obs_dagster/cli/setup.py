@@ -12,6 +12,7 @@ from dbt_obs_dagster.cli.output import AsJson, note, print_json
 from dbt_obs_dagster.domain.text import counted
 
 LOOPBACK = "127.0.0.1"
+_MARGIN = " " * 9
 
 
 def init(
@@ -119,9 +120,6 @@ def check(as_json: AsJson = False) -> None:
         if not settings.domains:
             print("Domain tags were not checked, since the settings list no domains.")
     raise typer.Exit(1 if found else 0)
-
-
-_MARGIN = " " * 9
 
 
 def doctor(

@@ -146,9 +146,9 @@ def rebuild() -> None:
 
     settings = recorded_settings()
     archive, store = Archive(settings), open_store(settings)
-    if not (held := archive.sealed_ids()):
+    if not (attempt_ids := archive.sealed_ids()):
         raise ObsError(f"{archive.location}: the archive is empty, so the store is left as it is.")
-    note(f"Reading {counted(len(held), 'bundle')} from {archive.location}")
+    note(f"Reading {counted(len(attempt_ids), 'bundle')} from {archive.location}")
     restore_last_parse(settings, archive)
     try:
         loaded = load_again(archive, store, note)

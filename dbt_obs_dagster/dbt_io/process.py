@@ -117,10 +117,15 @@ class DbtProcess:
         if code == 0:
             return None
         ended = events.LogSummary.of(seen).ended
-        said = [
+        error_lines = [
             event.text
             for event in seen
             if isinstance(event, events.ConsoleLine) and event.level == "error"
         ]
-        stated = ended.error if ended else None
-        return stated or "\n".join(said) or self.console_tail() or f"dbt exited with code {code}."
+        final_error = ended.error if ended else None
+        return (
+            final_error
+            or "\n".join(error_lines)
+            or self.console_tail()
+            or f"dbt exited with code {code}."
+        )

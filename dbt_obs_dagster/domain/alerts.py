@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
+
 
 @dataclass(frozen=True)
 class Item:
@@ -46,9 +48,6 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def of_scope(cls, scope: str, at: datetime) -> "Origin":
         project, _, target = scope.partition("/")
         return cls(at=at, project=project or None, target=target or None)
-
-
-NoticeKind = Literal["failure", "reminder", "blocked", "recovery"]
 
 
 class Delivery(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,9 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 from msgspec import Struct
 
+# No zone moves its clocks by more than this at once.
+_CLOCK_CHANGE = timedelta(hours=2)
+
 
 class Timetable(Struct, frozen=True):
     cron: str
@@ -31,10 +34,6 @@ class Timetable(Struct, frozen=True):
 def backoff(failures: int) -> timedelta:
     """The pause after this many failures in a row: 15 s, doubling up to 10 minutes."""
     return timedelta(seconds=min(15 * 2 ** min(failures - 1, 10), 600) if failures else 0)
-
-
-# No zone moves its clocks by more than this at once.
-_CLOCK_CHANGE = timedelta(hours=2)
 
 
 def next_tick(cron: str, timezone: str, after: datetime) -> datetime:

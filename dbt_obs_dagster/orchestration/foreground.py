@@ -94,8 +94,8 @@ class Foreground:
             if item.attempt_id and item.attempt_id not in already_aside
         }
         troubles.append(LoadResult(set_aside=aside).complaint if aside else None)
-        if unheard := send_heartbeat(self._settings):
-            logging.getLogger(__name__).warning(unheard)
+        if heartbeat_error := send_heartbeat(self._settings):
+            logging.getLogger(__name__).warning(heartbeat_error)
         return [trouble for trouble in troubles if trouble]
 
     def _sweep(self, *, deliver: bool = True) -> str | None:
@@ -117,13 +117,13 @@ class Foreground:
     def launch(self, config: Mapping[str, Any]) -> FinishedRun:
         return self._execute(self._job(MANUAL), {"ops": {MANUAL_OP: {"config": config}}})
 
-    def retry(self, named: str | None, phrase: str | None) -> FinishedRun | None:
+    def retry(self, id_prefix: str | None, phrase: str | None) -> FinishedRun | None:
         """Retries the run whose id starts with `id_prefix`, or else the last finished run.
 
         Returns None if that run succeeded.
         """
         Reconciler(self._settings, self._archive, self._instance).reconcile()
-        run = self._find_run(named)
+        run = self._find_run(id_prefix)
         if run.is_success:
             return None
         config = {"ops": run.run_config["ops"]} if "ops" in run.run_config else {}
@@ -138,15 +138,15 @@ class Foreground:
             )
         return self._execute(job, config, {RETRY_TAG: run.run_id})
 
-    def _find_run(self, named: str | None) -> dg.DagsterRun:
+    def _find_run(self, id_prefix: str | None) -> dg.DagsterRun:
         ours = runs.tagged_runs(
             self._instance, runs.deployment_tags(self._settings), dg.RunsFilter()
         )
         for run in (record.dagster_run for record in ours if record.dagster_run.is_finished):
             ids = (run.run_id, next(attempt_ids(run.run_id)))
-            if runs.tried_dbt(run) and any(known.startswith(named or "") for known in ids):
+            if runs.tried_dbt(run) and any(known.startswith(id_prefix or "") for known in ids):
                 return run
-        which = f"has an id that starts with {named!r}" if named else "is there to retry"
+        which = f"has an id that starts with {id_prefix!r}" if id_prefix else "is there to retry"
         raise InputError(f"No finished dbt run {which}.")
 
     def _job(self, job: str) -> dg.JobDefinition:

@@ -24,8 +24,8 @@ retention:
 
 def dagster_home(settings: Settings) -> Path:
     """Returns DAGSTER_HOME unchanged, or else a home with our settings in the state folder."""
-    if named := os.environ.get("DAGSTER_HOME"):
-        home = Path(named).expanduser().absolute()
+    if from_variable := os.environ.get("DAGSTER_HOME"):
+        home = Path(from_variable).expanduser().absolute()
         home.mkdir(parents=True, exist_ok=True)
         return home
     home = settings.state_dir / "dagster"

@@ -94,8 +94,8 @@ def worker_tags(run_id: str) -> dict[str, str]:
 
 
 def worker_of(run: dg.DagsterRun) -> Process | None:
-    named = own_tag(run, WORKER_TAG)
-    return msgspec.json.decode(named, type=Process) if named else None
+    encoded = own_tag(run, WORKER_TAG)
+    return msgspec.json.decode(encoded, type=Process) if encoded else None
 
 
 def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settings) -> None:
@@ -160,8 +160,8 @@ def failure_message(instance: dg.DagsterInstance, run_id: str) -> tuple[str, boo
         if error := getattr(event.event_specific_data, "error", None):
             while error.cause:
                 error = error.cause
-            stated = getattr(event.event_specific_data, "user_failure_data", None)
-            text = stated.description if stated and stated.description else error.message
+            failure = getattr(event.event_specific_data, "user_failure_data", None)
+            text = failure.description if failure and failure.description else error.message
             return text.strip(), not any(
                 word in (error.cls_name or "") for word in ("Crash", "Interrupt")
             )

@@ -198,5 +198,5 @@ def _unexpected_end(code: int, log_summary: events.LogSummary, console: str) -> 
         return StopReason(
             "killed", f"dbt was killed by signal {-code} ({signal.strsignal(-code)})."
         )
-    said = console or "It left no output, as happens when the state folder's disk is full."
-    return StopReason("failed", f"dbt crashed with exit code {code}.\n{said}")
+    output = console or "It left no output, as happens when the state folder's disk is full."
+    return StopReason("failed", f"dbt crashed with exit code {code}.\n{output}")

@@ -50,11 +50,15 @@ def ingest(
     done = []
     for invocation_id, bundle in bundles:
         record = bundle.record
-        held = archive.is_sealed(record.attempt_id) or archive.holds_invocation(invocation_id)
-        if manifest and not held:
+        is_recorded = archive.is_sealed(record.attempt_id) or archive.holds_invocation(
+            invocation_id
+        )
+        if manifest and not is_recorded:
             record = structs.replace(record, manifest_id=archive.put_manifest(manifest))
         done.append(
-            Ingested(record, not held and archive.seal(Bundle(record, bundle.files), alert=alert))
+            Ingested(
+                record, not is_recorded and archive.seal(Bundle(record, bundle.files), alert=alert)
+            )
         )
     return done
 
@@ -91,8 +95,10 @@ def _bundles(
     """Makes a bundle for each dbt invocation, since a target folder can hold files of several."""
     groups: dict[str, dict[str, Artifact]] = defaultdict(dict)
     for kind, artifact in found.items():
-        named = artifact.metadata.invocation_id
-        groups[safe_name(named or hashlib.sha256(artifact.encode()).hexdigest())][kind] = artifact
+        stated_id = artifact.metadata.invocation_id
+        groups[safe_name(stated_id or hashlib.sha256(artifact.encode()).hexdigest())][kind] = (
+            artifact
+        )
 
     if catalog := found.get(artifacts.CATALOG):
         catalog.view(Catalog)

@@ -62,7 +62,7 @@ class LaunchReview:
         self._nodes: set[str] | None = None
         self._rebuilds: list[Node] = []
 
-    def judge(self, given: Mapping[str, Any], say: Callable[[str], None]) -> Plan | None:
+    def judge(self, given: Mapping[str, Any], show: Callable[[str], None]) -> Plan | None:
         """Returns the plan to run, or None after a dry run. Raises if the launch is refused."""
         typed = {name: given.get(name) for name in ("vars", "args")}
         request = LaunchRequest(**{name: given[name] for name in given if name not in typed})
@@ -74,16 +74,18 @@ class LaunchReview:
                 request, vars=_mapping("vars", typed["vars"]), args=_mapping("args", typed["args"])
             )
             request.validate(self._settings.manual.macros)
-            approved = self._plan(request, say)
+            approved = self._plan(request, show)
         except ObsError as error:
             unconfirmed = isinstance(error, UnconfirmedError)
             refusal = str(error).partition(PHRASE_LINE)[0].strip()
-            self._note(request, typed, "needs_confirmation" if unconfirmed else "refused", refusal)
+            self._record_launch(
+                request, typed, "needs_confirmation" if unconfirmed else "refused", refusal
+            )
             raise
-        self._note(request, typed, "started" if approved else "dry_run")
+        self._record_launch(request, typed, "started" if approved else "dry_run")
         return approved
 
-    def _plan(self, request: LaunchRequest, say: Callable[[str], None]) -> Plan | None:
+    def _plan(self, request: LaunchRequest, show: Callable[[str], None]) -> Plan | None:
         project = current_project(self._settings, self._archive)
         if project.parse_error and request.dry_run:
             raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
@@ -99,7 +101,7 @@ class LaunchReview:
             self._rebuilds = guard.rebuilds(request.command, self._nodes, full_refresh=refresh)
             guard.protect(request.command, self._nodes, full_refresh=refresh)
         if request.dry_run:
-            say(self._preview(request, guard.launched.graph))
+            show(self._preview(request, guard.launched.graph))
             return None
         if request.full_refresh or self._rebuilds:
             self._confirm(request)
@@ -181,7 +183,7 @@ class LaunchReview:
             for node in nodes
         )
 
-    def _note(
+    def _record_launch(
         self,
         request: LaunchRequest,
         typed: Mapping[str, Any],

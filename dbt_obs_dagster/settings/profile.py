@@ -187,8 +187,8 @@ def _dbt_variable(environ: Mapping[str, str], name: str) -> str | None:
 
 
 def _search_profiles(folders: list[Path], environ: Mapping[str, str]) -> Path:
-    if named := _dbt_variable(environ, "PROFILES_DIR"):
-        return Path(os.path.expanduser(named)).absolute()  # noqa: PTH111 - Path's would raise.
+    if from_variable := _dbt_variable(environ, "PROFILES_DIR"):
+        return Path(os.path.expanduser(from_variable)).absolute()  # noqa: PTH111 - Path's would raise.
     return next((f for f in folders if (f / PROFILES_FILE).exists()), Path.home() / ".dbt")
 
 

@@ -22,8 +22,8 @@ FILE_NAME = "dbt_obs.yml"
 
 def settings_path(environ: Mapping[str, str] = os.environ) -> Path:
     """Returns the file that DBT_OBS_CONFIG names, or the nearest in this folder or above it."""
-    if named := environ.get(CONFIG_VARIABLE):
-        return Path(named).absolute()
+    if from_variable := environ.get(CONFIG_VARIABLE):
+        return Path(from_variable).absolute()
     here = Path.cwd()
     above = (folder / FILE_NAME for folder in (here, *here.parents))
     return next(filter(os.path.exists, above), here / FILE_NAME)
@@ -31,12 +31,12 @@ def settings_path(environ: Mapping[str, str] = os.environ) -> Path:
 
 def load_settings(path: Path | None = None, *, optional: bool = False) -> Settings:
     """Reads the settings. With `optional`, a folder with no settings file gets the defaults."""
-    named = path is not None or bool(os.environ.get(CONFIG_VARIABLE))
+    is_explicit = path is not None or bool(os.environ.get(CONFIG_VARIABLE))
     path = path or settings_path()
-    if optional and not named and (not path.exists() or _has_records_of_its_own(path)):
+    if optional and not is_explicit and (not path.exists() or _has_records_of_its_own(path)):
         return Settings.model_validate(_with_archive({}))
     if not path.exists():
-        where = "" if named else " here or in a folder above"
+        where = "" if is_explicit else " here or in a folder above"
         raise InputError(
             f"{path}: no such settings file{where}. Run `dbt-obs init DBT_PROJECT_DIR`, "
             f"or name the file in {CONFIG_VARIABLE}."

@@ -6,6 +6,8 @@ from pydantic import Field, PositiveInt, model_validator
 
 from dbt_obs_dagster.settings.fields import Count, Section
 
+Days = Annotated[Count, Field(le=36_500)]
+
 
 class StoreOptions(Section):
     # Another target of the same profile, such as one with a smaller warehouse or its own database.
@@ -13,9 +15,6 @@ class StoreOptions(Section):
     # Keeps the store in a DuckDB file, whatever the profile's warehouse.
     local: bool = False
     connect_timeout_seconds: PositiveInt = 30
-
-
-Days = Annotated[Count, Field(le=36_500)]
 
 
 class Retention(Section):

@@ -203,7 +203,10 @@ class Reconciler:
         }
         for entry in self._instance.all_logs(envelope.dagster_run_id or "", of_type=kinds):
             event = entry.asset_materialization or entry.get_dagster_event().event_specific_data
-            facts = {name: held.value for name, held in getattr(event, "metadata", {}).items()}
+            facts = {
+                name: entry_value.value
+                for name, entry_value in getattr(event, "metadata", {}).items()
+            }
             if facts.get("attempt_id") == envelope.attempt_id:
                 duration, finished = facts.get("Execution Duration"), _time(entry.timestamp)
                 yield NodeResult(

@@ -86,7 +86,9 @@ class DbtStep:
         if not rest.isdisjoint(project.graph.assets):
             nodes = rest
             for node in left_out:
-                self._say(f"Leaving out {node.label}: it is protected, and its config rebuilds it.")
+                self._warn(
+                    f"Leaving out {node.label}: it is protected, and its config rebuilds it."
+                )
         return self.run(self.plan(project, "build", nodes))
 
     def freshness_plan(self, project: Project, sources: set[str]) -> Plan:
@@ -96,7 +98,7 @@ class DbtStep:
     def run(self, plan: Plan) -> Iterator[NodeResult]:
         """Yields each node's result as it comes, and fails the step if the attempt fails."""
         caller = CallingRun(
-            job_of(self._run), self._run.run_id, self._say, self._explain, self.retry_of
+            job_of(self._run), self._run.run_id, self._warn, self._explain, self.retry_of
         )
         self.attempt = attempt = Attempt(self.settings, self.archive, caller, plan)
         running = closing(attempt.run())
@@ -110,11 +112,11 @@ class DbtStep:
             error = attempt.record and attempt.record.error_message
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
 
-    def _print(self, said: events.ConsoleLine) -> None:
+    def _print(self, line: events.ConsoleLine) -> None:
         # dbt prints its own Python traceback after an error. It is kept in the bundle, but not
         # shown.
-        if not said.text.lstrip().startswith("Traceback (most recent call last)"):
-            print(f"{said.at:%H:%M:%S}  {printable(said.text)}", flush=True)
+        if not line.text.lstrip().startswith("Traceback (most recent call last)"):
+            print(f"{line.at:%H:%M:%S}  {printable(line.text)}", flush=True)
 
     def tell(self, message: str) -> None:
         """Shows a message to the person who launched the run, at a terminal or in the UI."""
@@ -124,7 +126,7 @@ class DbtStep:
     def scrubbed(self, text: str) -> str:
         return scrubber_for(self.settings).text(text)
 
-    def _say(self, message: str) -> None:
+    def _warn(self, message: str) -> None:
         print(message, flush=True)
         self._context.log.warning(message)
 

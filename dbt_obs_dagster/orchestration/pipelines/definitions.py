@@ -53,9 +53,11 @@ def build_definitions(
         except Exception as error:
             # dbt decides whether the project can run, so its jobs and schedules must still load.
             _log.error("The project's jobs run, but without assets or sensors: %r", error)
-    named = {job.name for job in mapped.jobs or ()}
+    asset_job_names = {job.name for job in mapped.jobs or ()}
     plain = [
-        jobs.plain_job(settings, job) for job in jobs.descriptions(settings) if job not in named
+        jobs.plain_job(settings, job)
+        for job in jobs.descriptions(settings)
+        if job not in asset_job_names
     ]
     return dg.Definitions.merge(
         mapped,

@@ -68,7 +68,7 @@ def load_file(
             db.execute(f"insert into {name} by name from {LANDED}")
         except duckdb.ConstraintException as error:
             raise InputError(f"its rows break a rule of the table: {error}") from None
-        noted = entry.insert(rows)
-        db.execute(noted.sql, noted.parameters)
+        ledger_insert = entry.insert(rows)
+        db.execute(ledger_insert.sql, ledger_insert.parameters)
         db.commit()
         return rows

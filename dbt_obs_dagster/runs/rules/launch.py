@@ -114,8 +114,8 @@ class LaunchRequest:
         """Returns a digest of the launch, which ties a confirmation phrase to this launch alone."""
         times = (self.event_time_start, self.event_time_end)
         facts = [project, target, self.command, self.full_refresh, times, sorted(nodes)]
-        named = json.dumps([facts, sorted(map(repr, self.vars.items()))])
-        return hashlib.sha256(named.encode()).hexdigest()
+        described = json.dumps([facts, sorted(map(repr, self.vars.items()))])
+        return hashlib.sha256(described.encode()).hexdigest()
 
 
 def _event_time(text: str) -> datetime:

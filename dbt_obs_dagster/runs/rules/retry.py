@@ -20,20 +20,20 @@ def left_to_do(
     scope = set(wanted).union(*(record.envelope.planned for record in earlier))
     seen: set[str] = set()
     done: set[str] = set()
-    doubted: set[str] = set()
+    outdated: set[str] = set()
     for record in earlier:
         results: list[NodeResult | FreshnessResult] = [*record.results, *record.freshness]
         latest = [result for result in results if result.node_id not in seen]
         seen |= {*record.envelope.planned, *(result.node_id for result in results)}
         passed = {r.node_id for r in latest if r.outcome in ("success", "warning")}
         done |= passed
-        doubted |= passed & changed_since(record) if passed else set()
+        outdated |= passed & changed_since(record) if passed else set()
         failed = (graph.node(r.node_id) for r in latest if r.outcome == "failure")
         # A test often fails because of its model's rows, which only a build can change.
-        doubted.update(*(test.tested for test in failed if test.resource_type == "test"))
-    doubted &= scope
+        outdated.update(*(test.tested for test in failed if test.resource_type == "test"))
+    outdated &= scope
     # What was built from a table, or tested on it, is out of date once that is built again.
-    left = (scope - done) | doubted | (graph.descendants(*doubted) & scope)
+    left = (scope - done) | outdated | (graph.descendants(*outdated) & scope)
     # If every node passed, a hook or the worker failed, so everything runs again. With no nodes dbt
     # would do nothing at all, and report a success.
     return left or scope

@@ -44,12 +44,12 @@ def blocked_by(graph: Graph, root: str) -> set[str]:
         return graph.descendants(root)
     if node.resource_type == "unit_test":
         # A unit test runs before its model, which dbt lists first among the test's parents.
-        held = set(node.parents[:1])
+        blocked_first = set(node.parents[:1])
     elif node.parents:
         # A data test blocks the nodes that descend from all of its parents, but not those parents'
         # other tests.
         below_all = set.intersection(*(graph.descendants(parent) for parent in node.parents))
-        held = {node_id for node_id in below_all if not graph.nodes[node_id].is_test}
+        blocked_first = {node_id for node_id in below_all if not graph.nodes[node_id].is_test}
     else:
-        held = set()
-    return (held | graph.descendants(*held)) - {root}
+        blocked_first = set()
+    return (blocked_first | graph.descendants(*blocked_first)) - {root}
