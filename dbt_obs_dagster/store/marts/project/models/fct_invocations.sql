@@ -16,5 +16,6 @@ select
     dbt_version,
     adapter_type,
     threads,
-    is_ingested
+    is_ingested,
+    retry_of
 from {{ source('dbt_obs', 'raw_attempts') }}

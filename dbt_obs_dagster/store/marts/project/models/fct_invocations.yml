@@ -56,3 +56,5 @@ models:
         description: The number of threads that dbt had.
       - name: is_ingested
         description: Whether it came from `dbt-obs ingest`.
+      - name: retry_of
+        description: The Dagster run that this attempt retried. NULL if it was not a retry.
