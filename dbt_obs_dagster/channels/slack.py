@@ -63,10 +63,33 @@ def _handlers() -> list[RetryHandler]:
     return [_ShortWaits(max_retry_count=2)]
 
 
+def _rate_limited(headers: Mapping[str, Any]) -> ChannelDownError:
+    wait = _retry_after(headers) or 30
+    return ChannelDownError(f"Slack asks for a pause of {wait:g} s", wait)
+
+
+def _api_error(response: Any) -> Exception:
+    # slack_sdk passes a plain mapping when the answer was not JSON, as from a proxy.
+    status = getattr(response, "status_code", 500)
+    code = response.get("error") if isinstance(getattr(response, "data", None), dict) else None
+    if code in _BAD_TOKEN:
+        return CredentialsError(
+            f"Slack refused the token in {TOKEN_VARIABLE} ({code}). It must be a bot token "
+            "with the scope chat:write"
+        )
+    if status == 429 or code in ("ratelimited", "rate_limited"):
+        return _rate_limited(response.headers)
+    if status >= 500 or code in _PASSING or not str(code or " ").isidentifier():
+        return ChannelDownError(f"Slack is not working (HTTP {status})")
+    return BadChannelError(f"Slack answered {code}")
+
+
 @contextmanager
-def _reachable() -> Iterator[None]:
+def _as_channel_errors() -> Iterator[None]:
     try:
         yield
+    except SlackApiError as error:
+        raise _api_error(error.response) from None
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", None) or error
         raise ChannelDownError(f"Slack cannot be reached: {cause}") from None
@@ -116,11 +139,8 @@ class BotChannel:
         self._channel = channel
 
     def check(self) -> str:
-        try:
-            with _reachable():
-                answer = self._workspace.client.auth_test()
-        except SlackApiError as error:
-            raise self._meaning(error.response) from None
+        with _as_channel_errors():
+            answer = self._workspace.client.auth_test()
         scopes = {name.lower(): v for name, v in answer.headers.items()}.get("x-oauth-scopes")
         if scopes is not None and "chat:write" not in scopes.replace(" ", "").split(","):
             raise CredentialsError(
@@ -131,33 +151,14 @@ class BotChannel:
 
     def send(self, message: Message, reply_to: str | None) -> str | None:
         channel, _, thread = reply_to.partition(" ") if reply_to else (self._channel, "", None)
-        try:
-            with _reachable():
-                answer = self._workspace.client.chat_postMessage(
-                    channel=channel,
-                    thread_ts=thread,
-                    unfurl_links=False,
-                    **slack_payload(message, self._workspace.find_user),
-                )
-        except SlackApiError as error:
-            raise self._meaning(error.response) from None
-        return f"{answer.get('channel') or channel} {answer['ts']}"
-
-    def _meaning(self, response: Any) -> Exception:
-        # slack_sdk passes a plain mapping when the answer was not JSON, as from a proxy.
-        status = getattr(response, "status_code", 500)
-        code = response.get("error") if isinstance(getattr(response, "data", None), dict) else None
-        if code in _BAD_TOKEN:
-            return CredentialsError(
-                f"Slack refused the token in {TOKEN_VARIABLE} ({code}). It must be a bot token "
-                "with the scope chat:write"
+        with _as_channel_errors():
+            answer = self._workspace.client.chat_postMessage(
+                channel=channel,
+                thread_ts=thread,
+                unfurl_links=False,
+                **slack_payload(message, self._workspace.find_user),
             )
-        if status == 429 or code in ("ratelimited", "rate_limited"):
-            wait = _retry_after(response.headers) or 30
-            return ChannelDownError(f"Slack asks for a pause of {wait:g} s", wait)
-        if status >= 500 or code in _PASSING or not str(code or " ").isidentifier():
-            return ChannelDownError(f"Slack is not working (HTTP {status})")
-        return BadChannelError(f"Slack answered {code}")
+        return f"{answer.get('channel') or channel} {answer['ts']}"
 
 
 class WebhookChannel:
@@ -179,11 +180,10 @@ class WebhookChannel:
     def send(self, message: Message, reply_to: str | None) -> None:
         self.check()
         client = WebhookClient(self._url, timeout=_TIMEOUT_S, retry_handlers=_handlers())
-        with _reachable():
+        with _as_channel_errors():
             answer = client.send(**slack_payload(message, self._find_user))
         if answer.status_code == 429:
-            wait = _retry_after(answer.headers) or 30
-            raise ChannelDownError(f"Slack asks for a pause of {wait:g} s", wait)
+            raise _rate_limited(answer.headers)
         if answer.status_code >= 500:
             raise ChannelDownError(f"Slack is not working (HTTP {answer.status_code})")
         if answer.status_code != 200:
