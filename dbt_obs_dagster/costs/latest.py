@@ -52,8 +52,7 @@ def changed_costs(
 
 def latest_costs(store: Store, now: datetime) -> list[NodeCost]:
     """Of the models that Dagster built of late."""
-    since = (now - _RECENT).replace(tzinfo=None)
     sql = """select node_id, attempt_id, cost, credits, cost_method, duration_s, query_count,
             unknown_cost_count, dagster_run_id
         from int_latest_costs where attempt_started_at >= ? order by node_id"""
-    return [NodeCost(*row) for row in store.query(sql, [since])[1]]
+    return [NodeCost(*row) for row in store.query(sql, [now - _RECENT])[1]]

@@ -1,7 +1,5 @@
 """Finds the warehouse that a dbt profile names."""
 
-from typing import TYPE_CHECKING
-
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
@@ -9,16 +7,10 @@ from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.snowflake.warehouse import Snowflake
 
-if TYPE_CHECKING:
-    pass
-
-
-_REMOTE: tuple[type[RemoteWarehouse], ...] = (BigQuery, Postgres, Snowflake)
+_BY_KIND: dict[str, type[RemoteWarehouse]] = {w.kind: w for w in (BigQuery, Postgres, Snowflake)}
 
 
 def warehouse_of(profile: Profile, settings: Settings) -> RemoteWarehouse | None:
     """None for an adapter that we cannot write to ourselves."""
-    found = {warehouse.kind: warehouse for warehouse in _REMOTE}.get(
-        profile.connection("type") or ""
-    )
+    found = _BY_KIND.get(profile.connection("type") or "")
     return found(profile, settings.store.connect_timeout_seconds) if found else None

@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from dbt_obs_dagster.alerts.rules.findings import job_subject, origin_of, stands_for
+from dbt_obs_dagster.alerts.rules.findings import job_subject, stands_for
 from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
 from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.domains import Domains
@@ -53,7 +53,7 @@ class ScheduleTracker(Struct, kw_only=True):
         return {e.job: e.timetable for e in self.expected.values() if e.timetable}
 
     def update(self, record: Record, graph: Graph, domains: list[str]) -> None:
-        at = origin_of(record).at
+        at = record.at
         passed = [r.node_id for r in record.results if r.outcome == "success"]
         passed = sorted(set(passed) - backfilled(record, graph))
         passed += [r.node_id for r in record.freshness if r.outcome == "success"]

@@ -67,25 +67,6 @@ class Reason:
         return (clause[0].upper() + clause[1:] if self.before else clause) + "."
 
 
-def _run_ended(attempt: Attempt, culprit: Node | None, node_id: str, stage: str) -> Reason:
-    kind, verb = _ENDINGS[attempt.status]
-    run = (attempt.dagster_run_id or attempt.attempt_id)[:8]
-    fix = f"Fix {culprit.path}" if culprit and culprit.path else "Fix the error"
-    return Reason(
-        kind,
-        attempt.attempt_id,
-        node_id,
-        f"the {attempt.job} run {verb} at {moment(attempt.finished_at)}{stage and f', {stage} '}",
-        "",
-        remedy=fix if kind == "run_failed" else "",
-        command="dbt build" if attempt.is_ingested else f"dbt-obs retry {shlex.quote(run)}",
-        at=attempt.finished_at,
-        error=attempt.error_message,
-        attempt_id=attempt.attempt_id,
-        culprit=culprit.node_id if culprit else None,
-    )
-
-
 class Reasons:
     def __init__(self, target_health: TargetHealth) -> None:
         self._target_health = target_health
@@ -122,7 +103,24 @@ class Reasons:
         if attempt.attempt_id not in self._culprits:
             nodes = self._target_health.graph.nodes.values()
             self._culprits[attempt.attempt_id] = named_in(attempt.error_message, nodes)
-        return _run_ended(attempt, self._culprits[attempt.attempt_id], node_id, stage)
+        culprit = self._culprits[attempt.attempt_id]
+        kind, verb = _ENDINGS[attempt.status]
+        run = (attempt.dagster_run_id or attempt.attempt_id)[:8]
+        fix = f"Fix {culprit.path}" if culprit and culprit.path else "Fix the error"
+        ended = f"the {attempt.job} run {verb} at {moment(attempt.finished_at)}"
+        return Reason(
+            kind,
+            attempt.attempt_id,
+            node_id,
+            f"{ended}, {stage} " if stage else ended,
+            "",
+            remedy=fix if kind == "run_failed" else "",
+            command="dbt build" if attempt.is_ingested else f"dbt-obs retry {shlex.quote(run)}",
+            at=attempt.finished_at,
+            error=attempt.error_message,
+            attempt_id=attempt.attempt_id,
+            culprit=culprit.node_id if culprit else None,
+        )
 
     def _reported(
         self, kind: Kind, row: NodeHealth, node_id: str, words: tuple[str, str], remedy: str

@@ -1,7 +1,7 @@
 """The manifest as OpenMetadata wants it. One node that it rejects costs the whole file."""
 
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -88,7 +88,7 @@ def _describe(entry: Json, node: Node, domain: str | None) -> None:
         if found := {key: value for key, value in ours.items() if value}:
             meta["openmetadata"] = found | meta.get("openmetadata", {})
     entry |= {"meta": meta, "tags": _tags(node.tags)}
-    entry["config"] = _only(config, _CONFIG_KEYS)
+    entry["config"] = {key: value for key, value in config.items() if key in _CONFIG_KEYS}
 
 
 def _clean_columns(entry: Json, relation: Json) -> None:
@@ -133,7 +133,3 @@ def _tags(tags: Iterable[object]) -> list[str]:
 
 def _listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
-
-
-def _only(mapping: Json, keys: Set[str]) -> Json:
-    return {key: value for key, value in mapping.items() if key in keys}

@@ -120,7 +120,7 @@ class HistoryCollector:
     def _held(self, source: str, since: datetime, until: datetime) -> set[str]:
         sql = f"""select query_id from {QUERIES.name}
             where history_source = ? and finished_at >= ? and finished_at <= ?"""
-        batches = self._store.stream(sql, [source, _naive(since), _naive(until)])
+        batches = self._store.stream(sql, [source, since, until])
         return {query_id for batch in batches for query_id in batch.column(0).to_pylist()}
 
     def _metering(self, history: SnowflakeHistory, first: datetime) -> None:
@@ -144,7 +144,7 @@ class HistoryCollector:
             hours[key] = reading | {"credits": credits, "collected_at": self._now}
         sql = f"""select warehouse_name, hour_number, credits from {METERING.name}
             where started_at >= ? order by collected_at"""
-        held = {(n, hour): c for n, hour, c in self._store.query(sql, [_naive(since)])[1]}
+        held = {(n, hour): c for n, hour, c in self._store.query(sql, [since])[1]}
         changed = [row for key, row in hours.items() if held.get(key) != row["credits"]]
         self._write(METERING, changed, {"metering": structs.replace(covered, until=self._now)})
 
@@ -179,7 +179,3 @@ class HistoryCollector:
 def _on_the_hour(moment: datetime) -> datetime:
     """So that no metered hour is shared among only some of its queries."""
     return moment.replace(minute=0, second=0, microsecond=0)
-
-
-def _naive(moment: datetime) -> datetime:
-    return moment.replace(tzinfo=None)

@@ -77,7 +77,7 @@ class PostgresSession:
         return quoted(exact)
 
     def path(self, relation: Relation) -> str:
-        return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
+        return quoted(relation.schema, relation.name)
 
     def column_type(self, kind: str) -> str:
         return _TYPES.get(kind, kind)
