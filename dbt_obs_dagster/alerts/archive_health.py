@@ -1,4 +1,4 @@
-"""Finds the files that were set aside in the archive, so that each is told once."""
+"""Finds the files that were set aside in the archive, so that each causes one alert."""
 
 from datetime import datetime
 
@@ -10,11 +10,16 @@ from dbt_obs_dagster.domain.alerts import Origin
 
 
 def set_aside_findings(archive: Archive, now: datetime) -> Findings:
-    """To be said once. An item that is older than the alert state remembers has been said."""
+    """Returns a problem for each file that was set aside, to be alerted on only once.
+
+    Files older than `REMEMBERED_FOR` are left out: the alert state has forgotten their alert, and
+    would send it again.
+    """
     problems = [
         Problem(
             kind="set_aside",
-            # A bundle is the same news however often it is tried. Another file can be damaged anew.
+            # A bundle causes one alert however often it is tried. Any other file can be damaged
+            # again later, so its subject includes the time.
             subject=item.file if item.attempt_id else f"{item.file} {item.at.isoformat()}",
             name=item.file,
             verdict=f"was set aside: {consequence(item)}",

@@ -17,7 +17,7 @@ def check_budgets(settings: Settings, archive: Archive, store: Store, now: datet
     budgets = {name: d.daily_budget for name, d in settings.domains.items() if d.daily_budget}
     if not budgets:
         return
-    # Yesterday too, since its last hours are metered today.
+    # Yesterday is checked too, because its last hours are only metered today.
     since = datetime.combine(now.date() - timedelta(days=1), time.min)
     with store.reader() as reader:
         spending = read_spending(reader, ["cost_date", "domain"], [since], now)

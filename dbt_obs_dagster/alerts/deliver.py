@@ -1,4 +1,4 @@
-"""Empties the outbox. A notice leaves it only once its channel has taken it."""
+"""Sends the notices in the outbox. Each stays there until its channel has accepted it."""
 
 import time
 from collections.abc import Callable
@@ -29,7 +29,8 @@ class AlertSender:
         self._show = show
         self._now = now
         self._channels = Channels(settings)
-        # Why each service or channel is out for this sweep. Skipping it keeps notices in order.
+        # The reason why each service or channel is unavailable in this sweep. Its later notices are
+        # not tried, so that they stay in order.
         self._out: dict[str, str] = {}
         self.sent = 0
 
@@ -49,7 +50,7 @@ class AlertSender:
     def _try(self, notice: Notice) -> None:
         name = notice.channel or self._channels.default
         channel = self._channels[name]
-        # A crash can fall between the log of a delivery and the state's note of it.
+        # An earlier sweep may have crashed after logging the delivery and before saving the state.
         if logged := self._archive.deliveries.get(notice.notice_id):
             self._stored.state.delivered(notice, logged.channel, logged.message_ref, self._now)
             return
@@ -93,7 +94,7 @@ class AlertSender:
             self._show(shown, notice.origin.dagster_run_id)
 
     def _hold(self, notice: Notice, reason: str) -> None:
-        """It stays in the outbox, and is shown once meanwhile."""
+        """Leaves the notice in the outbox, and shows its text the first time that this happens."""
         notice.error = reason
         if not notice.echoed:
             notice.echoed = True

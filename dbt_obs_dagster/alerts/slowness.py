@@ -33,7 +33,7 @@ def check_slowness(settings: Settings, archive: Archive, store: Store, now: date
 
 
 def _breaches(newest_first: list[Attempt], now: datetime) -> list[Findings]:
-    # A run that failed early is not evidence that the job is fast again.
+    # An attempt that failed early is not evidence that the job is fast again.
     telling = [a for a in newest_first if a.sla_breached or a.status == "success"]
     last = {(a.project_name, a.target_name, a.job): a for a in reversed(telling)}
     return [

@@ -16,7 +16,7 @@ _COPIES = ("state", "state_copy")
 
 
 def _to_version_2(state: dict[str, Any]) -> None:
-    """A damaged bundle was an incident that could never end. Now it is told once."""
+    """Turns each incident about a damaged bundle, which could never close, into a past alert."""
     for scope in state.get("scopes", {}).values():
         for key, incident in list(scope.get("incidents", {}).items()):
             kind, _, subject = key.partition(" ")
@@ -26,7 +26,7 @@ def _to_version_2(state: dict[str, Any]) -> None:
                 said[f"set_aside attempts/{subject}.zip"] = incident["notified_at"]
 
 
-# By the version that each leads to. They change the stored document in place.
+# The upgrades, by the version that each leads to. They change the stored document in place.
 _UPGRADES: dict[int, Callable[[dict[str, Any]], None]] = {2: _to_version_2}
 
 
@@ -60,6 +60,6 @@ class StoredAlerts:
 
 
 def unsent_alerts(archive: Archive) -> dict[str, str | None]:
-    """The attempt of each alert in the outbox, by the alert's id. Pruning spares both."""
+    """Returns the attempt id of each unsent alert, by alert id, so that pruning keeps both."""
     state = StoredAlerts(archive).state
     return {n.notice_id: n.origin.attempt_id for n in [*state.outbox, *state.withdrawn]}

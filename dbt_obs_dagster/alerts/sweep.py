@@ -47,7 +47,11 @@ def sweep(
     budget_s: float = inf,
     now: datetime | None = None,
 ) -> SweepResult:
-    """Safe to run at any time, and from anywhere. `others` are findings from outside attempts."""
+    """Turns new attempts and other findings into alerts, and sends what is in the outbox.
+
+    It holds a lease, so any process may call it at any time. `others` are findings that do not come
+    from an attempt.
+    """
     with archive.leases.hold(ALERTS, "another alert sweep"):
         now = now or datetime.now(UTC)
         stored, rules = StoredAlerts(archive), rules_in(settings)
@@ -68,7 +72,7 @@ def sweep(
 
 
 def queue_once(settings: Settings, archive: Archive, found: Findings) -> None:
-    """Puts in the outbox, for the next sweep, those of the problems that were never there."""
+    """Queues an alert for each problem that never had one. The next sweep sends them."""
     with archive.leases.hold(ALERTS, "another alert sweep"):
         stored = StoredAlerts(archive)
         stored.state.alert_once(found, rules_in(settings), found.origin.at)
@@ -83,7 +87,7 @@ def replace_problems(
     recovery: str,
     now: datetime,
 ) -> None:
-    """`everything` holds all problems of a kind that there are now, so any other has recovered."""
+    """Makes `everything` the full list of open problems of a kind. Any other has recovered."""
     with archive.leases.hold(ALERTS, "another alert sweep"):
         stored = StoredAlerts(archive)
         for found in [

@@ -50,7 +50,7 @@ class Problem(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True):
-    """`--json` prints it as it is."""
+    """The status of one project and target. `--json` prints these fields unchanged."""
 
     project_name: str | None
     target_name: str | None
@@ -78,7 +78,7 @@ def status_of(target_health: TargetHealth) -> Status:
         )
         for cause in explainer.root_causes()
     ]
-    # A new model is no fault until its schedule has had its turn.
+    # A model that was never built makes the project unhealthy only once it is overdue.
     healthy = all(problem.cause == "never_built" for problem in problems) and not any(
         row.is_overdue for row in target_health.health.values()
     )

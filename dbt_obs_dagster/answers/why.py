@@ -61,7 +61,7 @@ class Culprit(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True, kw_only=True):
-    """`--json` prints it as it is."""
+    """The answer about one node. `--json` prints these fields unchanged."""
 
     node_id: str
     name: str
@@ -90,7 +90,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     credits: float | None = None
     cost_method: str | None = None
     advice: list[Advice] = []
-    # These two are the node's own, whatever the culprit.
+    # These two paths belong to the node that was asked about, even if the culprit is another.
     file_path: str | None
     compiled_sql_path: str | None = None
     dagster_run_url: str | None = None
@@ -219,7 +219,7 @@ def _find(targets: Sequence[TargetHealth], typed: str) -> list[tuple[TargetHealt
         removed = [model.node for model in target_health.removed.values()]
         names |= {node.label for node in nodes + removed}
         current = find_node(nodes, typed)
-        # A model of today wins over a removed one, which wins over a source or an exposure.
+        # A current model is preferred to a removed one, and that to a source or an exposure.
         is_model = current and (current[0].is_asset or current[0].is_ephemeral)
         if matches := current if is_model else find_node(removed, typed) + current:
             found.append((target_health, matches))
@@ -231,7 +231,10 @@ def _find(targets: Sequence[TargetHealth], typed: str) -> list[tuple[TargetHealt
 
 
 def _write_compiled_sql(settings: Settings, reader: Reader, row: NodeHealth) -> str | None:
-    """A run's target folder is deleted once it is archived, so the file is made when asked for."""
+    """Writes the node's compiled SQL to a file and returns its path, or None if there is no SQL.
+
+    The file is made on request, because an attempt's target folder is deleted once it is sealed.
+    """
     sql = """select compiled_sql from fct_node_executions
         where node_id = ? and attempt_id = ? and reported_at = ? and compiled_sql is not null"""
     for attempt_id, at in row.compiled_in:
@@ -242,7 +245,7 @@ def _write_compiled_sql(settings: Settings, reader: Reader, row: NodeHealth) -> 
 
 
 def _saved(settings: Settings, name: str, sql: str) -> Path:
-    """In the state folder, or in a temporary one for a person who may only read that."""
+    """Saves the SQL in the state folder, or in a temporary folder if that cannot be written."""
     path = settings.state_dir / "compiled" / name
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

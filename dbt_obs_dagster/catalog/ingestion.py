@@ -21,7 +21,10 @@ _KEPT = 2000
 
 
 def run_ingestion(settings: Catalog, workflow: str, scrubber: Scrubber) -> str:
-    """Gives the end of what it printed. A failure's message starts at its last error."""
+    """Runs `metadata ingest` and returns the end of its output.
+
+    If the command fails, the raised error quotes the output from its last error on.
+    """
     if not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
         raise InputError(f"Set {TOKEN_VARIABLE} to the token of OpenMetadata's ingestion bot.")
     with tempfile.TemporaryDirectory() as folder:
@@ -60,7 +63,10 @@ def run_ingestion(settings: Catalog, workflow: str, scrubber: Scrubber) -> str:
 
 
 def _check_matches(said: str, tables: int, tail: str, scrubber: Scrubber) -> str:
-    """`metadata` only warns of a table that it cannot find, and exits 0 even if it finds none."""
+    """Raises if no table was updated, and otherwise returns a note about any missing tables.
+
+    `metadata` only warns of a table that it cannot find, and exits 0 even if it finds none.
+    """
     missing = list({name.lower(): name for name in _MISSING_TABLE.findall(said)}.values())
     examples = scrubber.text(", ".join(missing[:3]))
     if missing and len(missing) >= tables:

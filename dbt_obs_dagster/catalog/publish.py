@@ -1,4 +1,7 @@
-"""Keeps the `latest` bundle for OpenMetadata. It reads only the archive, and changes no attempt."""
+"""Publishes the catalog files for OpenMetadata to the `latest` folder.
+
+Publishing reads only the archive, and changes no attempt.
+"""
 
 import os
 from collections.abc import Callable
@@ -25,9 +28,9 @@ _LEDGER = "ledger"
 
 @dataclass(frozen=True)
 class Request:
-    """By default, the settings' own project and target go to the settings' location."""
+    """What to publish and where. The settings supply whatever is left as None."""
 
-    # A copy for somewhere else, which is not ingested and alerts nobody.
+    # Where to write a separate copy, which is not ingested and causes no alert.
     location: str | None = None
     project: str | None = None
     target: str | None = None

@@ -38,7 +38,7 @@ def workflow_yaml(
         "type": "DBT",
         "dbtConfigSource": _source(folder, files, environ),
         "dbtUpdateDescriptions": settings.overwrite,
-        # Without this it sets no owner at all.
+        # Without this option OpenMetadata sets no owner at all.
         "dbtUpdateOwners": True,
         "includeTags": True,
     }
@@ -67,7 +67,7 @@ def table_count(workflow: str) -> int:
 
 
 def _tables(manifest: Mapping[str, Any]) -> set[str]:
-    """Named as OpenMetadata looks them up, so a source that is also a seed counts once."""
+    """Returns the table names that OpenMetadata looks up. A source that is a seed counts once."""
     return {
         f"{node.get('database')}.{node.get('schema')}.{node.get('alias') or node['name']}".lower()
         for node in (manifest.get("nodes", {}) | (manifest.get("sources") or {})).values()

@@ -11,7 +11,7 @@ class BadChannelError(ObsError):
 
 
 class CredentialsError(ObsError):
-    """Nothing can be sent this way until a person mends the set-up."""
+    """Nothing can be sent through this service until someone corrects its credentials."""
 
 
 class ChannelDownError(UnavailableError):
@@ -23,10 +23,10 @@ class ChannelDownError(UnavailableError):
 class Channel(Protocol):
     @property
     def service(self) -> str:
-        """Channels of one service are down, or unauthorised, together."""
+        """Names the service behind the channel. Its channels are down or unauthorised together."""
 
     def check(self) -> str:
-        """Says what could be confirmed without sending anything, or raises what `send` would."""
+        """Returns what could be confirmed without sending, or raises what `send` would raise."""
 
     def send(self, message: Message, reply_to: str | None) -> str | None:
-        """Gives a reference to reply to, if the channel has threads."""
+        """Sends the message. Returns a reference to reply to, or None if there are no threads."""

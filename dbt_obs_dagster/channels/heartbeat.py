@@ -5,7 +5,7 @@ from urllib.request import urlopen
 
 
 def ping(url: str) -> str | None:
-    """Gives what went wrong, without the URL, which is as good as a secret."""
+    """Requests the URL and returns what went wrong, if anything. The secret URL is left out."""
     try:
         if not url.startswith(("https://", "http://")):
             raise ValueError(url)

@@ -51,7 +51,7 @@ def _retry_after(headers: Mapping[str, Any]) -> float | None:
 
 
 class _ShortWaits(RateLimitErrorRetryHandler):
-    """A long wait belongs in the outbox, where it holds up no other channel."""
+    """Retries only short rate limits. Long ones wait in the outbox, and delay no other channel."""
 
     def _can_retry(self, *, response: Any = None, **context: Any) -> bool:
         limited = super()._can_retry(response=response, **context)
@@ -111,7 +111,8 @@ class SlackWorkspace:
             raise CredentialsError(f"{TOKEN_VARIABLE} holds characters that no Slack token has")
         from dagster_slack import SlackResource
 
-        # Made here and not in the definitions, so that the token never reaches Dagster's UI.
+        # The resource is made here and not in the definitions, so that the token never reaches
+        # Dagster's UI.
         client = SlackResource(token=self._token).get_client()
         client.base_url = self._settings.api_url.rstrip("/") + "/"
         client.timeout = _TIMEOUT_S
@@ -119,7 +120,7 @@ class SlackWorkspace:
         return client
 
     def find_user(self, owner: str) -> str | None:
-        """An owner who cannot be found is shown as text, which must never stop an alert."""
+        """Returns the owner's Slack id, or None, since an unknown owner must not stop an alert."""
         named = {name.lstrip("@").casefold(): i for name, i in self._settings.owners.items()}
         if slack_id := named.get(owner.lstrip("@").casefold()):
             return slack_id
@@ -162,7 +163,7 @@ class BotChannel:
 
 
 class WebhookChannel:
-    """Its URL is a secret, so it is named by the variable that holds it."""
+    """An incoming webhook. Its URL is a secret, so it is named by the variable that holds it."""
 
     def __init__(
         self, variable: str, url: str | None, find_user: Callable[[str], str | None]

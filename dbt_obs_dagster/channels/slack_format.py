@@ -1,4 +1,4 @@
-"""A message as Slack blocks, within Slack's limits, with users' text kept as text."""
+"""Formats a message as Slack blocks within Slack's limits. Users' text is never read as markup."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from dbt_obs_dagster.domain.text import counted, shortened, tidy_sql
 
 _HEADER = 150
 _SECTION = 3000
-# Far below 50 blocks, and short enough to read.
+# These limits keep a message far below Slack's 50 blocks, and short enough to read.
 _DETAILED = 8
 _DETAIL_BUDGET = 7000
 _OWNERS = 10
@@ -22,7 +22,7 @@ def _escaped(text: str) -> str:
 
 
 def _fit(text: str, limit: int) -> str:
-    """Escaped, and at most `limit` long afterwards. Slack counts UTF-16 units."""
+    """Escapes the text and shortens it to `limit` UTF-16 units, which is how Slack counts."""
     room = limit
     while len((fitted := _escaped(shortened(text, room))).encode("utf-16-le")) > 2 * limit:
         room = room * 3 // 4
@@ -61,7 +61,7 @@ def _detail(item: Item) -> str:
 
 
 def slack_payload(message: Message, find_user: Callable[[str], str | None]) -> dict[str, Any]:
-    """`find_user` gives the Slack id of an owner, if there is one."""
+    """Builds the message's payload. `find_user` returns an owner's Slack id, or None."""
     people = [mention(message.group)] if message.group else []
     for owner in message.owners[:_OWNERS]:
         is_id = _SLACK_ID.fullmatch(owner.lstrip("@")) and any(map(str.isdigit, owner))

@@ -20,7 +20,7 @@ _GAPS = "history_gaps"
 @dataclass
 class CollectionResult:
     added: Counter[str] = field(default_factory=Counter)
-    # What costs lack, each with its fix.
+    # Each warning says what is missing from the costs, and how to fix that.
     warnings: list[str] = field(default_factory=list)
 
 
@@ -32,9 +32,10 @@ def collect_costs(
     warehouse: Warehouse | None = None,
     now: datetime | None = None,
 ) -> CollectionResult:
-    """History is read from the store's own warehouse unless another is given.
+    """Stores the current rates and copies new query history into the store.
 
-    Whatever goes wrong with it becomes a warning: the next collection starts from the same place.
+    History is read from the store's own warehouse unless another is given. An error in reading it
+    becomes a warning, and the next collection starts from the same place.
     """
     now, warehouse = now or datetime.now(UTC), warehouse or store
     collected = CollectionResult(Counter({RATES.name: _store_rates(settings, archive, store)}))
@@ -64,7 +65,7 @@ def history_gaps(archive: Archive) -> list[str]:
 
 
 def rates_have_changed(settings: Settings, store: Store) -> bool:
-    """Since the last collection, so that the marts still show the old ones."""
+    """Whether the settings' rates differ from those that the marts still show."""
     held = store.query("select rate_name, warehouse_name, rate from cost_rates")[1]
     return set(held) != set(_rates(settings))
 
@@ -78,7 +79,7 @@ def _rates(settings: Settings) -> list[tuple[str, str | None, float | None]]:
 
 
 def _store_rates(settings: Settings, archive: Archive, store: Store) -> int:
-    """The marts read rates from a table, so that a changed one shows without a rebuild."""
+    """Stores the rates in a table that the marts read, so that a change needs no rebuild."""
     rows = [
         {"rate_name": name, "warehouse_name": warehouse, "rate": rate}
         for name, warehouse, rate in _rates(settings)

@@ -1,4 +1,4 @@
-"""Each model's latest known cost, told only when it has changed."""
+"""Finds each model's latest known cost, and which of these have changed since last reported."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.store import Store
 
 _TOLD = "latest_costs"
-# Metering is in well before this, and then a figure is final.
+# Metering arrives well within this time, and after that a cost is final.
 _RECENT = timedelta(hours=24)
 
 
@@ -29,7 +29,10 @@ class NodeCost(Struct, frozen=True):
 
     @property
     def figure(self) -> str:
-        """Rounded, because a warehouse adds floats in no fixed order."""
+        """The cost as text to compare.
+
+        It is rounded, as warehouses add floats in no fixed order.
+        """
         amounts = [None if a is None else f"{a:.9g}" for a in (self.cost, self.credits)]
         return f"{self.attempt_id} {self.cost_method} {amounts}"
 
@@ -38,7 +41,10 @@ class NodeCost(Struct, frozen=True):
 def changed_costs(
     settings: Settings, archive: Archive, store: Store, now: datetime
 ) -> Iterator[list[NodeCost]]:
-    """They count as told once the block has ended well."""
+    """Yields the costs that have changed.
+
+    They count as reported once the block ends without error.
+    """
     if settings.costs.hourly_rate is None and not has_history(store):
         yield []
         return
@@ -51,7 +57,7 @@ def changed_costs(
 
 
 def latest_costs(store: Store, now: datetime) -> list[NodeCost]:
-    """Of the models that Dagster built of late."""
+    """Returns the latest cost of each model that Dagster built in the last 24 hours."""
     sql = """select node_id, attempt_id, cost, credits, cost_method, duration_s, query_count,
             unknown_cost_count, dagster_run_id
         from int_latest_costs where attempt_started_at >= ? order by node_id"""

@@ -26,7 +26,7 @@ _COLUMNS: dict[Grouping, str] = {"model": "node_id", "domain": "domain", "job": 
 
 @dataclass(frozen=True)
 class Line:
-    """`key` is the node id, domain or job: None for dbt's statements that have none."""
+    """One line of a ranking. `key` is its node id, domain or job, or None if it has none."""
 
     name: str
     key: str | None
@@ -47,11 +47,11 @@ class Line:
 @dataclass(frozen=True)
 class Ranking:
     period: Period
-    # Each list has the dearest first.
+    # Each list has the most expensive line first.
     ranked: list[Line]
     overhead: list[Line]
     other_users: list[Line]
-    # Of the ranked lines and the overhead.
+    # The total of the ranked lines and the overhead, without other users.
     total: Total
     # The targets that dbt's statements of the period ran on.
     targets: list[str]

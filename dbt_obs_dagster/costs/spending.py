@@ -1,4 +1,4 @@
-"""Reads from the marts what statements cost, in groups that `domain.costs` adds up further."""
+"""Reads from the marts what statements cost, in groups that `rules.totals` adds up further."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime

@@ -51,7 +51,10 @@ def _in_settings(project: Project) -> Iterator[tuple[str, str]]:
 
 
 def connections(project: Project) -> str:
-    """The most that the lanes can open together: each run has one a thread, and one of its own."""
+    """Says how many warehouse connections the lanes can open together.
+
+    Each attempt opens one for each thread, and one more of its own.
+    """
     settings, files = project.settings, ProjectFiles.of(project.settings)
     in_profile = files.connection("threads") or ""
 

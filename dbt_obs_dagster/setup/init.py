@@ -44,7 +44,7 @@ project_dir: {project_dir}
 
 
 def initialise(folder: Path, project_dir: Path | None) -> dict[Path, bool]:
-    """Says for each file whether it was written. One that exists is left as it is."""
+    """Writes the two files, leaving any that exists. Returns whether each was written."""
     project_dir = project_dir or _only_project(folder)
     if project_dir.name == PROJECT_FILE:
         project_dir = project_dir.parent

@@ -1,4 +1,4 @@
-"""Does what recording does, on a table of its own, to show that the store will allow it."""
+"""Tests the store's permissions by doing what recording does, on a temporary table."""
 
 import uuid
 from contextlib import ExitStack
@@ -28,7 +28,7 @@ def write_and_read(store: Store) -> None:
         cleanup.callback(session.define, f"drop view {session.path(view)}")
         if session.fetch(f"select token from {session.path(view)}")[1] != [(token,)]:
             raise ObsError(f"{store.location}: a row that was loaded could not be read back.")
-    # The tables that are there may belong to another role.
+    # Existing raw tables may belong to another role, so access to them is tested too.
     if is_in_use:
         with store.writer() as writer:
             writer.set("tried_at", datetime.now(UTC).isoformat())

@@ -1,4 +1,4 @@
-"""How long nodes last took."""
+"""Reads how long each node took in its last successful build."""
 
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
@@ -23,7 +23,7 @@ select node_id, duration_s from ranked where n = 1
 
 
 def last_durations(settings: Settings, full_builds: bool) -> dict[str, float]:
-    """Empty if the store cannot say, which is no reason to refuse a launch."""
+    """Returns seconds by node id. An unreadable store gives none, so it never stops a launch."""
     files = ProjectFiles.of(settings)
     try:
         _, rows = open_store(settings).query(

@@ -1,4 +1,4 @@
-"""A sealed bundle as rows of the raw tables."""
+"""Turns a bundle into rows of the raw tables."""
 
 import hashlib
 import shlex
@@ -27,7 +27,7 @@ Rows = dict[str, list[Row]]
 
 
 def snapshot_id(record: Record) -> str | None:
-    """Names a manifest together with the policy, since its rows depend on both."""
+    """Returns an id for the manifest and the policy together, since node rows depend on both."""
     if record.manifest_id is None:
         return None
     named = repr((record.manifest_id, record.envelope.policy))
@@ -116,7 +116,7 @@ class Flattener:
         return {job: timetable.due_after(moment) for job, timetable in timetables.items()}
 
     def _placement(self, node: Node) -> Row:
-        """In a lane, a node has a cadence only if a tag gives it one."""
+        """Returns the node's cadence and lane. In a lane, it has a cadence only if it is tagged."""
         job = self._cadences.of(node.node_id)
         if job is None or job in CADENCES:
             return {"cadence": job, "lane": None}
@@ -149,7 +149,7 @@ class Flattener:
         )
 
     def _outcome_set_id(self) -> str:
-        """Lets `node_health` read only the last of each set of attempts that said the same."""
+        """Hashes the nodes' outcomes, so `node_health` reads only the last of equal attempts."""
         outcomes = [f"{r.node_id} {r.outcome}" for r in self._record.results]
         outcomes += [f"{r.node_id} {r.outcome}" for r in self._record.freshness]
         outcomes += [f"{node_id} backfill" for node_id in self._backfilled]
@@ -159,7 +159,7 @@ class Flattener:
     def _results(self, ending: Ending) -> Iterator[Row]:
         record = self._record
         blocked = blockers(self._graph, record.results)
-        # Counted from the end, since a tick that falls during a run is skipped.
+        # Deadlines count from the attempt's end, since a tick that falls during it is skipped.
         due = self._due_after(ending.finished_at) if knows_schedules(self._envelope) else {}
         range_end = event_time_end(self._envelope)
         steps = {node_id: step for step, node_id in enumerate(self._bottleneck.path, 1)}

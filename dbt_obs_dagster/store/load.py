@@ -34,7 +34,7 @@ from dbt_obs_dagster.store.tables.raw import Row, Table
 from dbt_obs_dagster.store.writer import RowsByKey
 from dbt_obs_dagster.warehouses.session import ConflictError
 
-# The lease that makes collectors take turns.
+# The name of the lease that lets only one process write to the store at a time.
 STORE = "store"
 _LOADED_INTO = "loaded_into"
 _BATCH_ROWS = 50_000
@@ -70,10 +70,10 @@ def load_pending(
 def load_again(
     archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
 ) -> LoadResult:
-    """Replaces the rows of all that the archive holds, and leaves every other row.
+    """Reloads everything in the archive, and leaves the rows that came from elsewhere.
 
-    Each bundle's rows are swapped in one transaction, so an interruption or a damaged bundle
-    loses nothing.
+    Each bundle's rows are swapped in one transaction, so an interruption or a damaged bundle loses
+    nothing.
     """
     loaded = LoadResult()
 
@@ -82,7 +82,8 @@ def load_again(
         _catch_up(archive, writer)
         retry_set_aside(archive)
         for table in (RATES, tables.THRESHOLDS):
-            # They come from the settings, and the next to look stores them again.
+            # These rows come from the settings. With the stored value cleared, the next recording
+            # writes them again.
             writer.set(table.name, "")
         for journal, _, _ in _journals(archive):
             journal.load_again()
@@ -103,7 +104,8 @@ def write_in_turn(
     on_wait: Callable[[str], None] | None = None,
 ) -> None:
     with archive.leases.hold(STORE, "another load", on_wait):
-        # The lease does not reach a collector that has another archive, or one that outlived it.
+        # Conflicts are retried, because the lease does not stop a writer that uses another archive,
+        # or one whose lease has expired.
         for _ in range(_RACES):
             with suppress(ConflictError), store.writer() as writer:
                 return write(writer)
@@ -112,7 +114,10 @@ def write_in_turn(
 
 
 def _catch_up(archive: Archive, writer: Writer) -> None:
-    """Any store but the one that was last loaded from this archive may lack any of it."""
+    """Marks the whole archive as pending, unless this store is the one last loaded from it.
+
+    Any other store may lack any part of the archive.
+    """
     last = archive.cursors.get(_LOADED_INTO, str)
     if last and writer.setting(f"caught_up_{last}"):
         return
@@ -155,7 +160,7 @@ class _Loader:
 
     @cached_property
     def _snapshots(self) -> set[str]:
-        """Those that need no rows."""
+        """The ids of the manifest snapshots whose rows are in the store and need not be written."""
         if self._replace:
             return set()
         return set(self._writer.distinct(tables.BUNDLES.name, "snapshot_id"))
@@ -192,7 +197,7 @@ class _Loader:
     ) -> None:
         for pending in in_parts(journal.pending()):
             unheld = sorted(set(pending) - self._held(table, pending))
-            # A damaged entry is set aside, and any row that it gave earlier is kept.
+            # A damaged entry is set aside, and any row that was loaded from it earlier is kept.
             new = {key: entry for key in unheld if (entry := journal.get(key))}
             self._writer.append(
                 {table.name: list(map(to_row, new.values()))},

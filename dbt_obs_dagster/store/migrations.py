@@ -45,11 +45,11 @@ MIGRATIONS: dict[int, Sequence[AddColumn]] = {
 
 
 def migrate(session: Session, stored_version: int) -> None:
-    """Every raw table must exist already."""
+    """Applies the steps after `stored_version`. Every raw table must exist already."""
     for version in sorted(v for v in MIGRATIONS if v > stored_version):
         for step in MIGRATIONS[version]:
             step.apply(session)
-        # It changes nothing if another process got further meanwhile.
+        # This update changes nothing if another process has migrated further meanwhile.
         sql = f"update {session.path(SETTINGS)} set value = ? where name = ? and value = ?"
         session.commit([Statement(sql, [str(version), VERSION, str(version - 1)])])
 

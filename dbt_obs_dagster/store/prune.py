@@ -1,4 +1,4 @@
-"""Deletes what is older than the retention, unless something still rests on it."""
+"""Deletes what is older than the retention, unless it is still needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,8 @@ _DATED_ROWS = (
     (QUERIES, "finished_at"),
     (METERING, "started_at"),
 )
-# Without these, a model that has been failing for long would look as if it had never been built.
+# The attempts that `node_health` refers to. Without them, a model that has been failing for a long
+# time would look as if it had never been built.
 _HEALTH = """select distinct last_attempt_id, last_success_attempt_id, unreached_in, scheduled_in
     from node_health"""
 # The last manifest, the last catalog, and the last of each kind of attempt.
@@ -46,17 +47,17 @@ _OLD = """select bundles.bundle_id, attempts.invocation_id
 
 # dbt's invocation id, by attempt.
 Old = dict[str, str | None]
-# Reads the alerts that are not sent yet, and gives the attempt of each by the alert's id.
+# Reads the alerts that are not sent yet, and returns each one's attempt id by alert id.
 Unsent = Callable[[Archive], dict[str, str | None]]
 
 
 @dataclass(frozen=True)
 class PruneResult:
-    """Counts of attempts."""
+    """How many attempts were pruned, and how many old ones were kept."""
 
     from_archive: int
     from_store: int
-    # Old enough, but unloaded, undelivered, or the last word on something.
+    # Attempts that are old enough, but not yet loaded or alerted on, or still needed for health.
     spared: int
 
     def summary(self, verb: str) -> str:
@@ -89,7 +90,10 @@ def prune(
     dry_run: bool = False,
     on_wait: Callable[[str], None] | None = None,
 ) -> PruneResult:
-    """The store must have been loaded from this archive, and its marts built."""
+    """Prunes the archive and the store.
+
+    The store must have been loaded from this archive, and its marts built.
+    """
     archive_from = _start(now, settings.retention.archive_days)
     store_from = _start(now, settings.retention.store_days)
     with archive.leases.hold("housekeeping", "another pruning", on_wait):
@@ -100,7 +104,8 @@ def prune(
             if archive_from and entry.at < archive_from
         }
         in_store: Old = dict(store.query(_OLD, [store_from])[1]) if store_from else {}
-        # Read in the order in which an attempt passes through them, so that none slips between.
+        # These are read in the order in which an attempt passes through them, so that one that
+        # moves on meanwhile is not missed.
         needed = {
             *archive.to_load.names(),
             *archive.set_aside.attempt_ids(),
@@ -129,7 +134,7 @@ def prune(
 
 
 def _start(now: datetime, days: int | None) -> datetime | None:
-    """At midnight, so that no day's costs are left in part."""
+    """Returns the start of the retention: a midnight, so that no day's costs are left in part."""
     if days is None:
         return None
     return datetime.combine(now.astimezone(UTC).date() - timedelta(days=days), time.min, UTC)
@@ -146,7 +151,8 @@ def _prune_archive(archive: Archive, old: Old, in_outbox: set[str], start: datet
             archive.launches.delete_loaded(key)
     Confirmations(archive).forget_before(start)
 
-    # In the order in which an attempt passes through them, again.
+    # A manifest passes from the last parse to an envelope to a bundle. They are read in that order,
+    # so that one that moves on meanwhile is not missed.
     in_use = last_good_manifests(archive)
     envelopes = filter(None, map(archive.envelope, archive.open_ids()))
     in_use |= {envelope.manifest_id or "" for envelope in envelopes}
@@ -169,7 +175,10 @@ def _prune_store(writer: Writer, old: Old, start: datetime) -> None:
 
 
 def _forget_invocations(archive: Archive, writer: Writer, old: Old) -> None:
-    """While either still has an attempt, ingesting its artifacts must not add it again."""
+    """Forgets dbt's invocation ids of attempts that have left both the archive and the store.
+
+    While either still has an attempt, ingesting its artifacts must not add it again.
+    """
     stored = writer.held(tables.BUNDLES.name, "bundle_id", old)
     for attempt_id, invocation_id in old.items():
         if invocation_id and attempt_id not in stored and not archive.is_sealed(attempt_id):

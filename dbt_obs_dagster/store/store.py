@@ -1,4 +1,4 @@
-"""The store, and which database the settings put it in."""
+"""Opens the store in the database that the settings choose, for reading or for writing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 AFTER_AN_EDIT = "If a table in the store was edited or dropped, `dbt-obs rebuild` restores it."
-# In the store's own settings: the marts' SQL and the raw tables' version when they were last built.
+# Keys in the store's settings table. They record the fingerprint of the marts' SQL, and the raw
+# tables' version, at the last build of the marts.
 MARTS_VERSION = "marts_version"
 MARTS_BUILT_ON = "marts_schema_version"
 
@@ -46,7 +47,7 @@ class Reader:
 
 
 class Store:
-    """Its methods raise `UnavailableError` for whatever a later try may get past."""
+    """The raw tables and the marts. Methods raise `UnavailableError` if a retry may succeed."""
 
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse = warehouse
@@ -69,7 +70,8 @@ class Store:
         """Creates the raw tables that are missing, and migrates those of an earlier release."""
         with self.warehouse.connect() as session:
             relations = session.relations(SCHEMA)
-            # Asking first spares a role that was given the schema the right to create one.
+            # Checking first means that a role that was given the schema needs no right to create
+            # one.
             if relations is None:
                 session.create_schema(SCHEMA)
             if session.fold(SETTINGS.name) not in (relations or {}):
@@ -109,7 +111,10 @@ class Store:
             return reader.query(sql, parameters)
 
     def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
-        """For SQL of our own, with the database's own names and types. May raise `DeniedError`."""
+        """Streams the result of our own SQL, with the database's own column names and types.
+
+        It may raise `DeniedError`.
+        """
         with self.warehouse.connect(read_only=True) as session:
             yield from session.batches(sql, list(map(naive_utc, parameters)))
 

@@ -1,4 +1,4 @@
-"""The marts read thresholds and SLAs from a table, so that a changed one needs no rebuild."""
+"""Stores thresholds and SLAs in a table that the marts read, so a change needs no rebuild."""
 
 from datetime import UTC, datetime
 
@@ -20,7 +20,7 @@ def store_thresholds(settings: Settings, writer: Writer) -> None:
 
 
 def store_version(writer: Writer, table: Table, rows: list[Row]) -> int:
-    """Adds rows from the settings as a new version, if they have changed. Gives how many."""
+    """Adds rows from the settings as a new version if they changed. Returns how many it added."""
     wanted = msgspec.json.encode(rows).decode()
     if writer.setting(table.name) == wanted:
         return 0

@@ -48,7 +48,10 @@ def read_settings(session: Session) -> dict[str, str]:
 
 
 def create_settings(session: Session, version: int) -> None:
-    """With its rows, in one statement, so that two first loads cannot both add them."""
+    """Creates the settings table and its rows in one statement.
+
+    Two first loads could otherwise both add the rows.
+    """
     text = session.column_type("VARCHAR")
     rows = " union all ".join(
         f"select cast('{name}' as {text}) as name, cast('{value}' as {text}) as value"
@@ -84,7 +87,7 @@ class Writer:
         self._settings[name] = value
 
     def held(self, table: str, column: str, values: Collection[str]) -> frozenset[str]:
-        """Those of the values that the column has."""
+        """Returns those of `values` that are already stored in the column."""
         select = f"select distinct {self._column(column)} from {self._table(table)}"
         return frozenset(
             value
@@ -135,7 +138,7 @@ class Writer:
         self.append({}, replacing=rows)
 
     def delete_before(self, table: str, column: str, when: datetime) -> None:
-        """Keeps a row with exactly that time, or with none."""
+        """Deletes the rows before `when`. A row with exactly that time, or with none, is kept."""
         sql = f"delete from {self._table(table)} where {self._column(column)} < ?"
         self._session.commit([Statement(sql, [naive_utc(when)])])
 
@@ -143,7 +146,7 @@ class Writer:
         return self._counted([table])[table]
 
     def row_counts(self) -> dict[str, int]:
-        """Estimates, for tables that would be slow to count."""
+        """Returns each raw table's row count, which is an estimate where counting would be slow."""
         estimates = self._session.large_tables(SCHEMA)
         counts = self._counted([table for table in RAW_TABLES if table not in estimates])
         return {table: estimates.get(table) or counts[table] for table in RAW_TABLES}

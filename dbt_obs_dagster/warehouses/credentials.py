@@ -9,7 +9,7 @@ _NOT_CREDENTIALS = ("type", "threads")
 
 
 def snowflake_arguments(output: dict[str, Any]) -> dict[str, Any]:
-    """For the connector. A refresh token has been exchanged, and a private key read."""
+    """Returns the connector's arguments, with any refresh token exchanged and private key read."""
     from dbt.adapters.snowflake import SnowflakeCredentials
 
     credentials = _credentials(SnowflakeCredentials, output)

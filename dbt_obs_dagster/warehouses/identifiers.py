@@ -1,4 +1,4 @@
-"""Names in standard SQL, which is all but BigQuery's."""
+"""Quotes identifiers as standard SQL does, which suits every warehouse but BigQuery."""
 
 
 def quoted(*identifiers: str) -> str:

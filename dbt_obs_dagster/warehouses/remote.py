@@ -15,9 +15,9 @@ _MART_THREADS = 4
 
 
 class RemoteWarehouse(ABC):
-    """Its client is imported only when it connects."""
+    """A warehouse reached with the dbt profile. Its client library is imported on connecting."""
 
-    # Also the name of its dbt adapter, its extra and its dialect in sqlglot.
+    # The warehouse's name, which is also that of its dbt adapter, extra and sqlglot dialect.
     kind: ClassVar[str]
 
     def __init__(self, profile: Profile, timeout_s: int) -> None:
@@ -77,4 +77,4 @@ class RemoteWarehouse(ABC):
     @property
     @abstractmethod
     def grants(self) -> list[str]:
-        """What the store needs, with the `<names>` of `RemoteSession.identity`."""
+        """The grants that the store needs. `RemoteSession.identity` fills in their `<names>`."""

@@ -1,4 +1,7 @@
-"""What each database has to do, so that one store and one file loader serve them all."""
+"""The protocols that each database implements, with their errors and the store's schema name.
+
+They let one store and one file loader serve every database.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -19,7 +22,7 @@ BATCH_ROWS = 10_000
 
 
 class StatementError(UnavailableError):
-    """The database refused a statement. Where we wrote it, no attempt is to blame."""
+    """The database refused a statement. If the SQL is ours, no bundle is set aside for it."""
 
 
 class HiddenError(StatementError, DeniedError):
@@ -32,7 +35,7 @@ class ConflictError(UnavailableError):
 
 
 class Relation(NamedTuple):
-    """Its names are taken as dbt takes them. With no database, it is in the profile's."""
+    """A table or view, named as dbt would name it. With no database, it is in the profile's."""
 
     schema: str
     name: str
@@ -43,14 +46,14 @@ class Relation(NamedTuple):
 class Statement:
     sql: str
     parameters: Sequence[Any] = ()
-    # If it changes no row, its transaction is undone with a `ConflictError`.
+    # If true and the statement changes no row, its transaction is undone with a `ConflictError`.
     must_match: bool = False
 
 
 @dataclass(frozen=True)
 class Load:
     relation: Relation
-    # By their exact names in the database, in the order of `rows`.
+    # The columns by their exact names in the database, in the order that `rows` has them.
     columns: Columns
     rows: "pa.Table"
 
@@ -59,7 +62,7 @@ class Session(Protocol):
     """One connection. Parameters are written `?`, and our own tables need no schema in a read."""
 
     def fold(self, name: str) -> str:
-        """The exact name that one written without quotes stands for."""
+        """Returns the exact name that the database gives to a name written without quotes."""
 
     def quote(self, exact: str) -> str: ...
 
@@ -68,7 +71,7 @@ class Session(Protocol):
     def column_type(self, kind: str) -> str: ...
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
-        """Whether each is a view, by its exact name. None if there is no such schema."""
+        """Returns whether each relation is a view, by exact name, or None if there is no schema."""
 
     def create_schema(self, schema: str, database: str | None = None) -> None: ...
 
@@ -76,13 +79,13 @@ class Session(Protocol):
         """Runs one statement of DDL."""
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
-        """One index for each, where the database would be slow without."""
+        """Creates an index on each column, if this database would be slow without one."""
 
     def large_tables(self, schema: str) -> dict[str, int]:
-        """About how many rows each table has, where to count them the database would read them."""
+        """Returns estimated row counts for the tables that would be slow to count exactly."""
 
     def commit(self, steps: Sequence[Statement | Load]) -> None:
-        """Does all of them or none. Rows that do not fit raise an `InputError`."""
+        """Runs all the steps in one transaction. Rows that do not fit raise an `InputError`."""
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result: ...
 
@@ -96,7 +99,7 @@ class RemoteSession(Session, Protocol):
         """Each column's type, in the database's own words."""
 
     def identity(self) -> dict[str, str]:
-        """What to put for the `<names>` in a grant."""
+        """Returns the values for the `<names>` in the warehouse's grants."""
 
 
 class Warehouse(Protocol):

@@ -1,4 +1,4 @@
-"""The same Python types on every store."""
+"""Converts values, so that every store takes and returns the same Python types."""
 
 from datetime import UTC, datetime
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""What is worth an alert, who hears of it, and what they are told.
+"""The rules for what causes an alert, who receives it and what it says.
 
-They do no I/O, and import neither Dagster, dbt nor an adapter.
+These modules do no I/O, and import neither Dagster, dbt nor an adapter.
 """

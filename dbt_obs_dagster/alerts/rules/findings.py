@@ -1,4 +1,4 @@
-"""Reads an attempt for its root failures, and for what it shows to be well again."""
+"""Finds an attempt's root failures, and the open problems that it shows to have recovered."""
 
 import hashlib
 from collections import Counter
@@ -20,7 +20,8 @@ from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
 from dbt_obs_dagster.runs.rules.root_causes import blocked_by, blockers, failed_start_hook
 
 _NODE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "unchecked", "warning", "slow")
-# More than any message shows, and little enough to keep the alert state small.
+# The most characters kept of an error or of SQL. This is more than any message shows, and little
+# enough to keep the alert state small.
 _KEPT = 4000
 
 
@@ -46,7 +47,7 @@ def stands_for(record: Record, job: str) -> bool:
 
 
 def owners_of(graph: Graph, node: Node) -> tuple[str, ...]:
-    """A test's owners are those of what it tests, unless it has its own."""
+    """Returns the node's owners. A test with none takes those of the nodes that it tests."""
     if node.owners or not node.is_test:
         return node.owners
     return tuple(dict.fromkeys(owner for i in node.tested for owner in graph.node(i).owners))
@@ -77,7 +78,8 @@ class AttemptReader:
         for result in self._record.results:
             if result.node_id not in backfills:
                 self._read_node(result, is_backfill=False)
-            # A backfill says nothing new of a model whose own builds fail.
+            # A backfill is ignored while the model's ordinary builds fail, because it neither adds
+            # to that incident nor ends it.
             elif result.node_id not in failing:
                 self._read_node(result, is_backfill=True)
         for node_id in compiled_ephemerals(self._record.results, self._graph):
@@ -188,7 +190,7 @@ class AttemptReader:
             ]
             add("killed", "was killed" + (f" during {', '.join(cut[:5])}" if cut else ""))
         elif record.status == "failed" and record.envelope.command == LOAD:
-            # Each bad file is news of its own, so the error is part of the subject.
+            # Each bad landed file needs its own alert, so the error is part of the subject.
             [source] = record.envelope.planned
             problem = self._problem(
                 "file", self._graph.node(source), "could not load a file", error
@@ -227,7 +229,7 @@ class AttemptReader:
 
     def _with_impact(self, problem: Problem) -> Problem:
         below = [self._graph.node(i) for i in sorted(blocked_by(self._graph, problem.subject))]
-        # --fail-fast and a failed hook hold back more than what is below the failure.
+        # --fail-fast and a failed hook also skip nodes that are not downstream of the failure.
         waiting = {i for i, root in self._blockers.items() if root == problem.subject}
         waiting |= self._skipped.intersection(node.node_id for node in below)
         held = (node_id for node_id in sorted(waiting) if self._graph.node(node_id).is_built)

@@ -1,4 +1,4 @@
-"""The words of an alert, before any channel's markup."""
+"""Composes the text of an alert, without any channel's markup."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ from dbt_obs_dagster.alerts.rules.state import Notice
 from dbt_obs_dagster.domain.alerts import Item, Message
 from dbt_obs_dagster.domain.text import counted, listed, moment
 
-# In the order of their urgency, as a noun and what became of it.
+# The noun and the verb of each kind's headline. The most urgent kind comes first.
 _HEADLINES: dict[Kind, tuple[str, str]] = {
     "killed": ("run", "killed"),
     "run": ("run", "failed"),

@@ -1,4 +1,7 @@
-"""Problems, and what an attempt says about them. These types are stored: only add to them."""
+"""Problems, the findings that open and clear them, and each domain's alert settings.
+
+`Problem` and `Kind` are stored in the alert state, so only add to them.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,7 +28,7 @@ Kind = Literal[
     "regression",
     "sla",
     "catalog",
-    # These two are said once, with no reminder and no recovery.
+    # These two kinds cause one alert, with no reminder and no recovery.
     "budget",
     "set_aside",  # A file in the archive that could not be read or loaded.
 ]
@@ -40,7 +43,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # A node's id, or a job's name.
     subject: str
     name: str
-    # Completes a sentence that starts with the name.
+    # The rest of a sentence that starts with `name`, such as "failed in some batches".
     verdict: str
     domains: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
@@ -48,10 +51,10 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     file: str | None = None
     sql: str | None = None
     last_success_at: datetime | None = None
-    # How many models it holds back in each domain; '' stands for no domain.
+    # How many models the problem blocks in each domain. The key '' stands for no domain.
     blocked: dict[str, int] = {}
     exposures: tuple[str, ...] = ()
-    # Only backfills have failed, so a backfill that succeeds mends it.
+    # True if only backfills have failed, in which case a successful backfill clears the problem.
     in_backfill: bool = False
 
     @property
@@ -59,7 +62,10 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return problem_key(self.kind, self.subject)
 
     def concerns(self, domain: str | None) -> bool:
-        """Whether it is the domain's own, or holds its models back. None is the default channel."""
+        """Whether the problem belongs to the domain or blocks its models.
+
+        A domain of None stands for the default channel.
+        """
         return domain in (self.domains or (None,)) or domain in self.blocked
 
 
@@ -67,7 +73,8 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Findings:
     origin: Origin
     problems: list[Problem] = field(default_factory=list)
-    # The keys of problems that are now absent, each with the words for that; None is silent.
+    # The recovery text of each problem that is now absent, by the problem's key. A text of None
+    # closes the incident without a message.
     cleared: dict[str, str | None] = field(default_factory=dict)
 
 

@@ -1,4 +1,8 @@
-"""Silence: what should have run by now, and has not."""
+"""Finds schedules that did not run and models that are overdue.
+
+Neither leaves a failed attempt behind, so they are found by comparing the last successes with the
+timetables.
+"""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -26,30 +30,34 @@ class ScheduledModel(Struct, kw_only=True, omit_defaults=True):
 
     name: str
     job: str
-    # When it came onto this job and this timetable.
+    # When the model was first seen with this job and this timetable.
     since: datetime
-    # An earlier release did not store it.
+    # None in an alert state from an earlier release, which did not store the timetable.
     timetable: Timetable | None = None
     domain: str | None = None
     owners: tuple[str, ...] = ()
     file: str | None = None
-    # The failure that kept it from being built last time: its own, or one above it.
+    # The id of the failed node that last kept the model from being built: the model itself, or one
+    # upstream.
     held_by: str | None = None
 
 
 class ScheduleTracker(Struct, kw_only=True):
-    """What is known of one project and target. Its size follows the project, not its history."""
+    """Tracks what the schedules of one project and target should build, and when each last did.
 
-    # By node id, or by job name.
+    Its size grows with the project, and not with the number of attempts.
+    """
+
+    # The time of the last success, by node id or by job name.
     successes: dict[str, datetime] = {}
     expected: dict[str, ScheduledModel] = {}
-    # For each scheduled job that has work: its last run, or else when it was first seen.
+    # When each scheduled job that has work last ran, or when it was first seen if it never has.
     last_runs: dict[str, datetime] = {}
     as_of: datetime | None = None
 
     @property
     def timetables(self) -> dict[str, Timetable]:
-        """By job, as its models last ran under it."""
+        """The timetable under which each job's models last ran, by job name."""
         return {e.job: e.timetable for e in self.expected.values() if e.timetable}
 
     def update(self, record: Record, graph: Graph, domains: list[str]) -> None:
@@ -79,7 +87,8 @@ class ScheduleTracker(Struct, kw_only=True):
     def _expect(self, record: Record, graph: Graph, names: list[str], at: datetime) -> None:
         policy, before, earlier = record.envelope.policy, self.expected, self.timetables
         cadences, domains = Cadences(graph, policy), Domains(graph, names)
-        # Another deployment, with another selector, may share this archive.
+        # Models outside our selector are kept, because another deployment with another selector may
+        # share this archive.
         self.expected = {
             i: e for i, e in before.items() if i in graph.nodes and not cadences.is_ours(i)
         }
@@ -108,7 +117,7 @@ class ScheduleTracker(Struct, kw_only=True):
         self.last_runs = {
             job: at if job in changed else self.last_runs.get(job, at) for job in sorted(jobs)
         }
-        # Node ids have dots and job names have none.
+        # Forget the nodes that have left the project. Job names have no dots, so they are kept.
         self.successes = {
             s: t for s, t in self.successes.items() if s in graph.nodes or "." not in s
         }
@@ -121,7 +130,10 @@ def find_silence(
     open_problems: Collection[Problem],
     running: Collection[str],
 ) -> Findings:
-    """`timetables` are those of today's settings."""
+    """Returns the missed schedules and overdue models, and clears those that have recovered.
+
+    `timetables` come from the current settings. `running` names the jobs that are running now.
+    """
 
     @cache
     def missed_deadline(
@@ -147,7 +159,7 @@ def find_silence(
                 )
             )
 
-    # A model whose failure or blocker has been reported is no news when it falls behind.
+    # An overdue model gets no alert if its own failure, or its blocker's, is already an incident.
     reported = {p.subject for p in open_problems if p.kind in ("error", "test")}
     explained = set()
     for node_id, expected in watch.expected.items():

@@ -1,4 +1,7 @@
-"""Open incidents and the outbox. They are stored as one document, so they change together."""
+"""The alert state: open incidents, the outbox, and the rules that turn findings into notices.
+
+Incidents and the outbox are stored as one document, so that they always change together.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -17,14 +20,17 @@ from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.runs.rules.blame import with_blame
 
 STATE_VERSION: Final = 2
-# Stands for the default channel, whatever the settings name when the notice is sent.
+# Stands for the default channel, which is looked up in the settings when the notice is sent.
 DEFAULT: Final = ""
-# Longer than anything goes on finding the same thing.
+# How long a once-only alert is remembered. No check keeps finding the same problem for longer.
 REMEMBERED_FOR = timedelta(days=30)
 
 
 class Thread(Struct, frozen=True):
-    """Where a domain was told of an incident. Only a Slack bot's messages have a `ref`."""
+    """The channel in which a domain was alerted to an incident.
+
+    `ref` identifies the message to reply to. Only a Slack bot's messages have one.
+    """
 
     domain: str | None
     channel: str
@@ -48,9 +54,10 @@ class Notice(Struct, kw_only=True, omit_defaults=True):
     domain: str | None
     channel: str
     problems: list[Problem] = []
-    # Other domains' failures that hold this one's models back.
+    # Failures in other domains that block this domain's models.
     blockers: list[Problem] = []
-    # What has recovered, when the same run brought bad news too. A recovery's own is `problems`.
+    # Problems that recovered in an attempt that also had failures. A notice of kind `recovery`
+    # lists its recovered problems in `problems` instead.
     mended: list[Problem] = []
     # The domain's other open problems, so that a recovery is not taken for an all-clear.
     unmended: list[Problem] = []
@@ -76,11 +83,11 @@ class AlertState(Struct, kw_only=True):
     # By project and target, so that a dev run never clears a production failure.
     scopes: dict[str, Scope] = {}
     outbox: list[Notice] = []
-    # Notices that came to nothing because all was well again first, until they are logged.
+    # Notices whose problems recovered before they were sent. They stay here until they are logged.
     withdrawn: list[Notice] = []
-    # Attempts that have been read, until their marks in the archive are gone.
+    # The ids of attempts that were already read, kept until their `to_alert` marks are deleted.
     applied: set[str] = set()
-    # When each problem that is said only once was said, by its key.
+    # When each once-only problem was put in the outbox, by the problem's key.
     said: dict[str, datetime] = {}
     serial: int = 0
 
@@ -91,7 +98,8 @@ class AlertState(Struct, kw_only=True):
         record = with_blame(record, graph)
         scope = self.scope(origin_of(record))
         found = AttemptReader(record, graph, rules, scope.watch.successes).findings(scope.problems)
-        # A killed run can be sealed after a later one. Its failures may be history by then.
+        # A killed attempt can be sealed after a later one, so nodes that failed in it may have
+        # succeeded since.
         found.problems = [
             problem
             for problem in found.problems
@@ -113,7 +121,8 @@ class AlertState(Struct, kw_only=True):
                         problem=problem, seen_at=origin.at, notified_at=now
                     )
                 continue
-            # Silence is seen anew on every sweep, which must not mean a write on every sweep.
+            # Missed schedules and overdue models are found again by every sweep. Only an attempt
+            # updates the incident, so that the state is not rewritten each time.
             if origin.attempt_id and origin.at > incident.seen_at:
                 incident.problem, incident.seen_at = problem, origin.at
             if now - incident.notified_at >= rules.remind_after and not self._is_waiting(
@@ -125,7 +134,7 @@ class AlertState(Struct, kw_only=True):
         self._tell_mended(mended, notices, origin, now)
 
     def alert_once(self, found: Findings, rules: Rules, now: datetime) -> None:
-        """For what has happened and cannot be mended, so that it opens no incident."""
+        """Queues one alert for each new problem and opens no incident, as these cannot recover."""
         self.said = {key: at for key, at in self.said.items() if now - at < REMEMBERED_FOR}
         new = [problem for problem in found.problems if problem.key not in self.said]
         self.said |= {problem.key: now for problem in new}
@@ -134,7 +143,7 @@ class AlertState(Struct, kw_only=True):
     def recoveries_except(
         self, kind: Kind, still: Sequence[Findings], recovery: str, now: datetime
     ) -> list[Findings]:
-        """Findings that clear the open problems of a kind, except for those that are still so."""
+        """Returns findings that clear every open problem of a kind, except those in `still`."""
         kept = {(found.origin.scope, p.key) for found in still for p in found.problems}
         return [
             Findings(Origin.of_scope(name, now), cleared=dict.fromkeys(over, recovery))
@@ -147,7 +156,7 @@ class AlertState(Struct, kw_only=True):
         ]
 
     def _is_waiting(self, origin: Origin, problem: Problem) -> bool:
-        """Whether nobody has heard of it yet, so that a reminder would only pile up."""
+        """Whether a notice about the problem is still in the outbox, making a reminder useless."""
         return any(
             notice.origin.scope == origin.scope
             and any(p.key == problem.key for p in notice.problems)
@@ -179,7 +188,7 @@ class AlertState(Struct, kw_only=True):
         return notices
 
     def _close(self, found: Findings) -> list[tuple[Thread, Problem]]:
-        """Ends the incidents that are over, and gives the good news for each who was told."""
+        """Closes the cleared incidents, and returns a recovery for each thread that was alerted."""
         incidents, origin = self.scope(found.origin).incidents, found.origin
         over = {
             key: incidents.pop(key)
@@ -204,7 +213,7 @@ class AlertState(Struct, kw_only=True):
         origin: Origin,
         now: datetime,
     ) -> None:
-        """A domain gets one message, which says what has recovered and what has not."""
+        """Gives each domain one message, which says what has recovered and what has not."""
         replies: dict[tuple[str | None, str], Notice] = {}
         for thread, problem in mended:
             notices = [notice for notice in news if notice.domain == thread.domain]
@@ -223,7 +232,10 @@ class AlertState(Struct, kw_only=True):
             ]
 
     def _withdraw(self, notice: Notice, over: dict[str, Incident], origin: Origin) -> None:
-        """Nobody is alarmed about what is fine by now. A kill or a refused file still happened."""
+        """Removes the problems that have recovered from a notice that has not been sent yet.
+
+        A killed attempt and a refused landed file stay in it, because they still happened.
+        """
         problems = [
             structs.replace(p, last_success_at=origin.at) if p.key in over else p
             for p in notice.problems

@@ -1,4 +1,4 @@
-"""What of a long history fits in one file."""
+"""Limits how much of a long history goes into the report, which is a single file."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from dbt_obs_dagster.store.marts.rows import Attempt
 MOST_ATTEMPTS = 20_000
 MOST_CHARTED = 1_000
 MOST_RESULTS = 150_000
-# The daily costs of nodes that are read, and the node results whose statements they add up.
+# The most daily node costs to read, and the most node results whose statements they may add up.
 MOST_COST_ROWS = 50_000
 MOST_COSTED_RESULTS = 1_100_000
 SQL_CHARACTERS = 2_000_000
@@ -19,7 +19,11 @@ _TEXT_CHARACTERS = 1_000_000
 
 
 def charted(newest_first: Sequence[Attempt], asked: Sequence[str] = ()) -> set[str]:
-    """The jobs take turns, so that an hourly one does not crowd out a nightly one."""
+    """Returns the ids of the attempts whose node results go into the report.
+
+    Jobs take turns, so that an hourly job does not crowd out a nightly one. `asked` holds the
+    starts of ids to include in any case.
+    """
     seen: Counter[object] = Counter()
     turns = []
     for attempt in newest_first:
@@ -44,7 +48,7 @@ def _named(attempts: Sequence[Attempt], start: str) -> str:
 
 
 def first_cost_day(newest_first: Sequence[Attempt]) -> date | None:
-    """None if every day fits."""
+    """Returns the earliest day whose costs fit in the report, or None if every day fits."""
     days: dict[date, list[Attempt]] = defaultdict(list)
     for attempt in newest_first:
         days[attempt.started_at.date()].append(attempt)
@@ -63,7 +67,10 @@ def first_cost_day(newest_first: Sequence[Attempt]) -> date | None:
 
 
 class Texts:
-    """Errors, each kept once. They get shorter as the room runs out, so add the newest first."""
+    """The report's error texts, each kept once.
+
+    Texts are cut shorter as the room runs out, so add the newest first.
+    """
 
     def __init__(self) -> None:
         self.kept: list[str] = []

@@ -23,7 +23,7 @@ from dbt_obs_dagster.domain.text import amount
 
 
 class _Part(NamedTuple):
-    """A share of one period's cost. It is either a node's or a day's."""
+    """A share of one period's cost, which belongs either to one node or to one day."""
 
     domain: str
     job: str
@@ -128,7 +128,7 @@ def _part(use: Use, node_id: str | None = None, day: date | None = None) -> _Par
 def _under_each_filter(
     totals: Mapping[tuple[int, _Part], Total], period: int
 ) -> dict[_Filters, _Parts]:
-    """A period includes the shorter ones, which come before it."""
+    """Groups a period's totals by filter. A period includes the shorter ones listed before it."""
     within = {key: total for key, total in totals.items() if key[0] <= period}
     found: dict[_Filters, _Parts] = defaultdict(dict)
     for part, total in totals_by(within, lambda key: key[1]).items():

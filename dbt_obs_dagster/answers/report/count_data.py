@@ -16,7 +16,10 @@ def counts_by_filter(
     explanations: Mapping[str, Explanation],
     jobs_of: Mapping[str, Iterable[str]],
 ) -> list[Json]:
-    """A domain or job of None stands for all. A choice that no node matches is left out."""
+    """Returns the counts for each pair of domain and job that matches at least one node.
+
+    A domain or job of None stands for all of them.
+    """
     chosen: dict[tuple[str | None, str | None], list[NodeHealth]] = defaultdict(list)
     for row in target_health.health.values():
         for filters in product((None, row.domain or NO_DOMAIN), (None, *jobs_of[row.node_id])):

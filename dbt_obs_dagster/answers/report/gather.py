@@ -1,4 +1,4 @@
-"""Reads from the marts what the report shows. The number of queries does not follow its size."""
+"""Reads the report's data from the marts. A larger report needs no more queries."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ from dbt_obs_dagster.store.store import Reader
 
 _SQL = """select attempt_id, node_id, compiled_sql from fct_node_executions
     where compiled_sql is not null and {chosen}"""
-# The page reads the figures of these two by the names of their columns.
+# The page reads the results of these two queries by their column names.
 _METRICS = """select project_name, target_name, node_id, execution_s, queued_s, bytes_scanned,
         bytes_spilled_local + coalesce(bytes_spilled_remote, 0) as bytes_spilled,
         bytes_sent_over_network, partitions_scanned, partitions_total, slot_ms
@@ -83,7 +83,7 @@ class _Gatherer:
     def add_attempts(self, attempts: Sequence[Attempt], charted: set[str]) -> None:
         homes = {}
         for attempt in attempts:
-            # One that was loaded since the standings were read may have no scope among them.
+            # An attempt that was loaded after node health was read may be of an unknown target.
             if scope := self.scopes.get(scope_of(attempt)):
                 scope.add_attempt(attempt)
                 homes[attempt.attempt_id] = scope, attempt
@@ -98,7 +98,7 @@ class _Gatherer:
             scope.add_check(attempt, check)
 
     def add_compiled_sql(self, targets: Iterable[TargetHealth]) -> None:
-        """The same SQL as `why` gives. A passing test has none."""
+        """Adds the compiled SQL that `why` would show. A passing test has none."""
         wanted = [
             (target_health.scope, row)
             for target_health in targets

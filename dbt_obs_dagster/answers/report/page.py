@@ -1,4 +1,4 @@
-"""The report as one HTML file, which asks the network for nothing."""
+"""Renders the report as one HTML file that makes no network requests."""
 
 import base64
 import hashlib
@@ -10,7 +10,7 @@ from jinja2 import Template
 from markupsafe import Markup
 
 _ASSETS = Path(__file__).parent / "assets"
-# Each uses only those before it, until `app` has started.
+# The scripts in load order. Until `app` has started, each may use only those before it.
 _SCRIPTS = (
     "dom",
     "format",
@@ -34,7 +34,7 @@ _SCRIPTS = (
 def render(data: Mapping[str, object]) -> bytes:
     script = "\n".join(['"use strict";', *(_read(f"{name}.js") for name in _SCRIPTS)])
     style = _read("report.css")
-    # With no `<` in it, nothing in the data can end its element.
+    # Every `<` is escaped, so that nothing in the data can close the element that holds it.
     payload = msgspec.json.encode(data).decode().replace("<", "\\u003c")
     page = Template(_read("page.html"), autoescape=True).render(
         policy=f"default-src 'none'; img-src data:; script-src {_hash(script)}; "

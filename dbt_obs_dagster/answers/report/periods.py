@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time
 from dbt_obs_dagster.answers.report.rows import Json, seconds
 from dbt_obs_dagster.costs.rules.totals import Period
 
-# The name that a link gives each, and its length in days. The shortest comes first.
+# Each period's name in a link, and its length in days. The shortest comes first.
 PERIODS = {"1": 1, "7": 7, "30": 30, "90": 90, "all": None}
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 
 class Row(Struct, frozen=True, rename="camel"):
-    """Its fields have camel-case names on the page."""
+    """The base of all rows. Field names become camel case on the page."""
 
 
 RowType = TypeVar("RowType", bound=Row)
@@ -33,12 +33,12 @@ def _cells(row: Row) -> list[object]:
 
 
 def seconds(at: datetime | None) -> int | None:
-    """A time as the page takes it. The marts' times are in UTC, and have no zone."""
+    """Returns seconds since 1970, for the page. A time with no zone is in UTC, as in the marts."""
     return None if at is None else int(at.replace(tzinfo=at.tzinfo or UTC).timestamp())
 
 
 def short(value: float | None) -> float | None:
-    """Five figures are enough to sort by, to draw, and to show a duration or a size."""
+    """Rounds to five significant figures, enough to sort, draw and show a duration or a size."""
     return None if value is None else float(f"{value:.5g}")
 
 
@@ -90,9 +90,9 @@ class CheckRow(Row, frozen=True, kw_only=True):
 
 
 class CostRow(Row, frozen=True, kw_only=True):
-    """A finished total. Amounts come as text too, so the page shows what the command prints."""
+    """One cost total. Amounts also come as text, so the page shows what `dbt-obs cost` prints."""
 
-    # What it is the total of: a node, or else a name, or a name on a day.
+    # A total is for a node, for a name, or for a name on one day.
     node: int | None = None
     name: str | None = None
     at: int | None = None

@@ -82,7 +82,8 @@ class ScopeData:
 
     def _cause(self, cause: RootCause) -> Json:
         reason, health = cause.reason, self._target_health.health
-        # A failed run or a missed schedule is told of some node whose owner is not at fault.
+        # A failed attempt or a missed schedule is reported against a node that it affected, and
+        # that node's owner is not at fault.
         is_at_fault = reason.culprit is not None or reason.root == reason.node_id
         blamed = [health.get(i or "") for i in (reason.culprit, reason.node_id) if is_at_fault]
         impact = {"blocked": cause.blocked, "atRisk": cause.at_risk, "affected": cause.affected}
@@ -149,7 +150,7 @@ class ScopeData:
         }
 
     def _place(self, node_id: str) -> int:
-        """A node that has left the project still has its history."""
+        """Returns the node's index, adding it if it has left the project but still has history."""
         if node_id not in self._places:
             self._places[node_id] = len(self._nodes)
             self._nodes.append(_identity(self._target_health.graph.node(node_id)) | {"gone": True})
@@ -200,7 +201,7 @@ class ScopeData:
         )
 
     def add_check(self, attempt: Attempt, row: Check) -> None:
-        """Add the newest first, because its limits are the ones in force."""
+        """Adds a freshness check. Add the newest first, because its limits are the current ones."""
         self._jobs[row.node_id].add(attempt.job)
         self._checks[row.attempt_id].append(
             CheckRow(

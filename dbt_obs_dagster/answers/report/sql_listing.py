@@ -44,7 +44,7 @@ def listing(sql: str, room: int, error: str | None = None) -> Listing:
 
 
 def _find_quoted(lines: list[str], error: str) -> tuple[int, int] | None:
-    """The place of the quoted line and the error's number for it, unless several lines fit.
+    """Returns the quoted line's index and its number in the error, if exactly one line matches.
 
     The database counts lines in the whole statement, so its number alone does not find the line.
     """

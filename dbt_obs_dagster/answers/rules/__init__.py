@@ -1,4 +1,4 @@
-"""Why a model is or is not up to date.
+"""The rules that explain why a model is or is not up to date.
 
-They do no I/O, and import neither Dagster, dbt nor an adapter.
+These modules do no I/O, and import neither Dagster, dbt nor an adapter.
 """

@@ -1,4 +1,4 @@
-"""A project's problems, each told once, with the models that it affects."""
+"""Groups a project's problems by root cause, each with the models that it affects."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,13 +18,13 @@ _MOST_NAMES = 8
 
 @dataclass(frozen=True)
 class RootCause:
-    # Its `node_id` is '' if the problem is a run's, and dbt blames no node that we know.
+    # The reason's `node_id` is '' if a whole attempt failed and dbt blames no node that we know.
     reason: Reason
     headline: str
     domains: list[str | None]
     # The models, seeds and snapshots that it touches, apart from one that is itself at fault.
     affected: list[str]
-    # Those of them that were not built because of it, and those that were built all the same.
+    # The affected nodes that the problem kept from being built, and those that were built anyway.
     blocked: list[str]
     at_risk: list[str]
 
@@ -32,7 +32,10 @@ class RootCause:
 def root_causes(
     target_health: TargetHealth, own: ByNode, reasons: ByNode, states: Mapping[str, str]
 ) -> list[RootCause]:
-    """`own` is what is wrong with each node itself, and `reasons` adds what is above it."""
+    """Returns each problem once, sorted by kind and then by how many nodes it affects.
+
+    `own` holds what is wrong with each node itself, and `reasons` adds what is wrong upstream.
+    """
     health, rules = target_health.health, Reasons(target_health)
     groups: dict[tuple[Kind, str], list[Reason]] = defaultdict(list)
     for found in own.values():
@@ -92,7 +95,10 @@ def _summary(
 
 
 def _of_run(target_health: TargetHealth, rules: Reasons, attempt: Attempt) -> tuple[Reason, str]:
-    """The nodes that a run never reached are not at fault, so it names only what dbt blames."""
+    """Returns the reason and the headline for an attempt that ended early.
+
+    They name only the node that dbt blames, because the nodes it never reached are not at fault.
+    """
     if culprit := rules.run_ended(attempt).culprit:
         reason = rules.run_ended(attempt, culprit, "on an error in")
         return reason, reason.sentence(target_health.label(culprit))
@@ -115,7 +121,7 @@ def _first_build(target_health: TargetHealth, rules: Reasons, node_ids: list[str
 
 
 def _stopped_runs(target_health: TargetHealth) -> list[Attempt]:
-    """Runs that ended with no result at all, as when the project has never parsed."""
+    """Returns the attempts that ended with no result, as when the project has never parsed."""
     attempts = target_health.attempts.values()
     passed = max((a.finished_at for a in attempts if a.status == "success"), default=None)
     return [

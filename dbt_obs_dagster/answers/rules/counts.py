@@ -35,5 +35,5 @@ def count_tests(rows: Iterable[NodeHealth]) -> TestCounts:
 
 
 def count_sources(rows: Iterable[NodeHealth]) -> SourceCounts:
-    """A source with no freshness limit is not counted."""
+    """Counts sources by freshness. A source with no freshness limit is not counted."""
     return SourceCounts(**Counter(str(row.freshness) for row in rows if row.freshness))

@@ -13,14 +13,14 @@ from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.store.marts.rows import TargetHealth
 
-# `at_risk` was built on time, but something above it is wrong.
+# A model that is `at_risk` was built on time, but something upstream of it is wrong.
 State = Literal["failing", "blocked", "overdue", "never_built", "at_risk", "ok"]
 STATES: tuple[State, ...] = get_args(State)
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
-# These stop a build. A model's own lateness is blamed before the other kinds above it.
+# These kinds stop a build. Other upstream problems are blamed only after a model's own lateness.
 _BLOCKING = _KINDS[: _KINDS.index("never_built")]
-# These concern the node's own last build, so they are blamed before anything above it.
+# These kinds concern the node's own last build, so they are blamed before anything upstream.
 _OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "error")
 _OWN_STATES: dict[Kind, State] = {
     "never_built": "never_built",
@@ -37,7 +37,7 @@ class Explanation:
     # dbt never runs. Models that dbt builds are always in one of `STATES`.
     state: State | Literal["unknown"]
     sentence: str
-    # The root cause first.
+    # The first reason is the root cause.
     reasons: tuple[Reason, ...] = ()
 
     @property
@@ -65,7 +65,8 @@ class Explainer:
             self._own[node.node_id] = self._reasons.of(node)
             above = self._above[node.node_id]
             for parent in node.parents:
-                # A table that we never saw built may have been built before we looked.
+                # `never_built` is not passed downstream, because the table may have been built
+                # before recording began.
                 passed_on = [r for r in self._own.get(parent, ()) if r.kind != "never_built"]
                 for reason in (*self._above[parent].values(), *passed_on):
                     above.setdefault(reason.key, reason)
@@ -151,7 +152,7 @@ class Explainer:
     def _ranked(self, node: Node) -> list[Reason]:
         row = self._target_health.health[node.node_id]
         own, above = self._own[node.node_id], list(self._above[node.node_id].values())
-        # --fail-fast holds back what is not below the failure, too.
+        # --fail-fast also skips nodes that are not downstream of the failure.
         blocker = self._by_root.get(row.blocked_by or "") if row.last_outcome == "skipped" else None
         first = [*self._missing_table(node), *(r for r in own if r.kind in _OWN_FAULTS)]
 
@@ -168,9 +169,10 @@ class Explainer:
         return list(distinct.values())
 
     def _with_hooks(self, node: Node, ranked: list[Reason]) -> list[Reason]:
-        """dbt goes on after a failed on-run-start hook, without whatever the hook was to prepare.
+        """Adds failed on-run-start hooks to the reasons.
 
-        So the hook is blamed ahead of a test that then failed, and casts doubt on what was built.
+        dbt carries on after such a hook fails, without whatever the hook was to prepare. So the
+        hook is blamed ahead of a test that then failed, and casts doubt on what was built.
         """
         health, reasons = self._target_health.health, []
         for reason in ranked:
@@ -181,7 +183,7 @@ class Explainer:
         return reasons + self._start_hooks(hook_id)
 
     def _start_hooks(self, hook_id: str | None) -> list[Reason]:
-        """The hook's reason, for as long as it is still failing."""
+        """Returns the hook's reason if the hook is still failing, and otherwise an empty list."""
         return self._own.get(hook_id or "", [])
 
     @cached_property
@@ -190,7 +192,10 @@ class Explainer:
         return {reason.root: reason for reason in found if reason.kind in FAILURES}
 
     def _missing_table(self, node: Node) -> list[Reason]:
-        """A model's error is not its own fault if it names an ancestor that was never built."""
+        """Returns the root cause of a never-built ancestor that the model's error names, if any.
+
+        Such an error is not the model's own fault.
+        """
         health = self._target_health.health
         if health[node.node_id].last_outcome != "failure":
             return []
@@ -207,7 +212,7 @@ class Explainer:
         return {node_id: self.explain(node_id) for node_id in self._own}
 
     def root_causes(self) -> list[RootCause]:
-        """Each problem once: the gravest kind first, and then the one that holds up the most."""
+        """Returns each problem once: the gravest kind first, then the one that affects the most."""
         reasons = {node_id: found.reasons for node_id, found in self.explanations.items()}
         states = {node_id: found.state for node_id, found in self.explanations.items()}
         return root_causes(self._target_health, self._own, reasons, states)

@@ -1,4 +1,4 @@
-"""Which node a person means by what they typed."""
+"""Finds the node that a user means by the name, id or file that they typed."""
 
 from collections.abc import Iterable
 from pathlib import PurePath
@@ -29,7 +29,10 @@ def find_node(nodes: Iterable[Node], typed: str) -> list[Node]:
 
 
 def _rank(node: Node, wanted: str) -> tuple[int, int] | None:
-    """Lower is better: by the kind of node, and then by how exactly it matches."""
+    """Ranks a match by the kind of node and then by exactness.
+
+    Lower is better; None is no match.
+    """
     kind = 0 if node.is_asset or node.is_ephemeral else 2 if node.is_test else 1
     if wanted in (node.node_id.lower(), node.label.lower()):
         return kind, 0

@@ -1,4 +1,4 @@
-"""What is wrong with a node itself, leaving aside what is above it."""
+"""Finds what is wrong with a node itself, ignoring the nodes upstream of it."""
 
 import shlex
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from dbt_obs_dagster.domain.text import counted, moment
 from dbt_obs_dagster.runs.rules.blame import named_in
 from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, TargetHealth
 
-# In the order in which they are blamed.
+# The kinds of reason, in the order in which they are blamed.
 Kind = Literal[
     "killed",
     "run_failed",
@@ -27,7 +27,7 @@ Kind = Literal[
     "stale_source",
     "unchecked_source",
 ]
-# One node failed, and dbt holds others back for it.
+# The kinds in which one node failed and dbt skips others because of it.
 FAILURES: tuple[Kind, ...] = ("hook", "error", "test")
 _ENDINGS: dict[str, tuple[Kind, str]] = {
     "killed": ("killed", "was killed"),
@@ -41,7 +41,7 @@ class Reason:
     kind: Kind
     # The node, attempt or job at the root. Reasons that share it and their kind are one problem.
     root: str
-    # The node that it is told of, and the words on either side of that node's name.
+    # The node that the reason describes, and the words before and after that node's name.
     node_id: str
     before: str
     after: str
@@ -62,7 +62,7 @@ class Reason:
         return self.before + who + self.after
 
     def sentence(self, who: str = "") -> str:
-        """A node's name keeps its case, even at the start."""
+        """Returns the clause as a sentence. A node's name keeps its case, even at the start."""
         clause = self.clause(who)
         return (clause[0].upper() + clause[1:] if self.before else clause) + "."
 
@@ -125,7 +125,7 @@ class Reasons:
     def _reported(
         self, kind: Kind, row: NodeHealth, node_id: str, words: tuple[str, str], remedy: str
     ) -> Reason:
-        """A reason that a node's last result gives."""
+        """Builds a reason from the last result of the node in `row`."""
         return Reason(
             kind,
             row.node_id,
@@ -213,7 +213,7 @@ class Reasons:
     def _cut_short(self, row: NodeHealth) -> Reason | None:
         target_health = self._target_health
         attempt = target_health.attempts.get(row.unreached_in or "") or self._empty_run(row)
-        # A cancel, or a launch by hand that came to nothing, leaves a timely model as it was.
+        # A canceled attempt or a failed manual launch is not blamed while the model is on time.
         scheduled = attempt and attempt.job in (row.job, ALL) and attempt.status != "canceled"
         if attempt and (scheduled or (row.last_success_at is None and not row.last_outcome)):
             return self.run_ended(attempt, row.node_id, "before reaching")
@@ -228,7 +228,10 @@ class Reasons:
         return None
 
     def _empty_run(self, row: NodeHealth) -> Attempt | None:
-        """A run can die before it has said what it was to build."""
+        """Returns the job's last attempt if it ended with no results, after this node's last one.
+
+        An attempt can die before it has recorded which nodes it was to build.
+        """
         attempt = self._target_health.last_attempts.get(row.job or "")
         if not attempt or attempt.status == "success" or attempt.node_count or row.job == EXTERNAL:
             return None

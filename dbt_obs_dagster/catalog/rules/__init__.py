@@ -1,4 +1,4 @@
-"""dbt's artifacts in the shape that OpenMetadata accepts.
+"""The rules that put dbt's artifacts in the shape that OpenMetadata accepts.
 
-They do no I/O, and import neither Dagster, dbt nor an adapter.
+These modules do no I/O, and import neither Dagster, dbt nor an adapter.
 """

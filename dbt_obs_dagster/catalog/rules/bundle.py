@@ -1,4 +1,4 @@
-"""The four files of dbt's that OpenMetadata reads."""
+"""Builds the catalog files, which are the four dbt artifacts that OpenMetadata reads."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -18,7 +18,7 @@ SOURCES = "sources.json"
 def documents(
     manifest: dict[str, Any], graph: Graph, latest: Latest, at: datetime, domains: Mapping[str, str]
 ) -> dict[str, dict[str, Any]]:
-    """By file name. There is no catalog or sources file until dbt has made one."""
+    """Returns each file's content by name. The catalog and sources wait until dbt has made them."""
     version = manifest["metadata"].get("dbt_version") or ""
     made = {
         MANIFEST: clean_manifest(manifest, graph, latest, at, domains),

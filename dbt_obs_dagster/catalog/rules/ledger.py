@@ -1,6 +1,6 @@
-"""The latest of everything that the bundle carries, gathered from attempts in any order.
+"""Keeps the latest of everything in the catalog files, gathered from attempts in any order.
 
-It is kept between publications, so that each reads only the attempts that are new.
+The ledger is stored between publications, so that each reads only the attempts that are new.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,8 @@ from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record
 
 T = TypeVar("T")
 
-# A test that was only compiled says `success`. Nor is `skipped` or `reused` news of the data.
+# The statuses of a test that really ran. One that was only compiled has `success`, and `skipped`
+# and `reused` say nothing about the data either.
 _TEST_RAN = frozenset({"pass", "warn", "fail", "error"})
 _SOURCE_CHECKED = frozenset({"pass", "warn", "error", "runtime error"})
 
@@ -26,7 +27,7 @@ class Dated(Struct, Generic[T], array_like=True):
 
 
 class Latest(Struct, kw_only=True):
-    """Of one project and target. The mappings are by node id."""
+    """The latest facts about one project and target. The mappings are keyed by node id."""
 
     project: str | None
     target: str | None
@@ -34,7 +35,7 @@ class Latest(Struct, kw_only=True):
     compiled_sql: dict[str, Dated[str]] = {}
     tests: dict[str, Dated[NodeResult]] = {}
     freshness: dict[str, Dated[FreshnessResult]] = {}
-    # From catalog.json. They are merged, since a `docs generate` may cover only a selection.
+    # Entries of catalog.json, merged over attempts, since `docs generate` may cover a selection.
     relations: dict[str, Dated[dict[str, Any]]] = {}
 
     @property
@@ -80,7 +81,10 @@ class Ledger(Struct):
         self.read.add(record.attempt_id)
 
     def choose(self, project: str | None, target: str | None) -> tuple[Latest, Dated[str]]:
-        """The newest that fits, with its manifest. Ingested runs may not know their target."""
+        """Returns the newest matching project and target, with the id of its manifest.
+
+        An ingested attempt may not know its target, and then matches any.
+        """
         known = [(scope, scope.manifest_id) for scope in self.scopes if scope.manifest_id]
         fitting = [
             (scope, manifest)

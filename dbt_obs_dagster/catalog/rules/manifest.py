@@ -1,4 +1,4 @@
-"""The manifest as OpenMetadata wants it. One node that it rejects costs the whole file."""
+"""Cleans the manifest for OpenMetadata, which rejects the whole file if it rejects one node."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,16 +13,18 @@ from dbt_obs_dagster.domain.graph import Graph, Node
 Json = dict[str, Any]
 
 _NODE_TYPES = ("model", "seed", "snapshot", "test")
-# It reads none of these under our workflow, but some of what dbt writes there fails its parser.
+# Under our workflow OpenMetadata reads none of these sections, but some of what dbt writes in them
+# fails its parser.
 _EMPTIED = ("macros", "docs", "disabled", "metrics", "semantic_models", "saved_queries")
 _REQUIRED_IN_V12 = ("sources", "exposures", "groups", "group_map", "selectors", "unit_tests")
-# What it reads or requires. Other keys have values that newer dbt releases keep adding to.
+# The config keys that OpenMetadata reads or requires. The others are dropped, because newer dbt
+# releases keep adding values to them.
 _CONFIG_KEYS = frozenset(
     """check_cols enabled error_if group materialized meta severity strategy tags target_database
     target_schema unique_key updated_at warn_if where""".split()  # noqa: SIM905
 )
 _CONSTRAINTS = ("check", "not_null", "unique", "primary_key", "foreign_key", "custom")
-# A dot garbles the tag's name there, and a quote loses every tag of the project.
+# In OpenMetadata a dot garbles a tag's name, and a quote loses every tag of the project.
 _NOT_IN_A_TAG = re.compile(r'::|[.">\x00-\x1f]')
 _TAG_LENGTH = 256
 
@@ -63,7 +65,7 @@ def clean_manifest(
 
 
 def _link(document: Json, entries: Json, graph: Graph) -> None:
-    """Lineage among the entries that remain, with none of the nulls that dbt can write."""
+    """Rebuilds the lineage among the remaining entries, without the nulls that dbt can write."""
     parents = {i: [p for p in graph.node(i).parents if p in entries] for i in entries}
     document["parent_map"] = parents
     document["child_map"] = {
@@ -73,13 +75,16 @@ def _link(document: Json, entries: Json, graph: Graph) -> None:
     for node_id, entry in entries.items():
         if depends_on := entry.get("depends_on"):
             entry["depends_on"] = {"macros": []}
-            # A seed's has no place for nodes.
+            # A seed's `depends_on` has no `nodes` key, and must not be given one.
             if "nodes" in depends_on:
                 entry["depends_on"]["nodes"] = parents[node_id]
 
 
 def _describe(entry: Json, node: Node, domain: str | None) -> None:
-    """It reads `meta` and `tags` on the node alone: not in its config, its source or its group."""
+    """Puts `meta` and `tags` on the node itself, and drops the config that is not needed.
+
+    OpenMetadata does not look for them in the node's config, its source or its group.
+    """
     config = entry.get("config") or {}
     meta = _merged_meta(entry.get("source_meta"), entry.get("meta"), config.get("meta"))
     if not node.is_test:
@@ -92,7 +97,7 @@ def _describe(entry: Json, node: Node, domain: str | None) -> None:
 
 
 def _clean_columns(entry: Json, relation: Json) -> None:
-    # It looks a column up in the catalog by exact name, and Snowflake's are in upper case.
+    # OpenMetadata finds a catalog column by its exact name, and Snowflake's are in upper case.
     types = {name.lower(): c.get("type") for name, c in (relation.get("columns") or {}).items()}
     columns = entry.get("columns")
     entry["columns"] = {}
@@ -110,7 +115,10 @@ def _clean_columns(entry: Json, relation: Json) -> None:
 
 
 def _merged_meta(*layers: object) -> Json:
-    """One value of the wrong type under `openmetadata` would make it ignore the others."""
+    """Merges layers of `meta`, and corrects the types of the values under `openmetadata`.
+
+    One value of the wrong type there would make OpenMetadata ignore the others.
+    """
     meta: Json = {}
     for layer in layers:
         meta |= layer if isinstance(layer, dict) else {}

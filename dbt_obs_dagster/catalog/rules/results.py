@@ -19,7 +19,7 @@ _NEVER = datetime(1, 1, 1, tzinfo=UTC)
 
 
 def stamp(at: datetime) -> str:
-    """OpenMetadata drops a result whose time has no fraction of a second, or has an offset."""
+    """Formats a time. OpenMetadata drops a result whose time has an offset or no fraction."""
     return at.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
 
 
@@ -28,7 +28,7 @@ def current(held: Mapping[str, Dated[T]], node_ids: Collection[str]) -> dict[str
 
 
 def run_results(tests: Mapping[str, Dated[NodeResult]], version: str, at: datetime) -> Json:
-    """Written even with no result, since OpenMetadata creates no test case without the file."""
+    """Builds run_results.json, even with no results: OpenMetadata makes no test case without it."""
     results = [
         {
             "unique_id": node_id,
@@ -50,7 +50,7 @@ def sources(checks: Mapping[str, Dated[FreshnessResult]], version: str) -> Json:
 
 
 def _freshness(check: FreshnessResult, at: datetime) -> Json:
-    # With no time of its own, the check's query failed.
+    # A check that has a message and no `max_loaded_at` is one whose query failed.
     if check.status == "runtime error" or (check.message and check.max_loaded_at is None):
         return {"unique_id": check.node_id, "status": "runtime error", "error": check.message}
     loaded = check.max_loaded_at or _NEVER
@@ -83,7 +83,7 @@ def catalog(relations: Mapping[str, Dated[Json]], version: str) -> Json:
 
 
 def _relation(node_id: str, relation: Json) -> Json:
-    """Adapters leave nulls where OpenMetadata requires text."""
+    """Builds a catalog entry, replacing the adapters' nulls where OpenMetadata requires text."""
     where = relation.get("metadata") or {}
     columns = (relation.get("columns") or {}).items()
     return {

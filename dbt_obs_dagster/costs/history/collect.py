@@ -1,4 +1,4 @@
-"""Copies query history into the store, from where the last collection ended less a lookback."""
+"""Copies query history into the store, starting a lookback before the last collection's end."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,7 +32,10 @@ _FUNCTION_KEEPS = timedelta(days=7) - _HOUR
 
 
 class Coverage(Struct, frozen=True):
-    """What the store holds of one source. Another `scope` means other rows, so it starts over."""
+    """The time range of one history source that the store has.
+
+    A different `scope` selects different rows, so collection starts over when it changes.
+    """
 
     scope: str
     since: datetime
@@ -75,7 +78,8 @@ class HistoryCollector:
                 "queries, spill, partitions and network bytes. "
                 f"To get them: {sources.QUERY_HISTORY_GRANT} {sources.METERING_GRANT}"
             )
-            # No metering: the whole bill would fall on the few queries that this role sees.
+            # Metering is not read here, because the whole bill would fall on the few queries that
+            # this role can see.
             kept = self._now - _FUNCTION_KEEPS
             self._queries("table_function", history.scope, history.from_function, kept)
         else:
@@ -124,11 +128,15 @@ class HistoryCollector:
         return {query_id for batch in batches for query_id in batch.column(0).to_pylist()}
 
     def _metering(self, history: SnowflakeHistory, first: datetime) -> None:
-        """Only from the `first` hour whose queries are held, or earlier ones would look idle."""
+        """Copies hourly metering from `first` on.
+
+        Earlier hours have no queries and would look idle.
+        """
         lookback = self._lookback + _METERING_DELAY
         since, covered = self._resume("metering", history.scope, first, lookback, kept=first)
         try:
-            # An hour waits for an hour after its end, or its late queries would look like idling.
+            # An hour is read only an hour after its end, or its late queries would look like idle
+            # time.
             readings = history.metering(since, self._now - 2 * _HOUR)
         except DeniedError:
             self.warnings.append(
@@ -151,7 +159,10 @@ class HistoryCollector:
     def _resume(
         self, source: str, scope: str, first: datetime, lookback: timedelta, kept: datetime | None
     ) -> tuple[datetime, Coverage]:
-        """Where to read from, so as to hold all since `first`, but nothing before `kept`."""
+        """Returns the time to read from, and the source's coverage so far.
+
+        The store should have everything since `first`, but the warehouse has nothing before `kept`.
+        """
         with self._archive.leases.hold(STORE, "another load"), self._store.writer() as writer:
             stored = writer.setting(_SETTING.format(source))
         held = msgspec.json.decode(stored, type=Coverage) if stored else None
@@ -177,5 +188,5 @@ class HistoryCollector:
 
 
 def _on_the_hour(moment: datetime) -> datetime:
-    """So that no metered hour is shared among only some of its queries."""
+    """Rounds down to the hour, so that no metered hour is shared among only some of its queries."""
     return moment.replace(minute=0, second=0, microsecond=0)

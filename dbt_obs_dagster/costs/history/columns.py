@@ -1,4 +1,4 @@
-"""What both warehouses' readers do with Arrow columns."""
+"""Arrow helpers that the Snowflake and BigQuery history readers share."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from datetime import datetime
@@ -18,7 +18,10 @@ _COMMENT_KEYS = ("invocation_id", "node_id", "target_name")
 
 
 def text_end_sql(column: str, side: Literal["left", "right"]) -> str:
-    """Fetches only one end of dbt's own statements: anyone's SQL may hold a secret."""
+    """Returns SQL that selects one end of a query's text, and only for dbt's statements.
+
+    No more is fetched, because anyone's SQL may hold a secret.
+    """
     end = f"{side}({column}, {_COMMENT_CHARS})"
     return f"""case when {end} like '%"dbt"%' then {end} end as {side}_text"""
 
@@ -28,7 +31,7 @@ def literal(moment: datetime) -> str:
 
 
 def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """In pieces of a known size, with the lower-case names that Snowflake does not give."""
+    """Splits batches into pieces of a bounded size, and lower-cases Snowflake's column names."""
     for batch in batches:
         renamed = batch.rename_columns([name.lower() for name in batch.schema.names])
         for offset in range(0, renamed.num_rows, _CHUNK_ROWS):
@@ -40,7 +43,7 @@ def text(column: pa.Array) -> pa.Array:
 
 
 def integers(column: pa.Array) -> pa.Array:
-    """Snowflake picks the narrowest type for each batch, in which a sum would overflow."""
+    """Casts to 64 bits. Snowflake picks each batch's narrowest type, where a sum would overflow."""
     return column.cast(pa.int64())
 
 
@@ -57,7 +60,10 @@ def seconds(milliseconds: pa.Array) -> pa.Array:
 
 
 def comment_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    """From dbt's comment at a statement's end or start. One in between was pasted there."""
+    """Reads the ids in dbt's query comment, at the end or the start of each statement.
+
+    A comment in the middle is ignored, because someone pasted it there.
+    """
     last = pc.split_pattern(text(batch["right_text"]), "/*", max_splits=1, reverse=True)
     ending = pc.list_element(_pairs(last), 1)
     comment = _if_dbt(ending, r"^\s*\{", r"\*/[\s;]*$")
@@ -72,7 +78,7 @@ def comment_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
 
 
 def _pairs(pieces: pa.Array) -> pa.Array:
-    """Null where the text had nothing to split on."""
+    """Keeps the lists of two pieces, and gives null where the text had nothing to split on."""
     return pc.if_else(pc.equal(pc.list_value_length(pieces), 2), pieces, None)
 
 
@@ -98,7 +104,10 @@ def as_queries(batch: pa.RecordBatch, derived: Mapping[str, pa.Array]) -> pa.Tab
 
 
 def without(rows: pa.Table, held: Set[str]) -> pa.Table:
-    """A row that the history itself repeats is kept twice: the marts count it once."""
+    """Drops the rows whose query ids are already stored.
+
+    A row that the history itself repeats is kept twice, and the marts count it once.
+    """
     is_new = [query_id not in held for query_id in rows["query_id"].to_pylist()]
     return rows.filter(pa.array(is_new, pa.bool_()))
 

@@ -38,7 +38,10 @@ class SnowflakeHistory:
         return map(self._queries, self._read(sql, "end_time", since, until))
 
     def from_function(self, since: datetime, until: datetime) -> Iterator[pa.Table]:
-        """Its limit applies before any WHERE, so a full answer means that the range is too wide."""
+        """Reads history from the table function, halving the range whenever the result is full.
+
+        The function's row limit applies before any WHERE, so a full result may be missing rows.
+        """
         sql = f"""select {_IN_BOTH} from table(information_schema.query_history(
             end_time_range_start => {_moment(since)}, end_time_range_end => {_moment(until)},
             result_limit => {RESULT_LIMIT}))"""
@@ -48,7 +51,7 @@ class SnowflakeHistory:
             yield from self.from_function(since, since + half)
             yield from self.from_function(since + half, until)
         else:
-            # A query that is still running ends in 1970.
+            # Snowflake gives a query that is still running an end time in 1970.
             wanted = pc.field("finished_at") >= pc.field("started_at")
             if self._names:
                 name = pc.field("warehouse_name")

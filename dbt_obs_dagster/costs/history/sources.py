@@ -27,7 +27,7 @@ class Probe:
     name: str
     sql: str
     grant: str
-    # False where collection carries on without it, and says what is missing.
+    # False if collection carries on without this source, and warns of what is missing.
     required: bool
 
 
@@ -55,7 +55,10 @@ def project_jobs(settings: Settings, warehouse: Warehouse) -> str:
 
 
 def history_probes(settings: Settings, store: Warehouse) -> list[Probe]:
-    """A grant's `<role>`, `<project>` and `<member>` are those of the profile."""
+    """Returns a trial query for each history source, with the grant that it needs.
+
+    `<role>`, `<project>` and `<member>` in a grant stand for those of the profile.
+    """
     if store.kind == "snowflake":
         usage = settings.costs.snowflake.account_usage
         return [

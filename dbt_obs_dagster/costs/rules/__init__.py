@@ -1,4 +1,4 @@
-"""Periods, totals and the price of a Snowflake warehouse.
+"""The rules for periods, totals and the price of a Snowflake warehouse.
 
-They do no I/O, and import neither Dagster, dbt nor an adapter.
+These modules do no I/O, and import neither Dagster, dbt nor an adapter.
 """

@@ -8,7 +8,7 @@ _EXTRA_LARGE = re.compile(r"(?:(x{1,3})|([2-6])x|x([2-6]))large")
 
 
 def credits_per_hour(size: str) -> float | None:
-    """Of one first-generation standard cluster. None for a size that is not known."""
+    """Returns the hourly credits of a first-generation standard cluster, or None if unknown."""
     name = re.sub(r"[-_ ]", "", size.lower())
     if match := _EXTRA_LARGE.fullmatch(name):
         doublings = len(match[1]) if match[1] else int(match[2] or match[3])

@@ -28,7 +28,7 @@ OVERHEAD = ("hook", "macro", "unattributed")
 
 @dataclass(frozen=True)
 class Period:
-    """So many times 24 hours up to a moment, whatever calendar days that touches."""
+    """The `days` times 24 hours before `end`, whichever calendar days they touch."""
 
     days: int
     end: datetime
@@ -51,9 +51,9 @@ class Period:
 
 
 class Use(NamedTuple):
-    """What some statements have in common. The names are columns of `fct_queries`."""
+    """The key by which statements are grouped. The fields are named as in `fct_queries`."""
 
-    # The place of the latest start, among those asked for, that the statements come after.
+    # The index of the latest of the requested period starts that the statements come after.
     period: int
     used_by: str
     project_name: str | None = None
@@ -84,7 +84,7 @@ class Total(Struct, frozen=True):
 
     @classmethod
     def of(cls, parts: Collection["Total"]) -> "Total":
-        """The marts follow the same rules, in the macro `cost_totals`."""
+        """Adds up totals. The marts follow the same rules, in the macro `cost_totals`."""
         unknown_costs = sum(part.unknown_cost_count for part in parts)
         unknown_credits = sum(part.unknown_credits_count for part in parts)
         return cls(
@@ -103,20 +103,20 @@ class Total(Struct, frozen=True):
     def method(self) -> str | None:
         if self.cost is None and self.credits is None:
             return None
-        # Statements that needed no warehouse are free by any method, so they mix nothing.
+        # Statements that needed no warehouse are free by any method, so they never cause `mixed`.
         methods = self.methods - {"no_warehouse"}
         return "mixed" if len(methods) > 1 else next(iter(methods), "no_warehouse")
 
     @property
     def caveat(self) -> str | None:
-        """What a known cost leaves out."""
+        """A phrase that says what the cost leaves out, or None if it is complete or unknown."""
         if self.cost is None or not self.unknown_cost_count:
             return None
         return f"not counting {counted(self.unknown_cost_count, 'statement')} of unknown cost"
 
 
 def _known_sum(figures: Iterable[float | None], unknown_count: int = 0) -> float | None:
-    """Free statements beside unknown ones do not make a total zero."""
+    """Sums the known figures. Returns None if there are none, or only zeros beside unknown ones."""
     known = [figure for figure in figures if figure is not None]
     return sum(known) if any(known) or (known and not unknown_count) else None
 
@@ -130,7 +130,7 @@ def totals_by(totals: Mapping[Key, Total], group_of: Callable[[Key], Group]) -> 
 
 
 def dearest_first(totals: Mapping[Key, Total]) -> list[tuple[Key, Total]]:
-    """Without a rate, credits or time still show where the money goes."""
+    """Sorts by cost, then by credits and time, which still rank the totals when no rate is set."""
 
     def rank(item: tuple[Key, Total]) -> tuple[float, float, float, str]:
         key, total = item

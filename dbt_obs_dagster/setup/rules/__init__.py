@@ -1,4 +1,4 @@
-"""What a project's tags must look like.
+"""The rules that a project's tags must follow.
 
-They do no I/O, and import neither Dagster, dbt nor an adapter.
+These modules do no I/O, and import neither Dagster, dbt nor an adapter.
 """

@@ -39,7 +39,7 @@ def tag_breaches(
 def _problems(
     node: Node, job: str | None, domains: Sequence[str], has_source: bool
 ) -> Iterator[tuple[str, str]]:
-    # Seeds and snapshots may go untagged, but not contradict themselves.
+    # Seeds and snapshots need no tags, but must not have conflicting ones.
     must_be_tagged = node.resource_type == "model"
 
     cadences = cadence_tags(node)

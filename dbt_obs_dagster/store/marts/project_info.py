@@ -23,7 +23,7 @@ class Mart:
 
 
 def marts() -> list[Mart]:
-    """Every model, after its parents."""
+    """Returns every mart, each after the marts that it reads."""
     from graphlib import TopologicalSorter
 
     found = {}

@@ -1,4 +1,4 @@
-"""Reads from the marts how each project stands on each target."""
+"""Reads typed rows from the marts, and gathers the health of each project and target."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -41,7 +41,7 @@ def read_rows(
 
 
 def one_of(column: str, values: Sequence[str]) -> str:
-    """A condition that takes the values as parameters."""
+    """Returns an SQL `in` condition with one parameter marker for each value."""
     return f"{column} in ({', '.join('?' * len(values))})" if values else "1 = 0"
 
 
@@ -50,7 +50,10 @@ def scope_of(row: Any) -> Scope:
 
 
 def read_target_health(reader: Reader, settings: Settings) -> list[TargetHealth]:
-    """The settings' target first, then those that dbt-obs runs, then the most recently run."""
+    """Returns the health of every project and target.
+
+    The settings' target comes first, then those that dbt-obs runs, then the most recently run.
+    """
     try:
         rows = read_rows(reader, NodeHealth, "node_health order by node_id")
         gone = read_rows(reader, RemovedModel, "removed_models order by removed_at desc, node_id")

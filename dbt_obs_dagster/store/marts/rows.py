@@ -1,4 +1,7 @@
-"""How a project stands on one target, as the marts tell it. Times are in UTC, with no zone."""
+"""The types of the marts' rows, and `TargetHealth`, which gathers them for one target.
+
+Times are in UTC, with no zone.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,10 +16,10 @@ from dbt_obs_dagster.domain.graph import Graph, Node, node_from_id
 
 # A project and a target.
 Scope = tuple[str | None, str | None]
-# Stands for the job of a run made elsewhere.
+# Stands for the job of an attempt that ran elsewhere and was ingested.
 INGESTED = "ingested"
 
-# `old` passed its last check, but so long ago that the verdict says nothing of today.
+# An `old` source passed its last check, but too long ago to say whether it is fresh now.
 Freshness = Literal["fresh", "late", "stale", "check_failed", "old", "not_checked"]
 
 
@@ -59,9 +62,10 @@ class NodeHealth(Struct, frozen=True):
 
     @property
     def compiled_in(self) -> list[tuple[str | None, datetime | None]]:
-        """The attempts to look for its SQL in, best first, each with the time of its result.
+        """The attempts that may have the node's compiled SQL, best first, with each result's time.
 
-        Beside an error, only the SQL that failed will do.
+        For a failed node only the last attempt is listed, since other SQL would not match the
+        error.
         """
         last = [(self.last_attempt_id, self.last_attempt_at)]
         if self.last_outcome == "failure":
@@ -173,9 +177,10 @@ class Advice(Struct, frozen=True):
 class TargetHealth:
     scope: Scope
     health: Mapping[str, NodeHealth]
-    # Parent and child.
+    # Each edge is a parent's id and a child's id.
     edges: Iterable[tuple[str, str]]
-    # Newest first. They include the last of each job and status, and those that `health` blames.
+    # The attempts by id, newest first. They include the last of each job and status, and those that
+    # `health` blames.
     attempts: Mapping[str, Attempt]
     # The models, seeds and snapshots that have left the project, by id.
     removed: Mapping[str, RemovedModel] = field(default_factory=dict)
@@ -197,12 +202,12 @@ class TargetHealth:
 
     @cached_property
     def last_attempts(self) -> dict[str, Attempt]:
-        """By job."""
+        """The last attempt of each job, by job name."""
         return {attempt.job: attempt for attempt in reversed(list(self.attempts.values()))}
 
     @cached_property
     def runs_here(self) -> bool:
-        """Whether dbt-obs runs it, and does not just ingest its runs."""
+        """Whether dbt-obs runs dbt for this target, as opposed to only ingesting its artifacts."""
         return any(not attempt.is_ingested for attempt in self.attempts.values())
 
     def label(self, node_id: str) -> str:
@@ -214,7 +219,7 @@ class TargetHealth:
 
 
 def _node(row: NodeHealth, parents: list[str], *, runs_here: bool) -> Node:
-    # Without a manifest, a source's row has the name of its source and its table in one.
+    # Without a manifest, a source's row has its source and table names joined in `name`.
     unlisted = row.resource_type == "source" and not row.source_name
     named = node_from_id(row.node_id) if unlisted else row
     return Node(

@@ -25,7 +25,7 @@ def to_arrow(table: Table, rows: Sequence[Row] | pa.Table) -> pa.Table:
 
 
 def without_nul(rows: pa.Table) -> pa.Table:
-    """Postgres cannot hold the character, and every store is to give the same rows."""
+    """Replaces NUL characters. Postgres cannot store them, and all stores must give equal rows."""
     columns = [
         pc.replace_substring(column, "\0", "\ufffd") if column.type == _TYPES["text"] else column
         for column in rows.columns

@@ -16,7 +16,7 @@ QUERIES = define(
     duration_s="float",
     execution_s="float",
     queued_s="float",
-    # When it executed, counted from 1970, since no date arithmetic is the same everywhere.
+    # When the query executed, counted from 1970, since warehouses differ in date arithmetic.
     from_ms="integer",
     until_ms="integer",
     first_hour="integer",

@@ -20,7 +20,7 @@ _CONFLICTS = (LOST_RACE, "due to concurrent update")
 
 
 def resource_for(warehouse: RemoteWarehouse) -> tuple[BigQueryResource, Any, Any]:
-    """Also the profile with dbt's defaults, and Google's credentials."""
+    """Returns the Dagster resource, the profile with dbt's defaults, and Google's credentials."""
     try:
         profile, credentials = bigquery_credentials(warehouse.output)
     except ModuleNotFoundError:

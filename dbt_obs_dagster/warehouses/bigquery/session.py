@@ -41,7 +41,7 @@ _TYPES = {
 _PARAMETERS = {bool: "BOOL", int: "INT64", float: "FLOAT64", datetime: "DATETIME", date: "DATE"}
 _BAD_ROWS = re.compile(r"Required field \S+ cannot be null|has maximum length|is out of range")
 _LABELS = {"app": "dbt-obs"}
-# A killed load's table goes by itself.
+# The staging table expires after this long, so a killed load leaves nothing behind.
 _STAGING_LASTS = timedelta(hours=6)
 _REQUEST_TIMEOUT_S = 300
 
@@ -90,7 +90,7 @@ class BigQuerySession:
         return _TYPES.get(kind, kind)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
-        """Through the API, which is free, where the information schema is billed."""
+        """Lists tables through the API, which is free, whereas the information schema is billed."""
         with explained(self._warehouse), suppress(exceptions.NotFound):
             tables = self._client.list_tables(self._dataset(schema, database), **self._patience)
             return {table.table_id: table.table_type == "VIEW" for table in tables}
@@ -122,7 +122,7 @@ class BigQuerySession:
             self._run(sql)
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
-        """It stores by column, and needs none."""
+        """BigQuery stores data by column, and needs no index."""
 
     def large_tables(self, schema: str) -> dict[str, int]:
         return {}
@@ -152,7 +152,7 @@ class BigQuerySession:
 
     @contextmanager
     def _staged(self, loads: Sequence[Load]) -> Iterator[list[str]]:
-        """Gives the statement that moves each load's rows on."""
+        """Uploads the rows to a staging table, and yields an INSERT for each load."""
         relation = Relation(SCHEMA, f"load_{uuid.uuid4().hex}")
         columns = staging.staged_columns(loads)
         schema = [bigquery.SchemaField(c, self.column_type(kind)) for c, kind in columns.items()]
@@ -196,7 +196,7 @@ class BigQuerySession:
         if self._profile.maximum_bytes_billed:
             config.maximum_bytes_billed = self._profile.maximum_bytes_billed
         if parameters:
-            # By name, so that they hold across the statements of a script.
+            # Parameters are passed by name, so that they work across the statements of a script.
             sql = sql_text.with_markers(sql, "bigquery", "@p{}".format)
             config.query_parameters = [
                 bigquery.ScalarQueryParameter(f"p{n}", _PARAMETERS.get(type(v), "STRING"), v)

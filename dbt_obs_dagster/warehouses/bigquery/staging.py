@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from dbt_obs_dagster.warehouses.session import BATCH_ROWS, Load
 
-# Says which load a row belongs to. The other loads' columns are NULL in it.
+# The column that says which load a row belongs to. The other loads' columns are NULL in that row.
 PART = "part"
 
 

@@ -88,7 +88,7 @@ class DuckDbSession:
         self.fetch(sql)
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
-        """It stores by column, and needs none."""
+        """DuckDB stores data by column, and needs no index."""
 
     def large_tables(self, schema: str) -> dict[str, int]:
         return {}
@@ -162,7 +162,7 @@ class DuckDb:
             yield DuckDbSession(connection)
 
     def set_aside(self) -> Path:
-        """Moves a damaged file out of the way, with its write-ahead log. Gives its new path."""
+        """Moves a damaged file and its write-ahead log out of the way, and returns its new path."""
         moved = self._path.with_name(f"store.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S}.duckdb")
         for suffix in (".wal", ""):
             with suppress(FileNotFoundError):

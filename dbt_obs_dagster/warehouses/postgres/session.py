@@ -70,7 +70,7 @@ class PostgresSession:
         self._connection = connection
 
     def fold(self, name: str) -> str:
-        """dbt quotes every name on Postgres."""
+        """Returns the name unchanged, because dbt quotes every name on Postgres."""
         return name
 
     def quote(self, exact: str) -> str:
@@ -167,7 +167,7 @@ class PostgresSession:
 
     @contextmanager
     def _transaction(self) -> Iterator[Cursor]:
-        """Its settings are its own, since a pooler may hand the connection on afterwards."""
+        """Opens a transaction with local settings, since a pooler may reuse the connection."""
         role = self._warehouse.output.get("role")
         with _explained(self._warehouse), self._connection, self._connection.cursor() as cursor:
             # Compiling the marts' long plans to machine code takes longer than running them, and

@@ -40,12 +40,12 @@ _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 _DENIED = (606, 3001)
 # "Does not exist or not authorized", "cannot be performed", and "no current database".
 _HIDDEN = (2003, 2043, 90105)
-# Without it, the connector retries a failing service for ever.
+# Without this timeout, the connector retries a failing service for ever.
 _STATEMENT_TIMEOUT_S = 900
 
 
 def resource_for(warehouse: RemoteWarehouse) -> SnowflakeResource:
-    """Made at run time and not in the definitions, so that no secret reaches Dagster's UI."""
+    """Makes the resource at run time, not in the definitions, so no secret reaches Dagster's UI."""
     try:
         arguments = snowflake_arguments(warehouse.output)
     except ModuleNotFoundError:
@@ -118,7 +118,7 @@ class SnowflakeSession:
         return _TYPES.get(kind, kind)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
-        """SHOW needs no running warehouse, where the information schema would start one."""
+        """Uses SHOW, which needs no running warehouse. The information schema would start one."""
         try:
             objects = self._dicts(f"show terse objects in schema {self._path(database, schema)}")
         except HiddenError:
@@ -140,7 +140,7 @@ class SnowflakeSession:
         self.fetch(sql)
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
-        """It stores by column, and needs none."""
+        """Snowflake stores data by column, and needs no index."""
 
     def large_tables(self, schema: str) -> dict[str, int]:
         return {}
@@ -166,7 +166,7 @@ class SnowflakeSession:
 
     @cached_property
     def _stage(self) -> str:
-        """No other session sees it, and Snowflake drops it with its files when this one ends."""
+        """A private stage, which Snowflake drops with its files when this session ends."""
         stage = self._path(None, SCHEMA, f"load_{uuid.uuid4().hex}")
         self.define(f"create temporary stage {stage}")
         return stage

@@ -1,4 +1,4 @@
-// The frame around the views, and which one the address asks for.
+// Draws the frame around the views, and shows the view that the URL asks for.
 
 const VIEWS = {
   overview: { title: "Overview", list: overview },
@@ -9,7 +9,7 @@ const VIEWS = {
 };
 const unpacked = new Map();
 
-/** Each choice is a value and its words. `linkTo` runs on a change, so it sees the latest search. */
+/** A drop-down of [value, label] choices. `linkTo` runs on a change, so it sees the latest search. */
 function chooser(name, label, choices, chosen, linkTo = (value) => changed({ [name]: value })) {
   const onchange = ({ target }) => {
     location.hash = linkTo(target.value);
@@ -39,7 +39,7 @@ function frame(route, choosers) {
   document.getElementById(focused)?.focus();
 }
 
-/** The first that fits all that the address names. Older links name it by its title, as `scope`. */
+/** Returns the first project and target that match the URL. Older links give a title, as `scope`. */
 function findScope({ project, target, scope: title }) {
   const asked = Object.entries({ project, target, title }).filter(([, value]) => value != null);
   return DATA.scopes.find((known) => asked.every(([name, value]) => known[name] === value));
@@ -76,7 +76,7 @@ function show() {
   const scope = unpacked.get(raw);
   const given = (name, choices) => choices.find((choice) => choice === query[name]) ?? null;
   const periodCalled = (name) => DATA.periods.find((period) => period.name === name);
-  // Old artifacts would otherwise open on empty pages.
+  // The default period depends on the last attempt, or old artifacts would open on empty pages.
   const isRecent = scope.attempts[0]?.at >= periodCalled("30").since;
   const filter = new Filter(scope, {
     domain: given("domain", scope.domains),

@@ -18,7 +18,7 @@ function steps(from, to, step) {
   return Array.from({ length: Math.floor(to / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step);
 }
 
-/** Starts at zero. Gives the scale and its gridlines. */
+/** Returns the scale and the gridlines of a value axis that starts at zero. */
 function valueAxis(most, stepFor, format, width, top, bottom) {
   const step = stepFor((most || 1) / 3);
   const highest = Math.ceil((most || 1) / step) * step;

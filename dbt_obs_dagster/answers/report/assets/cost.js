@@ -6,7 +6,7 @@ const METHODS = {
   bytes_billed: "From the bytes that BigQuery billed.",
   slot_time: "From slot time under a BigQuery reservation.",
 };
-// Without a rate, credits or time still show where the money goes.
+// When no rate is set, credits or time still show what is most expensive.
 const MEASURES = [
   { key: "cost", unit: DATA.currency, text: (row) => money(row.costText) },
   { key: "credits", unit: "credits", text: (row) => `${row.creditsText} credits` },
@@ -15,7 +15,7 @@ const MEASURES = [
 
 const methodWords = (method) => method?.replace("_", " ");
 
-/** Shares are of `whole`, and are left out without one. */
+/** A table of costs. Each row shows its share of `whole`, if that is given. */
 function costTable(name, first, rows, { key, whole, detailed, search }) {
   const share = (row) => (row[key] == null || !whole ? null : row[key] / whole);
   const optional = { optional: true };

@@ -44,7 +44,7 @@ function facts(kind, items) {
     h("div", null, h("dt", null, label), h("dd", null, value, remark && h("small", null, remark)))));
 }
 
-/** Draws again whenever its width changes. */
+/** Returns an element that calls `draw` again whenever its width changes. */
 function responsive(draw) {
   const frame = h("div", { class: "chart" });
   let drawn = 0;

@@ -35,13 +35,13 @@ function span(seconds) {
   return `${format.format((seconds / size).toFixed(40))} ${unit}`;
 }
 
-/** For the ticks of an axis, which `span` would round to the same words. */
+/** Formats a duration exactly, for the ticks of an axis, which `span` would round to the same text. */
 function exactSpan(seconds) {
   const [size, unit] = unitOf(seconds);
   return `${figures(seconds / size, 3)} ${unit}`;
 }
 
-/** Counted from when the report was made, not from when it is read. */
+/** Says how long ago a time was, counted from when the report was made and not when it is read. */
 function ago(at) {
   if (at == null) return muted("never");
   const gap = Math.abs(DATA.now - at);

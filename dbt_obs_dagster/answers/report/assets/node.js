@@ -48,7 +48,7 @@ function sqlCard(node) {
     linesLeftOut && note(`${counted(linesLeftOut, "line")} did not fit. `, code(`dbt-obs why ${node.name}`), " saves the whole SQL."));
 }
 
-/** The error may be that of another node, such as the ancestor that blocks this one. */
+/** Shows what is wrong with a node. The error may be another node's, such as a blocking ancestor's. */
 function troubleCard(node) {
   const { reason } = node;
   const error = reason ? reason.error : node.message;
@@ -59,7 +59,7 @@ function troubleCard(node) {
 
 const momentTile = (label, at) => [label, ago(at), at && `${moment(at)} UTC`];
 
-/** Of a node that has left the project, only a model's last success is known. */
+/** Returns a node's summary tiles. For a removed node, only a model's last success is known. */
 function tilesOf(node) {
   if (node.removedAt) return [momentTile("Removed", node.removedAt), momentTile("Last success", node.successAt)];
   if (node.gone) return [];

@@ -1,4 +1,4 @@
-// The address holds all that a page shows, so each can be linked:
+// The URL holds everything that a page shows, so every page can be linked to:
 // #/models/ID?project=shop&target=prod&domain=finance&models-q=fct
 
 const FILTERS = ["domain", "job", "period"];

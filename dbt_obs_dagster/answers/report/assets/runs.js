@@ -1,10 +1,10 @@
-// Every attempt, and one attempt.
+// The list of attempts, and the page of one attempt.
 
 function jobChart(job, attempts) {
   const points = attempts.map((attempt) => ({
     at: attempt.at,
     tone: attempt.status === "success" && attempt.breached ? "late" : attemptLook(attempt)[0],
-    // A run that was cut short, or never began, has no time to compare.
+    // An attempt that was cut short, or never began, has no duration to compare.
     seconds: attempt.status === "success" || (attempt.status === "failed" && attempt.nodeCount)
       ? attempt.seconds : null,
     words: `${moment(attempt.at)}: ${attempt.status}, ${span(attempt.seconds)}`,
@@ -86,7 +86,10 @@ function run(scope, filter, id) {
   ];
 }
 
-/** How long it took, if it ran to its end. The time to a failure would pass for a fast run. */
+/**
+ * Returns a result's duration if it ran to its end. A failure's duration would look like a fast
+ * build.
+ */
 function finishedIn(result) {
   return ["success", "pass", "warn"].includes(result.status) ? result.seconds : null;
 }

@@ -40,7 +40,7 @@ const GRAVITY = ["bad", "stop", "held", "late", "warn", "none", "good"];
 const capital = (word) => word.charAt(0).toUpperCase() + word.slice(1);
 const toneOf = (outcome) => OUTCOME_TONES[outcome] ?? "none";
 
-/** For use within a chart, around a point. */
+/** Draws a status symbol centred on a point of a chart. */
 function glyph(tone, x, y, size = 16) {
   const place = `translate(${x - size / 2} ${y - size / 2}) scale(${size / 16})`;
   return s("g", { class: `glyph ${tone}`, transform: place },
@@ -58,7 +58,7 @@ function nodeLook(node) {
   if (node.gone) return ["none", "Not in the project"];
   if (node.isTest) return resultLook(node);
   if (node.type === "source") {
-    // A failed test or a refused file is graver news than a check that passed.
+    // A failed test or a refused landed file is shown in preference to a check that passed.
     if (node.state === "failing" && node.outcome !== "failure") return STATES.failing;
     return FRESHNESS[node.freshness] ?? ["none", "No freshness limit"];
   }
@@ -82,7 +82,7 @@ function shareTile(label, counts, looks, state) {
 
 const gravity = (node) => GRAVITY.indexOf(nodeLook(node)[0]);
 
-/** The last few of something, oldest first. Each is a tone, its words and a link. */
+/** Draws a strip of the latest marks, oldest first. Each mark has a tone, a label and a link. */
 function strip(marks, most) {
   return h("span", { class: "strip" }, marks.slice(0, most).reverse().map(([tone, words, href]) =>
     h("a", { href, title: words, "aria-label": words }, icon(tone))));

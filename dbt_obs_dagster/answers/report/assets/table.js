@@ -24,7 +24,7 @@ function table(name, allColumns, rows, { search, nothing = "Nothing matches the 
     const sign = order.startsWith("-") ? -1 : 1;
     return !column ? found : found.sort((first, second) => {
       const [a, b] = [column.value(first), column.value(second)];
-      // What is unknown comes last either way, and never passes for the least.
+      // Unknown values sort last in both directions, so that they never look like the smallest.
       if (a == null || b == null) return (a == null) - (b == null);
       return sign * (typeof a === "string" ? a.localeCompare(b) : a - b);
     });

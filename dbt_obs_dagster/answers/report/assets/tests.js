@@ -3,7 +3,7 @@
 const lastColumn = (title) =>
   ({ ...numbers(title, (node) => node.lastAt), cell: (node) => ago(node.lastAt) });
 
-/** The `general` ones say nothing new on a model's own page. */
+/** Returns the columns of a table of tests. Those marked `general` add nothing on a model's own page. */
 function testColumns(filter) {
   return [
     { ...nameColumn("Test"), cell: (test) => [nodeLink(test), test.flaky && tag("Flaky")] },
@@ -21,7 +21,7 @@ function testsAndSources(scope, filter) {
   const flaky = tests.filter((test) => test.flaky).sort((a, b) => b.flaky.flip_count - a.flaky.flip_count);
   const sources = byGravity(scope.sources.filter(filter.node));
   const counts = scope.counts(filter);
-  // The age that an old check measured says nothing of today.
+  // The age is shown only for a recent check, because an old one says nothing about today.
   const age = (source) => (["fresh", "late", "stale"].includes(source.freshness) ? source.history[0]?.age : null);
   const flakyColumns = [
     nameColumn("Test"), stateColumn,

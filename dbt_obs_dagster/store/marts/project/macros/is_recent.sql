@@ -1,6 +1,6 @@
 {#
-    True of every result in `int_recent_attempts`. The join to it already says so, but only a bound
-    on the time lets a database skip the blocks that hold older results.
+    A condition that every result in `int_recent_attempts` meets. It repeats the join, because a bound
+    on the time is what lets a database skip the blocks that hold older results.
 #}
 {% macro is_recent(reported_at) -%}
     {{ reported_at }} >= (

@@ -4,7 +4,7 @@
     cast({{ expression }} as {{ 'float64' if target.type == 'bigquery' else 'double precision' }})
 {%- endmacro %}
 
-{# Also for sums of integers, which Postgres makes decimals. #}
+{# Casts to an integer. Sums of integers need it too, because Postgres makes them decimals. #}
 {% macro as_integer(expression) -%}
     cast({{ expression }} as {{ 'int64' if target.type == 'bigquery' else 'bigint' }})
 {%- endmacro %}

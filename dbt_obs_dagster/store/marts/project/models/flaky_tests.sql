@@ -16,7 +16,7 @@ with verdicts as (
         results.resource_type in ('test', 'unit_test')
         and results.outcome in ('success', 'warning', 'failure')
         and {{ is_recent('results.reported_at') }}
-        -- Only a test that has failed can have flipped, and few have.
+        -- Only a test that has failed can have flipped, so this filter skips most of the history.
         and results.node_id in (
             select failures.node_id
             from {{ source('dbt_obs', 'raw_node_results') }} as failures

@@ -15,7 +15,7 @@ with prices as (
 
 ),
 
--- A query that two sources gave counts once, with what either of them knew.
+-- A query that came from two history sources counts once, with the figures that either has.
 history as (
 
     select
@@ -59,7 +59,8 @@ shares as (
 
 ),
 
--- The history, and what it lacks: statements that only dbt has reported, and idle hours.
+-- The rows of the query history, plus what it lacks: statements that only dbt has reported, and
+-- idle hours.
 ids as (
 
     select query_id from {{ source('dbt_obs', 'raw_queries') }}

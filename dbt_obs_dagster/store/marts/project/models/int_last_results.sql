@@ -6,7 +6,8 @@ with histories as (
         node_id,
         max(name) as name,
         max(resource_type) as resource_type,
-        -- A skipped model is news. A skipped check or hook is not, so its last verdict stands.
+        -- A skip counts as the last result of a model. A skipped test, freshness check or hook
+        -- keeps its previous result.
         max(
             case
                 when is_backfill then null
@@ -26,7 +27,8 @@ with histories as (
 
 ),
 
--- A backfill says nothing of today's data, so it counts only while it is the last thing to fail.
+-- A backfill says nothing of today's data, so it counts as the last result only if it failed and
+-- nothing has run since.
 moments as (
 
     select

@@ -1,6 +1,6 @@
 {%- set totals = ['query_count', 'unknown_cost_count', 'credits', 'cost', 'cost_method'] -%}
 
-{#- The joins already say as much, but only a bound on a row's own time lets a database skip the
+{#- This bound repeats the joins, but only a bound on a row's own time lets a database skip the
     older ones, and on Postgres only `started_at` is indexed. The extra hour allows for a
     warehouse's clock. -#}
 {%- set since -%}

@@ -24,7 +24,7 @@ scope_attempts as (
 
 ),
 
--- A manifest that came without a run makes a scope only while its project has no other.
+-- A manifest that came without an attempt makes a scope only if its project has no other scope.
 scopes as (
 
     select

@@ -1,4 +1,5 @@
--- Warehouses that keep a history. A run with no manifest names no adapter, and may be from one.
+-- The attempts on warehouses that keep a query history. An attempt with no manifest names no
+-- adapter, so it is included in case it ran on one.
 with attempts as (
 
     select *

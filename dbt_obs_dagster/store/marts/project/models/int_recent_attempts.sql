@@ -1,4 +1,5 @@
--- Counted back from each target's last attempt, so that old artifacts have a history too.
+-- The window is counted back from each target's last attempt and not from today, so that old
+-- ingested artifacts have a history too.
 with attempts as (
 
     select

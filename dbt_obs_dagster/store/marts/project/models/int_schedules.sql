@@ -1,6 +1,7 @@
 {%- set model = 'partition by project_key, target_key, node_id' -%}
 
--- The rule is described in runs/rules/overdue.py. These attempts know the schedules.
+-- The rule is described in runs/rules/overdue.py. This step selects the attempts that recorded the
+-- schedules.
 with attempts as (
 
     select
@@ -29,7 +30,7 @@ snapshots as (
 
 ),
 
--- Where each snapshot put each of today's models. The job is '' if it had no schedule there.
+-- The job that each manifest snapshot gave each current model. It is '' if there was no schedule.
 placements as (
 
     select
@@ -50,14 +51,14 @@ placements as (
             and manifests.target_key = snapshots.target_key
     left join {{ source('dbt_obs', 'raw_nodes') }} as placed
         on snapshots.snapshot_id = placed.snapshot_id and today.node_id = placed.node_id
-    -- A deployment has no say over what its selector leaves out.
+    -- A snapshot is ignored for the models that its selector leaves out.
     where
         coalesce(placed.is_selected, true)
         and today.resource_type in ('model', 'seed', 'snapshot')
 
 ),
 
--- Few snapshots move a model, so this leaves about one row for each.
+-- Few snapshots change the schedule of a model, so this leaves about one row for each model.
 schedules as (
 
     select
@@ -86,7 +87,8 @@ compared as (
 
 ),
 
--- Each model's schedule of today, and when it was last on another or on none. 0 means never.
+-- Each model's current schedule, and when it last had another or none. A moved_from of 0 means
+-- never.
 moves as (
 
     select

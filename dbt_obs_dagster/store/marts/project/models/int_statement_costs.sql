@@ -47,8 +47,8 @@ left join {{ source('dbt_obs', 'raw_attempts') }} as attempts
 
 union all
 
--- Other databases keep no history, so dbt's log stands in. There is no grouping and no window
--- here, so that a reader's filter reaches the raw table.
+-- Other databases keep no query history, so dbt's log is used instead. There is no grouping and no
+-- window here, so that a reader's filter reaches the raw table.
 select
     sent.attempt_id || ':' || {{ as_text('sent.statement_index') }} as query_id,
     sent.attempt_id,

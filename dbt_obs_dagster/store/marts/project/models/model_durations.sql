@@ -1,7 +1,7 @@
 {%- set model = 'partition by project_name, target_name, node_id' -%}
 
--- Real builds only: a failure, a no-op, a full refresh or a chosen range of event time says
--- nothing of the usual time.
+-- Only ordinary builds count, because a failure, a no-op, a full refresh or a chosen range of event
+-- time says nothing about the usual duration.
 with builds as (
 
     select
@@ -89,7 +89,7 @@ select
     coalesce(max(slow_runs), 0) as slow_runs,
     max(case when recency = slow_runs then reported_at end) as slow_since,
     max(case when recency = slow_runs then cast(changed as integer) end) = 1 as sql_changed,
-    -- The least of each third of the builds, which one slow run does not move.
+    -- Each third of the builds is measured by its minimum, which one slow build does not change.
     {%- for label in ['early', 'middle', 'late'] %}
         min(case when third = {{ 4 - loop.index }} then duration_s end) as {{ label }}_s,
         min(case when third = {{ 4 - loop.index }} then rows_affected end) as {{ label }}_rows,

@@ -36,7 +36,7 @@ nodes as (
 
     union all
 
-    -- Results that were ingested with no manifest.
+    -- Results that were ingested with no manifest are the only record of their nodes.
     select
         last_results.project_key,
         last_results.target_key,
@@ -154,7 +154,8 @@ health as (
                 or nodes.resource_type = 'source'
                 then misses.attempt_id
         end as unreached_in,
-        -- Counted from its last build, unless it has come onto its schedule since.
+        -- The deadline counts from the last build of the node, unless the node has moved to its
+        -- current schedule since then.
         case
             when results.last_success_finished_at >= schedules.scheduled_at
                 then coalesce(deadlines.due_at, results.next_due_at, schedules.first_due_at)
@@ -170,7 +171,8 @@ health as (
         results.last_backfill_at,
         results.failed_hook_id,
         nodes.never_runs,
-        -- A good verdict lasts as long as the source's first limit, or a day if that is unknown.
+        -- A passed check stays valid for as long as the source's first limit, or for a day if that
+        -- limit is unknown.
         case
             when nodes.resource_type != 'source' then null
             when results.last_status = 'error' then 'stale'
@@ -192,7 +194,8 @@ health as (
             nodes.project_key = compilations.project_key
             and nodes.target_key = compilations.target_key
             and nodes.node_id = compilations.node_id
-    -- An ephemeral model is never built, so its only result is an error that it has not outlived.
+    -- An ephemeral model is never built, so its only result is an error, which counts until the
+    -- model compiles again.
     left join last_results as results
         on
             nodes.project_key = results.project_key

@@ -75,7 +75,7 @@ removed as (
 
 ),
 
--- The first manifest that came without it.
+-- The first manifest that no longer had the model.
 removals as (
 
     select
@@ -111,7 +111,8 @@ builds as (
 
 ),
 
--- Another model may have taken over its table by an alias, or a source may now name it.
+-- Another model may have taken over the table of a removed model by an alias, or a source may now
+-- name that table.
 taken_over as (
 
     select distinct
@@ -132,7 +133,8 @@ taken_over as (
 
 ),
 
--- It counts as renamed if exactly one node that is new since then has a file with the same text.
+-- A removed model counts as renamed if exactly one node that is new since its removal has a file
+-- with the same text.
 renames as (
 
     select
