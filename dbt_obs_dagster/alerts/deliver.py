@@ -31,7 +31,7 @@ class AlertSender:
         self._channels = Channels(settings)
         # The reason why each service or channel is unavailable in this sweep. Its later notices are
         # not tried, so that they stay in order.
-        self._out: dict[str, str] = {}
+        self._unavailable: dict[str, str] = {}
         self.sent = 0
 
     def deliver(self, budget_s: float) -> None:
@@ -55,10 +55,10 @@ class AlertSender:
             self._stored.state.delivered(notice, logged.channel, logged.message_ref, self._now)
             return
         if notice.not_before and notice.not_before > datetime.now(UTC):
-            self._out[name] = notice.error or ""
+            self._unavailable[name] = notice.error or ""
             return
-        if reason := self._out.get(channel.service) or self._out.get(name):
-            self._hold(notice, reason)
+        if reason := self._unavailable.get(channel.service) or self._unavailable.get(name):
+            self._keep_in_outbox(notice, reason)
             return
 
         notice.tries += 1
@@ -71,7 +71,9 @@ class AlertSender:
                 self._try(notice)
                 return
             if name == self._channels.default:
-                self._hold(notice, f"The default channel {name} takes no messages: {error}")
+                self._keep_in_outbox(
+                    notice, f"The default channel {name} takes no messages: {error}"
+                )
                 return
             notice.redirected = f"This was meant for {name}, but {error}."
             notice.channel = DEFAULT
@@ -79,8 +81,8 @@ class AlertSender:
         except (ChannelDownError, CredentialsError) as error:
             wait = getattr(error, "retry_after_s", None)
             notice.not_before = datetime.now(UTC) + timedelta(seconds=wait) if wait else None
-            self._out[name if wait else channel.service] = str(error)
-            self._hold(notice, str(error))
+            self._unavailable[name if wait else channel.service] = str(error)
+            self._keep_in_outbox(notice, str(error))
         else:
             delivery = self._delivery(notice, "delivered", ref)
             self._archive.deliveries.add(notice.notice_id, delivery)
@@ -93,11 +95,11 @@ class AlertSender:
             )
             self._show(shown, notice.origin.dagster_run_id)
 
-    def _hold(self, notice: Notice, reason: str) -> None:
+    def _keep_in_outbox(self, notice: Notice, reason: str) -> None:
         """Leaves the notice in the outbox, and shows its text the first time that this happens."""
         notice.error = reason
-        if not notice.echoed:
-            notice.echoed = True
+        if not notice.was_shown:
+            notice.was_shown = True
             text = f"{as_text(self._message(notice))}\n  Not sent yet. {reason}."
             self._show(text, notice.origin.dagster_run_id)
 
@@ -119,7 +121,7 @@ class AlertSender:
             created_at=notice.created_at,
             closed_at=datetime.now(UTC),
             tries=notice.tries,
-            subjects=tuple(p.subject for p in notice.problems + notice.blockers + notice.mended),
+            subjects=tuple(p.subject for p in notice.problems + notice.blockers + notice.recovered),
             title=message.title,
             text=as_text(message),
             message_ref=ref,

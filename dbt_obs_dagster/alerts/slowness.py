@@ -34,8 +34,8 @@ def check_slowness(settings: Settings, archive: Archive, store: Store, now: date
 
 def _breaches(newest_first: list[Attempt], now: datetime) -> list[Findings]:
     # An attempt that failed early is not evidence that the job is fast again.
-    telling = [a for a in newest_first if a.sla_breached or a.status == "success"]
-    last = {(a.project_name, a.target_name, a.job): a for a in reversed(telling)}
+    conclusive = [a for a in newest_first if a.sla_breached or a.status == "success"]
+    last = {(a.project_name, a.target_name, a.job): a for a in reversed(conclusive)}
     return [
         Findings(
             Origin(

@@ -50,24 +50,24 @@ def run_ingestion(settings: Catalog, workflow: str, scrubber: Scrubber) -> str:
                 f"`metadata ingest` was stopped after {settings.timeout_minutes:g} minutes. "
                 f"Check {settings.server}, or raise catalog.timeout_minutes."
             ) from None
-    said = _FRAMES.sub("", printable(done.stdout.decode(errors="replace")))
+    output = _FRAMES.sub("", printable(done.stdout.decode(errors="replace")))
     scrubber = Scrubber([*scrubber.secrets, token])
-    errors = [found.start() for found in _ERROR.finditer(said)] if done.returncode else []
-    tail = scrubber.text(said[errors[-1] if errors else 0 :]).strip()[-_KEPT:]
+    errors = [found.start() for found in _ERROR.finditer(output)] if done.returncode else []
+    tail = scrubber.text(output[errors[-1] if errors else 0 :]).strip()[-_KEPT:]
     if done.returncode:
         raise UnavailableError(
             f"`metadata ingest` exited with code {done.returncode}. Check that {settings.server} "
             f"is up and has the service that catalog.service names.\n{tail}"
         )
-    return tail + _check_matches(said, table_count(workflow), tail, scrubber)
+    return tail + _check_matches(output, table_count(workflow), tail, scrubber)
 
 
-def _check_matches(said: str, tables: int, tail: str, scrubber: Scrubber) -> str:
+def _check_matches(output: str, tables: int, tail: str, scrubber: Scrubber) -> str:
     """Raises if no table was updated, and otherwise returns a note about any missing tables.
 
     `metadata` only warns of a table that it cannot find, and exits 0 even if it finds none.
     """
-    missing = list({name.lower(): name for name in _MISSING_TABLE.findall(said)}.values())
+    missing = list({name.lower(): name for name in _MISSING_TABLE.findall(output)}.values())
     examples = scrubber.text(", ".join(missing[:3]))
     if missing and len(missing) >= tables:
         raise ObsError(
@@ -75,7 +75,7 @@ def _check_matches(said: str, tables: int, tail: str, scrubber: Scrubber) -> str
             f"It looked for names such as {examples}. Set catalog.service to the database service "
             "that has them, and run OpenMetadata's own ingestion of the warehouse first."
         )
-    if tables and _READ_NOTHING.search(said):
+    if tables and _READ_NOTHING.search(output):
         raise ObsError(
             "`metadata ingest` processed nothing, so no table was updated. Check that it can read "
             f"catalog.location, and that catalog.service has the tables.\n{tail}"

@@ -16,7 +16,7 @@ from dbt_obs_dagster.archive.files import Folder, open_location
 from dbt_obs_dagster.archive.publications import Publications
 from dbt_obs_dagster.catalog import workflow
 from dbt_obs_dagster.catalog.ingestion import run_ingestion
-from dbt_obs_dagster.catalog.rules import bundle
+from dbt_obs_dagster.catalog.rules import files as catalog_files
 from dbt_obs_dagster.catalog.rules.ledger import Latest, Ledger
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
@@ -62,7 +62,7 @@ def publish(
                     "The next run stores it again."
                 )
             domains = {tag: tag for tag in settings.domains} | settings.catalog.domains
-            documents = bundle.documents(
+            documents = catalog_files.documents(
                 msgspec.json.decode(data), decode_graph(data), latest, manifest.at, domains
             )
             done = _write(settings, request.location, latest, documents)
@@ -88,12 +88,12 @@ def _read_new_attempts(archive: Archive, state: Folder, say: Callable[[str], Non
     ledger.read &= sealed
     for attempt_id in sorted(sealed - ledger.read):
         try:
-            held = archive.bundle(attempt_id, files=(bundle.CATALOG,))
-            catalog = msgspec.json.decode(held.files.get(bundle.CATALOG, b"{}"))
+            bundle = archive.bundle(attempt_id, files=(catalog_files.CATALOG,))
+            catalog = msgspec.json.decode(bundle.files.get(catalog_files.CATALOG, b"{}"))
         except ObsError as error:
             say(f"Leaving out attempt {attempt_id}. {error}")
         else:
-            ledger.add(held.record, catalog)
+            ledger.add(bundle.record, catalog)
     state.put(_LEDGER, ledger)
     return ledger
 
@@ -110,7 +110,7 @@ def _write(
         for name, document in documents.items():
             folder.put(name, document)
         folder.put(workflow.FILE_NAME, text.encode())
-        for name in {bundle.CATALOG, bundle.SOURCES} - documents.keys():
+        for name in {catalog_files.CATALOG, catalog_files.SOURCES} - documents.keys():
             folder.delete(name)
     except OSError as error:
         raise ObsError(
@@ -121,7 +121,7 @@ def _write(
         label=latest.label,
         folder=str(root),
         workflow=text,
-        models=sum(i.startswith("model.") for i in documents[bundle.MANIFEST]["nodes"]),
-        test_results=len(documents[bundle.RUN_RESULTS]["results"]),
-        has_catalog=bundle.CATALOG in documents,
+        models=sum(i.startswith("model.") for i in documents[catalog_files.MANIFEST]["nodes"]),
+        test_results=len(documents[catalog_files.RUN_RESULTS]["results"]),
+        has_catalog=catalog_files.CATALOG in documents,
     )

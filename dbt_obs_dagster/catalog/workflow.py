@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from dbt_obs_dagster.catalog.rules import bundle
+from dbt_obs_dagster.catalog.rules import files as catalog_files
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings.catalog import TOKEN_VARIABLE, Catalog
 
@@ -18,10 +18,10 @@ LATEST = "latest"
 _DEFAULT_SERVER = "http://localhost:8585/api"
 _HEADING = "# Tables in this bundle: "
 _PATH_KEYS = {
-    bundle.MANIFEST: "dbtManifestFilePath",
-    bundle.RUN_RESULTS: "dbtRunResultsFilePath",
-    bundle.CATALOG: "dbtCatalogFilePath",
-    bundle.SOURCES: "dbtSourcesFilePath",
+    catalog_files.MANIFEST: "dbtManifestFilePath",
+    catalog_files.RUN_RESULTS: "dbtRunResultsFilePath",
+    catalog_files.CATALOG: "dbtCatalogFilePath",
+    catalog_files.SOURCES: "dbtSourcesFilePath",
 }
 
 
@@ -58,7 +58,7 @@ def workflow_yaml(
     style = '"' if "$" in repr(workflow) else None
     text = yaml.safe_dump(workflow, sort_keys=False, default_style=style, width=2**30)
     text = text.replace("$", r"\x24").replace(f"t{token}", f"${{{TOKEN_VARIABLE}}}")
-    return f"{_HEADING}{len(_tables(files.get(bundle.MANIFEST, {})))}\n{text}"
+    return f"{_HEADING}{len(_tables(files.get(catalog_files.MANIFEST, {})))}\n{text}"
 
 
 def table_count(workflow: str) -> int:

@@ -30,7 +30,7 @@ _BAD_TOKEN = frozenset(
         "not_allowed_token_type",
     }
 )
-_PASSING = frozenset(
+_TRANSIENT = frozenset(
     {
         "ratelimited",
         "rate_limited",
@@ -79,7 +79,7 @@ def _api_error(response: Any) -> Exception:
         )
     if status == 429 or code in ("ratelimited", "rate_limited"):
         return _rate_limited(response.headers)
-    if status >= 500 or code in _PASSING or not str(code or " ").isidentifier():
+    if status >= 500 or code in _TRANSIENT or not str(code or " ").isidentifier():
         return ChannelDownError(f"Slack is not working (HTTP {status})")
     return BadChannelError(f"Slack answered {code}")
 

@@ -66,8 +66,8 @@ def history_gaps(archive: Archive) -> list[str]:
 
 def rates_have_changed(settings: Settings, store: Store) -> bool:
     """Whether the settings' rates differ from those that the marts still show."""
-    held = store.query("select rate_name, warehouse_name, rate from cost_rates")[1]
-    return set(held) != set(_rates(settings))
+    stored = store.query("select rate_name, warehouse_name, rate from cost_rates")[1]
+    return set(stored) != set(_rates(settings))
 
 
 def _rates(settings: Settings) -> list[tuple[str, str | None, float | None]]:

@@ -11,7 +11,7 @@ from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.store import Store
 
-_TOLD = "latest_costs"
+_REPORTED = "latest_costs"
 # Metering arrives well within this time, and after that a cost is final.
 _RECENT = timedelta(hours=24)
 
@@ -50,10 +50,10 @@ def changed_costs(
         return
     latest = latest_costs(store, now)
     figures = {cost.node_id: cost.figure for cost in latest}
-    told = archive.cursors.get(_TOLD, dict[str, str]) or {}
-    yield [cost for cost in latest if told.get(cost.node_id) != cost.figure]
-    if figures != told:
-        archive.cursors.put(_TOLD, figures)
+    reported = archive.cursors.get(_REPORTED, dict[str, str]) or {}
+    yield [cost for cost in latest if reported.get(cost.node_id) != cost.figure]
+    if figures != reported:
+        archive.cursors.put(_REPORTED, figures)
 
 
 def latest_costs(store: Store, now: datetime) -> list[NodeCost]:

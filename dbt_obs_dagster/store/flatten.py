@@ -153,8 +153,8 @@ class Flattener:
         outcomes = [f"{r.node_id} {r.outcome}" for r in self._record.results]
         outcomes += [f"{r.node_id} {r.outcome}" for r in self._record.freshness]
         outcomes += [f"{node_id} backfill" for node_id in self._backfilled]
-        said = "\n".join(sorted(outcomes + self._unreached))
-        return hashlib.sha256(said.encode()).hexdigest()[:32]
+        text = "\n".join(sorted(outcomes + self._unreached))
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def _results(self, ending: Ending) -> Iterator[Row]:
         record = self._record

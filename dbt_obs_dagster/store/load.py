@@ -171,14 +171,14 @@ class _Loader:
             self._load_journal(journal, table, to_row)
         self.loaded.totals = self._writer.row_counts()
 
-    def _held(self, table: Table, keys: list[str]) -> frozenset[str]:
+    def _already_stored(self, table: Table, keys: list[str]) -> frozenset[str]:
         return frozenset() if self._replace else self._writer.held(table.name, table.key, keys)
 
     def _load(self, pending: list[str]) -> None:
-        held = self._held(tables.BUNDLES, pending)
+        stored = self._already_stored(tables.BUNDLES, pending)
         batch = _Batch()
         for attempt_id in pending:
-            if attempt_id in held:
+            if attempt_id in stored:
                 self._archive.to_load.delete(attempt_id)
                 continue
             try:
@@ -196,9 +196,9 @@ class _Loader:
         self, journal: Journal[Any], table: Table, to_row: Callable[[Any], Row]
     ) -> None:
         for pending in in_parts(journal.pending()):
-            unheld = sorted(set(pending) - self._held(table, pending))
+            missing = sorted(set(pending) - self._already_stored(table, pending))
             # A damaged entry is set aside, and any row that was loaded from it earlier is kept.
-            new = {key: entry for key in unheld if (entry := journal.get(key))}
+            new = {key: entry for key in missing if (entry := journal.get(key))}
             self._writer.append(
                 {table.name: list(map(to_row, new.values()))},
                 replacing=[RowsByKey(table.name, table.key, list(new))] if self._replace else (),

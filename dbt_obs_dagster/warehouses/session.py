@@ -19,6 +19,8 @@ Result = tuple[list[str], list[tuple[Any, ...]]]
 Columns = Mapping[str, str]
 
 BATCH_ROWS = 10_000
+# The schema that holds the raw tables and the marts.
+SCHEMA = "dbt_obs"
 
 
 class StatementError(UnavailableError):
@@ -121,6 +123,3 @@ class Warehouse(Protocol):
 def create_table(session: Session, relation: Relation, columns: Columns) -> None:
     declared = (f"{session.quote(c)} {session.column_type(kind)}" for c, kind in columns.items())
     session.define(f"create table if not exists {session.path(relation)} ({', '.join(declared)})")
-
-
-SCHEMA = "dbt_obs"

@@ -22,7 +22,7 @@ from dbt_obs_dagster.runs.rules.root_causes import blocked_by, blockers, failed_
 _NODE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "unchecked", "warning", "slow")
 # The most characters kept of an error or of SQL. This is more than any message shows, and little
 # enough to keep the alert state small.
-_KEPT = 4000
+_MOST_CHARACTERS = 4000
 
 
 def origin_of(record: Record) -> Origin:
@@ -55,7 +55,11 @@ def owners_of(graph: Graph, node: Node) -> tuple[str, ...]:
 
 def _shortened(text: str | None) -> str | None:
     text = (text or "").strip()
-    return (text if len(text) <= _KEPT else f"{text[: _KEPT - 500]}\n…\n{text[-497:]}") or None
+    return (
+        text
+        if len(text) <= _MOST_CHARACTERS
+        else f"{text[: _MOST_CHARACTERS - 500]}\n…\n{text[-497:]}"
+    ) or None
 
 
 class AttemptReader:
@@ -86,7 +90,7 @@ class AttemptReader:
             self._clear("error", self._graph.node(node_id), "compiles again")
         for check in self._record.freshness:
             self._read_source(check)
-        self._read_run()
+        self._read_ending()
         for problem in open_problems:
             if problem.kind in _NODE_KINDS and self._is_gone(problem.subject):
                 self._found.cleared[problem.key] = "is no longer in the project"
@@ -166,7 +170,7 @@ class AttemptReader:
             self._clear("unchecked", node, "can be checked again, and is fresh")
             self._clear("warning", node, "is fresh again")
 
-    def _read_run(self) -> None:
+    def _read_ending(self) -> None:
         record, job = self._record, job_subject(self._record)
         error = record.error_message or ""
 
@@ -230,11 +234,11 @@ class AttemptReader:
     def _with_impact(self, problem: Problem) -> Problem:
         below = [self._graph.node(i) for i in sorted(blocked_by(self._graph, problem.subject))]
         # --fail-fast and a failed hook also skip nodes that are not downstream of the failure.
-        waiting = {i for i, root in self._blockers.items() if root == problem.subject}
-        waiting |= self._skipped.intersection(node.node_id for node in below)
-        held = (node_id for node_id in sorted(waiting) if self._graph.node(node_id).is_built)
+        skipped = {i for i, root in self._blockers.items() if root == problem.subject}
+        skipped |= self._skipped.intersection(node.node_id for node in below)
+        blocked_ids = (node_id for node_id in sorted(skipped) if self._graph.node(node_id).is_built)
         return structs.replace(
             problem,
-            blocked=dict(Counter(self._domains.of(node_id) or "" for node_id in held)),
+            blocked=dict(Counter(self._domains.of(node_id) or "" for node_id in blocked_ids)),
             exposures=tuple(node.name for node in below if node.resource_type == "exposure"),
         )

@@ -37,18 +37,18 @@ def compose(notice: Notice, group: str | None, dagster_url: str) -> Message:
         origin.target and f"target {origin.target}",
         origin.job and f"job {origin.job}",
     ]
-    pages = notice.kind in ("failure", "reminder")
-    items = [_item(p, notice) if pages else Item(p.name, p.verdict) for p in problems]
+    is_urgent = notice.kind in ("failure", "reminder")
+    items = [_item(p, notice) if is_urgent else Item(p.name, p.verdict) for p in problems]
     items += [_blocker(problem, notice) for problem in notice.blockers]
-    items += [Item(p.name, f"{p.verdict} (still open)") for p in notice.unmended]
-    items += [Item(p.name, p.verdict) for p in notice.mended]
+    items += [Item(p.name, f"{p.verdict} (still open)") for p in notice.still_open]
+    items += [Item(p.name, p.verdict) for p in notice.recovered]
     return Message(
         title=(f"{notice.domain}: " if notice.domain else "") + _headline(notice, problems),
         context=", ".join(filter(None, [*where, moment(origin.at)])),
         items=tuple(items),
         notes=(notice.redirected,) if notice.redirected else (),
-        group=group if pages else None,
-        owners=tuple(dict.fromkeys(o for p in problems for o in p.owners)) if pages else (),
+        group=group if is_urgent else None,
+        owners=tuple(dict.fromkeys(o for p in problems for o in p.owners)) if is_urgent else (),
         link=origin.dagster_run_id and f"{dagster_url.rstrip('/')}/runs/{origin.dagster_run_id}",
     )
 
@@ -59,11 +59,11 @@ def _urgency(problem: Problem) -> tuple[int, int]:
 
 def _headline(notice: Notice, problems: list[Problem]) -> str:
     if notice.kind == "recovery":
-        left = counted(len(notice.unmended), "problem")
-        headline = f"partly recovered, {left} still open" if notice.unmended else "recovered"
+        left = counted(len(notice.still_open), "problem")
+        headline = f"partly recovered, {left} still open" if notice.still_open else "recovered"
         return headline if notice.domain else headline.capitalize()
     if notice.kind == "blocked":
-        return f"models are {'still ' * bool(notice.mended)}blocked by a failure upstream"
+        return f"models are {'still ' * bool(notice.recovered)}blocked by a failure upstream"
     counts = Counter(_HEADLINES[problem.kind] for problem in problems)
     headline = ", ".join(f"{counted(count, noun)} {verb}" for (noun, verb), count in counts.items())
     return f"{headline} (reminder)" if notice.kind == "reminder" else headline

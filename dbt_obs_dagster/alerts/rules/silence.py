@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from functools import cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from dbt_obs_dagster.alerts.rules.findings import job_subject, stands_for
 from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
@@ -39,7 +39,7 @@ class ScheduledModel(Struct, kw_only=True, omit_defaults=True):
     file: str | None = None
     # The id of the failed node that last kept the model from being built: the model itself, or one
     # upstream.
-    held_by: str | None = None
+    last_blocker: str | None = field(default=None, name="held_by")
 
 
 class ScheduleTracker(Struct, kw_only=True):
@@ -78,11 +78,11 @@ class ScheduleTracker(Struct, kw_only=True):
         for job, last in self.last_runs.items():
             if stands_for(record, job):
                 self.last_runs[job] = max(at, last)
-        held = blockers(graph, record.results)
+        blocked_by = blockers(graph, record.results)
         for result in record.results:
             if expected := self.expected.get(result.node_id):
                 failed = result.outcome == "failure"
-                expected.held_by = result.node_id if failed else held.get(result.node_id)
+                expected.last_blocker = result.node_id if failed else blocked_by.get(result.node_id)
 
     def _expect(self, record: Record, graph: Graph, names: list[str], at: datetime) -> None:
         policy, before, earlier = record.envelope.policy, self.expected, self.timetables
@@ -109,7 +109,7 @@ class ScheduleTracker(Struct, kw_only=True):
                     domain=domains.of(node_id),
                     owners=node.owners,
                     file=node.path,
-                    held_by=known.held_by if known else None,
+                    last_blocker=known.last_blocker if known else None,
                 )
         jobs = {expected.job for expected in self.expected.values()}
         jobs |= {SOURCE_FRESHNESS for _ in cadences.nodes(SOURCE_FRESHNESS)}
@@ -124,7 +124,7 @@ class ScheduleTracker(Struct, kw_only=True):
 
 
 def find_silence(
-    watch: ScheduleTracker,
+    tracker: ScheduleTracker,
     origin: Origin,
     timetables: Mapping[str, Timetable],
     open_problems: Collection[Problem],
@@ -145,8 +145,8 @@ def find_silence(
         due = max(deadline(t, since, success) for t in {timetables[job], recorded} if t)
         return due if due < origin.at else None
 
-    found, recorded = Findings(origin), watch.timetables
-    for job, last in watch.last_runs.items():
+    found, recorded = Findings(origin), tracker.timetables
+    for job, last in tracker.last_runs.items():
         if job not in running and missed_deadline(job, recorded.get(job), last):
             tick = moment(timetables[job].next_tick(last))
             found.problems.append(
@@ -155,17 +155,17 @@ def find_silence(
                     subject=job,
                     name=job,
                     verdict=f"did not run at {tick}. Is Dagster's daemon up, and the schedule on?",
-                    last_success_at=watch.successes.get(job),
+                    last_success_at=tracker.successes.get(job),
                 )
             )
 
     # An overdue model gets no alert if its own failure, or its blocker's, is already an incident.
     reported = {p.subject for p in open_problems if p.kind in ("error", "test")}
     explained = set()
-    for node_id, expected in watch.expected.items():
-        success = watch.successes.get(node_id)
+    for node_id, expected in tracker.expected.items():
+        success = tracker.successes.get(node_id)
         due = missed_deadline(expected.job, expected.timetable, expected.since, success)
-        if due and expected.held_by in reported:
+        if due and expected.last_blocker in reported:
             explained.add(node_id)
         elif due:
             found.problems.append(
@@ -181,18 +181,18 @@ def find_silence(
                 )
             )
 
-    still = {problem.key for problem in found.problems}
+    still_open = {problem.key for problem in found.problems}
     for problem in open_problems:
-        is_over = problem.key not in still and problem.subject not in explained
+        is_over = problem.key not in still_open and problem.subject not in explained
         if is_over and problem.kind in ("missed", "overdue"):
-            found.cleared[problem.key] = _recovery(problem, watch)
+            found.cleared[problem.key] = _recovery(problem, tracker)
     return found
 
 
-def _recovery(problem: Problem, watch: ScheduleTracker) -> str:
-    if problem.subject in watch.last_runs:
+def _recovery(problem: Problem, tracker: ScheduleTracker) -> str:
+    if problem.subject in tracker.last_runs:
         return "is back on schedule"
-    if problem.subject not in watch.expected:
+    if problem.subject not in tracker.expected:
         return "is no longer scheduled"
-    was_built = watch.successes.get(problem.subject) != problem.last_success_at
+    was_built = tracker.successes.get(problem.subject) != problem.last_success_at
     return "is up to date again" if was_built else "is not due yet on its new schedule"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Final
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from dbt_obs_dagster.alerts.rules.findings import AttemptReader, origin_of
 from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Rules
@@ -58,15 +58,15 @@ class Notice(Struct, kw_only=True, omit_defaults=True):
     blockers: list[Problem] = []
     # Problems that recovered in an attempt that also had failures. A notice of kind `recovery`
     # lists its recovered problems in `problems` instead.
-    mended: list[Problem] = []
+    recovered: list[Problem] = field(default_factory=list, name="mended")
     # The domain's other open problems, so that a recovery is not taken for an all-clear.
-    unmended: list[Problem] = []
+    still_open: list[Problem] = field(default_factory=list, name="unmended")
     reply_to: str | None = None
     redirected: str | None = None
     tries: int = 0
     error: str | None = None
     not_before: datetime | None = None
-    echoed: bool = False
+    was_shown: bool = field(default=False, name="echoed")
 
 
 class Scope(Struct, kw_only=True):
@@ -110,7 +110,7 @@ class AlertState(Struct, kw_only=True):
 
     def apply(self, found: Findings, rules: Rules, now: datetime) -> None:
         incidents, origin = self.scope(found.origin).incidents, found.origin
-        mended = self._close(found)
+        recovered = self._close(found)
         new, due = [], []
         for problem in found.problems:
             incident = incidents.get(problem.key)
@@ -131,7 +131,7 @@ class AlertState(Struct, kw_only=True):
                 incident.notified_at = now
                 due.append(problem)
         notices = self._announce(new, due, origin, rules, now)
-        self._tell_mended(mended, notices, origin, now)
+        self._announce_recoveries(recovered, notices, origin, now)
 
     def alert_once(self, found: Findings, rules: Rules, now: datetime) -> None:
         """Queues one alert for each new problem and opens no incident, as these cannot recover."""
@@ -146,10 +146,10 @@ class AlertState(Struct, kw_only=True):
         """Returns findings that clear every open problem of a kind, except those in `still`."""
         kept = {(found.origin.scope, p.key) for found in still for p in found.problems}
         return [
-            Findings(Origin.of_scope(name, now), cleared=dict.fromkeys(over, recovery))
+            Findings(Origin.of_scope(name, now), cleared=dict.fromkeys(closed, recovery))
             for name, scope in self.scopes.items()
             if (
-                over := [
+                closed := [
                     p.key for p in scope.problems if p.kind == kind and (name, p.key) not in kept
                 ]
             )
@@ -190,64 +190,66 @@ class AlertState(Struct, kw_only=True):
     def _close(self, found: Findings) -> list[tuple[Thread, Problem]]:
         """Closes the cleared incidents, and returns a recovery for each thread that was alerted."""
         incidents, origin = self.scope(found.origin).incidents, found.origin
-        over = {
+        closed = {
             key: incidents.pop(key)
             for key in list(incidents)
             if key in found.cleared and incidents[key].seen_at <= origin.at
         }
-        for notice in [n for n in self.outbox if over and n.origin.scope == origin.scope]:
-            notice.unmended = [problem for problem in notice.unmended if problem.key not in over]
+        for notice in [n for n in self.outbox if closed and n.origin.scope == origin.scope]:
+            notice.still_open = [
+                problem for problem in notice.still_open if problem.key not in closed
+            ]
             if notice.kind != "recovery":
-                self._withdraw(notice, over, origin)
-        mended = []
-        for key, incident in over.items():
-            if words := found.cleared[key]:
-                well = _in_brief(incident.problem, words)
-                mended += [(thread, well) for thread in incident.threads]
-        return mended
+                self._withdraw(notice, closed, origin)
+        recovered = []
+        for key, incident in closed.items():
+            if recovery_text := found.cleared[key]:
+                recovery = _in_brief(incident.problem, recovery_text)
+                recovered += [(thread, recovery) for thread in incident.threads]
+        return recovered
 
-    def _tell_mended(
+    def _announce_recoveries(
         self,
-        mended: list[tuple[Thread, Problem]],
-        news: list[Notice],
+        recovered: list[tuple[Thread, Problem]],
+        new_notices: list[Notice],
         origin: Origin,
         now: datetime,
     ) -> None:
         """Gives each domain one message, which says what has recovered and what has not."""
         replies: dict[tuple[str | None, str], Notice] = {}
-        for thread, problem in mended:
-            notices = [notice for notice in news if notice.domain == thread.domain]
+        for thread, problem in recovered:
+            notices = [notice for notice in new_notices if notice.domain == thread.domain]
             if not notices:
                 if (place := (thread.domain, thread.channel)) not in replies:
                     replies[place] = self._post("recovery", origin, thread, now)
                 replies[place].problems.append(problem)
             for notice in notices:
-                notice.mended += [] if problem in notice.mended else [problem]
-        for notice in [*replies.values(), *(notice for notice in news if notice.mended)]:
-            told = {problem.key for problem in notice.problems + notice.blockers}
-            notice.unmended = [
+                notice.recovered += [] if problem in notice.recovered else [problem]
+        for notice in [*replies.values(), *(notice for notice in new_notices if notice.recovered)]:
+            included = {problem.key for problem in notice.problems + notice.blockers}
+            notice.still_open = [
                 _in_brief(problem, problem.verdict)
                 for problem in self.scope(origin).problems
-                if problem.key not in told and problem.concerns(notice.domain)
+                if problem.key not in included and problem.concerns(notice.domain)
             ]
 
-    def _withdraw(self, notice: Notice, over: dict[str, Incident], origin: Origin) -> None:
+    def _withdraw(self, notice: Notice, closed: dict[str, Incident], origin: Origin) -> None:
         """Removes the problems that have recovered from a notice that has not been sent yet.
 
         A killed attempt and a refused landed file stay in it, because they still happened.
         """
         problems = [
-            structs.replace(p, last_success_at=origin.at) if p.key in over else p
+            structs.replace(p, last_success_at=origin.at) if p.key in closed else p
             for p in notice.problems
-            if p.key not in over or p.kind in ("killed", "file")
+            if p.key not in closed or p.kind in ("killed", "file")
         ]
-        blockers = [problem for problem in notice.blockers if problem.key not in over]
+        blockers = [problem for problem in notice.blockers if problem.key not in closed]
         if problems or blockers:
             notice.problems, notice.blockers = problems, blockers
             notice.kind = notice.kind if problems else "blocked"
-        elif notice.mended:
-            notice.kind, notice.problems = "recovery", notice.mended
-            notice.mended, notice.blockers = [], []
+        elif notice.recovered:
+            notice.kind, notice.problems = "recovery", notice.recovered
+            notice.recovered, notice.blockers = [], []
         else:
             self.outbox.remove(notice)
             self.withdrawn.append(notice)
@@ -272,8 +274,8 @@ class AlertState(Struct, kw_only=True):
         for problem in [] if notice.kind == "recovery" else notice.problems + notice.blockers:
             if incident := incidents.get(problem.key):
                 incident.notified_at = max(now, incident.notified_at)
-                told = {(thread.domain, thread.channel) for thread in incident.threads}
-                if (notice.domain, channel) not in told:
+                alerted = {(thread.domain, thread.channel) for thread in incident.threads}
+                if (notice.domain, channel) not in alerted:
                     incident.threads.append(Thread(notice.domain, channel, ref))
 
 

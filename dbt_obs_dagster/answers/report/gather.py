@@ -81,20 +81,20 @@ class _Gatherer:
                 yield scope.node(node_id), dict(zip(columns[3:], map(short, figures), strict=True))
 
     def add_attempts(self, attempts: Sequence[Attempt], charted: set[str]) -> None:
-        homes = {}
+        attempts_by_id = {}
         for attempt in attempts:
             # An attempt that was loaded after node health was read may be of an unknown target.
             if scope := self.scopes.get(scope_of(attempt)):
                 scope.add_attempt(attempt)
-                homes[attempt.attempt_id] = scope, attempt
-        ids = sorted(charted & homes.keys())
+                attempts_by_id[attempt.attempt_id] = scope, attempt
+        ids = sorted(charted & attempts_by_id.keys())
         chosen = f"where {one_of('attempt_id', ids)}"
         for execution in read_rows(self._reader, Execution, f"fct_node_executions {chosen}", ids):
-            scope, attempt = homes[execution.attempt_id]
+            scope, attempt = attempts_by_id[execution.attempt_id]
             scope.add_result(attempt, execution)
         checks = f"fct_source_freshness {chosen} order by checked_at desc"
         for check in read_rows(self._reader, Check, checks, ids):
-            scope, attempt = homes[check.attempt_id]
+            scope, attempt = attempts_by_id[check.attempt_id]
             scope.add_check(attempt, check)
 
     def add_compiled_sql(self, targets: Iterable[TargetHealth]) -> None:

@@ -58,13 +58,13 @@ def root_causes(
         domains = dict.fromkeys(health.get(r.root, health[r.node_id]).domain for r in group)
         causes.append(RootCause(reason, headline, list(domains), affected, blocked, at_risk))
 
-    told = {cause.reason.attempt_id for cause in causes}
-    untold = [
+    explained = {cause.reason.attempt_id for cause in causes}
+    unexplained = [
         _of_run(target_health, rules, a)
         for a in _stopped_runs(target_health)
-        if a.attempt_id not in told
+        if a.attempt_id not in explained
     ]
-    runs = [RootCause(reason, headline, [None], [], [], []) for reason, headline in untold]
+    runs = [RootCause(reason, headline, [None], [], [], []) for reason, headline in unexplained]
     return sorted(
         [*runs, *causes],
         key=lambda cause: (get_args(Kind).index(cause.reason.kind), -len(cause.affected)),

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from dbt_obs_dagster.store.marts.rows import NodeHealth
 
+_TEST_STATES = {"failure": "failing", "warning": "warning", "success": "passing"}
+
 
 class TestCounts(Struct, frozen=True):
     failing: int = 0
@@ -24,9 +26,6 @@ class SourceCounts(Struct, frozen=True):
     fresh: int = 0
     old: int = 0
     not_checked: int = 0
-
-
-_TEST_STATES = {"failure": "failing", "warning": "warning", "success": "passing"}
 
 
 def count_tests(rows: Iterable[NodeHealth]) -> TestCounts:

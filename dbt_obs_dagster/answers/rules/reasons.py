@@ -258,9 +258,9 @@ class Reasons:
         because = ""
         if row.blocked_by:
             root = target_health.health.get(row.blocked_by)
-            mended = root and root.last_outcome in ("success", "warning")
+            has_recovered = root and root.last_outcome in ("success", "warning")
             because = f" because {target_health.label(row.blocked_by)} failed"
-            because += ", though that has passed since" if mended else ""
+            because += ", though that has passed since" if has_recovered else ""
         return Reason(
             "skipped",
             row.blocked_by or row.last_attempt_id or row.node_id,

@@ -46,8 +46,8 @@ class Latest(Struct, kw_only=True):
 
     def add(self, record: Record, catalog: Mapping[str, Any]) -> None:
         at = record.at
-        seen, held = record.manifest_seen_at, self.manifest_id
-        if record.manifest_id and seen and (held is None or seen >= held.at):
+        seen, current = record.manifest_seen_at, self.manifest_id
+        if record.manifest_id and seen and (current is None or seen >= current.at):
             self.manifest_id = Dated(seen, record.manifest_id)
         for node_id, sql in record.compiled_sql.items():
             _keep(self.compiled_sql, node_id, Dated(at, sql))
@@ -62,9 +62,9 @@ class Latest(Struct, kw_only=True):
                 _keep(self.relations, node_id, Dated(at, relation))
 
 
-def _keep(held: dict[str, Dated[T]], key: str, new: Dated[T]) -> None:
-    if key not in held or new.at >= held[key].at:
-        held[key] = new
+def _keep(current: dict[str, Dated[T]], key: str, new: Dated[T]) -> None:
+    if key not in current or new.at >= current[key].at:
+        current[key] = new
 
 
 class Ledger(Struct):

@@ -23,8 +23,8 @@ def stamp(at: datetime) -> str:
     return at.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
 
 
-def current(held: Mapping[str, Dated[T]], node_ids: Collection[str]) -> dict[str, Dated[T]]:
-    return {node_id: held[node_id] for node_id in sorted(held) if node_id in node_ids}
+def current(entries: Mapping[str, Dated[T]], node_ids: Collection[str]) -> dict[str, Dated[T]]:
+    return {node_id: entries[node_id] for node_id in sorted(entries) if node_id in node_ids}
 
 
 def run_results(tests: Mapping[str, Dated[NodeResult]], version: str, at: datetime) -> Json:

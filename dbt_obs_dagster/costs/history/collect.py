@@ -109,10 +109,10 @@ class HistoryCollector:
         since, covered = self._resume(source, scope, self._backfill, self._lookback, kept)
         while since < self._now:
             until = min(since + _WINDOW, self._now)
-            held = self._held(source, since, until)
+            stored_ids = self._stored_ids(source, since, until)
             parts: list[pa.Table] = []
             for part in read(since, until):
-                parts.append(columns.without(part, held))
+                parts.append(columns.without(part, stored_ids))
                 if sum(map(len, parts)) >= _APPEND_ROWS:
                     self._write(QUERIES, columns.stamped(parts, source, self._now))
                     parts = []
@@ -121,7 +121,7 @@ class HistoryCollector:
             since = until
         return covered
 
-    def _held(self, source: str, since: datetime, until: datetime) -> set[str]:
+    def _stored_ids(self, source: str, since: datetime, until: datetime) -> set[str]:
         sql = f"""select query_id from {QUERIES.name}
             where history_source = ? and finished_at >= ? and finished_at <= ?"""
         batches = self._store.stream(sql, [source, since, until])
@@ -152,8 +152,8 @@ class HistoryCollector:
             hours[key] = reading | {"credits": credits, "collected_at": self._now}
         sql = f"""select warehouse_name, hour_number, credits from {METERING.name}
             where started_at >= ? order by collected_at"""
-        held = {(n, hour): c for n, hour, c in self._store.query(sql, [since])[1]}
-        changed = [row for key, row in hours.items() if held.get(key) != row["credits"]]
+        stored = {(n, hour): c for n, hour, c in self._store.query(sql, [since])[1]}
+        changed = [row for key, row in hours.items() if stored.get(key) != row["credits"]]
         self._write(METERING, changed, {"metering": structs.replace(covered, until=self._now)})
 
     def _resume(
@@ -165,13 +165,13 @@ class HistoryCollector:
         """
         with self._archive.leases.hold(STORE, "another load"), self._store.writer() as writer:
             stored = writer.setting(_SETTING.format(source))
-        held = msgspec.json.decode(stored, type=Coverage) if stored else None
+        covered = msgspec.json.decode(stored, type=Coverage) if stored else None
         first = max(first, kept or first)
-        if held is None or held.scope != scope or first < held.since:
+        if covered is None or covered.scope != scope or first < covered.since:
             return first, Coverage(scope, first, first)
-        since = _on_the_hour(min(held.until, self._now) - lookback)
+        since = _on_the_hour(min(covered.until, self._now) - lookback)
         since = max(since, kept or since)
-        return since, structs.replace(held, since=min(held.since, since))
+        return since, structs.replace(covered, since=min(covered.since, since))
 
     def _write(
         self,

@@ -103,12 +103,12 @@ def as_queries(batch: pa.RecordBatch, derived: Mapping[str, pa.Array]) -> pa.Tab
     return pa.Table.from_arrays(columns, schema=_SCHEMA)
 
 
-def without(rows: pa.Table, held: Set[str]) -> pa.Table:
+def without(rows: pa.Table, stored_ids: Set[str]) -> pa.Table:
     """Drops the rows whose query ids are already stored.
 
     A row that the history itself repeats is kept twice, and the marts count it once.
     """
-    is_new = [query_id not in held for query_id in rows["query_id"].to_pylist()]
+    is_new = [query_id not in stored_ids for query_id in rows["query_id"].to_pylist()]
     return rows.filter(pa.array(is_new, pa.bool_()))
 
 

@@ -9,6 +9,13 @@ from dbt_obs_dagster.settings import Settings
 if TYPE_CHECKING:
     import pyarrow as pa
 
+QUERY_HISTORY_GRANT = "grant database role snowflake.governance_viewer to role <role>;"
+METERING_GRANT = "grant database role snowflake.usage_viewer to role <role>;"
+PROJECT_JOBS_GRANT = (
+    "gcloud projects add-iam-policy-binding <project> --member=<member> "
+    "--role=roles/bigquery.resourceViewer"
+)
+
 
 class Warehouse(Protocol):
     """The part of a store that history is read through."""
@@ -29,14 +36,6 @@ class Probe:
     grant: str
     # False if collection carries on without this source, and warns of what is missing.
     required: bool
-
-
-QUERY_HISTORY_GRANT = "grant database role snowflake.governance_viewer to role <role>;"
-METERING_GRANT = "grant database role snowflake.usage_viewer to role <role>;"
-PROJECT_JOBS_GRANT = (
-    "gcloud projects add-iam-policy-binding <project> --member=<member> "
-    "--role=roles/bigquery.resourceViewer"
-)
 
 
 def has_history(warehouse: Warehouse) -> bool:

@@ -62,7 +62,7 @@ class BigQuerySession:
         self._profile = profile
         self._credentials = credentials
         # By default the client tries for ten minutes to reach a service that is down.
-        self._patience: dict[str, Any] = {
+        self._request_options: dict[str, Any] = {
             "retry": bigquery.DEFAULT_RETRY.with_timeout(warehouse.timeout_s),
             "timeout": _REQUEST_TIMEOUT_S,
         }
@@ -92,13 +92,15 @@ class BigQuerySession:
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         """Lists tables through the API, which is free, whereas the information schema is billed."""
         with explained(self._warehouse), suppress(exceptions.NotFound):
-            tables = self._client.list_tables(self._dataset(schema, database), **self._patience)
+            tables = self._client.list_tables(
+                self._dataset(schema, database), **self._request_options
+            )
             return {table.table_id: table.table_type == "VIEW" for table in tables}
         return None
 
     def declared_types(self, relation: Relation) -> dict[str, str]:
         with explained(self._warehouse):
-            fields = self._client.get_table(self._table(relation), **self._patience).schema
+            fields = self._client.get_table(self._table(relation), **self._request_options).schema
         return {
             field.name: f"DECIMAL({field.precision},{field.scale or 0})"
             if field.precision
@@ -115,7 +117,7 @@ class BigQuerySession:
         dataset = bigquery.Dataset(self._dataset(schema, database))
         dataset.location = self._profile.location
         with explained(self._warehouse):
-            self._client.create_dataset(dataset, exists_ok=True, **self._patience)
+            self._client.create_dataset(dataset, exists_ok=True, **self._request_options)
 
     def define(self, sql: str) -> None:
         with explained(self._warehouse):
@@ -161,13 +163,13 @@ class BigQuerySession:
         config = bigquery.LoadJobConfig(source_format="PARQUET", schema=schema, labels=_LABELS)
         data = staging.staged_file(loads)
         with explained(self._warehouse):
-            self._client.create_table(table, exists_ok=True, **self._patience)
+            self._client.create_table(table, exists_ok=True, **self._request_options)
         try:
             with explained(self._warehouse):
                 job = self._client.load_table_from_file(
                     data, table, size=data.getbuffer().nbytes, job_config=config
                 )
-                job.result(retry=self._patience["retry"])
+                job.result(retry=self._request_options["retry"])
             yield [
                 f"""insert into {self.path(load.relation)}
                 ({", ".join(map(self.quote, load.columns))})
@@ -177,7 +179,7 @@ class BigQuerySession:
             ]
         finally:
             with suppress(exceptions.GoogleAPIError, OSError):
-                self._client.delete_table(table, **self._patience)
+                self._client.delete_table(table, **self._request_options)
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         with explained(self._warehouse):
@@ -202,5 +204,5 @@ class BigQuerySession:
                 bigquery.ScalarQueryParameter(f"p{n}", _PARAMETERS.get(type(v), "STRING"), v)
                 for n, v in enumerate(parameters)
             ]
-        job = self._client.query(sql, config, job_retry=None, **self._patience)
-        return job.result(page_rows, retry=self._patience["retry"], job_retry=None)
+        job = self._client.query(sql, config, job_retry=None, **self._request_options)
+        return job.result(page_rows, retry=self._request_options["retry"], job_retry=None)

@@ -17,6 +17,7 @@ last_results as (
 
 ),
 
+-- Every node of the latest manifest of each project and target.
 nodes as (
 
     select
@@ -57,7 +58,8 @@ nodes as (
 
 ),
 
-misses as (
+-- The attempts that were to build or load a node and ended before reaching it, newest first.
+unreached_attempts as (
 
     select
         attempts.project_key,
@@ -75,6 +77,7 @@ misses as (
 
 ),
 
+-- When each ephemeral model was last compiled into a node that ran.
 compilations as (
 
     select
@@ -89,6 +92,7 @@ compilations as (
 
 ),
 
+-- How many of the tests on each node are failing, and how many have no known result.
 test_counts as (
 
     select
@@ -120,6 +124,7 @@ test_counts as (
 
 ),
 
+-- Each node with its last result, its deadline, its test counts and its freshness.
 health as (
 
     select
@@ -150,9 +155,9 @@ health as (
         results.last_success_duration_s,
         case
             when
-                coalesce(misses.finished_at > results.last_attempt_at, true)
+                coalesce(unreached_attempts.finished_at > results.last_attempt_at, true)
                 or nodes.resource_type = 'source'
-                then misses.attempt_id
+                then unreached_attempts.attempt_id
         end as unreached_in,
         -- The deadline counts from the last build of the node, unless the node has moved to its
         -- current schedule since then.
@@ -208,12 +213,12 @@ health as (
                     and coalesce(compilations.compiled_at < results.last_attempt_at, true)
                 )
             )
-    left join misses
+    left join unreached_attempts
         on
-            nodes.project_key = misses.project_key
-            and nodes.target_key = misses.target_key
-            and nodes.node_id = misses.node_id
-            and misses.recency = 1
+            nodes.project_key = unreached_attempts.project_key
+            and nodes.target_key = unreached_attempts.target_key
+            and nodes.node_id = unreached_attempts.node_id
+            and unreached_attempts.recency = 1
     left join {{ ref('int_schedules') }} as schedules
         on
             nodes.project_key = schedules.project_key
