@@ -53,11 +53,12 @@ def consequence(item: Item) -> str:
     return _CONSEQUENCES.get(item.file.partition("/")[0], "work went on without it")
 
 
-def discard_damaged(archive: Archive) -> None:
-    """Deletes the damaged files and bundles that were set aside.
+def discard_damaged(archive: Archive) -> list[str]:
+    """Deletes the damaged files and bundles that were set aside, and returns their names.
 
     An intact bundle that only failed to load is kept, since a later release may load it.
     """
+    before = archive.set_aside.all()
     archive.set_aside.discard_files()
     for attempt_id in archive.set_aside.attempt_ids():
         if archive.record(attempt_id) is None:
@@ -65,3 +66,5 @@ def discard_damaged(archive: Archive) -> None:
             archive.to_load.delete(attempt_id)
             archive.to_alert.delete(attempt_id)
             archive.set_aside.forget_bundle(attempt_id)
+    kept = archive.set_aside.attempt_ids()
+    return [item.file for item in before if item.attempt_id not in kept]

@@ -71,7 +71,7 @@ def _check_matches(output: str, tables: int, tail: str, scrubber: Scrubber) -> s
     examples = scrubber.text(", ".join(missing[:3]))
     if missing and len(missing) >= tables:
         raise ObsError(
-            f"OpenMetadata has none of the bundle's {tables} table(s), so none was updated. "
+            f"OpenMetadata has none of the project's {tables} table(s), so none was updated. "
             f"It looked for names such as {examples}. Set catalog.service to the database service "
             "that has them, and run OpenMetadata's own ingestion of the warehouse first."
         )

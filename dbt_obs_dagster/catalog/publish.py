@@ -114,7 +114,7 @@ def _write(
             folder.delete(name)
     except OSError as error:
         raise ObsError(
-            f"{root}: cannot write the bundle: {error.strerror or error}. "
+            f"{root}: cannot write the catalog files: {error.strerror or error}. "
             "Choose a folder or bucket that can be written to."
         ) from None
     return Published(

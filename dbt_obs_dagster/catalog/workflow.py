@@ -16,7 +16,7 @@ LATEST = "latest"
 
 # Where OpenMetadata's own quick start puts its server.
 _DEFAULT_SERVER = "http://localhost:8585/api"
-_HEADING = "# Tables in this bundle: "
+_HEADING = "# Tables in these files: "
 _PATH_KEYS = {
     catalog_files.MANIFEST: "dbtManifestFilePath",
     catalog_files.RUN_RESULTS: "dbtRunResultsFilePath",

@@ -98,4 +98,5 @@ def slack_payload(message: Message, find_user: Callable[[str], str | None]) -> d
     if lines:
         blocks.append(_section("\n".join(lines)))
     names = ", ".join(item.name for item in message.items[:3])
-    return {"text": _fit(f"{message.title} ({names})", 300), "blocks": blocks}
+    summary = f"{message.title} ({names})" if names else message.title
+    return {"text": _fit(summary, 300), "blocks": blocks}

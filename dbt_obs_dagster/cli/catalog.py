@@ -25,18 +25,18 @@ def publish(
     ] = None,
     target: Annotated[str | None, typer.Option(help="The dbt target, likewise.")] = None,
 ) -> None:
-    """Write the bundle for OpenMetadata, and run its ingestion if the settings name a server."""
+    """Write OpenMetadata's catalog files, and run its ingestion if the settings name a server."""
     from dbt_obs_dagster.alerts.sweep import sweep
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.catalog.publish import Request
-    from dbt_obs_dagster.catalog.publish import publish as publish_bundle
+    from dbt_obs_dagster.catalog.publish import publish as publish_files
 
     settings = recorded_settings()
     archive = Archive(settings)
     if output is not None and "://" not in output:
         output = str(Path(output).expanduser().resolve())
     try:
-        done = publish_bundle(settings, archive, Request(output, project, target), print)
+        done = publish_files(settings, archive, Request(output, project, target), print)
     finally:
         if not output and (
             unsent := sweep(settings, archive, lambda text, _: print(text)).complaint

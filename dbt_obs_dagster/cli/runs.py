@@ -89,8 +89,8 @@ def record(
 
     settings = recorded_settings()
     archive = Archive(settings)
-    if discard:
-        discard_damaged(archive)
+    for file in discard_damaged(archive) if discard else ():
+        note(f"Discarded the damaged copy of {file}.")
     if retry:
         retry_set_aside(archive)
     # A project that cannot be read must not keep earlier attempts from being recorded.

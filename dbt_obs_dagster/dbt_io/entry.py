@@ -88,7 +88,8 @@ class EventRecorder:
         Those are the hooks, and the nodes whose thread raised, as it does for a late source when
         warnings are errors.
         """
-        for run in results:
+        # The result of `run-operation` is about a macro, and has no node.
+        for run in (result for result in results if hasattr(result, "node")):
             node_id, status = run.node.unique_id, str(run.status)
             is_hook = run.node.resource_type == "operation"
             if node_id not in self._finished and (is_hook or status == "error"):

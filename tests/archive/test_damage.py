@@ -117,7 +117,8 @@ def test_the_commands_work_on_and_say_so_until_it_is_discarded(workspace, slack)
     workspace.record()
     assert all("".join(set_aside_alerts(slack)).count(f"`{file}`") == 1 for file in files)
 
-    assert workspace.cli("record", "--discard").out == "Every attempt is recorded.\n"
+    discarded = workspace.cli("record", "--discard")
+    assert (discarded.code, discarded.err.count("Discarded")) == (0, len(files))
     assert "set aside" not in workspace.cli("status").out
 
 

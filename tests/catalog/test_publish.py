@@ -116,7 +116,7 @@ def test_damage_to_one_bundle_or_to_the_ledger_costs_nothing_else(shop):
     ("catalog", "options", "code", "words"),
     [
         ({}, ["--target", "qa"], 1, "It has these, for --project and --target: shop (target prod)"),
-        ({}, ["-o", "dbt_obs.yml"], 1, "cannot write the bundle: Not a directory"),
+        ({}, ["-o", "dbt_obs.yml"], 1, "cannot write the catalog files: Not a directory"),
         ({}, ["-o", "memory://lake"], 2, "OpenMetadata cannot read from there"),
         ({"executable": "metadata"}, [], 2, "executable needs server too"),
         ({"server": "http://bot:hunter22@127.0.0.1"}, [], 2, "leave credentials out of it"),
@@ -177,7 +177,7 @@ def test_an_ingestion_fails_when_it_updates_no_table_and_not_when_it_lacks_some(
 
     stand_in(shop, says(lacks("orders"), lacks("users")))
     outcome = shop.cli("publish")
-    assert (outcome.code, "none of the bundle's 2 table(s)" in outcome.err) == (1, True)
+    assert (outcome.code, "none of the project's 2 table(s)" in outcome.err) == (1, True)
     assert "[alert] 1 catalog update failed" in outcome.out
 
     stand_in(shop, says("INFO Workflow dbt Summary:", "INFO Processed records: 0"))
@@ -202,7 +202,7 @@ def test_the_real_metadata_command_fails_on_a_service_with_no_tables(
         shop.configure(catalog={"server": server.url, "executable": executable, "service": "wrong"})
         outcome = shop.cli("publish", "--project", "dbt_bouncer_test_project")
     assert outcome.code == 1
-    assert "none of the bundle's 46 table(s)" in outcome.err
+    assert "none of the project's 46 table(s)" in outcome.err
     assert "names such as wrong.dbt." in outcome.err
     assert "[alert] 1 catalog update failed" in outcome.out
 

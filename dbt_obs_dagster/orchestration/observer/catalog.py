@@ -36,7 +36,7 @@ def catalog_definitions(settings: Settings) -> dg.Definitions:
     job = dg.define_asset_job(
         CATALOG,
         [catalog],
-        description="Writes the bundle for OpenMetadata, and runs its ingestion if one is set up.",
+        description="Writes OpenMetadata's catalog files, and runs its ingestion if one is set up.",
         tags=job_tags(settings, CATALOG),
         executor_def=dg.in_process_executor,
     )

@@ -29,7 +29,7 @@ def marts() -> list[Mart]:
     found = {}
     for path in sorted(PROJECT_DIR.glob("models/*.sql")):
         sql = path.read_text(encoding="utf-8")
-        [docs] = yaml.safe_load(path.with_suffix(".yml").read_bytes())["models"]
+        [docs] = yaml.load(path.with_suffix(".yml").read_bytes(), yaml.CSafeLoader)["models"]
         columns = {column["name"]: column["description"] for column in docs["columns"]}
         parents = frozenset(_PARENT.findall(sql))
         found[path.stem] = Mart(path.stem, docs["description"], columns, parents, sql)
