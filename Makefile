@@ -3,9 +3,12 @@ PYTHON_3_13 ?= python3.13
 PORT ?= 3000
 BIN := .venv/bin
 
-.PHONY: install bigquery-stand-in openmetadata dev test lint bench
+.PHONY: install help bigquery-stand-in openmetadata dev compiled test test-quick test-all lint bench
 
-install: .venv/installed
+install: .venv/installed ## Install into .venv
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z%-]+:.*## / {printf "%-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -15,7 +18,7 @@ install: .venv/installed
 	touch $@
 
 # It needs a newer Python and other versions of our own dependencies.
-bigquery-stand-in: .venv/bigquery/installed
+bigquery-stand-in: .venv/bigquery/installed ## Install the tests' stand-in for BigQuery
 
 .venv/bigquery/installed: tests/support/stand_ins/bigquery_requirements.txt | install
 	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(PYTHON_3_13) $(@D)
@@ -23,7 +26,7 @@ bigquery-stand-in: .venv/bigquery/installed
 	touch $@
 
 # For tests only. Its licence is not open source, and its pins clash with ours.
-openmetadata: .venv/openmetadata/installed
+openmetadata: .venv/openmetadata/installed ## Install OpenMetadata's ingestion, for the tests
 
 .venv/openmetadata/installed: | .venv/installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/openmetadata
@@ -31,14 +34,26 @@ openmetadata: .venv/openmetadata/installed
 		'openmetadata-ingestion[dbt]==2.0.7.0' 'dbt-core<1.12'
 	touch $@
 
-dev: install
+dev: install ## Build the demo once, and serve Dagster's UI
 	$(BIN)/dbt-obs dev --build-first --open --port $(PORT)
 
-# Three for two cores, since the slowest tests mostly wait for sensors. Those are collected first.
-test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+# The tests start many processes, and each would compile the source again if Python keeps no cache.
+compiled: install
+	$(BIN)/python -m compileall -q dbt_obs_dagster
 
-lint: install
+# Three workers for two cores, since the slowest tests mostly wait for sensors.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+test: compiled ## Run the tests, with real dbt, Dagster, Postgres and Chromium
+	$(PYTEST) -m "not repeat" $(ARGS)
+
+test-quick: compiled ## Run only the tests that need none of those
+	$(BIN)/pytest -m quick $(ARGS)
+
+test-all: compiled ## Run the tests, and those that repeat a path
+	$(PYTEST) $(ARGS)
+
+lint: install ## Run ruff, mypy, import-linter and sqlfluff
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -47,6 +62,5 @@ lint: install
 
 bench: bench-overhead
 
-# Any module in benchmarks/ that docs/performance.md names.
-bench-%: install
+bench-%: install ## Run a benchmark that docs/performance.md names, such as bench-answers
 	$(BIN)/python -m benchmarks.$* $(ARGS)

@@ -31,6 +31,13 @@ os.environ.update(
 _SERVICES = {"template", "workspace_on", "chromium", "openmetadata"}
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no worker is left alone with one at the end."""
+    slow = [item.path for item in items if item.get_closest_marker("e2e")]
+    rank = {path: 0 if path.parent.name == "deployment" else 1 for path in slow}
+    items.sort(key=lambda item: rank.get(item.path, 2))
+
+
 def pytest_itemcollected(item):
     uses = [name for name in item.fixturenames if name in _SERVICES or name.endswith("_server")]
     if not uses and not item.get_closest_marker("e2e"):
@@ -41,6 +48,28 @@ def pytest_itemcollected(item):
 def forked_dbt():
     with pytest.MonkeyPatch.context() as patch:
         warm_dbt.install(patch)
+        yield
+
+
+@pytest.fixture(scope="session")
+def reused_engines():
+    """Dagster makes a new SQLAlchemy engine for each event, which compiles its SQL all over again.
+
+    That is half of the time that `record` takes. An engine keeps no connection open here, so one
+    for each file behaves the same.
+    """
+    import sqlalchemy
+
+    engines = {}
+
+    def engine_for(url, **options):
+        if url not in engines:
+            engines[url] = sqlalchemy.create_engine(url, **options)
+        return engines[url]
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("event_log.sqlite.sqlite_event_log", "runs.sqlite.sqlite_run_storage"):
+            patch.setattr(f"dagster._core.storage.{module}.create_engine", engine_for)
         yield
 
 
@@ -105,7 +134,7 @@ def bigquery_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def workspace_on(request, tmp_path_factory):
+def workspace_on(request, tmp_path_factory, reused_engines):
     """Makes a workspace on an empty database of a kind. It has `server` and `target`."""
 
     def make(kind):
@@ -116,7 +145,7 @@ def workspace_on(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def template(tmp_path_factory):
+def template(tmp_path_factory, reused_engines):
     """The tiny project, parsed, beside an empty store that has its marts. Workers share it."""
     top = tmp_path_factory.getbasetemp()
     root = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / "template"

@@ -87,11 +87,3 @@ def test_a_run_in_a_pipe_that_closes_is_still_recorded_and_alerted(workspace, mo
     assert subprocess.run(["bash", "-c", line], cwd=workspace.root).returncode == 0
     assert set(workspace.statuses().values()) == {"success", "pass"}
     assert "2 models slow" in (workspace.settings.state_dir / "alerts.log").read_text()
-
-
-@pytest.mark.e2e
-def test_a_locked_warehouse_is_told_without_tracebacks(workspace):
-    with workspace.holding_open(workspace.project / "tiny.duckdb"):
-        outcome = workspace.cli("run", "hourly")
-    assert (outcome.code, "Could not set lock" in outcome.err) == (1, True)
-    assert "Traceback" not in outcome.out + outcome.err

@@ -140,7 +140,7 @@ def test_cost_prints_a_table_in_which_names_stay_text(shop):
     assert lines[3] == "b 2.00 4.00 -50% 3,600.00 2 estimated"
     assert lines[0] == "Cost by model in USD, over the last 7 days on targets dev, prod together."
     assert lines[-5:] == [
-        "[bold]x?[2J - 0.01 - - 0 -",
+        "[bold]x\ufffd[2J - 0.01 - - 0 -",
         "",
         "Not models:",
         "(no model) 0.001 - - 1.80 1 estimated",

@@ -6,7 +6,8 @@ from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from tests.support.dev_server import NO_SCHEDULES, DevServer
 from tests.support.workspace import wait_for
 
-pytestmark = pytest.mark.e2e
+# test_production.py alerts under a real daemon too, and tests/alerts has Slack's outages.
+pytestmark = [pytest.mark.e2e, pytest.mark.repeat]
 
 
 def test_one_message_for_each_domain_then_none_then_recoveries(workspace, slack):

@@ -6,7 +6,8 @@ from benchmarks.faults.campaign import campaign
 from benchmarks.faults.site import Site, can_mount
 from tests.support.postgres_server import PostgresServer
 
-pytestmark = pytest.mark.e2e
+# Each kind of fault also has a test of its own, in the folder of the feature that it strikes.
+pytestmark = [pytest.mark.e2e, pytest.mark.repeat]
 
 
 @pytest.mark.usefixtures("postgres_server")

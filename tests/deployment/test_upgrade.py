@@ -18,7 +18,7 @@ from tests.conftest import missing
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.releases import RELEASES, Release
 from tests.support.timeline import HOURLY, Timeline
-from tests.support.warehouses import REMOTE_KINDS
+from tests.support.warehouses import REPEATED_ON_STAND_INS
 
 pytestmark = pytest.mark.e2e
 
@@ -78,7 +78,7 @@ def test_runs_and_open_incidents_carry_on(release, workspace_on, slack):
     assert (refused.code, "Upgrade dbt-obs" in refused.err) == (2, True)
 
 
-@pytest.mark.parametrize("kind", REMOTE_KINDS)
+@pytest.mark.parametrize("kind", REPEATED_ON_STAND_INS)
 def test_a_migration_can_be_killed_and_started_twice(release, workspace_on, kind, monkeypatch):
     shop = workspace_on(kind)
     folder = target_folder(shop.root / "one", [entry(A)], [result(A, "error", message="Café's")])

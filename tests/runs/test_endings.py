@@ -134,7 +134,9 @@ def test_a_model_error_that_shows_a_secret(workspace, monkeypatch):
 
 def test_a_locked_database(workspace):
     with workspace.holding_open(workspace.project / "tiny.duckdb"):
-        assert workspace.cli("run", "hourly").code == 1
+        outcome = workspace.cli("run", "hourly")
+    assert (outcome.code, "Could not set lock" in outcome.err) == (1, True)
+    assert "Traceback" not in outcome.out + outcome.err
     attempt = only_attempt(workspace)
     assert attempt["status"] == "failed"
     assert "lock" in attempt["error_message"]

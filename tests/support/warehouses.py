@@ -8,6 +8,7 @@ import sys
 import uuid
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.support.dev_server import free_port
@@ -15,6 +16,11 @@ from tests.support.workspace import REPOSITORY, Workspace, wait_for
 
 KINDS = ("duckdb", "postgres", "snowflake", "bigquery")
 REMOTE_KINDS = KINDS[1:]
+# For a slow path that is the same on every warehouse. `make test` takes it on the real one.
+REPEATED_ON_STAND_INS = (
+    "postgres",
+    *(pytest.param(kind, marks=pytest.mark.repeat) for kind in ("snowflake", "bigquery")),
+)
 BIGQUERY_PYTHON = REPOSITORY / ".venv" / "bigquery" / "bin" / "python"
 SECRET = "stand-in-s3cret"
 

@@ -159,7 +159,7 @@ def test_reading_the_duckdb_store_imports_nothing_heavy(workspace):
     script = """
 import sys
 from dbt_obs_dagster.settings import load_settings
-from dbt_obs_dagster.warehouses.store import open_store
+from dbt_obs_dagster.store.store import open_store
 open_store(load_settings()).query("select count(*) from model_health where name = ?", ["a"])
 print(*sys.modules)"""
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=workspace.root, text=True)
