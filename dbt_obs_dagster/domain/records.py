@@ -28,6 +28,16 @@ class Policy(Struct, frozen=True):
     left_out: tuple[str, ...] = ()
 
 
+class GivenValues(Struct, frozen=True):
+    """What the settings gave a job's attempt, so that a retry can use the same."""
+
+    scheduled_at: datetime
+    target: str | None = None
+    threads: int | None = None
+    # The vars as YAML, or None if they hold a secret.
+    vars: str | None = None
+
+
 class Envelope(Struct, frozen=True, kw_only=True):
     """What is known about an attempt before dbt starts."""
 
@@ -49,6 +59,7 @@ class Envelope(Struct, frozen=True, kw_only=True):
     # A short digest of each var and environment variable that the project reads, by its name, so
     # that a retry can tell which have changed. None in version 1 of the archive.
     variables: dict[str, str] | None = None
+    given: GivenValues | None = None
 
 
 class Ending(Struct, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.records import Envelope, Policy, Record
+from dbt_obs_dagster.domain.records import Envelope, GivenValues, Policy, Record
 from dbt_obs_dagster.runs.orphans import end_orphans
 from dbt_obs_dagster.runs.seal import (
     StopReason,
@@ -31,9 +31,6 @@ from dbt_obs_dagster.runs.seal import (
 )
 from dbt_obs_dagster.runs.work_folders import parse_cache, work_folder
 from dbt_obs_dagster.settings import Settings
-
-# DuckDB has one writer, so there an attempt takes the whole database.
-DATABASE = "database"
 
 
 def attempt_ids(dagster_run_id: str) -> Iterator[str]:
@@ -75,8 +72,8 @@ class Plan:
     command: Command
     policy: Policy
     manifest_id: str | None
-    # The nodes whose tables the command writes.
-    writes: frozenset[str]
+    # What the attempt's lease has to hold, so that no other attempt writes the same tables.
+    resources: frozenset[str]
     # Why the project cannot run at all. The attempt then fails with this error, without starting
     # dbt.
     error: str | None = None
@@ -84,6 +81,7 @@ class Plan:
     # The guard's final check, called once the attempt has its lease. It raises an `ObsError` to
     # refuse the attempt.
     check: Callable[[], None] = lambda: None
+    given: GivenValues | None = None
 
 
 class Attempt:
@@ -119,6 +117,7 @@ class Attempt:
                     planned=tuple(sorted(command.planned or ())),
                     manifest_id=self._plan.manifest_id,
                     variables=self._plan.variables,
+                    given=self._plan.given,
                 )
                 archive.open_attempt(envelope)
             self.attempt_id = attempt_id
@@ -130,7 +129,7 @@ class Attempt:
         try:
             if self._plan.error:
                 raise ObsError(self._plan.error)
-            lease.acquire(self._resources(), self._caller.warn)
+            lease.acquire(self._plan.resources, self._caller.warn)
             self._plan.check()
             # Waiting for another run is not part of this one's duration.
             envelope = structs.replace(envelope, started_at=datetime.now(UTC))
@@ -151,11 +150,6 @@ class Attempt:
             raise
         finally:
             self._finish(envelope, folder, dbt, stop)
-
-    def _resources(self) -> frozenset[str]:
-        if self._files.connection("type") == "duckdb":
-            return frozenset({DATABASE})
-        return frozenset(f"{self._files.target_name}:{node}" for node in self._plan.writes)
 
     def _finish(
         self, envelope: Envelope, folder: Path, dbt: DbtProcess | None, stop: StopReason | None

@@ -14,6 +14,7 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.runs.attempt import Plan
 from dbt_obs_dagster.runs.project import PROTECTED, Project, current_project, with_vars
+from dbt_obs_dagster.runs.resources import table_resources
 from dbt_obs_dagster.runs.rules.launch import BUILDING, RUN_OPERATION, keeps_state, rebuilt
 
 FULL_REFRESH = "--full-refresh"
@@ -50,8 +51,7 @@ class Guard:
             command,
             self.usual.policy,
             self.usual.manifest_id,
-            # What a macro writes is unknown, so it counts as writing everything.
-            self.usual.graph.assets if name == RUN_OPERATION else self._builds(name, nodes or ()),
+            self._resources(name, nodes or ()),
             self.usual.parse_error,
             self.launched.variables,
             partial(self._check_before_start, command, agreed),
@@ -77,6 +77,11 @@ class Guard:
                 f"The settings protect these from any full refresh: {names(barred)}. "
                 "Exclude them, or take `full_refresh` out of their config, and run it again."
             )
+
+    def _resources(self, name: str, nodes: Iterable[str]) -> frozenset[str]:
+        # What a macro writes is unknown, so it counts as writing everything.
+        writes = self.usual.graph.assets if name == RUN_OPERATION else self._builds(name, nodes)
+        return table_resources(self.usual.settings, writes)
 
     def _builds(self, name: str, nodes: Iterable[str]) -> frozenset[str]:
         return self.launched.graph.assets.intersection(nodes if name in BUILDING else ())

@@ -1,9 +1,6 @@
 """The user's dbt profile, read without starting dbt, which takes seconds."""
 
-import ast
-import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,12 +13,12 @@ from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.secrets import Scrubber, is_secret_name
 from dbt_obs_dagster.settings.reading import FILE_NAME
 from dbt_obs_dagster.settings.schema import Settings
+from dbt_obs_dagster.settings.templates import UnsetError, render
 from dbt_obs_dagster.settings.yaml_text import load_yaml
 
 PROJECT_FILE = "dbt_project.yml"
 PROFILES_FILE = "profiles.yml"
 
-_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _ALIASES = {"dbname": "database", "pass": "password", "project": "database", "dataset": "schema"}
 # dbt resolves the paths in these keys against the folder that it runs in.
 _FILE_KEYS = ("keyfile", "private_key_path", "sslcert", "sslkey", "sslrootcert")
@@ -38,6 +35,7 @@ class Profile:
     profiles: dict[str, Any]
     chosen_target: str | None
     environ: Mapping[str, str]
+    vars: Mapping[str, Any]
 
     @classmethod
     def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "Profile":
@@ -48,7 +46,16 @@ class Profile:
         folder = settings.profiles_dir or _search_profiles([working_dir, project_dir], environ)
         file, project = folder / PROFILES_FILE, mapping_in(project_dir / PROJECT_FILE)
         profiles = mapping_in(file)
-        return cls(project_dir, working_dir, project, file, profiles, settings.target, environ)
+        return cls(
+            project_dir,
+            working_dir,
+            project,
+            file,
+            profiles,
+            settings.target,
+            environ,
+            settings.vars,
+        )
 
     def local_path(self, given: str) -> Path:
         """A path in the profile, as dbt finds it."""
@@ -140,8 +147,8 @@ class Profile:
         from jinja2 import TemplateSyntaxError
 
         try:
-            return _render(value, self.environ)
-        except _UnsetError as unset:
+            return render(value, self.environ, self.vars)
+        except UnsetError as unset:
             raise InputError(f"{self.file} needs the variable {unset}, which is not set.") from None
         except Exception as error:
             # As in dbt, a password may merely look like a template.
@@ -150,36 +157,6 @@ class Profile:
             raise InputError(
                 f"{self.file}: the template in `{key}` cannot be rendered. `dbt debug` shows why."
             ) from None
-
-
-class _UnsetError(Exception):
-    pass
-
-
-def _render(template: str, environ: Mapping[str, str]) -> Any:
-    from jinja2.sandbox import SandboxedEnvironment
-
-    def env_var(var: str, default: Any = None) -> Any:
-        if default is None and var not in environ:
-            raise _UnsetError(var)
-        return environ.get(var, default)
-
-    def native(value: Any) -> Any:
-        with suppress(ValueError, SyntaxError):
-            return ast.literal_eval(str(value))
-        return value
-
-    jinja = SandboxedEnvironment()
-    jinja.filters |= dict.fromkeys(("as_number", "as_bool", "as_native"), native) | {"as_text": str}
-    names = {
-        "env_var": env_var,
-        "var": lambda _, default: default,
-        "fromjson": json.loads,
-        "fromyaml": yaml.safe_load,
-    }
-    if whole := _ONE_EXPRESSION.fullmatch(template.strip()):
-        return jinja.compile_expression(whole[1].strip("-"))(**names)
-    return jinja.from_string(template).render(**names)
 
 
 def _dbt_variable(environ: Mapping[str, str], name: str) -> str | None:

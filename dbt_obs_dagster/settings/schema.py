@@ -22,6 +22,7 @@ from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.settings.advice import Advice, Minutes, Report
 from dbt_obs_dagster.settings.catalog import Catalog
 from dbt_obs_dagster.settings.costs import Costs
+from dbt_obs_dagster.settings.executable import Executable
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
     ChannelNames,
@@ -142,6 +143,7 @@ class Settings(Section):
     project_dir: LocalPath | None = None
     profiles_dir: LocalPath | None = None
     working_dir: LocalPath | None = None
+    dbt_executable: Executable | None = None
     target: str | None = None
     state_dir: LocalPath = Path(".dbt_obs")
     archive: Location | None = None

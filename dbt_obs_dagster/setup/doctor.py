@@ -18,7 +18,7 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
-from dbt_obs_dagster.runs.attempt import DATABASE
+from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.runs.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.trial import write_and_read
@@ -103,7 +103,7 @@ class Doctor:
         command = Command("show", flags=("--inline=select 1 as one",), vars=self._settings.vars)
         with leased_folder(self._settings, Archive(self._settings), "doctor") as (lease, folder):
             if files.connection("type") == "duckdb":
-                lease.acquire([DATABASE], self._on_wait)
+                lease.acquire([database_resource(self._settings)], self._on_wait)
             error = DbtProcess(command, files.paths, folder, files.scrubber()).run()
         if error:
             raise ObsError(f"dbt could not run a query: {error}")

@@ -16,7 +16,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.graph import Node
-from dbt_obs_dagster.runs.attempt import DATABASE
+from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, is_data_file
 from dbt_obs_dagster.settings import Settings, Source
 from dbt_obs_dagster.warehouses.choose import warehouse_of
@@ -126,7 +126,7 @@ def load_waiting(
     files = ProjectFiles.of(settings)
     load_file = _loader(settings, files)
     done = []
-    with archive.leases.hold(DATABASE, f"the load of {table.label}", on_wait):
+    with archive.leases.hold(database_resource(settings), f"the load of {table.label}", on_wait):
         refused = _refused_files(archive, table.label, source, retrying)
         waiting = waiting_files(archive, table.label, source, settled=False)
         for arrival in sorted([*refused, *waiting], key=_in_order_of_arrival):
