@@ -10,7 +10,7 @@ from dbt_obs_dagster.catalog.workflow import FILE_NAME, table_count
 from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.text import printable
-from dbt_obs_dagster.settings.catalog import TOKEN_VARIABLE, Catalog
+from dbt_obs_dagster.settings.sections.catalog import TOKEN_VARIABLE, Catalog
 
 # The frames of a Python traceback. Its last line, the error itself, is not indented.
 _FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+", re.MULTILINE)

@@ -9,7 +9,7 @@ import yaml
 
 from dbt_obs_dagster.catalog.rules import files as catalog_files
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.settings.catalog import TOKEN_VARIABLE, Catalog
+from dbt_obs_dagster.settings.sections.catalog import TOKEN_VARIABLE, Catalog
 
 FILE_NAME = "workflow.yaml"
 LATEST = "latest"

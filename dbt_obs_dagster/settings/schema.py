@@ -19,9 +19,6 @@ from dbt_obs_dagster.domain.errors import did_you_mean
 from dbt_obs_dagster.domain.jobs import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.domain.timetables import Timetable
-from dbt_obs_dagster.settings.advice import Advice, Minutes, Report
-from dbt_obs_dagster.settings.catalog import Catalog
-from dbt_obs_dagster.settings.costs import Costs
 from dbt_obs_dagster.settings.executable import Executable
 from dbt_obs_dagster.settings.fields import (
     ChannelName,
@@ -38,7 +35,10 @@ from dbt_obs_dagster.settings.fields import (
     SlackId,
     Timezone,
 )
-from dbt_obs_dagster.settings.store import Retention, StoreOptions
+from dbt_obs_dagster.settings.sections.advice import Advice, Minutes, Report
+from dbt_obs_dagster.settings.sections.catalog import Catalog
+from dbt_obs_dagster.settings.sections.costs import Costs
+from dbt_obs_dagster.settings.sections.store import Retention, StoreOptions
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
 
 _DBT_JOBS = (*CADENCES, ALL, SOURCE_FRESHNESS, MANUAL)

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from dbt_obs_dagster.costs.rules.credits import credits_per_hour
 from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.domain.text import amount
-from dbt_obs_dagster.settings.costs import Costs
+from dbt_obs_dagster.settings.sections.costs import Costs
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from dbt_obs_dagster.costs.history import columns
 from dbt_obs_dagster.costs.history.columns import HOUR_MS, integers, seconds
 from dbt_obs_dagster.costs.history.sources import Warehouse
 from dbt_obs_dagster.costs.rules.credits import credits_per_hour
-from dbt_obs_dagster.settings.costs import SnowflakeCosts
+from dbt_obs_dagster.settings.sections.costs import SnowflakeCosts
 from dbt_obs_dagster.store.tables.table import Row
 
 RESULT_LIMIT = 10_000

@@ -1,0 +1,1 @@
+"""The sections of the settings file that each belong to one feature."""
