@@ -123,7 +123,7 @@ class ProjectFiles:
         for key, default in _RESOURCE_FOLDERS.items():
             given = self.profile.project.get(key, default)
             for folder in given if isinstance(given, list) else [given]:
-                yield from _files_below(root / (self.profile.text(folder) or default))
+                yield from _files_below(root / (self.profile.project_text(folder) or default))
 
 
 def scrubber_for(settings: Settings) -> Scrubber:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.secrets import Scrubber, is_secret_name
 from dbt_obs_dagster.settings.reading import FILE_NAME
 from dbt_obs_dagster.settings.schema import Settings
-from dbt_obs_dagster.settings.templates import UnsetError, render
+from dbt_obs_dagster.settings.templates import UnsetError, is_template, render
 from dbt_obs_dagster.settings.yaml_text import load_yaml
 
 PROJECT_FILE = "dbt_project.yml"
@@ -117,12 +118,22 @@ class Profile:
     def scrubber(self) -> Scrubber:
         return Scrubber.of(self.environ, self._secrets("", _child(self.profiles, self.name)))
 
-    def text(self, value: object) -> str | None:
+    def text(self, value: object, target: Mapping[str, Any] | None = None) -> str | None:
         """Renders a value of dbt_project.yml or profiles.yml. Returns None if that fails."""
         with suppress(InputError):
-            if (rendered := self._rendered("", value)) is not None:
+            if (rendered := self._rendered("", value, target)) is not None:
                 return str(rendered)
         return None
+
+    def project_text(self, value: object) -> str | None:
+        """Renders a value of dbt_project.yml that may read `target`, as all but `profile` may."""
+        target: dict[str, Any] = {}
+        if is_template(str(value)):
+            with suppress(InputError):
+                target = _child(self._outputs, self.target_name) | self.output()
+            target |= dict.fromkeys(("name", "target_name"), self.target_name)
+            target["profile_name"] = self.name
+        return self.text(value, target)
 
     def _secrets(self, key: str, value: object) -> Iterator[str]:
         if isinstance(value, list):
@@ -137,22 +148,22 @@ class Profile:
                 is_mapping = isinstance(rendered, dict)
                 yield from self._secrets("", rendered) if is_mapping else [str(rendered)]
 
-    def _rendered(self, key: str, value: Any) -> Any:
+    def _rendered(self, key: str, value: Any, target: Mapping[str, Any] | None = None) -> Any:
         if isinstance(value, dict):
             return {name: self._rendered(name, item) for name, item in value.items()}
         if isinstance(value, list):
             return [self._rendered(key, item) for item in value]
-        if not isinstance(value, str) or not ("{{" in value or "{%" in value):
-            return value
-        from jinja2 import TemplateSyntaxError
-
+        if not isinstance(value, str) or not is_template(value):
+            return value.isoformat() if isinstance(value, date) else value
         try:
-            return render(value, self.environ, self.vars)
+            return render(
+                value, self.environ, self.vars, profiles_dir=self.file.parent, target=target
+            )
         except UnsetError as unset:
             raise InputError(f"{self.file} needs the variable {unset}, which is not set.") from None
-        except Exception as error:
+        except Exception:
             # As in dbt, a password may merely look like a template.
-            if key in ("password", "pass") and isinstance(error, TemplateSyntaxError):
+            if key in ("password", "pass"):
                 return value
             raise InputError(
                 f"{self.file}: the template in `{key}` cannot be rendered. `dbt debug` shows why."
