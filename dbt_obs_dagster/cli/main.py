@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from dbt_obs_dagster.cli import answers, catalog, costs, runs, setup, store
+from dbt_obs_dagster.cli import catalog, costs, runs, setup, store
+from dbt_obs_dagster.cli.answers import health, history
 from dbt_obs_dagster.cli.output import complain, outlive_the_reader
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.memory import collect_rarely
@@ -27,9 +28,12 @@ for command in (
     store.ingest,
     setup.check,
     store.sql,
-    answers.status,
-    answers.why,
-    answers.report,
+    health.status,
+    health.why,
+    history.runs,
+    history.logs,
+    history.show,
+    health.report,
     catalog.publish,
     costs.cost,
     setup.doctor,

@@ -64,6 +64,10 @@ def load_pending(
         _Loader(archive, writer, loaded).load_all(archive.waiting(archive.to_load))
 
     write_in_turn(archive, store, load, on_wait)
+    if loaded.bundles:
+        # `dbt-obs runs` opens each bundle that the index lacks, so a failure here only slows it.
+        with suppress(OSError):
+            index_bundles(archive)
     return loaded
 
 

@@ -57,6 +57,10 @@ def test_runs_and_open_incidents_carry_on(release, workspace_on, slack):
     told, before = len(slack.posts), stored_rows(shop)
     assert len(before["raw_node_results"][1]) == 4
 
+    [attempt] = shop.cli("runs", "--json").json()
+    assert "ERROR=1" in shop.cli("logs", attempt["dagster_run_id"]).out
+    assert "as fault" in shop.cli("show", "second").out
+
     status = shop.cli("status", "--json")
     assert "earlier release" in status.err
     assert [problem["root"] for problem in status.json()["problems"]] == ["model.tiny.second"]

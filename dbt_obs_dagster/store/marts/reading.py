@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -12,7 +12,14 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, RemovedModel, Scope, TargetHealth
 from dbt_obs_dagster.store.store import AFTER_AN_EDIT, Reader
 
+
+class _HasScope(Protocol):
+    @property
+    def scope(self) -> Scope: ...
+
+
 RowType = TypeVar("RowType", bound=Struct)
+Scoped = TypeVar("Scoped", bound=_HasScope)
 
 ATTEMPTS = """(
     select attempts.attempt_id, attempts.project_name, attempts.target_name, attempts.job_name,
@@ -88,9 +95,7 @@ def read_target_health(reader: Reader, settings: Settings) -> list[TargetHealth]
     return sorted(targets, key=preference, reverse=True)
 
 
-def choose(
-    targets: Iterable[TargetHealth], project: str | None, target: str | None
-) -> list[TargetHealth]:
+def choose(targets: Iterable[Scoped], project: str | None, target: str | None) -> list[Scoped]:
     chosen = list(targets)
     if not chosen:
         raise EmptyStoreError(

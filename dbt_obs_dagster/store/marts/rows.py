@@ -23,6 +23,11 @@ INGESTED = "ingested"
 Freshness = Literal["fresh", "late", "stale", "check_failed", "old", "not_checked"]
 
 
+def title_of(scope: Scope) -> str:
+    project, target = scope
+    return (project or "unknown project") + (f", target {target}" if target else "")
+
+
 class NodeHealth(Struct, frozen=True):
     """A row of `node_health`."""
 
@@ -187,8 +192,7 @@ class TargetHealth:
 
     @property
     def title(self) -> str:
-        project, target = self.scope
-        return (project or "unknown project") + (f", target {target}" if target else "")
+        return title_of(self.scope)
 
     @cached_property
     def graph(self) -> Graph:

@@ -28,7 +28,7 @@ def status(
     from msgspec.structs import asdict
 
     from dbt_obs_dagster.answers.status import status_of
-    from dbt_obs_dagster.cli.answer_text import print_status
+    from dbt_obs_dagster.cli.answers.health_text import print_status
     from dbt_obs_dagster.store.marts.reading import choose, read_target_health
     from dbt_obs_dagster.store.store import open_store
 
@@ -58,7 +58,7 @@ def why(
 ) -> None:
     """Say why a model is or is not up to date, and what repairs it."""
     from dbt_obs_dagster.answers.why import why as answer_for
-    from dbt_obs_dagster.cli.answer_text import print_answer
+    from dbt_obs_dagster.cli.answers.health_text import print_answer
     from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()

@@ -1,0 +1,1 @@
+"""`runs`, `logs` and `show`. They read only the archive, so they work with the warehouse down."""

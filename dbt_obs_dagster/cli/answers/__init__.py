@@ -1,0 +1,1 @@
+"""The commands that answer questions, and their answers as text."""

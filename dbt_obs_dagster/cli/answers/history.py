@@ -1,0 +1,106 @@
+"""Commands that answer from the archive: runs, logs and show."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dbt_obs_dagster.cli.answers.health import Project, Target
+from dbt_obs_dagster.cli.output import AsJson, note, print_json
+from dbt_obs_dagster.cli.state import recorded_settings
+from dbt_obs_dagster.domain.text import counted
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.answers.history.attempts import History
+    from dbt_obs_dagster.settings import Settings
+
+_RUN = "The start of an attempt's or a Dagster run's id. Default: the last."
+
+
+class Status(StrEnum):
+    running = "running"
+    success = "success"
+    failed = "failed"
+    canceled = "canceled"
+    killed = "killed"
+
+
+def runs(
+    job: Annotated[str | None, typer.Option(help="Only this job, or `ingested`.")] = None,
+    status: Annotated[
+        list[Status] | None, typer.Option(help="Only this status. May be repeated.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(help="Only this dbt project.")] = None,
+    target: Annotated[str | None, typer.Option(help="Only this dbt target.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most attempts to list.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List attempts, newest first, including those that are running."""
+    from dbt_obs_dagster.answers.history.attempts import of_job
+    from dbt_obs_dagster.cli.answers.history_text import print_attempts
+    from dbt_obs_dagster.store.marts.reading import choose
+
+    history = _history(recorded_settings())
+    found = choose(history.attempts, project, target)
+    found = of_job(found, job) if job else found
+    found = [attempt for attempt in found if not status or attempt.status in status]
+    if as_json:
+        print_json(found[:limit])
+    elif found:
+        print_attempts(found[:limit], {attempt.scope for attempt in history.attempts})
+        if len(found) > limit:
+            note(f"These are the last {limit:,} of {len(found):,}. --limit shows more.")
+    else:
+        note("No attempt matches.")
+
+
+def logs(
+    run: Annotated[str | None, typer.Argument(help=_RUN)] = None, as_json: AsJson = False
+) -> None:
+    """Print dbt's output of an attempt, or of each attempt of a Dagster run."""
+    from dbt_obs_dagster.answers.history.logs import log_of
+    from dbt_obs_dagster.cli.answers.history_text import print_log
+    from dbt_obs_dagster.store.marts.reading import choose
+
+    settings = recorded_settings()
+    history = _history(settings)
+    attempts = choose(history.attempts, None, None)[:1] if run is None else history.named(run)
+    found = [log_of(settings, history.archive, attempt) for attempt in reversed(attempts)]
+    if as_json:
+        print_json(found)
+    else:
+        for log in found:
+            print_log(log)
+
+
+def show(
+    node: Annotated[str, typer.Argument(help="A model, test or snapshot, or its file.")],
+    run: Annotated[str | None, typer.Option(help=_RUN)] = None,
+    project: Project = None,
+    target: Target = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the compiled SQL of a node's last attempt. Exits 1 if there is none."""
+    from dbt_obs_dagster.answers.history.compiled import compiled_sql
+    from dbt_obs_dagster.cli.answers.history_text import print_sql
+    from dbt_obs_dagster.store.marts.reading import choose
+
+    settings = recorded_settings()
+    history = _history(settings)
+    attempts = choose(history.attempts if run is None else history.named(run), project, target)
+    found = compiled_sql(settings, history, attempts, node)
+    if as_json:
+        print_json(found)
+    else:
+        print_sql(found)
+    raise typer.Exit(int(found.sql is None))
+
+
+def _history(settings: "Settings") -> "History":
+    from dbt_obs_dagster.answers.history.attempts import History
+    from dbt_obs_dagster.archive.archive import Archive
+
+    history = History(Archive(settings))
+    if damaged := history.damaged_ids():
+        note(f"Warning: left out {counted(len(damaged), 'damaged bundle')}. See `dbt-obs status`.")
+    return history
