@@ -3,7 +3,7 @@ PYTHON_3_13 ?= python3.13
 PORT ?= 3000
 BIN := .venv/bin
 
-.PHONY: install help bigquery-stand-in openmetadata dev compiled test test-quick test-all lint bench
+.PHONY: install help bigquery-stand-in openmetadata dbt-versions all-dbt-versions dev compiled test test-quick test-all lint bench
 
 install: .venv/installed ## Install into .venv
 
@@ -34,6 +34,17 @@ openmetadata: .venv/openmetadata/installed ## Install OpenMetadata's ingestion, 
 		'openmetadata-ingestion[dbt]==2.0.7.0' 'dbt-core<1.12'
 	touch $@
 
+dbt-versions: .venv/dbt-1.8/installed .venv/dbt-1.12/installed ## Install the oldest and newest dbt, for the tests
+
+all-dbt-versions: dbt-versions .venv/dbt-1.9/installed .venv/dbt-1.10/installed
+
+.venv/dbt-%/installed: | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode \
+		--overrides tests/support/dbt_versions/overrides.txt \
+		--requirement tests/support/dbt_versions/$*.txt
+	touch $@
+
 dev: install ## Build the demo once, and serve Dagster's UI
 	$(BIN)/dbt-obs dev --build-first --open --port $(PORT)
 
@@ -50,7 +61,7 @@ test: compiled ## Run the tests, with real dbt, Dagster, Postgres and Chromium
 test-quick: compiled ## Run only the tests that need none of those
 	$(BIN)/pytest -m quick $(ARGS)
 
-test-all: compiled ## Run the tests, and those that repeat a path
+test-all: compiled all-dbt-versions ## Run the tests, and those that repeat a path
 	$(PYTEST) $(ARGS)
 
 lint: install ## Run ruff, mypy, import-linter and sqlfluff

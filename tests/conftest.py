@@ -6,6 +6,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
+from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
 from tests.support import warehouses, warm_dbt
 from tests.support.postgres_server import PostgresServer, find_programs
 from tests.support.slack_server import TOKEN, SlackServer
@@ -28,7 +29,7 @@ os.environ.update(
 )
 
 
-_SERVICES = {"template", "workspace_on", "chromium", "openmetadata"}
+_SERVICES = {"template", "workspace_on", "chromium", "openmetadata", "installed_dbt"}
 
 
 def pytest_collection_modifyitems(items):
@@ -46,8 +47,8 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def forked_dbt():
-    with pytest.MonkeyPatch.context() as patch:
-        warm_dbt.install(patch)
+    with warm_dbt.serving() as client, pytest.MonkeyPatch.context() as patch:
+        patch.setenv(BUNDLED_DBT_VARIABLE, str(client))
         yield
 
 
@@ -109,6 +110,19 @@ def openmetadata():
     if not (environment / "installed").exists():
         missing("OpenMetadata is not installed: run `make openmetadata`.")
     return environment / "bin"
+
+
+@pytest.fixture(scope="session")
+def installed_dbt():
+    """Finds the executable of a dbt version that has an environment of its own."""
+
+    def find(version):
+        environment = REPOSITORY / ".venv" / f"dbt-{version}"
+        if not (environment / "installed").exists():
+            missing(f"dbt {version} is not installed: run `make .venv/dbt-{version}/installed`.")
+        return environment / "bin" / "dbt"
+
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -50,7 +50,7 @@ def unsettled(site: Site) -> dict[str, object]:
         "work folders": list((site.workspace.settings.state_dir / "work").glob("*")),
         "dbt's sessions": site.sql(
             "select query from pg_stat_activity "
-            "where application_name like 'dbt %' and datname = current_database()"
+            "where application_name = 'dbt' and datname = current_database()"
         ),
         "processes": [
             line

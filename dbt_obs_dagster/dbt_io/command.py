@@ -7,24 +7,14 @@ from typing import Any
 
 import yaml
 
-from dbt_obs_dagster.dbt_io.events import PLANNED_SELECTOR
+from dbt_obs_dagster.dbt_io.refusals import WITHHELD
+from dbt_obs_dagster.settings.installation import Installation
 
-# dbt does not inherit these variables, because each would silently change which nodes run or what
-# becomes of their tables.
-_WITHHELD = frozenset(
-    f"{prefix}{name}"
-    for prefix in ("DBT_", "DBT_ENGINE_")
-    for name in (
-        "FULL_REFRESH",
-        "EMPTY",
-        "SAMPLE",
-        "EVENT_TIME_START",
-        "EVENT_TIME_END",
-        "RESOURCE_TYPES",
-        "EXCLUDE_RESOURCE_TYPES",
-        "PARTIAL_PARSE_FILE_PATH",
-    )
-)
+# dbt has no selector for node ids, and it matches names by prefix. But `result:` selects exactly
+# the ids in a run_results.json, so the planned nodes are written to one, in this subfolder.
+PLANNED_RESULTS = Path("planned", "run_results.json")
+_RESULTS_SCHEMA = "https://schemas.getdbt.com/dbt/run-results/v6.json"
+_STATE_VARIABLES = ("ARTIFACT_STATE_PATH", "STATE")
 
 
 @dataclass(frozen=True)
@@ -34,6 +24,7 @@ class ProjectPaths:
     target: str | None = None
     # Where dbt runs, if that is not the project's folder.
     working_dir: Path | None = None
+    dbt: Installation = field(default_factory=Installation)
 
 
 @dataclass(frozen=True)
@@ -70,8 +61,6 @@ class Command:
     flags: tuple[str, ...] = ()
     vars: Mapping[str, Any] = field(default_factory=dict)
     threads: int | None = None
-    # For `parse`: what to list afterwards, by label.
-    selections: Mapping[str, Selection] = field(default_factory=dict)
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -82,29 +71,47 @@ class Command:
             *([f"--threads={self.threads}"] if self.threads else []),
         )
 
-    def listings(self, project: ProjectPaths, folder: Path) -> dict[str, list[str]]:
+    @classmethod
+    def listing(cls, selection: Selection, variables: Mapping[str, Any]) -> "Command":
         shape = ("--output=json", "--output-keys=unique_id", "--indirect-selection=eager")
+        return cls("ls", None, (*selection.flags(), *shape), variables)
+
+    def planned_results(self) -> dict[str, Any]:
+        """Returns the contents of `PLANNED_RESULTS`."""
+        result: dict[str, Any] = dict.fromkeys(
+            ("message", "failures", "compiled", "compiled_code", "relation_name")
+        )
+        result |= {"status": "success", "timing": [], "thread_id": "", "execution_time": 0}
         return {
-            label: Command("ls", None, (*selection.flags(), *shape), self.vars).arguments(
-                project, folder
-            )
-            for label, selection in self.selections.items()
+            "metadata": {"dbt_schema_version": _RESULTS_SCHEMA},
+            "elapsed_time": 0,
+            "results": [
+                result | {"unique_id": node_id, "adapter_response": {}}
+                for node_id in sorted(self.planned or ())
+            ],
         }
 
     def arguments(self, project: ProjectPaths, folder: Path) -> list[str]:
         """Returns dbt's arguments. Each value is joined to its option, so none reads as a flag."""
         arguments = [*self.name.split(), *self.options, f"--project-dir={project.project_dir}"]
         if self.planned is not None:
-            arguments += [f"--select={PLANNED_SELECTOR}", "--indirect-selection=empty"]
+            arguments += [
+                f"--state={folder / PLANNED_RESULTS.parent}",
+                "--select=result:success",
+                "--indirect-selection=empty",
+            ]
         if project.profiles_dir:
             arguments.append(f"--profiles-dir={project.profiles_dir}")
         if project.target:
             arguments.append(f"--target={project.target}")
+        if self.name != "deps":
+            arguments.append(f"--target-path={folder}")
         return [
             *arguments,
-            f"--target-path={folder}",
             f"--log-path={folder}",
-            "--log-level=none",
+            "--log-format=json",
+            "--log-level=debug",
+            "--no-quiet",
             "--log-level-file=none",
             "--write-json",
             "--no-use-colors",
@@ -112,5 +119,18 @@ class Command:
         ]
 
 
-def environment(inherited: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in inherited.items() if name not in _WITHHELD}
+def environment(inherited: Mapping[str, str], dotenv: Mapping[str, str]) -> dict[str, str]:
+    """Returns dbt's environment. `dotenv` has the variables of the `.env` file that it may load."""
+    passed = {name: value for name, value in inherited.items() if name not in WITHHELD}
+    # dbt takes an empty variable as unset, and the file cannot replace it.
+    return passed | dict.fromkeys(WITHHELD.intersection(dotenv), "")
+
+
+def deferral(environ: Mapping[str, str]) -> dict[str, str]:
+    """Returns what keeps the user's own state in use for `--defer`, although `--state` is ours."""
+
+    def given(name: str) -> str | None:
+        return environ.get(f"DBT_ENGINE_{name}") or environ.get(f"DBT_{name}")
+
+    state = given("DEFER_STATE") or next(filter(None, map(given, _STATE_VARIABLES)), None)
+    return {"DBT_DEFER_STATE": state} if state else {}

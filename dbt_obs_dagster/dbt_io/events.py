@@ -4,7 +4,6 @@ It is what remains of a run that was killed, since dbt writes its results only a
 """
 
 import os
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,18 +20,12 @@ FILE_NAME = "events.jsonl"
 
 
 class Request(Struct):
-    """The instructions that the dbt process reads from its standard input."""
+    """The instructions that the supervisor reads from its standard input."""
 
+    program: list[str]
     arguments: list[str]
-    planned: list[str]
     secrets: list[str]
     log: str
-    # The arguments of `dbt ls` commands to run on the parsed project, by label.
-    listings: dict[str, list[str]]
-
-
-# Selects exactly `Request.planned`; see `entry.py`.
-PLANNED_SELECTOR = "file:dbt_obs_planned_nodes"
 
 
 class _Event(Struct, frozen=True, tag_field="event", tag=True, omit_defaults=True):
@@ -43,6 +36,17 @@ class _Event(Struct, frozen=True, tag_field="event", tag=True, omit_defaults=Tru
 class DbtStarted(_Event, frozen=True, tag="Began"):
     invocation_id: str
     dbt_version: str
+
+
+class DbtWrapped(_Event, frozen=True):
+    """dbt runs as a child of the executable that was started."""
+
+    pid: int
+
+
+class AdapterLoaded(_Event, frozen=True):
+    name: str
+    version: str
 
 
 class Connected(_Event, frozen=True):
@@ -119,6 +123,8 @@ class DbtEnded(_Event, frozen=True, tag="Ended"):
 
 Event = (
     DbtStarted
+    | DbtWrapped
+    | AdapterLoaded
     | Connected
     | ConsoleLine
     | NodeStarted
@@ -139,22 +145,15 @@ class Log:
     def __init__(self, path: str) -> None:
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._unwritten: deque[bytes] = deque()
-        self._writing = threading.Lock()
 
     def write(self, event: Event) -> None:
-        """Appends an event without waiting for other writers, so a signal handler may call it."""
         lines = self._unwritten
         lines.append(msgspec.json.encode(event) + b"\n")
-        while lines and self._writing.acquire(blocking=False):
-            try:
-                if lines and (rest := lines[0][os.write(self._file, lines[0]) :]):
-                    lines[0] = rest
-                elif lines:
+        with suppress(OSError):
+            while lines:
+                lines[0] = lines[0][os.write(self._file, lines[0]) :]
+                if not lines[0]:
                     lines.popleft()
-            except OSError:
-                return
-            finally:
-                self._writing.release()
 
 
 def decode(lines: Iterable[bytes]) -> Iterator[Event]:

@@ -1,6 +1,7 @@
 """Starts dbt in a target folder of its own, follows it, and makes sure that it is gone."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,16 +13,28 @@ from pathlib import Path
 
 import msgspec
 
-from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, environment
-from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.dbt_io import events, refusals
+from dbt_obs_dagster.dbt_io.command import (
+    PLANNED_RESULTS,
+    Command,
+    ProjectPaths,
+    deferral,
+    environment,
+)
+from dbt_obs_dagster.dbt_io.supervisor.json_log import without_colour
+from dbt_obs_dagster.domain.dbt_versions import dotenv_in, reads_dotenv
+from dbt_obs_dagster.domain.secrets import MASK, Scrubber
+from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
 
+_SUPERVISOR = "dbt_obs_dagster.dbt_io.supervisor"
 _CONSOLE = "console.txt"
-_PARTIAL_PARSE = "partial_parse.msgpack"
+PARTIAL_PARSE = "partial_parse.msgpack"
 # Matches every parse cache, so that those made for other locations of the project can be deleted.
 _CACHES = "partial_parse*.msgpack"
 _POLL_S = 0.05
 _STOP_TIMEOUT_S = 25
+# How dbt reports a wrong project file or option, which it finds before it has set up its log.
+_EARLY_ERROR = re.compile(r"Encountered an error:\s*(.+)|^Usage: dbt .*^Error: (.+)", re.S | re.M)
 
 
 class DbtProcess:
@@ -37,54 +50,89 @@ class DbtProcess:
         self._folder = folder
         self._parse_cache = parse_cache
         self._scrubber = scrubber
+        self._dbt = project.dbt
         folder.mkdir(parents=True, exist_ok=True)
         (folder / events.FILE_NAME).touch()
         if parse_cache:
             with suppress(FileNotFoundError):
-                shutil.copyfile(parse_cache, folder / _PARTIAL_PARSE)
+                shutil.copyfile(parse_cache, folder / PARTIAL_PARSE)
+        working_dir = project.working_dir or project.project_dir
+        dotenv = dotenv_in(working_dir, os.environ)
+        environ = environment(os.environ, dotenv) | dict(variables or {})
+        if command.planned is not None:
+            (folder / PLANNED_RESULTS).parent.mkdir(exist_ok=True)
+            (folder / PLANNED_RESULTS).write_bytes(msgspec.json.encode(command.planned_results()))
+            loaded = dotenv if dotenv and reads_dotenv(self._dbt.known_version()) else {}
+            environ |= deferral(loaded | dict(os.environ))
         # Output goes to files, so dbt never blocks on a reader that is slow or dead. Its own
         # session keeps a terminal's Ctrl-C from reaching it before we have noted the cancel.
-        with (folder / _CONSOLE).open("wb") as console:
+        with (folder / _CONSOLE).open("ab") as console:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "dbt_obs_dagster.dbt_io.entry", "dbt", command.name],
+                [sys.executable, "-P", "-m", _SUPERVISOR, "dbt", command.name],
                 stdin=subprocess.PIPE,
                 stdout=console,
                 stderr=subprocess.STDOUT,
-                cwd=project.working_dir or project.project_dir,
-                env=environment(os.environ) | dict(variables or {}),
+                cwd=working_dir,
+                env=environ,
                 start_new_session=True,
             )
-        self._request = events.Request(
+        self._request: events.Request | None = events.Request(
+            _program(project.dbt.executable and project.dbt.label),
             command.arguments(project, folder),
-            sorted(command.planned or ()),
             scrubber.secrets,
             str(folder / events.FILE_NAME),
-            command.listings(project, folder),
         )
-        self.listed: dict[str, events.ListResult] = {}
+        self._code: int | None = None
+        # What dbt has said of itself so far.
+        self.version: str | None = None
+        self.adapter: events.AdapterLoaded | None = None
+        self.listed: events.ListResult | None = None
 
     @property
     def pid(self) -> int:
+        """The id of the supervisor, which lives for as long as dbt does."""
         return self._process.pid
+
+    def begin(self) -> None:
+        assert self._process.stdin
+        if self._request:
+            with suppress(BrokenPipeError):
+                self._process.stdin.write(msgspec.json.encode(self._request) + b"\n")
+                self._process.stdin.flush()
+        self._request = None
 
     def follow(self) -> Iterator[events.Event]:
         """Lets dbt begin, and yields its events until it exits."""
-        assert self._process.stdin
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(msgspec.json.encode(self._request) + b"\n")
-            self._process.stdin.flush()
+        self.begin()
         unfinished = b""
         with (self._folder / events.FILE_NAME).open("rb") as log:
             while True:
                 exited = self._process.poll() is not None
                 *lines, unfinished = (unfinished + log.read()).split(b"\n")
-                yield from events.decode(lines)
+                yield from map(self._noted, events.decode(lines))
                 if exited:
                     return
                 time.sleep(_POLL_S)
 
+    def _noted(self, event: events.Event) -> events.Event:
+        match event:
+            case events.DbtStarted():
+                self.version = event.dbt_version
+                if MASK not in self.version:
+                    self._dbt.note_version(self.version)
+            case events.AdapterLoaded():
+                self.adapter = event
+            case events.Selected():
+                self.listed = event.listed
+        return event
+
     def stop(self) -> int:
         """Interrupts a running dbt, so that it cancels its queries. Returns its exit code."""
+        if self._code is None:
+            self._code = self._stop()
+        return self._code
+
+    def _stop(self) -> int:
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.close()
@@ -94,18 +142,35 @@ class DbtProcess:
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
-        if self._process.wait() >= 0 and self._parse_cache:
+        code = self._process.wait()
+        # A shell, and the supervisor too, report the signal that killed their child in this way.
+        code = 128 - code if code - 128 in signal.valid_signals() else code
+        if code >= 0 and self._parse_cache:
             with suppress(OSError):
                 self._parse_cache.parent.mkdir(parents=True, exist_ok=True)
-                (self._folder / _PARTIAL_PARSE).replace(self._parse_cache)
+                (self._folder / PARTIAL_PARSE).replace(self._parse_cache)
                 for other in set(self._parse_cache.parent.glob(_CACHES)) - {self._parse_cache}:
                     other.unlink()
-        return self._process.returncode
+        return code
 
     def console_tail(self) -> str:
         """The end of what dbt printed outside its events, such as a traceback."""
         text = (self._folder / _CONSOLE).read_text(errors="replace")
-        return self._scrubber.text(text).strip()[-2000:]
+        return self._scrubber.text(without_colour(text)).strip()[-2000:]
+
+    def early_error(self) -> str | None:
+        """Why the executable ended without a line of dbt's log, or None if it wrote one."""
+        if self.version:
+            return None
+        printed = self.console_tail()
+        if found := _EARLY_ERROR.search(printed):
+            error = (found[1] or found[2]).strip()
+            if not error.startswith("No such option"):
+                return error
+            return f"Your dbt ({self._dbt.label}) is too old for this command. {error}"
+        if self._dbt.executable is None:
+            return None
+        return refusals.not_dbt(self._dbt.label, printed)
 
     def run(self) -> str | None:
         """Runs dbt to its end. Returns None on success, and otherwise dbt's error."""
@@ -113,7 +178,6 @@ class DbtProcess:
             seen = list(self.follow())
         finally:
             code = self.stop()
-        self.listed = {e.label: e.listed for e in seen if isinstance(e, events.Selected)}
         if code == 0:
             return None
         ended = events.LogSummary.of(seen).ended
@@ -126,6 +190,13 @@ class DbtProcess:
         return (
             final_error
             or "\n".join(error_lines)
+            or self.early_error()
             or self.console_tail()
             or f"dbt exited with code {code}."
         )
+
+
+def _program(executable: str | None) -> list[str]:
+    if chosen := executable or os.environ.get(BUNDLED_DBT_VARIABLE):
+        return [chosen]
+    return [sys.executable, "-P", "-m", f"{_SUPERVISOR}.bundled"]

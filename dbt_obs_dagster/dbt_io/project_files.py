@@ -5,13 +5,16 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from dbt_obs_dagster.dbt_io.command import ProjectPaths
+from dbt_obs_dagster.dbt_io.versions import version_of
+from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import Scrubber, is_secret_name
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.installation import Installation
 from dbt_obs_dagster.settings.profile import PROFILES_FILE as PROFILES_FILE
 from dbt_obs_dagster.settings.profile import PROJECT_FILE as PROJECT_FILE
 from dbt_obs_dagster.settings.profile import Profile, mapping_in
@@ -27,10 +30,12 @@ _RESOURCE_FOLDERS = {
     "docs-paths": "docs",
     "packages-install-path": "dbt_packages",
 }
+_PACKAGE_FILES = ("packages.yml", "dependencies.yml")
+_VARS_FILE = "vars.yml"
 _PROJECT_LEVEL = (
     PROJECT_FILE,
-    "packages.yml",
-    "dependencies.yml",
+    *_PACKAGE_FILES,
+    _VARS_FILE,
     "selectors.yml",
     "catalogs.yml",
     ".dbtignore",
@@ -66,7 +71,11 @@ class ProjectFiles:
     def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "ProjectFiles":
         profile = Profile.of(settings, environ)
         paths = ProjectPaths(
-            profile.project_dir, profile.file.parent, settings.target, settings.working_dir
+            profile.project_dir,
+            profile.file.parent,
+            settings.target,
+            settings.working_dir,
+            Installation.of(settings),
         )
         return cls(paths, profile)
 
@@ -87,9 +96,24 @@ class ProjectFiles:
     def scrubber(self) -> Scrubber:
         return self.profile.scrubber()
 
+    def declared_packages(self) -> int:
+        lists = (mapping_in(self.paths.project_dir / f).get("packages") for f in _PACKAGE_FILES)
+        return sum(len(packages) for packages in lists if isinstance(packages, list))
+
+    def lacks_packages(self) -> bool:
+        """Whether fewer are installed than declared. Their folders can have any name."""
+        key = "packages-install-path"
+        folder = self.profile.text(self.profile.project.get(key)) or _RESOURCE_FOLDERS[key]
+        installed = (self.paths.project_dir / folder).glob(f"*/{PROJECT_FILE}")
+        return self.declared_packages() > len(list(installed))
+
     def fingerprint(self) -> Fingerprint:
+        dbt, version = self.paths.dbt, None
+        # The parse reports an executable that does not work.
+        with suppress(InputError, OSError):
+            version = version_of(dbt, self.profile.working_dir)
         digest = hashlib.sha256(
-            repr((version("dbt-core"), self.profile.name, self.target_name)).encode()
+            repr((dbt.identity, version, self.profile.name, self.target_name)).encode()
         )
         root, environ = f"{self.paths.project_dir}{os.sep}", self.profile.environ
         texts, declared = [], defaultdict(list)
@@ -98,7 +122,7 @@ class ProjectFiles:
             digest.update(repr((str(path).removeprefix(root), len(data))).encode() + data)
             if path.suffix != ".csv":
                 texts.append(data.decode(errors="replace"))
-            if path.name == PROJECT_FILE:
+            if path.name == PROJECT_FILE or path == self.paths.project_dir / _VARS_FILE:
                 for name, value in _vars_in(mapping_in(path).get("vars")):
                     # A var's value can be a template that reads the environment.
                     read = _variables_read([str(value)], environ)

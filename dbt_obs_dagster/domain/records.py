@@ -11,9 +11,6 @@ from msgspec import Struct
 from dbt_obs_dagster.domain.statuses import AttemptStatus, Outcome, outcome_of
 from dbt_obs_dagster.domain.timetables import Timetable
 
-# Postgres keeps 63 bytes of a name, and an attempt's id takes 36.
-_OWN_BYTES = 26
-
 
 class Policy(Struct, frozen=True):
     """The settings in force for an attempt, kept so that its rows can always be made again."""
@@ -181,9 +178,3 @@ def failure_summary(results: list[NodeResult], freshness: list[FreshnessResult])
         return None
     first = f"{failed[0].node_id}: {failed[0].message or failed[0].status}"
     return first if len(failed) == 1 else f"{first}\n(and {len(failed) - 1} more failed)"
-
-
-def session_name(own: str | None, attempt_id: str) -> str:
-    """Returns the Postgres application name by which an attempt's sessions can be found."""
-    start = (own or "dbt").encode("ascii", "replace")[:_OWN_BYTES].decode()
-    return f"{start} {attempt_id}"

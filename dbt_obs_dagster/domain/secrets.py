@@ -46,9 +46,15 @@ class Scrubber:
         self.secrets = sorted(plain | escaped, key=lambda secret: (-len(secret), secret))
 
     @classmethod
-    def of(cls, environ: Mapping[str, str], from_profile: Iterable[str] = ()) -> "Scrubber":
-        declared = [value for name, value in environ.items() if name.startswith("DBT_ENV_SECRET")]
-        guessed = [value for name, value in environ.items() if is_secret_name(name)]
+    def of(
+        cls,
+        environ: Mapping[str, str],
+        from_profile: Iterable[str] = (),
+        dotenv: Mapping[str, str] | None = None,
+    ) -> "Scrubber":
+        variables = [*environ.items(), *(dotenv or {}).items()]
+        declared = [value for name, value in variables if name.startswith("DBT_ENV_SECRET")]
+        guessed = [value for name, value in variables if is_secret_name(name)]
         long_enough = [v for v in (*guessed, *from_profile) if len(v) >= _MIN_GUESSED_LENGTH]
         return cls([*declared, *long_enough])
 

@@ -24,6 +24,8 @@ _OUTCOMES: dict[str, Outcome] = {
     INTERRUPTED: "interrupted",
 }
 
+KNOWN_STATUSES: Final = tuple(_OUTCOMES)
+
 # These commands write run results too, with `success` for nodes that were only compiled.
 _COMPILE_ONLY = frozenset({"compile", "docs generate", "parse", "list", "ls", "show"})
 

@@ -5,11 +5,12 @@ import signal
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psutil
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
@@ -22,6 +23,7 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Envelope, GivenValues, Policy, Record
 from dbt_obs_dagster.runs.orphans import end_orphans
+from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.seal import (
     StopReason,
     TargetFolderContents,
@@ -130,6 +132,8 @@ class Attempt:
             if self._plan.error:
                 raise ObsError(self._plan.error)
             lease.acquire(self._plan.resources, self._caller.warn)
+            # Another worker may have made the parse, with packages that this one lacks.
+            install_missing_packages(self._settings, self._archive, self._caller.warn)
             self._plan.check()
             # Waiting for another run is not part of this one's duration.
             envelope = structs.replace(envelope, started_at=datetime.now(UTC))
@@ -142,7 +146,11 @@ class Attempt:
                 parse_cache(self._settings, self._plan.command),
             )
             lease.share_with(dbt.pid)
-            yield from dbt.follow()
+            for event in dbt.follow():
+                if isinstance(event, events.DbtWrapped):
+                    with suppress(psutil.NoSuchProcess):
+                        lease.share_with(event.pid)
+                yield event
         except ObsError as error:
             stop = StopReason("failed", str(error))
         except BaseException as error:
@@ -161,7 +169,7 @@ class Attempt:
             if contents.dbt_finished:
                 stop = None
             elif stop is None and dbt and code is not None:
-                stop = _unexpected_end(code, contents.log_summary, dbt.console_tail())
+                stop = _unexpected_end(code, contents.log_summary, dbt)
             if stop:
                 stop = StopReason(stop.status, self._scrubber.text(stop.reason))
             self.record = conclude(contents, stop)
@@ -185,12 +193,16 @@ class Attempt:
                 time.sleep(1)
 
 
-def _unexpected_end(code: int, log_summary: events.LogSummary, console: str) -> StopReason:
+def _unexpected_end(code: int, log_summary: events.LogSummary, dbt: DbtProcess) -> StopReason:
     if log_summary.interrupted:
         return StopReason("killed", "dbt was stopped by a signal from outside the run.")
     if code < 0:
         return StopReason(
             "killed", f"dbt was killed by signal {-code} ({signal.strsignal(-code)})."
         )
-    output = console or "It left no output, as happens when the state folder's disk is full."
+    if error := dbt.early_error():
+        return StopReason("failed", error)
+    output = (
+        dbt.console_tail() or "It left no output, as happens when the state folder's disk is full."
+    )
     return StopReason("failed", f"dbt crashed with exit code {code}.\n{output}")

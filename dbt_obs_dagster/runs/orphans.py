@@ -4,18 +4,20 @@ import logging
 
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.statuses import INTERRUPTED
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 
 def end_orphans(settings: Settings, record: Record) -> None:
-    """Ends a stopped attempt's sessions. Call it after sealing, so an error loses no record."""
-    if record.status not in ("killed", "canceled") or not settings.project_dir:
+    """Ends a stopped attempt's queries. Call it after sealing, so an error loses no record."""
+    unfinished = [statement for statement in record.statements if statement.status == INTERRUPTED]
+    if record.status not in ("killed", "canceled") or not (unfinished and settings.project_dir):
         return
     try:
         if warehouse := warehouse_of(Profile.of(settings), settings):
-            warehouse.end_sessions(record.attempt_id)
+            warehouse.end_queries(unfinished)
     except ObsError as error:
         logging.getLogger(__name__).warning(
             "A query of attempt %s may still be running: %s", record.attempt_id, error

@@ -23,7 +23,7 @@ from dbt_obs_dagster.domain.records import (
     Record,
     failure_summary,
 )
-from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.domain.statuses import FRESHNESS, INTERRUPTED, AttemptStatus, executes_nodes
 from dbt_obs_dagster.runs.rules.blame import with_blame
 
@@ -163,7 +163,7 @@ def conclude(
             error = "dbt failed without naming a cause."
         status = "failed" if error else "success"
     envelope = record.envelope
-    if log_summary.connected:
+    if log_summary.connected and MASK not in log_summary.connected.target:
         envelope = structs.replace(envelope, target_name=log_summary.connected.target)
     ending = Ending(
         status=status,

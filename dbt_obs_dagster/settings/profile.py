@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from dbt_obs_dagster.domain.dbt_versions import dotenv_in, reads_dotenv
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.secrets import Scrubber, is_secret_name
+from dbt_obs_dagster.settings.installation import Installation
 from dbt_obs_dagster.settings.reading import FILE_NAME
 from dbt_obs_dagster.settings.schema import Settings
 from dbt_obs_dagster.settings.templates import UnsetError, is_template, render
@@ -37,6 +39,8 @@ class Profile:
     chosen_target: str | None
     environ: Mapping[str, str]
     vars: Mapping[str, Any]
+    # The variables of the `.env` file, which are in `environ` only if this dbt loads it.
+    dotenv: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "Profile":
@@ -44,6 +48,9 @@ class Profile:
         if project_dir is None:
             raise InputError(f"This needs a dbt project: set project_dir in {FILE_NAME}.")
         working_dir = settings.working_dir or project_dir
+        dotenv = dotenv_in(working_dir, environ)
+        if dotenv and reads_dotenv(Installation.of(settings).known_version()):
+            environ = dotenv | dict(environ)
         folder = settings.profiles_dir or _search_profiles([working_dir, project_dir], environ)
         file, project = folder / PROFILES_FILE, mapping_in(project_dir / PROJECT_FILE)
         profiles = mapping_in(file)
@@ -56,6 +63,7 @@ class Profile:
             settings.target,
             environ,
             settings.vars,
+            dotenv,
         )
 
     def local_path(self, given: str) -> Path:
@@ -116,7 +124,8 @@ class Profile:
             )
 
     def scrubber(self) -> Scrubber:
-        return Scrubber.of(self.environ, self._secrets("", _child(self.profiles, self.name)))
+        in_profile = self._secrets("", _child(self.profiles, self.name))
+        return Scrubber.of(self.environ, in_profile, self.dotenv)
 
     def text(self, value: object, target: Mapping[str, Any] | None = None) -> str | None:
         """Renders a value of dbt_project.yml or profiles.yml. Returns None if that fails."""

@@ -1,6 +1,6 @@
 """Credentials from a profile, made by its dbt adapter, so that whatever works for dbt works here.
 
-Beside `dbt_io.entry`, this is the only module that imports dbt.
+Beside the launcher of the bundled dbt, this is the only module that imports dbt.
 """
 
 from typing import Any

@@ -1,12 +1,13 @@
 """What the warehouses that are reached with the user's dbt profile have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
 
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
 
@@ -51,7 +52,7 @@ class RemoteWarehouse(ABC):
     def dbt_connection(self) -> dict[str, Any]:
         return self.output | {"schema": SCHEMA, "threads": _MART_THREADS}
 
-    def end_sessions(self, attempt_id: str) -> None:  # noqa: B027
+    def end_queries(self, unfinished: Sequence[Statement]) -> None:  # noqa: B027
         """Stops the queries that a killed attempt left running, where they can be found."""
 
     def scrub(self, text: str) -> str:

@@ -74,7 +74,8 @@ def test_thousands_of_long_names_never_reach_the_command_line(tmp_path):
 
 def test_variables_that_would_empty_a_table_are_withheld():
     given = {"DBT_FULL_REFRESH": "1", "DBT_ENGINE_FULL_REFRESH": "1", "DBT_EMPTY": "1", "A": "b"}
-    assert environment(given) == {"A": "b"}
+    assert environment(given, {}) == {"A": "b"}
+    assert environment(given, {"DBT_EMPTY": "1", "B": "c"}) == {"A": "b", "DBT_EMPTY": ""}
 
 
 def test_the_log_loses_no_event_to_a_disk_that_was_full_for_a_while(tmp_path, monkeypatch):

@@ -93,6 +93,13 @@ class Workspace:
         assert old in text
         self.write(path, text.replace(old, new))
 
+    def script(self, name, commands):
+        """Writes a shell script beside the settings, and returns its path."""
+        file = self.root / name
+        file.write_text(f"#!/bin/sh\n{commands}\n")
+        file.chmod(0o755)
+        return str(file)
+
     def flag(self, name, text=""):
         return self.write(f"flags/{name}", text)
 

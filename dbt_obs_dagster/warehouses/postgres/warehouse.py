@@ -1,9 +1,13 @@
 """Postgres, as the profile describes it."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
 
-from dbt_obs_dagster.domain.records import session_name
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.warehouses.identifiers import quoted
+from dbt_obs_dagster.warehouses.postgres.orphans import RunningQuery, is_run_of
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
 
@@ -21,14 +25,36 @@ class Postgres(RemoteWarehouse):
 
         return connect(self, read_only)
 
-    def end_sessions(self, attempt_id: str) -> None:
+    def end_queries(self, unfinished: Sequence[Statement]) -> None:
+        # A session belongs to the user who logged in, and not to the profile's role.
+        as_user = "set local role none;"
         with self.connect() as session:
-            # A session belongs to the user who logged in, and not to the profile's role.
-            session.fetch(
-                """set local role none; select pg_terminate_backend(pid) from pg_stat_activity
-                where usename = session_user and application_name like ?""",
-                [session_name("%", attempt_id)],
-            )
+            rows = session.fetch(
+                f"""{as_user} select pid, query_start::text, query,
+                    extract(epoch from clock_timestamp() - query_start)
+                from pg_stat_activity
+                where usename = session_user and datname = current_database() and state = 'active'
+                    and application_name = ? and backend_type = 'client backend'""",
+                [str(self.output.get("application_name", "dbt") or "")[:63]],
+            )[1]
+            # Going by a query's age makes the server's clock irrelevant.
+            now = datetime.now(UTC)
+            running = {
+                (pid, start): RunningQuery(self.scrub(sql), now - timedelta(seconds=float(age)))
+                for pid, start, sql, age in rows
+            }
+            doubtful = False
+            for statement in unfinished:
+                found = [key for key, query in running.items() if is_run_of(query, statement)]
+                doubtful |= len(found) > 1
+                if len(found) == 1:
+                    session.fetch(
+                        f"""{as_user} select pg_terminate_backend(pid) from pg_stat_activity
+                        where pid = ? and query_start::text = ?""",
+                        found[0],
+                    )
+        if doubtful:
+            raise ObsError("another session began the same query at the same moment.")
 
     @property
     def grants(self) -> list[str]:

@@ -61,8 +61,8 @@ words = st.lists(st.sampled_from(["-f", "--empty", "a", " ", "\n", "'", '"', "ðŸ
 @given(words, words, st.dictionaries(words, words))
 def test_no_value_becomes_a_flag(tmp_path_factory, select, exclude, variables):
     folder = tmp_path_factory.getbasetemp()
-    command = Command("parse", vars=variables, selections={"x": Selection(select, exclude)})
-    arguments = command.listings(ProjectPaths(folder), folder)["x"]
+    command = Command.listing(Selection(select, exclude), variables)
+    arguments = command.arguments(ProjectPaths(folder), folder)
     assert not {"-f", "--empty"} & {word.partition("=")[0] for word in arguments}
     given_vars = [word.removeprefix("--vars=") for word in arguments if word.startswith("--vars=")]
     assert list(map(yaml.safe_load, given_vars)) == ([variables] if variables else [])

@@ -1,0 +1,243 @@
+"""Turns dbt's debug log, which runs to many megabytes, into the few events that we keep."""
+
+import glob
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from typing import Any
+
+import msgspec
+
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.results import node_result
+from dbt_obs_dagster.dbt_io.supervisor.json_log import Line, Unmasker, without_colour
+from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.domain.statuses import KNOWN_STATUSES
+
+_SQL_KEPT = 1000
+# What the incremental_batch macro logs.
+_BATCH_NOTE = re.compile(r"dbt_obs batch_size=(\d{1,18})")
+_BATCH_NAME = re.compile(r"batch (.+) of ")
+_PRINTED = ("ListCmdOut", "PrintEvent")
+_USED = frozenset(
+    """MainReportVersion AdapterRegistered ConcurrencyLine SQLQuery SQLQueryStatus JinjaLogDebug
+    GenericExceptionOnRun CatchableExceptionOnRun NodeStart NodeFinished LogBatchResult
+    LogHookStartLine LogHookEndLine RunResultError ListCmdOut PrintEvent NoNodesForSelectionCriteria
+    SelectorReportInvalidSelector MainEncounteredError MainStackTrace MainKeyboardInterrupt
+    EndOfRunSummary RunningOperationCaughtError RunningOperationUncaughtError
+    CommandCompleted""".split()  # noqa: SIM905
+)
+
+
+@dataclass
+class _Running:
+    """What is known of a node or a hook that has no result yet."""
+
+    started_at: datetime | None = None
+    batch_size: int | None = None
+    # What its thread raised. For a microbatch model, whose own result says only ERROR, this is the
+    # error of its first failed batch.
+    error: str | None = None
+    has_batches: bool = False
+    failed_batch: str | None = None
+
+
+class Distiller:
+    def __init__(
+        self,
+        write: Callable[[events.Event], None],
+        scrubber: Scrubber,
+        folder: Path,
+        *,
+        is_listing: bool = False,
+    ) -> None:
+        self._write = write
+        self._scrubber = scrubber
+        self._folder = folder
+        self._unmask = Unmasker(scrubber.secrets, folder)
+        # The folder is deleted with the attempt, so a message must not point into it.
+        self._pointer = re.compile(rf"\s*compiled code at {re.escape(str(folder))}.*", re.I)
+        self._is_listing = is_listing
+        self._listed: list[str] = []
+        self._unmatched: list[str] = []
+        self._depth: Counter[str] = Counter()
+        self._running: dict[str, _Running] = {}
+        self._error: str | None = None
+        self._interrupted = False
+        # dbt's own verdict, once it has given one.
+        self.success: bool | None = None
+
+    def read(self, line: Line) -> None:
+        info = line.info
+        is_listed = self._is_listing and info.name in _PRINTED
+        if info.level != "debug" and not is_listed:
+            self.say(info.msg, info.level, line.at)
+        if info.name in _USED:
+            data = line.fields()
+            node = data.get("node_info") or {}
+            node_id = self._unmask.node_id(node.get("unique_id") or data.get("unique_id") or "")
+            self._read_command_event(line, data, node_id)
+            if node.get("materialized") != "ephemeral":
+                self._read_node_event(line, data, node_id)
+
+    def say(self, text: str, level: str, at: datetime) -> None:
+        if (text := self._clean(text)).strip():
+            self._write(events.ConsoleLine(at, level, text))
+
+    def interrupt(self) -> None:
+        if not self._interrupted:
+            self._interrupted = True
+            self._write(events.Interrupted(datetime.now(UTC)))
+
+    def end(self, refusal: str | None = None) -> None:
+        """Logs the ending, and the failures that dbt sends no result for.
+
+        Those are the hooks, and the nodes whose thread raised, as it does for a late source when
+        warnings are errors.
+        """
+        now = datetime.now(UTC)
+        for node_id, running in self._running.items():
+            if running.error:
+                message, started_at = self._clean(running.error), running.started_at
+                result = node_result(node_id, "error", {}, message=message, started_at=started_at)
+                self._write(events.NodeFinished(now, result))
+        error = self._clean(refusal or self._error or "").strip() or None
+        if self._is_listing:
+            unmatched = list(dict.fromkeys(self._unmatched))
+            self._write(events.Selected(now, "", events.ListResult(self._listed, unmatched, error)))
+        self._write(events.DbtEnded(now, bool(self.success) and not refusal, error))
+
+    def _clean(self, text: str) -> str:
+        return self._scrubber.text(self._pointer.sub("", without_colour(text)))
+
+    def _read_command_event(self, line: Line, data: dict[str, Any], node_id: str) -> None:
+        info, at = line.info, line.at
+        match info.name:
+            case "MainReportVersion":
+                self._write(events.DbtStarted(at, info.invocation_id, data["version"].lstrip("=")))
+            case "AdapterRegistered":
+                version = data["adapter_version"].lstrip("=")
+                self._write(events.AdapterLoaded(at, data["adapter_name"], version))
+            case "ConcurrencyLine":
+                self._write(events.Connected(at, data["target_name"], data["num_threads"] or 0))
+            case "SQLQuery":
+                sql = self._scrubber.text(data["sql"]).strip()[:_SQL_KEPT]
+                self._write(events.StatementSent(at, info.thread, node_id or None, sql))
+            case "SQLQueryStatus":
+                elapsed = round(data.get("elapsed") or 0, 6)
+                query_id = data.get("query_id") or None
+                self._write(events.StatementDone(at, info.thread, elapsed, query_id))
+            case "ListCmdOut" | "PrintEvent" if data["msg"].startswith('{"unique_id"'):
+                listed = msgspec.json.decode(data["msg"])["unique_id"]
+                self._listed.append(self._unmask.node_id(listed))
+            case "NoNodesForSelectionCriteria" | "SelectorReportInvalidSelector":
+                self._unmatched.append(data.get("spec_raw") or data["raw_spec"])
+            case "MainEncounteredError" if not data["exc"].startswith("FailFast"):
+                self._error = data["exc"]
+            case "RunningOperationCaughtError" | "RunningOperationUncaughtError":
+                self._error = data["exc"]
+            case "MainStackTrace":
+                raised = data["stack_trace"].strip().rpartition("\n")[2]
+                if raised == "KeyboardInterrupt":
+                    self.interrupt()
+                self._error = self._error or raised
+            case "MainKeyboardInterrupt":
+                self.interrupt()
+            case "EndOfRunSummary" if data.get("keyboard_interrupt"):
+                self.interrupt()
+            case "CommandCompleted":
+                self.success = bool(data.get("success"))
+
+    def _read_node_event(self, line: Line, data: dict[str, Any], node_id: str) -> None:
+        running = self._running.get(node_id)
+        match line.info.name:
+            # Each batch of a microbatch model starts and finishes inside the model's own events.
+            case "NodeStart":
+                self._depth[node_id] += 1
+                if running:
+                    running.has_batches = True
+                else:
+                    self._running[node_id] = _Running(line.at)
+                    self._write(events.NodeStarted(line.at, node_id, line.info.thread))
+            case "NodeFinished":
+                self._depth[node_id] -= 1
+                if self._depth[node_id] == 0:
+                    self._finish(node_id, data["node_info"], data["run_result"], line.at)
+            case "JinjaLogDebug" if running and (size := _BATCH_NOTE.fullmatch(data["msg"])):
+                running.batch_size = int(size[1])
+            case "GenericExceptionOnRun" if running:
+                running.error = running.error or data["exc"]
+            case "CatchableExceptionOnRun" if running and running.has_batches:
+                running.error = running.error or data["exc"]
+            case "LogBatchResult" if running and data["status"] == "error":
+                if name := _BATCH_NAME.match(data["description"]):
+                    running.failed_batch = running.failed_batch or name[1]
+            case "LogHookStartLine":
+                self._running[node_id] = _Running(line.at)
+            case "LogHookEndLine":
+                self._finish_hook(node_id, data, line.at)
+            case "RunResultError":
+                self._explain_hook(node_id, data["msg"])
+
+    def _finish_hook(self, node_id: str, data: dict[str, Any], at: datetime) -> None:
+        status = self._unmask.word(data["node_info"]["node_status"], KNOWN_STATUSES)
+        running = self._running.setdefault(node_id, _Running())
+        if status == "error":
+            # The reason comes only in the summary at the end.
+            running.error = f"{data['statement']} failed"
+            return
+        del self._running[node_id]
+        result = node_result(
+            node_id,
+            status,
+            {},
+            started_at=running.started_at,
+            finished_at=at if running.started_at else None,
+            duration_s=data.get("execution_time"),
+        )
+        self._write(events.NodeFinished(at, result))
+
+    def _explain_hook(self, node_id: str, message: str) -> None:
+        """dbt 1.8 logs no end for a hook that fails, and names only its kind in the summary."""
+        kind = message.partition(" failed, error:")[0]
+        if not node_id and kind in ("on-run-start", "on-run-end"):
+            node_id = next((i for i in self._running if f"-{kind}-" in i), "")
+            self._error = self._error if node_id else self._error or message
+        if node_id.startswith("operation.") and node_id in self._running:
+            self._running[node_id].error = message
+
+    def _finish(
+        self, node_id: str, node: dict[str, Any], run: dict[str, Any], at: datetime
+    ) -> None:
+        running = self._running.pop(node_id)
+        status = self._unmask.word(run["status"], KNOWN_STATUSES)
+        is_test = node_id.startswith(("test.", "unit_test."))
+        counted = is_test and status not in ("error", "skipped")
+        error = running.error if running.has_batches else None
+        if running.has_batches and (sql := self._batch_sql(node_id, node, running.failed_batch)):
+            self._write(events.BatchCompiled(at, node_id, self._scrubber.text(sql)))
+        seconds = run.get("execution_time")
+        result = node_result(
+            node_id,
+            status,
+            run.get("adapter_response") or {},
+            message=self._clean("\n".join(filter(None, [run.get("message"), error]))) or None,
+            thread=run.get("thread"),
+            started_at=running.started_at,
+            finished_at=at,
+            duration_s=None if seconds is None else round(seconds, 6),
+            batch_size=running.batch_size,
+            failures=run.get("num_failures") if counted else None,
+        )
+        self._write(events.NodeFinished(at, result))
+
+    def _batch_sql(self, node_id: str, node: dict[str, Any], failed: str | None) -> str | None:
+        """Returns the SQL of the batch that failed first, or else of the last batch."""
+        model = PurePath(glob.escape(node["node_path"])).with_suffix("")
+        package = self._folder / "compiled" / node_id.split(".")[1]
+        files = sorted(package.glob(f"**/{model}/{model.name}_[0-9][0-9][0-9][0-9]*.sql"))
+        chosen = [file for file in files if failed and file.stem.endswith(failed)] or files
+        return chosen[-1].read_text(encoding="utf-8", errors="replace") if chosen else None

@@ -1,0 +1,232 @@
+"""Every supported dbt gives the same records, selections, events, cancels, alerts and guard.
+
+These tests start true executables, at several seconds each, so one run is asked many questions.
+"""
+
+import shutil
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from importlib.metadata import version as installed_version
+from textwrap import dedent
+
+import psutil
+import pytest
+
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.domain.dbt_versions import is_before
+from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.project import current_project
+from dbt_obs_dagster.runs.seal import StopReason
+from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from tests.support.workspace import is_gone
+
+pytestmark = pytest.mark.e2e
+
+BUNDLED = installed_version("dbt-core").rpartition(".")[0]
+VERSIONS = [BUNDLED, "1.8", "1.12"]
+VERSIONS += [pytest.param(version, marks=pytest.mark.repeat) for version in ("1.9", "1.10")]
+
+HOURLY = "{{ config(tags=['hourly', 'finance']) }}"
+FILES = {
+    "dbt_project.yml": """
+        name: tiny
+        profile: tiny
+        flags: {full_refresh: true, empty: true, log_level: error, write_json: false}
+        on-run-start: "select 1"
+        on-run-end: "select {{ 'no_hook' if flags.WHICH == 'build' else 1 }}"
+    """,
+    "packages.yml": "packages: [{local: ../kit}]",
+    "../kit/dbt_project.yml": "name: kit",
+    "../kit/macros/one.sql": "{% macro one() %}1{% endmacro %}",
+    ".env": """
+        DBT_FULL_REFRESH=true
+        DBT_ENGINE_FULL_REFRESH=true
+        DBT_EMPTY=true
+        SHOP_PASSWORD=open-sesame
+    """,
+    "models/events.sql": HOURLY + "select {{ kit.one() }} as id",
+    "models/events/daily.sql": "{{ config(tags='nightly') }} select * from {{ ref('events') }}",
+    "models/ledger.sql": HOURLY
+    + "{{ config(materialized='incremental') }} select id from {{ ref('events') }}",
+    "models/broken.sql": HOURLY + "select \"open-sesame\" from {{ ref('ledger') }}",
+    "models/after.sql": HOURLY + "select * from {{ ref('broken') }}",
+    "models/slow.sql": "{{ config(materialized='table') }}"
+    "select sum(hash(range)) as total from range(1000000000000)",
+    "seeds/plans.csv": "id\n1\n",
+    "snapshots/kept.sql": """{% snapshot kept %}
+        {{ config(target_schema='main', unique_key='id', strategy='check', check_cols='all') }}
+        select 1 as id {% endsnapshot %}
+    """,
+    "macros/greet.sql": "{% macro greet() %}{{ print('hello there') }}{% endmacro %}",
+    "models/schema.yml": """
+        models:
+          - {name: events, columns: [{name: id, data_tests: [not_null]}]}
+          - {name: daily, columns: [{name: id, data_tests: [unique]}]}
+        unit_tests:
+          - {name: has_one, model: events, given: [], expect: {rows: [{id: 1}]}}
+        sources:
+          - name: raw
+            schema: main
+            loaded_at_field: timestamp '2020-01-01'
+            freshness: {warn_after: {count: 1, period: day}}
+            tables: [{name: ledger}, {name: ledger_too, identifier: ledger}]
+    """,
+}
+BATCHED = """
+{{ config(tags=['hourly', 'finance'], materialized='incremental', event_time='seen',
+    incremental_strategy='microbatch', batch_size='day', begin='%s') }}
+select no_batch, now() as seen
+"""
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def team(request, template, tmp_path_factory, installed_dbt):
+    """A project that has had one hourly run. dbt 1.8 is behind a script that does not `exec` it."""
+    with (
+        template.copy_to(tmp_path_factory.mktemp("contract") / "team") as team,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        team.version = request.param
+        executable = None if team.version == BUNDLED else str(installed_dbt(team.version))
+        if executable is None:
+            patch.delenv(BUNDLED_DBT_VARIABLE)
+        elif team.version == "1.8":
+            executable = team.script("run-dbt", f'echo starting\n"{executable}" "$@"\necho done')
+        shutil.rmtree(team.project / "models")
+        for path, text in FILES.items():
+            team.write(path, dedent(text))
+        if team.version != "1.8":
+            yesterday = datetime.now(UTC).date() - timedelta(days=1)
+            team.write("models/batched.sql", BATCHED % yesterday)
+        team.configure(dbt_executable=executable, manual={"protected": "events"})
+        team.warehouse("create table ledger as select -1 as id")
+        for name in ("DBT_FULL_REFRESH", "DBT_ENGINE_FULL_REFRESH", "DBT_QUIET"):
+            patch.setenv(name, "true")
+        # dbt masks these wherever they occur in its log: in node ids, statuses, times and numbers.
+        patch.setenv("DBT_ENV_SECRET_USER", "ledg")
+        patch.setenv("DBT_ENV_SECRET_PASSWORD", "pass")
+        patch.setenv("DBT_ENV_SECRET_PORT", "43")
+        team.outcome = team.cli("run", "hourly")
+        assert team.outcome.code == 1, team.outcome
+        [team.attempt_id] = [i for (i,) in team.query("select attempt_id from fct_invocations")]
+        team.hourly = team.archive.record(team.attempt_id)
+        assert team.hourly.results, team.hourly.error_message
+        yield team
+
+
+def statuses(results):
+    return {result.node_id.split(".")[2]: result.status for result in results}
+
+
+def attempt_of(team, command):
+    caller = CallingRun("all", repr(command), pytest.fail, lambda _: StopReason("canceled", ""))
+    plan = Plan(command, team.settings.policy, None, frozenset())
+    return Attempt(team.settings, team.archive, caller, plan)
+
+
+def record_of(team, name, *node_ids, flags=()):
+    attempt = attempt_of(team, Command(name, frozenset(node_ids), flags))
+    list(attempt.run())
+    return attempt.record
+
+
+def test_exactly_the_planned_nodes_run_and_each_has_its_result(team):
+    expected = {
+        "tiny-on-run-start-0": "success",
+        "events": "success",
+        "not_null_events_id": "pass",
+        "ledger": "success",
+        "broken": "error",
+        "after": "skipped",
+        "tiny-on-run-end-0": "error",
+    } | ({} if team.version == "1.8" else {"batched": "error"})
+    results = {result.node_id: result for result in team.hourly.results}
+    assert results.pop("unit_test.tiny.events.has_one").status == "pass"
+    assert statuses(results.values()) == expected
+    assert "no_hook" in results["operation.tiny.tiny-on-run-end-0"].message
+    built = results["model.tiny.ledger"]
+    assert built.duration_s > 0
+    assert built.started_at < built.finished_at
+
+
+def test_the_record_names_the_dbt_and_holds_its_sql(team):
+    record = team.hourly
+    assert record.ending.dbt_version.startswith(f"{team.version}.")
+    assert (record.status, record.envelope.target_name, record.ending.threads) == (
+        "failed",
+        "dev",
+        1,
+    )
+    assert record.compiled_sql["model.tiny.events"].strip() == "select 1 as id"
+    assert {s.status for s in record.statements if s.node_id == "model.tiny.ledger"} == {"success"}
+    assert "error" in {s.status for s in record.statements if s.node_id == "model.tiny.broken"}
+    assert "compiled code at" not in team.outcome.out + team.outcome.err
+    if not is_before(team.version, (1, 9)):
+        [batched] = [result for result in record.results if result.node_id.endswith("batched")]
+        assert "no_batch" in batched.message
+        assert "select no_batch" in record.compiled_sql["model.tiny.batched"]
+
+
+def test_dbt_lists_a_selection(team):
+    protected = current_project(team.settings, team.archive).selected("manual.protected")
+    assert {"model.tiny.events", "model.tiny.daily"} <= protected
+    assert "model.tiny.ledger" not in protected
+
+
+def test_the_failure_is_alerted_and_the_secret_in_dotenv_is_masked(team):
+    alert = (team.settings.state_dir / "alerts.log").read_text()
+    assert "broken" in alert
+    assert 'column "*****"' in alert
+    assert "open-sesame" not in team.outcome.out + team.outcome.err
+    # dbt's own cache of the parse holds the project's files as they are.
+    holders = [path.name for path, data in team.stored_bytes() if b"open-sesame" in data]
+    assert [name for name in holders if not name.startswith("partial_parse")] == []
+
+
+def test_no_variable_or_project_flag_rebuilds_or_empties_a_table(team):
+    assert sorted(team.warehouse("from ledger")) == [(-1,), (1,)]
+
+
+def test_a_late_source_fails_when_warnings_are_errors(team):
+    late = ("--warn-error-options={include: [LogFreshnessResult]}",)
+    record = record_of(team, "source freshness", "source.tiny.raw.ledger", flags=late)
+    [source] = record.freshness
+    assert source.node_id == "source.tiny.raw.ledger"
+    # Only later versions of dbt count this warning as one.
+    assert (record.status, source.status) in (("failed", "error"), ("success", "warn"))
+
+
+def test_events_are_live_and_a_cancel_leaves_no_process(team):
+    planned = {"model.tiny.slow", *(f"model.tiny.{'x' * 200}{number}" for number in range(5000))}
+    attempt = attempt_of(team, Command("run", frozenset(planned)))
+    with closing(attempt.run()) as stream:
+        next(e for e in stream if isinstance(e, events.StatementSent) and "hash(range)" in e.sql)
+        supervisor = psutil.Process(team.archive.leases.get(attempt.attempt_id).processes[1].pid)
+        family = [supervisor, *supervisor.children(recursive=True)]
+    assert len(family) >= (3 if team.version == "1.8" else 2)
+    assert all(map(is_gone, family))
+    assert attempt.record.status == "canceled"
+    assert statuses(attempt.record.results)["slow"] == "interrupted"
+
+
+@pytest.mark.repeat
+def test_every_other_command_takes_an_exact_selection(team):
+    def ran(name, *node_ids):
+        record = record_of(team, name, *node_ids)
+        assert record.status == "success", record.error_message
+        return [r.node_id for r in record.results if not r.node_id.startswith("operation")]
+
+    assert ran("run") == []
+    for name, node_id in (
+        ("seed", "seed.tiny.plans"),
+        ("snapshot", "snapshot.tiny.kept"),
+        ("test", "unit_test.tiny.events.has_one"),
+    ):
+        assert ran(name, node_id) == [node_id]
+    for name in ("compile", "docs generate"):
+        compiled = record_of(team, name, "model.tiny.events").compiled_sql
+        assert [node_id for node_id in compiled if "model" in node_id] == ["model.tiny.events"]
+    operation = attempt_of(team, Command("run-operation", flags=("greet",)))
+    assert "hello there" in [e.text for e in operation.run() if isinstance(e, events.ConsoleLine)]
+    assert operation.succeeded
