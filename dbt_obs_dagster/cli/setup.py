@@ -23,7 +23,7 @@ def init(
     """Write settings and workspace.yaml in the current folder. Overwrites nothing."""
     from dbt_obs_dagster.setup.init import initialise
 
-    for path, written in initialise(Path.cwd(), dbt_project_dir).items():
+    for path, written in initialise(Path.cwd(), dbt_project_dir, note).items():
         print(f"Wrote {path.name}." if written else f"Kept {path.name}, which already exists.")
     print("Next: `dbt-obs run all` to build and record, or `dbt-obs dev` for Dagster's UI.")
 
