@@ -49,6 +49,8 @@ def initialise(
 def _proposal(folder: Path, project_dir: Path, tell: Callable[[str], None]) -> str:
     dbt, lines = choose_dbt(find_dbts(project_dir, folder, os.environ), _needs(project_dir))
     labels = read_labels(project_dir)
+    if labels.unread:
+        lines.append(f"Could not read {listed(tuple(labels.unread), 3)}. `dbt parse` shows why.")
     for kind, names in (("Domains", domains_in(labels)), ("Schedules", cadences_in(labels))):
         if names:
             lines.append(f"{kind} proposed in comments: {listed(tuple(names), 6)}.")

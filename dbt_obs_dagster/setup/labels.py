@@ -10,27 +10,37 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
 from jinja2 import TemplateError, nodes
 
 from dbt_obs_dagster.dbt_io.manifest import owners_in
-from dbt_obs_dagster.settings.profile import PROJECT_FILE, mapping_in
+from dbt_obs_dagster.settings.profile import PROJECT_FILE
 from dbt_obs_dagster.settings.templates import is_template, jinja
+from dbt_obs_dagster.settings.yaml_text import load_yaml
 from dbt_obs_dagster.setup.rules.proposal import Labels
 
 Config = dict[str, Any]
 
 
 def read_labels(project_dir: Path) -> Labels:
-    project = mapping_in(project_dir / PROJECT_FILE)
+    labels, group_owners = Labels(), {}
+
+    def read(path: Path) -> Config:
+        try:
+            return _mapping(load_yaml(path.read_bytes()))
+        except (OSError, yaml.YAMLError):
+            labels.unread.append(str(path))
+            return {}
+
+    project = read(project_dir / PROJECT_FILE)
     files = [
         (path, path.relative_to(project_dir / folder))
         for folder in _words(project.get("model-paths", "models"))
         for path in sorted((project_dir / folder).rglob("*"))
         if path.is_file()
     ]
-    labels, group_owners = Labels(), {}
     described: dict[str, list[Config]] = defaultdict(list)
-    for properties in (mapping_in(path) for path, _ in files if path.suffix in (".yml", ".yaml")):
+    for properties in (read(path) for path, _ in files if path.suffix in (".yml", ".yaml")):
         for name, model in _entries(properties.get("models")):
             described[name] += [model, _mapping(model.get("config"))]
         for name, group in _entries(properties.get("groups")):

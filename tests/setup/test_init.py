@@ -146,14 +146,16 @@ def test_a_tag_suggests_a_cron_only_if_its_ticks_are_even():
 
 
 @pytest.mark.parametrize(
-    "project", ["[", "", "models: [1]\nmodel-paths: 3\nrequire-dbt-version: {a: 1}", PROJECT]
+    "project",
+    ["[", "", "models: [1]\nmodel-paths: [3, models]\nrequire-dbt-version: {a: 1}", PROJECT],
 )
 def test_a_broken_project_still_gets_settings(shop, project):
     shop.write("dbt_project.yml", project)
     shop.write("models/broken.sql", "{{ config(tags=[")
     shop.write("models/broken.yml", "models: [1, {name: [a], config: 2}]\ngroups: {")
     (shop.project / "models/latin.sql").write_bytes(b"-- caf\xe9")
-    assert chosen(shop)[0] is None
+    executable, said = chosen(shop)
+    assert (executable, "Could not read project/" in said) == (None, True)
     assert (shop.settings.project_dir, shop.settings.domains) == (shop.project, {})
 
 

@@ -36,6 +36,8 @@ class Labels:
     owners: Counter[str] = field(default_factory=Counter)
     # The Slack channel that a group's owner gives, by group.
     channels: dict[str, str] = field(default_factory=dict)
+    # The YAML files that could not be read, so that the counts may be too low.
+    unread: list[str] = field(default_factory=list)
 
 
 def cron_for(tag: str) -> str | None:
