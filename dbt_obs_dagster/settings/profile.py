@@ -41,6 +41,7 @@ class Profile:
     vars: Mapping[str, Any]
     # The variables of the `.env` file, which are in `environ` only if this dbt loads it.
     dotenv: Mapping[str, str] = field(default_factory=dict)
+    dbt: Installation = field(default_factory=Installation)
 
     @classmethod
     def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "Profile":
@@ -64,6 +65,7 @@ class Profile:
             environ,
             settings.vars,
             dotenv,
+            Installation.of(settings),
         )
 
     def local_path(self, given: str) -> Path:
@@ -166,7 +168,12 @@ class Profile:
             return value.isoformat() if isinstance(value, date) else value
         try:
             return render(
-                value, self.environ, self.vars, profiles_dir=self.file.parent, target=target
+                value,
+                self.environ,
+                self.vars,
+                profiles_dir=self.file.parent,
+                dbt_version=self.dbt.known_version() or Installation().known_version(),
+                target=target,
             )
         except UnsetError as unset:
             raise InputError(f"{self.file} needs the variable {unset}, which is not set.") from None

@@ -11,7 +11,6 @@ import re
 import threading
 import uuid
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
@@ -52,10 +51,10 @@ _FLAGS = {
 }
 
 
-def base_context(profiles_dir: Path | None) -> dict[str, Any]:
+def base_context(profiles_dir: Path | None, dbt_version: str | None) -> dict[str, Any]:
     """Every name but `env_var`, `var` and `target`, which depend on the caller."""
     return {
-        "dbt_version": version("dbt-core"),
+        "dbt_version": dbt_version,
         "diff_of_two_dicts": _diff_of_two_dicts,
         "flags": SimpleNamespace(**_FLAGS, PROFILES_DIR=profiles_dir and str(profiles_dir)),
         "fromjson": lambda string, default=None: _tried(lambda: json.loads(string), default),

@@ -66,6 +66,7 @@ def render(
     given_vars: Mapping[str, Any],
     *,
     profiles_dir: Path | None = None,
+    dbt_version: str | None = None,
     target: Mapping[str, Any] | None = None,
 ) -> Any:
     """Returns the template's value. Only dbt_project.yml is given a `target`."""
@@ -92,7 +93,7 @@ def render(
         return list(jinja().from_string(text).generate(context))
 
     var.has_var = given_vars.__contains__  # type: ignore[attr-defined]
-    names = base_context(profiles_dir) | {"env_var": env_var, "var": var}
+    names = base_context(profiles_dir, dbt_version) | {"env_var": env_var, "var": var}
     if target is not None:
         names["target"] = target
     context = names | {"builtins": names}

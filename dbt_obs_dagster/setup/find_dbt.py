@@ -5,9 +5,9 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from importlib.metadata import distributions
 from pathlib import Path
 
+from dbt_obs_dagster.settings.installation import Installation
 from dbt_obs_dagster.settings.profile import mapping_in
 from dbt_obs_dagster.setup.rules.choice_of_dbt import FoundDbt
 
@@ -55,7 +55,7 @@ def _environment_of(program: Path) -> Path:
 
 
 def _described(program: Path | None, packages: list[str]) -> FoundDbt:
-    version = next((found.version for found in distributions(name="dbt-core", path=packages)), None)
+    version = Installation(str(program) if program else None).known_version()
     adapters = (path.name for place in packages for path in Path(place).glob("dbt/adapters/*"))
     return FoundDbt(program, version, frozenset(adapters))
 

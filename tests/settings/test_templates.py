@@ -2,6 +2,7 @@
 
 import os
 from datetime import date
+from importlib.metadata import version
 from types import SimpleNamespace
 from unittest import mock
 
@@ -101,7 +102,7 @@ shop:
       host: "db{# the replica #}"
       password: "{{looks.like}}a template"
       schema: 2026-01-31
-      role: "{{ local_md5(flags.PROFILES_DIR) }}"
+      role: "{{ local_md5(flags.PROFILES_DIR ~ dbt_version) }}"
       search_path: ["{{ var('unset', 'public') }}"]
 """
 
@@ -136,7 +137,7 @@ def dbt(folder):
 
 
 def ours(template, folder):
-    return render(template, ENVIRON, VARS, profiles_dir=folder)
+    return render(template, ENVIRON, VARS, profiles_dir=folder, dbt_version=version("dbt-core"))
 
 
 @pytest.mark.parametrize("template", ACCEPTED)

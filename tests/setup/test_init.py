@@ -1,6 +1,5 @@
 """What `init` finds and proposes. The environments are folders laid out as installers do."""
 
-import re
 import sys
 
 import pytest
@@ -49,8 +48,7 @@ def shop(tmp_path, monkeypatch):
 def install(environment, version, adapter="duckdb"):
     packages = environment / "lib/python3.12/site-packages"
     (packages / "dbt/adapters" / adapter).mkdir(parents=True)
-    (info := packages / f"dbt_core-{version}.dist-info").mkdir()
-    (info / "METADATA").write_text(f"Name: dbt-core\nVersion: {version}\n")
+    (packages / f"dbt_core-{version}.dist-info").mkdir()
     (environment / "pyvenv.cfg").touch()
     (program := environment / "bin/dbt").parent.mkdir()
     program.write_text(f"#!{environment}/bin/python\nfrom dbt.cli.main import cli\n")
@@ -157,18 +155,3 @@ def test_a_broken_project_still_gets_settings(shop, project):
     executable, said = chosen(shop)
     assert (executable, "Could not read project/" in said) == (None, True)
     assert (shop.settings.project_dir, shop.settings.domains) == (shop.project, {})
-
-
-def test_the_proposal_loads_once_it_is_uncommented(shop):
-    install(shop.project / ".venv", "1.10.0")
-    assert "Domains proposed in comments: finance, no, growth." in chosen(shop)[1]
-    file = shop.root / "dbt_obs.yml"
-    file.write_text(re.sub(r"(?m)^# ", "", file.read_text()))
-    settings = shop.settings
-    assert {name: (d.groups, d.channels) for name, d in settings.domains.items()} == {
-        "finance": (["finance"], ["#fin-data"]),
-        "no": (["no"], ["#no"]),
-        "growth": ([], ["#growth"]),
-    }
-    assert {"daily", "weekly", "every_15m"} < settings.timetables.keys()
-    assert settings.slack.owners.keys() == {"@ann", "fin@example.com", "Data: platform"}

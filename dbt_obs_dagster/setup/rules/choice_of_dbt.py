@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-OLDEST = (1, 8)
+from dbt_obs_dagster.domain.dbt_versions import OLDEST, is_before
+
 _COMPARISONS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -41,7 +42,7 @@ class Needs:
     def unmet_by(self, dbt: FoundDbt) -> str | None:
         if dbt.version is None:
             return "its version cannot be read from its files"
-        if not allows([">={}.{}.0".format(*OLDEST)], dbt.version):
+        if is_before(dbt.version, OLDEST):
             return "dbt-obs needs {}.{} or later".format(*OLDEST)
         if not allows(self.bounds, dbt.version):
             return f"require-dbt-version is {','.join(self.bounds)}"
@@ -90,4 +91,4 @@ def _supported_versions(needs: Needs) -> list[str]:
     oldest = "{}.{}.0".format(*OLDEST)
     edges = filter(None, (_BOUND.fullmatch(text.strip()) for text in needs.bounds))
     near = [f"{edge[2]}.{edge[3]}.{int(edge[4]) + step}" for edge in edges for step in (0, 1)]
-    return [oldest, *(version for version in near if allows([f">={oldest}"], version))]
+    return [oldest, *(version for version in near if not is_before(version, OLDEST))]
