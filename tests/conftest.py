@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,13 @@ os.environ.update(
     NO_GCE_CHECK="true",
 )
 
+# Dagster's SQLite waits for the disk after every event, so the tests work in memory if there is
+# room. A container's /dev/shm is usually tiny, and runs no programs.
+_MEMORY = "/dev/shm"
+if sys.platform == "linux":
+    _room = os.statvfs(_MEMORY)
+    if _room.f_bavail * _room.f_frsize > 8 * 2**30 and not _room.f_flag & os.ST_NOEXEC:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY)
 
 _SERVICES = {"template", "workspace_on", "chromium", "openmetadata", "installed_dbt"}
 

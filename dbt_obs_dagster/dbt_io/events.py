@@ -119,6 +119,8 @@ class DbtEnded(_Event, frozen=True, tag="Ended"):
 
     success: bool
     error: str | None = None
+    # The error is ours: the executable could not or must not run.
+    refused: bool = False
 
 
 Event = (

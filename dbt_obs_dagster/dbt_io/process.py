@@ -86,6 +86,7 @@ class DbtProcess:
         # What dbt has said of itself so far.
         self.version: str | None = None
         self.adapter: events.AdapterLoaded | None = None
+        self.refusal: str | None = None
         self.listed: events.ListResult | None = None
 
     @property
@@ -122,6 +123,8 @@ class DbtProcess:
                     self._dbt.note_version(self.version)
             case events.AdapterLoaded():
                 self.adapter = event
+            case events.DbtEnded(refused=True):
+                self.refusal = event.error
             case events.Selected():
                 self.listed = event.listed
         return event
@@ -172,10 +175,14 @@ class DbtProcess:
             return None
         return refusals.not_dbt(self._dbt.label, printed)
 
-    def run(self) -> str | None:
-        """Runs dbt to its end. Returns None on success, and otherwise dbt's error."""
+    def run(self, until: type[events.Event] | None = None) -> str | None:
+        """Runs dbt to its end, or to an event. Returns dbt's error, or None on success."""
+        seen = []
         try:
-            seen = list(self.follow())
+            for event in self.follow():
+                if type(event) is until:
+                    return None
+                seen.append(event)
         finally:
             code = self.stop()
         if code == 0:

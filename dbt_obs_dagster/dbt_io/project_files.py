@@ -103,7 +103,7 @@ class ProjectFiles:
     def lacks_packages(self) -> bool:
         """Whether fewer are installed than declared. Their folders can have any name."""
         key = "packages-install-path"
-        folder = self.profile.text(self.profile.project.get(key)) or _RESOURCE_FOLDERS[key]
+        folder = self.profile.project_text(self.profile.project.get(key)) or _RESOURCE_FOLDERS[key]
         installed = (self.paths.project_dir / folder).glob(f"*/{PROJECT_FILE}")
         return self.declared_packages() > len(list(installed))
 

@@ -1,11 +1,19 @@
 """Why an executable may not run as dbt. Each message names the cause and the fix."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from dbt_obs_dagster.domain.dbt_versions import OLDEST, dotenv_in, is_before, reads_dotenv
+from dbt_obs_dagster.domain.dbt_versions import (
+    OLDEST,
+    dotenv_in,
+    is_before,
+    reads_dotenv,
+    reads_user_settings,
+)
 from dbt_obs_dagster.domain.secrets import MASK
 
 # dbt does not inherit these variables, because each would silently change which nodes run or what
@@ -32,6 +40,10 @@ _RISKY_FLAG = re.compile(
     r"--(full-refresh|empty|sample|event-time-(start|end)|select|selector|models?|exclude|state"
     r"|(exclude-)?resource-types?|indirect-selection|vars)(=.*)?|-[dqx]*[fsm].*"
 )
+# The same options, as dbt 1.12 takes them from a file in the home folder.
+_USER_SETTINGS = Path(".dbt", "user_settings.yml")
+_RISKY_SETTINGS = """full_refresh empty sample event_time_start event_time_end select selector
+    exclude resource_types exclude_resource_types vars""".split()  # noqa: SIM905
 _OLDEST = ".".join(map(str, OLDEST))
 _FIX = (
     f"Set dbt_executable to dbt-core {_OLDEST} or newer, such as .venv/bin/dbt, or remove the "
@@ -69,15 +81,37 @@ def added_flags(program: str, sent: Sequence[str], received: str) -> str | None:
     return None
 
 
-def added_variables(
+def hidden_log(program: str) -> str:
+    return (
+        f"{program} hides dbt's debug log, from which a run is checked and recorded. Take "
+        "--log-level, --quiet or the filter out of that script."
+    )
+
+
+def added_values(
     program: str, version: str, environ: Mapping[str, str], folder: Path
 ) -> str | None:
-    """Looks for withheld variables in the environment and the folder that dbt really runs in."""
+    """Looks for risky options in the environment that dbt really has, and the files it reads."""
     if reads_dotenv(version):
         environ = {**dotenv_in(folder, environ), **environ}
+    file = Path(environ.get("HOME") or os.path.expanduser("~"), _USER_SETTINGS)  # noqa: PTH111
+    if reads_user_settings(version) and (risky := _risky_settings(file)):
+        return f"{file} sets {' and '.join(risky)}, {_WHY} Take it out of that file."
     if risky := sorted(n for n in WITHHELD if environ.get(n, "").strip().lower() not in _OFF):
         return (
             f"{program} sets {' and '.join(risky)}, {_WHY} Take it out of that script, or of the "
             ".env file that it leads dbt to."
         )
     return None
+
+
+def _risky_settings(file: Path) -> list[str]:
+    if not os.access(file, os.R_OK):
+        return []
+    import yaml
+
+    # dbt ignores the file too if it is not valid.
+    with suppress(OSError, yaml.YAMLError, AttributeError):
+        flags = yaml.safe_load(file.read_bytes()).get("flags")
+        return [name for name in _RISKY_SETTINGS if flags.get(name)]
+    return []

@@ -35,6 +35,6 @@ def _reported_version(dbt: Installation, working_dir: Path | None) -> str:
         paths = ProjectPaths(folder, folder, working_dir=working_dir or Path.cwd(), dbt=dbt)
         process = DbtProcess(Command("parse"), paths, folder, Scrubber.of(os.environ))
         error = process.run()
-    if process.version is None:
+    if process.version is None or process.refusal:
         raise InputError(error or refusals.not_dbt(dbt.label, ""))
     return process.version

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 OLDEST = (1, 8)
-_FIRST_WITH_DOTENV = (1, 12)
 
 
 def is_before(version: str | None, release: tuple[int, int]) -> bool:
@@ -16,7 +15,11 @@ def is_before(version: str | None, release: tuple[int, int]) -> bool:
 
 
 def reads_dotenv(version: str | None) -> bool:
-    return not is_before(version, _FIRST_WITH_DOTENV)
+    return not is_before(version, (1, 12))
+
+
+def reads_user_settings(version: str | None) -> bool:
+    return not is_before(version, (1, 12))
 
 
 def find_dotenv(folder: Path) -> Path | None:

@@ -14,6 +14,8 @@ _SECRET_NAME = re.compile(
 )
 _NOT_THE_SECRET_ITSELF = re.compile(r"_(path|file|dir|uri|endpoint|type)$", re.IGNORECASE)
 
+_PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
+
 # A variable's name only suggests that it is a secret, so short values are not masked: masking `1`
 # or `true` would wreck every message.
 _MIN_GUESSED_LENGTH = 6
@@ -55,6 +57,7 @@ class Scrubber:
         variables = [*environ.items(), *(dotenv or {}).items()]
         declared = [value for name, value in variables if name.startswith("DBT_ENV_SECRET")]
         guessed = [value for name, value in variables if is_secret_name(name)]
+        guessed += [found for _, value in variables for found in _PASSWORD_IN_URL.findall(value)]
         long_enough = [v for v in (*guessed, *from_profile) if len(v) >= _MIN_GUESSED_LENGTH]
         return cls([*declared, *long_enough])
 

@@ -27,7 +27,7 @@ def install_missing_packages(
         dbt = DbtProcess(Command("deps", vars=settings.vars), files.paths, folder, files.scrubber())
         lease.share_with(dbt.pid)
         error = dbt.run()
-    if error and dbt.version:
+    if error and dbt.version and not dbt.refusal:
         raise InputError(
             f"The project's packages are not installed, and `dbt deps` failed:\n{error}\n"
             f"Put that right, or run `dbt deps` in {settings.project_dir} when you deploy."

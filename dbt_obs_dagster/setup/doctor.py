@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib.util import find_spec
 from typing import Literal
 
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
@@ -18,10 +17,11 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
+from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.runs.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.setup.trial import write_and_read
+from dbt_obs_dagster.setup.trial import DbtTrial, try_dbt, write_and_read
 from dbt_obs_dagster.store.load import STORE
 from dbt_obs_dagster.store.store import Store, open_store
 from dbt_obs_dagster.warehouses.choose import warehouse_of
@@ -41,15 +41,21 @@ class Finding:
     grants: list[str] = field(default_factory=list)
 
 
+class _SkippedError(Exception):
+    """A check cannot be made until an earlier one passes."""
+
+
 class Doctor:
     def __init__(self, settings: Settings, on_wait: Callable[[str], None] | None = None) -> None:
         self._settings = settings
         self._on_wait = on_wait
         self._scrub = scrubber_for(settings).text
+        self._dbt: DbtTrial | None = None
 
     def examine(self, *, send: bool) -> Iterator[Finding]:
         """Yields a finding for each check. With `send`, each channel gets a test message."""
         yield self._archive()
+        yield self._try("dbt", self._executable)
         yield self._try("profile", self._profile, self._profile_grants)
         yield (store := self._try("store", self._store, self._store_grants))
         with suppress(ObsError):
@@ -68,6 +74,8 @@ class Doctor:
     ) -> Finding:
         try:
             return Finding(name, "ok", self._scrub(trial()))
+        except _SkippedError as reason:
+            return Finding(name, "skipped", str(reason))
         except DeniedError as error:
             cause = self._scrub(str(error)).removesuffix(SEE_DOCTOR)
             return Finding(name, if_denied, cause, list(map(self._scrub, grants())))
@@ -87,19 +95,33 @@ class Doctor:
         found = self._try("archive", examine)
         return replace(found, status="warning") if warnings else found
 
+    def _executable(self) -> str:
+        self._dbt = try_dbt(self._settings)
+        return self._dbt.description
+
     def _profile(self) -> str:
         files = ProjectFiles.of(self._settings)
-        adapter = files.profile.output()["type"]
-        if warehouse := warehouse_of(files.profile, self._settings):
+        warehouse = warehouse_of(files.profile, self._settings)
+        # A wrapper can set variables that only dbt sees.
+        if warehouse or not self._settings.dbt_executable:
+            files.profile.output()
+        files.require()
+        adapter = files.connection("type")
+        if warehouse:
             with warehouse.connect() as session:
                 session.fetch("select 1")
-        if not (str(adapter).isidentifier() and find_spec(f"dbt.adapters.{adapter}")):
-            raise ObsError(f"dbt has no adapter {adapter!r}. Run: pip install dbt-{adapter}")
+        if self._dbt and self._dbt.lacks_adapter:
+            where = self._settings.dbt_executable
+            fix = f"In the environment of {where}, run" if where else "Run"
+            raise ObsError(f"dbt has no adapter {adapter!r}. {fix}: pip install dbt-{adapter}")
         if not warehouse:
+            if not self._dbt:
+                raise _SkippedError("it is tried through dbt, which comes first")
             self._query_through_dbt(files)
         return f"target {files.target_name} of {files.profile.name} connects to {adapter}"
 
     def _query_through_dbt(self, files: ProjectFiles) -> None:
+        install_missing_packages(self._settings, Archive(self._settings), self._on_wait)
         command = Command("show", flags=("--inline=select 1 as one",), vars=self._settings.vars)
         with leased_folder(self._settings, Archive(self._settings), "doctor") as (lease, folder):
             if files.connection("type") == "duckdb":
@@ -112,6 +134,8 @@ class Doctor:
         store = open_store(self._settings)
         with Archive(self._settings).leases.hold(STORE, "doctor", self._on_wait):
             write_and_read(store)
+        # This fails if the marts' adapter is missing.
+        store.dbt_connection()
         return f"{store.location} can be written and read"
 
     def _profile_grants(self) -> list[str]:

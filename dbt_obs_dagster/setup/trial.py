@@ -1,18 +1,56 @@
-"""Tests the store's permissions by doing what recording does, on a temporary table."""
+"""Tries dbt and the store by doing the least of what a run does."""
 
 import uuid
 from contextlib import ExitStack
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.process import DbtProcess
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.dbt_io.versions import version_of
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.runs.work_folders import leased_folder
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.installation import Installation
 from dbt_obs_dagster.store.store import Store
 from dbt_obs_dagster.store.writer import SETTINGS
 from dbt_obs_dagster.warehouses.session import SCHEMA, Load, Relation, create_table
 
 
+@dataclass(frozen=True)
+class DbtTrial:
+    description: str
+    lacks_adapter: bool = False
+
+
+def try_dbt(settings: Settings) -> DbtTrial:
+    """Starts dbt, and stops it once it has loaded its adapter. Raises if it cannot be used.
+
+    What is wrong with the profile or the project is left to the checks that are about them.
+    """
+    dbt = Installation.of(settings)
+    files = ProjectFiles.of(settings) if settings.project_dir else None
+    if not (files and files.profile.working_dir.is_dir()):
+        return DbtTrial(f"dbt {version_of(dbt)} ({dbt.label})")
+    with leased_folder(settings, Archive(settings), "doctor") as (_, folder):
+        command = Command("parse", vars=settings.vars)
+        process = DbtProcess(command, files.paths, folder, files.scrubber())
+        error = process.run(until=events.AdapterLoaded) or ""
+    if process.refusal or "This version of dbt is not supported" in error:
+        raise ObsError(error)
+    found = f"dbt {process.version or version_of(dbt, files.profile.working_dir)} ({dbt.label})"
+    if adapter := process.adapter:
+        return DbtTrial(f"{found} with adapter {adapter.name} {adapter.version}")
+    return DbtTrial(found, "Could not find adapter type" in error)
+
+
 def write_and_read(store: Store) -> None:
+    """Tests the store's permissions by doing what recording does, on a temporary table."""
     token = uuid.uuid4().hex
     table, view = Relation(SCHEMA, f"trial_{token}"), Relation(SCHEMA, f"trial_view_{token}")
     with store.warehouse.connect() as session, ExitStack() as cleanup:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from dbt_obs_dagster.domain.errors import InputError
@@ -43,14 +44,20 @@ class RemoteWarehouse(ABC):
             try:
                 session = stack.enter_context(self._connect(read_only))
             except ModuleNotFoundError as error:
-                raise InputError(
-                    f"This needs the {self.kind} extra, since {error.name} is not installed. "
-                    f'Run: pip install "/path/to/dbt-obs[{self.kind}]"'
-                ) from None
+                raise self._needs_extra(error.name) from None
             yield session
 
     def dbt_connection(self) -> dict[str, Any]:
+        """The marts are built by the bundled dbt, whose adapters may not be the project's own."""
+        if not find_spec(f"dbt.adapters.{self.kind}"):
+            raise self._needs_extra(f"dbt-{self.kind}")
         return self.output | {"schema": SCHEMA, "threads": _MART_THREADS}
+
+    def _needs_extra(self, package: str | None) -> InputError:
+        return InputError(
+            f"This needs the {self.kind} extra, since {package} is not installed beside dbt-obs. "
+            f'Run: pip install "/path/to/dbt-obs[{self.kind}]"'
+        )
 
     def end_queries(self, unfinished: Sequence[Statement]) -> None:  # noqa: B027
         """Stops the queries that a killed attempt left running, where they can be found."""

@@ -230,3 +230,35 @@ def test_every_other_command_takes_an_exact_selection(team):
     operation = attempt_of(team, Command("run-operation", flags=("greet",)))
     assert "hello there" in [e.text for e in operation.run() if isinstance(e, events.ConsoleLine)]
     assert operation.succeeded
+
+
+ROUTES = {
+    "flag": ('exec "$dbt" "$@" --full-refresh', "adds --full-refresh"),
+    "variable": ('DBT_FULL_REFRESH=true "$dbt" "$@"; exit', "sets DBT_FULL_REFRESH"),
+    "another .env": ('cd ../other; exec "$dbt" "$@"', "sets DBT_EMPTY"),
+    "user settings": ('HOME=$PWD/../other exec "$dbt" "$@"', "sets full_refresh"),
+}
+
+
+@pytest.mark.parametrize(
+    ("version", "route"),
+    [
+        ("1.8", "variable"),
+        ("1.12", "flag"),
+        ("1.12", "user settings"),
+        *(
+            pytest.param(*case, marks=pytest.mark.repeat)
+            for case in (("1.8", "flag"), ("1.12", "variable"), ("1.12", "another .env"))
+        ),
+    ],
+)
+def test_a_full_refresh_from_outside_the_guard_is_refused(workspace, installed_dbt, version, route):
+    commands, refusal = ROUTES[route]
+    workspace.write("../other/.env", "DBT_EMPTY=true")
+    workspace.write("../other/.dbt/user_settings.yml", "flags: {full_refresh: true}")
+    wrapper = workspace.script("run-dbt", f"dbt='{installed_dbt(version)}'\n{commands}")
+    workspace.configure(dbt_executable=wrapper)
+    record = record_of(workspace, "run", "model.tiny.first")
+    assert (record.status, record.statements) == ("failed", [])
+    assert refusal in record.error_message
+    assert not (workspace.project / "tiny.duckdb").exists()

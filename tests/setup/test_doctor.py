@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import pytest
 
 from dbt_obs_dagster.store.store import open_store
@@ -23,7 +25,7 @@ def statuses(findings):
 def test_a_sound_set_up_passes_and_is_left_as_it_was(workspace_on, kind):
     shop = workspace_on(kind)
     code, findings = examine(shop)
-    tried = ["archive", "profile", "store", *HISTORY[kind], "alerts to file"]
+    tried = ["archive", "dbt", "profile", "store", *HISTORY[kind], "alerts to file"]
     assert (code, statuses(findings)) == (0, dict.fromkeys(tried, "ok"))
     with open_store(shop.settings).warehouse.connect() as session:
         assert session.relations("dbt_obs") == {}
@@ -94,10 +96,32 @@ def test_on_duckdb_dbt_tries_the_profile(workspace_on):
     workspace = workspace_on("duckdb")
     code, findings = examine(workspace)
     assert (code, findings["profile"]["detail"]) == (0, "target dev of tiny connects to duckdb")
+    core, adapter = version("dbt-core"), version("dbt-duckdb")
+    assert findings["dbt"]["detail"] == f"dbt {core} (bundled) with adapter duckdb {adapter}"
     workspace.edit("profiles.yml", "type: duckdb", "type: nodb")
     code, findings = examine(workspace)
     assert (code, findings["store"]["status"]) == (1, "ok")
     assert "pip install dbt-nodb" in findings["profile"]["detail"]
+
+
+def test_a_wrong_executable_is_the_one_failure(workspace_on):
+    workspace = workspace_on("duckdb")
+    workspace.configure(dbt_executable=workspace.script("dbt", "echo I am a teapot"))
+    code, findings = examine(workspace)
+    assert (code, findings["dbt"]["status"], findings["profile"]["status"]) == (
+        1,
+        "failed",
+        "skipped",
+    )
+    assert "Set dbt_executable" in findings["dbt"]["detail"]
+    assert "I am a teapot" in findings["dbt"]["detail"]
+
+
+def test_the_marts_need_their_adapter_beside_dbt_obs(workspace_on, monkeypatch):
+    shop = workspace_on("postgres")
+    monkeypatch.setattr("dbt_obs_dagster.warehouses.remote.find_spec", lambda _: None)
+    store = examine(shop)[1]["store"]
+    assert (store["status"], "dbt-obs[postgres]" in store["detail"]) == ("failed", True)
 
 
 def test_slack_is_tried_even_when_the_profile_is_broken(workspace_on, slack, monkeypatch):

@@ -43,6 +43,7 @@ class Supervisor:
         # runs out of our sight, as in a container.
         self._dbt: psutil.Process | None = None
         self._has_begun = False
+        self._has_debug_lines = False
         self._stop_wanted = False
         self._deadline: float | None = None
         self._refusal: str | None = None
@@ -116,8 +117,9 @@ class Supervisor:
             self._check(line, child)
 
     def _check(self, line: Line, child: subprocess.Popen[bytes]) -> None:
-        """Stops a dbt that must not run. It logs these lines before it even reads the project."""
+        """Stops a dbt that must not run. It logs these lines before it parses the project."""
         name, request = self._request.program[0], self._request
+        self._has_debug_lines |= line.info.level == "debug"
         if line.info.name == "MainReportVersion" and not self._has_begun:
             self._has_begun = True
             self._dbt = _descendant(line.info.pid)
@@ -126,14 +128,18 @@ class Supervisor:
             if self._deadline:
                 self._interrupt()
             version = line.fields()["version"].lstrip("=")
-            self._refusal = refusals.too_old(name, version)
+            environ, folder = dict(os.environ), Path.cwd()
             with suppress(psutil.Error):
-                if self._dbt and not self._refusal:
+                if self._dbt:
                     environ, folder = self._dbt.environ(), Path(self._dbt.cwd())
-                    self._refusal = refusals.added_variables(name, version, environ, folder)
+            self._refusal = refusals.too_old(name, version) or refusals.added_values(
+                name, version, environ, folder
+            )
         elif line.info.name == "MainReportArgs":
             received = line.fields()["args"]["invocation_command"]
             self._refusal = refusals.added_flags(name, request.arguments, received)
+        elif line.info.name == "AdapterRegistered" and not self._has_debug_lines:
+            self._refusal = refusals.hidden_log(name)
         if self._refusal:
             self._deadline = time.monotonic() + GRACE_S
             self._interrupt(signal.SIGKILL)

@@ -108,7 +108,8 @@ class Distiller:
         if self._is_listing:
             unmatched = list(dict.fromkeys(self._unmatched))
             self._write(events.Selected(now, "", events.ListResult(self._listed, unmatched, error)))
-        self._write(events.DbtEnded(now, bool(self.success) and not refusal, error))
+        success = bool(self.success) and not refusal
+        self._write(events.DbtEnded(now, success, error, refused=bool(refusal)))
 
     def _clean(self, text: str) -> str:
         return self._scrubber.text(self._pointer.sub("", without_colour(text)))

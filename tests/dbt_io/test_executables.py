@@ -1,0 +1,139 @@
+"""Executables that are wrong, and wrappers that get in the way."""
+
+import json
+import os
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dbt_obs_dagster.dbt_io import events, refusals
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, deferral
+from dbt_obs_dagster.dbt_io.process import DbtProcess
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.dbt_io.versions import dbt_version
+from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.settings.installation import Installation
+from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from tests.support.workspace import Workspace, is_gone, wait_for
+
+
+@pytest.fixture
+def team(tmp_path):
+    team = Workspace(tmp_path)
+    shutil.copytree(Path(__file__).parents[1] / "support" / "tiny_project", team.project)
+    return team
+
+
+def logs(name, level="info", **data):
+    """A shell command that prints one of dbt's events, as the process that runs it."""
+    line = json.dumps({"data": data, "info": {"name": name, "level": level, "pid": "PID"}})
+    return f"echo '{line}'".replace('"PID"', "'$$'")
+
+
+def claims(version):
+    return logs("MainReportVersion", version=f"={version}")
+
+
+def process_of(team, executable, command=None):
+    paths = ProjectPaths(team.project, dbt=Installation(executable, team.root / ".dbt_obs"))
+    return DbtProcess(command or Command("run"), paths, team.root / "work", Scrubber())
+
+
+def test_what_is_not_a_supported_dbt_gets_one_message_with_the_fix(team):
+    moved = team.root / "moved"
+    moved.write_text("#!/nowhere/python\n")
+    moved.chmod(0o755)
+    for executable, cause in {
+        "no-such-dbt": "it is not on PATH",
+        str(team.root / "absent"): "there is no such file",
+        str(team.project): "Permission denied",
+        str(moved): "the interpreter in its first line is gone",
+        team.script("quiet", "true"): "It printed nothing",
+        team.script("other", "echo 'dbt Cloud CLI' >&2; exit 2"): "It printed:\ndbt Cloud CLI",
+        team.script("old", claims("1.7.19")): "is dbt 1.7.19, which is too old",
+    }.items():
+        with pytest.raises(InputError, match="Set dbt_executable") as raised:
+            dbt_version(executable)
+        assert cause in str(raised.value)
+
+
+def test_a_version_is_read_from_the_installed_files(installed_dbt, monkeypatch):
+    monkeypatch.delattr("subprocess.Popen")
+    assert dbt_version(str(installed_dbt("1.8"))).startswith("1.8.")
+
+
+def test_an_upgrade_behind_a_wrapper_changes_the_fingerprint_and_what_dotenv_does(team):
+    team.script("inner", claims("1.11.0"))
+    team.configure(dbt_executable=team.script("outer", f'exec "{team.root}/inner"'))
+    (team.root / ".env").write_text("DBT_TARGET=prod\nURL=postgres://me:open-sesame@host/db\n")
+    before = ProjectFiles.of(team.settings).fingerprint()
+    files = ProjectFiles.of(team.settings)
+    assert (files.target_name, files.scrubber().text("open-sesame")) == ("dev", "*****")
+
+    team.script("inner", claims("1.12.0"))
+    process_of(team, team.settings.dbt_executable).run()
+    files = ProjectFiles.of(team.settings)
+    assert (files.target_name, files.fingerprint() == before) == ("prod", False)
+
+
+def test_vars_yml_and_dotenv_are_part_of_the_fingerprint(team):
+    team.configure(dbt_executable=team.script("dbt", claims("1.12.0")))
+    team.write("models/fourth.sql", "{{ config(full_refresh=env_var('REBUILD', none)) }}")
+    seen = {ProjectFiles.of(team.settings).fingerprint().digest}
+    for path, text in (("vars.yml", "vars: {rebuild: true}"), (".env", "REBUILD=1")):
+        team.write(path, text)
+        seen.add(ProjectFiles.of(team.settings).fingerprint().digest)
+    assert len(seen) == 3
+
+
+def test_a_helper_that_the_wrapper_leaves_behind_is_not_waited_for_and_does_not_survive(team):
+    ends = f"{claims('1.12.0')}\n{logs('CommandCompleted', 'debug', success=True)}"
+    wrapper = team.script("dbt", f"sleep 600 & echo $! > ../helper\n{ends}")
+    assert process_of(team, wrapper).run() is None
+    with suppress(psutil.NoSuchProcess):
+        helper = psutil.Process(int((team.root / "helper").read_text()))
+        wait_for(lambda: is_gone(helper), "the helper to end", 10)
+
+
+def test_the_signal_that_killed_dbt_behind_a_wrapper_is_reported(team):
+    inner = team.script("inner", f"{claims('1.12.0')}\nsleep 600 & wait")
+    dbt = process_of(team, team.script("outer", f"{inner}\nexit $?"))
+    for event in dbt.follow():
+        if isinstance(event, events.DbtWrapped):
+            os.kill(event.pid, signal.SIGKILL)
+    assert dbt.stop() == -signal.SIGKILL
+
+
+@pytest.mark.e2e
+def test_a_wrapper_that_hides_the_log_is_refused(team):
+    warm = os.environ[BUNDLED_DBT_VARIABLE]
+    error = process_of(team, team.script("dbt", f'{warm} "$@" --log-level=info')).run()
+    assert "hides dbt's debug log" in error
+    assert not (team.project / "tiny.duckdb").exists()
+
+
+@pytest.mark.parametrize(
+    "added", ["-f", "-xf", "--full-refresh", "--empty", "--sample=3", "-s a", "--vars {a: 1}"]
+)
+def test_an_added_flag_is_refused_even_if_a_value_of_ours_has_the_same_word(added):
+    sent = ["build", f"--vars={{note: {added} }}"]
+    assert "adds " in refusals.added_flags("w", sent, f"dbt {' '.join(sent)} {added}")
+
+
+@given(st.lists(st.sampled_from(["-f", "--empty", " ", "\n", "a", "=", "é"])).map("".join))
+def test_our_own_arguments_and_harmless_ones_are_never_refused(text):
+    sent = ["run", "--full-refresh", f"--vars={text}"]
+    assert not refusals.added_flags("w", sent, f"dbt {' '.join(sent)} --target prod -x --no-empty")
+
+
+def test_the_users_state_goes_on_serving_deferral():
+    assert deferral({}) == {}
+    assert deferral({"DBT_STATE": "prod"}) == {"DBT_DEFER_STATE": "prod"}
+    assert deferral({"DBT_STATE": "prod", "DBT_DEFER_STATE": "ci"}) == {"DBT_DEFER_STATE": "ci"}
