@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import inf
 
+from msgspec import structs
+
 from dbt_obs_dagster.alerts.archive_health import set_aside_findings
 from dbt_obs_dagster.alerts.deliver import AlertSender, Show
 from dbt_obs_dagster.alerts.rules.problems import DomainRules, Findings, Kind, Problem, Rules
@@ -19,7 +21,9 @@ from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.jobs import ALL
 from dbt_obs_dagster.domain.text import counted
+from dbt_obs_dagster.runs.parses import last_good_graphs
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.projects import dbt_name
 
 
 @dataclass(frozen=True)
@@ -98,12 +102,18 @@ def replace_problems(
         stored.save()
 
 
-def rules_in(settings: Settings) -> Rules:
+def rules_in(settings: Settings, project: str | None = None) -> Rules:
+    """`project` is the name in dbt of the project whose attempt is being read."""
+    several = {dbt_name(own): own for own in settings.projects} if settings.projects[1:] else {}
+    fallback = structs.replace(
+        several.get(project, settings).domain_fallback,
+        other_projects={name: own.default_domain for name, own in several.items() if name},
+    )
     domains = {
         name: DomainRules(tuple(d.channels), d.alert_on_warnings, d.max_model_seconds)
         for name, d in settings.domains.items()
     }
-    return Rules(domains, timedelta(hours=settings.alerts.remind_after_hours))
+    return Rules(domains, timedelta(hours=settings.alerts.remind_after_hours), fallback)
 
 
 def _read_attempts(
@@ -112,13 +122,18 @@ def _read_attempts(
     # Only the times are kept for sorting, since a long outage leaves many large bundles.
     times = {i: record.at for i in attempt_ids if (record := archive.record(i))}
     graphs: dict[str | None, Graph] = {}
+    projects = last_good_graphs(settings, archive) if times and settings.projects[1:] else []
     for record in filter(None, map(archive.record, sorted(times, key=times.__getitem__))):
         try:
             if record.manifest_id not in graphs:
                 # Without its manifest a failure has no domain, but it is still reported.
                 manifest = archive.manifest(record.manifest_id)
                 graphs = {record.manifest_id: decode_graph(manifest) if manifest else Graph({})}
-            state.read_attempt(record, graphs[record.manifest_id], rules_in(settings), now)
+            name = record.envelope.project_name
+            others = [graph for graph in projects if graph.project_name != name]
+            state.read_attempt(
+                record, graphs[record.manifest_id], rules_in(settings, name), now, others
+            )
         except OSError:
             raise
         except Exception as error:
@@ -141,15 +156,14 @@ def _publication(archive: Archive) -> list[Findings]:
 def _silence(
     settings: Settings, archive: Archive, state: AlertState, now: datetime
 ) -> list[Findings]:
-    if not (settings.alerts.silence and settings.project_dir):
-        return []
-    files = ProjectFiles.of(settings)
-    origin = Origin(at=now, project=files.name, target=files.target_name)
-    if origin.scope not in state.scopes:
-        return []
-    envelopes = filter(None, map(archive.envelope, archive.open_ids()))
-    running = {envelope.job_name or "" for envelope in envelopes}
-    if ALL in running:
-        running |= settings.policy.timetables.keys()
-    scope = state.scope(origin)
-    return [find_silence(scope.watch, origin, settings.timetables, scope.problems, running)]
+    envelopes = list(filter(None, map(archive.envelope, archive.open_ids())))
+    found = []
+    for own in settings.projects if settings.alerts.silence else ():
+        files = ProjectFiles.of(own)
+        origin = Origin(at=now, project=files.name, target=files.target_name)
+        if scope := state.scopes.get(origin.scope):
+            running = {e.job_name or "" for e in envelopes if e.project_name in (None, files.name)}
+            if ALL in running:
+                running |= own.policy.timetables.keys()
+            found.append(find_silence(scope.watch, origin, own.timetables, scope.problems, running))
+    return found

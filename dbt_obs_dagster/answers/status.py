@@ -1,7 +1,9 @@
 """Health by domain and by job, with the root causes."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from datetime import datetime
+from typing import get_args
 
 from msgspec import Struct
 
@@ -11,7 +13,8 @@ from dbt_obs_dagster.answers.rules.counts import (
     count_sources,
     count_tests,
 )
-from dbt_obs_dagster.answers.rules.explain import STATES, Explainer
+from dbt_obs_dagster.answers.rules.explain import STATES, Explainer, RootCause
+from dbt_obs_dagster.answers.rules.reasons import Kind
 from dbt_obs_dagster.store.marts.rows import NodeHealth, RemovedModel, TargetHealth
 
 
@@ -35,6 +38,7 @@ class JobStatus(Struct, frozen=True):
     last_success_at: datetime | None
     models: int
     overdue: int
+    project_name: str | None = None
 
 
 class Problem(Struct, frozen=True):
@@ -47,10 +51,16 @@ class Problem(Struct, frozen=True):
     command: str
     blocked: int
     at_risk: int
+    # The project that the root is in, and those that it affects.
+    project_name: str | None = None
+    affected_projects: tuple[str | None, ...] = ()
 
 
 class Status(Struct, frozen=True):
-    """The status of one project and target. `--json` prints these fields unchanged."""
+    """The status of one project and target, or of several projects, when both names are None.
+
+    `--json` prints these fields unchanged.
+    """
 
     project_name: str | None
     target_name: str | None
@@ -63,46 +73,66 @@ class Status(Struct, frozen=True):
     removed: list[RemovedModel]
 
 
-def status_of(target_health: TargetHealth) -> Status:
-    explainer = Explainer(target_health)
-    problems = [
-        Problem(
-            cause.reason.kind,
-            cause.reason.root,
-            cause.headline,
-            cause.domains,
-            len(cause.affected),
-            cause.reason.command,
-            len(cause.blocked),
-            len(cause.at_risk),
-        )
-        for cause in explainer.root_causes()
-    ]
+def status_of(*targets: TargetHealth) -> Status:
+    explainers = [(target_health, Explainer(target_health)) for target_health in targets]
+    problems = _problems(explainers)
+    rows = [row for target_health in targets for row in target_health.health.values()]
     # A model that was never built makes the project unhealthy only once it is overdue.
     healthy = all(problem.cause == "never_built" for problem in problems) and not any(
-        row.is_overdue for row in target_health.health.values()
+        row.is_overdue for row in rows
     )
+    is_one = len(targets) == 1
     return Status(
-        *target_health.scope,
+        *(targets[0].scope if is_one else (None, None)),
         healthy,
         problems,
-        _domains(target_health, explainer),
-        _jobs(target_health),
-        count_tests(target_health.health.values()),
-        count_sources(target_health.health.values()),
-        list(target_health.removed.values()),
+        _domains(explainers),
+        [job for target_health in targets for job in _jobs(target_health)],
+        count_tests(rows),
+        count_sources(rows),
+        [model for target_health in targets for model in target_health.removed.values()],
     )
 
 
-def _domains(target_health: TargetHealth, explainer: Explainer) -> list[DomainStatus]:
-    built = target_health.graph.built
+def _problems(explainers: Sequence[tuple[TargetHealth, Explainer]]) -> list[Problem]:
+    """Lists a root once, in the words of its own project, with its effects in all of them."""
+    found = [(own, cause) for own, explainer in explainers for cause in explainer.root_causes()]
+    by_root: dict[tuple[object, ...], list[tuple[TargetHealth, RootCause]]] = defaultdict(list)
+    for own, cause in sorted(found, key=lambda pair: pair[1].reason.elsewhere is not None):
+        reason = cause.reason
+        by_root[(reason.elsewhere or own).scope, reason.kind, reason.root].append((own, cause))
+    problems = []
+    for group in by_root.values():
+        own, first = group[0]
+        where = f"{own.project_option}: " if len(explainers) > 1 else ""
+        problems.append(
+            Problem(
+                first.reason.kind,
+                first.reason.root,
+                where + first.headline,
+                first.domains,
+                sum(len(cause.affected) for _, cause in group),
+                first.reason.command,
+                sum(len(cause.blocked) for _, cause in group),
+                sum(len(cause.at_risk) for _, cause in group),
+                (first.reason.elsewhere or own).scope[0],
+                tuple(other.scope[0] for other, _ in group),
+            )
+        )
+    return sorted(problems, key=lambda p: (get_args(Kind).index(p.cause), -p.affected))
+
+
+def _domains(explainers: Sequence[tuple[TargetHealth, Explainer]]) -> list[DomainStatus]:
     by_domain: dict[str | None, list[NodeHealth]] = defaultdict(list)
-    for row in target_health.health.values():
-        by_domain[row.domain].append(row)
+    states_of: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for target_health, explainer in explainers:
+        for row in target_health.health.values():
+            by_domain[row.domain].append(row)
+            if row.node_id in target_health.graph.built:
+                states_of[row.domain][explainer.explanations[row.node_id].state] += 1
     domains = []
     for domain in sorted(by_domain, key=lambda name: (name is None, name)):
-        own = by_domain[domain]
-        states = Counter(explainer.explanations[r.node_id].state for r in own if r.node_id in built)
+        own, states = by_domain[domain], states_of[domain]
         tests, sources = count_tests(own), count_sources(own)
         models: dict[str, int] = {state: states[state] for state in STATES}
         # Hooks and shared sources have no domain, and get a row only when it would show something.
@@ -132,6 +162,7 @@ def _jobs(target_health: TargetHealth) -> list[JobStatus]:
                 next((a.finished_at for a in passed if a.job == job), None),
                 models[job],
                 overdue[job],
+                target_health.scope[0],
             )
         )
     return jobs

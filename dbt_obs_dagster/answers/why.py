@@ -156,8 +156,9 @@ def _answer(settings: Settings, reader: Reader, target_health: TargetHealth, nod
     if row.last_success_attempt_id:
         source = "fct_node_costs where node_id = ? and attempt_id = ?"
         costs = ours(Cost, source, row.last_success_attempt_id)
-    blamed = target_health.attempts.get((root and root.attempt_id) or "")
-    culprit = target_health.health.get((root and root.culprit) or "")
+    at_root = (root and root.elsewhere) or target_health
+    blamed = at_root.attempts.get((root and root.attempt_id) or "")
+    culprit = at_root.health.get((root and root.culprit) or "")
     tests = target_health.tests_of(node.node_id)
     return Answer(
         node_id=node.node_id,
@@ -170,7 +171,7 @@ def _answer(settings: Settings, reader: Reader, target_health: TargetHealth, nod
         cause=explanation.cause,
         root=root.root if root else None,
         error=root.error if root else None,
-        culprit=_culprit(settings, reader, target_health, culprit, blamed) if culprit else None,
+        culprit=_culprit(settings, reader, at_root, culprit, blamed) if culprit else None,
         also=[explainer.clause(reason, node.node_id) for reason in others if reason],
         last_status=row.last_status,
         last_attempt_at=row.last_attempt_at,
@@ -227,7 +228,9 @@ def _find(targets: Sequence[TargetHealth], typed: str) -> list[tuple[TargetHealt
         hint = did_you_mean(typed.strip().lower(), names, limit=3)
         hint = hint or " `dbt-obs status` shows what is recorded."
         raise InputError(f"No model {typed!r} is recorded.{hint}")
-    return found
+    # A model is asked about in the project that builds it, and not in one that only reads it.
+    own = [(place, nodes) for place, nodes in found if nodes[0].node_id not in place.borders]
+    return own or found
 
 
 def _write_compiled_sql(settings: Settings, reader: Reader, row: NodeHealth) -> str | None:

@@ -5,8 +5,8 @@ Publishing reads only the archive, and changes no attempt.
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -17,11 +17,14 @@ from dbt_obs_dagster.archive.publications import Publications
 from dbt_obs_dagster.catalog import workflow
 from dbt_obs_dagster.catalog.ingestion import run_ingestion
 from dbt_obs_dagster.catalog.rules import files as catalog_files
-from dbt_obs_dagster.catalog.rules.ledger import Latest, Ledger
+from dbt_obs_dagster.catalog.rules.ledger import Latest, Ledger, NothingToPublishError
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
+from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.projects import dbt_name
 
 _LEDGER = "ledger"
 
@@ -47,6 +50,19 @@ class Published:
     has_catalog: bool
 
 
+def publish_all(
+    settings: Settings, archive: Archive, request: Request, say: Callable[[str], None]
+) -> list[Published]:
+    """Publishes each of the deployment's projects that has run, or the one that is asked for."""
+    several = settings.projects if len(settings.projects) > 1 else []
+    chosen = [own for own in several if request.project in (None, own.project_name, dbt_name(own))]
+    done = []
+    for own in chosen:
+        with suppress(NothingToPublishError):
+            done.append(publish(own, archive, replace(request, project=None), say))
+    return done or [publish(settings, archive, request, say)]
+
+
 def publish(
     settings: Settings, archive: Archive, request: Request, say: Callable[[str], None]
 ) -> Published:
@@ -61,9 +77,9 @@ def publish(
                     f"The archive has lost the last manifest of {latest.label}. "
                     "The next run stores it again."
                 )
-            domains = {tag: tag for tag in settings.domains} | settings.catalog.domains
+            graph = decode_graph(data)
             documents = catalog_files.documents(
-                msgspec.json.decode(data), decode_graph(data), latest, manifest.at, domains
+                msgspec.json.decode(data), graph, latest, manifest.at, _domain_of(settings, graph)
             )
             done = _write(settings, request.location, latest, documents)
             say(f"Published {done.label} to {done.folder}")
@@ -71,6 +87,12 @@ def publish(
                 say(f"Running `metadata ingest` for {settings.catalog.server}")
                 say(run_ingestion(settings.catalog, done.workflow, scrubber))
     return done
+
+
+def _domain_of(settings: Settings, graph: Graph) -> Callable[[str], str | None]:
+    names = {tag: tag for tag in settings.domains} | settings.catalog.domains
+    domains = Domains(graph, list(names), settings.domain_fallback)
+    return lambda node_id: names.get(domains.of(node_id) or "")
 
 
 def _scope(settings: Settings, request: Request) -> tuple[str | None, str | None]:
@@ -102,7 +124,8 @@ def _write(
     settings: Settings, location: str | None, latest: Latest, documents: dict[str, dict[str, Any]]
 ) -> Published:
     default = f"{settings.archive_location.rstrip('/')}/catalog"
-    root = open_location(location or settings.catalog.location or default) / workflow.LATEST
+    root = open_location(location or settings.catalog.location or default)
+    root = (root / settings.project_name if settings.project_name else root) / workflow.LATEST
     service = settings.catalog.service or latest.project or "dbt"
     text = workflow.workflow_yaml(settings.catalog, service, str(root), documents, os.environ)
     folder = Folder(root, suffix="")

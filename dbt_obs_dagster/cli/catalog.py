@@ -28,22 +28,22 @@ def publish(
     """Write OpenMetadata's catalog files, and run its ingestion if the settings name a server."""
     from dbt_obs_dagster.alerts.sweep import sweep
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.catalog.publish import Request
-    from dbt_obs_dagster.catalog.publish import publish as publish_files
+    from dbt_obs_dagster.catalog.publish import Request, publish_all
 
     settings = recorded_settings()
     archive = Archive(settings)
     if output is not None and "://" not in output:
         output = str(Path(output).expanduser().resolve())
     try:
-        done = publish_files(settings, archive, Request(output, project, target), print)
+        done = publish_all(settings, archive, Request(output, project, target), print)
     finally:
         if not output and (
             unsent := sweep(settings, archive, lambda text, _: print(text)).complaint
         ):
             note(f"Warning: {unsent}")
-    print(
-        f"It has {counted(done.models, 'model')} and {counted(done.test_results, 'test result')}."
-    )
-    if not done.has_catalog:
+    for published in done:
+        models, tests = counted(published.models, "model"), published.test_results
+        subject = published.label if done[1:] else "It"
+        print(f"{subject} has {models} and {counted(tests, 'test result')}.")
+    if not all(published.has_catalog for published in done):
         print("It has no catalog.json, with the columns' types, until `dbt-obs run docs` has run.")

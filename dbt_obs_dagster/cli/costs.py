@@ -42,11 +42,14 @@ def cost(
     from dbt_obs_dagster.archive.archive import Archive
     from dbt_obs_dagster.costs.collect import history_gaps, rates_have_changed
     from dbt_obs_dagster.costs.ranking import rank_costs
+    from dbt_obs_dagster.settings.projects import recorded_name
     from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()
     store = open_store(settings)
-    ranking = rank_costs(store, by.value, days, datetime.now(UTC), target, project)
+    ranking = rank_costs(
+        store, by.value, days, datetime.now(UTC), target, recorded_name(settings, project)
+    )
     top = ranking.ranked[: limit or (None if as_json else _SHOWN)]
     below = ranking.overhead + ranking.other_users
     lines = ranking.ranked + below

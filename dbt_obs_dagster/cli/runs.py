@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from dbt_obs_dagster.orchestration.foreground import FinishedRun, Foreground
 
+Project = Annotated[str | None, typer.Option(help="The project, if the settings have several.")]
 Phrase = Annotated[
     str, typer.Option("--confirm", help="The phrase that a refused full refresh printed.")
 ]
@@ -22,8 +23,9 @@ Phrase = Annotated[
 def run(
     job: Annotated[
         str,
-        typer.Argument(help="hourly, nightly, external, all, source_freshness, docs or a lane."),
+        typer.Argument(help="A cadence such as hourly, a lane, all, source_freshness or docs."),
     ],
+    project: Project = None,
 ) -> None:
     """Run a job through Dagster in the foreground, then record and alert. Needs no daemon."""
     if job == "record":
@@ -33,15 +35,15 @@ def run(
         publish()
         return
     with foreground() as dagster:
-        report_and_record(dagster, dagster.run(job))
+        report_and_record(dagster, dagster.run(job, project))
 
 
 def foreground() -> "AbstractContextManager[Foreground]":
-    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.settings import load_settings, with_overrides
+    from dbt_obs_dagster.settings.projects import require_projects
 
     settings = with_overrides(load_settings())
-    ProjectFiles.of(settings).require()
+    require_projects(settings)
 
     from dbt_obs_dagster.orchestration.foreground import Foreground
 
@@ -134,6 +136,7 @@ def launch(
     args: Annotated[str, typer.Option(help="The macro's arguments, as YAML or JSON.")] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would run.")] = False,
     reason: Annotated[str, typer.Option(help="Why, for the record.")] = "",
+    project: Project = None,
 ) -> None:
     """Run one dbt command through the manual job, then record and alert."""
     config = {
@@ -154,7 +157,7 @@ def launch(
         "reason": reason,
     }
     with foreground() as dagster:
-        report_and_record(dagster, [dagster.launch(config)])
+        report_and_record(dagster, [dagster.launch(config, project)])
 
 
 def retry(

@@ -42,7 +42,6 @@ def dev(
     import subprocess
 
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.domain.errors import ObsError
     from dbt_obs_dagster.orchestration.instance import dagster_home
     from dbt_obs_dagster.settings import (
@@ -52,10 +51,11 @@ def dev(
         settings_path,
         with_overrides,
     )
+    from dbt_obs_dagster.settings.projects import require_projects
     from dbt_obs_dagster.setup.init import WORKSPACE, WORKSPACE_FILE
 
     settings = with_overrides(load_settings())
-    ProjectFiles.of(settings).require()
+    require_projects(settings)
     try:
         socket.create_server((LOOPBACK, port)).close()
     except OSError as error:
@@ -97,26 +97,29 @@ def dev(
 def check(as_json: AsJson = False) -> None:
     """List every breach of the tag policy, and lanes that overlap. Exits 1 if there is one."""
     from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
     from dbt_obs_dagster.domain.errors import ObsError
-    from dbt_obs_dagster.runs.project import current_project
+    from dbt_obs_dagster.runs.project import current_projects
     from dbt_obs_dagster.settings import load_settings, with_overrides
+    from dbt_obs_dagster.settings.projects import require_projects
     from dbt_obs_dagster.setup.check import breaches, connections
 
     settings = with_overrides(load_settings())
-    ProjectFiles.of(settings).require()
-    project = current_project(settings, Archive(settings))
-    if project.parse_error:
-        raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
-    found = breaches(project)
+    require_projects(settings)
+    projects = current_projects(settings, Archive(settings))
+    for project in projects:
+        if project.parse_error:
+            name = " ".join(filter(None, ["project", project.settings.project_name]))
+            raise ObsError(f"The dbt {name} does not parse:\n{project.parse_error}")
+    found = [breach for project in projects for breach in breaches(project)]
     if as_json:
         print_json(found)
     else:
         for breach in found:
-            print(f"{breach.file}: {breach.message}")
+            print(": ".join(filter(None, [breach.project, str(breach.file), breach.message])))
         print(f"{counted(len(found), 'breach', 'es')}." if found else "No breaches.")
-        if settings.lanes:
-            print(connections(project))
+        for project in projects:
+            if project.settings.lanes:
+                print(connections(project))
         if not settings.domains:
             print("Domain tags were not checked, since the settings list no domains.")
     raise typer.Exit(1 if found else 0)

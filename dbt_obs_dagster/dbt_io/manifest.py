@@ -153,6 +153,7 @@ def _node(node_id: str, entry: _Entry, group_owners: dict[str, Any]) -> Node:
         tags=tuple(dict.fromkeys([*(entry.tags or []), *config_tags])),
         parents=tuple(dict.fromkeys(filter(None, parents))),
         attached_to=entry.attached_node,
+        group=entry.group or config.group,
         owners=owners_in(meta.get("owner") or meta.get("owners"))
         or owners_in(entry.owner)
         or owners_in(group_owners.get(entry.group or config.group or "")),

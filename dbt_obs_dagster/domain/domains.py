@@ -2,7 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec import Struct
+
 from dbt_obs_dagster.domain.graph import Graph, Node
+
+
+class DomainFallback(Struct, frozen=True):
+    """The domain of a model that has no domain tag: its dbt group's, or else the default."""
+
+    groups: dict[str, str] = {}
+    default: str | None = None
+    # The defaults of the deployment's other projects, by their names in dbt.
+    other_projects: dict[str, str | None] = {}
+
+    def of(self, node: Node) -> str | None:
+        is_model = node.is_asset or node.is_ephemeral
+        default = self.other_projects.get(node.package or "", self.default)
+        return self.groups.get(node.group or "") or (default if is_model else None)
 
 
 def domain_tags(node: Node, names: Sequence[str]) -> list[str]:
@@ -10,7 +26,10 @@ def domain_tags(node: Node, names: Sequence[str]) -> list[str]:
 
 
 class Domains:
-    def __init__(self, graph: Graph, names: Sequence[str]) -> None:
+    def __init__(
+        self, graph: Graph, names: Sequence[str], fallback: DomainFallback | None = None
+    ) -> None:
+        self._fallback = fallback or DomainFallback()
         self._graph = graph
         self._names = names
         self._found: dict[str, tuple[str, ...]] = {}
@@ -37,6 +56,8 @@ class Domains:
             return attached
         if own := domain_tags(node, self._names):
             return (own[0],)
+        if fallback := self._fallback.of(node):
+            return (fallback,)
         if node.is_test:
             return self._union(node.parents)
         if node.is_source:

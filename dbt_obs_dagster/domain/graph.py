@@ -26,6 +26,7 @@ class Node(Struct, frozen=True, kw_only=True):
     parents: tuple[str, ...] = ()
     attached_to: str | None = None
     owners: tuple[str, ...] = ()
+    group: str | None = None
     description: str | None = None
     meta: str | None = None
     columns: tuple[Column, ...] = ()

@@ -9,5 +9,5 @@ EXTERNAL: Final = "external"
 ALL: Final = "all"
 MANUAL: Final = "manual"
 SOURCE_FRESHNESS: Final = "source_freshness"
-# Most frequent first. External is last because nothing promises that it ever runs.
+# The built-in cadences, most frequent first. External is last, as nothing promises that it runs.
 CADENCES: Final = (HOURLY, NIGHTLY, EXTERNAL)

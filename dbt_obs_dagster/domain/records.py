@@ -6,8 +6,10 @@ The types are stored in the archive, so only add fields to them, each with a def
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from dbt_obs_dagster.domain.domains import DomainFallback, Domains
+from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.statuses import AttemptStatus, Outcome, outcome_of
 from dbt_obs_dagster.domain.timetables import Timetable
 
@@ -23,16 +25,27 @@ class Policy(Struct, frozen=True):
     only: tuple[str, ...] | None = None
     # The nodes that the project's default selector keeps out of a plain `dbt build`.
     left_out: tuple[str, ...] = ()
+    # The team's own cadences, and any cadence with a selection, each with the assets it selected.
+    cadences: dict[str, tuple[str, ...]] = {}
+    default_cadence: str | None = None
+    domain_fallback: DomainFallback = field(default_factory=DomainFallback)
+    # The nodes in the manifest that another project of the deployment builds or tests.
+    built_elsewhere: tuple[str, ...] = ()
+
+    def domains_in(self, graph: Graph) -> Domains:
+        return Domains(graph, self.domains, self.domain_fallback)
 
 
 class GivenValues(Struct, frozen=True):
     """What the settings gave a job's attempt, so that a retry can use the same."""
 
-    scheduled_at: datetime
-    target: str | None = None
-    threads: int | None = None
+    scheduled_time: datetime
     # The vars as YAML, or None if they hold a secret.
     vars: str | None = None
+    # The job's own threads and target, if it has them, and the deployment's target in that case.
+    threads: int | None = None
+    target: str | None = None
+    deployment_target: str | None = None
 
 
 class Envelope(Struct, frozen=True, kw_only=True):
@@ -57,6 +70,11 @@ class Envelope(Struct, frozen=True, kw_only=True):
     # that a retry can tell which have changed. None in version 1 of the archive.
     variables: dict[str, str] | None = None
     given: GivenValues | None = None
+
+    @property
+    def deployment_target(self) -> str | None:
+        """The target whose health the attempt counts towards, even if its job has its own."""
+        return (self.given and self.given.deployment_target) or self.target_name
 
 
 class Ending(Struct, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
@@ -20,15 +21,20 @@ class Timetable(Struct, frozen=True):
     def next_tick(self, after: datetime) -> datetime:
         return next_tick(self.cron, self.timezone, after)
 
-    def ticks(self) -> int:
-        """Counts the ticks in a fixed four weeks, up to a cap, for comparing schedules."""
-        start = datetime(2025, 1, 1, tzinfo=UTC)
-        ticks = takewhile(lambda at: at - start <= timedelta(weeks=4), CronSim(self.cron, start))
-        return sum(1 for _ in islice(ticks, 10_000))
-
     def due_after(self, success: datetime) -> datetime:
         """The time by which the next success is expected."""
         return self.next_tick(success) + timedelta(minutes=self.grace_minutes)
+
+
+@cache
+def ticks_a_day(cron: str) -> float:
+    """How often a schedule ticks on average, in four fixed years or its first 2,000 ticks."""
+    start, end, most = datetime(2025, 1, 1), datetime(2029, 1, 1), 2000  # noqa: DTZ001
+    # CronSim starts after the moment that it is given, and the start itself has to count.
+    after = CronSim(cron, start - timedelta(seconds=1))
+    ticks = list(islice(takewhile(lambda at: at < end, after), most + 1))
+    span = ticks[-1] - ticks[0] if len(ticks) > most else end - start
+    return min(len(ticks), most) / (span / timedelta(days=1))
 
 
 def backoff(failures: int) -> timedelta:

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Any
 
@@ -14,26 +15,30 @@ import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError, did_you_mean
-from dbt_obs_dagster.domain.jobs import EXTERNAL, MANUAL
+from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.names import (
     AD_HOC,
     CATALOG,
+    DOCS,
     FOREGROUND_TAG,
     MANUAL_OP,
     NO_ATTEMPT_TAG,
     RECORD,
     REPORT,
     RETRY_TAG,
+    SCHEDULED_TIME_TAG,
 )
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.runs.attempt import attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
+from dbt_obs_dagster.runs.project import Project, current_projects
 from dbt_obs_dagster.runs.rules.landed_files import Arrival
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.projects import chosen_projects, project_label
 from dbt_obs_dagster.store.load import LoadResult, has_pending, load_pending
 from dbt_obs_dagster.store.store import open_store
 
@@ -104,18 +109,43 @@ class Foreground:
         except (ObsError, OSError) as error:
             return f"Alerts could not be checked: {error}"
 
-    def run(self, job: str) -> list[FinishedRun]:
+    def run(self, job: str, project: str | None = None) -> list[FinishedRun]:
+        """Runs the job of one project, or of every project that has it, upstream first."""
         if job == AD_HOC:
             raise InputError(f"{AD_HOC} is only the name under which Materialize clicks are kept.")
         if job == MANUAL:
             raise InputError("The manual job takes options: use `dbt-obs launch`.")
         if job in (REPORT, CATALOG):
             return [self._execute(observer.build_definitions(self._settings).resolve_job_def(job))]
-        resolved = self._job(job)
-        return self._run_external(resolved) if job == EXTERNAL else [self._execute(resolved)]
+        finished: list[FinishedRun] = []
+        for own, name in self._jobs_meant(job, project):
+            resolved = self._job(own, name)
+            if name == EXTERNAL:
+                finished += self._run_external(own, resolved)
+            else:
+                finished.append(self._execute(resolved))
+            if finished[-1].is_canceled:
+                break
+        return finished
 
-    def launch(self, config: Mapping[str, Any]) -> FinishedRun:
-        return self._execute(self._job(MANUAL), {"ops": {MANUAL_OP: {"config": config}}})
+    def _jobs_meant(self, typed: str, project: str | None) -> list[tuple[Settings, str]]:
+        """Returns each project with its job. `hourly` means all projects', `core_hourly` one's."""
+        chosen = {own.project_name for own in chosen_projects(self._settings, project)}
+        projects = [p.settings for p in self._projects if p.settings.project_name in chosen]
+        meant = [
+            (own, job)
+            for own in projects
+            for job in (*own.scheduled, EXTERNAL, ALL, DOCS)
+            if typed in (job, own.dagster_name(job))
+        ]
+        return meant or [(projects[0], typed)]
+
+    def launch(self, config: Mapping[str, Any], project: str | None = None) -> FinishedRun:
+        own, *others = chosen_projects(self._settings, project)
+        if others:
+            names = ", ".join(map(project_label, (own, *others)))
+            raise InputError(f"Say which project to run it in, with --project: {names}.")
+        return self._execute(self._job(own, MANUAL), {"ops": {MANUAL_OP: {"config": config}}})
 
     def retry(self, id_prefix: str | None, phrase: str | None) -> FinishedRun | None:
         """Retries the run whose id starts with `id_prefix`, or else the last finished run.
@@ -131,12 +161,13 @@ class Foreground:
             given = dict(config["ops"][MANUAL_OP]["config"])  # type: ignore[index]
             given["confirm_full_refresh"] = phrase or ""
             config = {"ops": {MANUAL_OP: {"config": given}}}
-        job = self._job(runs.job_of(run))
+        job = self._job(runs.project_of(run, self._settings), runs.job_of(run))
         if run.asset_selection is not None or run.asset_check_selection is not None:
             job = job.get_subset(
                 asset_selection=run.asset_selection, asset_check_selection=run.asset_check_selection
             )
-        return self._execute(job, config, {RETRY_TAG: run.run_id})
+        kept = {name: run.tags[name] for name in (SCHEDULED_TIME_TAG,) if name in run.tags}
+        return self._execute(job, config, kept | {RETRY_TAG: run.run_id})
 
     def _find_run(self, id_prefix: str | None) -> dg.DagsterRun:
         ours = runs.tagged_runs(
@@ -149,28 +180,38 @@ class Foreground:
         which = f"has an id that starts with {id_prefix!r}" if id_prefix else "is there to retry"
         raise InputError(f"No finished dbt run {which}.")
 
-    def _job(self, job: str) -> dg.JobDefinition:
-        from dbt_obs_dagster.orchestration.pipelines import definitions as pipelines
+    @cached_property
+    def _projects(self) -> list[Project]:
+        return current_projects(self._settings, self._archive)
 
-        definitions = pipelines.build_definitions(self._settings)
+    @cached_property
+    def _definitions(self) -> dg.Definitions:
+        from dbt_obs_dagster.orchestration.pipelines.definitions import definitions_of
+
+        return definitions_of(self._projects)
+
+    def _job(self, project: Settings, job: str) -> dg.JobDefinition:
+        definitions = self._definitions
         names = [known.name for known in definitions.jobs or ()]
         if job == AD_HOC:
             return definitions.resolve_implicit_global_asset_job_def()
-        if job not in names:
+        if project.dagster_name(job) not in names:
             choices = ", ".join(sorted([*names, RECORD, REPORT, CATALOG]))
             raise InputError(f"There is no job {job!r}.{did_you_mean(job, names)} Jobs: {choices}.")
-        return definitions.resolve_job_def(job)
+        return definitions.resolve_job_def(project.dagster_name(job))
 
-    def _run_external(self, job: dg.JobDefinition) -> list[FinishedRun]:
+    def _run_external(self, project: Settings, job: dg.JobDefinition) -> list[FinishedRun]:
         """Runs `external`, and marks files as handled so that the sensor skips them."""
         archive = self._archive
 
         def waiting(*, to_load: bool) -> list[Arrival]:
             return [
                 arrival
-                for name, source in self._settings.sources.items()
+                for name, source in project.sources.items()
                 if bool(source.load) == to_load
-                for arrival in waiting_files(archive, name, source, settled=False)
+                for arrival in waiting_files(
+                    archive, project.dagster_name(name), source, settled=False
+                )
             ]
 
         watched, to_load = waiting(to_load=False), waiting(to_load=True)

@@ -15,6 +15,10 @@ DEPLOYMENT_TAG: Final = "dbt_obs/deployment"
 JOB_TAG: Final = "dbt_obs/job"
 WORKER_TAG: Final = "dbt_obs/worker"
 SELECTOR_TAG: Final = "dbt_obs/selector"
+# The project's name under `projects`, in a deployment that has several.
+PROJECT_TAG: Final = "dbt_obs/project"
+# The time of the tick that started the run, in ISO 8601. Vars can use it.
+SCHEDULED_TIME_TAG: Final = "dbt_obs/scheduled_time"
 # The id of the run that this one retries. Only that run's failed, interrupted and blocked nodes run
 # again.
 RETRY_TAG: Final = "dbt_obs/retry_of"

@@ -15,9 +15,11 @@ from dbt_obs_dagster.orchestration.names import (
     DEPLOYMENT_TAG,
     JOB_TAG,
     NO_ATTEMPT_TAG,
+    PROJECT_TAG,
     RECORD,
     REPORT,
     RETRY_TAG,
+    SCHEDULED_TIME_TAG,
     SELECTOR_TAG,
     WORKER_TAG,
 )
@@ -42,11 +44,29 @@ def job_tags(settings: Settings, job: str) -> dict[str, str]:
     name side by side.
     """
     selector = {SELECTOR_TAG: settings.selector} if settings.selector and job != RECORD else {}
-    return deployment_tags(settings) | {JOB_TAG: job} | selector
+    project = {PROJECT_TAG: settings.project_name} if settings.project_name else {}
+    return deployment_tags(settings) | {JOB_TAG: job} | selector | project
 
 
 def job_of(run: dg.DagsterRun) -> str:
     return run.tags.get(JOB_TAG, AD_HOC)
+
+
+def project_of(run: dg.DagsterRun, settings: Settings) -> Settings:
+    return settings.project(run.tags.get(PROJECT_TAG))
+
+
+def scheduled_time(run: dg.DagsterRun) -> datetime:
+    """Returns the time of the run's tick, or the present for a run that no schedule started."""
+    if (tagged := run.tags.get(SCHEDULED_TIME_TAG)) is None:
+        return datetime.now(UTC)
+    try:
+        given = datetime.fromisoformat(tagged)
+    except ValueError:
+        raise dg.Failure(
+            f"The tag {SCHEDULED_TIME_TAG} must be a time such as 2026-12-31T06:00, not {tagged!r}."
+        ) from None
+    return given.replace(tzinfo=given.tzinfo or UTC)
 
 
 def retried_run(run: dg.DagsterRun) -> str | None:
@@ -105,6 +125,8 @@ def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settin
     the whole run.
     """
     tags = deployment_tags(settings) | (worker_tags(run.run_id) if JOB_TAG in run.tags else {})
+    # A Materialize click has no tags of a job's.
+    tags |= {PROJECT_TAG: settings.project_name} if settings.project_name else {}
     instance.add_run_tags(run.run_id, tags)
 
 
@@ -132,7 +154,9 @@ def unfinished_run(
     instance: dg.DagsterInstance, settings: Settings, job: str
 ) -> dg.DagsterRun | None:
     found = tagged_runs(instance, job_tags(settings, job), dg.RunsFilter(statuses=UNFINISHED))
-    return next((record.dagster_run for record in found), None)
+    runs = (record.dagster_run for record in found)
+    # A project at the top of the settings has no tag, so the filter lets the others' runs through.
+    return next((run for run in runs if run.tags.get(PROJECT_TAG) == settings.project_name), None)
 
 
 def is_backing_off(newest_first: Sequence[dg.RunRecord]) -> bool:

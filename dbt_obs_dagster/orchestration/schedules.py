@@ -1,9 +1,11 @@
 """The schedule that both code locations use, which never piles up runs of a job."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import dagster as dg
 
+from dbt_obs_dagster.orchestration.names import SCHEDULED_TIME_TAG
 from dbt_obs_dagster.orchestration.runs import unfinished_run
 from dbt_obs_dagster.settings import Settings
 
@@ -21,8 +23,8 @@ def job_schedule(
     """Skips a tick if `skip_reason` returns a reason, or the job's previous run is unfinished."""
 
     @dg.schedule(
-        name=name or f"{job}_schedule",
-        job_name=job,
+        name=name or settings.dagster_name(f"{job}_schedule"),
+        job_name=settings.dagster_name(job),
         cron_schedule=cron,
         execution_timezone=timezone or settings.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
@@ -35,6 +37,11 @@ def job_schedule(
             state = run.status.value.lower().replace("_", " ")
             return dg.SkipReason(
                 f"The previous {job} run, {run.run_id[:8]}, is unfinished ({state})."
+            )
+        # A tick that a test evaluates may have no time.
+        with suppress(Exception):
+            return dg.RunRequest(
+                tags={SCHEDULED_TIME_TAG: context.scheduled_execution_time.isoformat()}
             )
         return dg.RunRequest()
 

@@ -7,26 +7,49 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from functools import partial
 
+from msgspec import structs
+
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.graph import Node
+from dbt_obs_dagster.domain.graph import Graph, Node
+from dbt_obs_dagster.domain.jobs import MANUAL
+from dbt_obs_dagster.domain.records import GivenValues
 from dbt_obs_dagster.runs.attempt import Plan
-from dbt_obs_dagster.runs.project import PROTECTED, Project, current_project, with_vars
+from dbt_obs_dagster.runs.job_values import JobValues
+from dbt_obs_dagster.runs.project import (
+    PROTECTED,
+    Project,
+    current_project,
+    parsed_project,
+    with_vars,
+)
 from dbt_obs_dagster.runs.resources import table_resources
 from dbt_obs_dagster.runs.rules.launch import BUILDING, RUN_OPERATION, keeps_state, rebuilt
+from dbt_obs_dagster.settings.sections.dbt_vars import ANY_TIME
 
 FULL_REFRESH = "--full-refresh"
+# Labels a parse as a job's name does. No job can have such a name.
+_NO_VARS = "no vars"
 
 
 @dataclass(frozen=True)
 class Guard:
     archive: Archive
-    # `usual` is the project as the schedules run it, and `launched` is the project as parsed with
-    # this run's vars.
+    # `usual` is the project as the code location shows it, and `launched` is the project as parsed
+    # with this run's vars and target.
     usual: Project
     launched: Project
+    given: GivenValues | None = None
+
+    @classmethod
+    def of_job(cls, archive: Archive, usual: Project, values: JobValues) -> "Guard":
+        """Parses the project again only if the job has vars or a target of its own."""
+        launched = replace(usual, settings=values.settings)
+        if values.settings.job and not usual.parse_error:
+            launched = replace(parsed_project(values.settings, archive), borders=usual.borders)
+        return cls(archive, usual, launched, values.given)
 
     def plan(
         self,
@@ -39,28 +62,50 @@ class Guard:
         confirmed: Iterable[Node] = (),
     ) -> Plan:
         """`confirmed` are the tables that a person has agreed to rebuild from nothing."""
-        settings, agreed = self.usual.settings, frozenset(node.node_id for node in confirmed)
+        settings, agreed = self.launched.settings, frozenset(node.node_id for node in confirmed)
         command = Command(
             name,
             None if nodes is None else frozenset(nodes),
             flags,
             vars=settings.vars | dict(self.launched.extra_vars),
-            threads=threads or settings.threads_for(job),
+            threads=threads or settings.threads,
         )
         return Plan(
             command,
             self.usual.policy,
             self.usual.manifest_id,
             self._resources(name, nodes or ()),
-            self.usual.parse_error,
+            self.usual.parse_error or self.launched.parse_error,
             self.launched.variables,
-            partial(self._check_before_start, command, agreed),
+            partial(self._check_before_start, job, command, agreed),
+            self.given,
         )
 
     def rebuilds(self, name: str, nodes: Iterable[str], *, full_refresh: bool) -> list[Node]:
         """Returns the tables that this run would rebuild from nothing but a scheduled run keeps."""
         builds = self._builds(name, nodes)
-        return rebuilt(builds, self.usual.graph, self.launched.graph, flag=full_refresh)
+        usual, launched = self._compared_with(builds), self.launched.graph
+        return rebuilt(builds, usual, launched, flag=full_refresh)
+
+    def _compared_with(self, builds: Set[str]) -> Graph:
+        """Returns the nodes as they are when nothing but the project's own files speaks."""
+        usual, launched, settings = self.usual.graph, self.launched.graph, self.usual.settings
+        nodes = dict(usual.nodes)
+        # A var for every job can turn `full_refresh` on too, which only a parse without it shows.
+        refreshed = [n for n in map(usual.node, builds) if n.full_refresh and keeps_state(n)]
+        if refreshed and settings.given_vars:
+            without_vars = settings.for_job(_NO_VARS, GivenValues(ANY_TIME), {})
+            plain = parsed_project(without_vars, self.archive).graph
+            for node in refreshed:
+                own = plain.node(node.node_id).full_refresh
+                nodes[node.node_id] = structs.replace(node, full_refresh=own)
+        # On a target of the job's own, a model in another schema has no rows of the usual one's.
+        if self.launched.settings.target != settings.target:
+            for node in map(launched.node, builds & usual.nodes.keys()):
+                before = nodes[node.node_id]
+                if (before.database, before.schema) != (node.database, node.schema):
+                    nodes[node.node_id] = structs.replace(before, materialized=node.materialized)
+        return Graph(nodes)
 
     def protect(self, name: str, nodes: Iterable[str], *, full_refresh: bool) -> None:
         """Refuses a run that would rebuild a protected table, with or without a confirmation."""
@@ -81,12 +126,12 @@ class Guard:
     def _resources(self, name: str, nodes: Iterable[str]) -> frozenset[str]:
         # What a macro writes is unknown, so it counts as writing everything.
         writes = self.usual.graph.assets if name == RUN_OPERATION else self._builds(name, nodes)
-        return table_resources(self.usual.settings, writes)
+        return table_resources(self.usual.settings, self.launched.settings, writes)
 
     def _builds(self, name: str, nodes: Iterable[str]) -> frozenset[str]:
         return self.launched.graph.assets.intersection(nodes if name in BUILDING else ())
 
-    def _check_before_start(self, command: Command, confirmed: Set[str]) -> None:
+    def _check_before_start(self, job: str, command: Command, confirmed: Set[str]) -> None:
         """Repeats the guard's checks just before dbt starts.
 
         An attempt can wait hours for its lease, and dbt reads the files as they are by then.
@@ -98,17 +143,25 @@ class Guard:
             usual = current_project(settings, self.archive)
             if usual.parse_error:
                 raise ObsError(usual.parse_error)
-            extra = self.launched.extra_vars
-            launched = with_vars(usual, self.archive, extra, {}) if extra else usual
-            guard = replace(self, usual=usual, launched=launched)
+            guard = self.of_job(self.archive, usual, JobValues(self.launched.settings, self.given))
+            if guard.launched.parse_error:
+                raise ObsError(guard.launched.parse_error)
+            if extra := self.launched.extra_vars:
+                guard = replace(guard, launched=with_vars(guard.launched, self.archive, extra, {}))
         nodes = guard.launched.graph.assets if command.planned is None else command.planned
         full_refresh = FULL_REFRESH in command.flags
         guard.protect(command.name, nodes, full_refresh=full_refresh)
         rebuilds = guard.rebuilds(command.name, nodes, full_refresh=full_refresh)
         if unconfirmed := [node for node in rebuilds if node.node_id not in confirmed]:
+            fix = (
+                "Launch it again."
+                if job == MANUAL
+                else f"The vars or the target that the settings give {job} would cause it. Change "
+                "them, and use `dbt-obs launch --full-refresh` to rebuild."
+            )
             raise ObsError(
                 f"Nobody has confirmed a full refresh of {names(unconfirmed)}, so nothing was "
-                "changed. Launch it again."
+                f"changed. {fix}"
             )
 
 

@@ -20,6 +20,7 @@ from dbt_obs_dagster.domain.records import Launch
 from dbt_obs_dagster.domain.text import counted, span
 from dbt_obs_dagster.runs.attempt import Plan, attempt_ids
 from dbt_obs_dagster.runs.guard import Guard, names
+from dbt_obs_dagster.runs.job_values import JobValues
 from dbt_obs_dagster.runs.project import Project, current_project, with_vars
 from dbt_obs_dagster.runs.retries import Retry
 from dbt_obs_dagster.runs.rules.launch import COMMANDS, RUN_OPERATION, LaunchRequest
@@ -53,7 +54,9 @@ class LaunchReview:
         archive: Archive,
         launcher: LaunchingRun,
         last_durations: LastDurations,
+        values: JobValues,
     ) -> None:
+        self._values = values
         self._settings = settings
         self._archive = archive
         self._launcher = launcher
@@ -89,14 +92,15 @@ class LaunchReview:
         project = current_project(self._settings, self._archive)
         if project.parse_error and request.dry_run:
             raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
-        guard, flags = Guard(self._archive, project, project), request.flags()
+        launched = replace(project, settings=self._values.settings)
+        guard, flags = Guard(self._archive, project, launched, self._values.given), request.flags()
         if project.parse_error:
             return guard.plan(MANUAL, request.command, set())
         if request.command == RUN_OPERATION:
             flags += (f"--args={as_yaml(request.args)}",)
-            guard = replace(guard, launched=replace(project, extra_vars=request.vars))
+            guard = replace(guard, launched=replace(launched, extra_vars=request.vars))
         else:
-            launched, self._nodes = self._resolve(request, project)
+            launched, self._nodes = self._resolve(request, launched)
             guard, refresh = replace(guard, launched=launched), request.full_refresh
             self._rebuilds = guard.rebuilds(request.command, self._nodes, full_refresh=refresh)
             guard.protect(request.command, self._nodes, full_refresh=refresh)
@@ -124,6 +128,10 @@ class LaunchReview:
         if found.problem:
             raise InputError(found.problem + _suggestions(found, graph))
         nodes = {i for i in found.node_ids if COMMANDS[request.command](graph.node(i))}
+        if theirs := nodes.intersection(project.policy.built_elsewhere):
+            nodes -= theirs
+            if not nodes:
+                raise InputError(f"Another project builds {names(map(graph.node, theirs))}.")
         if not nodes:
             kinds = ", ".join(sorted({graph.node(i).resource_type for i in found.node_ids}))
             raise InputError(

@@ -5,7 +5,11 @@ from collections.abc import Container
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.dbt_io.manifest import decode_graph
+from dbt_obs_dagster.domain.graph import Graph
+from dbt_obs_dagster.settings import Settings
 
 
 class StoredParse(Struct, frozen=True):
@@ -16,6 +20,24 @@ class StoredParse(Struct, frozen=True):
 class LastGoodParse(Struct):
     fingerprint: str
     parse_id: str
+
+
+def parse_key(settings: Settings) -> str:
+    job = (settings.job,) if settings.job else ()
+    return safe_name(repr((str(settings.project_dir), settings.target, settings.selector, *job)))
+
+
+def last_parse_id(settings: Settings, archive: Archive) -> str | None:
+    last = archive.last_parses.get(parse_key(settings), LastGoodParse)
+    return last.parse_id if last else None
+
+
+def last_good_graphs(settings: Settings, archive: Archive) -> list[Graph]:
+    """Returns the graph of each of the deployment's projects that has ever parsed."""
+    parse_ids = filter(None, (last_parse_id(own, archive) for own in settings.projects))
+    parses = filter(None, (archive.parses.get(parse_id, StoredParse) for parse_id in parse_ids))
+    manifests = filter(None, (archive.manifest(parsed.manifest_id) for parsed in parses))
+    return list(map(decode_graph, manifests))
 
 
 def last_good_manifests(archive: Archive) -> set[str]:

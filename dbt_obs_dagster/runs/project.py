@@ -1,7 +1,7 @@
 """The user's project as it is now, or as it last was when it still parsed."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,6 @@ import msgspec
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Selection
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
@@ -18,8 +17,9 @@ from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, shor
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Policy
-from dbt_obs_dagster.runs.parses import LastGoodParse, StoredParse
+from dbt_obs_dagster.runs.parses import LastGoodParse, StoredParse, last_parse_id, parse_key
 from dbt_obs_dagster.runs.parsing import parse
+from dbt_obs_dagster.runs.rules.borders import Border, borders, built_elsewhere, upstream_first
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.settings import Settings
@@ -28,6 +28,7 @@ from dbt_obs_dagster.settings import Settings
 PROTECTED = "manual.protected"
 SELECTOR = "the deployment's selector"
 DEFAULT = "the project's default selector"
+IGNORED = "check.ignore"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Project:
     fingerprint: Fingerprint | None = None
     # The vars that the project was parsed with, in addition to those in the settings.
     extra_vars: Mapping[str, Any] = field(default_factory=dict)
+    # The nodes that stand for a model of another project, which is told by its `project_name`.
+    borders: Mapping[str, Border[str | None]] = field(default_factory=dict)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -70,12 +73,17 @@ class Project:
 
     @cached_property
     def policy(self) -> Policy:
-        assets = self.graph.assets
+        def assets_of(job: str) -> tuple[str, ...]:
+            return tuple(sorted(self.selected(job) & self.graph.assets))
+
+        policy, cadences = self.settings.policy, self.settings.schedules.cadences
         return structs.replace(
-            self.settings.policy,
-            lanes={
-                lane: tuple(sorted(self.selected(lane) & assets)) for lane in self.settings.lanes
-            },
+            policy,
+            lanes={lane: assets_of(lane) for lane in self.settings.lanes},
+            cadences=policy.cadences | {n: assets_of(n) for n in cadences if cadences[n].select},
+            built_elsewhere=tuple(built_elsewhere(self.graph, self.borders))
+            if self.borders
+            else (),
             only=tuple(sorted(self.selected(SELECTOR))) if self.settings.selector else None,
             left_out=tuple(sorted(self._left_out())),
         )
@@ -90,6 +98,11 @@ class Project:
     def cadences(self) -> Cadences:
         return Cadences(self.graph, self.policy)
 
+    @cached_property
+    def deployed_assets(self) -> frozenset[str]:
+        """The assets that this project builds in this deployment."""
+        return frozenset(filter(self.cadences.is_ours, self.graph.assets - self.borders.keys()))
+
 
 def stored_project(settings: Settings, archive: Archive, parse_id: str | None) -> Project | None:
     """Returns a stored parse, or None if it or its manifest is no longer in the archive."""
@@ -100,12 +113,44 @@ def stored_project(settings: Settings, archive: Archive, parse_id: str | None) -
 
 def current_project(settings: Settings, archive: Archive) -> Project:
     """Returns the project, parsing it only if something has changed since the last good parse."""
+    project = parsed_project(settings, archive)
+    if len(settings.projects) < 2:
+        return project
+    # The other projects count as they last parsed, so that an edit to one delays no other's run.
+    others = [
+        last_good_project(other, archive) or parsed_project(other, archive)
+        for other in settings.projects
+        if other.project_name != settings.project_name
+    ]
+    return with_borders([project, *others])[0]
+
+
+def current_projects(settings: Settings, archive: Archive) -> list[Project]:
+    """Returns every project of the deployment, each after those that it reads."""
+    projects = with_borders([parsed_project(own, archive) for own in settings.projects])
+    by_name = {project.settings.project_name: project for project in projects}
+    return [by_name[name] for name in upstream_first({n: p.borders for n, p in by_name.items()})]
+
+
+def with_borders(projects: Sequence[Project]) -> list[Project]:
+    if len(projects) < 2:
+        return list(projects)
+    found = borders({project.settings.project_name: project.graph for project in projects})
+    return [replace(project, borders=found[project.settings.project_name]) for project in projects]
+
+
+def parsed_project(settings: Settings, archive: Archive) -> Project:
+    """Returns the project by itself, without its borders to other projects."""
     found = ProjectFiles.of(settings).fingerprint()
     return replace(_stored_or_parsed(settings, archive, found), fingerprint=found)
 
 
+def last_good_project(settings: Settings, archive: Archive) -> Project | None:
+    return stored_project(settings, archive, last_parse_id(settings, archive))
+
+
 def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) -> Project:
-    key, selections = _parse_key(settings), _selections(settings)
+    key, selections = parse_key(settings), _selections(settings)
     fingerprint = _digest(repr((files.digest, selections, settings.vars)).encode())
     last = archive.last_parses.get(key, LastGoodParse)
     # The same files in another folder, as on another worker, give the same manifest.
@@ -121,7 +166,7 @@ def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) 
             return project
     try:
         manifest, listed = parse(settings, archive, selections)
-        if settings.selector and (problem := listed[SELECTOR].problem):
+        if SELECTOR in listed and (problem := listed[SELECTOR].problem):
             raise InputError(f"The deployment's selector {settings.selector!r} is wrong: {problem}")
         if default := listed.get(DEFAULT):
             if default.error:
@@ -153,27 +198,27 @@ def with_vars(
 
 def restore_last_parse(settings: Settings, archive: Archive) -> None:
     """Parses again if the last manifest is lost, so that attempts are not loaded without it."""
-    last = (
-        archive.last_parses.get(_parse_key(settings), LastGoodParse)
-        if settings.project_dir
-        else None
-    )
-    if last and stored_project(settings, archive, last.parse_id) is None:
-        current_project(settings, archive)
-
-
-def _parse_key(settings: Settings) -> str:
-    return safe_name(repr((str(settings.project_dir), settings.target, settings.selector)))
+    for own in settings.projects:
+        if last_parse_id(own, archive) and last_good_project(own, archive) is None:
+            parsed_project(own, archive)
 
 
 def _selections(settings: Settings) -> dict[str, Selection]:
+    # A job's own parse is only compared with the usual one, which has the selections.
+    if settings.job:
+        return {}
     selections = {
-        name: Selection(lane.select, lane.exclude) for name, lane in settings.lanes.items()
+        name: Selection(job.select, job.exclude)
+        for name, job in (settings.lanes | settings.schedules.cadences).items()
+        if job.select
     }
+    if settings.check.ignore:
+        selections[IGNORED] = Selection(" ".join(settings.check.ignore))
     if settings.manual.protected:
         selections[PROTECTED] = Selection(" ".join(settings.manual.protected))
     if settings.selector:
-        selections[SELECTOR] = selections.get(settings.selector) or Selection(settings.selector)
+        lane = selections[settings.selector] if settings.selector in settings.lanes else None
+        selections[SELECTOR] = lane or Selection(settings.selector)
     elif settings.project_dir and (settings.project_dir / "selectors.yml").exists():
         selections[DEFAULT] = Selection("")
     return selections

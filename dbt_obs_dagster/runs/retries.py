@@ -27,12 +27,13 @@ class Retry:
             if not all(map(archive.is_sealed, ids)):
                 seal_dead_attempts(settings, archive)
             records = list(filter(None, map(archive.record, reversed(ids))))
-            target = ProjectFiles.of(settings).target_name
+            files = ProjectFiles.of(settings)
             # What was built on another target is not built on this one.
             self._earlier += [
                 r
                 for r in records
-                if (r.envelope.command, r.envelope.target_name) == (command, target)
+                if (r.envelope.command, r.envelope.target_name) == (command, files.target_name)
+                and r.envelope.project_name in (None, files.name)
             ]
             run_id = next(filter(None, (record.envelope.retry_of for record in records)), None)
 

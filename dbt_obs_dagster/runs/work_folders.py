@@ -40,13 +40,16 @@ def parse_cache(settings: Settings, command: Command) -> Path | None:
 
     The cache holds absolute paths, so each location of the project has its own.
 
-    Vars other than the settings' force a full parse, whose result would spoil the cache for
-    scheduled runs.
+    Other vars or another target force a full parse, whose result would spoil the cache. So a job
+    that has its own gets a cache of its own, and a launch with vars gets none.
     """
     if command.vars != settings.vars:
         return None
     place = hashlib.sha256(f"{settings.project_dir} {settings.working_dir}".encode()).hexdigest()
-    return settings.state_dir / f"partial_parse.{place[:12]}.msgpack"
+    folder = settings.state_dir
+    if settings.project_name or settings.job:
+        folder = folder / "parse_caches" / f"{settings.project_name or ''}.{settings.job or ''}"
+    return folder / f"partial_parse.{place[:12]}.msgpack"
 
 
 def remove_abandoned(settings: Settings, archive: Archive) -> None:

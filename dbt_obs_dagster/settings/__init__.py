@@ -2,7 +2,9 @@
 
 from dbt_obs_dagster.settings.overrides import with_overrides
 from dbt_obs_dagster.settings.reading import FILE_NAME, load_settings, settings_path
-from dbt_obs_dagster.settings.schema import CsvFormat, Settings, Slack, Source
+from dbt_obs_dagster.settings.schema import Settings
+from dbt_obs_dagster.settings.sections.alerts import Slack
+from dbt_obs_dagster.settings.sections.sources import CsvFormat, Source
 from dbt_obs_dagster.settings.variables import (
     CONFIG_VARIABLE,
     HEARTBEAT_VARIABLE,

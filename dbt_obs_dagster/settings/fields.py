@@ -140,5 +140,10 @@ class Section(BaseModel):
     def _empty_means_default(cls, given: Any) -> Any:
         """Gives a key with no value its default. YAML reads such a key as null."""
         if isinstance(given, dict):
-            return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+            return {k: v for k, v in given.items() if v is not None or k not in cls.typed_keys()}
         return {} if given is None else given
+
+    @classmethod
+    def typed_keys(cls) -> list[str]:
+        """The keys as they are typed in the file."""
+        return [field.alias or name for name, field in cls.model_fields.items()]

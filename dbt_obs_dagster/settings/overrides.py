@@ -15,4 +15,4 @@ def with_overrides(settings: Settings, environ: Mapping[str, str] = os.environ) 
     if selector := environ.get("DBT_SELECTOR", "").strip():
         check_selection("DBT_SELECTOR", selector)
         changes["selector"] = selector
-    return settings.model_copy(update=changes)
+    return settings.with_changes(changes)

@@ -1,7 +1,8 @@
 """Reads the settings file, and explains what is wrong with it."""
 
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,6 +15,8 @@ from pydantic_core import ErrorDetails
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.settings.fields import Section
 from dbt_obs_dagster.settings.schema import Settings
+from dbt_obs_dagster.settings.sections.projects import project_sections
+from dbt_obs_dagster.settings.sections.schedules import DBT_JOBS, Cadence
 from dbt_obs_dagster.settings.variables import ARCHIVE_VARIABLE, CONFIG_VARIABLE
 from dbt_obs_dagster.settings.yaml_text import load_yaml
 
@@ -43,7 +46,7 @@ def load_settings(path: Path | None = None, *, optional: bool = False) -> Settin
         )
     try:
         given = load_yaml(path.read_bytes(), repeated_keys=False)
-        settings = Settings.model_validate(_with_archive(given), context={"folder": path.parent})
+        settings = _deployment(_with_archive(given), path.parent)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
@@ -52,12 +55,52 @@ def load_settings(path: Path | None = None, *, optional: bool = False) -> Settin
     except yaml.YAMLError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path}: not valid YAML: {cause}. Save it as UTF-8.") from None
-    except ValidationError as error:
-        problems = (f"{path}: {_explain(problem)}" for problem in error.errors())
-        raise InputError("\n".join(problems)) from None
+    except InputError as error:
+        raise InputError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
     if settings.project_dir is None:
         raise InputError(f"{path}: project_dir is required: the folder with dbt_project.yml.")
     return settings
+
+
+def _deployment(given: Any, folder: Path) -> Settings:
+    """Validates the file. With several projects, the result is the first's and leads to all."""
+    if not (isinstance(given, dict) and "projects" in given):
+        return _validated(given, folder)
+    top = {key: value for key, value in given.items() if key != "projects"}
+    sections = project_sections(given) if given["projects"] else {}
+    jobs = [
+        job
+        for section in (top, *sections.values())
+        for key in ("schedules", "lanes")
+        if isinstance(section.get(key), dict)
+        for job in section[key]
+    ]
+    settings = _validated(top, folder, jobs)
+    projects = {
+        name: _validated(section, folder, jobs, f"projects.{name}.")
+        for name, section in sections.items()
+    }
+    if settings.project_dir:
+        projects = {"": settings} | projects
+    settings = next(iter(projects.values()), settings)
+    if len(projects) < 2:
+        return settings
+    # Any project's default domain is a domain of them all.
+    domains = {name: d for own in projects.values() for name, d in own.domains.items()}
+    settings = settings.with_projects(projects).with_changes({"domains": domains})
+    names = Counter(
+        own.dagster_name(job) for own in settings.projects for job in {*DBT_JOBS, *own.scheduled}
+    )
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"two projects would have a job named {twice[0]}. Rename one project.")
+    return settings
+
+
+def _validated(given: Any, folder: Path, jobs: Sequence[str] = (), prefix: str = "") -> Settings:
+    try:
+        return Settings.model_validate(given, context={"folder": folder, "jobs": jobs})
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(p, prefix) for p in error.errors())) from None
 
 
 def _has_records_of_its_own(found: Path) -> bool:
@@ -75,9 +118,9 @@ def _with_archive(given: Any) -> Any:
     return given | {"archive": archive} if archive and isinstance(given, dict) else given
 
 
-def _explain(problem: ErrorDetails) -> str:
+def _explain(problem: ErrorDetails, prefix: str) -> str:
     """Describes a validation error without its value, which may be a misplaced secret."""
-    where = ".".join(map(str, problem["loc"]))
+    where = prefix + ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         *section, key = problem["loc"]
         return f"unknown setting {where!r}.{did_you_mean(str(key), _keys_at(section), cutoff=0)}"
@@ -92,6 +135,9 @@ def _explain(problem: ErrorDetails) -> str:
 def _keys_at(location: list[str | int]) -> list[str]:
     kind: Any = Settings
     for part in location:
-        is_section = isinstance(kind, type) and issubclass(kind, Section)
-        kind = kind.model_fields[part].annotation if is_section else get_args(kind)[-1]
-    return list(kind.model_fields)
+        if not (isinstance(kind, type) and issubclass(kind, Section)):
+            kind = get_args(kind)[-1]
+        else:
+            # Under `schedules`, a key that is no field names a cadence.
+            kind = kind.model_fields[str(part)].annotation if part in kind.model_fields else Cadence
+    return [*kind.typed_keys(), *(() if location else ["projects"])]

@@ -1,92 +1,51 @@
 """Every setting, with its default."""
 
-import keyword
 import os
-import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import (
     Field,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     ValidationInfo,
     field_validator,
 )
 
+from dbt_obs_dagster.domain.domains import DomainFallback
 from dbt_obs_dagster.domain.errors import did_you_mean
-from dbt_obs_dagster.domain.jobs import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
-from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.domain.jobs import CADENCES, EXTERNAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.records import GivenValues, Policy
 from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.settings.executable import Executable
 from dbt_obs_dagster.settings.fields import (
-    ChannelName,
-    ChannelNames,
     Count,
-    Cron,
     DbtSelection,
-    Encoding,
     HttpUrl,
     LocalPath,
     Location,
     OneOrMany,
     Section,
-    SlackId,
     Timezone,
 )
 from dbt_obs_dagster.settings.sections.advice import Advice, Minutes, Report
+from dbt_obs_dagster.settings.sections.alerts import Alerts, Domain, Slack
 from dbt_obs_dagster.settings.sections.catalog import Catalog
 from dbt_obs_dagster.settings.sections.costs import Costs
+from dbt_obs_dagster.settings.sections.dbt_vars import ANY_TIME, Vars, vars_at
+from dbt_obs_dagster.settings.sections.schedules import (
+    DBT_JOBS,
+    Lane,
+    Schedule,
+    Schedules,
+    check_job_name,
+)
+from dbt_obs_dagster.settings.sections.sources import Source
 from dbt_obs_dagster.settings.sections.store import Retention, StoreOptions
 from dbt_obs_dagster.settings.variables import UI_VARIABLE
-
-_DBT_JOBS = (*CADENCES, ALL, SOURCE_FRESHNESS, MANUAL)
-# A lane cannot take the name of one of our jobs, or a name that Dagster reserves.
-_TAKEN_JOB_NAMES = (
-    *_DBT_JOBS,
-    "ad_hoc",
-    "record",
-    "report",
-    "docs",
-    "catalog",
-    "dbt_build",
-    "config",
-    "context",
-    "input",
-    "output",
-)
-
-
-class Schedule(Section):
-    cron: Cron
-    timezone: Timezone | None = None
-    grace_minutes: NonNegativeInt = 60
-
-
-class HourlySchedule(Schedule):
-    cron: Cron = "0 * * * *"
-
-
-class NightlySchedule(Schedule):
-    cron: Cron = "30 2 * * *"
-    grace_minutes: NonNegativeInt = 240
-
-
-class FreshnessSchedule(Schedule):
-    cron: Cron = "45 * * * *"
-
-
-class Schedules(Section):
-    hourly: HourlySchedule = HourlySchedule()
-    nightly: NightlySchedule = NightlySchedule()
-    source_freshness: FreshnessSchedule = FreshnessSchedule()
-
-
-class Lane(Schedule):
-    select: DbtSelection
-    exclude: DbtSelection = ""
-    threads: Count | None = None
 
 
 class Manual(Section):
@@ -94,49 +53,19 @@ class Manual(Section):
     macros: Annotated[list[Annotated[str, Field(pattern=r"^\w+(\.\w+)?$")]], OneOrMany] = []
 
 
-class Domain(Section):
-    channels: ChannelNames = []
-    slack_group: SlackId | None = None
-    alert_on_warnings: bool = False
-    alert_on_regressions: bool | None = None
-    max_model_seconds: PositiveFloat | None = None
-    daily_budget: PositiveFloat | None = None
+class Check(Section):
+    ignore: Annotated[list[DbtSelection], OneOrMany] = []
+    ignore_packages: bool = True
 
 
-class Slack(Section):
-    default_channel: ChannelName | None = None
-    api_url: HttpUrl = "https://slack.com/api/"
-    owners: dict[str, SlackId] = {}
+@dataclass(frozen=True)
+class Place:
+    """Where settings that were derived for one project or one job sit in their deployment."""
 
-
-class Alerts(Section):
-    remind_after_hours: Annotated[float, Field(gt=0, le=1e6)] = 24
-    silence: bool = True
-    regressions: bool = False
-    sla_breaches: bool = True
-    heartbeat_url: HttpUrl | None = None
-
-
-class CsvFormat(Section):
-    encoding: Encoding = "utf-8"
-    date_format: str | None = None
-    timestamp_format: str | None = None
-    decimal_separator: Literal[".", ","] = "."
-
-
-class Source(Section):
-    """Where a source's files land."""
-
-    path: Location
-    pattern: str = "*"
-    load: Literal["append", "replace"] | None = None
-    settle_seconds: NonNegativeInt = 5
-    csv: CsvFormat = CsvFormat()
-
-    @field_validator("load", mode="before")
-    @classmethod
-    def _yes_means_append(cls, given: Any) -> Any:
-        return ("append" if given else None) if isinstance(given, bool) else given
+    deployment: "Settings"
+    # The project's name under `projects`. None for the only project, or the one at the top.
+    project: str | None = None
+    job: str | None = None
 
 
 class Settings(Section):
@@ -150,6 +79,10 @@ class Settings(Section):
     timezone: Timezone = "UTC"
     schedules: Schedules = Schedules()
     lanes: dict[str, Lane] = {}
+    default_cadence: str | None = None
+    default_domain: str | None = None
+    given_vars: Vars = Field({}, alias="vars")
+    check: Check = Check()
     sla_minutes: dict[str, Minutes] = {}
     selector: DbtSelection | None = None
     threads: Count | None = None
@@ -169,61 +102,143 @@ class Settings(Section):
     lease_seconds: PositiveInt = 120
     lock_wait_seconds: NonNegativeInt = 20
 
+    _place: Place | None = PrivateAttr(None)
+    # Each of several projects, by name. The name of a project at the top of the file is ''.
+    _projects: dict[str, "Settings"] = PrivateAttr({})
+
     @field_validator("domains", mode="before")
     @classmethod
-    def _domain_names(cls, given: Any) -> Any:
+    def _domain_names(cls, given: Any, info: ValidationInfo) -> Any:
         if isinstance(given, list) and all(isinstance(name, str) for name in given):
             given = dict.fromkeys(given)
-        if isinstance(given, dict) and (clash := given.keys() & set(CADENCES)):
+        if not isinstance(given, dict):
+            return given
+        if clash := given.keys() & set(_cadences_in(info)):
             raise ValueError(f"{min(clash)!r} is a deployment tag, so it cannot be a domain.")
+        if (default := info.data.get("default_domain")) and default not in given:
+            if hint := did_you_mean(default, map(str, given), cutoff=0.8):
+                raise ValueError(f"default_domain {default!r} is not among them.{hint}")
+            return given | {default: None}
         return given
 
     @field_validator("lanes")
     @classmethod
-    def _lane_names(cls, lanes: dict[str, Lane]) -> dict[str, Lane]:
+    def _lane_names(cls, lanes: dict[str, Lane], info: ValidationInfo) -> dict[str, Lane]:
         for name, lane in lanes.items():
-            if (
-                name in _TAKEN_JOB_NAMES
-                or keyword.iskeyword(name)
-                or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name)
-            ):
-                raise ValueError(
-                    f"{name!r} cannot name a lane's job. Use letters, digits and _, and none of: "
-                    f"{', '.join(_TAKEN_JOB_NAMES)}."
-                )
+            check_job_name(name, "lane")
+            if name in _cadences_in(info):
+                raise ValueError(f"{name!r} already names a cadence under schedules.")
             if not lane.select.strip():
                 raise ValueError(f"lane {name} needs a selection in select.")
         return lanes
 
+    @field_validator("default_cadence")
+    @classmethod
+    def _known_cadence(cls, name: str | None, info: ValidationInfo) -> str | None:
+        if name and "schedules" in info.data and name not in (known := _cadences_in(info)):
+            hint = did_you_mean(name, known) or " Give it a cron under schedules."
+            raise ValueError(f"there is no cadence {name!r}.{hint}")
+        return name
+
     @field_validator("sla_minutes")
     @classmethod
     def _sla_jobs(cls, slas: dict[str, float], info: ValidationInfo) -> dict[str, float]:
-        jobs = [*_DBT_JOBS, *info.data.get("lanes", slas)]
-        for job in slas.keys() - set(jobs):
+        jobs = [*DBT_JOBS, *_cadences_in(info), *info.data.get("lanes", slas)]
+        # An SLA holds for the job of that name in every project, so one project may lack the job.
+        jobs += (info.context or {}).get("jobs", ())
+        for job in slas.keys() - set(jobs) if "schedules" in info.data else ():
             raise ValueError(f"there is no job {job!r}.{did_you_mean(job, jobs)}")
         return slas
 
     @property
+    def deployment(self) -> "Settings":
+        """The settings that were loaded, which say where the store is."""
+        return self._place.deployment if self._place else self
+
+    @property
+    def project_name(self) -> str | None:
+        """The name under `projects` that starts this project's job names and asset keys."""
+        return self._place.project if self._place else None
+
+    @property
+    def job(self) -> str | None:
+        """The job whose own vars or target these settings hold, if any."""
+        return self._place.job if self._place else None
+
+    @property
+    def projects(self) -> list["Settings"]:
+        """The settings of each of the deployment's projects, in the order of the file."""
+        top = self.deployment
+        named = [top._derived(own, name or None) for name, own in top._projects.items()]
+        return named or ([top] if top.project_dir else [])
+
+    def project(self, name: str | None) -> "Settings":
+        """The settings of the project that has this name under `projects`, or else the first's."""
+        return next((own for own in self.projects if own.project_name == name), self.deployment)
+
+    def with_projects(self, projects: Mapping[str, "Settings"]) -> "Settings":
+        copy = self.model_copy()
+        copy._projects = dict(projects)
+        return copy
+
+    def with_changes(self, changes: Mapping[str, Any]) -> "Settings":
+        """Changes these settings, and those of every project if they are a deployment's."""
+        return self.model_copy(update=changes).with_projects(
+            {name: own.model_copy(update=changes) for name, own in self._projects.items()}
+        )
+
+    def for_job(self, job: str, given: GivenValues, dbt_vars: dict[str, Any]) -> "Settings":
+        """Returns the settings with which one run of the job starts dbt."""
+        changes = {
+            "given_vars": dbt_vars,
+            "target": given.target or self.target,
+            "threads": given.threads or self.threads,
+            "batch_size": None if "batch_size" in self.own_vars(job) else self.batch_size,
+        }
+        own = self.model_copy(update=changes)
+        is_usual = (own.vars, own.target) == (self.vars, self.target)
+        return self.deployment._derived(own, self.project_name, None if is_usual else job)
+
+    def _derived(self, own: "Settings", project: str | None, job: str | None = None) -> "Settings":
+        derived = own.with_projects({})
+        derived._place = Place(self, project, job)
+        return derived
+
+    def dagster_name(self, name: str) -> str:
+        """Returns the name of one of this project's jobs, ops or sensors in Dagster."""
+        return f"{self.project_name}_{name}" if self.project_name else name
+
+    @property
     def vars(self) -> dict[str, Any]:
         """The dbt vars of every run."""
-        return {"batch_size": self.batch_size} if self.batch_size else {}
+        batch_size = {"batch_size": self.batch_size} if self.batch_size else {}
+        return vars_at(self.given_vars, ANY_TIME) | batch_size
+
+    @property
+    def scheduled(self) -> dict[str, Schedule]:
+        """The schedule of each scheduled dbt job, by the job's name."""
+        freshness = {SOURCE_FRESHNESS: self.schedules.source_freshness}
+        return {**self.schedules.cadences, **freshness, **self.lanes}
+
+    def own_vars(self, job: str) -> dict[str, Any]:
+        return self.scheduled[job].vars if job in self.scheduled else {}
 
     def threads_for(self, job: str) -> int | None:
         """Returns the job's number of threads, or None to use the profile's."""
-        return (self.lanes[job].threads if job in self.lanes else None) or self.threads
+        return (self.scheduled[job].threads if job in self.scheduled else None) or self.threads
 
     @property
     def archive_location(self) -> str:
         return self.archive or str(self.state_dir / "archive")
 
     def timetable(self, job: str) -> Timetable:
-        schedule: Schedule = self.lanes.get(job) or getattr(self.schedules, job)
-        return Timetable(schedule.cron, schedule.timezone or self.timezone, schedule.grace_minutes)
+        schedule = self.scheduled[job]
+        return Timetable(schedule.cron, schedule.timezone or self.timezone, schedule.grace)
 
     @property
     def timetables(self) -> dict[str, Timetable]:
         """The timetable of each scheduled dbt job, by the job's name."""
-        return {job: self.timetable(job) for job in (*Schedules.model_fields, *self.lanes)}
+        return {job: self.timetable(job) for job in self.scheduled}
 
     @property
     def ui_url(self) -> str:
@@ -237,8 +252,22 @@ class Settings(Section):
         return self.alerts.regressions if own is None else own
 
     @property
+    def domain_fallback(self) -> DomainFallback:
+        groups = {group: name for name, own in self.domains.items() for group in own.groups}
+        return DomainFallback(groups, self.default_domain)
+
+    @property
     def policy(self) -> Policy:
+        cadences = self.schedules.cadences
         return Policy(
             tuple(self.domains),
-            {job: self.timetable(job) for job in (HOURLY, NIGHTLY, *self.lanes)},
+            {job: self.timetable(job) for job in (*cadences, *self.lanes)},
+            cadences={name: () for name in cadences if name not in CADENCES},
+            default_cadence=self.default_cadence,
+            domain_fallback=self.domain_fallback,
         )
+
+
+def _cadences_in(info: ValidationInfo) -> list[str]:
+    schedules: Schedules = info.data.get("schedules") or Schedules()
+    return [*schedules.cadences, EXTERNAL]

@@ -1,22 +1,25 @@
 """Everything in a project and its settings that breaks the policy."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
+from msgspec import structs
+
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-from dbt_obs_dagster.domain.errors import did_you_mean
-from dbt_obs_dagster.domain.jobs import CADENCES
+from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.guard import protected_with_full_refresh
-from dbt_obs_dagster.runs.project import PROTECTED, Project
+from dbt_obs_dagster.runs.project import IGNORED, PROTECTED, Project
 from dbt_obs_dagster.settings import FILE_NAME
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.setup.rules.tag_policy import Breach, tag_breaches
 
 
 def breaches(project: Project) -> list[Breach]:
     graph = project.graph
-    return [
-        *tag_breaches(graph, list(project.settings.domains), project.cadences),
+    found = [
+        *tag_breaches(graph, project.policy, _ignored(project)),
         *(
             Breach(
                 node.path,
@@ -29,6 +32,14 @@ def breaches(project: Project) -> list[Breach]:
         ),
         *(Breach(FILE_NAME, None, rule, message) for rule, message in _in_settings(project)),
     ]
+    return [structs.replace(breach, project=project.settings.project_name) for breach in found]
+
+
+def _ignored(project: Project) -> set[str]:
+    graph, ignored = project.graph, {*project.selected(IGNORED), *project.policy.built_elsewhere}
+    if project.settings.check.ignore_packages:
+        ignored |= {i for i, node in graph.nodes.items() if node.package != graph.project_name}
+    return ignored
 
 
 def _in_settings(project: Project) -> Iterator[tuple[str, str]]:
@@ -39,8 +50,18 @@ def _in_settings(project: Project) -> Iterator[tuple[str, str]]:
     for label, selection in project.selections.items():
         if selection.problem and label == PROTECTED:
             yield "protected", f"{PROTECTED}: {selection.problem}"
+        elif selection.problem and label == IGNORED:
+            yield "ignore", f"{IGNORED}: {selection.problem}"
+        elif selection.problem and label in project.settings.schedules.cadences:
+            yield "cadence", f"cadence {label}: {selection.problem}"
         elif selection.problem:
             yield "lane", f"lane {label}: {selection.problem}"
+    for job, schedule in project.settings.scheduled.items():
+        try:
+            replace(Profile.of(project.settings), chosen_target=schedule.target).require()
+        except InputError as error:
+            if schedule.target:
+                yield "target", f"the target of {job}: {error}"
     for (first, ours), (second, theirs) in combinations(project.policy.lanes.items(), 2):
         if shared := tuple(project.graph.node(i).label for i in sorted({*ours} & {*theirs})):
             yield (
@@ -62,7 +83,7 @@ def connections(project: Project) -> str:
         return (settings.threads_for(job) or (int(in_profile) if in_profile.isdigit() else 1)) + 1
 
     lanes = {lane: opened(lane) for lane in settings.lanes}
-    cadences = [opened(job) for job in CADENCES if project.cadences.assets(job)]
+    cadences = [opened(job) for job in project.cadences.names if project.cadences.assets(job)]
     each = ", ".join(f"{lane} {count}" for lane, count in lanes.items())
     if files.connection("type") == "duckdb":
         most = max(lanes.values())

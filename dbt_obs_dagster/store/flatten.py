@@ -9,15 +9,13 @@ from msgspec import structs
 
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.domain.alerts import Delivery
-from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
-from dbt_obs_dagster.domain.jobs import CADENCES
 from dbt_obs_dagster.domain.records import Ending, Record
 from dbt_obs_dagster.domain.statuses import LOAD, executes_nodes
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals, with_blame
 from dbt_obs_dagster.runs.rules.bottlenecks import find_bottleneck
-from dbt_obs_dagster.runs.rules.cadences import Cadences, cadence_tags
+from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.overdue import knows_schedules, scheduled_jobs
 from dbt_obs_dagster.runs.rules.root_causes import blockers, failed_start_hook
 from dbt_obs_dagster.store.tables import raw as tables
@@ -42,7 +40,7 @@ class Flattener:
         self._cadences = Cadences(graph, record.envelope.policy)
         self._scheduled = scheduled_jobs(graph, record.envelope.policy)
         self._backfilled = backfilled(record, graph)
-        self._domains = Domains(graph, record.envelope.policy.domains)
+        self._domains = record.envelope.policy.domains_in(graph)
         self._snapshot_id = snapshot_id(record)
         self._project_name = record.envelope.project_name or graph.project_name
         self._bottleneck = find_bottleneck(graph, record.results)
@@ -55,7 +53,7 @@ class Flattener:
                 {
                     "bundle_id": record.attempt_id,
                     "project_name": self._project_name,
-                    "target_name": self._envelope.target_name,
+                    "target_name": self._envelope.deployment_target,
                     "snapshot_id": self._snapshot_id,
                     "seen_at": record.manifest_seen_at or self._envelope.started_at,
                     "loaded_at": datetime.now(UTC),
@@ -118,9 +116,9 @@ class Flattener:
     def _placement(self, node: Node) -> Row:
         """Returns the node's cadence and lane. In a lane, it has a cadence only if it is tagged."""
         job = self._cadences.of(node.node_id)
-        if job is None or job in CADENCES:
+        if job is None or job in self._cadences.names:
             return {"cadence": job, "lane": None}
-        return {"cadence": next(iter(cadence_tags(node)), None), "lane": job}
+        return {"cadence": next(iter(self._cadences.claims(node)), None), "lane": job}
 
     def _attempt(self, ending: Ending) -> Row:
         envelope = self._envelope
@@ -131,6 +129,8 @@ class Flattener:
             | structs.asdict(ending)
             | {
                 "project_name": self._project_name,
+                "target_name": envelope.deployment_target,
+                "job_target": envelope.given and envelope.given.target,
                 # An ingested run has dbt's own command line, as one string.
                 "arguments": (" ".join(words) if envelope.ingested else shlex.join(words)) or None,
                 "duration_s": (ending.finished_at - envelope.started_at).total_seconds(),

@@ -33,6 +33,7 @@ class AddColumn(NamedTuple):
 MIGRATIONS: dict[int, Sequence[AddColumn]] = {
     2: [
         AddColumn(tables.ATTEMPTS, "retry_of"),
+        AddColumn(tables.ATTEMPTS, "job_target"),
         AddColumn(tables.ATTEMPTS, "failed_hook_id"),
         AddColumn(tables.NODE_RESULTS, "event_time_end"),
         AddColumn(tables.NODE_RESULTS, "is_backfill"),

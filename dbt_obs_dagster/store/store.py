@@ -130,6 +130,8 @@ class Store:
 
 
 def open_store(settings: Settings) -> Store:
+    # All projects and jobs share one store, whatever their own profiles and targets.
+    settings = settings.deployment
     file = settings.state_dir / "store.duckdb"
     if settings.project_dir and not settings.store.local:
         profile = Profile.of(settings)

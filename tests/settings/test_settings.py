@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.settings import load_settings
+from dbt_obs_dagster.settings import load_settings, with_overrides
+from dbt_obs_dagster.settings.sections.dbt_vars import vars_at
 
 
 @pytest.fixture
@@ -73,3 +74,86 @@ def test_a_deadline_follows_the_schedule_across_a_weekend_and_a_clock_change(loa
     assert settings.timetable("nightly").due_after(friday) == datetime(
         2026, 3, 30, 4, 30, tzinfo=UTC
     )
+
+
+WEEKLY = "project_dir: a\nschedules: {weekly: {cron: '@weekly'}}\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("schedules: {nighly: {cron: '@daily'}}", "Did you mean 'nightly'?"),
+        ("schedules: {weekly: {vars: {a: 1}}}", "schedules.weekly.cron: Field required"),
+        ("schedules: {weekly: {cron: '@weekly', selcet: a}}", "Did you mean 'select'?"),
+        ("schedules: {every-15m: {cron: '@hourly'}}", "cannot name a cadence's job"),
+        ("schedules: {external: {cron: '@hourly'}}", "cannot name a cadence's job"),
+        ("schedules: {hourly: {exclude: a}}", "exclude narrows select"),
+        (WEEKLY + "domains: [weekly]", "is a deployment tag"),
+        (WEEKLY + "lanes: {weekly: {select: a, cron: '@daily'}}", "already names a cadence"),
+        (WEEKLY + "default_cadence: weakly", "Did you mean 'weekly'?"),
+        ("default_domain: finanse\ndomains: [finance]", "Did you mean 'finance'?"),
+        ("var: {a: 1}", "Did you mean 'vars'?"),
+        ("vars: {days:7}", "a space is needed after the colon"),
+        ("vars: {day: '{{ schedule_time }}'}", "Did you mean 'scheduled_time'?"),
+        ("vars: {day: '{{ scheduled_time.dat() }}'}", "the var day cannot be rendered"),
+        ("projects: {a: a, b: {target: x}}", "projects.b needs project_dir"),
+        ("projects: {a: a, b: {project_dir: b, archive: x}}", "projects.b cannot set 'archive'"),
+        ("projects: {a: a, b: {project_dir: b, threads: 0}}", "projects.b.threads"),
+        ("projects: {a: a, b-c: b}", "cannot start the names of jobs"),
+        ("projects: {a: a, b: b}\nselector: x", "move it under that one"),
+        (
+            "project_dir: a\nschedules: {b_all: {cron: '@daily'}}\nprojects: {b: b}",
+            "two projects would have a job named b_all",
+        ),
+    ],
+)
+def test_a_mistake_in_cadences_vars_or_projects_gets_its_cause(load, content, message):
+    with pytest.raises(InputError, match=r"dbt_obs\.yml") as refused:
+        load(content)
+    assert message in str(refused.value)
+
+
+def test_a_rare_cadence_gets_the_longer_grace_and_can_have_an_sla(load):
+    settings = load(
+        "project_dir: a\nsla_minutes: {weekly: 5}\n"
+        "schedules: {weekly: {cron: '@weekly'}, 15min: {cron: '*/15 * * * *'}}"
+    )
+    assert [settings.timetable(job).grace_minutes for job in ("weekly", "15min")] == [240, 60]
+
+
+def test_only_vars_that_use_the_scheduled_time_are_rendered():
+    given = {
+        "days": 7,
+        "window": ["{{ (scheduled_time - timedelta(days=1)).date() }}", "{{ scheduled_time }}"],
+        "table": "{{ ref('orders') }}",
+    }
+    assert vars_at(given, datetime(2026, 3, 1, 6, tzinfo=UTC)) == given | {
+        "window": ["2026-02-28", "2026-03-01 06:00:00+00:00"]
+    }
+
+
+def test_each_project_inherits_from_the_top_and_shares_its_state(load, tmp_path):
+    settings = load(
+        """
+        target: prod
+        vars: {region: emea, days: 1}
+        schedules: {hourly: {grace_minutes: 5}}
+        projects:
+          core: core
+          ads: {project_dir: ads, vars: {days: 2}, schedules: {hourly: {cron: 5 * * * *}}}
+        """
+    )
+    core, ads = with_overrides(settings, {"DBT_THREADS": "3"}).projects
+    assert (core.dagster_name("all"), ads.project_dir) == ("core_all", tmp_path / "ads")
+    assert (ads.target, ads.threads, ads.vars) == ("prod", 3, {"region": "emea", "days": 2})
+    assert (ads.timetable("hourly").cron, ads.timetable("hourly").grace_minutes) == ("5 * * * *", 5)
+    assert ads.deployment.project_dir == core.project_dir
+    assert ads.archive_location == core.archive_location
+
+
+def test_the_only_project_and_the_one_at_the_top_keep_their_names(load):
+    def names(content):
+        return [own.dagster_name("all") for own in load(content).projects]
+
+    assert names("projects: {core: core}") == ["all"]
+    assert names("project_dir: core\nprojects: [../ads]") == ["all", "ads_all"]

@@ -9,7 +9,6 @@ from msgspec import structs
 
 from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Rules, problem_key
 from dbt_obs_dagster.domain.alerts import Origin
-from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.jobs import ALL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
@@ -30,7 +29,7 @@ def origin_of(record: Record) -> Origin:
     return Origin(
         at=record.at,
         project=envelope.project_name,
-        target=envelope.target_name,
+        target=envelope.deployment_target,
         job=envelope.job_name,
         attempt_id=envelope.attempt_id,
         dagster_run_id=envelope.dagster_run_id,
@@ -70,7 +69,7 @@ class AttemptReader:
         self._graph = graph
         self._rules = rules
         self._successes = successes
-        self._domains = Domains(graph, list(rules.domains))
+        self._domains = rules.domains_in(graph)
         self._skipped = {r.node_id for r in record.results if r.outcome == "skipped"}
         self._blockers = blockers(graph, record.results)
         self._failed_hook = failed_start_hook(graph, record.results)

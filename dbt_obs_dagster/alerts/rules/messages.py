@@ -62,6 +62,8 @@ def _headline(notice: Notice, problems: list[Problem]) -> str:
         left = counted(len(notice.still_open), "problem")
         headline = f"partly recovered, {left} still open" if notice.still_open else "recovered"
         return headline if notice.domain else headline.capitalize()
+    if notice.kind == "blocked" and not any(notice.domain in p.blocked for p in notice.blockers):
+        return "models depend on a failure in another project"
     if notice.kind == "blocked":
         return f"models are {'still ' * bool(notice.recovered)}blocked by a failure upstream"
     counts = Counter(_HEADLINES[problem.kind] for problem in problems)
@@ -85,6 +87,8 @@ def _item(problem: Problem, notice: Notice) -> Item:
     facts = [problem.file and f"File: {problem.file}", has_history and history]
     if blocked := sum(problem.blocked.values()):
         facts.append(f"Blocks {counted(blocked, 'model')}")
+    if readers := sum(problem.readers_elsewhere.values()):
+        facts.append(f"Upstream of {counted(readers, 'model')} in other projects")
     if problem.exposures:
         facts.append(f"Exposures affected: {listed(problem.exposures, 8)}")
     kept = tuple(fact for fact in facts if isinstance(fact, str))
@@ -93,5 +97,12 @@ def _item(problem: Problem, notice: Notice) -> Item:
 
 def _blocker(problem: Problem, notice: Notice) -> Item:
     theirs = f" in {', '.join(problem.domains)}" if problem.domains else ""
-    models = counted(problem.blocked.get(notice.domain or "", 0), f"{notice.domain} model")
-    return Item(problem.name, f"failed{theirs}, and blocks {models}")
+    effects = [
+        f"{verb} {counted(count, f'{notice.domain} model')}{where}"
+        for counts, verb, where in (
+            (problem.blocked, "blocks", ""),
+            (problem.readers_elsewhere, "is upstream of", " in other projects"),
+        )
+        if (count := counts.get(notice.domain or ""))
+    ]
+    return Item(problem.name, f"failed{theirs}, and {' and '.join(effects)}")

@@ -11,6 +11,8 @@ from typing import Literal
 from msgspec import Struct
 
 from dbt_obs_dagster.domain.alerts import Origin
+from dbt_obs_dagster.domain.domains import DomainFallback, Domains
+from dbt_obs_dagster.domain.graph import Graph
 
 Kind = Literal[
     "error",  # A model, seed, snapshot or hook.
@@ -53,6 +55,8 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last_success_at: datetime | None = None
     # How many models the problem blocks in each domain. The key '' stands for no domain.
     blocked: dict[str, int] = {}
+    # The same for the models downstream in other projects, which go on with what the table holds.
+    readers_elsewhere: dict[str, int] = {}
     exposures: tuple[str, ...] = ()
     # True if only backfills have failed, in which case a successful backfill clears the problem.
     in_backfill: bool = False
@@ -66,7 +70,9 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
         A domain of None stands for the default channel.
         """
-        return domain in (self.domains or (None,)) or domain in self.blocked
+        return (
+            domain in (self.domains or (None,)) or domain in self.blocked | self.readers_elsewhere
+        )
 
 
 @dataclass
@@ -89,6 +95,10 @@ class DomainRules:
 class Rules:
     domains: Mapping[str, DomainRules] = field(default_factory=dict)
     remind_after: timedelta = timedelta(hours=24)
+    fallback: DomainFallback = field(default_factory=DomainFallback)
+
+    def domains_in(self, graph: Graph) -> Domains:
+        return Domains(graph, list(self.domains), self.fallback)
 
     def of(self, domain: str | None) -> DomainRules:
         return self.domains.get(domain or "") or DomainRules()

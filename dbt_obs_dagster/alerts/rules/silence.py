@@ -60,7 +60,7 @@ class ScheduleTracker(Struct, kw_only=True):
         """The timetable under which each job's models last ran, by job name."""
         return {e.job: e.timetable for e in self.expected.values() if e.timetable}
 
-    def update(self, record: Record, graph: Graph, domains: list[str]) -> None:
+    def update(self, record: Record, graph: Graph, domains: Domains) -> None:
         at = record.at
         passed = [r.node_id for r in record.results if r.outcome == "success"]
         passed = sorted(set(passed) - backfilled(record, graph))
@@ -84,9 +84,9 @@ class ScheduleTracker(Struct, kw_only=True):
                 failed = result.outcome == "failure"
                 expected.last_blocker = result.node_id if failed else blocked_by.get(result.node_id)
 
-    def _expect(self, record: Record, graph: Graph, names: list[str], at: datetime) -> None:
+    def _expect(self, record: Record, graph: Graph, domains: Domains, at: datetime) -> None:
         policy, before, earlier = record.envelope.policy, self.expected, self.timetables
-        cadences, domains = Cadences(graph, policy), Domains(graph, names)
+        cadences = Cadences(graph, policy)
         # Models outside our selector are kept, because another deployment with another selector may
         # share this archive.
         self.expected = {

@@ -11,6 +11,7 @@ from typing import Final
 
 from msgspec import Struct, field, structs
 
+from dbt_obs_dagster.alerts.rules.across import across_projects
 from dbt_obs_dagster.alerts.rules.findings import AttemptReader, origin_of
 from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Rules
 from dbt_obs_dagster.alerts.rules.silence import ScheduleTracker
@@ -94,7 +95,15 @@ class AlertState(Struct, kw_only=True):
     def scope(self, origin: Origin) -> Scope:
         return self.scopes.setdefault(origin.scope, Scope(watch=ScheduleTracker()))
 
-    def read_attempt(self, record: Record, graph: Graph, rules: Rules, now: datetime) -> None:
+    def read_attempt(
+        self,
+        record: Record,
+        graph: Graph,
+        rules: Rules,
+        now: datetime,
+        others: Sequence[Graph] = (),
+    ) -> None:
+        """`others` are the graphs of the deployment's other projects."""
         record = with_blame(record, graph)
         scope = self.scope(origin_of(record))
         found = AttemptReader(record, graph, rules, scope.watch.successes).findings(scope.problems)
@@ -105,8 +114,15 @@ class AlertState(Struct, kw_only=True):
             for problem in found.problems
             if problem.kind == "killed" or not _passed_since(problem, found.origin)
         ]
+        names = {other.project_name for other in others}
+        open_elsewhere = {
+            project: other.problems
+            for name, other in self.scopes.items()
+            if (project := name.partition("/")[0]) in names and other.problems
+        }
+        found.problems = across_projects(found.problems, graph, others, open_elsewhere, rules)
         self.apply(found, rules, now)
-        scope.watch.update(record, graph, list(rules.domains))
+        scope.watch.update(record, graph, rules.domains_in(graph))
 
     def apply(self, found: Findings, rules: Rules, now: datetime) -> None:
         incidents, origin = self.scope(found.origin).incidents, found.origin
@@ -173,7 +189,7 @@ class AlertState(Struct, kw_only=True):
             for domain in problem.domains or (None,):
                 own[domain].append(problem)
         for problem in new:
-            for domain in problem.blocked:
+            for domain in problem.blocked | problem.readers_elsewhere:
                 if domain and domain not in problem.domains:
                     blocking[domain].append(problem)
         new_keys = {problem.key for problem in new}

@@ -104,7 +104,7 @@ class ScopeData:
             "error": self._texts.add(reason.error),
             "remedy": reason.remedy,
             "command": reason.command,
-            "attempt": reason.attempt_id,
+            "attempt": None if reason.elsewhere else reason.attempt_id,
         }
 
     def _node(self, node_id: str) -> Json:

@@ -76,6 +76,8 @@ def _summary(
 ) -> tuple[Reason, str]:
     """One reason and one headline for all the nodes that share a problem."""
     reason, node_ids = group[0], [member.node_id for member in group]
+    if reason.elsewhere:
+        return reason, reason.sentence(target_health.label(reason.node_id))
     if reason.root == reason.attempt_id and reason.kind != "skipped":
         running = (
             r for r in group if target_health.health[r.node_id].last_outcome == "interrupted"
@@ -117,7 +119,7 @@ def _first_build(target_health: TargetHealth, rules: Reasons, node_ids: list[str
         return rules.build(lowest, "+{}")
     parents = (target_health.health[node_id] for node_id in above & graph.built)
     needs_other_jobs = any(row.job != job and not row.last_success_at for row in parents)
-    return f"dbt-obs run {ALL if needs_other_jobs else job}"
+    return rules.command(f"run {ALL if needs_other_jobs else job}")
 
 
 def _stopped_runs(target_health: TargetHealth) -> list[Attempt]:

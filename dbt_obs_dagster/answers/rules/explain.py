@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, get_args
@@ -11,7 +12,7 @@ from dbt_obs_dagster.answers.rules.causes import root_causes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.text import moment
-from dbt_obs_dagster.store.marts.rows import TargetHealth
+from dbt_obs_dagster.store.marts.rows import Scope, TargetHealth
 
 # A model that is `at_risk` was built on time, but something upstream of it is wrong.
 State = Literal["failing", "blocked", "overdue", "never_built", "at_risk", "ok"]
@@ -52,17 +53,19 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, target_health: TargetHealth) -> None:
+    def __init__(self, target_health: TargetHealth, asked_by: Set[Scope] = frozenset()) -> None:
+        """`asked_by` are the projects downstream, which are not asked back in a cycle."""
         self._target_health = target_health
         self._graph = target_health.graph
         # What is wrong with each node itself. A failed test is listed under what it tests.
         self._own: dict[str, list[Reason]] = {}
         self._above: dict[str, dict[tuple[Kind, str], Reason]] = defaultdict(dict)
         self._reasons = Reasons(target_health)
+        self._across = self._from_other_projects(asked_by | {target_health.scope})
         for node in self._graph.in_order:
             if node.is_test and self._graph.parents(node.node_id):
                 continue
-            self._own[node.node_id] = self._reasons.of(node)
+            self._own[node.node_id] = self._own_reasons(node)
             above = self._above[node.node_id]
             for parent in node.parents:
                 # `never_built` is not passed downstream, because the table may have been built
@@ -70,6 +73,45 @@ class Explainer:
                 passed_on = [r for r in self._own.get(parent, ()) if r.kind != "never_built"]
                 for reason in (*self._above[parent].values(), *passed_on):
                     above.setdefault(reason.key, reason)
+
+    def _from_other_projects(self, asking: Set[Scope]) -> dict[str, list[Reason]]:
+        """Returns what is wrong with each model that this project reads from another."""
+        explainers: dict[Scope, Explainer] = {}
+        found = {}
+        for node_id, (other, their_id) in self._target_health.borders.items():
+            if other.scope not in asking:
+                if other.scope not in explainers:
+                    explainers[other.scope] = Explainer(other, asking)
+                theirs = explainers[other.scope]
+                found[node_id] = [
+                    replace(
+                        reason,
+                        node_id=node_id,
+                        before="",
+                        after=f" comes from the project {other.scope[0]}, where "
+                        + reason.clause(other.label(reason.node_id)),
+                        elsewhere=reason.elsewhere or other,
+                    )
+                    for reason in theirs.explanations[their_id].reasons
+                ]
+        return found
+
+    def _own_reasons(self, node: Node) -> list[Reason]:
+        own, across = self._reasons.of(node), self._failures_across(node)
+        # An error about a table that another project has failed to build is that project's problem.
+        if across and self._was_never_built(node):
+            own = []
+        elif self._across and any(map(self._failures_across, self._missing_ancestors(node))):
+            own = [reason for reason in own if reason.kind != "error"]
+        return across + own
+
+    def _failures_across(self, node: Node) -> list[Reason]:
+        return [r for r in self._across.get(node.node_id, ()) if r.kind != "never_built"]
+
+    def _was_never_built(self, node: Node) -> bool:
+        own = self._target_health
+        builder, node_id = own.borders.get(node.node_id, (own, node.node_id))
+        return builder.graph.node(node_id).is_built and not builder.health[node_id].last_success_at
 
     def explain(self, node_id: str) -> Explanation:
         node, row = self._graph.nodes[node_id], self._target_health.health[node_id]
@@ -133,7 +175,9 @@ class Explainer:
             return "is ephemeral, so dbt never builds it, and nothing above it is failing"
         if node.never_runs:
             reason = "its file is empty" if node.path else "it belongs to another project"
-            if not row.never_runs:
+            if node.node_id in self._target_health.borders:
+                reason = "it belongs to another project"
+            elif not row.never_runs:
                 reason = "the default selector in selectors.yml leaves it out"
             return f"is never built by this project's runs, because {reason}"
         if row.freshness == "not_checked":
@@ -176,7 +220,7 @@ class Explainer:
         """
         health, reasons = self._target_health.health, []
         for reason in ranked:
-            if reason.kind == "test":
+            if reason.kind == "test" and not reason.elsewhere:
                 reasons += self._start_hooks(health[reason.root].failed_hook_id)
             reasons.append(reason)
         hook_id = health[node.node_id].failed_hook_id if node.is_built else None
@@ -196,16 +240,21 @@ class Explainer:
 
         Such an error is not the model's own fault.
         """
-        health = self._target_health.health
-        if health[node.node_id].last_outcome != "failure":
-            return []
-        words = set(re.findall(r"\w+", (health[node.node_id].last_message or "").lower()))
-        for other in map(self._graph.node, sorted(self._graph.ancestors(node.node_id))):
-            row = health[other.node_id]
-            named = other.name.lower() in words - {node.name.lower()}
-            if named and other.is_built and row.last_success_at is None:
-                return self._ranked(other)[:1]
+        for other in self._missing_ancestors(node):
+            return (self._across.get(other.node_id) or self._ranked(other))[:1]
         return []
+
+    def _missing_ancestors(self, node: Node) -> Iterator[Node]:
+        own = self._target_health
+        if own.health[node.node_id].last_outcome != "failure":
+            return
+        words = set(re.findall(r"\w+", (own.health[node.node_id].last_message or "").lower()))
+        for other in map(self._graph.node, sorted(self._graph.ancestors(node.node_id))):
+            names = {other.name.lower(), (other.identifier or "").lower()}
+            # The error names its own model too, and another project's table may share that name.
+            named = words if other.node_id in own.borders else words - {node.name.lower()}
+            if names & named and self._was_never_built(other):
+                yield other
 
     @cached_property
     def explanations(self) -> dict[str, Explanation]:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -53,10 +53,13 @@ class Reason:
     attempt_id: str | None = None
     # The node whose file and SQL go with the error. None if dbt blames no node that we know.
     culprit: str | None = None
+    # The other project, if the problem is there. The root, attempt and culprit are then its own.
+    elsewhere: TargetHealth | None = field(default=None, repr=False, compare=False)
 
     @property
     def key(self) -> tuple[Kind, str]:
-        return self.kind, self.root
+        # Jobs of the same name in two projects are different roots.
+        return self.kind, f"{self.elsewhere.title} {self.root}" if self.elsewhere else self.root
 
     def clause(self, who: str) -> str:
         return self.before + who + self.after
@@ -96,8 +99,13 @@ class Reasons:
         """The command that builds these nodes. `reach` adds what is above or below them."""
         nodes = map(self._target_health.graph.node, node_ids)
         names = sorted(f"source:{n.label}" if n.is_source else n.label for n in nodes)
-        start = "dbt-obs launch --command build" if self._target_health.runs_here else "dbt build"
+        here = self._target_health.runs_here
+        start = f"{self.command('launch')} --command build" if here else "dbt build"
         return f"{start} --select {shlex.quote(' '.join(map(reach.format, names)))}"
+
+    def command(self, words: str) -> str:
+        project = self._target_health.project_option
+        return f"dbt-obs {words}" + (f" --project {shlex.quote(project)}" if project else "")
 
     def run_ended(self, attempt: Attempt, node_id: str = "", stage: str = "") -> Reason:
         if attempt.attempt_id not in self._culprits:
@@ -149,7 +157,7 @@ class Reasons:
         if attempt is None or attempt.is_ingested:
             return replace(reason, command="dbt build")
         return replace(
-            reason, command=f"dbt-obs run {ALL if attempt.job == MANUAL else attempt.job}"
+            reason, command=self.command(f"run {ALL if attempt.job == MANUAL else attempt.job}")
         )
 
     def _failed_test(self, test: NodeHealth, node: Node) -> Reason | None:
@@ -179,7 +187,7 @@ class Reasons:
             remedy=f"Check what loads {self._target_health.label(row.node_id)}"
             if is_stale
             else "Fix the error",
-            command=f"dbt-obs run {SOURCE_FRESHNESS}" if here else "dbt source freshness",
+            command=self.command(f"run {SOURCE_FRESHNESS}") if here else "dbt source freshness",
             at=row.last_attempt_at,
             error=row.last_message,
             attempt_id=row.last_attempt_id,
@@ -204,7 +212,7 @@ class Reasons:
             "a file could not be loaded into ",
             f" at {moment(attempt.finished_at)}",
             remedy="Correct the file and land it again",
-            command=f"dbt-obs run {EXTERNAL}",
+            command=self.command(f"run {EXTERNAL}"),
             at=attempt.finished_at,
             error=attempt.error_message,
             attempt_id=attempt.attempt_id,
@@ -301,7 +309,7 @@ class Reasons:
             f"{cause}, and ",
             f" was due by {moment(row.due_at)}",
             remedy=remedy,
-            command=f"dbt-obs run {job}",
+            command=self.command(f"run {job}"),
             at=row.due_at,
         )
 

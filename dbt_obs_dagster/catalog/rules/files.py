@@ -1,6 +1,6 @@
 """Builds the catalog files, which are the four dbt artifacts that OpenMetadata reads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -16,12 +16,16 @@ SOURCES = "sources.json"
 
 
 def documents(
-    manifest: dict[str, Any], graph: Graph, latest: Latest, at: datetime, domains: Mapping[str, str]
+    manifest: dict[str, Any],
+    graph: Graph,
+    latest: Latest,
+    at: datetime,
+    domain_of: Callable[[str], str | None],
 ) -> dict[str, dict[str, Any]]:
     """Returns each file's content by name. The catalog and sources wait until dbt has made them."""
     version = manifest["metadata"].get("dbt_version") or ""
     made = {
-        MANIFEST: clean_manifest(manifest, graph, latest, at, domains),
+        MANIFEST: clean_manifest(manifest, graph, latest, at, domain_of),
         RUN_RESULTS: results.run_results(results.current(latest.tests, graph.nodes), version, at),
     }
     if relations := results.current(latest.relations, graph.nodes):

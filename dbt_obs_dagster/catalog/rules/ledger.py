@@ -73,7 +73,7 @@ class Ledger(Struct):
     scopes: list[Latest] = []
 
     def add(self, record: Record, catalog: Mapping[str, Any]) -> None:
-        key = record.envelope.project_name, record.envelope.target_name
+        key = record.envelope.project_name, record.envelope.deployment_target
         latest = next((s for s in self.scopes if (s.project, s.target) == key), None)
         if latest is None:
             self.scopes.append(latest := Latest(project=key[0], target=key[1]))

@@ -1,13 +1,12 @@
 """Cleans the manifest for OpenMetadata, which rejects the whole file if it rejects one node."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
 from dbt_obs_dagster.catalog.rules.ledger import Latest
 from dbt_obs_dagster.catalog.rules.results import stamp
-from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.domain.graph import Graph, Node
 
 Json = dict[str, Any]
@@ -30,9 +29,13 @@ _TAG_LENGTH = 256
 
 
 def clean_manifest(
-    document: Json, graph: Graph, latest: Latest, at: datetime, domains: Mapping[str, str]
+    document: Json,
+    graph: Graph,
+    latest: Latest,
+    at: datetime,
+    domain_of: Callable[[str], str | None],
 ) -> Json:
-    """Changes the document in place. `domains` gives OpenMetadata's name for each domain tag."""
+    """Changes the document in place. `domain_of` gives OpenMetadata's name for a node's domain."""
     schema = re.search(r"/v(\d+)", document["metadata"]["dbt_schema_version"])
     version = int(schema[1]) if schema else 12
     document["metadata"]["generated_at"] = stamp(at)
@@ -47,10 +50,9 @@ def clean_manifest(
     entries = tables | (document.get("exposures") or {})
     _link(document, entries, graph)
 
-    domain_of = Domains(graph, list(domains)).of
     for node_id, entry in tables.items():
         node = graph.node(node_id)
-        _describe(entry, node, domains.get(domain_of(node_id) or ""))
+        _describe(entry, node, domain_of(node_id))
         relation = latest.relations.get(node_id)
         _clean_columns(entry, relation.value if relation else {})
         # Before dbt 1.4 only a compiled node may have this key, and it has to say that it is one.

@@ -29,22 +29,25 @@ def status(
 
     from dbt_obs_dagster.answers.status import status_of
     from dbt_obs_dagster.cli.answers.health_text import print_status
-    from dbt_obs_dagster.store.marts.reading import choose, read_target_health
+    from dbt_obs_dagster.settings.projects import recorded_name
+    from dbt_obs_dagster.store.marts.reading import choose, read_target_health, shown_together
     from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()
-    health = archive_health(settings)
+    project, health = recorded_name(settings, project), archive_health(settings)
     warnings = "\n".join(health.warnings()) if health else ""
     try:
         with open_store(settings).reader() as reader:
-            target_health, *others = choose(read_target_health(reader, settings), project, target)
+            chosen = choose(read_target_health(reader, settings), project, target)
     except EmptyStoreError as error:
         raise EmptyStoreError(warnings or str(error)) from None
-    found = status_of(target_health)
+    shown = shown_together(chosen)
+    found = status_of(*shown)
     if as_json:
         print_json(asdict(found) | {"archive": health})
     else:
-        print_status(found, target_health.title, [other.title for other in others])
+        titles = [target_health.title for target_health in shown]
+        print_status(found, "; ".join(titles), [t.title for t in chosen if t.title not in titles])
         if warnings:
             print(f"\n{printable(warnings)}")
     raise typer.Exit(int(check and not found.healthy))
@@ -59,11 +62,12 @@ def why(
     """Say why a model is or is not up to date, and what repairs it."""
     from dbt_obs_dagster.answers.why import why as answer_for
     from dbt_obs_dagster.cli.answers.health_text import print_answer
+    from dbt_obs_dagster.settings.projects import recorded_name
     from dbt_obs_dagster.store.store import open_store
 
     settings = settings_for_reading()
     with open_store(settings).reader() as reader:
-        answer = answer_for(settings, reader, model, project, target)
+        answer = answer_for(settings, reader, model, recorded_name(settings, project), target)
     if as_json:
         print_json(answer)
     else:

@@ -156,9 +156,11 @@ def print_status(status: "Status", title: str, others: list[str]) -> None:
         ],
     )
     _print()
+    several = len({job.project_name for job in status.jobs}) > 1
     print_table(
-        ["job", "last run", "when", "took", "SLA", "last success", "overdue"],
-        [_job_row(job) for job in status.jobs],
+        ["project"] * several
+        + ["job", "last run", "when", "took", "SLA", "last success", "overdue"],
+        [[*[job.project_name] * several, *_job_row(job)] for job in status.jobs],
     )
     for note in _notes(status, others):
         _print()
@@ -175,7 +177,9 @@ def _impact(problem: "Problem") -> str:
         problem.at_risk and f"puts {counted(problem.at_risk, 'model')} at risk",
     ]
     summary = " and ".join(effect for effect in effects if effect)
-    return f" It {summary}." if summary else ""
+    projects = list(map(str, problem.affected_projects))
+    where = f", in {' and '.join(projects)}" if len(projects) > 1 else ""
+    return f" It {summary}{where}." if summary else ""
 
 
 def _notes(status: "Status", others: list[str]) -> Iterator[list[str]]:

@@ -38,10 +38,12 @@ def runs(
     """List attempts, newest first, including those that are running."""
     from dbt_obs_dagster.answers.history.attempts import of_job
     from dbt_obs_dagster.cli.answers.history_text import print_attempts
+    from dbt_obs_dagster.settings.projects import recorded_name
     from dbt_obs_dagster.store.marts.reading import choose
 
-    history = _history(recorded_settings())
-    found = choose(history.attempts, project, target)
+    settings = recorded_settings()
+    history = _history(settings)
+    found = choose(history.attempts, recorded_name(settings, project), target)
     found = of_job(found, job) if job else found
     found = [attempt for attempt in found if not status or attempt.status in status]
     if as_json:
@@ -83,11 +85,13 @@ def show(
     """Print the compiled SQL of a node's last attempt. Exits 1 if there is none."""
     from dbt_obs_dagster.answers.history.compiled import compiled_sql
     from dbt_obs_dagster.cli.answers.history_text import print_sql
+    from dbt_obs_dagster.settings.projects import recorded_name
     from dbt_obs_dagster.store.marts.reading import choose
 
     settings = recorded_settings()
     history = _history(settings)
-    attempts = choose(history.attempts if run is None else history.named(run), project, target)
+    among = history.attempts if run is None else history.named(run)
+    attempts = choose(among, recorded_name(settings, project), target)
     found = compiled_sql(settings, history, attempts, node)
     if as_json:
         print_json(found)

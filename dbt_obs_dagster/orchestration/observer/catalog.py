@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from dbt_obs_dagster.catalog.publish import Request, publish
+from dbt_obs_dagster.catalog.publish import Request, publish_all
 from dbt_obs_dagster.catalog.rules.ledger import NothingToPublishError
 from dbt_obs_dagster.orchestration.names import CATALOG
 from dbt_obs_dagster.orchestration.observer.assets import asset_key, observer_step
@@ -20,16 +20,16 @@ def catalog_definitions(settings: Settings) -> dg.Definitions:
         request = Request(dagster_run_id=context.run.run_id)
         with observer_step(context, settings, "publishing") as archive:
             try:
-                done = publish(settings, archive, request, context.log.info)
+                done = publish_all(settings, archive, request, context.log.info)
             except NothingToPublishError as error:
                 context.log.info(str(error))
                 return
         yield dg.MaterializeResult(
             metadata={
-                "dagster/uri": done.folder,
-                "models": done.models,
-                "test_results": done.test_results,
-                "has_catalog": done.has_catalog,
+                "dagster/uri": done[0].folder,
+                "models": sum(each.models for each in done),
+                "test_results": sum(each.test_results for each in done),
+                "has_catalog": all(each.has_catalog for each in done),
             }
         )
 

@@ -157,7 +157,9 @@ class Reconciler:
     def _envelope_of(self, stored: dg.RunRecord, attempt_id: str) -> Envelope:
         run = stored.dagster_run
         return structs.replace(
-            new_envelope(self._settings, attempt_id, runs.job_of(run), run.run_id),
+            new_envelope(
+                runs.project_of(run, self._settings), attempt_id, runs.job_of(run), run.run_id
+            ),
             started_at=_time(stored.start_time) if stored.start_time else stored.create_timestamp,
             retry_of=runs.retried_run(run),
         )

@@ -19,11 +19,14 @@ from dbt_obs_dagster.orchestration.runs import (
     job_of,
     own_tag,
     retried_run,
+    scheduled_time,
 )
 from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan
 from dbt_obs_dagster.runs.guard import Guard, protected_with_full_refresh
+from dbt_obs_dagster.runs.job_values import job_values
 from dbt_obs_dagster.runs.project import Project, current_project
 from dbt_obs_dagster.runs.retries import Retry
+from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.seal import StopReason
 from dbt_obs_dagster.settings import Settings
 
@@ -61,17 +64,30 @@ class DbtStep:
             # Stored as a tag, the retried run's id is carried into the Launchpad, where a
             # confirmation phrase can be added.
             context.instance.add_run_tags(context.run_id, {RETRY_TAG: self.retry_of})
+        self.values = job_values(
+            settings, self.archive, job_of(self._run), scheduled_time(self._run), self.retry_of
+        )
 
     def project(self) -> Project:
         """Returns the project as it is on disk now, so that an edit runs without a reload."""
         return current_project(self.settings, self.archive)
 
     def plan(self, project: Project, command: str, nodes: set[str] | None) -> Plan:
-        return Guard(self.archive, project, project).plan(job_of(self._run), command, nodes)
+        return Guard.of_job(self.archive, project, self.values).plan(
+            job_of(self._run), command, nodes
+        )
 
     def build(self, project: Project, wanted: set[str]) -> Iterator[NodeResult]:
-        retry = Retry(self.settings, self.archive, self.retry_of, "build")
-        nodes = retry.left_to_do(wanted, project)
+        guard, job = Guard.of_job(self.archive, project, self.values), job_of(self._run)
+        launched = guard.launched
+        if launched.manifest_id != project.manifest_id and not launched.parse_error:
+            # The job's own vars can enable and disable nodes.
+            enabled = (
+                Cadences(launched.graph, project.policy).nodes(job) - project.graph.nodes.keys()
+            )
+            wanted = (wanted & launched.graph.nodes.keys()) | enabled
+        retry = Retry(self.values.settings, self.archive, self.retry_of, "build")
+        nodes = retry.left_to_do(wanted, launched)
         if is_retry_of_chosen_assets(self._run):
             nodes |= wanted
         # Protected nodes that their own config would rebuild are left out, and the rest of the job
@@ -89,10 +105,10 @@ class DbtStep:
                 self._warn(
                     f"Leaving out {node.label}: it is protected, and its config rebuilds it."
                 )
-        return self.run(self.plan(project, "build", nodes))
+        return self.run(guard.plan(job, "build", nodes))
 
     def freshness_plan(self, project: Project, sources: set[str]) -> Plan:
-        retry = Retry(self.settings, self.archive, self.retry_of, FRESHNESS)
+        retry = Retry(self.values.settings, self.archive, self.retry_of, FRESHNESS)
         return self.plan(project, FRESHNESS, retry.left_to_do(sources, project))
 
     def run(self, plan: Plan) -> Iterator[NodeResult]:
@@ -100,7 +116,7 @@ class DbtStep:
         caller = CallingRun(
             job_of(self._run), self._run.run_id, self._warn, self._explain, self.retry_of
         )
-        self.attempt = attempt = Attempt(self.settings, self.archive, caller, plan)
+        self.attempt = attempt = Attempt(self.values.settings, self.archive, caller, plan)
         running = closing(attempt.run())
         with self._cleanup.push(running) as stream:
             for event in stream:

@@ -1,11 +1,13 @@
 """The `pipelines` code location."""
 
 import gc
+import json
 import logging
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from graphlib import TopologicalSorter
+from typing import Any
 
 import dagster as dg
 
@@ -14,22 +16,24 @@ from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
 from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
+from dbt_obs_dagster.orchestration.pipelines.asset_keys import KeysByNode, asset_keys
 from dbt_obs_dagster.orchestration.pipelines.assets import (
     ProjectAssets,
     project_assets,
 )
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, cleanup_resource
 from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
+from dbt_obs_dagster.orchestration.pipelines.manifest import manifest_for_dagster
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
 from dbt_obs_dagster.orchestration.schedules import job_schedule
-from dbt_obs_dagster.runs.project import Project, current_project, stored_project
+from dbt_obs_dagster.runs.project import Project, current_projects, stored_project, with_borders
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
 from dbt_obs_dagster.setup.check import breaches
 
 _log = logging.getLogger("dagster.dbt_obs")
-# A code server puts its parse's id here, and the run workers that it starts inherit it. A reload
+# A code server puts its parses' ids here, and the run workers that it starts inherit it. A reload
 # does not, because the new code server is started by a process that never loads the project.
-_LOADED_PROJECT = "DBT_OBS_LOADED_PROJECT"
+_LOADED_PROJECTS = "DBT_OBS_LOADED_PROJECTS"
 _built: dict[str, dg.Definitions] = {}
 
 
@@ -41,15 +45,34 @@ def build_definitions(
 ) -> dg.Definitions:
     """Builds the location. `loaders` are your own assets that fill sources, under their keys."""
     settings = with_overrides(settings)
-    project = project or current_project(settings, Archive(settings))
-    keys, mapped = Keys(), dg.Definitions(assets=loaders)
-    if any(map(project.cadences.is_ours, project.graph.assets)):
+    projects = [project] if project else current_projects(settings, Archive(settings))
+    return definitions_of(projects, loaders)
+
+
+def definitions_of(
+    projects: Sequence[Project], loaders: Sequence[dg.AssetsDefinition] = ()
+) -> dg.Definitions:
+    manifests = [manifest_for_dagster(project.manifest or b"{}") for project in projects]
+    taken = {key for loader in loaders for key in loader.keys}
+    each = zip(projects, manifests, asset_keys(projects, manifests), strict=True)
+    return dg.Definitions.merge(
+        dg.Definitions(assets=loaders, resources={CLEANUP: cleanup_resource}),
+        *(_of_project(project, manifest, keys, taken) for project, manifest, keys in each),
+    )
+
+
+def _of_project(
+    project: Project, manifest: Mapping[str, Any], by_node: KeysByNode, taken: Set[dg.AssetKey]
+) -> dg.Definitions:
+    """`taken` are the keys of the team's own assets, which need no spec from us."""
+    settings, keys, mapped = project.settings, Keys(), dg.Definitions()
+    if project.deployed_assets:
         try:
             _require_no_cycle(project)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", dg.BetaWarning)
-                built = project_assets(project)
-                keys, mapped = built.keys, _asset_definitions(settings, project, built, loaders)
+                built = project_assets(project, manifest, by_node)
+                keys, mapped = built.keys, _asset_definitions(settings, project, built, taken)
         except Exception as error:
             # dbt decides whether the project can run, so its jobs and schedules must still load.
             _log.error("The project's jobs run, but without assets or sensors: %r", error)
@@ -57,7 +80,7 @@ def build_definitions(
     plain = [
         jobs.plain_job(settings, job)
         for job in jobs.descriptions(settings)
-        if job not in asset_job_names
+        if settings.dagster_name(job) not in asset_job_names
     ]
     return dg.Definitions.merge(
         mapped,
@@ -65,7 +88,6 @@ def build_definitions(
         dg.Definitions(
             jobs=[*plain, manual_job(settings, keys)],
             schedules=[_schedule(settings, project, job) for job in settings.timetables],
-            resources={CLEANUP: cleanup_resource},
         ),
     )
 
@@ -88,10 +110,10 @@ def _asset_definitions(
     settings: Settings,
     project: Project,
     built: ProjectAssets,
-    loaders: Sequence[dg.AssetsDefinition],
+    taken: Set[dg.AssetKey],
 ) -> dg.Definitions:
     keys, cadences = built.keys, project.cadences
-    source_assets, loaded = _source_assets(settings, project, built, loaders)
+    source_assets, loaded = _source_assets(settings, project, built, taken)
 
     asset_jobs, checks = [], []
     for job in (*cadences.order, ALL):
@@ -121,14 +143,14 @@ def _source_assets(
     settings: Settings,
     project: Project,
     built: ProjectAssets,
-    loaders: Sequence[dg.AssetsDefinition],
+    taken: Set[dg.AssetKey],
 ) -> tuple[list[dg.AssetsDefinition | dg.AssetSpec], set[str]]:
     """Returns an asset for every source, and the ids of the sources that we load ourselves."""
-    assets: list[dg.AssetsDefinition | dg.AssetSpec] = [*loaders]
-    taken = {key for loader in loaders for key in loader.keys}
+    assets: list[dg.AssetsDefinition | dg.AssetSpec] = []
     loaded = set()
-    for table in project.cadences.sources():
-        spec, landing = built.sources[table.node_id], settings.sources.get(table.label)
+    for source_id, spec in built.sources.items():
+        table = project.graph.node(source_id)
+        landing = settings.sources.get(table.label)
         if spec.key in taken:
             continue
         if landing:
@@ -144,28 +166,35 @@ def _source_assets(
     return assets, loaded
 
 
-def located_project(settings: Settings) -> Project:
-    """The project for a code location.
+def located_projects(settings: Settings) -> list[Project]:
+    """The projects for a code location.
 
     A run's worker builds the definitions again. It has to build the same ones as the code server
-    that planned the run, even if the project has been edited since.
+    that planned the run, even if a project has been edited since.
     """
     archive = Archive(settings)
-    if (parse_id := os.environ.get(_LOADED_PROJECT)) is not None:
-        # The parse may have been pruned, if the code server has run for longer than the retention
-        # without a reload.
-        loaded = stored_project(settings, archive, parse_id) if parse_id else Project(settings)
-        if loaded:
-            return loaded
-    project = current_project(settings, archive)
-    os.environ[_LOADED_PROJECT] = project.parse_id or ""
-    if project.parse_error:
-        _log.error(
-            "The dbt project does not parse, so its runs will fail:\n%s", project.parse_error
-        )
-    elif found := breaches(project):
-        _log.warning("%d breach(es) of the tag policy. `dbt-obs check` lists them.", len(found))
-    return project
+    parse_ids = json.loads(os.environ.get(_LOADED_PROJECTS, "{}"))
+    loaded = [
+        stored_project(own, archive, parse_id) if parse_id else Project(own)
+        for own in settings.projects
+        if (parse_id := parse_ids.get(own.project_name or "")) is not None
+    ]
+    # A parse may have been pruned, if the code server has run for longer than the retention without
+    # a reload.
+    if len(found := list(filter(None, loaded))) == len(settings.projects):
+        return with_borders(found)
+    projects = current_projects(settings, archive)
+    os.environ[_LOADED_PROJECTS] = json.dumps(
+        {project.settings.project_name or "": project.parse_id or "" for project in projects}
+    )
+    for project in projects:
+        if project.parse_error:
+            _log.error(
+                "The dbt project does not parse, so its runs will fail:\n%s", project.parse_error
+            )
+        elif count := len(breaches(project)):
+            _log.warning("%d breach(es) of the tag policy. `dbt-obs check` lists them.", count)
+    return projects
 
 
 @dg.definitions
@@ -175,7 +204,7 @@ def defs() -> dg.Definitions:
     # Dagster calls this twice for each load, and starts a new process for a reload.
     if (key := repr(settings)) not in _built:
         _built[key] = dg.Definitions.merge(
-            build_definitions(settings, project=located_project(settings)),
+            definitions_of(located_projects(settings)),
             dg.Definitions(executor=dg.in_process_executor),
         )
         # The definitions last as long as the process, so garbage collection need not scan them

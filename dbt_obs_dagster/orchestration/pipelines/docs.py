@@ -11,7 +11,11 @@ from dbt_obs_dagster.settings import Settings
 
 
 def docs_definitions(settings: Settings) -> dg.Definitions:
-    @dg.op(required_resource_keys={CLEANUP}, out=dg.Out(dg.Nothing))
+    @dg.op(
+        name=settings.dagster_name("dbt_docs_generate"),
+        required_resource_keys={CLEANUP},
+        out=dg.Out(dg.Nothing),
+    )
     def dbt_docs_generate(context: dg.OpExecutionContext) -> None:
         step = DbtStep(context, settings)
         project, nodes = step.project(), None
@@ -20,7 +24,7 @@ def docs_definitions(settings: Settings) -> dg.Definitions:
         list(step.run(step.plan(project, "docs generate", nodes)))
 
     @dg.job(
-        name=DOCS,
+        name=settings.dagster_name(DOCS),
         description="Runs `dbt docs generate` for the catalog. It builds and tests nothing.",
         tags=job_tags(settings, DOCS),
         executor_def=dg.in_process_executor,

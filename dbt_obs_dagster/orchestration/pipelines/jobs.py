@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, HOURLY, NIGHTLY, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, NIGHTLY, SOURCE_FRESHNESS
 from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
@@ -13,16 +13,25 @@ from dbt_obs_dagster.settings import Settings
 
 def descriptions(settings: Settings) -> dict[str, str]:
     """Returns the description of each job, by the job's name."""
-    return {
-        HOURLY: "Builds and tests the models tagged hourly.",
-        NIGHTLY: "Builds and tests the models tagged nightly, and those with no deployment tag.",
-        EXTERNAL: "Loads landed files, then builds and tests the models tagged external.",
-        ALL: "Builds and tests the whole project.",
-        SOURCE_FRESHNESS: "Checks the freshness of the sources.",
-    } | {
-        name: f"The lane that builds and tests `{lane.select}`."
-        for name, lane in settings.lanes.items()
-    }
+
+    def of_cadence(name: str, select: str) -> str:
+        selected = f", those that `{select}` selects" if select else ""
+        is_default = name == (settings.default_cadence or NIGHTLY)
+        untagged = ", and those with no deployment tag" if is_default else ""
+        return f"Builds and tests the models tagged {name}{selected}{untagged}."
+
+    return (
+        {name: of_cadence(name, own.select) for name, own in settings.schedules.cadences.items()}
+        | {
+            EXTERNAL: "Loads landed files, then builds and tests the models tagged external.",
+            ALL: "Builds and tests the whole project.",
+            SOURCE_FRESHNESS: "Checks the freshness of the sources.",
+        }
+        | {
+            name: f"The lane that builds and tests `{lane.select}`."
+            for name, lane in settings.lanes.items()
+        }
+    )
 
 
 def asset_job(
@@ -30,7 +39,7 @@ def asset_job(
 ) -> Any:
     selection = dg.AssetSelection.assets(*assets).without_checks()
     return dg.define_asset_job(
-        job,
+        settings.dagster_name(job),
         selection | dg.AssetSelection.checks(*checks),
         description=descriptions(settings)[job],
         tags=job_tags(settings, job),
@@ -41,7 +50,11 @@ def asset_job(
 def plain_job(settings: Settings, job: str) -> dg.JobDefinition:
     """Stands in for a job that has no assets: its cadence is empty, or the project never parsed."""
 
-    @dg.op(name=f"run_{job}_in_dbt", required_resource_keys={CLEANUP}, out=dg.Out(dg.Nothing))
+    @dg.op(
+        name=settings.dagster_name(f"run_{job}_in_dbt"),
+        required_resource_keys={CLEANUP},
+        out=dg.Out(dg.Nothing),
+    )
     def run_dbt(context: dg.OpExecutionContext) -> None:
         step = DbtStep(context, settings)
         project = step.project()
@@ -54,7 +67,7 @@ def plain_job(settings: Settings, job: str) -> dg.JobDefinition:
             list(step.build(project, nodes))
 
     @dg.job(
-        name=job,
+        name=settings.dagster_name(job),
         description=descriptions(settings)[job],
         tags=job_tags(settings, job),
         executor_def=dg.in_process_executor,

@@ -1,5 +1,6 @@
 """Cleans up dbt's manifest for dagster-dbt, which relies on things that dbt never checks."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -36,6 +37,14 @@ def manifest_for_dagster(stored: bytes) -> Json:
             i: [j for j in others if j in entries] for i, others in links if i in entries
         }
     return manifest
+
+
+def drop_test(manifest: Mapping[str, Any], test_id: str) -> None:
+    for parent in manifest["parent_map"].pop(test_id, ()):
+        manifest["child_map"][parent].remove(test_id)
+    manifest["child_map"].pop(test_id, None)
+    for name in ("nodes", "unit_tests"):
+        (manifest.get(name) or {}).pop(test_id, None)
 
 
 def _usable_meta(meta: Json) -> Json:

@@ -61,7 +61,11 @@ _STARTER = {
 
 
 def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
-    @dg.op(name=MANUAL_OP, required_resource_keys={CLEANUP}, out=dg.Out(dg.Nothing))
+    @dg.op(
+        name=settings.dagster_name(MANUAL_OP),
+        required_resource_keys={CLEANUP},
+        out=dg.Out(dg.Nothing),
+    )
     def launch(context: dg.OpExecutionContext, config: ManualConfig) -> Iterator[Any]:
         step, run = DbtStep(context, settings), context.run
         given = config.model_dump()
@@ -73,9 +77,8 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
             run.run_id, own_tag(run, FOREGROUND_TAG), bool(run.parent_run_id), step.retry_of
         )
         try:
-            plan = LaunchReview(settings, step.archive, launcher, last_durations).judge(
-                given, step.tell
-            )
+            review = LaunchReview(settings, step.archive, launcher, last_durations, step.values)
+            plan = review.judge(given, step.tell)
         except ObsError as error:
             # The tags stop the observer from recording an attempt for this run, so that it alerts
             # nobody, and stop Dagster from retrying it.
@@ -94,13 +97,14 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
         yield dg.Output(None)
 
     @dg.job(
-        name=MANUAL,
+        name=settings.dagster_name(MANUAL),
         description="Runs one dbt command by hand. A full refresh takes two launches.",
         tags=job_tags(settings, MANUAL),
         config={"ops": {MANUAL_OP: {"config": _STARTER}}},
         executor_def=dg.in_process_executor,
     )
     def manual() -> None:
-        launch()
+        # Each project's op needs its own name, but the config is the same for all of them.
+        launch.alias(MANUAL_OP)()
 
     return manual

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 
@@ -47,14 +48,19 @@ class Triggers:
         )
 
 
-def landed_files_sensor(
-    settings: Settings, triggers: Triggers, tables: list[Node]
-) -> dg.SensorDefinition:
-    @dg.sensor(
-        job_name=EXTERNAL,
+def _external_sensor(settings: Settings, name: str) -> Callable[[Any], dg.SensorDefinition]:
+    return dg.sensor(
+        name=settings.dagster_name(name),
+        job_name=settings.dagster_name(EXTERNAL),
         minimum_interval_seconds=_INTERVAL_S,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
+
+
+def landed_files_sensor(
+    settings: Settings, triggers: Triggers, tables: list[Node]
+) -> dg.SensorDefinition:
+    @_external_sensor(settings, "landed_files")
     def landed_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Runs once for each file that lands, in the order of their arrival."""
         archive = Archive(settings)
@@ -70,7 +76,7 @@ def landed_files_sensor(
         instance: dg.DagsterInstance, archive: Archive, table: Node
     ) -> Iterator[dg.RunRequest]:
         source = settings.sources[table.label]
-        for arrival in waiting_files(archive, table.label, source):
+        for arrival in waiting_files(archive, settings.dagster_name(table.label), source):
             tags = {ARRIVAL_TAG: arrival.arrival_id}
             tries = list(tagged_runs(instance, deployment_tags(settings), dg.RunsFilter(tags=tags)))
             last = tries[0].dagster_run if tries else None
@@ -93,11 +99,7 @@ def landed_files_sensor(
 
 
 def loaded_sources_sensor(triggers: Triggers, tables: list[Node]) -> dg.SensorDefinition:
-    @dg.sensor(
-        job_name=EXTERNAL,
-        minimum_interval_seconds=_INTERVAL_S,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    @_external_sensor(triggers.project.settings, "loaded_sources")
     def loaded_sources(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Runs when a loader materializes a source's asset, in Dagster or through its API."""
         seen: dict[str, int] = json.loads(context.cursor or "{}")

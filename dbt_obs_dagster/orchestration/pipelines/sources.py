@@ -94,7 +94,7 @@ def freshness_checks(settings: Settings, keys: Keys) -> dg.AssetChecksDefinition
     description = "The newest row is recent enough, by the source's freshness in dbt."
 
     @dg.multi_asset_check(
-        name="dbt_source_freshness",
+        name=settings.dagster_name("dbt_source_freshness"),
         specs=[
             dg.AssetCheckSpec(key.name, asset=key.asset_key, description=description)
             for key in keys.freshness.values()

@@ -1,14 +1,12 @@
 """How dbt's nodes appear in Dagster. Whatever dbt accepts has to come out valid here."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
 
-from dbt_obs_dagster.domain.domains import Domains
 from dbt_obs_dagster.runs.project import Project
 
 FRESHNESS_CHECK = "freshness"
@@ -29,37 +27,19 @@ def _owner(owner: str) -> str:
 
 
 class Translator(DagsterDbtTranslator):
-    def __init__(self, manifest: Mapping[str, Any], project: Project) -> None:
+    def __init__(self, project: Project, keys: Mapping[str, dg.AssetKey]) -> None:
         super().__init__(
             DagsterDbtTranslatorSettings(
-                enable_source_tests_as_checks=True, enable_source_metadata=False
+                enable_source_tests_as_checks=True,
+                enable_source_metadata=False,
+                enable_duplicate_source_asset_keys=True,
             )
         )
         self._graph = project.graph
-        self._domains = Domains(project.graph, project.policy.domains)
+        self._domains = project.policy.domains_in(project.graph)
         self._cadences = project.cadences
-        self.keys = self._distinct_keys(manifest)
-
-    def _distinct_keys(self, manifest: Mapping[str, Any]) -> dict[str, dg.AssetKey]:
-        """Returns dagster-dbt's keys, but nodes that would share one are keyed by their ids."""
-        sharing = defaultdict(list)
-        for node_id, node in (manifest["nodes"] | manifest["sources"]).items():
-            if node_id in self._graph.assets or node["resource_type"] == "source":
-                path = [
-                    re.sub(r"[^A-Za-z0-9_-]", "_", part)
-                    for part in super().get_asset_key(node).path
-                ]
-                sharing[dg.AssetKey(path).to_python_identifier()].append((node_id, path))
-        keys = {}
-        for claims in sharing.values():
-            # An asset keeps its key when only a source wants it too.
-            assets = [node_id for node_id, _ in claims if node_id in self._graph.assets]
-            for number, (node_id, path) in enumerate(sorted(claims)):
-                if len(claims) > 1 and assets != [node_id]:
-                    path = [identifier(part) for part in node_id.split(".")]
-                    path += [] if node_id.isascii() else [str(number)]
-                keys[node_id] = dg.AssetKey(path)
-        return keys
+        self._project = project
+        self.keys = keys
 
     def get_asset_key(self, dbt_resource_props: Mapping[str, Any]) -> dg.AssetKey:
         node_id = dbt_resource_props["unique_id"]
@@ -72,6 +52,9 @@ class Translator(DagsterDbtTranslator):
         if spec is None:
             return None
         name = identifier(spec.name)
+        # Several projects can test the same table of another's, under the same name.
+        if not self._project.borders.keys().isdisjoint(self._graph.node(unique_id).tested):
+            name = self._project.settings.dagster_name(name)
         description = spec.description or self._graph.node(unique_id).description
         if name == spec.name != FRESHNESS_CHECK and description == (spec.description or None):
             return spec
@@ -83,6 +66,13 @@ class Translator(DagsterDbtTranslator):
             blocking=spec.blocking,
             metadata=spec.metadata,
         )
+
+    def freshness_check(self, source_id: str) -> dg.AssetCheckKey:
+        name = FRESHNESS_CHECK
+        # The asset is then shared with whatever else reads that model.
+        if source_id in self._project.borders:
+            name = identifier(f"{name}_of_{source_id.partition('.')[2]}")
+        return dg.AssetCheckKey(self.keys[source_id], name)
 
     def get_group_name(self, dbt_resource_props: Mapping[str, Any]) -> str:
         node_id = dbt_resource_props["unique_id"]

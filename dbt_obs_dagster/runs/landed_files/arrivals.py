@@ -122,13 +122,13 @@ def load_waiting(
     A file that does not fit the table is marked as handled, with the reason for refusing it. After
     any other error the file stays waiting.
     """
-    source = settings.sources[table.label]
+    name, source = settings.dagster_name(table.label), settings.sources[table.label]
     files = ProjectFiles.of(settings)
     load_file = _loader(settings, files)
     done = []
     with archive.leases.hold(database_resource(settings), f"the load of {table.label}", on_wait):
-        refused = _refused_files(archive, table.label, source, retrying)
-        waiting = waiting_files(archive, table.label, source, settled=False)
+        refused = _refused_files(archive, name, source, retrying)
+        waiting = waiting_files(archive, name, source, settled=False)
         for arrival in sorted([*refused, *waiting], key=_in_order_of_arrival):
             if only not in (None, arrival.arrival_id):
                 continue

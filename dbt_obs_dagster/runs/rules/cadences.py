@@ -13,14 +13,7 @@ from dbt_obs_dagster.domain.jobs import (
     SOURCE_FRESHNESS,
 )
 from dbt_obs_dagster.domain.records import Policy
-
-
-def cadence_tags(node: Node) -> list[str]:
-    return [cadence for cadence in CADENCES if cadence in node.tags]
-
-
-def _tagged_cadence(node: Node) -> str:
-    return next(iter(cadence_tags(node)), NIGHTLY)
+from dbt_obs_dagster.domain.timetables import ticks_a_day
 
 
 @dataclass(frozen=True)
@@ -32,7 +25,7 @@ class Placement:
 
 
 class Cadences:
-    """Gives every asset, test and function exactly one cadence, whatever its tags are.
+    """Gives every asset, test and function exactly one cadence: the most frequent that claims it.
 
     With a policy, each lane counts as a cadence too, and an asset in a lane leaves the cadence that
     its tags name.
@@ -41,18 +34,33 @@ class Cadences:
     def __init__(self, graph: Graph, policy: Policy | None = None) -> None:
         self._graph = graph
         self._placements: dict[str, Placement] = {}
-        lanes = policy.lanes if policy else {}
+        policy = policy or Policy()
+        lanes, timetables = policy.lanes, policy.timetables
         # Reversed, so that the first of two overlapping lanes wins.
         self._lane_of = {node: lane for lane in reversed(lanes) for node in lanes[lane]}
-        self._only = None if policy is None or policy.only is None else frozenset(policy.only)
-        self._left_out = frozenset(policy.left_out if policy else ())
-        self.order = list(CADENCES)
-        if policy and lanes:
-            scheduled = [HOURLY, *lanes, NIGHTLY]
-            self.order = [
-                *sorted(scheduled, key=lambda job: -policy.timetables[job].ticks()),
-                EXTERNAL,
-            ]
+        self._selected = {name: frozenset(ids) for name, ids in policy.cadences.items()}
+        self._only = None if policy.only is None else frozenset(policy.only)
+        self._left_out = frozenset(policy.left_out)
+        self._built_elsewhere = frozenset(policy.built_elsewhere)
+        self.default = policy.default_cadence or NIGHTLY
+        own = [name for name in policy.cadences if name not in CADENCES]
+        scheduled = [HOURLY, *lanes, *own, NIGHTLY]
+        if lanes or own:
+            scheduled.sort(key=lambda job: -ticks_a_day(timetables[job].cron))
+        # Every cadence and lane, most frequent first, and the cadences alone.
+        self.order = [*scheduled, EXTERNAL]
+        self.names = [job for job in self.order if job not in lanes]
+
+    def claims(self, node: Node) -> list[str]:
+        """The cadences that the node is tagged with or selected by, most frequent first."""
+        return [
+            name
+            for name in self.names
+            if name in node.tags or node.node_id in self._selected.get(name, ())
+        ]
+
+    def _claimed(self, node: Node) -> str:
+        return next(iter(self.claims(node)), self.default)
 
     def is_ours(self, node_id: str) -> bool:
         """Whether this deployment runs the node, which its selector may leave out."""
@@ -76,10 +84,10 @@ class Cadences:
     def of(self, node_id: str) -> str | None:
         """Returns the node's cadence, or None for a source, an exposure or a node left out."""
         node = self._graph.nodes.get(node_id)
-        if node is None or self._is_left_out(node, NIGHTLY):
+        if node is None or self._is_left_out(node, self.default):
             return None
-        if node.is_ephemeral and cadence_tags(node):
-            return _tagged_cadence(node)
+        if node.is_ephemeral and self.claims(node):
+            return self._claimed(node)
         runs = node.is_asset or node.is_ephemeral or _runs_with_an_asset(node)
         return self.placement(node).cadence if runs else None
 
@@ -94,18 +102,20 @@ class Cadences:
         }
 
     def _is_left_out(self, node: Node, job: str) -> bool:
-        """Whether the project's default selector keeps the node out of this job.
+        """Whether another project builds the node, or the default selector keeps it out of the job.
 
         `all` is a plain `dbt build`, so it follows that selector exactly.
 
         In other jobs a tag or a lane is a selection of its own, which overrides the default
         selector as `--select` does in dbt.
         """
+        if node.node_id in self._built_elsewhere:
+            return True
         if node.node_id not in self._left_out or job not in (ALL, *self.order):
             return False
         placed_with = map(self._graph.node, {node.node_id, *self.placement(node).hosts})
         return job == ALL or not any(
-            cadence_tags(other) or other.node_id in self._lane_of for other in placed_with
+            self.claims(other) or other.node_id in self._lane_of for other in placed_with
         )
 
     def triggered_by(self, source_ids: Iterable[str]) -> set[str]:
@@ -143,8 +153,8 @@ class Cadences:
         return self._placements[node.node_id]
 
     def _place(self, node: Node) -> Placement:
-        if node.is_asset:
-            cadence = self._lane_of.get(node.node_id) or _tagged_cadence(node)
+        if node.is_asset and node.node_id not in self._built_elsewhere:
+            cadence = self._lane_of.get(node.node_id) or self._claimed(node)
             return Placement(cadence, frozenset({node.node_id}))
         # A test needs every parent to exist, so it takes the least frequent of their cadences. A
         # source or an ephemeral model has to be sound for its first reader, so it takes the most
@@ -156,7 +166,7 @@ class Cadences:
             pick = min
         places = [self.placement(other) for other in related]
         if not places:
-            return Placement(NIGHTLY if node.is_source else _tagged_cadence(node), frozenset())
+            return Placement(self.default if node.is_source else self._claimed(node), frozenset())
         cadence = pick((place.cadence for place in places), key=self.order.index)
         hosts = frozenset().union(*(place.hosts for place in places if place.cadence == cadence))
         return Placement(cadence, hosts)

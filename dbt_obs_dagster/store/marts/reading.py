@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError, did_you_mean
+from dbt_obs_dagster.runs.rules.borders import borders, built_elsewhere
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.projects import dbt_name, project_label
 from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, RemovedModel, Scope, TargetHealth
 from dbt_obs_dagster.store.store import AFTER_AN_EDIT, Reader
 
@@ -22,14 +25,14 @@ RowType = TypeVar("RowType", bound=Struct)
 Scoped = TypeVar("Scoped", bound=_HasScope)
 
 ATTEMPTS = """(
-    select attempts.attempt_id, attempts.project_name, attempts.target_name, attempts.job_name,
+    select attempts.attempt_id, attempts.project_name, limits.target_name, attempts.job_name,
         attempts.command, attempts.status, attempts.error_message, attempts.started_at,
         attempts.finished_at, attempts.duration_s, attempts.dagster_run_id, attempts.full_refresh,
         attempts.is_ingested, limits.threads, limits.node_count, limits.overhead_s,
         limits.thread_utilization, limits.critical_path_s, limits.shortest_possible_s,
         limits.sla_s, limits.sla_breached,
         row_number() over (
-            partition by attempts.project_name, attempts.target_name, attempts.job_name,
+            partition by attempts.project_name, limits.target_name, attempts.job_name,
                 attempts.status
             order by attempts.finished_at desc
         ) as recency
@@ -85,14 +88,42 @@ def read_target_health(reader: Reader, settings: Settings) -> list[TargetHealth]
     for project, target, parent, child in reader.query(sql)[1]:
         edges[project, target].append((parent, child))
 
+    ours = {dbt_name(own): own for own in settings.projects} if settings.projects[1:] else {}
+
     def preference(target_health: TargetHealth) -> tuple[bool, bool, list[datetime]]:
         last = sorted(attempt.finished_at for attempt in target_health.attempts.values())[-1:]
-        is_ours = settings.target is not None and target_health.scope[1] == settings.target
+        project, target = target_health.scope
+        wanted = ours.get(project, settings).target
+        is_ours = wanted is not None and target == wanted
         return is_ours, target_health.runs_here, last
 
     scopes = dict.fromkeys([*attempts, *health])
-    targets = [TargetHealth(s, health[s], edges[s], attempts[s], removed[s]) for s in scopes]
-    return sorted(targets, key=preference, reverse=True)
+    options = {name: project_label(own) for name, own in ours.items()}
+    targets = [
+        TargetHealth(s, health[s], edges[s], attempts[s], removed[s], {}, options.get(s[0]))
+        for s in scopes
+    ]
+    targets.sort(key=preference, reverse=True)
+    return _linked(targets) if len({project for project, _ in scopes}) > 1 else targets
+
+
+def _linked(targets: list[TargetHealth]) -> list[TargetHealth]:
+    """Fills in the borders, and drops the tests that only came along with another project."""
+    found = borders({own.scope: own.graph for own in targets})
+    linked = {}
+    for own in targets:
+        theirs = set(built_elsewhere(own.graph, found[own.scope])) - own.graph.assets
+        health = {node_id: row for node_id, row in own.health.items() if node_id not in theirs}
+        linked[own.scope] = replace(own, health=health, borders={})
+    for scope, own in linked.items():
+        own.borders.update({i: (linked[b.project], b.node_id) for i, b in found[scope].items()})
+    return list(linked.values())
+
+
+def shown_together(targets: Sequence[TargetHealth]) -> list[TargetHealth]:
+    """The first of the targets, or the first of each of the deployment's projects if several."""
+    first = {own.project_option: own for own in reversed(targets) if own.project_option}
+    return [first[name] for name in sorted(first)] or [targets[0]]
 
 
 def choose(targets: Iterable[Scoped], project: str | None, target: str | None) -> list[Scoped]:

@@ -64,6 +64,10 @@ class NodeHealth(Struct, frozen=True):
     freshness: Freshness | None = None
     never_runs: bool = False
     failed_hook_id: str | None = None
+    package_name: str | None = None
+    database_name: str | None = None
+    schema_name: str | None = None
+    identifier: str | None = None
 
     @property
     def compiled_in(self) -> list[tuple[str | None, datetime | None]]:
@@ -189,6 +193,12 @@ class TargetHealth:
     attempts: Mapping[str, Attempt]
     # The models, seeds and snapshots that have left the project, by id.
     removed: Mapping[str, RemovedModel] = field(default_factory=dict)
+    # The nodes that stand for another project's model, with that project's health and the node.
+    borders: dict[str, tuple["TargetHealth", str]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
+    # What `--project` takes to reach this project, if the deployment has several.
+    project_option: str | None = None
 
     @property
     def title(self) -> str:
@@ -200,8 +210,11 @@ class TargetHealth:
         for parent, child in sorted(self.edges):
             parents[child].append(parent)
         return Graph.of(
-            _node(row, parents[row.node_id], runs_here=self.runs_here)
-            for row in self.health.values()
+            (
+                _node(row, parents[row.node_id], runs_here=self.runs_here)
+                for row in self.health.values()
+            ),
+            self.scope[0],
         )
 
     @cached_property
@@ -237,4 +250,8 @@ def _node(row: NodeHealth, parents: list[str], *, runs_here: bool) -> Node:
         source_name=named.source_name,
         attached_to=row.attached_node_id,
         parents=tuple(parents),
+        package=row.package_name,
+        database=row.database_name,
+        schema=row.schema_name,
+        identifier=row.identifier,
     )

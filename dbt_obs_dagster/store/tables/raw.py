@@ -51,6 +51,8 @@ ATTEMPTS = define(
     critical_path_s="float",
     # The Dagster run that this attempt retried.
     retry_of="text",
+    # The target that dbt ran on, if the job has its own. `target_name` is the deployment's.
+    job_target="text",
     # The on-run-start hook that failed, if one did.
     failed_hook_id="text",
 )

@@ -110,17 +110,17 @@ def test_breaches_name_the_file_and_the_effect():
         node("model.orphan", tags="external finance"),
         node("seed.plain"),
     )
-    found = tag_breaches(project, ["finance", "growth"])
+    found = tag_breaches(project, Policy(("finance", "growth")))
     assert [(breach.file, breach.rule) for breach in found] == [
         ("models/bare.sql", "cadence"),
         ("models/bare.sql", "domain"),
-        ("models/greedy.sql", "cadence"),
         ("models/greedy.sql", "domain"),
         ("models/orphan.sql", "cadence"),
     ]
-    assert "(hourly, nightly), so it runs hourly" in found[2].message
+    assert "(finance, growth), so it counts as finance" in found[2].message
+    assert Cadences(project).of("model.greedy") == "hourly"
     assert Cadences(project).of("model.bare") == "nightly"
-    assert tag_breaches(SHOP, ["finance", "growth"]) == []
+    assert tag_breaches(SHOP, Policy(("finance", "growth"))) == []
 
 
 def policy(cron, **fields):

@@ -2,7 +2,7 @@ select
     attempt_id,
     invocation_id,
     project_name,
-    target_name,
+    coalesce(job_target, target_name) as target_name,
     job_name,
     command,
     arguments,

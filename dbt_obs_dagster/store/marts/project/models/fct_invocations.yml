@@ -13,7 +13,7 @@ models:
       - name: project_name
         description: The dbt project.
       - name: target_name
-        description: The dbt target. NULL if an ingested run did not name it.
+        description: The dbt target that it ran on. NULL if an ingested run did not name it.
       - name: job_name
         description: The Dagster job; `ad_hoc` for a Materialize click. NULL for an ingested run.
       - name: command

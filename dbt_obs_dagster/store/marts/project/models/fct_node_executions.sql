@@ -2,7 +2,7 @@ select
     results.attempt_id,
     attempts.invocation_id,
     attempts.project_name,
-    attempts.target_name,
+    coalesce(attempts.job_target, attempts.target_name) as target_name,
     attempts.job_name,
     results.node_id,
     results.name,

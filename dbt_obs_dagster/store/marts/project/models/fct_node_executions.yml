@@ -53,7 +53,7 @@ models:
       - name: domain
         description: The domain tag. A test has that of what it tests.
       - name: cadence
-        description: hourly, nightly or external.
+        description: hourly, nightly, external or a cadence from the settings.
       - name: lane
         description: The lane that runs it in place of its cadence's job, if any.
       - name: thread

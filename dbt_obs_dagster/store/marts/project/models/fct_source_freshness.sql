@@ -2,7 +2,7 @@ select
     checks.attempt_id,
     attempts.invocation_id,
     attempts.project_name,
-    attempts.target_name,
+    coalesce(attempts.job_target, attempts.target_name) as target_name,
     checks.node_id,
     checks.name,
     checks.domain,

@@ -105,7 +105,7 @@ node_runs as (
     select distinct
         results.node_id,
         attempts.attempt_id,
-        attempts.target_name,
+        coalesce(attempts.job_target, attempts.target_name) as target_name,
         attempts.started_at,
         attempts.finished_at,
         cast(

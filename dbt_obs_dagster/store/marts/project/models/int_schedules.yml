@@ -14,7 +14,7 @@ models:
       - name: job_name
         description: The job whose schedule builds it.
       - name: cadence
-        description: hourly, nightly or external.
+        description: hourly, nightly, external or a cadence from the settings.
       - name: lane
         description: The lane that runs it in place of its cadence's job, if any.
       - name: scheduled_in

@@ -18,7 +18,7 @@ models:
       - name: domain
         description: The domain tag. A test has that of what it tests.
       - name: cadence
-        description: hourly, nightly or external. NULL for a node in a lane, unless a tag gives it
+        description: hourly, nightly, external or a cadence from the settings. NULL for a node in a lane, unless a tag gives it
           one.
       - name: lane
         description: The lane that runs it in place of its cadence's job, if any.

@@ -1,6 +1,6 @@
 {%- set described = [
     'materialized', 'domain', 'cadence', 'lane', 'owner', 'description', 'file_path', 'version',
-    'source_name', 'attached_node_id'
+    'source_name', 'attached_node_id', 'package_name', 'database_name', 'schema_name', 'identifier'
 ] -%}
 
 with manifests as (

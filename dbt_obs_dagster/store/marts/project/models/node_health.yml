@@ -22,7 +22,7 @@ models:
       - name: domain
         description: The domain tag. A test has that of what it tests.
       - name: cadence
-        description: hourly, nightly or external. NULL for a node in a lane, unless a tag gives it
+        description: hourly, nightly, external or a cadence from the settings. NULL for a node in a lane, unless a tag gives it
           one.
       - name: lane
         description: The lane that runs it in place of its cadence's job, if any.
@@ -38,6 +38,14 @@ models:
         description: For a source table, its source.
       - name: attached_node_id
         description: For a generic test, the node that declares it.
+      - name: package_name
+        description: The dbt project or package that declares the node.
+      - name: database_name
+        description: The database of its table.
+      - name: schema_name
+        description: The schema of its table.
+      - name: identifier
+        description: The name of its table.
       - name: last_status
         description: Its status in the last attempt that reached it. A test or a source keeps
           its last verdict when it is skipped.

@@ -1,0 +1,38 @@
+"""The domains, and where and when their alerts go."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat
+
+from dbt_obs_dagster.settings.fields import (
+    ChannelName,
+    ChannelNames,
+    HttpUrl,
+    OneOrMany,
+    Section,
+    SlackId,
+)
+
+
+class Domain(Section):
+    groups: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    channels: ChannelNames = Field(default_factory=list)
+    slack_group: SlackId | None = None
+    alert_on_warnings: bool = False
+    alert_on_regressions: bool | None = None
+    max_model_seconds: PositiveFloat | None = None
+    daily_budget: PositiveFloat | None = None
+
+
+class Slack(Section):
+    default_channel: ChannelName | None = None
+    api_url: HttpUrl = "https://slack.com/api/"
+    owners: dict[str, SlackId] = Field(default_factory=dict)
+
+
+class Alerts(Section):
+    remind_after_hours: Annotated[float, Field(gt=0, le=1e6)] = 24
+    silence: bool = True
+    regressions: bool = False
+    sla_breaches: bool = True
+    heartbeat_url: HttpUrl | None = None

@@ -1,0 +1,6 @@
+name: core
+profile: core
+
+models:
+  core:
+    +materialized: table

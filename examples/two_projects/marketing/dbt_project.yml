@@ -1,0 +1,6 @@
+name: marketing
+profile: marketing
+
+models:
+  marketing:
+    +materialized: table
