@@ -52,7 +52,7 @@ def _line(item: Item) -> str:
 
 
 def _detail(item: Item) -> str:
-    parts = [_line(item), *(_fit(fact, 200) for fact in item.facts[:4])]
+    parts = [_line(item), *(_fit(fact, 200) for fact in item.facts[:5])]
     if item.error:
         parts.append(_preformatted(item.error, 1100))
     if item.sql:

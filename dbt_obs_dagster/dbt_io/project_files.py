@@ -151,7 +151,11 @@ class ProjectFiles:
 
 
 def scrubber_for(settings: Settings) -> Scrubber:
-    return ProjectFiles.of(settings).scrubber() if settings.project_dir else Scrubber.of(os.environ)
+    """Masks the secrets of all the deployment's projects."""
+    each = [ProjectFiles.of(own).scrubber() for own in settings.projects]
+    if len(each) > 1:
+        return Scrubber(secret for scrubber in each for secret in scrubber.secrets)
+    return each[0] if each else Scrubber.of(os.environ)
 
 
 def _vars_in(given: object) -> Iterator[tuple[str, object]]:

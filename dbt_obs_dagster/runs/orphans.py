@@ -1,12 +1,14 @@
 """Stops the queries that dbt had no chance to cancel."""
 
 import logging
+from dataclasses import replace
 
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.records import Envelope, Record
 from dbt_obs_dagster.domain.statuses import INTERRUPTED
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.settings.projects import dbt_name
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 
@@ -16,9 +18,14 @@ def end_orphans(settings: Settings, record: Record) -> None:
     if record.status not in ("killed", "canceled") or not (unfinished and settings.project_dir):
         return
     try:
-        if warehouse := warehouse_of(Profile.of(settings), settings):
+        if warehouse := warehouse_of(_profile_of(record.envelope, settings), settings):
             warehouse.end_queries(unfinished)
     except ObsError as error:
         logging.getLogger(__name__).warning(
             "A query of attempt %s may still be running: %s", record.attempt_id, error
         )
+
+
+def _profile_of(envelope: Envelope, settings: Settings) -> Profile:
+    own = next((p for p in settings.projects if dbt_name(p) == envelope.project_name), settings)
+    return replace(Profile.of(own), chosen_target=envelope.target_name or own.target)

@@ -46,7 +46,6 @@ def test_a_tick_gives_its_time_to_the_vars_and_a_retry_uses_the_same_values(work
 
     error.unlink()
     configure(workspace, vars={"day": "edited"}, select="untagged")
-    workspace.flag("null")
     outcome = workspace.cli("retry")
     assert outcome.code == 0, outcome.err
     assert workspace.warehouse("select day, region, target from kept") == [
@@ -62,7 +61,7 @@ def test_a_tick_gives_its_time_to_the_vars_and_a_retry_uses_the_same_values(work
         ("kept", "success", "weekly", "big", 3),
     ]
     # The job's own target makes no second scope, in which every other model would be overdue.
-    assert "finance: recovered" in outcome.out
+    assert "kept built again" in outcome.out
     answer = workspace.cli("why", "kept", "--json").json()
     assert (answer["state"], answer["target_name"], answer["other_targets"]) == ("ok", "dev", [])
     assert datetime.fromisoformat(answer["due_at"]).strftime("%a %H") == "Mon 01"
