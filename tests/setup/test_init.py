@@ -1,5 +1,6 @@
 """What `init` finds and proposes. The environments are folders laid out as installers do."""
 
+import re
 import sys
 
 import pytest
@@ -155,3 +156,18 @@ def test_a_broken_project_still_gets_settings(shop, project):
     executable, said = chosen(shop)
     assert (executable, "Could not read project/" in said) == (None, True)
     assert (shop.settings.project_dir, shop.settings.domains) == (shop.project, {})
+
+
+def test_the_proposal_loads_once_it_is_uncommented(shop):
+    install(shop.project / ".venv", "1.10.0")
+    assert "Domains proposed in comments: finance, no, growth." in chosen(shop)[1]
+    file = shop.root / "dbt_obs.yml"
+    file.write_text(re.sub(r"(?m)^# ", "", file.read_text()))
+    settings = shop.settings
+    assert {name: (d.groups, d.channels) for name, d in settings.domains.items()} == {
+        "finance": (["finance"], ["#fin-data"]),
+        "no": (["no"], ["#no"]),
+        "growth": ([], ["#growth"]),
+    }
+    assert {"daily", "weekly", "every_15m"} < settings.timetables.keys()
+    assert settings.slack.owners.keys() == {"@ann", "fin@example.com", "Data: platform"}
