@@ -40,7 +40,8 @@ class Channels:
     def _slack(self) -> "SlackWorkspace":
         from dbt_obs_dagster.channels.slack import SlackWorkspace
 
-        return SlackWorkspace(self._settings.slack, self._variable(TOKEN_VARIABLE))
+        token, resource = self._variable(TOKEN_VARIABLE), self._settings.resource("slack")
+        return SlackWorkspace(self._settings.slack, token, resource)
 
     def _variable(self, name: str) -> str | None:
         return self._environ.get(name, "").strip() or None

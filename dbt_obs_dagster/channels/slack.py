@@ -98,9 +98,11 @@ def _as_channel_errors() -> Iterator[None]:
 class SlackWorkspace:
     """The bot's client, and the people whom it has looked up."""
 
-    def __init__(self, settings: Slack, token: str | None) -> None:
+    def __init__(self, settings: Slack, token: str | None, resource: Any = None) -> None:
+        """Dagster's `SlackResource`, if there is one, takes the place of the token."""
         self._settings = settings
-        self._token = token
+        self._resource = resource
+        self._token = resource.token.strip() if resource else token
         self._found: dict[str, str | None] = {}
 
     @cached_property
@@ -109,12 +111,10 @@ class SlackWorkspace:
             raise CredentialsError(f"{TOKEN_VARIABLE} is not set, so nothing can be sent to Slack")
         if not (self._token.isascii() and self._token.isprintable()):
             raise CredentialsError(f"{TOKEN_VARIABLE} holds characters that no Slack token has")
-        from dagster_slack import SlackResource
-
-        # The resource is made here and not in the definitions, so that the token never reaches
-        # Dagster's UI.
-        client = SlackResource(token=self._token).get_client()
-        client.base_url = self._settings.api_url.rstrip("/") + "/"
+        client: WebClient = self._resource.get_client() if self._resource else WebClient()
+        client.token = self._token
+        if client.base_url == WebClient.BASE_URL:
+            client.base_url = self._settings.api_url.rstrip("/") + "/"
         client.timeout = _TIMEOUT_S
         client.retry_handlers = _handlers()
         return client

@@ -14,6 +14,14 @@ from dbt_obs_dagster.domain.statuses import AttemptStatus, Outcome, outcome_of
 from dbt_obs_dagster.domain.timetables import Timetable
 
 
+class Translated(Struct, frozen=True, omit_defaults=True):
+    """What a Dagster translator says of a node, where that differs from what dbt says."""
+
+    owners: tuple[str, ...] | None = None
+    group: str | None = None
+    has_condition: bool = False
+
+
 class Policy(Struct, frozen=True):
     """The settings in force for an attempt, kept so that its rows can always be made again."""
 

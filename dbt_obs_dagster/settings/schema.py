@@ -106,6 +106,8 @@ class Settings(Section):
     # Each of several projects, by name. The name of a project at the top of the file is ''.
     _projects: dict[str, "Settings"] = PrivateAttr({})
 
+    _resources: Mapping[str, Any] = PrivateAttr({})
+
     @field_validator("domains", mode="before")
     @classmethod
     def _domain_names(cls, given: Any, info: ValidationInfo) -> Any:
@@ -179,6 +181,15 @@ class Settings(Section):
     def with_projects(self, projects: Mapping[str, "Settings"]) -> "Settings":
         copy = self.model_copy()
         copy._projects = dict(projects)
+        return copy
+
+    def resource(self, kind: str) -> Any:
+        """The Dagster resource for `snowflake`, `bigquery` or `slack`, inside an op or a sensor."""
+        return self._resources.get(kind)
+
+    def with_resources(self, resources: Mapping[str, Any]) -> "Settings":
+        copy = self.model_copy()
+        copy._resources = resources
         return copy
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Settings":

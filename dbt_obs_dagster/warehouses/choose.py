@@ -13,4 +13,5 @@ _BY_KIND: dict[str, type[RemoteWarehouse]] = {w.kind: w for w in (BigQuery, Post
 def warehouse_of(profile: Profile, settings: Settings) -> RemoteWarehouse | None:
     """Returns the profile's remote warehouse, or None if its adapter is not one of these."""
     found = _BY_KIND.get(profile.connection("type") or "")
-    return found(profile, settings.store.connect_timeout_seconds) if found else None
+    timeout_s = settings.store.connect_timeout_seconds
+    return found(profile, timeout_s, settings.resource(found.kind)) if found else None

@@ -22,7 +22,9 @@ class RemoteWarehouse(ABC):
     # The warehouse's name, which is also that of its dbt adapter, extra and sqlglot dialect.
     kind: ClassVar[str]
 
-    def __init__(self, profile: Profile, timeout_s: int) -> None:
+    def __init__(self, profile: Profile, timeout_s: int, resource: Any = None) -> None:
+        """With a Dagster `resource`, it signs in as that does and not with the profile."""
+        self.resource = resource
         self._profile = profile
         self.timeout_s = timeout_s
 

@@ -17,6 +17,7 @@ from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.orchestration.observer.resources import SLACK, with_resources
 from dbt_obs_dagster.settings import HEARTBEAT_VARIABLE, Settings
 
 # Dagster gives up on a sensor after 60 s.
@@ -65,27 +66,39 @@ def _recording(settings: Settings, instance: dg.DagsterInstance) -> list[Finding
     return []
 
 
-def alert_sensors(settings: Settings) -> list[dg.SensorDefinition]:
-    def sweep_unless_busy(instance: dg.DagsterInstance) -> SweepResult | None:
-        if Archive(settings).leases.is_held(ALERTS):
+def alert_sensors(settings: Settings, *, takes_slack: bool) -> list[dg.SensorDefinition]:
+    def sweep_unless_busy(own: Settings, instance: dg.DagsterInstance) -> SweepResult | None:
+        if Archive(own).leases.is_held(ALERTS):
             return None
-        return sweep_alerts(settings, instance, _BUDGET_S)
+        return sweep_alerts(own, instance, _BUDGET_S)
+
+    def on_failure(context: dg.RunFailureSensorContext) -> None:
+        if runs.deployment_tags(settings).items() <= context.dagster_run.tags.items():
+            sweep_unless_busy(with_resources(settings, context.resources), context.instance)
+
+    # This kind of sensor names its resources only by its parameters.
+    def on_failure_with_slack(
+        context: dg.RunFailureSensorContext, dbt_obs_slack: dg.ResourceParam[object]
+    ) -> None:
+        on_failure(context)
 
     # Dagster never retries this sensor for a run, so nothing may depend on it alone.
-    @dg.run_failure_sensor(
+    alert_on_failure = dg.run_failure_sensor(
+        name="alert_on_failure",
+        description="Routes a failed run's root causes to their domains at once.",
         monitor_all_code_locations=True,
         minimum_interval_seconds=10,
         default_status=dg.DefaultSensorStatus.RUNNING,
-    )
-    def alert_on_failure(context: dg.RunFailureSensorContext) -> None:
-        """Routes a failed run's root causes to their domains at once."""
-        if runs.deployment_tags(settings).items() <= context.dagster_run.tags.items():
-            sweep_unless_busy(context.instance)
+    )(on_failure_with_slack if takes_slack else on_failure)
 
-    @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+    @dg.sensor(
+        minimum_interval_seconds=15,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        required_resource_keys={SLACK} if takes_slack else None,
+    )
     def alert_sweep(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Delivers what is pending, sends recoveries and reminders, and checks for silence."""
-        swept = sweep_unless_busy(context.instance)
+        swept = sweep_unless_busy(with_resources(settings, context.resources), context.instance)
         if swept is None:
             return dg.SkipReason("Another sweep is under way.")
         if trouble := send_heartbeat(settings):

@@ -14,6 +14,7 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.names import JOB_TAG
 from dbt_obs_dagster.orchestration.observer.costs import act_on_costs, warn
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.orchestration.observer.resources import with_resources
 from dbt_obs_dagster.orchestration.runs import claim_run
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import load_pending
@@ -44,16 +45,22 @@ def observer_step(
         raise dg.Failure(str(error)) from None
 
 
-def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
+def raw_table_assets(settings: Settings, resource_keys: set[str]) -> dg.AssetsDefinition:
     tables = [table for table in RAW_TABLES.values() if table not in COST_TABLES]
 
-    @dg.multi_asset(name="record_attempts", specs=[_raw_spec(table) for table in tables])
+    @dg.multi_asset(
+        name="record_attempts",
+        required_resource_keys=resource_keys,
+        specs=[_raw_spec(table) for table in tables],
+    )
     def record_attempts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """Seals what killed runs left, and loads all that is pending."""
         with observer_step(context, settings) as archive:
             for record in Reconciler(settings, archive, context.instance).reconcile():
                 context.log.info(f"Sealed attempt {record.attempt_id} as {record.status}.")
-            loaded = load_pending(archive, open_store(settings), context.log.info)
+            loaded = load_pending(
+                archive, open_store(with_resources(settings, context.resources)), context.log.info
+            )
         for name in (table.name for table in tables):
             metadata = {"dagster/row_count": loaded.totals[name], "rows_added": loaded.added[name]}
             yield dg.MaterializeResult(asset_key=asset_key(name), metadata=metadata)
@@ -65,17 +72,19 @@ def raw_table_assets(settings: Settings) -> dg.AssetsDefinition:
     return record_attempts
 
 
-def history_assets(settings: Settings) -> dg.AssetsDefinition:
+def history_assets(settings: Settings, resource_keys: set[str]) -> dg.AssetsDefinition:
     # These assets run after the attempts are loaded, so a failure here cannot keep an attempt from
     # being recorded.
     after = [asset_key(ATTEMPTS.name)]
     specs = [_raw_spec(table).replace_attributes(deps=after) for table in COST_TABLES]
 
-    @dg.multi_asset(name="collect_history", specs=specs)
+    @dg.multi_asset(name="collect_history", required_resource_keys=resource_keys, specs=specs)
     def collect_history(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """Stores the rates, and what is new in the warehouse's query history."""
         with observer_step(context, settings) as archive:
-            collected = collect_costs(settings, archive, open_store(settings))
+            collected = collect_costs(
+                settings, archive, open_store(with_resources(settings, context.resources))
+            )
         for warning in collected.warnings:
             warn(context, warning)
         missing = {"missing": "\n".join(collected.warnings)} if collected.warnings else {}
@@ -86,10 +95,14 @@ def history_assets(settings: Settings) -> dg.AssetsDefinition:
     return collect_history
 
 
-def mart_assets(settings: Settings) -> dg.AssetsDefinition:
+def mart_assets(settings: Settings, resource_keys: set[str]) -> dg.AssetsDefinition:
     models = marts()
 
-    @dg.multi_asset(name="build_marts", specs=[_mart_spec(mart) for mart in models])
+    @dg.multi_asset(
+        name="build_marts",
+        required_resource_keys=resource_keys,
+        specs=[_mart_spec(mart) for mart in models],
+    )
     def build_marts(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """The marts are views: `record` builds them only when their SQL has changed.
 
@@ -99,7 +112,7 @@ def mart_assets(settings: Settings) -> dg.AssetsDefinition:
         """
         with observer_step(context, settings) as archive:
             by_hand = JOB_TAG not in context.run.tags
-            store = open_store(settings)
+            store = open_store(with_resources(settings, context.resources))
             rebuilt = ensure_marts(settings, archive, store, test=by_hand)
             act_on_costs(context, settings, archive, store)
             check_slowness(settings, archive, store, datetime.now(UTC))

@@ -9,7 +9,9 @@ import dagster as dg
 
 from dbt_obs_dagster.alerts.budgets import check_budgets
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.dagster_facts import last_costs
 from dbt_obs_dagster.costs.latest import NodeCost, changed_costs
+from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
 from dbt_obs_dagster.orchestration.runs import own_tag
 from dbt_obs_dagster.settings import Settings
@@ -28,11 +30,12 @@ def act_on_costs(
 ) -> None:
     now = datetime.now(UTC)
     check_budgets(settings, archive, store, now)
-    keys_in = _key_finder(context.instance)
+    keys_in, currency = _key_finder(context.instance), settings.costs.currency
     with changed_costs(settings, archive, store, now) as changed:
         for cost in changed:
             if key := keys_in(cost.dagster_run_id).get(cost.node_id):
-                context.log_event(dg.AssetObservation(key, metadata=_metadata(cost)))
+                context.log_event(dg.AssetObservation(key, metadata=_metadata(cost, currency)))
+        last_costs(archive).add({cost.node_id: _in_words(cost, currency) for cost in changed})
 
 
 def _key_finder(instance: dg.DagsterInstance) -> Callable[[str], dict[str, dg.AssetKey]]:
@@ -53,9 +56,23 @@ def _key_finder(instance: dg.DagsterInstance) -> Callable[[str], dict[str, dg.As
     return keys_in
 
 
-def _metadata(cost: NodeCost) -> dict[str, float | str]:
+def _in_words(cost: NodeCost, currency: str) -> str:
+    if cost.cost is not None:
+        figure = f"{amount(cost.cost)} {currency}"
+    elif cost.credits is not None:
+        figure = f"{amount(cost.credits)} credits"
+    else:
+        return "unknown"
+    at_least = "at least " if cost.unknown_cost_count else ""
+    return f"{at_least}{figure} ({cost.cost_method}), in run {cost.dagster_run_id[:8]}"
+
+
+def _metadata(cost: NodeCost, currency: str) -> dict[str, float | str]:
     metadata = {
+        "last_cost": _in_words(cost, currency),
+        # The figures are exact, for plots and programs.
         "cost": cost.cost,
+        "currency": None if cost.cost is None else currency,
         "credits": cost.credits,
         "duration_s": cost.duration_s,
         "query_count": cost.query_count,

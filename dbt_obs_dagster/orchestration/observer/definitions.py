@@ -1,5 +1,8 @@
 """The `observer` code location."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import dagster as dg
 
 from dbt_obs_dagster.domain.memory import collect_rarely
@@ -12,14 +15,20 @@ from dbt_obs_dagster.orchestration.observer.assets import (
 )
 from dbt_obs_dagster.orchestration.observer.catalog import catalog_definitions
 from dbt_obs_dagster.orchestration.observer.report import report_definitions
+from dbt_obs_dagster.orchestration.observer.resources import SLACK, observer_resources
 from dbt_obs_dagster.orchestration.observer.schedules import history_schedule
 from dbt_obs_dagster.orchestration.observer.sensors import record_sensor
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings, load_settings
 
 
-def build_definitions(settings: Settings) -> dg.Definitions:
-    assets = [raw_table_assets(settings), history_assets(settings), mart_assets(settings)]
+def build_definitions(
+    settings: Settings, *, resources: Mapping[str, Any] | None = None
+) -> dg.Definitions:
+    """Builds the location. A Snowflake, BigQuery or Slack resource of yours replaces ours."""
+    ours = observer_resources(settings, resources or {})
+    for_store = ours.keys() - {SLACK}
+    assets = [make(settings, for_store) for make in (raw_table_assets, history_assets, mart_assets)]
     record = dg.define_asset_job(
         RECORD,
         assets,
@@ -31,10 +40,11 @@ def build_definitions(settings: Settings) -> dg.Definitions:
         assets=assets,
         jobs=[record],
         schedules=[history_schedule(settings)],
-        sensors=[record_sensor(settings), *alert_sensors(settings)],
+        sensors=[record_sensor(settings), *alert_sensors(settings, takes_slack=SLACK in ours)],
+        resources=ours,
     )
     return dg.Definitions.merge(
-        recording, report_definitions(settings), catalog_definitions(settings)
+        recording, report_definitions(settings, for_store), catalog_definitions(settings)
     )
 
 

@@ -49,7 +49,7 @@ _REQUEST_TIMEOUT_S = 300
 @contextmanager
 def connect(warehouse: RemoteWarehouse) -> Iterator["BigQuerySession"]:
     resource, profile, credentials = resource_for(warehouse)
-    with resource.get_client() as client:
+    with (warehouse.resource or resource).get_client() as client:
         yield BigQuerySession(warehouse, client, profile, credentials)
 
 

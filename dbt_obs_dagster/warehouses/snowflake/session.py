@@ -45,7 +45,7 @@ _STATEMENT_TIMEOUT_S = 900
 
 
 def resource_for(warehouse: RemoteWarehouse) -> SnowflakeResource:
-    """Makes the resource at run time, not in the definitions, so no secret reaches Dagster's UI."""
+    """Makes a resource that holds the profile's secrets, so it must not be in the definitions."""
     try:
         arguments = snowflake_arguments(warehouse.output)
     except ModuleNotFoundError:
@@ -53,23 +53,36 @@ def resource_for(warehouse: RemoteWarehouse) -> SnowflakeResource:
     except Exception as error:
         raise warehouse.bad_profile(error) from None
     # The resource's own fields take neither OAuth nor dbt's form of a private key.
-    return SnowflakeResource(
+    resource = SnowflakeResource(
         user=arguments.get("user", ""),
         authenticator=arguments.get("authenticator", "snowflake"),
-        schema=SCHEMA,
-        autocommit=True,
-        paramstyle="qmark",
-        timezone="UTC",
-        login_timeout=warehouse.timeout_s,
-        network_timeout=_STATEMENT_TIMEOUT_S,
-        additional_snowflake_connection_args=arguments
-        | {"session_parameters": {"QUERY_TAG": "dbt-obs"}},
+        additional_snowflake_connection_args=arguments,
     )
+    return _for_the_store(resource, warehouse)
+
+
+def _for_the_store(resource: SnowflakeResource, warehouse: RemoteWarehouse) -> SnowflakeResource:
+    """Keeps the resource's sign-in, and sets the session up as our SQL needs it."""
+    session = {
+        # dbt builds the marts with the profile, so the raw tables have to be in its database.
+        "database": warehouse.output.get("database"),
+        "schema": SCHEMA,
+        "autocommit": True,
+        "paramstyle": "qmark",
+        "timezone": "UTC",
+        "login_timeout": warehouse.timeout_s,
+        "network_timeout": _STATEMENT_TIMEOUT_S,
+        "session_parameters": {"QUERY_TAG": "dbt-obs"},
+    }
+    fields = resource.model_dump(by_alias=True, exclude_none=True, exclude={"connector"})
+    arguments = (resource.additional_snowflake_connection_args or {}) | session
+    return type(resource)(**fields | {"additional_snowflake_connection_args": arguments})
 
 
 @contextmanager
 def connect(warehouse: RemoteWarehouse) -> Iterator["SnowflakeSession"]:
-    resource = resource_for(warehouse)
+    given = warehouse.resource
+    resource = _for_the_store(given, warehouse) if given else resource_for(warehouse)
     with ExitStack() as stack:
         with _explained(warehouse):
             # The resource closes its connection only if nothing was raised.
