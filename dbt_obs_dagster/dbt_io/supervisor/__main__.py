@@ -28,7 +28,7 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 GRACE_S = 20
 _TICK_S = 0.2
 # Letting lines gather for a moment saves waking up for each one.
-_GATHER_S = 0.01
+_GATHER_S = 0.03
 _PR_SET_PDEATHSIG = 1
 
 
@@ -93,7 +93,7 @@ class Supervisor:
                 if b"\n" in data:
                     *lines, unfinished = unfinished.split(b"\n")
                     yield from map(bytes, lines)
-                time.sleep(_GATHER_S if len(data) < 2**14 else 0)
+                time.sleep(_GATHER_S if len(data) < 2**15 else 0)
             elif is_gone:
                 yield bytes(unfinished)
                 return
