@@ -23,7 +23,6 @@ from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Envelope, GivenValues, Policy, Record
 from dbt_obs_dagster.runs.orphans import end_orphans
-from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.seal import (
     StopReason,
     TargetFolderContents,
@@ -132,8 +131,6 @@ class Attempt:
             if self._plan.error:
                 raise ObsError(self._plan.error)
             lease.acquire(self._plan.resources, self._caller.warn)
-            # Another worker may have made the parse, with packages that this one lacks.
-            install_missing_packages(self._settings, self._archive, self._caller.warn)
             self._plan.check()
             # Waiting for another run is not part of this one's duration.
             envelope = structs.replace(envelope, started_at=datetime.now(UTC))

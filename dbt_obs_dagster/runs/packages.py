@@ -20,6 +20,7 @@ def install_missing_packages(
         files.declared_packages() and archive.leases.is_held(resource)
     ):
         return
+    files.require()
     with leased_folder(settings, archive, "installing dbt packages") as (lease, folder):
         lease.acquire([resource], on_wait)
         if not files.lacks_packages():

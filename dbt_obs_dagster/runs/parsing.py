@@ -15,7 +15,6 @@ from dbt_obs_dagster.dbt_io.manifest import split_manifest
 from dbt_obs_dagster.dbt_io.process import PARTIAL_PARSE, DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.work_folders import leased_folder, parse_cache
 from dbt_obs_dagster.settings import Settings
 
@@ -35,7 +34,6 @@ def parse(
     """
     files = ProjectFiles.of(settings)
     files.require()
-    install_missing_packages(settings, archive)
     variables, scrubber = settings.vars | dict(extra_vars or {}), files.scrubber()
     distinct = list(dict.fromkeys(selections.values()))
     listings = [Command.listing(selection, variables) for selection in distinct]

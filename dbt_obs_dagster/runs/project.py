@@ -17,6 +17,7 @@ from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, shor
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.parses import LastGoodParse, StoredParse, last_parse_id, parse_key
 from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.rules.borders import Border, borders, built_elsewhere, upstream_first
@@ -141,6 +142,11 @@ def with_borders(projects: Sequence[Project]) -> list[Project]:
 
 def parsed_project(settings: Settings, archive: Archive) -> Project:
     """Returns the project by itself, without its borders to other projects."""
+    try:
+        install_missing_packages(settings, archive)
+    except InputError as error:
+        last_good = last_good_project(settings, archive) or Project(settings)
+        return replace(last_good, parse_error=str(error))
     found = ProjectFiles.of(settings).fingerprint()
     return replace(_stored_or_parsed(settings, archive, found), fingerprint=found)
 
