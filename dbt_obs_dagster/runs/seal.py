@@ -62,6 +62,14 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
         for kind in artifacts.VERSIONS
         if (artifact := _whole_artifact(folder / file_name(kind), scrubber))
     }
+    if (began := log_summary.began) and found:
+        # In its log, dbt masks any secret that an id or a version happens to contain.
+        metadata = next(iter(found.values())).metadata
+        log_summary.began = structs.replace(
+            began,
+            invocation_id=metadata.invocation_id or began.invocation_id,
+            dbt_version=metadata.dbt_version or began.dbt_version,
+        )
     record = Record(
         envelope=envelope,
         ending=None,

@@ -107,6 +107,7 @@ def team(request, template, tmp_path_factory, installed_dbt):
         patch.setenv("DBT_ENV_SECRET_USER", "ledg")
         patch.setenv("DBT_ENV_SECRET_PASSWORD", "pass")
         patch.setenv("DBT_ENV_SECRET_PORT", "43")
+        patch.setenv("DBT_ENV_SECRET_IN_EVERY_UUID", "-4")
         team.outcome = team.cli("run", "hourly")
         assert team.outcome.code == 1, team.outcome
         [team.attempt_id] = [i for (i,) in team.query("select attempt_id from fct_invocations")]
@@ -153,6 +154,7 @@ def test_exactly_the_planned_nodes_run_and_each_has_its_result(team):
 def test_the_record_names_the_dbt_and_holds_its_sql(team):
     record = team.hourly
     assert record.ending.dbt_version.startswith(f"{team.version}.")
+    assert "*" not in record.ending.invocation_id
     assert (record.status, record.envelope.target_name, record.ending.threads) == (
         "failed",
         "dev",

@@ -18,8 +18,8 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import KNOWN_STATUSES
 
 _SQL_KEPT = 1000
-# What the incremental_batch macro logs.
-_BATCH_NOTE = re.compile(r"dbt_obs batch_size=(\d{1,18})")
+# What the incremental_batch macro logs. `dbt` is a common password in development.
+_BATCH_NOTE = re.compile(r"(?:dbt|\*+)_obs batch_size=(\d{1,18})")
 _BATCH_NAME = re.compile(r"batch (.+) of ")
 _PRINTED = ("ListCmdOut", "PrintEvent")
 _USED = frozenset(
