@@ -34,7 +34,7 @@ _CACHES = "partial_parse*.msgpack"
 _POLL_S = 0.05
 _STOP_TIMEOUT_S = 25
 # How dbt reports a wrong project file or option, which it finds before it has set up its log.
-_EARLY_ERROR = re.compile(r"Encountered an error:\s*(.+)|^Usage: dbt .*^Error: (.+)", re.S | re.M)
+_EARLY_ERROR = re.compile(r".*Encountered an error:\s*(.+)|^Usage: dbt .*^Error: (.+)", re.S | re.M)
 
 
 class DbtProcess:

@@ -20,7 +20,6 @@ from dbt_obs_dagster.dbt_io.versions import dbt_version
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings.installation import Installation
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
 from tests.support.workspace import Workspace, is_gone, wait_for
 
 
@@ -111,12 +110,10 @@ def test_the_signal_that_killed_dbt_behind_a_wrapper_is_reported(team):
     assert dbt.stop() == -signal.SIGKILL
 
 
-@pytest.mark.e2e
-def test_a_wrapper_that_hides_the_log_is_refused(team):
-    warm = os.environ[BUNDLED_DBT_VARIABLE]
-    error = process_of(team, team.script("dbt", f'{warm} "$@" --log-level=info')).run()
-    assert "hides dbt's debug log" in error
-    assert not (team.project / "tiny.duckdb").exists()
+def test_a_wrapper_that_hides_the_debug_log_is_refused(team):
+    adapter = logs("AdapterRegistered", adapter_name="duckdb", adapter_version="=1.12.0")
+    wrapper = team.script("dbt", f"{claims('1.12.0')}\n{adapter}\nexec sleep 600")
+    assert "hides dbt's debug log" in process_of(team, wrapper).run()
 
 
 @pytest.mark.parametrize(

@@ -22,13 +22,13 @@ _SQL_KEPT = 1000
 _BATCH_NOTE = re.compile(r"(?:dbt|\*+)_obs batch_size=(\d{1,18})")
 _BATCH_NAME = re.compile(r"batch (.+) of ")
 _PRINTED = ("ListCmdOut", "PrintEvent")
-_USED = frozenset(
+USED_EVENTS = frozenset(
     """MainReportVersion AdapterRegistered ConcurrencyLine SQLQuery SQLQueryStatus JinjaLogDebug
     GenericExceptionOnRun CatchableExceptionOnRun NodeStart NodeFinished LogBatchResult
     LogHookStartLine LogHookEndLine RunResultError ListCmdOut PrintEvent NoNodesForSelectionCriteria
     SelectorReportInvalidSelector MainEncounteredError MainStackTrace MainKeyboardInterrupt
     EndOfRunSummary RunningOperationCaughtError RunningOperationUncaughtError
-    CommandCompleted""".split()  # noqa: SIM905
+    MainReportArgs CommandCompleted""".split()  # noqa: SIM905
 )
 
 
@@ -75,7 +75,7 @@ class Distiller:
         is_listed = self._is_listing and info.name in _PRINTED
         if info.level != "debug" and not is_listed:
             self.say(info.msg, info.level, line.at)
-        if info.name in _USED:
+        if info.name in USED_EVENTS:
             data = line.fields()
             node = data.get("node_info") or {}
             node_id = self._unmask.node_id(node.get("unique_id") or data.get("unique_id") or "")

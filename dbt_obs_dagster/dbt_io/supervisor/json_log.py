@@ -18,6 +18,7 @@ from msgspec import Raw, Struct
 from dbt_obs_dagster.domain.secrets import MASK
 
 _MASKED_NUMBER = re.compile(rb'(?<=": )[\d.e+-]*\*[\d.e+*-]*(?=[,}])')
+_START = re.compile(rb'{"(data|info)":')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -51,10 +52,10 @@ _DECODER = msgspec.json.Decoder(Line)
 
 def read_line(text: bytes) -> Line | None:
     """Returns the event on a line, or None if the line is other output."""
-    # What a macro or a Python model prints without a line break comes before the next event.
-    text = text[max(text.find(b'{"data"'), 0) :]
     with suppress(ValueError, msgspec.DecodeError):
         return _DECODER.decode(text)
+    # What a macro or a Python model prints without a line break comes before the next event.
+    text = text[start.start() :] if (start := _START.search(text)) else b""
     with suppress(ValueError, msgspec.DecodeError):
         return _DECODER.decode(_MASKED_NUMBER.sub(b"null", text))
     return None

@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _HERE = Path(__file__).parent
+# Tests kill dbt on purpose, and Python then says that it had to clean up its semaphores.
+_NO_LEAK_WARNING = "-Wignore:resource_tracker"
 
 
 @contextmanager
@@ -26,7 +28,7 @@ def serving():
         listener.bind(f"{client}.socket")
         listener.listen(64)
         with subprocess.Popen(
-            [sys.executable, "-P", _HERE / "server.py", str(listener.fileno())],
+            [sys.executable, "-P", _NO_LEAK_WARNING, _HERE / "server.py", str(listener.fileno())],
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
             start_new_session=True,

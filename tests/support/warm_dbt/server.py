@@ -13,6 +13,8 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+from dbt_obs_dagster.dbt_io.supervisor import bundled
+
 _PROJECT = Path(__file__).parents[1] / "tiny_project"
 
 
@@ -30,13 +32,10 @@ def warm_up():
         for command in ("parse", "ls"):
             dbtRunner().invoke([command, *options])
     gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
     gc.enable()
 
 
 def be_dbt(arguments, environ, folder, outputs):
-    from dbt.cli.main import cli
-
     code = 1
     try:
         os.setsid()
@@ -47,9 +46,7 @@ def be_dbt(arguments, environ, folder, outputs):
         os.environ.update(environ)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.argv = ["dbt", *arguments]
-        cli(prog_name="dbt")
-    except SystemExit as exit:
-        code = exit.code or 0
+        code = bundled.main()
     except BaseException:
         traceback.print_exc()
     finally:
