@@ -33,6 +33,7 @@ from dbt_obs_dagster.orchestration.names import (
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
 from dbt_obs_dagster.runs.attempt import attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.runs.project import Project, current_projects
@@ -64,6 +65,7 @@ class Foreground:
     @classmethod
     @contextmanager
     def open(cls, settings: Settings) -> Iterator["Foreground"]:
+        reuse_sqlite_setup()
         # Two processes that create Dagster's databases at once trip over each other.
         with Archive(settings).leases.hold("dagster home", "another dbt-obs command"):
             home = dagster_home(settings)
@@ -87,7 +89,7 @@ class Foreground:
         archive = self._archive
         already_aside = archive.set_aside.attempt_ids()
         troubles = [self._sweep()]
-        ended = self._execute(observer.build_definitions(self._settings).resolve_job_def(RECORD))
+        ended = self._execute(observer.record_alone(self._settings))
         # The second sweep reports on `record` itself. An unreachable Slack is not tried twice.
         troubles = [ended.error, self._sweep(deliver=not troubles[0]) or troubles[0]]
         if not ended.error and has_pending(archive):

@@ -17,17 +17,17 @@ from dbt_obs_dagster.orchestration.runs import own_tag
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.store import Store
 
+StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
 
-def warn(context: dg.AssetExecutionContext, message: str) -> None:
+
+def warn(context: StepContext, message: str) -> None:
     context.log.warning(message)
     # A foreground run shows none of Dagster's log.
     if own_tag(context.run, FOREGROUND_TAG):
         print(f"Warning: {message}", file=sys.stderr, flush=True)
 
 
-def act_on_costs(
-    context: dg.AssetExecutionContext, settings: Settings, archive: Archive, store: Store
-) -> None:
+def act_on_costs(context: StepContext, settings: Settings, archive: Archive, store: Store) -> None:
     now = datetime.now(UTC)
     check_budgets(settings, archive, store, now)
     keys_in, currency = _key_finder(context.instance), settings.costs.currency

@@ -4,7 +4,7 @@ import dagster as dg
 
 from dbt_obs_dagster.answers.report.write import write_report
 from dbt_obs_dagster.orchestration.names import REPORT
-from dbt_obs_dagster.orchestration.observer.assets import asset_key, observer_step
+from dbt_obs_dagster.orchestration.observer.record import asset_key, observer_step
 from dbt_obs_dagster.orchestration.observer.resources import with_resources
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
