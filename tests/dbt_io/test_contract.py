@@ -126,8 +126,8 @@ def attempt_of(team, command):
     return Attempt(team.settings, team.archive, caller, plan)
 
 
-def record_of(team, name, *node_ids, flags=()):
-    attempt = attempt_of(team, Command(name, frozenset(node_ids), flags))
+def record_of(team, name, *node_ids):
+    attempt = attempt_of(team, Command(name, frozenset(node_ids)))
     list(attempt.run())
     return attempt.record
 
@@ -190,13 +190,10 @@ def test_no_variable_or_project_flag_rebuilds_or_empties_a_table(team):
     assert sorted(team.warehouse("from ledger")) == [(-1,), (1,)]
 
 
-def test_a_late_source_fails_when_warnings_are_errors(team):
-    late = ("--warn-error-options={include: [LogFreshnessResult]}",)
-    record = record_of(team, "source freshness", "source.tiny.raw.ledger", flags=late)
-    [source] = record.freshness
-    assert source.node_id == "source.tiny.raw.ledger"
-    # Only later versions of dbt count this warning as one.
-    assert (record.status, source.status) in (("failed", "error"), ("success", "warn"))
+def test_exactly_the_planned_source_is_checked(team):
+    record = record_of(team, "source freshness", "source.tiny.raw.ledger")
+    assert [(s.node_id, s.status) for s in record.freshness] == [("source.tiny.raw.ledger", "warn")]
+    assert record.status == "success"
 
 
 def test_events_are_live_and_a_cancel_leaves_no_process(team):
