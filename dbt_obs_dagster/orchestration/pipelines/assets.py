@@ -8,10 +8,10 @@ import dagster as dg
 from dagster_dbt import dbt_assets
 
 from dbt_obs_dagster.domain.jobs import SOURCE_FRESHNESS
-from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys, Reporter
-from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
-from dbt_obs_dagster.orchestration.pipelines.manifest import drop_test
-from dbt_obs_dagster.orchestration.pipelines.translator import Translator
+from dbt_obs_dagster.orchestration.pipelines.specs.manifest import drop_test
+from dbt_obs_dagster.orchestration.pipelines.specs.translator import Translator
+from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Keys, Reporter
+from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_of
 from dbt_obs_dagster.runs.project import Project
 

@@ -15,16 +15,16 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
-from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
-from dbt_obs_dagster.orchestration.pipelines.asset_keys import KeysByNode, asset_keys
 from dbt_obs_dagster.orchestration.pipelines.assets import (
     ProjectAssets,
     project_assets,
 )
-from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, cleanup_resource
 from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
-from dbt_obs_dagster.orchestration.pipelines.manifest import manifest_for_dagster
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
+from dbt_obs_dagster.orchestration.pipelines.specs.asset_keys import KeysByNode, asset_keys
+from dbt_obs_dagster.orchestration.pipelines.specs.manifest import manifest_for_dagster
+from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Keys
+from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, cleanup_resource
 from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.runs.project import Project, current_projects, stored_project, with_borders
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides

@@ -4,7 +4,7 @@ import dagster as dg
 
 from dbt_obs_dagster.domain.jobs import ALL
 from dbt_obs_dagster.orchestration.names import DOCS
-from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
+from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.settings import Settings

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, NIGHTLY, SOURCE_FRESHNESS
-from dbt_obs_dagster.orchestration.pipelines.dbt_step import CLEANUP, DbtStep
+from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
 

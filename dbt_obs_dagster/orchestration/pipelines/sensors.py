@@ -12,8 +12,8 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.jobs import EXTERNAL
 from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
-from dbt_obs_dagster.orchestration.pipelines.asset_events import Keys
 from dbt_obs_dagster.orchestration.pipelines.sources import TRIGGERS_MODELS
+from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Keys
 from dbt_obs_dagster.orchestration.runs import Status, deployment_tags, is_backing_off, tagged_runs
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.runs.project import Project

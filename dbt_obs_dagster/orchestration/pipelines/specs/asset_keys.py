@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator
 
-from dbt_obs_dagster.orchestration.pipelines.translator import identifier
+from dbt_obs_dagster.orchestration.pipelines.specs.translator import identifier
 from dbt_obs_dagster.runs.project import Project
 
 KeysByNode = dict[str, dg.AssetKey]

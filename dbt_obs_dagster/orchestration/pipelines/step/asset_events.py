@@ -8,7 +8,7 @@ import dagster as dg
 
 from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.domain.statuses import Outcome
-from dbt_obs_dagster.orchestration.pipelines.dbt_step import DbtStep
+from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import DbtStep
 from dbt_obs_dagster.runs.attempt import Plan
 from dbt_obs_dagster.runs.project import Project
 

@@ -1,0 +1,1 @@
+"""How dbt's nodes appear in Dagster: keys, specs, checks, freshness and partitions."""
