@@ -1,8 +1,9 @@
 """The alert sweep. It reads only the archive, because the warehouse may be what failed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from math import inf
 
 from msgspec import structs
@@ -14,6 +15,7 @@ from dbt_obs_dagster.alerts.rules.silence import find_silence
 from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.dagster_facts import shown_assets
 from dbt_obs_dagster.archive.publications import Publications
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
@@ -123,6 +125,13 @@ def _read_attempts(
     times = {i: record.at for i in attempt_ids if (record := archive.record(i))}
     graphs: dict[str | None, Graph] = {}
     projects = last_good_graphs(settings, archive) if times and settings.projects[1:] else []
+
+    @cache
+    def keys_of(name: str | None) -> dict[str, tuple[str, ...]]:
+        named = (own.project_name for own in settings.projects if dbt_name(own) == name)
+        shown = shown_assets(archive, next(named, None)).read()
+        return {node_id: asset.key for node_id, asset in shown.items()}
+
     for record in filter(None, map(archive.record, sorted(times, key=times.__getitem__))):
         try:
             if record.manifest_id not in graphs:
@@ -131,9 +140,8 @@ def _read_attempts(
                 graphs = {record.manifest_id: decode_graph(manifest) if manifest else Graph({})}
             name = record.envelope.project_name
             others = [graph for graph in projects if graph.project_name != name]
-            state.read_attempt(
-                record, graphs[record.manifest_id], rules_in(settings, name), now, others
-            )
+            rules = replace(rules_in(settings, name), asset_keys=keys_of(name))
+            state.read_attempt(record, graphs[record.manifest_id], rules, now, others)
         except OSError:
             raise
         except Exception as error:

@@ -18,13 +18,14 @@ class ShownAsset(Struct, frozen=True, omit_defaults=True):
     """A node as its code location last showed it."""
 
     key: tuple[str, ...]
+    # The key as the team's own translator gave it, if there is one.
+    their_key: tuple[str, ...] | None = None
     translated: Translated | None = None
 
 
 class TableColumns(Struct, frozen=True):
     # The manifest with which the table had been built when its columns were read.
     manifest_id: str | None
-    checksum: str | None
     columns: tuple[Column, ...]
 
 

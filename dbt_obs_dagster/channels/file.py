@@ -17,7 +17,7 @@ def as_text(message: Message) -> str:
     for number, item in enumerate(message.items):
         lines.append(f"  - {item.name} {item.verdict}")
         if number < _DETAILED:
-            lines += [f"    {fact}" for fact in item.facts]
+            lines += [f"    {fact}" for fact in (*item.facts, item.link) if fact]
             if item.error:
                 lines.append(indent(shortened(item.error, 1500), "    | ", lambda _: True))
             if item.sql:

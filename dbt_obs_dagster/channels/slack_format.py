@@ -53,6 +53,8 @@ def _line(item: Item) -> str:
 
 def _detail(item: Item) -> str:
     parts = [_line(item), *(_fit(fact, 200) for fact in item.facts[:5])]
+    if item.link and len(item.link) < 400:
+        parts.append(f"<{_escaped(item.link)}|Open the asset>")
     if item.error:
         parts.append(_preformatted(item.error, 1100))
     if item.sql:

@@ -168,10 +168,18 @@ def _node(node_id: str, entry: _Entry, group_owners: dict[str, Any]) -> Node:
         full_refresh=None if config.full_refresh is None else bool(config.full_refresh),
         is_microbatch=config.materialized == "incremental"
         and config.incremental_strategy == "microbatch",
+        has_condition=_has_condition(meta),
         never_runs=entry.resource_type == "model" and code is not None and not code.strip(),
         source_name=entry.source_name,
         has_freshness=(freshness.warn_after_s, freshness.error_after_s) != (None, None),
     )
+
+
+def _has_condition(meta: dict[str, Any]) -> bool:
+    match meta:
+        case {"dagster": {"auto_materialize_policy": {"type": "eager" | "lazy"}}}:
+            return True
+    return False
 
 
 def owners_in(value: object) -> tuple[str, ...]:

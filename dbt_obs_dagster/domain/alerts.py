@@ -16,6 +16,8 @@ class Item:
     facts: tuple[str, ...] = ()
     error: str | None = None
     sql: str | None = None
+    # The page of the node's asset in Dagster.
+    link: str | None = None
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class Node(Struct, frozen=True, kw_only=True):
     # The node's own `full_refresh` config. True or False overrides the --full-refresh flag.
     full_refresh: bool | None = None
     is_microbatch: bool = False
+    # Whether `meta.dagster` gives it an automation condition.
+    has_condition: bool = False
     # dbt skips a model with no code, such as an empty file or one that dbt-loom brings in.
     never_runs: bool = False
 
@@ -162,6 +164,16 @@ class Graph:
     def inlined(self, *node_ids: str) -> set[str]:
         """The ephemeral models that dbt compiles into these nodes."""
         return _reach(node_ids, lambda i: [p for p in self.parents(i) if p.is_ephemeral])
+
+    def tables_read(self, node_id: str) -> list[str]:
+        """The assets and sources that a node reads, directly or through nodes with no table."""
+
+        def step(current: str) -> list[Node]:
+            return [] if current != node_id and current in self.assets else self.parents(current)
+
+        return sorted(
+            i for i in _reach([node_id], step) if i in self.assets or self.nodes[i].is_source
+        )
 
     def consumers(self, node_id: str) -> set[str]:
         """The assets that read a node, directly or through nodes that build no table."""

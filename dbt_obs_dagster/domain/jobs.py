@@ -5,6 +5,8 @@ from typing import Final
 HOURLY: Final = "hourly"
 NIGHTLY: Final = "nightly"
 EXTERNAL: Final = "external"
+# The cadence of models that an automation condition, or a job of the team's own, builds.
+AUTOMATED: Final = "automated"
 # The jobs that do not belong to a cadence.
 ALL: Final = "all"
 MANUAL: Final = "manual"

@@ -3,10 +3,11 @@
 The types are stored in the archive, so only add fields to them, each with a default.
 """
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from dbt_obs_dagster.domain.domains import DomainFallback, Domains
 from dbt_obs_dagster.domain.graph import Graph
@@ -19,7 +20,7 @@ class Translated(Struct, frozen=True, omit_defaults=True):
 
     owners: tuple[str, ...] | None = None
     group: str | None = None
-    has_condition: bool = False
+    has_condition: bool | None = None
 
 
 class Policy(Struct, frozen=True):
@@ -39,9 +40,25 @@ class Policy(Struct, frozen=True):
     domain_fallback: DomainFallback = field(default_factory=DomainFallback)
     # The nodes in the manifest that another project of the deployment builds or tests.
     built_elsewhere: tuple[str, ...] = ()
+    # The assets that have an automation condition.
+    automated: tuple[str, ...] = ()
+    translated: dict[str, Translated] = {}
+
+    def applied_to(self, graph: Graph) -> Graph:
+        """Gives the nodes the translator's owners and groups."""
+        changed = {
+            node_id: structs.replace(
+                node,
+                owners=theirs.owners or node.owners,
+                group=theirs.group or node.group,
+            )
+            for node_id, theirs in self.translated.items()
+            if (node := graph.nodes.get(node_id))
+        }
+        return replace(graph, nodes={**graph.nodes, **changed}) if changed else graph
 
     def domains_in(self, graph: Graph) -> Domains:
-        return Domains(graph, self.domains, self.domain_fallback)
+        return Domains(self.applied_to(graph), self.domains, self.domain_fallback)
 
 
 class GivenValues(Struct, frozen=True):

@@ -15,7 +15,7 @@ import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, ObsError, UnavailableError, did_you_mean
-from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL
+from dbt_obs_dagster.domain.jobs import ALL, AUTOMATED, EXTERNAL, MANUAL
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.names import (
@@ -23,8 +23,11 @@ from dbt_obs_dagster.orchestration.names import (
     CATALOG,
     DOCS,
     FOREGROUND_TAG,
+    JOB_TAG,
     MANUAL_OP,
     NO_ATTEMPT_TAG,
+    PARTITION_TAGS,
+    QUIET_CONSOLE,
     RECORD,
     REPORT,
     RETRY_TAG,
@@ -42,9 +45,6 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import chosen_projects, project_label
 from dbt_obs_dagster.store.load import LoadResult, has_pending, load_pending
 from dbt_obs_dagster.store.store import open_store
-
-# dbt's own output is what a person at the terminal wants, and we report errors ourselves.
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Foreground:
         meant = [
             (own, job)
             for own in projects
-            for job in (*own.scheduled, EXTERNAL, ALL, DOCS)
+            for job in {*own.scheduled, EXTERNAL, AUTOMATED, ALL, DOCS}
             if typed in (job, own.dagster_name(job))
         ]
         return meant or [(projects[0], typed)]
@@ -163,13 +163,33 @@ class Foreground:
             given = dict(config["ops"][MANUAL_OP]["config"])  # type: ignore[index]
             given["confirm_full_refresh"] = phrase or ""
             config = {"ops": {MANUAL_OP: {"config": given}}}
-        job = self._job(runs.project_of(run, self._settings), runs.job_of(run))
+        if JOB_TAG not in run.tags:
+            run = self._as_chosen_assets(run)
+            config = {}
+        job = self._job(runs.project_of(run, self._settings), run.tags.get(JOB_TAG, AD_HOC))
         if run.asset_selection is not None or run.asset_check_selection is not None:
             job = job.get_subset(
                 asset_selection=run.asset_selection, asset_check_selection=run.asset_check_selection
             )
-        kept = {name: run.tags[name] for name in (SCHEDULED_TIME_TAG,) if name in run.tags}
+        kept = {
+            name: run.tags[name]
+            for name in (SCHEDULED_TIME_TAG, *PARTITION_TAGS)
+            if name in run.tags
+        }
         return self._execute(job, config, kept | {RETRY_TAG: run.run_id})
+
+    def _as_chosen_assets(self, run: dg.DagsterRun) -> dg.DagsterRun:
+        """Narrows a run of a job that is not ours to our own assets and checks in it."""
+        graph = self._definitions.resolve_asset_graph()
+        planned = self._instance.all_logs(
+            run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
+        )
+        assets = {entry.get_dagster_event().asset_key for entry in planned}
+        checks = run.asset_check_selection
+        return run._replace(
+            asset_selection=graph.materializable_asset_keys & assets,
+            asset_check_selection=checks and checks & graph.asset_check_keys,
+        )
 
     def _find_run(self, id_prefix: str | None) -> dg.DagsterRun:
         ours = runs.tagged_runs(
@@ -188,9 +208,12 @@ class Foreground:
 
     @cached_property
     def _definitions(self) -> dg.Definitions:
-        from dbt_obs_dagster.orchestration.pipelines.definitions import definitions_of
+        from dbt_obs_dagster.orchestration.pipelines.project_definitions import (
+            Appearance,
+            definitions_of,
+        )
 
-        return definitions_of(self._projects)
+        return definitions_of(self._projects, appearance=Appearance(is_code_location=False))
 
     def _job(self, project: Settings, job: str) -> dg.JobDefinition:
         definitions = self._definitions
@@ -237,7 +260,7 @@ class Foreground:
         run_id = str(uuid.uuid4())
         with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
             job.execute_in_process(
-                {**_QUIET, **(config or {})},
+                {**QUIET_CONSOLE, **(config or {})},
                 instance=self._instance,
                 run_id=run_id,
                 tags=runs.worker_tags(run_id)

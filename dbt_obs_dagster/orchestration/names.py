@@ -10,6 +10,17 @@ MANUAL_OP: Final = "dbt_command"
 # The job name under which a click on Materialize is recorded.
 AD_HOC: Final = "ad_hoc"
 
+# dbt's own output is what a person at the terminal wants, and we report errors ourselves.
+QUIET_CONSOLE: Final = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+# Dagster's tags for a run's one partition, and for the first and last of a range.
+PARTITION_TAGS: Final = (
+    "dagster/partition",
+    "dagster/asset_partition_range_start",
+    "dagster/asset_partition_range_end",
+)
+# This tag is on a run that only corrects what the UI shows, and holds the id of the run it is for.
+SHOWS_TAG: Final = "dbt_obs/shows"
 # This tag is on every run of ours. It names the deployment, as one Dagster may serve several.
 DEPLOYMENT_TAG: Final = "dbt_obs/deployment"
 JOB_TAG: Final = "dbt_obs/job"

@@ -8,6 +8,7 @@ import dagster as dg
 import msgspec
 
 from dbt_obs_dagster.archive.processes import Process
+from dbt_obs_dagster.domain.jobs import AUTOMATED
 from dbt_obs_dagster.domain.timetables import backoff
 from dbt_obs_dagster.orchestration.names import (
     AD_HOC,
@@ -29,6 +30,7 @@ Status = dg.DagsterRunStatus
 WORKING = [Status.STARTING, Status.STARTED, Status.CANCELING]
 UNFINISHED = [Status.QUEUED, Status.NOT_STARTED, *WORKING]
 _PAGE = 10
+_FROM_CONDITION = {"dagster/from_automation_condition", "dagster/auto_materialize"}
 _FROM_FAILURE = "dagster/is_resume_retry"
 _FROM_ASSET_FAILURE = "dagster/is_asset_resume_retry"
 
@@ -49,7 +51,13 @@ def job_tags(settings: Settings, job: str) -> dict[str, str]:
 
 
 def job_of(run: dg.DagsterRun) -> str:
-    return run.tags.get(JOB_TAG, AD_HOC)
+    """Returns our job's name, the name of a team's own job, or else what started the run."""
+    if JOB_TAG in run.tags:
+        return run.tags[JOB_TAG]
+    if not _FROM_CONDITION.isdisjoint(run.tags):
+        return AUTOMATED
+    # The jobs that Dagster makes by itself have names that start like this.
+    return AD_HOC if run.job_name.startswith("__") else run.job_name
 
 
 def project_of(run: dg.DagsterRun, settings: Settings) -> Settings:

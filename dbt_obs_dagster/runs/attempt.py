@@ -66,6 +66,8 @@ class CallingRun:
     warn: Callable[[str], None]
     explain: Callable[[BaseException], StopReason]
     retry_of: str | None = None
+    # Called with the sealed record of an attempt that was not stopped, while its lease is held.
+    afterwards: Callable[[Record], None] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ class Attempt:
                 archive.open_attempt(envelope)
             self.attempt_id = attempt_id
             yield from self._run(envelope, lease)
+            if self.record and self.record.status in ("success", "failed"):
+                caller.afterwards(self.record)
 
     def _run(self, envelope: Envelope, lease: Lease) -> Generator[events.Event]:
         folder = work_folder(self._settings, envelope.attempt_id)

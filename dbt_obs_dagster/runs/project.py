@@ -10,13 +10,14 @@ import msgspec
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.dagster_facts import shown_assets
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Selection
 from dbt_obs_dagster.dbt_io.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.graph import Graph
-from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.domain.records import Policy, Translated
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.parses import LastGoodParse, StoredParse, last_parse_id, parse_key
 from dbt_obs_dagster.runs.parsing import parse
@@ -48,6 +49,8 @@ class Project:
     extra_vars: Mapping[str, Any] = field(default_factory=dict)
     # The nodes that stand for a model of another project, which is told by its `project_name`.
     borders: Mapping[str, Border[str | None]] = field(default_factory=dict)
+    # What the translator of the project's code location says, where dbt says otherwise.
+    translated: Mapping[str, Translated] = field(default_factory=dict)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -85,9 +88,15 @@ class Project:
             built_elsewhere=tuple(built_elsewhere(self.graph, self.borders))
             if self.borders
             else (),
+            automated=tuple(filter(self._has_condition, sorted(self.graph.assets))),
+            translated={i: t for i, t in self.translated.items() if t.owners or t.group},
             only=tuple(sorted(self.selected(SELECTOR))) if self.settings.selector else None,
             left_out=tuple(sorted(self._left_out())),
         )
+
+    def _has_condition(self, node_id: str) -> bool:
+        theirs = self.translated.get(node_id, Translated()).has_condition
+        return self.graph.nodes[node_id].has_condition if theirs is None else theirs
 
     def _left_out(self) -> Iterator[str]:
         if DEFAULT in self.selections:
@@ -148,7 +157,12 @@ def parsed_project(settings: Settings, archive: Archive) -> Project:
         last_good = last_good_project(settings, archive) or Project(settings)
         return replace(last_good, parse_error=str(error))
     found = ProjectFiles.of(settings).fingerprint()
-    return replace(_stored_or_parsed(settings, archive, found), fingerprint=found)
+    shown = shown_assets(archive, settings.project_name).read()
+    return replace(
+        _stored_or_parsed(settings, archive, found),
+        fingerprint=found,
+        translated={i: asset.translated for i, asset in shown.items() if asset.translated},
+    )
 
 
 def last_good_project(settings: Settings, archive: Archive) -> Project | None:

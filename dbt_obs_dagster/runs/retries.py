@@ -1,15 +1,21 @@
 """Narrows a run that retries another to the nodes that still need it."""
 
+from collections import defaultdict
 from collections.abc import Set
+from dataclasses import replace
 from itertools import takewhile
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.changes import changed_nodes
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Record
-from dbt_obs_dagster.runs.attempt import attempt_ids
+from dbt_obs_dagster.runs.attempt import Plan, attempt_ids
+from dbt_obs_dagster.runs.batches import batch_results
+from dbt_obs_dagster.runs.guard import FULL_REFRESH
 from dbt_obs_dagster.runs.project import Project
 from dbt_obs_dagster.runs.recover import seal_dead_attempts
+from dbt_obs_dagster.runs.rules.backfills import Window
 from dbt_obs_dagster.runs.rules.retry import left_to_do
 from dbt_obs_dagster.settings import Settings
 
@@ -49,4 +55,41 @@ class Retry:
             variables = record.envelope.variables
             return changed_nodes(before, project.manifest, variables, project.variables)
 
-        return left_to_do(wanted, self._earlier, project.graph, changed_since)
+        left = left_to_do(wanted, self._earlier, project.graph, changed_since)
+        # A retry that was cut short can end on a good batch, with others still to do.
+        windows = (Window.given_in(record.envelope.arguments) for record in self._earlier[-1:])
+        return left.union(*(self._batches_left(window) for window in windows if window))
+
+    def in_parts(self, plan: Plan, graph: Graph) -> list[Plan]:
+        """Splits a backfill's retry, so that a model's good batches are not built again.
+
+        dbt takes one window, so each run of failed batches is an attempt. The other nodes follow.
+        """
+        command, window = plan.command, Window.given_in(plan.command.flags)
+        if not (window and command.planned) or FULL_REFRESH in command.flags:
+            return [plan]
+        # A model that follows a rebuilt parent needs all of its batches again.
+        after_others = graph.descendants(*(command.planned & graph.assets))
+        left = {
+            node_id: windows
+            for node_id, windows in self._batches_left(window).items()
+            if node_id in command.planned - after_others
+        }
+        parts = [
+            replace(
+                command, planned=frozenset({node_id}), flags=own.in_place_of_window(command.flags)
+            )
+            for node_id, windows in left.items()
+            for own in windows
+        ]
+        if rest := command.planned - left.keys():
+            parts.append(replace(command, planned=rest))
+        return [replace(plan, command=part) for part in parts]
+
+    def _batches_left(self, window: Window) -> dict[str, list[Window]]:
+        """Returns what is missing of the window, for each model that has only a part of it."""
+        built: dict[str, set[Window]] = defaultdict(set)
+        for record in reversed(self._earlier):
+            for node_id, batches in batch_results(self._archive, record.attempt_id).items():
+                built[node_id] = (built[node_id] | set(batches.successful)) - set(batches.failed)
+        return {i: left for i, done in built.items() if done and (left := window.without(done))}

@@ -17,7 +17,7 @@ from pydantic import (
 
 from dbt_obs_dagster.domain.domains import DomainFallback
 from dbt_obs_dagster.domain.errors import did_you_mean
-from dbt_obs_dagster.domain.jobs import CADENCES, EXTERNAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.jobs import AUTOMATED, CADENCES, EXTERNAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import GivenValues, Policy
 from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.settings.executable import Executable
@@ -83,6 +83,7 @@ class Settings(Section):
     default_domain: str | None = None
     given_vars: Vars = Field({}, alias="vars")
     check: Check = Check()
+    partition_microbatch: bool = False
     sla_minutes: dict[str, Minutes] = {}
     selector: DbtSelection | None = None
     threads: Count | None = None
@@ -137,7 +138,11 @@ class Settings(Section):
     @field_validator("default_cadence")
     @classmethod
     def _known_cadence(cls, name: str | None, info: ValidationInfo) -> str | None:
-        if name and "schedules" in info.data and name not in (known := _cadences_in(info)):
+        if (
+            name
+            and "schedules" in info.data
+            and name not in (known := [*_cadences_in(info), AUTOMATED])
+        ):
             hint = did_you_mean(name, known) or " Give it a cron under schedules."
             raise ValueError(f"there is no cadence {name!r}.{hint}")
         return name

@@ -19,7 +19,7 @@ from dbt_obs_dagster.setup.rules.tag_policy import Breach, tag_breaches
 def breaches(project: Project) -> list[Breach]:
     graph = project.graph
     found = [
-        *tag_breaches(graph, project.policy, _ignored(project)),
+        *tag_breaches(project.policy.applied_to(graph), project.policy, _ignored(project)),
         *(
             Breach(
                 node.path,

@@ -27,7 +27,11 @@ load_from:
 
 
 def initialise(
-    folder: Path, project_dir: Path | None, tell: Callable[[str], None] = lambda _: None
+    folder: Path,
+    project_dir: Path | None,
+    tell: Callable[[str], None] = lambda _: None,
+    *,
+    with_workspace: bool = True,
 ) -> dict[Path, bool]:
     """Writes the two files, leaving any that exists. Returns whether each was written."""
     project_dir = project_dir or _only_project(folder)
@@ -39,7 +43,8 @@ def initialise(
         )
     settings = "" if (folder / FILE_NAME).exists() else _proposal(folder, project_dir, tell)
     written = {}
-    for path, text in {folder / FILE_NAME: settings, folder / WORKSPACE_FILE: WORKSPACE}.items():
+    workspace = {folder / WORKSPACE_FILE: WORKSPACE} if with_workspace else {}
+    for path, text in ({folder / FILE_NAME: settings} | workspace).items():
         written[path] = not path.exists()
         if written[path]:
             path.write_text(text, encoding="utf-8")

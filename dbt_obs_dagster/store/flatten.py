@@ -36,7 +36,7 @@ class Flattener:
     def __init__(self, record: Record, graph: Graph) -> None:
         self._record = record = with_blame(record, graph)
         self._envelope = record.envelope
-        self._graph = graph
+        self._graph = record.envelope.policy.applied_to(graph)
         self._cadences = Cadences(graph, record.envelope.policy)
         self._scheduled = scheduled_jobs(graph, record.envelope.policy)
         self._backfilled = backfilled(record, graph)
@@ -116,7 +116,7 @@ class Flattener:
     def _placement(self, node: Node) -> Row:
         """Returns the node's cadence and lane. In a lane, it has a cadence only if it is tagged."""
         job = self._cadences.of(node.node_id)
-        if job is None or job in self._cadences.names:
+        if job is None or job not in self._envelope.policy.lanes:
             return {"cadence": job, "lane": None}
         return {"cadence": next(iter(self._cadences.claims(node)), None), "lane": job}
 

@@ -217,6 +217,7 @@ class AttemptReader:
         self._found.cleared[problem_key(kind, node.node_id)] = words
 
     def _problem(self, kind: Kind, node: Node, verdict: str, error: str | None) -> Problem:
+        shown_on = node.tested if node.is_test else [node.node_id]
         return Problem(
             kind=kind,
             subject=node.node_id,
@@ -226,6 +227,7 @@ class AttemptReader:
             owners=owners_of(self._graph, node),
             error=_shortened(error),
             file=node.path,
+            asset_key=next(filter(None, map(self._rules.asset_keys.get, shown_on)), None),
             sql=None if kind == "slow" else _shortened(self._record.compiled_sql.get(node.node_id)),
             last_success_at=self._successes.get(node.node_id),
         )

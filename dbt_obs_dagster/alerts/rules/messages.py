@@ -1,6 +1,7 @@
 """Composes the text of an alert, without any channel's markup."""
 
 from collections import Counter
+from urllib.parse import quote
 
 from dbt_obs_dagster.alerts.rules.problems import Kind, Problem
 from dbt_obs_dagster.alerts.rules.state import Notice
@@ -38,7 +39,9 @@ def compose(notice: Notice, group: str | None, dagster_url: str) -> Message:
         origin.job and f"job {origin.job}",
     ]
     is_urgent = notice.kind in ("failure", "reminder")
-    items = [_item(p, notice) if is_urgent else Item(p.name, p.verdict) for p in problems]
+    items = [
+        _item(p, notice, dagster_url) if is_urgent else Item(p.name, p.verdict) for p in problems
+    ]
     items += [_blocker(problem, notice) for problem in notice.blockers]
     items += [Item(p.name, f"{p.verdict} (still open)") for p in notice.still_open]
     items += [Item(p.name, p.verdict) for p in notice.recovered]
@@ -71,7 +74,7 @@ def _headline(notice: Notice, problems: list[Problem]) -> str:
     return f"{headline} (reminder)" if notice.kind == "reminder" else headline
 
 
-def _item(problem: Problem, notice: Notice) -> Item:
+def _item(problem: Problem, notice: Notice, dagster_url: str) -> Item:
     success = problem.last_success_at
     history = f"Last success: {moment(success) if success else 'none recorded'}"
     if success and success > notice.origin.at:
@@ -92,7 +95,9 @@ def _item(problem: Problem, notice: Notice) -> Item:
     if problem.exposures:
         facts.append(f"Exposures affected: {listed(problem.exposures, 8)}")
     kept = tuple(fact for fact in facts if isinstance(fact, str))
-    return Item(problem.name, problem.verdict, kept, problem.error, problem.sql)
+    path = "/".join(quote(part, safe="") for part in problem.asset_key or ())
+    link = f"{dagster_url.rstrip('/')}/assets/{path}" if path else None
+    return Item(problem.name, problem.verdict, kept, problem.error, problem.sql, link)
 
 
 def _blocker(problem: Problem, notice: Notice) -> Item:

@@ -51,6 +51,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     owners: tuple[str, ...] = ()
     error: str | None = None
     file: str | None = None
+    asset_key: tuple[str, ...] | None = None
     sql: str | None = None
     last_success_at: datetime | None = None
     # How many models the problem blocks in each domain. The key '' stands for no domain.
@@ -96,6 +97,8 @@ class Rules:
     domains: Mapping[str, DomainRules] = field(default_factory=dict)
     remind_after: timedelta = timedelta(hours=24)
     fallback: DomainFallback = field(default_factory=DomainFallback)
+    # By node id, as Dagster shows them. Empty until a code location has loaded.
+    asset_keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def domains_in(self, graph: Graph) -> Domains:
         return Domains(graph, list(self.domains), self.fallback)

@@ -104,7 +104,7 @@ class AlertState(Struct, kw_only=True):
         others: Sequence[Graph] = (),
     ) -> None:
         """`others` are the graphs of the deployment's other projects."""
-        record = with_blame(record, graph)
+        record, graph = with_blame(record, graph), record.envelope.policy.applied_to(graph)
         scope = self.scope(origin_of(record))
         found = AttemptReader(record, graph, rules, scope.watch.successes).findings(scope.problems)
         # A killed attempt can be sealed after a later one, so nodes that failed in it may have

@@ -1,94 +1,102 @@
 """The user's models, seeds and snapshots as assets, and their tests as checks."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
-from dagster_dbt import dbt_assets
 
-from dbt_obs_dagster.domain.jobs import SOURCE_FRESHNESS
-from dbt_obs_dagster.orchestration.pipelines.specs.manifest import drop_test
-from dbt_obs_dagster.orchestration.pipelines.specs.translator import Translator
-from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Keys, Reporter
+from dbt_obs_dagster.domain.jobs import EXTERNAL
+from dbt_obs_dagster.orchestration.names import JOB_TAG, PARTITION_TAGS
+from dbt_obs_dagster.orchestration.pipelines.specs.partitions import window_of
+from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import Keys, ProjectSpecs
+from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Reporter
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
-from dbt_obs_dagster.orchestration.runs import job_of
+from dbt_obs_dagster.runs.guard import names
 from dbt_obs_dagster.runs.project import Project
-
-_UNIQUE_ID = "dagster_dbt/unique_id"
-_OURS = "dbt_obs_deployed"
+from dbt_obs_dagster.runs.rules.backfills import Window
 
 
-@dataclass(frozen=True)
-class ProjectAssets:
-    definition: dg.AssetsDefinition
-    keys: Keys
-    sources: Mapping[str, dg.AssetSpec]
+def project_assets(specs: ProjectSpecs) -> dg.AssetsDefinition:
+    loaded, keys = specs.project, specs.keys
 
-
-def project_assets(
-    loaded: Project, manifest: Mapping[str, Any], asset_keys: Mapping[str, dg.AssetKey]
-) -> ProjectAssets:
-    settings, translator = loaded.settings, Translator(loaded, asset_keys)
-    # dbt has already resolved the deployment's selector, and we the borders to other projects. A
-    # tag hands the result to dagster-dbt.
-    is_narrowed = bool(settings.selector or loaded.policy.built_elsewhere)
-    for node_id in loaded.deployed_assets if is_narrowed else ():
-        manifest["nodes"][node_id]["tags"].append(_OURS)
-    for node_id in loaded.policy.built_elsewhere:
-        if loaded.graph.node(node_id).is_test:
-            drop_test(manifest, node_id)
-
-    # dagster-dbt visits each node's parents by recursion, which a long chain would overflow. It
-    # caches what it has visited, so parents are visited first here.
-    for node in loaded.graph.in_order:
-        if node.is_asset:
-            translator.get_asset_spec(manifest, node.node_id, None)
-
-    @dbt_assets(
-        manifest=manifest,
-        select=f"tag:{_OURS}" if is_narrowed else "fqn:*",
-        name=settings.dagster_name("dbt_build"),
-        dagster_dbt_translator=translator,
+    @dg.multi_asset(
+        name=loaded.settings.dagster_name("dbt_build"),
+        specs=list(specs.assets.values()),
+        check_specs=list(specs.checks.values()),
+        can_subset=True,
+        # As for `@dbt_assets`, since a source's test is a check on an asset of another op's.
+        allow_arbitrary_check_specs=True,
+        backfill_policy=dg.BackfillPolicy.single_run() if keys.partitions else None,
         required_resource_keys={CLEANUP},
+        # dagster-dbt's `build_dbt_asset_selection` reads this.
+        op_tags={"dagster_dbt/select": "fqn:*"},
     )
     def dbt_build(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Runs `dbt build` on exactly the selected assets and their tests."""
-        step = DbtStep(context.op_execution_context, settings)
+        step = DbtStep(context.op_execution_context, loaded.settings)
         project = step.project()
         if project.parse_id != loaded.parse_id:
             context.log.warning("The dbt project has changed. Reload the location to see it here.")
-        selected, check_keys = context.selected_asset_keys, context.selected_asset_check_keys
-        assets = {node for node in loaded.deployed_assets if keys.assets[node] in selected}
-        checks = {test for test, key in keys.checks.items() if key in check_keys}
-        tests_and_functions = project.cadences.tests_and_functions(assets, job_of(context.run))
-        # Only a check on a selected asset can have been left out on purpose.
-        unticked = {test for test, key in keys.checks.items() if key.asset_key in selected}
-        results = step.build(project, assets | checks | (tests_and_functions - unticked))
-        yield from Reporter(step, keys, {*selected, *check_keys}).nodes(results)
+        selected = {
+            node for node in specs.assets if keys.assets[node] in context.selected_asset_keys
+        }
+        nodes = _nodes_to_build(context, keys, loaded, project, selected)
+        if unknown := (nodes & project.graph.assets) - keys.assets.keys():
+            context.log.warning(
+                "These are built too, though they are no assets until the location is reloaded: "
+                f"{names(map(project.graph.node, unknown))}."
+            )
+        if gone := selected - project.graph.assets:
+            context.log.warning(
+                f"These are no longer in the project: {names(map(loaded.graph.node, gone))}."
+            )
+        window = _window(context.run, keys, selected)
+        # Only a run with a partition can give a partitioned asset its result.
+        unpartitioned = (
+            set() if _has_partition(context.run) else {keys.assets[n] for n in keys.partitions}
+        )
+        results = {*context.selected_asset_keys, *context.selected_asset_check_keys} - unpartitioned
+        yield from Reporter(step, keys, results).nodes(step.build(project, nodes, window))
 
-    keys = Keys(
-        translator.keys,
-        {(spec.metadata or {})[_UNIQUE_ID]: spec.key for spec in dbt_build.check_specs},
-        {
-            source: translator.freshness_check(source)
-            for source in loaded.cadences.nodes(SOURCE_FRESHNESS)
-        },
-    )
-    sources = {
-        source.node_id: _source_spec(translator, manifest["sources"][source.node_id])
-        for source in loaded.cadences.sources()
-        if source.node_id not in loaded.borders
+    return dbt_build
+
+
+def _nodes_to_build(
+    context: dg.AssetExecutionContext,
+    keys: Keys,
+    loaded: Project,
+    project: Project,
+    selected: set[str],
+) -> set[str]:
+    """A run of a whole job builds what belongs to the job now, whatever the location loaded."""
+    job, cadences = context.run.tags.get(JOB_TAG, ""), project.cadences
+    checks = {test for test, key in keys.checks.items() if key in context.selected_asset_check_keys}
+    # Only a check on a selected asset can have been left out on purpose.
+    on_selected = {
+        t for t, key in keys.checks.items() if key.asset_key in context.selected_asset_keys
     }
-    return ProjectAssets(dbt_build, keys, sources)
+    in_job = loaded.cadences.assets(job) - keys.partitions.keys() if job else None
+    if (
+        in_job is not None
+        and in_job <= selected
+        and (job != EXTERNAL or not context.run.asset_selection)
+    ):
+        assets = cadences.assets(job)
+        return assets | (cadences.tests_and_functions(assets, job) - (on_selected - checks))
+    assets = set(selected)
+    if job == EXTERNAL and "dagster/sensor_name" in context.run.tags:
+        # The sensor could not select what is new or partitioned below the same sources.
+        below = cadences.triggered_by(project.graph.ancestors(*selected) - project.graph.assets)
+        assets |= below - (keys.assets.keys() - keys.partitions.keys())
+    return assets | checks | (cadences.tests_and_functions(assets, job) - on_selected)
 
 
-def _source_spec(translator: Translator, source: Mapping[str, Any]) -> dg.AssetSpec:
-    return dg.AssetSpec(
-        translator.get_asset_key(source),
-        description=translator.get_description(source),
-        group_name=translator.get_group_name(source),
-        owners=translator.get_owners(source),
-        tags=translator.get_tags(source),
-        metadata=translator.get_metadata(source),
-    )
+def _has_partition(run: dg.DagsterRun) -> bool:
+    return not run.tags.keys().isdisjoint(PARTITION_TAGS)
+
+
+def _window(run: dg.DagsterRun, keys: Keys, selected: set[str]) -> Window | None:
+    for node_id in selected & keys.partitions.keys():
+        if isinstance(partitions := keys.partitions[node_id], dg.TimeWindowPartitionsDefinition):
+            return window_of(run, partitions)
+    return None

@@ -1,11 +1,13 @@
 """The jobs of the cadences and lanes, `all` and `source_freshness`."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Set
 from typing import Any
 
 import dagster as dg
 
-from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, NIGHTLY, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.jobs import ALL, AUTOMATED, EXTERNAL, NIGHTLY, SOURCE_FRESHNESS
+from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import Keys
+from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Reporter
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags
 from dbt_obs_dagster.settings import Settings
@@ -25,6 +27,7 @@ def descriptions(settings: Settings) -> dict[str, str]:
         | {
             EXTERNAL: "Loads landed files, then builds and tests the models tagged external.",
             ALL: "Builds and tests the whole project.",
+            AUTOMATED: "Builds and tests the models that automation conditions start.",
             SOURCE_FRESHNESS: "Checks the freshness of the sources.",
         }
         | {
@@ -47,15 +50,15 @@ def asset_job(
     )
 
 
-def plain_job(settings: Settings, job: str) -> dg.JobDefinition:
-    """Stands in for a job that has no assets: its cadence is empty, or the project never parsed."""
+def plain_job(settings: Settings, job: str, keys: Keys | None = None) -> dg.JobDefinition:
+    """For a job with no assets to select: it has none or only partitioned ones, or never parsed."""
 
     @dg.op(
         name=settings.dagster_name(f"run_{job}_in_dbt"),
         required_resource_keys={CLEANUP},
         out=dg.Out(dg.Nothing),
     )
-    def run_dbt(context: dg.OpExecutionContext) -> None:
+    def run_dbt(context: dg.OpExecutionContext) -> Iterator[Any]:
         step = DbtStep(context, settings)
         project = step.project()
         nodes = project.cadences.nodes(job)
@@ -64,7 +67,8 @@ def plain_job(settings: Settings, job: str) -> dg.JobDefinition:
         elif job == SOURCE_FRESHNESS:
             list(step.run(step.freshness_plan(project, nodes)))
         else:
-            list(step.build(project, nodes))
+            yield from Reporter(step, keys or Keys()).nodes(step.build(project, nodes))
+        yield dg.Output(None)
 
     @dg.job(
         name=settings.dagster_name(job),

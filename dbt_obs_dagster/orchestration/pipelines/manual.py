@@ -10,7 +10,8 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, MANUAL_OP, NO_ATTEMPT_TAG
-from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Keys, Reporter
+from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import Keys
+from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Reporter
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import job_tags, mark, own_tag
 from dbt_obs_dagster.runs.launch import LaunchingRun, LaunchReview

@@ -13,7 +13,7 @@ from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.jobs import EXTERNAL
 from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG
 from dbt_obs_dagster.orchestration.pipelines.sources import TRIGGERS_MODELS
-from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Keys
+from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import Keys
 from dbt_obs_dagster.orchestration.runs import Status, deployment_tags, is_backing_off, tagged_runs
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.runs.project import Project
@@ -35,16 +35,18 @@ class Triggers:
         self, sources: Set[str], run_key: str, tags: Mapping[str, str], *, load: bool
     ) -> dg.RunRequest | None:
         models = self.project.cadences.triggered_by(sources)
-        nodes = models | (sources & self.loaded if load else set())
-        return (
-            dg.RunRequest(
-                run_key,
-                tags=tags,
-                asset_selection=[self.keys.assets[node] for node in sorted(nodes)],
-                asset_check_keys=list(self.keys.checks_with(self.project, models)),
-            )
-            if nodes
-            else None
+        loads = {self.keys.assets[source] for source in sources & self.loaded} if load else set()
+        if not (models or loads):
+            return None
+        assets, checks = self.keys.selection(self.project, models)
+        if not (assets or loads):
+            # Only partitioned models are below these sources, and no run can select those.
+            return dg.RunRequest(run_key, tags=tags)
+        return dg.RunRequest(
+            run_key,
+            tags=tags,
+            asset_selection=sorted(assets | loads),
+            asset_check_keys=list(checks),
         )
 
 

@@ -10,8 +10,9 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.graph import Node
 from dbt_obs_dagster.domain.jobs import EXTERNAL
 from dbt_obs_dagster.orchestration.names import ARRIVAL_TAG, FAILED_LOAD_TAG
+from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import Keys
 from dbt_obs_dagster.orchestration.pipelines.specs.translator import identifier
-from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Keys, Reporter
+from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Reporter
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
 from dbt_obs_dagster.orchestration.runs import claim_run, earlier_runs, job_of, mark
 from dbt_obs_dagster.runs.landed_files.arrivals import load_waiting

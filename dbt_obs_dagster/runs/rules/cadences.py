@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.jobs import (
     ALL,
+    AUTOMATED,
     CADENCES,
     EXTERNAL,
     HOURLY,
@@ -50,6 +51,9 @@ class Cadences:
         # Every cadence and lane, most frequent first, and the cadences alone.
         self.order = [*scheduled, EXTERNAL]
         self.names = [job for job in self.order if job not in lanes]
+        self._automated = frozenset(policy.automated)
+        if (self._automated or self.default == AUTOMATED) and AUTOMATED not in self.order:
+            self.order.append(AUTOMATED)
 
     def claims(self, node: Node) -> list[str]:
         """The cadences that the node is tagged with or selected by, most frequent first."""
@@ -60,7 +64,8 @@ class Cadences:
         ]
 
     def _claimed(self, node: Node) -> str:
-        return next(iter(self.claims(node)), self.default)
+        unclaimed = AUTOMATED if node.node_id in self._automated else self.default
+        return next(iter(self.claims(node)), unclaimed)
 
     def is_ours(self, node_id: str) -> bool:
         """Whether this deployment runs the node, which its selector may leave out."""

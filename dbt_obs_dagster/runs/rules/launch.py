@@ -4,13 +4,14 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Final
 
 from dbt_obs_dagster.domain.arguments import check_selection, positive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.statuses import FRESHNESS
+from dbt_obs_dagster.runs.rules.backfills import Window
 
 RUN_OPERATION: Final = "run-operation"
 
@@ -106,8 +107,7 @@ class LaunchRequest:
         flags += ["--warn-error"] if self.warn_error else []
         flags += ["--full-refresh"] if self.full_refresh else []
         if self.event_time_start:
-            flags.append(f"--event-time-start={_event_time(self.event_time_start).isoformat()}")
-            flags.append(f"--event-time-end={_event_time(self.event_time_end).isoformat()}")
+            flags += Window(*map(_event_time, (self.event_time_start, self.event_time_end))).flags()
         return tuple(flags)
 
     def binding(self, project: str | None, target: str | None, nodes: Iterable[str]) -> str:
@@ -126,9 +126,7 @@ def _event_time(text: str) -> datetime:
             "Give both event_time_start and event_time_end, as 2024-12-31 or 2024-12-31 23:00, "
             f"not {text!r}."
         ) from None
-    # dbt reads these as UTC, and takes no zone.
-    offset = moment.utcoffset()
-    return (moment - offset if offset else moment).replace(tzinfo=None, microsecond=0)
+    return moment.replace(tzinfo=moment.tzinfo or UTC, microsecond=0).astimezone(UTC)
 
 
 def keeps_state(node: Node) -> bool:

@@ -21,6 +21,7 @@ INHERITED_KEYS = (
     "default_cadence",
     "default_domain",
     "check",
+    "partition_microbatch",
 )
 PROJECT_KEYS = (*OWN_KEYS, *INHERITED_KEYS)
 

@@ -7,15 +7,23 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
 from dbt_obs_dagster.domain.errors import did_you_mean
-from dbt_obs_dagster.domain.jobs import ALL, CADENCES, HOURLY, MANUAL, NIGHTLY, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.jobs import (
+    ALL,
+    AUTOMATED,
+    CADENCES,
+    HOURLY,
+    MANUAL,
+    NIGHTLY,
+    SOURCE_FRESHNESS,
+)
 from dbt_obs_dagster.domain.timetables import ticks_a_day
 from dbt_obs_dagster.settings.fields import Count, Cron, DbtSelection, Section, Timezone
 from dbt_obs_dagster.settings.sections.dbt_vars import Vars
 
-DBT_JOBS = (*CADENCES, ALL, SOURCE_FRESHNESS, MANUAL)
+DBT_JOBS = (*CADENCES, AUTOMATED, ALL, SOURCE_FRESHNESS, MANUAL)
 # A cadence or lane cannot take the name of one of our jobs, or a name that Dagster reserves.
 _TAKEN_JOB_NAMES = (
-    *DBT_JOBS,
+    *(job for job in DBT_JOBS if job != AUTOMATED),
     "ad_hoc",
     "record",
     "report",

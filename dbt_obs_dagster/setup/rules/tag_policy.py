@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dbt_obs_dagster.domain.domains import domain_tags
 from dbt_obs_dagster.domain.graph import Graph, Node
-from dbt_obs_dagster.domain.jobs import EXTERNAL
+from dbt_obs_dagster.domain.jobs import AUTOMATED, EXTERNAL
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 
@@ -41,7 +41,7 @@ def _cadence_problem(
     node: Node, cadences: Cadences, policy: Policy, has_source: bool
 ) -> str | None:
     job = cadences.of(node.node_id)
-    if job in policy.lanes:
+    if job in (*policy.lanes, AUTOMATED):
         return None
     # Seeds and snapshots need no tags, and nothing does once the settings choose a default.
     if not (cadences.claims(node) or policy.default_cadence) and node.resource_type == "model":

@@ -81,6 +81,14 @@ class DuckDbSession:
         )
         return dict(rows) or None
 
+    def columns(self, database: str | None, schema: str) -> list[tuple[Any, ...]]:
+        return self.fetch(
+            f"""select table_name, column_name, data_type from duckdb_columns()
+            where lower(schema_name) = {duckdb.ConstantExpression(schema.lower())}
+                and lower(database_name) = {duckdb.ConstantExpression((database or "").lower())}
+            order by column_index"""
+        )[1]
+
     def create_schema(self, schema: str, database: str | None = None) -> None:
         self.define(f"create schema if not exists {quoted(schema)}")
 

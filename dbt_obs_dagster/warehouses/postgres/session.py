@@ -105,6 +105,17 @@ class PostgresSession:
     def identity(self) -> dict[str, str]:
         return {}
 
+    def columns(self, database: str | None, schema: str) -> list[tuple[Any, ...]]:
+        return self.fetch(
+            """select relname, attname, format_type(atttypid, atttypmod) from pg_attribute
+            inner join pg_class on attrelid = pg_class.oid
+            inner join pg_namespace on relnamespace = pg_namespace.oid
+            where nspname = ? and relkind in ('r', 'p', 'v', 'm') and attnum > 0
+                and not attisdropped
+            order by attnum""",
+            [schema],
+        )[1]
+
     def create_schema(self, schema: str, database: str | None = None) -> None:
         self.define(f"create schema if not exists {self.quote(schema)}")
 

@@ -1,6 +1,5 @@
 """Cleans up dbt's manifest for dagster-dbt, which relies on things that dbt never checks."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -39,14 +38,6 @@ def manifest_for_dagster(stored: bytes) -> Json:
     return manifest
 
 
-def drop_test(manifest: Mapping[str, Any], test_id: str) -> None:
-    for parent in manifest["parent_map"].pop(test_id, ()):
-        manifest["child_map"][parent].remove(test_id)
-    manifest["child_map"].pop(test_id, None)
-    for name in ("nodes", "unit_tests"):
-        (manifest.get(name) or {}).pop(test_id, None)
-
-
 def _usable_meta(meta: Json) -> Json:
     """Drops the values that dagster-dbt would fail on. dbt accepts anything in `meta`."""
     given = meta.get("dagster")
@@ -58,6 +49,8 @@ def _usable_meta(meta: Json) -> Json:
             dagster[key] = list(map(str, words))
     if not (isinstance(ref := dagster.get("ref"), dict) and "name" in ref):
         dagster.pop("ref", None)
+    if not isinstance(dagster.get("auto_materialize_policy"), dict):
+        dagster.pop("auto_materialize_policy", None)
     if not isinstance(dagster.get("code_version"), str):
         dagster.pop("code_version", None)
     usable = meta | {"dagster": dagster}

@@ -1,7 +1,7 @@
-"""How dbt's nodes appear in Dagster. Whatever dbt accepts has to come out valid here."""
+"""The translator for a team that has none. Whatever dbt accepts has to come out valid here."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -9,7 +9,6 @@ from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
 
 from dbt_obs_dagster.runs.project import Project
 
-FRESHNESS_CHECK = "freshness"
 NO_DOMAIN = "no_domain"
 SHARED_SOURCES = "shared_sources"
 
@@ -21,9 +20,14 @@ def identifier(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]", "_", text)
 
 
-def _owner(owner: str) -> str:
-    name = identifier(owner.removeprefix("team:").lstrip("@"))
-    return owner if _EMAIL.fullmatch(owner) else f"team:{name or '_'}"
+def dagster_owners(owners: Iterable[str]) -> list[str]:
+    """Dagster takes only e-mail addresses and teams."""
+    return [
+        owner
+        if _EMAIL.fullmatch(owner)
+        else f"team:{identifier(owner.removeprefix('team:').lstrip('@')) or '_'}"
+        for owner in owners
+    ]
 
 
 class Translator(DagsterDbtTranslator):
@@ -37,42 +41,11 @@ class Translator(DagsterDbtTranslator):
         )
         self._graph = project.graph
         self._domains = project.policy.domains_in(project.graph)
-        self._cadences = project.cadences
-        self._project = project
         self.keys = keys
 
     def get_asset_key(self, dbt_resource_props: Mapping[str, Any]) -> dg.AssetKey:
         node_id = dbt_resource_props["unique_id"]
         return self.keys.get(node_id) or dg.AssetKey([identifier(p) for p in node_id.split(".")])
-
-    def get_asset_check_spec(
-        self, asset_spec: dg.AssetSpec, manifest: Mapping[str, Any], unique_id: str, project: Any
-    ) -> dg.AssetCheckSpec | None:
-        spec = super().get_asset_check_spec(asset_spec, manifest, unique_id, project)
-        if spec is None:
-            return None
-        name = identifier(spec.name)
-        # Several projects can test the same table of another's, under the same name.
-        if not self._project.borders.keys().isdisjoint(self._graph.node(unique_id).tested):
-            name = self._project.settings.dagster_name(name)
-        description = spec.description or self._graph.node(unique_id).description
-        if name == spec.name != FRESHNESS_CHECK and description == (spec.description or None):
-            return spec
-        return dg.AssetCheckSpec(
-            f"{name}_test" if name == FRESHNESS_CHECK else name,
-            asset=spec.asset_key,
-            description=description,
-            additional_deps=spec.additional_deps,
-            blocking=spec.blocking,
-            metadata=spec.metadata,
-        )
-
-    def freshness_check(self, source_id: str) -> dg.AssetCheckKey:
-        name = FRESHNESS_CHECK
-        # The asset is then shared with whatever else reads that model.
-        if source_id in self._project.borders:
-            name = identifier(f"{name}_of_{source_id.partition('.')[2]}")
-        return dg.AssetCheckKey(self.keys[source_id], name)
 
     def get_group_name(self, dbt_resource_props: Mapping[str, Any]) -> str:
         node_id = dbt_resource_props["unique_id"]
@@ -83,13 +56,11 @@ class Translator(DagsterDbtTranslator):
         owners = self._graph.node(dbt_resource_props["unique_id"]).owners
         # Owners under `meta.dagster` were written for Dagster on purpose, so they take precedence.
         stated = (dbt_resource_props.get("meta") or {}).get("dagster", {}).get("owners")
-        return [_owner(owner) for owner in stated or owners] or None
+        return dagster_owners(stated or owners) or None
 
     def get_tags(self, dbt_resource_props: Mapping[str, Any]) -> Mapping[str, str]:
         node_id = dbt_resource_props["unique_id"]
-        tags = {tag: "" for tag in self._graph.node(node_id).tags if _TAG.fullmatch(tag)}
-        cadence = self._cadences.of(node_id)
-        return tags | ({"cadence": cadence} if cadence else {})
+        return {tag: "" for tag in self._graph.node(node_id).tags if _TAG.fullmatch(tag)}
 
     def get_description(self, dbt_resource_props: Mapping[str, Any]) -> str:
         node = self._graph.node(dbt_resource_props["unique_id"])
@@ -105,9 +76,4 @@ class Translator(DagsterDbtTranslator):
             name: column | {"tags": [t for t in column.get("tags") or [] if _TAG.fullmatch(t)]}
             for name, column in (dbt_resource_props.get("columns") or {}).items()
         }
-        metadata = super().get_metadata({**dbt_resource_props, "columns": columns})
-        return {**metadata, "file": dbt_resource_props.get("original_file_path") or ""}
-
-    def get_automation_condition(self, dbt_resource_props: Mapping[str, Any]) -> None:
-        """Returns no condition, because only a model's cadence may build it automatically."""
-        return
+        return super().get_metadata({**dbt_resource_props, "columns": columns})

@@ -1,32 +1,26 @@
 """dbt's results as Dagster's materializations and check results."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import cached_property
 from typing import Any
 
 import dagster as dg
 
+from dbt_obs_dagster.archive.dagster_facts import last_costs, table_columns
 from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.domain.statuses import Outcome
+from dbt_obs_dagster.orchestration.pipelines.specs.partitions import keys_of
+from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import (
+    COLUMN_SCHEMA,
+    Keys,
+    table_schema,
+)
+from dbt_obs_dagster.orchestration.pipelines.step.asset_states import show_blocked, show_failed
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import DbtStep
 from dbt_obs_dagster.runs.attempt import Plan
-from dbt_obs_dagster.runs.project import Project
-
-
-@dataclass(frozen=True)
-class Keys:
-    """Dagster's names for dbt's nodes, as of the location's last load."""
-
-    # `assets` has the keys of the sources too.
-    assets: Mapping[str, dg.AssetKey] = field(default_factory=dict)
-    checks: Mapping[str, dg.AssetCheckKey] = field(default_factory=dict)
-    freshness: Mapping[str, dg.AssetCheckKey] = field(default_factory=dict)
-
-    def checks_with(
-        self, project: Project, assets: Set[str], job: str = ""
-    ) -> set[dg.AssetCheckKey]:
-        tests_and_functions = project.cadences.tests_and_functions(assets, job)
-        return {self.checks[test] for test in tests_and_functions if test in self.checks}
+from dbt_obs_dagster.runs.batches import batch_results
+from dbt_obs_dagster.runs.rules.backfills import Window
 
 
 class Reporter:
@@ -41,25 +35,86 @@ class Reporter:
         self._step = step
         self._keys = keys
         self._selected = selected
+        self._costs = last_costs(step.archive).read()
+        self._columns = table_columns(step.archive, step.settings.project_name).read()
 
     def nodes(self, results: Iterable[NodeResult]) -> Iterator[Any]:
+        last: dict[str, NodeResult] = {}
+        failure = None
+        try:
+            for result in results:
+                last[result.node_id] = result
+                key = self._keys.assets.get(result.node_id)
+                if key and result.outcome == "success":
+                    if key in self._selected:
+                        yield dg.MaterializeResult(asset_key=key, metadata=self._of_asset(result))
+                    elif result.node_id not in self._keys.partitions:
+                        yield dg.AssetMaterialization(key, metadata=self._of_asset(result))
+                elif check := self._keys.checks.get(result.node_id):
+                    yield from self._check(check, result.outcome, self._metadata(result))
+        except dg.Failure as error:
+            failure = error
+        yield from self._batches(last)
+        if failure:
+            self._correct_states(last.values())
+            raise failure
+
+    def _metadata(self, result: NodeResult) -> dict[str, Any]:
+        # The keys are the ones that dagster-dbt uses, where it has one.
+        return {
+            "unique_id": result.node_id,
+            "attempt_id": self._step.attempts[-1].attempt_id,
+            "status": result.status,
+            "message": result.message,
+            "Execution Duration": result.duration_s,
+            "rows_affected": result.rows_affected,
+            "dagster_dbt/failed_row_count": result.failures,
+        }
+
+    def _of_asset(self, result: NodeResult) -> dict[str, Any]:
+        """An asset's overview shows its last materialization, so that repeats what is known."""
+        metadata = self._metadata(result) | {"last_cost": self._costs.get(result.node_id)}
+        read = self._columns.get(result.node_id)
+        if read and read.columns and read.manifest_id == self._step.manifest_id:
+            metadata[COLUMN_SCHEMA] = table_schema(read.columns)
+        return _known(metadata)
+
+    def _batches(self, last: Mapping[str, NodeResult]) -> Iterator[dg.AssetMaterialization]:
+        """Reports each batch that was built, unless the step's result has covered them all."""
+        for node_id in sorted(last.keys() & self._keys.partitions.keys()):
+            key, partitions = self._keys.assets[node_id], self._keys.partitions[node_id]
+            succeeded = last[node_id].outcome == "success"
+            if succeeded and key in self._selected:
+                continue
+            built: Sequence[str | None] = []
+            if isinstance(partitions, dg.TimeWindowPartitionsDefinition):
+                built = keys_of(self._built_batches[node_id], partitions)
+            for partition in built or [None] * succeeded:
+                metadata = self._of_asset(last[node_id]) | {"status": "success", "message": None}
+                yield dg.AssetMaterialization(key, partition=partition, metadata=_known(metadata))
+
+    @cached_property
+    def _built_batches(self) -> dict[str, list[Window]]:
+        built: dict[str, list[Window]] = defaultdict(list)
+        archive = self._step.archive
+        for attempt_id in filter(archive.is_sealed, (a.attempt_id for a in self._step.attempts)):
+            for node_id, batches in batch_results(archive, attempt_id).items():
+                built[node_id] += batches.successful
+        return built
+
+    def _correct_states(self, results: Iterable[NodeResult]) -> None:
+        failed, blocked = {}, {}
         for result in results:
-            # The keys are the ones that dagster-dbt uses, where it has one.
-            metadata = {
-                "unique_id": result.node_id,
-                "attempt_id": self._step.attempt and self._step.attempt.attempt_id,
-                "status": result.status,
-                "message": result.message,
-                "Execution Duration": result.duration_s,
-                "rows_affected": result.rows_affected,
-                "dagster_dbt/failed_row_count": result.failures,
-            }
             key = self._keys.assets.get(result.node_id)
-            if key and result.outcome == "success":
-                kind = dg.MaterializeResult if key in self._selected else dg.AssetMaterialization
-                yield kind(asset_key=key, metadata=_known(metadata))
-            elif check := self._keys.checks.get(result.node_id):
-                yield from self._check(check, result.outcome, metadata)
+            # A partitioned asset has a state for each partition, which its own events give.
+            if key is None or result.node_id in self._keys.partitions:
+                continue
+            if result.outcome == "failure" and key not in self._selected:
+                failed[key] = result.message or result.status
+            elif result.outcome == "skipped" and key in self._selected:
+                blocked[key] = "dbt skipped it, because of a failure elsewhere."
+        show_failed(self._step.context, failed)
+        show_blocked(self._step.context, blocked)
 
     def freshness(self, plan: Plan) -> Iterator[Any]:
         """Runs the plan and then yields the checks, because the ages are only in sources.json."""
@@ -68,7 +123,7 @@ class Reporter:
             list(self._step.run(plan))
         except dg.Failure as error:
             failure = error
-        record = self._step.attempt and self._step.attempt.record
+        record = self._step.attempts[-1].record
         for result in record.freshness if record else ():
             loaded = result.max_loaded_at
             metadata = {

@@ -8,10 +8,10 @@ import dagster as dg
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
-from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.domain.statuses import FRESHNESS
-from dbt_obs_dagster.domain.text import printable
+from dbt_obs_dagster.domain.records import NodeResult, Record
+from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, JOB_TAG, RETRY_TAG
+from dbt_obs_dagster.orchestration.pipelines.step.run_log import RunLog
 from dbt_obs_dagster.orchestration.runs import (
     Status,
     claim_run,
@@ -26,8 +26,10 @@ from dbt_obs_dagster.runs.guard import Guard, protected_with_full_refresh
 from dbt_obs_dagster.runs.job_values import job_values
 from dbt_obs_dagster.runs.project import Project, current_project
 from dbt_obs_dagster.runs.retries import Retry
+from dbt_obs_dagster.runs.rules.backfills import Window
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.seal import StopReason
+from dbt_obs_dagster.runs.table_columns import remember_columns
 from dbt_obs_dagster.settings import Settings
 
 CLEANUP = "dbt_obs_cleanup"
@@ -46,7 +48,8 @@ def cleanup_resource() -> Iterator[ExitStack]:
 
 class DbtStep:
     def __init__(self, context: dg.OpExecutionContext, settings: Settings) -> None:
-        self._context = context
+        self.context = context
+        self._log = RunLog(context.log)
         self._run = context.run
         self._instance = context.instance
         self.settings = settings
@@ -58,7 +61,8 @@ class DbtStep:
             # and comes before the attempt's own lease.
             purpose = f"{job_of(self._run)} run {self._run.run_id[:8]}"
             self._cleanup.enter_context(self.archive.leases.open(purpose, self._run.run_id))
-        self.attempt: Attempt | None = None
+        self.attempts: list[Attempt] = []
+        self.manifest_id: str | None = None
         self.retry_of = retried_run(context.run)
         if self.retry_of:
             # Stored as a tag, the retried run's id is carried into the Launchpad, where a
@@ -77,7 +81,9 @@ class DbtStep:
             job_of(self._run), command, nodes
         )
 
-    def build(self, project: Project, wanted: set[str]) -> Iterator[NodeResult]:
+    def build(
+        self, project: Project, wanted: set[str], window: Window | None = None
+    ) -> Iterator[NodeResult]:
         guard, job = Guard.of_job(self.archive, project, self.values), job_of(self._run)
         launched = guard.launched
         if launched.manifest_id != project.manifest_id and not launched.parse_error:
@@ -105,46 +111,67 @@ class DbtStep:
                 self._warn(
                     f"Leaving out {node.label}: it is protected, and its config rebuilds it."
                 )
-        return self.run(guard.plan(job, "build", nodes))
+        has_batches = any(launched.graph.node(node_id).is_microbatch for node_id in nodes)
+        flags = window.flags() if window and has_batches else ()
+        return self.run(guard.plan(job, "build", nodes, flags=flags))
 
     def freshness_plan(self, project: Project, sources: set[str]) -> Plan:
         retry = Retry(self.values.settings, self.archive, self.retry_of, FRESHNESS)
         return self.plan(project, FRESHNESS, retry.left_to_do(sources, project))
 
     def run(self, plan: Plan) -> Iterator[NodeResult]:
-        """Yields each node's result as it comes, and fails the step if the attempt fails."""
+        """Yields each node's result as it comes, and fails the step if an attempt fails."""
+        self.manifest_id = plan.manifest_id
+        if not (self.retry_of and Window.given_in(plan.command.flags)):
+            yield from self._attempt(plan)
+            return
+        retry = Retry(self.values.settings, self.archive, self.retry_of, plan.command.name)
+        parts = retry.in_parts(plan, self.project().graph)
+        for number, part in enumerate(parts, 1):
+            # A model has succeeded only once the last of its batches has.
+            later = {node for other in parts[number:] for node in other.command.planned or ()}
+            for result in self._attempt(part):
+                if result.outcome != "success" or result.node_id not in later:
+                    yield result
+
+    def _attempt(self, plan: Plan) -> Iterator[NodeResult]:
+        job, run_id = job_of(self._run), self._run.run_id
         caller = CallingRun(
-            job_of(self._run), self._run.run_id, self._warn, self._explain, self.retry_of
+            job, run_id, self._warn, self._explain, self.retry_of, self._read_columns
         )
-        self.attempt = attempt = Attempt(self.values.settings, self.archive, caller, plan)
-        running = closing(attempt.run())
-        with self._cleanup.push(running) as stream:
+        attempt = Attempt(self.values.settings, self.archive, caller, plan)
+        self.attempts.append(attempt)
+        self._cleanup.callback(self._log.flush)
+        with self._cleanup.push(closing(attempt.run())) as stream:
             for event in stream:
                 if isinstance(event, events.ConsoleLine):
-                    self._print(event)
+                    self._log.add(event)
                 elif isinstance(event, events.NodeFinished):
                     yield event.result
+        self._log.flush()
         if not attempt.succeeded:
             error = attempt.record and attempt.record.error_message
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
 
-    def _print(self, line: events.ConsoleLine) -> None:
-        # dbt prints its own Python traceback after an error. It is kept in the bundle, but not
-        # shown.
-        if not line.text.lstrip().startswith("Traceback (most recent call last)"):
-            print(f"{line.at:%H:%M:%S}  {printable(line.text)}", flush=True)
+    def _read_columns(self, record: Record) -> None:
+        if not executes_nodes(record.envelope.command):
+            return
+        try:
+            remember_columns(self.values.settings, self.archive, record)
+        except Exception as error:
+            self.context.log.info(f"The tables' columns were not read: {self.scrubbed(str(error))}")
 
     def tell(self, message: str) -> None:
         """Shows a message to the person who launched the run, at a terminal or in the UI."""
         print(message, flush=True)
-        self._context.log.info(message)
+        self.context.log.info(message)
 
     def scrubbed(self, text: str) -> str:
         return scrubber_for(self.settings).text(text)
 
     def _warn(self, message: str) -> None:
         print(message, flush=True)
-        self._context.log.warning(message)
+        self.context.log.warning(message)
 
     def _explain(self, error: BaseException) -> StopReason:
         if not isinstance(

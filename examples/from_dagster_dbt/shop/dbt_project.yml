@@ -1,0 +1,6 @@
+name: shop
+profile: shop
+
+models:
+  shop:
+    +materialized: table

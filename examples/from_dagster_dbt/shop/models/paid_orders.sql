@@ -1,0 +1,5 @@
+{{ config(materialized='ephemeral') }}
+
+select *
+from {{ source('raw', 'orders') }}
+where amount > 0

@@ -1,0 +1,7 @@
+{{ config(tags=['eager']) }}
+
+select
+    country,
+    sum(amount) as revenue
+from {{ ref('orders') }}
+group by country
