@@ -6,6 +6,6 @@ from team import HERE, ShopTranslator, team_definitions
 from dbt_obs_dagster import build_definitions
 
 defs = dg.Definitions.merge(
-    team_definitions,
+    team_definitions(),
     build_definitions(HERE / "dbt_obs.yml", translator=ShopTranslator()),
 )

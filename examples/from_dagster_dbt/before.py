@@ -17,6 +17,6 @@ def shop_models(context: dg.AssetExecutionContext, dbt: DbtCliResource) -> Itera
 
 
 defs = dg.Definitions.merge(
-    team_definitions,
+    team_definitions(),
     dg.Definitions(assets=[shop_models], resources={"dbt": DbtCliResource(project)}),
 )

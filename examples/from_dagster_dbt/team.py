@@ -54,14 +54,15 @@ def best_country() -> dg.MaterializeResult[None]:
     return dg.MaterializeResult(metadata={"country": country})
 
 
-team_definitions = dg.Definitions(
-    assets=[shop_export, best_country],
-    sensors=[
-        dg.AutomationConditionSensorDefinition(
-            "automation",
-            target=dg.AssetSelection.all(),
-            default_status=dg.DefaultSensorStatus.RUNNING,
-            minimum_interval_seconds=5,
-        )
-    ],
-)
+def team_definitions() -> dg.Definitions:
+    return dg.Definitions(
+        assets=[shop_export, best_country],
+        sensors=[
+            dg.AutomationConditionSensorDefinition(
+                "automation",
+                target=dg.AssetSelection.all(),
+                default_status=dg.DefaultSensorStatus.RUNNING,
+                minimum_interval_seconds=5,
+            )
+        ],
+    )
