@@ -103,8 +103,11 @@ class Reporter:
         return built
 
     def _correct_states(self, results: Iterable[NodeResult]) -> None:
-        failed, blocked = {}, {}
+        failed, blocked, skipped_checks = {}, set(), set()
         for result in results:
+            check = self._keys.checks.get(result.node_id)
+            if check and check in self._selected and result.outcome == "skipped":
+                skipped_checks.add(check)
             key = self._keys.assets.get(result.node_id)
             # A partitioned asset has a state for each partition, which its own events give.
             if key is None or result.node_id in self._keys.partitions:
@@ -112,9 +115,9 @@ class Reporter:
             if result.outcome == "failure" and key not in self._selected:
                 failed[key] = result.message or result.status
             elif result.outcome == "skipped" and key in self._selected:
-                blocked[key] = "dbt skipped it, because of a failure elsewhere."
+                blocked.add(key)
         show_failed(self._step.context, failed)
-        show_blocked(self._step.context, blocked)
+        show_blocked(self._step.context, blocked, skipped_checks)
 
     def freshness(self, plan: Plan) -> Iterator[Any]:
         """Runs the plan and then yields the checks, because the ages are only in sources.json."""

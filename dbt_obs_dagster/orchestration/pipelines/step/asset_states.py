@@ -1,13 +1,12 @@
 """Corrects which assets Dagster shows as failed.
 
 Dagster shows an asset as failed if the last run that planned it failed without materializing it. So
-a model that dbt only skipped would look failed, and one that failed under a job that plans no
-assets, such as `manual`, would look fine. Dagster's public API can plan assets only by a run, so a
-run that builds nothing follows for each of the two.
+a model or test that dbt only skipped would look failed, and a model that failed under a job that
+plans no assets, such as `manual`, would look fine. Dagster's public API can plan assets only by a
+run, so a run that builds nothing follows for each of the two.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 import dagster as dg
 
@@ -18,41 +17,53 @@ _BLOCKED = "dbt_obs_show_blocked"
 
 
 def show_failed(context: dg.OpExecutionContext, errors: Mapping[dg.AssetKey, str]) -> None:
-    _run(context, _FAILED, errors)
+    if errors:
+        _run(context, _FAILED, [_assets(context.run_id, "failed", errors)])
 
 
-def show_blocked(context: dg.OpExecutionContext, reasons: Mapping[dg.AssetKey, str]) -> None:
-    _run(context, _BLOCKED, reasons)
+def show_blocked(
+    context: dg.OpExecutionContext, assets: Set[dg.AssetKey], checks: Set[dg.AssetCheckKey]
+) -> None:
+    reasons = dict.fromkeys(assets, "dbt skipped it, because of a failure elsewhere.")
+    definitions = [_assets(context.run_id, "blocked", reasons)] if assets else []
+    if checks:
+        specs = [dg.AssetCheckSpec(key.name, asset=key.asset_key) for key in checks]
+
+        @dg.multi_asset_check(specs=specs, can_subset=True)
+        def skipped_checks() -> Iterator[dg.AssetCheckResult]:
+            yield from ()
+
+        definitions.append(skipped_checks)
+    if definitions:
+        _run(context, _BLOCKED, definitions)
 
 
-def _run(context: dg.OpExecutionContext, name: str, messages: Mapping[dg.AssetKey, str]) -> None:
-    if not messages:
-        return
-    run_id = context.run_id
+def _assets(run_id: str, status: str, messages: Mapping[dg.AssetKey, str]) -> dg.AssetsDefinition:
+    specs = [dg.AssetSpec(key, skippable=True) for key in messages]
 
-    @dg.multi_asset(
-        name=f"{name}_assets", specs=[dg.AssetSpec(key, skippable=True) for key in messages]
-    )
+    @dg.multi_asset(name=f"{status}_assets", specs=specs)
     def show() -> Iterator[dg.AssetObservation]:
-        status = "failed" if name == _FAILED else "blocked"
+        link = dg.MetadataValue.dagster_run(run_id)
         for key, message in messages.items():
-            facts: dict[str, Any] = {
-                "status": status,
-                "message": message,
-                "run": dg.MetadataValue.dagster_run(run_id),
-            }
-            yield dg.AssetObservation(key, metadata=facts)
-        if name == _FAILED:
+            yield dg.AssetObservation(
+                key, metadata={"status": status, "message": message, "run": link}
+            )
+        if status == "failed":
             errors = "\n".join(messages.values())
             raise dg.Failure(f"In run {run_id[:8]}: {errors}", allow_retries=False)
 
+    return show
+
+
+def _run(context: dg.OpExecutionContext, name: str, assets: Sequence[dg.AssetsDefinition]) -> None:
     try:
-        job = dg.Definitions([show], jobs=[dg.define_asset_job(name)]).resolve_job_def(name)
-        job.execute_in_process(
+        selection = dg.AssetSelection.all() | dg.AssetSelection.all_asset_checks()
+        definitions = dg.Definitions(assets, jobs=[dg.define_asset_job(name, selection)])
+        definitions.resolve_job_def(name).execute_in_process(
             QUIET_CONSOLE,
             instance=context.instance,
             raise_on_error=False,
-            tags={SHOWS_TAG: run_id, "dagster/max_retries": "0"},
+            tags={SHOWS_TAG: context.run_id, "dagster/max_retries": "0"},
         )
     except Exception as error:
         context.log.warning(f"The assets' states could not be corrected: {error}")
