@@ -62,24 +62,10 @@ def forked_dbt():
 
 @pytest.fixture(scope="session")
 def reused_engines():
-    """Dagster makes a new SQLAlchemy engine for each event, which compiles its SQL all over again.
+    """For tests that open Dagster's instance before any command has."""
+    from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
 
-    That is half of the time that `record` takes. An engine keeps no connection open here, so one
-    for each file behaves the same.
-    """
-    import sqlalchemy
-
-    engines = {}
-
-    def engine_for(url, **options):
-        if url not in engines:
-            engines[url] = sqlalchemy.create_engine(url, **options)
-        return engines[url]
-
-    with pytest.MonkeyPatch.context() as patch:
-        for module in ("event_log.sqlite.sqlite_event_log", "runs.sqlite.sqlite_run_storage"):
-            patch.setattr(f"dagster._core.storage.{module}.create_engine", engine_for)
-        yield
+    reuse_sqlite_setup()
 
 
 def missing(reason):

@@ -21,7 +21,10 @@ _PROJECT = Path(__file__).parents[1] / "tiny_project"
 def warm_up():
     gc.disable()
     from dbt.cli.main import dbtRunner
+    from dbt_common.tests import enable_test_caching
 
+    # As in dbt's own tests, each macro's text is then parsed only once.
+    enable_test_caching()
     with tempfile.TemporaryDirectory() as folder:
         options = [f"--{name}-dir={_PROJECT}" for name in ("project", "profiles")]
         options += [f"--{name}-path={folder}" for name in ("target", "log")]
