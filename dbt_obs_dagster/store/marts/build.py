@@ -1,5 +1,8 @@
 """Builds the marts. They are views, so dbt is needed only when their SQL has changed."""
 
+import shutil
+from pathlib import Path
+
 import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
@@ -43,7 +46,7 @@ def ensure_marts(
         profile = {PROFILE: {"target": "store", "outputs": {"store": output}}}
         (folder / PROFILES_FILE).write_text(yaml.safe_dump(profile), encoding="utf-8")
         command = Command("build" if test else "run", flags=_OUR_OWN)
-        paths = ProjectPaths(PROJECT_DIR, folder, "store")
+        paths = ProjectPaths(PROJECT_DIR if test else _without_tests(folder), folder, "store")
         dbt = DbtProcess(command, paths, folder, scrubber, variables=variables)
         lease.share_with(dbt.pid)
         if error := dbt.run():
@@ -52,3 +55,9 @@ def ensure_marts(
             for name, value in built.items():
                 writer.set(name, value)
         return True
+
+
+def _without_tests(folder: Path) -> Path:
+    """Copies the project without its tests and descriptions, which are slow to parse."""
+    left_out = shutil.ignore_patterns("tests", *(f"{name}.yml" for name in mart_names()))
+    return shutil.copytree(PROJECT_DIR, folder / "project", ignore=left_out)
