@@ -1,4 +1,4 @@
-"""Forks dbt for each client, until its standard input closes. It opens no database itself."""
+"""Forks dbt for each client, until its standard input closes. It keeps no database open."""
 
 import atexit
 import gc
@@ -10,7 +10,7 @@ import socket
 import sys
 import tempfile
 import traceback
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 from dbt_obs_dagster.dbt_io.supervisor import bundled
@@ -20,20 +20,23 @@ _PROJECT = Path(__file__).parents[1] / "tiny_project"
 
 def warm_up():
     gc.disable()
+    from dbt.adapters.duckdb.connections import DuckDBConnectionManager
     from dbt.cli.main import dbtRunner
     from dbt_common.tests import enable_test_caching
 
     # As in dbt's own tests, each macro's text is then parsed only once.
     enable_test_caching()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
         options = [f"--{name}-dir={_PROJECT}" for name in ("project", "profiles")]
         options += [f"--{name}-path={folder}" for name in ("target", "log")]
         options += ["--log-level=none", "--log-level-file=none", "--no-send-anonymous-usage-stats"]
         # The static parser starts threads, which a fork would not have and would wait on for ever.
         options.append("--no-static-parser")
         # The second time it reads its partial parse, which takes other generated code.
-        for command in ("parse", "ls"):
+        for command in ("build", "ls"):
             dbtRunner().invoke([command, *options])
+        # DuckDB's threads end with this.
+        DuckDBConnectionManager.close_all_connections()
     gc.freeze()
     gc.enable()
 
