@@ -27,7 +27,7 @@ def dev(module_workspace):
         schedules=NO_SCHEDULES,
         sources={"raw.ads": {"path": "in", "load": "append"}},
     )
-    with DevServer(workspace) as server:
+    with DevServer(workspace, hurried=True) as server:
         yield server
 
 
@@ -125,7 +125,7 @@ def test_a_full_refresh_takes_two_steps_in_the_launchpad(dev, chromium, tmp_path
         page.screenshot(path=tmp_path / "refused.png")
         assert workspace.warehouse("from ledger") == [(-1,)]
         confirmed = launch(page, re.search(r"full-refresh-\S+", shown)[0])
-        assert dev.finish(confirmed) == "SUCCESS"
+    assert dev.finish(confirmed) == "SUCCESS"
     assert workspace.warehouse("from ledger") == [(1,)]
 
     workspace.warehouse("insert into ledger values (-1)")

@@ -11,7 +11,7 @@ from dbt_obs_dagster.store.marts.project_info import mart_names
 from dbt_obs_dagster.store.prune import prune
 from dbt_obs_dagster.store.store import open_store
 from tests.support import scenario
-from tests.support.warehouses import REMOTE_KINDS
+from tests.support.warehouses import REMOTE_KINDS, REPEATED_ON_STAND_INS
 
 pytestmark = pytest.mark.e2e
 
@@ -70,6 +70,8 @@ def test_the_answers_are_the_same_as_on_duckdb(reference, remote):
     assert (remote.root / "report.html").stat().st_size > 50_000
 
 
+# tests/warehouses/test_contract.py has the deletes and the swaps of rows on every warehouse.
+@pytest.mark.parametrize("remote", REPEATED_ON_STAND_INS, indirect=True)
 def test_a_rebuild_keeps_query_history_and_pruning_keeps_health(reference, remote):
     settings, archive = remote.settings, remote.archive
     store = open_store(settings)

@@ -1,17 +1,21 @@
 """A real `dbt-obs dev`, driven through its API and its UI."""
 
+import os
 import signal
 import socket
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import requests
 
+from dbt_obs_dagster.orchestration.instance import dagster_home
 from tests.support.browser import open_browser
 from tests.support.workspace import wait_for
 
 NO_SCHEDULES = {job: {"cron": "0 0 29 2 *"} for job in ("hourly", "nightly", "source_freshness")}
 
+_WARM_WORKERS = Path(__file__).with_name("warm_workers")
 _LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
     name locationOrLoadError { __typename } } } } }"""
 
@@ -22,15 +26,24 @@ def free_port():
 
 
 class DevServer:
-    def __init__(self, workspace):
+    def __init__(self, workspace, *, hurried=False):
+        """A `hurried` one takes runs from its queue at once, and forks their workers."""
+        self.hurried = hurried
         self.workspace = workspace
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
-        self.process = self.workspace.start("dev", "--port", self.port)
+        variables = self._hurry() if self.hurried else {}
+        self.process = self.workspace.start("dev", "--port", self.port, **variables)
         wait_for(self._is_up, "both code locations")
         return self
+
+    def _hurry(self):
+        with (dagster_home(self.workspace.settings) / "dagster.yaml").open("a") as file:
+            file.write("run_queue: {dequeue_interval_seconds: 1}\n")
+        folders = filter(None, [str(_WARM_WORKERS), os.environ.get("PYTHONPATH")])
+        return {"PYTHONPATH": os.pathsep.join(folders)}
 
     def __exit__(self, *_):
         if self.process.poll() is not None:

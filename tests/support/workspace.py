@@ -38,10 +38,13 @@ class Outcome:
 
 def wait_for(condition, what, seconds=180):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.25)
-    return found
+    while True:
+        asked = time.monotonic()
+        if found := condition():
+            return found
+        assert asked < deadline, f"Gave up waiting for {what}."
+        # A costly question is asked less often, so that it does not slow what it waits for.
+        time.sleep(min(0.25 + 8 * (time.monotonic() - asked), 2))
 
 
 def is_gone(process):

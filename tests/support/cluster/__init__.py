@@ -104,11 +104,12 @@ class Cluster(DevServer):
 
     def lose_worker(self, run_id):
         """With no warning to it, to its dbt or to Dagster."""
-        [worker] = [
+        on_its_disk = [
             child
-            for child in self.processes["daemon"].children()
-            if child.status() != psutil.STATUS_ZOMBIE and run_id in child.cmdline()
+            for child in self.processes["daemon"].children(recursive=True)
+            if child.as_dict(["cwd"])["cwd"] == str(self.disks / run_id)
         ]
+        [worker] = [process for process in on_its_disk if process.parent() not in on_its_disk]
         # All are stopped first, so that none sees another go.
         family = [worker, *worker.children(recursive=True)]
         for stop in (psutil.Process.suspend, psutil.Process.kill):

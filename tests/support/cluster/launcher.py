@@ -3,13 +3,16 @@
 Unlike that one it never notices a lost worker, which leaves all of the work to dbt-obs.
 """
 
-import subprocess
-import sys
-from pathlib import Path
+import multiprocessing
 
+import machine
 from dagster._core.launcher import RunLauncher
 from dagster._grpc.types import ExecuteRunArgs
 from dagster._serdes import ConfigurableClass
+
+# Most of a small run goes on imports, so each pod is a fork of a process that has made them.
+_FORKING = multiprocessing.get_context("forkserver")
+_FORKING.set_forkserver_preload(["dagster._cli", "dagster_dbt", "dagster_postgres"])
 
 
 class PodLauncher(RunLauncher, ConfigurableClass):
@@ -30,8 +33,7 @@ class PodLauncher(RunLauncher, ConfigurableClass):
         command = ExecuteRunArgs(
             job_origin=run.job_code_origin, run_id=run.run_id, instance_ref=self._instance.get_ref()
         ).get_command_args()
-        machine = Path(__file__).with_name("machine.py")
-        subprocess.Popen([sys.executable, machine, run.run_id, *command])
+        _FORKING.Process(target=machine.run, args=(run.run_id, *command)).start()
 
     def terminate(self, run_id):
         return False

@@ -11,8 +11,9 @@ import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 
-if __name__ == "__main__":
-    _, name, *sys.argv = sys.argv
+
+def run(name, *command):
+    sys.argv = list(command)
     socket.gethostname = lambda: name
     disk = Path(os.environ["DISKS"], name)
     shutil.copytree(os.environ["IMAGE"], disk)
@@ -22,3 +23,7 @@ if __name__ == "__main__":
         entry_points(group="console_scripts")[sys.argv[0]].load()()
     finally:
         shutil.rmtree(disk)
+
+
+if __name__ == "__main__":
+    run(*sys.argv[1:])
