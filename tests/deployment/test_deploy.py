@@ -8,6 +8,7 @@ from unittest import mock
 import dagster as dg
 import pytest
 import yaml
+from dagster_dbt import DagsterDbtTranslator
 
 from tests.support.cluster import DEPLOY
 from tests.support.workspace import REPOSITORY
@@ -86,8 +87,11 @@ def test_the_manuals_recipe_joins_an_existing_dagster_project(workspace, monkeyp
     def their_asset():
         raise RuntimeError("Not ours to record.")
 
-    manual = (REPOSITORY / "docs" / "deployment.md").read_text()
-    scope = {"your_definitions": dg.Definitions([their_asset])}
+    manual = (REPOSITORY / "docs" / "dagster.md").read_text()
+    scope = {
+        "team_definitions": lambda: dg.Definitions([their_asset]),
+        "ShopTranslator": DagsterDbtTranslator,
+    }
     monkeypatch.chdir(workspace.root)
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], scope)
     definitions = scope["defs"]
