@@ -55,8 +55,8 @@ class Doctor:
     def examine(self, *, send: bool) -> Iterator[Finding]:
         """Yields a finding for each check. With `send`, each channel gets a test message."""
         yield self._archive()
-        yield self._try("dbt", self._executable)
-        yield self._try("profile", self._profile, self._profile_grants)
+        for project in self._settings.projects:
+            yield from Doctor(project, self._on_wait)._project()
         yield (store := self._try("store", self._store, self._store_grants))
         with suppress(ObsError):
             yield from self._history(reachable=store.status == "ok" or bool(store.grants))
@@ -64,6 +64,17 @@ class Doctor:
         routed = (name for domain in self._settings.domains.values() for name in domain.channels)
         for name in dict.fromkeys([channels.default, *routed]):
             yield self._try(f"alerts to {name}", partial(_channel, channels, name, send))
+
+    def _project(self) -> Iterator[Finding]:
+        """Tries one project's dbt, its target, and any other target that a job of its has."""
+        settings = self._settings
+        of = f" of {settings.project_name}" if settings.project_name else ""
+        yield self._try(f"dbt{of}", self._executable)
+        yield self._try(f"profile{of}", self._profile, self._profile_grants)
+        for target in sorted({job.target for job in settings.scheduled.values() if job.target}):
+            other = Doctor(settings.with_changes({"target": target}), self._on_wait)
+            other._dbt = self._dbt
+            yield self._try(f"target {target}{of}", other._profile, other._profile_grants)
 
     def _try(
         self,
