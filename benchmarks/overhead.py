@@ -19,7 +19,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.records import Envelope
-from dbt_obs_dagster.runs.seal import conclude, read_contents, seal
+from dbt_obs_dagster.runs.attempts.seal import conclude, read_contents, seal
 from dbt_obs_dagster.settings import Settings, load_settings
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.store import open_store

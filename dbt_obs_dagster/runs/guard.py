@@ -16,7 +16,7 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.records import GivenValues
-from dbt_obs_dagster.runs.attempt import Plan
+from dbt_obs_dagster.runs.attempts.attempt import Plan
 from dbt_obs_dagster.runs.job_values import JobValues
 from dbt_obs_dagster.runs.project import (
     PROTECTED,

@@ -21,7 +21,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.records import Ending, Envelope, Policy, Record, failure_summary
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
-from dbt_obs_dagster.runs.seal import MANIFEST_RUN_PART
+from dbt_obs_dagster.runs.attempts.seal import MANIFEST_RUN_PART
 
 
 @dataclass(frozen=True)

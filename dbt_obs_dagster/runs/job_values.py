@@ -12,7 +12,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import as_yaml
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.records import GivenValues
-from dbt_obs_dagster.runs.attempt import attempt_ids
+from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.sections.dbt_vars import vars_at
 

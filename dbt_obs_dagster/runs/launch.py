@@ -18,7 +18,7 @@ from dbt_obs_dagster.domain.graph import Graph, Node
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.records import Launch
 from dbt_obs_dagster.domain.text import counted, span
-from dbt_obs_dagster.runs.attempt import Plan, attempt_ids
+from dbt_obs_dagster.runs.attempts.attempt import Plan, attempt_ids
 from dbt_obs_dagster.runs.guard import Guard, names
 from dbt_obs_dagster.runs.job_values import JobValues
 from dbt_obs_dagster.runs.project import Project, current_project, with_vars

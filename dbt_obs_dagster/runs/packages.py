@@ -7,7 +7,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.runs.work_folders import leased_folder
+from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 
 

@@ -15,7 +15,7 @@ from dbt_obs_dagster.dbt_io.manifest import split_manifest
 from dbt_obs_dagster.dbt_io.process import PARTIAL_PARSE, DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.runs.work_folders import leased_folder, parse_cache
+from dbt_obs_dagster.runs.attempts.work_folders import leased_folder, parse_cache
 from dbt_obs_dagster.settings import Settings
 
 # Each listing is a dbt process that holds the whole manifest in memory.

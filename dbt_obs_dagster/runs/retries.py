@@ -10,11 +10,11 @@ from dbt_obs_dagster.dbt_io.changes import changed_nodes
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.graph import Graph
 from dbt_obs_dagster.domain.records import Record
-from dbt_obs_dagster.runs.attempt import Plan, attempt_ids
-from dbt_obs_dagster.runs.batches import batch_results
+from dbt_obs_dagster.runs.attempts.attempt import Plan, attempt_ids
+from dbt_obs_dagster.runs.attempts.batches import batch_results
+from dbt_obs_dagster.runs.attempts.recover import seal_dead_attempts
 from dbt_obs_dagster.runs.guard import FULL_REFRESH
 from dbt_obs_dagster.runs.project import Project
-from dbt_obs_dagster.runs.recover import seal_dead_attempts
 from dbt_obs_dagster.runs.rules.backfills import Window
 from dbt_obs_dagster.runs.rules.retry import left_to_do
 from dbt_obs_dagster.settings import Settings

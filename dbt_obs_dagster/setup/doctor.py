@@ -17,9 +17,9 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
+from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.resources import database_resource
-from dbt_obs_dagster.runs.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.trial import DbtTrial, try_dbt, write_and_read
 from dbt_obs_dagster.store.load import STORE

@@ -14,7 +14,7 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.dbt_io.versions import version_of
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.runs.work_folders import leased_folder
+from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.installation import Installation
 from dbt_obs_dagster.store.store import Store

@@ -17,8 +17,14 @@ from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
-from dbt_obs_dagster.runs import recover
-from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan, attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts import recover
+from dbt_obs_dagster.runs.attempts.attempt import (
+    Attempt,
+    CallingRun,
+    Plan,
+    attempt_ids,
+    new_envelope,
+)
 from dbt_obs_dagster.runs.ingest import ingest
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.store import open_store

@@ -15,9 +15,9 @@ import pytest
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.domain.dbt_versions import is_before
-from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.runs.project import current_project
-from dbt_obs_dagster.runs.seal import StopReason
 from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
 from tests.support.workspace import is_gone
 

@@ -11,7 +11,7 @@ from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.pipelines.jobs import plain_job
 from dbt_obs_dagster.orchestration.pipelines.step import dbt_step
 from dbt_obs_dagster.orchestration.runs import Status, job_tags
-from dbt_obs_dagster.runs.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.attempt import attempt_ids, new_envelope
 
 
 class Site:

@@ -12,10 +12,16 @@ import pytest
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.domain.records import Statement
-from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan, attempt_ids, new_envelope
-from dbt_obs_dagster.runs.recover import seal_dead_attempts
-from dbt_obs_dagster.runs.seal import StopReason
-from dbt_obs_dagster.runs.work_folders import work_folder
+from dbt_obs_dagster.runs.attempts.attempt import (
+    Attempt,
+    CallingRun,
+    Plan,
+    attempt_ids,
+    new_envelope,
+)
+from dbt_obs_dagster.runs.attempts.recover import seal_dead_attempts
+from dbt_obs_dagster.runs.attempts.seal import StopReason
+from dbt_obs_dagster.runs.attempts.work_folders import work_folder
 from dbt_obs_dagster.warehouses.postgres.orphans import RunningQuery, is_run_of
 from tests.support.workspace import wait_for
 

@@ -18,7 +18,7 @@ import yaml
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.main import main
 from dbt_obs_dagster.dbt_io.command import Command
-from dbt_obs_dagster.runs.work_folders import parse_cache
+from dbt_obs_dagster.runs.attempts.work_folders import parse_cache
 from dbt_obs_dagster.settings import load_settings
 from dbt_obs_dagster.store.store import open_store
 

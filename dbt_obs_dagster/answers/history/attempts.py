@@ -10,7 +10,7 @@ from dbt_obs_dagster.archive.index import Heading, IndexEntry, index_bundles
 from dbt_obs_dagster.domain.errors import DamagedError, InputError, did_you_mean
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.text import listed
-from dbt_obs_dagster.runs.recover import KILLED, dead_attempts
+from dbt_obs_dagster.runs.attempts.recover import KILLED, dead_attempts
 from dbt_obs_dagster.store.marts.rows import INGESTED, Scope
 
 RUNNING = "running"

@@ -10,7 +10,7 @@ from dbt_obs_dagster.answers.history.attempts import ListedAttempt
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record
-from dbt_obs_dagster.runs.work_folders import work_folder
+from dbt_obs_dagster.runs.attempts.work_folders import work_folder
 from dbt_obs_dagster.settings import Settings
 
 _LEVELS = {"failure": "error", "warning": "warn"}

@@ -22,9 +22,9 @@ from dbt_obs_dagster.orchestration.names import (
     MANUAL_OP,
 )
 from dbt_obs_dagster.orchestration.runs import Status
-from dbt_obs_dagster.runs.attempt import attempt_ids, new_envelope
-from dbt_obs_dagster.runs.recover import KILLED, seal_dead_attempts
-from dbt_obs_dagster.runs.seal import StopReason
+from dbt_obs_dagster.runs.attempts.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.recover import KILLED, seal_dead_attempts
+from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.settings import Settings
 
 # How long a run may go without a lease, a visible process or an event before it counts as lost.

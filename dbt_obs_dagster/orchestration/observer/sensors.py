@@ -8,7 +8,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.names import RECORD
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
-from dbt_obs_dagster.runs.recover import dead_attempts
+from dbt_obs_dagster.runs.attempts.recover import dead_attempts
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import has_pending
 

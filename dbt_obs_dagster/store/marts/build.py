@@ -11,7 +11,7 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.profile_variables import by_variables
 from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE, scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.runs.work_folders import leased_folder
+from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import STORE
 from dbt_obs_dagster.store.marts.project_info import PROFILE, PROJECT_DIR, fingerprint, mart_names

@@ -13,7 +13,7 @@ from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.archive.index import index_bundles
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Policy, Record
-from dbt_obs_dagster.runs.work_folders import work_folder
+from dbt_obs_dagster.runs.attempts.work_folders import work_folder
 from tests.support.artifacts import entry
 from tests.support.workspace import Workspace
 

@@ -18,8 +18,8 @@ from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import (
 )
 from dbt_obs_dagster.orchestration.pipelines.step.asset_states import show_blocked, show_failed
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import DbtStep
-from dbt_obs_dagster.runs.attempt import Plan
-from dbt_obs_dagster.runs.batches import batch_results
+from dbt_obs_dagster.runs.attempts.attempt import Plan
+from dbt_obs_dagster.runs.attempts.batches import batch_results
 from dbt_obs_dagster.runs.rules.backfills import Window
 
 

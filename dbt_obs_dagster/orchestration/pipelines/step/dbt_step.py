@@ -21,15 +21,15 @@ from dbt_obs_dagster.orchestration.runs import (
     retried_run,
     scheduled_time,
 )
-from dbt_obs_dagster.runs.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.attempts.seal import StopReason
+from dbt_obs_dagster.runs.attempts.table_columns import remember_columns
 from dbt_obs_dagster.runs.guard import Guard, protected_with_full_refresh
 from dbt_obs_dagster.runs.job_values import job_values
 from dbt_obs_dagster.runs.project import Project, current_project
 from dbt_obs_dagster.runs.retries import Retry
 from dbt_obs_dagster.runs.rules.backfills import Window
 from dbt_obs_dagster.runs.rules.cadences import Cadences
-from dbt_obs_dagster.runs.seal import StopReason
-from dbt_obs_dagster.runs.table_columns import remember_columns
 from dbt_obs_dagster.settings import Settings
 
 CLEANUP = "dbt_obs_cleanup"

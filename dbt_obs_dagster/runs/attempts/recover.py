@@ -8,9 +8,9 @@ from msgspec import structs
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record
-from dbt_obs_dagster.runs.orphans import end_orphans
-from dbt_obs_dagster.runs.seal import StopReason, conclude, read_contents, seal
-from dbt_obs_dagster.runs.work_folders import remove_abandoned, work_folder
+from dbt_obs_dagster.runs.attempts.orphans import end_orphans
+from dbt_obs_dagster.runs.attempts.seal import StopReason, conclude, read_contents, seal
+from dbt_obs_dagster.runs.attempts.work_folders import remove_abandoned, work_folder
 from dbt_obs_dagster.settings import Settings
 
 KILLED = StopReason("killed", "The process that ran dbt was killed, or its machine was lost.")

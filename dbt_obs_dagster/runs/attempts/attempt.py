@@ -22,15 +22,15 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Envelope, GivenValues, Policy, Record
-from dbt_obs_dagster.runs.orphans import end_orphans
-from dbt_obs_dagster.runs.seal import (
+from dbt_obs_dagster.runs.attempts.orphans import end_orphans
+from dbt_obs_dagster.runs.attempts.seal import (
     StopReason,
     TargetFolderContents,
     conclude,
     read_contents,
     seal,
 )
-from dbt_obs_dagster.runs.work_folders import parse_cache, work_folder
+from dbt_obs_dagster.runs.attempts.work_folders import parse_cache, work_folder
 from dbt_obs_dagster.settings import Settings
 
 
