@@ -2,14 +2,15 @@
 
 import pytest
 
-from tests.support.warehouses import REPEATED_ON_STAND_INS, use_target
+from tests.support.warehouses import REMOTE_KINDS, use_target
 
-pytestmark = pytest.mark.e2e
+# test_production.py also builds and records on a warehouse.
+pytestmark = [pytest.mark.e2e, pytest.mark.repeat]
 
 METHODS = {"postgres": "estimated", "snowflake": "estimated", "bigquery": "bytes_billed"}
 
 
-@pytest.fixture(scope="module", params=REPEATED_ON_STAND_INS)
+@pytest.fixture(scope="module", params=REMOTE_KINDS)
 def demo(request, workspace_on):
     demo = workspace_on(request.param)
     demo.use_demo(costs={"hourly_rate": 2, "snowflake": {"credit_price": 3}})

@@ -82,6 +82,7 @@ def test_dagsters_launcher_makes_a_job_with_no_disk_from_the_values():
 
 
 @pytest.mark.e2e
+@pytest.mark.repeat
 def test_the_manuals_recipe_joins_an_existing_dagster_project(workspace, monkeypatch):
     @dg.asset
     def their_asset():

@@ -50,6 +50,7 @@ def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium, tmp_path
     assert {"first", "raw/ads", "dbt_obs/raw_attempts", "dbt_obs/model_health"} <= dev.assets()
 
 
+@pytest.mark.repeat
 def test_a_file_and_a_report_each_run_the_external_models_once(dev):
     workspace = dev.workspace
     (workspace.root / "in").mkdir()
@@ -64,7 +65,7 @@ def test_a_file_and_a_report_each_run_the_external_models_once(dev):
     assert len(workspace.runs("external")) == 2
 
 
-@pytest.mark.parametrize("ending", ["canceled", "killed"])
+@pytest.mark.parametrize("ending", [pytest.param("canceled", marks=pytest.mark.repeat), "killed"])
 def test_a_cancel_and_a_killed_worker(dev, ending):
     slow = dev.workspace.flag("slow")
     run_id = dev.launch("hourly")
@@ -100,6 +101,7 @@ def test_re_executing_a_failed_test_builds_its_model(dev):
 
 
 @pytest.mark.browser
+@pytest.mark.repeat
 def test_a_full_refresh_takes_two_steps_in_the_launchpad(dev, chromium, tmp_path):
     workspace = dev.workspace
     workspace.warehouse("create table ledger as select -1 as id")
@@ -133,6 +135,7 @@ def test_a_full_refresh_takes_two_steps_in_the_launchpad(dev, chromium, tmp_path
     assert (-1,) in workspace.warehouse("from ledger")
 
 
+@pytest.mark.repeat
 def test_a_reload_shows_an_edit_and_survives_a_parse_error(dev):
     dev.workspace.write("models/fourth.sql", "{{ config(tags=['hourly']) }} select 1 as id")
     assert dev.finish(dev.launch("hourly")) == "SUCCESS"

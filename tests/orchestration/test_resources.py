@@ -23,7 +23,7 @@ def load(definitions):
     return job.get_subset(op_selection=["record_attempts"]).execute_in_process()
 
 
-@pytest.mark.parametrize("kind", ["snowflake", "bigquery"])
+@pytest.mark.parametrize("kind", ["snowflake", pytest.param("bigquery", marks=pytest.mark.repeat)])
 def test_the_profile_fills_the_default_which_shows_no_secret(workspace_on, kind):
     workspace = workspace_on(kind)
     definitions = build_definitions(workspace.settings)

@@ -252,6 +252,7 @@ def test_overlapping_runs_take_turns_on_duckdb(workspace):
     assert first[1] <= second[0]
 
 
+@pytest.mark.repeat
 def test_sigterm_stops_a_dev_server_that_a_script_put_in_the_background(workspace):
     workspace.configure(schedules=NO_SCHEDULES)
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -3,7 +3,7 @@ from importlib.metadata import version
 import pytest
 
 from dbt_obs_dagster.store.store import open_store
-from tests.support.warehouses import REMOTE_KINDS, use_target
+from tests.support.warehouses import REPEATED_ON_STAND_INS, use_target
 
 HISTORY = {
     "postgres": [],
@@ -21,7 +21,7 @@ def statuses(findings):
     return {name: finding["status"] for name, finding in findings.items()}
 
 
-@pytest.mark.parametrize("kind", REMOTE_KINDS)
+@pytest.mark.parametrize("kind", REPEATED_ON_STAND_INS)
 def test_a_sound_set_up_passes_and_is_left_as_it_was(workspace_on, kind):
     shop = workspace_on(kind)
     code, findings = examine(shop)

@@ -11,7 +11,7 @@ from dbt_obs_dagster.store.marts.project_info import mart_names
 from dbt_obs_dagster.store.prune import prune
 from dbt_obs_dagster.store.store import open_store
 from tests.support import scenario
-from tests.support.warehouses import REMOTE_KINDS, REPEATED_ON_STAND_INS
+from tests.support.warehouses import REPEATED_ON_STAND_INS
 
 pytestmark = pytest.mark.e2e
 
@@ -49,7 +49,10 @@ def reference(module_workspace):
     return filled(module_workspace)
 
 
-@pytest.fixture(scope="module", params=REMOTE_KINDS)
+@pytest.fixture(
+    scope="module",
+    params=["postgres", "snowflake", pytest.param("bigquery", marks=pytest.mark.repeat)],
+)
 def remote(request, workspace_on):
     return filled(workspace_on(request.param))
 

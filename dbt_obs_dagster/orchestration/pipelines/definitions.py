@@ -12,6 +12,7 @@ from dagster_dbt import DagsterDbtTranslator
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.orchestration.pipelines.project_definitions import Appearance, definitions_of
+from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
 from dbt_obs_dagster.runs.project import Project, current_projects, stored_project, with_borders
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
 from dbt_obs_dagster.setup.check import breaches
@@ -83,6 +84,7 @@ def _automation_sensors(projects: Sequence[Project]) -> list[dg.SensorDefinition
 @dg.definitions
 def defs() -> dg.Definitions:
     collect_rarely()
+    reuse_sqlite_setup()
     settings = with_overrides(load_settings())
     # Dagster calls this twice for each load, and starts a new process for a reload.
     if (key := repr(settings)) not in _built:
