@@ -37,7 +37,7 @@ def test_an_event_is_found_after_printed_text_and_with_its_numbers_masked():
 
 def test_a_node_whose_thread_raised_has_failed_and_no_message_points_into_the_folder(tmp_path):
     node = {"unique_id": "source.shop.raw.orders"}
-    error = f"\x1b[33mLate\x1b[0m\n  compiled Code at {tmp_path}/run/orders.sql"
+    error = f"\x1b[33mLate\x1b[0m\n  compiled Code at {tmp_path.parent}/*****/run/orders.sql"
     summary = distilled(
         tmp_path,
         line("NodeStart", node_info=node),

@@ -21,6 +21,9 @@ _SQL_KEPT = 1000
 # What the incremental_batch macro logs. `dbt` is a common password in development.
 _BATCH_NOTE = re.compile(r"(?:dbt|\*+)_obs batch_size=(\d{1,18})")
 _BATCH_NAME = re.compile(r"batch (.+) of ")
+# The folder is deleted with the attempt, so a message must not point into it. The path is not
+# compared, since dbt masks any part of it that equals a secret.
+_POINTER = re.compile(r"\s*compiled code at .*", re.IGNORECASE)
 _PRINTED = ("ListCmdOut", "PrintEvent")
 USED_EVENTS = frozenset(
     """MainReportVersion AdapterRegistered ConcurrencyLine SQLQuery SQLQueryStatus JinjaLogDebug
@@ -58,8 +61,6 @@ class Distiller:
         self._scrubber = scrubber
         self._folder = folder
         self._unmask = Unmasker(scrubber.secrets, folder)
-        # The folder is deleted with the attempt, so a message must not point into it.
-        self._pointer = re.compile(rf"\s*compiled code at {re.escape(str(folder))}.*", re.I)
         self._is_listing = is_listing
         self._listed: list[str] = []
         self._unmatched: list[str] = []
@@ -112,7 +113,7 @@ class Distiller:
         self._write(events.DbtEnded(now, success, error, refused=bool(refusal)))
 
     def _clean(self, text: str) -> str:
-        return self._scrubber.text(self._pointer.sub("", without_colour(text)))
+        return self._scrubber.text(_POINTER.sub("", without_colour(text)))
 
     def _read_command_event(self, line: Line, data: dict[str, Any], node_id: str) -> None:
         info, at = line.info, line.at
