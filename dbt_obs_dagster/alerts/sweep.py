@@ -25,7 +25,7 @@ from dbt_obs_dagster.domain.jobs import ALL
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.runs.parses import last_good_graphs
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.settings.projects import dbt_name
+from dbt_obs_dagster.settings.projects import dbt_name, several_by_dbt_name
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def replace_problems(
 
 def rules_in(settings: Settings, project: str | None = None) -> Rules:
     """`project` is the name in dbt of the project whose attempt is being read."""
-    several = {dbt_name(own): own for own in settings.projects} if settings.projects[1:] else {}
+    several = several_by_dbt_name(settings)
     fallback = structs.replace(
         several.get(project, settings).domain_fallback,
         other_projects={name: own.default_domain for name, own in several.items() if name},
@@ -127,10 +127,11 @@ def _read_attempts(
     projects = last_good_graphs(settings, archive) if times and settings.projects[1:] else []
 
     @cache
-    def keys_of(name: str | None) -> dict[str, tuple[str, ...]]:
+    def rules_of(name: str | None) -> Rules:
         named = (own.project_name for own in settings.projects if dbt_name(own) == name)
         shown = shown_assets(archive, next(named, None)).read()
-        return {node_id: asset.key for node_id, asset in shown.items()}
+        keys = {node_id: asset.key for node_id, asset in shown.items()}
+        return replace(rules_in(settings, name), asset_keys=keys)
 
     for record in filter(None, map(archive.record, sorted(times, key=times.__getitem__))):
         try:
@@ -140,8 +141,7 @@ def _read_attempts(
                 graphs = {record.manifest_id: decode_graph(manifest) if manifest else Graph({})}
             name = record.envelope.project_name
             others = [graph for graph in projects if graph.project_name != name]
-            rules = replace(rules_in(settings, name), asset_keys=keys_of(name))
-            state.read_attempt(record, graphs[record.manifest_id], rules, now, others)
+            state.read_attempt(record, graphs[record.manifest_id], rules_of(name), now, others)
         except OSError:
             raise
         except Exception as error:
@@ -164,9 +164,11 @@ def _publication(archive: Archive) -> list[Findings]:
 def _silence(
     settings: Settings, archive: Archive, state: AlertState, now: datetime
 ) -> list[Findings]:
+    if not (settings.alerts.silence and settings.projects):
+        return []
     envelopes = list(filter(None, map(archive.envelope, archive.open_ids())))
     found = []
-    for own in settings.projects if settings.alerts.silence else ():
+    for own in settings.projects:
         files = ProjectFiles.of(own)
         origin = Origin(at=now, project=files.name, target=files.target_name)
         if scope := state.scopes.get(origin.scope):

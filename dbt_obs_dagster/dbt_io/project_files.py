@@ -81,7 +81,7 @@ class ProjectFiles:
 
     @property
     def name(self) -> str | None:
-        return self.profile.text(self.profile.project.get("name"))
+        return self.profile.project_name
 
     @property
     def target_name(self) -> str | None:

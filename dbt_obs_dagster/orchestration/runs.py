@@ -46,8 +46,11 @@ def job_tags(settings: Settings, job: str) -> dict[str, str]:
     name side by side.
     """
     selector = {SELECTOR_TAG: settings.selector} if settings.selector and job != RECORD else {}
-    project = {PROJECT_TAG: settings.project_name} if settings.project_name else {}
-    return deployment_tags(settings) | {JOB_TAG: job} | selector | project
+    return deployment_tags(settings) | {JOB_TAG: job} | selector | _project_tags(settings)
+
+
+def _project_tags(settings: Settings) -> dict[str, str]:
+    return {PROJECT_TAG: settings.project_name} if settings.project_name else {}
 
 
 def job_of(run: dg.DagsterRun) -> str:
@@ -134,7 +137,7 @@ def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settin
     """
     tags = deployment_tags(settings) | (worker_tags(run.run_id) if JOB_TAG in run.tags else {})
     # A Materialize click has no tags of a job's.
-    tags |= {PROJECT_TAG: settings.project_name} if settings.project_name else {}
+    tags |= _project_tags(settings)
     instance.add_run_tags(run.run_id, tags)
 
 

@@ -77,6 +77,10 @@ class Profile:
         return _dbt_variable(self.environ, "PROFILE") or self.text(self.project.get("profile"))
 
     @property
+    def project_name(self) -> str | None:
+        return self.text(self.project.get("name"))
+
+    @property
     def target_name(self) -> str | None:
         chosen = self.chosen_target or _dbt_variable(self.environ, "TARGET")
         profile = _child(self.profiles, self.name)

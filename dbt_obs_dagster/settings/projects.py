@@ -7,8 +7,13 @@ from dbt_obs_dagster.settings.schema import Settings
 
 def dbt_name(project: Settings) -> str | None:
     """The name in dbt_project.yml, under which the project's attempts are recorded."""
-    profile = Profile.of(project)
-    return profile.text(profile.project.get("name"))
+    return Profile.of(project).project_name
+
+
+def several_by_dbt_name(settings: Settings) -> dict[str | None, Settings]:
+    """Returns the deployment's projects if it has several. With one, no file is read."""
+    projects = settings.projects
+    return {dbt_name(own): own for own in projects} if len(projects) > 1 else {}
 
 
 def project_label(project: Settings) -> str:
@@ -41,7 +46,7 @@ def require_projects(settings: Settings) -> None:
     for own in settings.projects:
         profile = Profile.of(own)
         profile.require()
-        name, target = scope = dbt_name(own), profile.target_name
+        name, target = scope = profile.project_name, profile.target_name
         if name and scope in seen:
             raise InputError(
                 f"The projects {seen[scope]} and {project_label(own)} are both named {name!r} in "

@@ -11,7 +11,7 @@ from msgspec import Struct
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError, did_you_mean
 from dbt_obs_dagster.runs.rules.borders import borders, built_elsewhere
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.settings.projects import dbt_name, project_label
+from dbt_obs_dagster.settings.projects import project_label, several_by_dbt_name
 from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, RemovedModel, Scope, TargetHealth
 from dbt_obs_dagster.store.store import AFTER_AN_EDIT, Reader
 
@@ -88,7 +88,7 @@ def read_target_health(reader: Reader, settings: Settings) -> list[TargetHealth]
     for project, target, parent, child in reader.query(sql)[1]:
         edges[project, target].append((parent, child))
 
-    ours = {dbt_name(own): own for own in settings.projects} if settings.projects[1:] else {}
+    ours = several_by_dbt_name(settings)
 
     def preference(target_health: TargetHealth) -> tuple[bool, bool, list[datetime]]:
         last = sorted(attempt.finished_at for attempt in target_health.attempts.values())[-1:]
