@@ -43,10 +43,10 @@ def cost(
     from dbt_obs_dagster.costs.collect import history_gaps, rate_setting, rates_have_changed
     from dbt_obs_dagster.costs.ranking import rank_costs
     from dbt_obs_dagster.settings.projects import recorded_name
-    from dbt_obs_dagster.store.store import open_store
+    from dbt_obs_dagster.store.store import read_store
 
     settings = settings_for_reading()
-    store = open_store(settings)
+    store = read_store(settings)
     ranking = rank_costs(
         store, by.value, days, datetime.now(UTC), target, recorded_name(settings, project)
     )

@@ -1,6 +1,5 @@
 """Loads the settings and checks the archive, for the commands that work on earlier records."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,6 @@ from dbt_obs_dagster.domain.errors import EmptyStoreError, ObsError
 if TYPE_CHECKING:
     from dbt_obs_dagster.archive.health import ArchiveHealth
     from dbt_obs_dagster.settings import Settings
-    from dbt_obs_dagster.store.store import Store
 
 
 def recorded_settings() -> "Settings":
@@ -27,12 +25,16 @@ def recorded_settings() -> "Settings":
 
 
 def settings_for_reading() -> "Settings":
-    """Loads the settings, and first brings the store up to date where that has been put off."""
-    from dbt_obs_dagster.costs.rules.wakes import is_metered
-    from dbt_obs_dagster.store.store import open_store
+    """Loads the settings, and upgrades a store that is a local file of an earlier release.
+
+    A store in a warehouse may be production's, and is left to `record`.
+    """
+    from dbt_obs_dagster.store.store import Store, store_warehouse
+    from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb
 
     settings = recorded_settings()
-    if (store := open_store(settings)).is_from_earlier_release():
+    file = store_warehouse(settings)
+    if isinstance(file, DuckDb) and (store := Store(file)).is_from_earlier_release():
         from dbt_obs_dagster.archive.archive import Archive
         from dbt_obs_dagster.costs.collect import price_history
         from dbt_obs_dagster.store.marts.build import ensure_marts
@@ -43,21 +45,7 @@ def settings_for_reading() -> "Settings":
             ensure_marts(settings, Archive(settings), store)
         except (ObsError, OSError) as error:
             note(f"Warning: {error}\n`dbt-obs record` does this, given the right to write.")
-    if is_metered(store.kind):
-        _load_what_waits(settings, store)
     return settings
-
-
-def _load_what_waits(settings: "Settings", store: "Store") -> None:
-    """An attempt that never reached the warehouse waits for a wake, and this command causes one."""
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.store.load import load_pending
-
-    # A reader that may not write is told afterwards that the store lacks some attempts.
-    with suppress(ObsError, OSError):
-        archive = Archive(settings)
-        if archive.waiting(archive.to_load):
-            load_pending(archive, store)
 
 
 def archive_health(settings: "Settings") -> "ArchiveHealth | None":

@@ -89,9 +89,9 @@ def _describe(ingested: "Ingested") -> str:
 
 def sql(query: Annotated[str, typer.Argument(help="One SELECT.")], as_json: AsJson = False) -> None:
     """Run a read-only query on the store. Mart names need no schema."""
-    from dbt_obs_dagster.store.store import open_store
+    from dbt_obs_dagster.store.store import read_store
 
-    columns, rows = open_store(settings_for_reading()).query(query)
+    columns, rows = read_store(settings_for_reading()).query(query)
     if as_json:
         keys = _distinct(columns)
         print_json([dict(zip(keys, row, strict=True)) for row in rows])

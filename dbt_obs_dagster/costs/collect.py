@@ -13,7 +13,7 @@ from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import write_in_turn
-from dbt_obs_dagster.store.store import Store, Writer
+from dbt_obs_dagster.store.store import ReadOnlyStore, Store, Writer
 from dbt_obs_dagster.store.tables.costs import RATES
 from dbt_obs_dagster.store.thresholds import store_version
 
@@ -131,7 +131,7 @@ def history_gaps(archive: Archive) -> list[str]:
     return archive.cursors.get(_GAPS, list[str]) or []
 
 
-def rates_have_changed(settings: Settings, store: Store) -> bool:
+def rates_have_changed(settings: Settings, store: ReadOnlyStore) -> bool:
     """Whether the settings' rates differ from those that the marts still show."""
     stored = store.query("select rate_name, warehouse_name, rate from cost_rates")[1]
     return set(stored) != set(_rates(settings))

@@ -13,7 +13,7 @@ from dbt_obs_dagster.costs.pricing.pending import literal
 from dbt_obs_dagster.costs.rules.spans import HOUR
 from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import Store
+from dbt_obs_dagster.store.store import ReadOnlyStore
 
 _REPORTED = "latest_costs"
 # Metering arrives well within this time, and after that a cost is final.
@@ -71,7 +71,7 @@ class NodeCost(Struct, frozen=True):
 
 @contextmanager
 def changed_costs(
-    settings: Settings, archive: Archive, store: Store, now: datetime
+    settings: Settings, archive: Archive, store: ReadOnlyStore, now: datetime
 ) -> Iterator[list[NodeCost]]:
     """Yields the costs that have changed.
 
@@ -88,7 +88,7 @@ def changed_costs(
         archive.cursors.put(_REPORTED, figures)
 
 
-def latest_costs(store: Store, now: datetime) -> list[NodeCost]:
+def latest_costs(store: ReadOnlyStore, now: datetime) -> list[NodeCost]:
     """Returns the latest cost of each model that Dagster built in the last 24 hours."""
     # The extra hour allows for a warehouse's clock.
     sql = _LATEST.format(since=literal(now - _RECENT), earlier=literal(now - _RECENT - HOUR))

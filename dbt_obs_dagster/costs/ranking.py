@@ -19,7 +19,7 @@ from dbt_obs_dagster.costs.rules.totals import (
 )
 from dbt_obs_dagster.costs.savings import read_decisions
 from dbt_obs_dagster.costs.spending import read_spending
-from dbt_obs_dagster.store.store import Store
+from dbt_obs_dagster.store.store import ReadOnlyStore
 
 Grouping = Literal["model", "domain", "job"]
 
@@ -61,7 +61,7 @@ class Ranking:
 
 
 def rank_costs(
-    store: Store,
+    store: ReadOnlyStore,
     by: Grouping,
     days: int,
     now: datetime,

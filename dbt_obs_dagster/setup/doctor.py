@@ -28,11 +28,11 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.rehearsal import Rehearsal, ShortfallError
 from dbt_obs_dagster.setup.trial import DbtTrial, try_dbt, write_and_read
 from dbt_obs_dagster.store.load import STORE
-from dbt_obs_dagster.store.store import Store, open_store
+from dbt_obs_dagster.store.store import OutdatedStoreError, ReadOnlyStore, store_warehouse
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 from dbt_obs_dagster.warehouses.remote import SEE_DOCTOR, RemoteWarehouse
 from dbt_obs_dagster.warehouses.scratch import schema_grant
-from dbt_obs_dagster.warehouses.session import SCHEMA
+from dbt_obs_dagster.warehouses.session import SCHEMA, Warehouse
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 
@@ -124,7 +124,7 @@ class Doctor:
             return Finding(name, "ok", self._scrub(trial()))
         except _SkippedError as reason:
             return Finding(name, "skipped", str(reason))
-        except ShortfallError as error:
+        except (ShortfallError, OutdatedStoreError) as error:
             return Finding(name, "warning", self._scrub(str(error)))
         except DeniedError as error:
             cause = self._scrub(str(error)).removesuffix(SEE_DOCTOR)
@@ -181,13 +181,13 @@ class Doctor:
             raise ObsError(f"dbt could not run a query: {error}")
 
     def _store(self) -> str:
-        store = open_store(self._settings)
+        warehouse = store_warehouse(self._settings)
         with Archive(self._settings).leases.hold(STORE, "doctor", self._on_wait):
-            write_and_read(store)
-        _read_costs(store)
+            write_and_read(warehouse)
         # This fails if the marts' adapter is missing.
-        store.dbt_connection()
-        return f"{store.location} can be written and read"
+        warehouse.dbt_connection()
+        _read_costs(warehouse)
+        return f"{warehouse.location} can be written and read"
 
     def _profile_grants(self) -> list[str]:
         """Returns only the warehouse's first grant, which lets a role run any query at all."""
@@ -195,21 +195,21 @@ class Doctor:
         return _filled(warehouse, warehouse.grants[:1]) if warehouse else []
 
     def _store_grants(self) -> list[str]:
-        warehouse = open_store(self._settings).warehouse
+        warehouse = store_warehouse(self._settings)
         return (
             _filled(warehouse, warehouse.grants) if isinstance(warehouse, RemoteWarehouse) else []
         )
 
     def _scratch_grants(self) -> list[str]:
-        warehouse = open_store(self._settings).warehouse
+        warehouse = store_warehouse(self._settings)
         if not isinstance(warehouse, RemoteWarehouse):
             return []
         return _filled(warehouse, [schema_grant(warehouse)])
 
     def _history(self, *, reachable: bool) -> Iterator[Finding]:
-        store = open_store(self._settings)
-        if not isinstance(warehouse := store.warehouse, RemoteWarehouse):
+        if not isinstance(warehouse := store_warehouse(self._settings), RemoteWarehouse):
             return
+        store = ReadOnlyStore(warehouse)
         for probe in history_probes(self._settings, store):
             if reachable:
                 grants = partial(_filled, warehouse, [probe.grant])
@@ -219,15 +219,15 @@ class Doctor:
                 yield Finding(probe.name, "skipped", "the store's connection comes first")
 
 
-def _read_costs(store: Store) -> None:
+def _read_costs(warehouse: Warehouse) -> None:
     """Reads the cost marts as `record` does, since a limit on bytes billed may refuse only that."""
-    with store.warehouse.connect() as session:
+    with warehouse.connect() as session:
         has_marts = session.fold("int_statement_costs") in (session.relations(SCHEMA) or {})
     if has_marts:
-        latest_costs(store, datetime.now(UTC))
+        latest_costs(ReadOnlyStore(warehouse), datetime.now(UTC))
 
 
-def _probe(store: Store, probe: Probe) -> str:
+def _probe(store: ReadOnlyStore, probe: Probe) -> str:
     list(store.stream(probe.sql))
     return "can be read"
 

@@ -17,7 +17,7 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
 from dbt_obs_dagster.store.marts.project_info import marts
-from dbt_obs_dagster.store.store import Store, open_store
+from dbt_obs_dagster.store.store import Store, store_warehouse
 from dbt_obs_dagster.store.tables.costs import METERING, QUERIES
 from dbt_obs_dagster.store.tables.raw import EDGES
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb
@@ -41,7 +41,7 @@ class Rehearsal:
     """Each step returns what it proved, or raises. `folder` takes its archive and its files."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
-        real = open_store(settings).warehouse
+        real = store_warehouse(settings)
         self._scratch = Scratch(real) if isinstance(real, RemoteWarehouse) else None
         self._store = Store(self._scratch or DuckDb(folder / "store.duckdb", 0))
         costs = settings.costs.model_copy(update={"backfill_days": _HISTORY_HOURS / 24})

@@ -1,9 +1,9 @@
 """Tries dbt and the store by doing the least of what a run does."""
 
 import uuid
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import pyarrow as pa
 
@@ -17,9 +17,17 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.installation import Installation
-from dbt_obs_dagster.store.store import Store
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES
 from dbt_obs_dagster.store.writer import SETTINGS
-from dbt_obs_dagster.warehouses.session import SCHEMA, Load, Relation, create_table
+from dbt_obs_dagster.warehouses.session import (
+    SCHEMA,
+    Load,
+    Relation,
+    Session,
+    Statement,
+    Warehouse,
+    create_table,
+)
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,14 @@ def try_dbt(settings: Settings) -> DbtTrial:
     return DbtTrial(found, "Could not find adapter type" in error)
 
 
-def write_and_read(store: Store) -> None:
+def write_and_read(warehouse: Warehouse) -> None:
     """Tests the store's permissions by doing what recording does, on a temporary table."""
     token = uuid.uuid4().hex
     table, view = Relation(SCHEMA, f"trial_{token}"), Relation(SCHEMA, f"trial_view_{token}")
-    with store.warehouse.connect() as session, ExitStack() as cleanup:
+    with warehouse.connect() as session, ExitStack() as cleanup:
         relations = session.relations(SCHEMA)
         if relations is None:
             session.create_schema(SCHEMA)
-        is_in_use = session.fold(SETTINGS.name) in (relations or {})
         columns = {session.fold("token"): "VARCHAR"}
         create_table(session, table, columns)
         cleanup.callback(session.define, f"drop table {session.path(table)}")
@@ -65,9 +72,20 @@ def write_and_read(store: Store) -> None:
         session.define(f"create view {session.path(view)} as select * from {session.path(table)}")
         cleanup.callback(session.define, f"drop view {session.path(view)}")
         if session.fetch(f"select token from {session.path(view)}")[1] != [(token,)]:
-            raise ObsError(f"{store.location}: a row that was loaded could not be read back.")
-    # Existing raw tables may belong to another role, so access to them is tested too.
-    if is_in_use:
-        with store.writer() as writer:
-            writer.set("tried_at", datetime.now(UTC).isoformat())
-            writer.row_counts()
+            raise ObsError(f"{warehouse.location}: a row that was loaded could not be read back.")
+        if relations and session.fold(SETTINGS.name) in relations:
+            _try_raw_tables(session, relations)
+
+
+def _try_raw_tables(session: Session, relations: Collection[str]) -> None:
+    """They may belong to another role. No row is changed, as they may be another release's too."""
+    settings = session.path(SETTINGS)
+    changes = (
+        f"insert into {settings} select * from {settings}",
+        f"update {settings} set value = value",
+        f"delete from {settings}",
+    )
+    session.commit([Statement(f"{change} where 1 = 0") for change in changes])
+    present = [Relation(SCHEMA, name) for name in RAW_TABLES if session.fold(name) in relations]
+    paths = [settings, *map(session.path, present)]
+    session.fetch(" union all ".join(f"select 1 as one from {path} where 1 = 0" for path in paths))

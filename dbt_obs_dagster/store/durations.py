@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import read_store
 
 _LAST = """
 with ranked as (
@@ -30,7 +30,7 @@ def last_durations(settings: Settings, full_builds: bool) -> dict[str, float]:
     # Full builds are rare, so only they are looked for in all of the history.
     since = datetime.now(UTC).replace(tzinfo=None) - timedelta(days=36_500 if full_builds else 90)
     try:
-        _, rows = open_store(settings).query(
+        _, rows = read_store(settings).query(
             _LAST, [files.name or "", files.target_name or "", since, full_builds]
         )
     except ObsError:

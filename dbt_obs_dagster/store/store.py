@@ -1,7 +1,7 @@
 """Opens the store in the database that the settings choose, for reading or for writing."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from dbt_obs_dagster.domain.errors import (
     EmptyStoreError,
     InputError,
+    ObsError,
     UnavailableError,
     require_readable,
 )
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.store.marts.project_info import fingerprint
 from dbt_obs_dagster.store.migrations import finished_version, migrate, restore_columns
 from dbt_obs_dagster.store.tables.raw import SCHEMA_VERSION
 from dbt_obs_dagster.store.writer import (
@@ -46,9 +48,14 @@ MARTS_VERSION = "marts_version"
 MARTS_BUILT_ON = "marts_schema_version"
 
 
+class OutdatedStoreError(ObsError):
+    """A query failed on a store that this release has not brought up to date."""
+
+
 class Reader:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, stored: Mapping[str, str]) -> None:
         self._session = session
+        self._stored = stored
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         """The column names and rows of one SELECT, whose parameters are written `?`.
@@ -61,32 +68,89 @@ class Reader:
                 raise InputError("The store is read-only here: give one SELECT statement.")
             columns, rows = self._session.fetch(sql, list(map(naive_utc, parameters)))
         except StatementError as error:
+            if self._is_outdated():
+                raise OutdatedStoreError(
+                    "The store is from another release of dbt-obs: `dbt-obs record` upgrades it.\n"
+                    f"The query failed: {error}"
+                ) from None
             raise InputError(f"The query failed: {error}") from None
         return [name.lower() for name in columns], [tuple(map(plain, row)) for row in rows]
 
+    def _is_outdated(self) -> bool:
+        has_other_marts = self._stored.get(MARTS_VERSION) not in (None, fingerprint())
+        return has_other_marts or int(self._stored.get(VERSION, 1)) < SCHEMA_VERSION
 
-class Store:
-    """The raw tables and the marts. Methods raise `UnavailableError` if a retry may succeed."""
+
+class ReadOnlyStore:
+    """The raw tables and the marts. Methods raise `UnavailableError` if a retry may succeed.
+
+    It creates and migrates nothing, so a newer release can read the store of an older one.
+    """
 
     def __init__(self, warehouse: Warehouse) -> None:
-        self.warehouse = warehouse
+        self._warehouse = warehouse
         self._known: dict[str, str] = {}
+
+    @property
+    def kind(self) -> str:
+        return self._warehouse.kind
+
+    @property
+    def location(self) -> str:
+        return self._warehouse.location
+
+    @property
+    def region(self) -> str | None:
+        return self._warehouse.region
+
+    def _session(self, *, read_only: bool) -> AbstractContextManager[Session]:
+        return self._warehouse.connect(read_only=True)
+
+    def is_from_earlier_release(self) -> bool:
+        """Whether its marts were built on an earlier version of its tables."""
+        with suppress(EmptyStoreError), self.reader():
+            has_marts = MARTS_VERSION in self._known
+            return has_marts and int(self._known.get(MARTS_BUILT_ON, 1)) < SCHEMA_VERSION
+        return False
+
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        """Holds one connection for several queries."""
+        with self._session(read_only=True) as session:
+            if not self._known:
+                if session.fold(SETTINGS.name) not in (session.relations(SCHEMA) or {}):
+                    raise nothing_yet(self.location)
+                self._settings(session)
+            yield Reader(session, self._known)
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        with self.reader() as reader:
+            return reader.query(sql, parameters)
+
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
+        """Streams the result of our own SQL, with the database's own column names and types.
+
+        It may raise `DeniedError`.
+        """
+        with self._session(read_only=True) as session:
+            yield from session.batches(sql, list(map(naive_utc, parameters)))
+
+    def _settings(self, session: Session) -> dict[str, str]:
+        settings = read_settings(session)
+        version = int(settings.get(VERSION, 1))
+        require_readable(f"{self.location}: the store has schema version", version, SCHEMA_VERSION)
+        self._known = settings
+        return settings
+
+
+class Store(ReadOnlyStore):
+    def __init__(self, warehouse: Warehouse) -> None:
+        super().__init__(warehouse)
+        self.warehouse = warehouse
         # What `held` keeps between uses: the connection, and what the first writer found.
         self._holding: ExitStack | None = None
         self._held_session: Session | None = None
         self._found: tuple[dict[str, str], dict[str, bool]] | None = None
-
-    @property
-    def kind(self) -> str:
-        return self.warehouse.kind
-
-    @property
-    def location(self) -> str:
-        return self.warehouse.location
-
-    @property
-    def region(self) -> str | None:
-        return self.warehouse.region
 
     @contextmanager
     def held(self) -> Iterator["Store"]:
@@ -152,47 +216,20 @@ class Store:
             settings[VERSION] = str(SCHEMA_VERSION)
         return settings, relations or {}
 
-    def is_from_earlier_release(self) -> bool:
-        """Whether its marts were built on an earlier version of its tables."""
-        with suppress(EmptyStoreError), self.reader():
-            has_marts = MARTS_VERSION in self._known
-            return has_marts and int(self._known.get(MARTS_BUILT_ON, 1)) < SCHEMA_VERSION
-        return False
-
-    @contextmanager
-    def reader(self) -> Iterator[Reader]:
-        """Holds one connection for several queries."""
-        with self._session(read_only=True) as session:
-            if not self._known:
-                if session.fold(SETTINGS.name) not in (session.relations(SCHEMA) or {}):
-                    raise nothing_yet(self.location)
-                self._settings(session)
-            yield Reader(session)
-
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
-        with self.reader() as reader:
-            return reader.query(sql, parameters)
-
-    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
-        """Streams the result of our own SQL, with the database's own column names and types.
-
-        It may raise `DeniedError`.
-        """
-        with self._session(read_only=True) as session:
-            yield from session.batches(sql, list(map(naive_utc, parameters)))
-
     def dbt_connection(self) -> dict[str, Any]:
         return self.warehouse.dbt_connection()
 
-    def _settings(self, session: Session) -> dict[str, str]:
-        settings = read_settings(session)
-        version = int(settings.get(VERSION, 1))
-        require_readable(f"{self.location}: the store has schema version", version, SCHEMA_VERSION)
-        self._known = settings
-        return settings
+
+def read_store(settings: Settings) -> ReadOnlyStore:
+    return ReadOnlyStore(store_warehouse(settings))
 
 
 def open_store(settings: Settings) -> Store:
+    """Its first write migrates the store, so pyproject.toml lists the files that may call this."""
+    return Store(store_warehouse(settings))
+
+
+def store_warehouse(settings: Settings) -> Warehouse:
     # All projects and jobs share one store, whatever their own profiles and targets.
     settings = settings.deployment
     file = settings.state_dir / "store.duckdb"
@@ -201,7 +238,7 @@ def open_store(settings: Settings) -> Store:
         if settings.store.target:
             profile = replace(profile, chosen_target=settings.store.target)
         if warehouse := warehouse_of(profile, settings):
-            return Store(warehouse)
+            return warehouse
         # A broken profile is no reason to start a second store. Ingesting needs no profile at all.
         is_elsewhere = settings.store.target or (profile.file.exists() and not file.exists())
         if is_elsewhere and not profile.connection("type"):
@@ -211,4 +248,4 @@ def open_store(settings: Settings) -> Store:
                 raise InputError(
                     f"The profile says where the store is, unless store.local is true. {error}"
                 ) from None
-    return Store(DuckDb(file, settings.lock_wait_seconds))
+    return DuckDb(file, settings.lock_wait_seconds)

@@ -138,6 +138,41 @@ def test_a_migration_can_be_killed_and_started_twice(release, workspace_on, kind
     assert set(shop.query("select retry_of from raw_attempts")) == {(None,), ("an earlier run",)}
 
 
+def whole_store(workspace):
+    """Each relation of a Postgres store with the transaction that defined it, and all rows."""
+    with open_store(workspace.settings).warehouse.connect() as session:
+        relations = session.fetch(
+            """select relname, relkind, relnatts, xmin::text from pg_class
+            where relnamespace = 'dbt_obs'::regnamespace order by 1"""
+        )[1]
+        tables = [name for name, kind, *_ in relations if kind == "r"]
+        return relations, [session.fetch(f"select * from {name}") for name in tables]
+
+
+@pytest.mark.parametrize("release", ["version 1"], indirect=True)
+def test_no_reading_command_changes_a_store_in_a_warehouse(release, workspace_on):
+    shop = workspace_on("postgres")
+    shop.make_portable()
+    assert release.cli(shop, "run", "all").code == 0
+    before = whole_store(shop)
+    shop.edit("models/second.sql", "select", "select 1 as added,")
+    commands = (
+        *("status", "why second", "cost", "reliability", "report", "alerts digest finance"),
+        *("runs", "show second", "lineage second", "impact", "monitor", "alerts", "check"),
+        "doctor",
+    )
+    for command in commands:
+        outcome = shop.cli(*command.split())
+        assert whole_store(shop) == before, command
+        assert outcome.code == 0 or "`dbt-obs record` upgrades it" in outcome.err, command
+    assert shop.cli("sql", "select count(*) as n from raw_attempts", "--json").json() == [{"n": 1}]
+    lacking = shop.cli("sql", "select retry_of from raw_attempts")
+    assert (lacking.code, "`dbt-obs record` upgrades it" in lacking.err) == (1, True)
+
+    shop.record()
+    assert shop.cli("sql", "select retry_of from raw_attempts").code == 0
+
+
 @pytest.mark.parametrize("release", ["version 2"], indirect=True)
 def test_history_that_was_only_in_the_store_outlives_it(release, workspace_on):
     shop = workspace_on("duckdb")

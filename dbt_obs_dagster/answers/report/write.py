@@ -13,7 +13,7 @@ from dbt_obs_dagster.archive.files import open_location
 from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN
 from dbt_obs_dagster.domain.errors import EmptyStoreError
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import Store, open_store
+from dbt_obs_dagster.store.store import ReadOnlyStore, read_store
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def write_report(
     output: Path | None = None,
     attempt_ids: Sequence[str] = (),
     cost_days: int | None = None,
-    store: Store | None = None,
+    store: ReadOnlyStore | None = None,
 ) -> WrittenReport:
     now = datetime.now(UTC)
     data: dict[str, object] = {
@@ -37,7 +37,7 @@ def write_report(
         "runUrl": f"{settings.ui_url.rstrip('/')}/runs/",
         "scopes": [],
     }
-    with suppress(EmptyStoreError), (store or open_store(settings)).reader() as reader:
+    with suppress(EmptyStoreError), (store or read_store(settings)).reader() as reader:
         data |= gather(settings, reader, now, attempt_ids, cost_days)
     page = render(data)
     if output and output.is_dir():

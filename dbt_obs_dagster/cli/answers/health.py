@@ -34,13 +34,13 @@ def status(
     from dbt_obs_dagster.cli.oncall.text import print_mutes
     from dbt_obs_dagster.settings.projects import recorded_name
     from dbt_obs_dagster.store.marts.reading import choose, read_target_health, shown_together
-    from dbt_obs_dagster.store.store import open_store
+    from dbt_obs_dagster.store.store import read_store
 
     settings = settings_for_reading()
     project, health = recorded_name(settings, project), archive_health(settings)
     warnings = "\n".join(health.warnings()) if health else ""
     try:
-        with open_store(settings).reader() as reader:
+        with read_store(settings).reader() as reader:
             chosen = choose(read_target_health(reader, settings), project, target)
     except EmptyStoreError as error:
         raise EmptyStoreError(warnings or str(error)) from None
@@ -74,10 +74,10 @@ def why(
     from dbt_obs_dagster.answers.why import why as answer_for
     from dbt_obs_dagster.cli.answers.health_text import print_answer
     from dbt_obs_dagster.settings.projects import recorded_name
-    from dbt_obs_dagster.store.store import open_store
+    from dbt_obs_dagster.store.store import read_store
 
     settings = settings_for_reading()
-    with open_store(settings).reader() as reader:
+    with read_store(settings).reader() as reader:
         answer = answer_for(settings, reader, model, recorded_name(settings, project), target)
     data = data_answer(settings, answer)
     if as_json:

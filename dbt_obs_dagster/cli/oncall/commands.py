@@ -64,12 +64,12 @@ def show_digest(domain: Annotated[str, typer.Argument(help="A domain in the sett
     from dbt_obs_dagster.channels.file import body_text
     from dbt_obs_dagster.domain.alerts import Message
     from dbt_obs_dagster.domain.errors import EmptyStoreError
-    from dbt_obs_dagster.store.store import open_store
+    from dbt_obs_dagster.store.store import read_store
 
     settings = settings_for_reading()
     if domain not in settings.domains:
         raise InputError(f"There is no domain {domain!r}.{did_you_mean(domain, settings.domains)}")
-    with open_store(settings).reader() as reader:
+    with read_store(settings).reader() as reader:
         digests = compose_digests(settings, reader, [domain], datetime.now(UTC))
     if not digests:
         raise EmptyStoreError("Nothing has been recorded yet. Run `dbt-obs run all`.")
@@ -152,10 +152,10 @@ def reliability(
     from dbt_obs_dagster.costs.rules.totals import Period
     from dbt_obs_dagster.settings.projects import recorded_name
     from dbt_obs_dagster.store.marts.reading import choose, read_target_health, shown_together
-    from dbt_obs_dagster.store.store import open_store
+    from dbt_obs_dagster.store.store import read_store
 
     settings, period = settings_for_reading(), Period(days, datetime.now(UTC))
-    with open_store(settings).reader() as reader:
+    with read_store(settings).reader() as reader:
         targets = read_target_health(reader, settings)
         shown = shown_together(choose(targets, recorded_name(settings, project), target))
         found = read_reliability(settings, reader, {own.scope for own in shown}, period)

@@ -7,7 +7,7 @@ from statistics import median
 from dbt_obs_dagster.lineage.recorded import Scope
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, History
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import read_store
 
 # The last few builds of each node, with full refreshes apart.
 _BUILDS = """select node_id, full_refresh, duration_s, cost from (
@@ -33,7 +33,7 @@ def read_history(settings: Settings, scopes: list[Scope]) -> History:
     builds: dict[tuple[bool, str], list[Figures]] = defaultdict(list)
     medians: dict[str, float] = {}
     since = datetime.now(UTC) - timedelta(days=settings.advice.history_days)
-    with open_store(settings).reader() as reader:
+    with read_store(settings).reader() as reader:
         for project, target in scopes:
             for node_id, is_full, *figures in reader.query(_BUILDS, [project, target or "", since])[
                 1

@@ -18,7 +18,7 @@ from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.runs.attempts.recover import dead_attempts
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import has_pending
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import read_store
 
 # While the store is down, the waiting attempts pile up. A tick reads this many of them.
 _MOST_READS = 50
@@ -26,7 +26,7 @@ _MOST_READS = 50
 
 def has_metered_store(settings: Settings) -> bool:
     try:
-        return wakes.is_metered(open_store(settings).kind)
+        return wakes.is_metered(read_store(settings).kind)
     except ObsError:
         # `record` explains a broken profile, and reaches no warehouse with it.
         return False
@@ -99,7 +99,7 @@ def history_schedule(settings: Settings) -> dg.ScheduleDefinition:
 
     def skip_reason(instance: dg.DagsterInstance) -> str | None:
         try:
-            if not has_history(open_store(settings)):
+            if not has_history(read_store(settings)):
                 return "This database keeps no query history."
         except ObsError as error:
             return str(error)

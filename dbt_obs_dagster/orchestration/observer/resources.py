@@ -13,7 +13,7 @@ import dagster as dg
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings import TOKEN_VARIABLE, Settings
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import store_warehouse
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 
 # The keys are ours alone, so that they never clash with a team's own when definitions are merged.
@@ -58,7 +58,7 @@ def _defaults(settings: Settings) -> Iterator[tuple[str, Any]]:
     yield "slack", _slack() if os.environ.get(TOKEN_VARIABLE, "").strip() else None
     # A broken profile or a missing extra is explained by `record`, and must not stop the alerts.
     with suppress(InputError, ModuleNotFoundError):
-        warehouse = open_store(settings).warehouse
+        warehouse = store_warehouse(settings)
         if isinstance(warehouse, RemoteWarehouse) and warehouse.kind in _MAKERS:
             scrubber = scrubber_for(settings)
             shown = {key: scrubber.text(str(v)) for key, v in warehouse.output.items() if v}
