@@ -1,1 +1,1 @@
-"""The dbt-obs command. Each command imports what it needs when it runs."""
+"""The dbt-obs command. `main.py` lists the commands, and imports only the one that is run."""

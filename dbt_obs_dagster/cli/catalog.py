@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from dbt_obs_dagster.alerts.sweep import sweep
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.catalog.publish import Request, publish_all
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.text import counted
@@ -25,11 +28,6 @@ def publish(
     ] = None,
     target: Annotated[str | None, typer.Option(help="The dbt target, likewise.")] = None,
 ) -> None:
-    """Write OpenMetadata's catalog files, and run its ingestion if the settings name a server."""
-    from dbt_obs_dagster.alerts.sweep import sweep
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.catalog.publish import Request, publish_all
-
     settings = recorded_settings()
     archive = Archive(settings)
     if output is not None and "://" not in output:

@@ -3,16 +3,23 @@
 import sys
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
+from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.output import AsJson, note, print_json
-from dbt_obs_dagster.cli.state import settings_for_reading
+from dbt_obs_dagster.cli.reuse_text import print_reuse, print_savings
+from dbt_obs_dagster.cli.store_reading import settings_for_reading
+from dbt_obs_dagster.costs.collect import history_gaps, rate_setting, rates_have_changed
+from dbt_obs_dagster.costs.ranking import Line, Ranking, rank_costs
 from dbt_obs_dagster.domain.text import amount, printable
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.costs.ranking import Line, Ranking
+from dbt_obs_dagster.settings.projects import recorded_name
+from dbt_obs_dagster.store.store import open_store
 
 _SHOWN = 20
 _UNKNOWN = "-"
@@ -37,14 +44,6 @@ def cost(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Rank models, domains or jobs by cost, with the change from the period before."""
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.cli.reuse_text import print_reuse, print_savings
-    from dbt_obs_dagster.costs.collect import history_gaps, rate_setting, rates_have_changed
-    from dbt_obs_dagster.costs.ranking import rank_costs
-    from dbt_obs_dagster.settings.projects import recorded_name
-    from dbt_obs_dagster.store.store import open_store
-
     settings = settings_for_reading()
     store = open_store(settings)
     ranking = rank_costs(
@@ -82,7 +81,7 @@ def cost(
         note(f"Warning: {gap}")
 
 
-def _coverage(ranking: "Ranking", project: str | None, target: str | None) -> str:
+def _coverage(ranking: Ranking, project: str | None, target: str | None) -> str:
     """Describes what the ranking covers.
 
     It says when targets are added up, because the report shows one target at a time.
@@ -95,12 +94,7 @@ def _coverage(ranking: "Ranking", project: str | None, target: str | None) -> st
     return words
 
 
-def _print_lines(by: By, ranked: list["Line"], below: list["Line"]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
+def _print_lines(by: By, ranked: list[Line], below: list[Line]) -> None:
     lines = ranked + below
     figures = {
         "cost": [_amount(line.cost) for line in lines],
@@ -133,7 +127,7 @@ def _percent(value: float | None) -> str:
     return _UNKNOWN if value is None else f"{value:+,.0f}%"
 
 
-def _total(ranking: "Ranking", currency: str) -> str:
+def _total(ranking: Ranking, currency: str) -> str:
     total = ranking.total
     if total.cost is None:
         return "Total for dbt: unknown."

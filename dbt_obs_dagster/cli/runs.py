@@ -1,18 +1,22 @@
 """Commands that run jobs: run, record, launch and retry."""
 
-from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from contextlib import AbstractContextManager, suppress
+from typing import Annotated
 
 import typer
 
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.health import discard_damaged
 from dbt_obs_dagster.cli.catalog import publish
 from dbt_obs_dagster.cli.output import complain, note
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
-
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
-    from dbt_obs_dagster.orchestration.foreground import FinishedRun, Foreground
+from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.orchestration.foreground import FinishedRun, Foreground
+from dbt_obs_dagster.runs.launch import PHRASE_LINE
+from dbt_obs_dagster.runs.project import restore_last_parse
+from dbt_obs_dagster.settings import load_settings, with_overrides
+from dbt_obs_dagster.settings.projects import require_projects
+from dbt_obs_dagster.store.load import retry_set_aside
 
 Project = Annotated[str | None, typer.Option(help="The project, if the settings have several.")]
 Phrase = Annotated[
@@ -30,7 +34,6 @@ def run(
         bool, typer.Option("--no-reuse", help="Build everything, even with `reuse: skip`.")
     ] = False,
 ) -> None:
-    """Run a job through Dagster in the foreground, then record and alert. Needs no daemon."""
     if job == "record":
         record()
         return
@@ -41,22 +44,14 @@ def run(
         report_and_record(dagster, dagster.run(job, project, reuse=not no_reuse))
 
 
-def foreground() -> "AbstractContextManager[Foreground]":
-    from dbt_obs_dagster.settings import load_settings, with_overrides
-    from dbt_obs_dagster.settings.projects import require_projects
-
+def foreground() -> AbstractContextManager[Foreground]:
     settings = with_overrides(load_settings())
     require_projects(settings)
-
-    from dbt_obs_dagster.orchestration.foreground import Foreground
-
     return Foreground.open(settings)
 
 
-def report_and_record(dagster: "Foreground", finished: list["FinishedRun"]) -> None:
+def report_and_record(dagster: Foreground, finished: list[FinishedRun]) -> None:
     """Exits with the runs' own status, which a problem in recording never changes."""
-    from dbt_obs_dagster.runs.launch import PHRASE_LINE
-
     for ended in finished:
         name = f"{ended.job} (run {ended.run_id[:8]})"
         error, marker, phrase = (ended.error or "").partition(f"\n{PHRASE_LINE}")
@@ -85,13 +80,6 @@ def record(
         bool, typer.Option("--discard", help="Delete the damaged files that were set aside.")
     ] = False,
 ) -> None:
-    """Seal what killed runs left, load what is pending, check for silence, and deliver alerts."""
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.archive.health import discard_damaged
-    from dbt_obs_dagster.domain.errors import ObsError
-    from dbt_obs_dagster.runs.project import restore_last_parse
-    from dbt_obs_dagster.store.load import retry_set_aside
-
     settings = recorded_settings()
     archive = Archive(settings)
     for file in discard_damaged(archive) if discard else ():
@@ -101,8 +89,6 @@ def record(
     # A project that cannot be read must not keep earlier attempts from being recorded.
     with suppress(ObsError):
         restore_last_parse(settings, archive)
-    from dbt_obs_dagster.orchestration.foreground import Foreground
-
     with Foreground.open(settings) as dagster:
         if troubles := dagster.record_and_alert():
             raise ObsError("\n".join(troubles))
@@ -141,7 +127,6 @@ def launch(
     reason: Annotated[str, typer.Option(help="Why, for the record.")] = "",
     project: Project = None,
 ) -> None:
-    """Run one dbt command through the manual job, then record and alert."""
     config = {
         "dbt_command": command,
         "select": " ".join(select or ()),
@@ -170,7 +155,6 @@ def retry(
     ] = None,
     confirm: Phrase = "",
 ) -> None:
-    """Run again only what failed, was interrupted or was blocked in a run."""
     with foreground() as dagster:
         if finished := dagster.retry(run, confirm):
             report_and_record(dagster, [finished])

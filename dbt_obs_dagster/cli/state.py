@@ -1,22 +1,16 @@
 """Loads the settings and checks the archive, for the commands that work on earlier records."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.cli.output import note
-from dbt_obs_dagster.domain.errors import EmptyStoreError, ObsError
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.archive.health import ArchiveHealth
-    from dbt_obs_dagster.settings import Settings
-    from dbt_obs_dagster.store.store import Store
+from dbt_obs_dagster.domain.errors import EmptyStoreError
+from dbt_obs_dagster.settings import FILE_NAME, Settings, load_settings
 
 
-def recorded_settings() -> "Settings":
+def recorded_settings() -> Settings:
     """Loads the settings. With no settings file and no records it raises, and creates nothing."""
-    from dbt_obs_dagster.settings import FILE_NAME, load_settings
-
     settings = load_settings(optional=True)
     if not (settings.project_dir or settings.archive or settings.state_dir.exists()):
         raise EmptyStoreError(
@@ -26,48 +20,11 @@ def recorded_settings() -> "Settings":
     return settings
 
 
-def settings_for_reading() -> "Settings":
-    """Loads the settings, and first brings the store up to date where that has been put off."""
-    from dbt_obs_dagster.costs.rules.wakes import is_metered
-    from dbt_obs_dagster.store.store import open_store
-
-    settings = recorded_settings()
-    if (store := open_store(settings)).is_from_earlier_release():
-        from dbt_obs_dagster.archive.archive import Archive
-        from dbt_obs_dagster.costs.collect import price_history
-        from dbt_obs_dagster.store.marts.build import ensure_marts
-
-        note("The store is from an earlier release of dbt-obs. Bringing it up to date.")
-        try:
-            price_history(settings, Archive(settings), store)
-            ensure_marts(settings, Archive(settings), store)
-        except (ObsError, OSError) as error:
-            note(f"Warning: {error}\n`dbt-obs record` does this, given the right to write.")
-    if is_metered(store.kind):
-        _load_what_waits(settings, store)
-    return settings
-
-
-def _load_what_waits(settings: "Settings", store: "Store") -> None:
-    """An attempt that never reached the warehouse waits for a wake, and this command causes one."""
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.store.load import load_pending
-
-    # A reader that may not write is told afterwards that the store lacks some attempts.
-    with suppress(ObsError, OSError):
-        archive = Archive(settings)
-        if archive.waiting(archive.to_load):
-            load_pending(archive, store)
-
-
-def archive_health(settings: "Settings") -> "ArchiveHealth | None":
+def archive_health(settings: Settings) -> ArchiveHealth | None:
     """Returns the archive's health, or warns and returns None if it cannot be reached.
 
     That is only a warning, because the answers come from the store.
     """
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.archive.health import ArchiveHealth
-
     try:
         return ArchiveHealth.of(Archive(settings))
     except OSError as error:
@@ -75,7 +32,7 @@ def archive_health(settings: "Settings") -> "ArchiveHealth | None":
         return None
 
 
-def warn_of_archive(settings: "Settings") -> None:
+def warn_of_archive(settings: Settings) -> None:
     health = archive_health(settings)
     for warning in health.warnings() if health else ():
         note(warning)

@@ -1,25 +1,39 @@
-"""Commands that fill, read and maintain the store: ingest, sql, prune and rebuild."""
+"""Commands that fill and maintain the store: ingest, prune and rebuild."""
 
-from collections import Counter
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, TypeVar
 
 import typer
+from rich.console import Console
+from rich.progress import track
 
-from dbt_obs_dagster.cli.output import (
-    AsJson,
-    complain,
-    note,
-    print_json,
-    print_table,
-    with_progress,
-)
-from dbt_obs_dagster.cli.state import recorded_settings, settings_for_reading, warn_of_archive
+from dbt_obs_dagster.alerts.stored_state import unsent_alerts
+from dbt_obs_dagster.alerts.sweep import sweep
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.contents.row_files import RowFiles
+from dbt_obs_dagster.cli.output import complain, note
+from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
+from dbt_obs_dagster.costs.collect import collect_costs
+from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.text import counted
+from dbt_obs_dagster.lineage.update import trace_ingested
+from dbt_obs_dagster.runs.ingest import Ingested
+from dbt_obs_dagster.runs.ingest import ingest as ingest_path
+from dbt_obs_dagster.runs.project import restore_last_parse
+from dbt_obs_dagster.settings import load_settings
+from dbt_obs_dagster.store.load import load_again, load_pending
+from dbt_obs_dagster.store.marts.build import ensure_marts
+from dbt_obs_dagster.store.prune import prune as prune_now
+from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.tables.copied import HISTORY
+from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError
+from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb
 
-if TYPE_CHECKING:
-    from dbt_obs_dagster.runs.ingest import Ingested
+T = TypeVar("T")
 
 
 def ingest(
@@ -33,18 +47,6 @@ def ingest(
         bool, typer.Option("--alert", help="Alert on their failures, as for a run made here.")
     ] = False,
 ) -> None:
-    """Record artifacts from dbt runs made elsewhere. Needs no settings and no dbt project."""
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.costs.collect import collect_costs
-    from dbt_obs_dagster.dbt_io.project_files import scrubber_for
-    from dbt_obs_dagster.domain.errors import InputError, ObsError
-    from dbt_obs_dagster.lineage.update import trace_ingested
-    from dbt_obs_dagster.runs.ingest import ingest as ingest_path
-    from dbt_obs_dagster.settings import load_settings
-    from dbt_obs_dagster.store.load import load_pending
-    from dbt_obs_dagster.store.marts.build import ensure_marts
-    from dbt_obs_dagster.store.store import open_store
-
     settings = load_settings(optional=True)
     archive, scrubber, refused = Archive(settings), scrubber_for(settings), 0
     for count, path in with_progress(paths, "Reading"):
@@ -56,11 +58,8 @@ def ingest(
         else:
             print(f"{count}{path}: {'; '.join(map(_describe, done))}.", flush=True)
     unsent = None
-    if alert:
-        from dbt_obs_dagster.alerts.sweep import sweep
-
-        if unsent := sweep(settings, archive, lambda text, _: print(text)).complaint:
-            complain(unsent)
+    if alert and (unsent := sweep(settings, archive, lambda text, _: print(text)).complaint):
+        complain(unsent)
     if refused < len(paths):
         try:
             trace_ingested(settings, archive)
@@ -78,7 +77,7 @@ def ingest(
     raise typer.Exit(InputError.exit_code if refused else int(bool(unsent)))
 
 
-def _describe(ingested: "Ingested") -> str:
+def _describe(ingested: Ingested) -> str:
     record = ingested.record
     what = "manifest or catalog"
     if record.ending:
@@ -87,39 +86,9 @@ def _describe(ingested: "Ingested") -> str:
     return what if ingested.is_new else f"{what} (already recorded)"
 
 
-def sql(query: Annotated[str, typer.Argument(help="One SELECT.")], as_json: AsJson = False) -> None:
-    """Run a read-only query on the store. Mart names need no schema."""
-    from dbt_obs_dagster.store.store import open_store
-
-    columns, rows = open_store(settings_for_reading()).query(query)
-    if as_json:
-        keys = _distinct(columns)
-        print_json([dict(zip(keys, row, strict=True)) for row in rows])
-    else:
-        print_table(columns, rows)
-
-
-def _distinct(columns: list[str]) -> list[str]:
-    """Numbers repeated column names, as from a join, since a JSON object would keep only one."""
-    seen: Counter[str] = Counter()
-    keys = []
-    for column in columns:
-        keys.append(f"{column}_{seen[column]}" if seen[column] else column)
-        seen[column] += 1
-    return keys
-
-
 def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")] = False,
 ) -> None:
-    """Apply the retention in the settings now. `record` does so once a day."""
-    from dbt_obs_dagster.alerts.stored_state import unsent_alerts
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.store.load import load_pending
-    from dbt_obs_dagster.store.marts.build import ensure_marts
-    from dbt_obs_dagster.store.prune import prune as prune_now
-    from dbt_obs_dagster.store.store import open_store
-
     settings = recorded_settings()
     if settings.retention.keeps_everything:
         print("Everything is kept. To prune, set retention.archive_days or retention.store_days.")
@@ -135,19 +104,6 @@ def prune(
 
 
 def rebuild() -> None:
-    """Restore the store's raw tables and the marts from the archive."""
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.archive.contents.row_files import RowFiles
-    from dbt_obs_dagster.costs.collect import collect_costs
-    from dbt_obs_dagster.domain.errors import ObsError
-    from dbt_obs_dagster.runs.project import restore_last_parse
-    from dbt_obs_dagster.store.load import load_again
-    from dbt_obs_dagster.store.marts.build import ensure_marts
-    from dbt_obs_dagster.store.store import open_store
-    from dbt_obs_dagster.store.tables.copied import HISTORY
-    from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError
-    from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb
-
     settings = recorded_settings()
     archive, store = Archive(settings), open_store(settings)
     attempt_ids = archive.sealed_ids()
@@ -168,3 +124,12 @@ def rebuild() -> None:
     warn_of_archive(settings)
     if loaded.set_aside:
         raise ObsError(loaded.complaint)
+
+
+def with_progress(items: Sequence[T], description: str) -> Iterator[tuple[str, T]]:
+    """Yields each item with a label for its line of output, under a bar on a terminal."""
+    shown: Iterable[T] = items
+    if len(items) > 1 and sys.stderr.isatty():
+        shown = track(items, description, console=Console(stderr=True), transient=True)
+    for number, item in enumerate(shown, 1):
+        yield (f"[{number}/{len(items)}] " if len(items) > 1 else ""), item

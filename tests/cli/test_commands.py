@@ -1,13 +1,30 @@
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+from dbt_obs_dagster.cli.main import COMMANDS
 from dbt_obs_dagster.setup.init import WORKSPACE
 from dbt_obs_dagster.store.marts.project_info import PROJECT_DIR
 from dbt_obs_dagster.store.store import open_store
 from tests.support.workspace import REPOSITORY, Workspace
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_loads(name, tmp_path):
+    outcome = Workspace(tmp_path).cli(name, "--help")
+    assert outcome.code == 0 and f"dbt-obs {name} [OPTIONS]" in outcome.out
+
+
+def test_help_and_a_mistyped_command_load_no_command():
+    program = [sys.executable, "-X", "importtime", "-m", "dbt_obs_dagster.cli.main"]
+    for word, code, said in (("--help", 0, "reliability"), ("statsu", 2, "No such command")):
+        done = subprocess.run([*program, word], capture_output=True, text=True)
+        assert done.returncode == code and said in done.stdout + done.stderr
+        assert "dbt_obs_dagster.settings" not in done.stderr
 
 
 def test_init_finds_the_project_and_overwrites_nothing(workspace):

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 
 import pytest
 
-from dbt_obs_dagster.cli.output import print_table
+from dbt_obs_dagster.cli.tables import print_table
 
 COLUMNS = ["job", "last run", "when", "took", "SLA", "last success", "overdue"]
 ROWS = [

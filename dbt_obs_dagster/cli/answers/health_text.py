@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from dbt_obs_dagster.answers.rules.reasons import FAILURES
 from dbt_obs_dagster.cli.answers.monitors_text import status_lines, why_facts
 from dbt_obs_dagster.cli.oncall.text import on_call_facts
-from dbt_obs_dagster.cli.output import print_table
+from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.text import amount, counted, moment, printable, shortened, span
 
 if TYPE_CHECKING:

@@ -1,19 +1,27 @@
 """Commands that answer from the archive: runs, logs and show."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.cli.answers.health import Project, Target
-from dbt_obs_dagster.cli.output import AsJson, note, print_json
+from dbt_obs_dagster.answers.history.attempts import History, of_job
+from dbt_obs_dagster.answers.history.compiled import compiled_sql
+from dbt_obs_dagster.answers.history.logs import log_of
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.cli.answers.history_text import (
+    print_attempts,
+    print_log,
+    print_rows,
+    print_sql,
+)
+from dbt_obs_dagster.cli.output import AsJson, Project, Target, note, print_json
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.text import counted
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.answers.history.attempts import History
-    from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.projects import recorded_name
+from dbt_obs_dagster.store.marts.reading import choose
 
 _RUN = "The start of an attempt's or a Dagster run's id. Default: the last."
 
@@ -36,12 +44,6 @@ def runs(
     limit: Annotated[int, typer.Option(min=1, help="The most attempts to list.")] = 20,
     as_json: AsJson = False,
 ) -> None:
-    """List attempts, newest first, including those that are running."""
-    from dbt_obs_dagster.answers.history.attempts import of_job
-    from dbt_obs_dagster.cli.answers.history_text import print_attempts
-    from dbt_obs_dagster.settings.projects import recorded_name
-    from dbt_obs_dagster.store.marts.reading import choose
-
     settings = recorded_settings()
     history = _history(settings)
     found = choose(history.attempts, recorded_name(settings, project), target)
@@ -60,11 +62,6 @@ def runs(
 def logs(
     run: Annotated[str | None, typer.Argument(help=_RUN)] = None, as_json: AsJson = False
 ) -> None:
-    """Print dbt's output of an attempt, or of each attempt of a Dagster run."""
-    from dbt_obs_dagster.answers.history.logs import log_of
-    from dbt_obs_dagster.cli.answers.history_text import print_log
-    from dbt_obs_dagster.store.marts.reading import choose
-
     settings = recorded_settings()
     history = _history(settings)
     attempts = choose(history.attempts, None, None)[:1] if run is None else history.named(run)
@@ -89,12 +86,6 @@ def show(
     target: Target = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the compiled SQL of a node's last attempt, or a test's failing rows."""
-    from dbt_obs_dagster.answers.history.compiled import compiled_sql
-    from dbt_obs_dagster.cli.answers.history_text import print_rows, print_sql
-    from dbt_obs_dagster.settings.projects import recorded_name
-    from dbt_obs_dagster.store.marts.reading import choose
-
     if limit and not rows:
         raise InputError("--limit is for --rows.")
     settings = recorded_settings()
@@ -103,7 +94,8 @@ def show(
     attempts = choose(among, recorded_name(settings, project), target)
     found = compiled_sql(settings, history, attempts, node)
     if rows:
-        from dbt_obs_dagster.answers.history.rows import failing_rows
+        # Only this option needs the warehouse, which is slow to import.
+        from dbt_obs_dagster.answers.history.rows import failing_rows  # noqa: PLC0415
 
         sample = failing_rows(settings, history.archive, found, limit, as_it_was=run is not None)
         print_json(sample) if as_json else print_rows(sample)
@@ -114,10 +106,7 @@ def show(
     raise typer.Exit(int(found.sql is None))
 
 
-def _history(settings: "Settings") -> "History":
-    from dbt_obs_dagster.answers.history.attempts import History
-    from dbt_obs_dagster.archive.archive import Archive
-
+def _history(settings: Settings) -> History:
     history = History(Archive(settings))
     if damaged := history.damaged_ids():
         note(f"Warning: left out {counted(len(damaged), 'damaged bundle')}. See `dbt-obs status`.")

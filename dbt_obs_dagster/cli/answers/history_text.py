@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from dbt_obs_dagster.answers.history.attempts import RUNNING, SHORT_ID, ListedAttempt
 from dbt_obs_dagster.answers.history.compiled import CompiledSql
 from dbt_obs_dagster.answers.history.logs import AttemptLog
-from dbt_obs_dagster.cli.output import complain, note, print_table
+from dbt_obs_dagster.cli.output import complain, note
+from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.text import counted, moment, printable, span
 from dbt_obs_dagster.store.marts.rows import Scope, title_of
 

@@ -3,20 +3,25 @@
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from pydantic import ValidationError
 
-from dbt_obs_dagster.cli.answers.health import Project
-from dbt_obs_dagster.cli.output import AsJson, note, print_json
+from dbt_obs_dagster.alerts.anomalies import close_accepted
+from dbt_obs_dagster.answers.anomalies import Listed, find_table, todays_anomalies
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.cli.answers.monitors_text import print_listed, print_replay, print_watched
+from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.text import counted, printable
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.monitors.rules.results import Standing
-    from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.monitors.rules.results import Standing
+from dbt_obs_dagster.monitors.stored import standings
+from dbt_obs_dagster.settings import CsvFormat, Settings
+from dbt_obs_dagster.settings.projects import recorded_name
+from dbt_obs_dagster.store.marts.reading import choose
+from dbt_obs_dagster.store.marts.rows import title_of
 
 _REPLAY = "Replay"
 
@@ -55,7 +60,6 @@ def monitor(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List today's anomalies in the data, or judge a series from a file."""
     csv = {"timestamp_format": timestamp_format, "decimal_separator": decimal_separator}
     given = {name: value for name, value in (csv | {"encoding": encoding}).items() if value}
     if replay:
@@ -66,13 +70,6 @@ def monitor(
         raise InputError("That option is for --replay. A table's sensitivity is in the settings.")
     if (accept and not table) or (only and not accept):
         raise InputError("Name what to accept: dbt-obs monitor --accept TABLE [--only MONITOR].")
-
-    from dbt_obs_dagster.answers.anomalies import Listed, find_table, todays_anomalies
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.cli.answers.monitors_text import print_listed, print_watched
-    from dbt_obs_dagster.monitors.stored import standings
-    from dbt_obs_dagster.settings.projects import recorded_name
-    from dbt_obs_dagster.store.marts.reading import choose
 
     settings = recorded_settings()
     archive = Archive(settings)
@@ -96,17 +93,15 @@ def monitor(
 
 
 def _accept(
-    settings: "Settings",
-    archive: "Archive",
-    chosen: "list[Standing]",
+    settings: Settings,
+    archive: Archive,
+    chosen: list[Standing],
     table: str,
     only: str | None,
     as_json: bool,
 ) -> None:
-    from dbt_obs_dagster.alerts.anomalies import close_accepted
-    from dbt_obs_dagster.answers.anomalies import Listed, find_table
-    from dbt_obs_dagster.monitors.accepting import accept_anomalies
-    from dbt_obs_dagster.store.marts.rows import title_of
+    # Only this option and --replay need NumPy, which is slow to import.
+    from dbt_obs_dagster.monitors.accepting import accept_anomalies  # noqa: PLC0415
 
     places = [
         (standing, node)
@@ -130,12 +125,8 @@ def _accept(
 
 
 def _replay(file: Path, given: dict[str, str], sensitivity: Sensitivity, as_json: bool) -> None:
-    from pydantic import ValidationError
-
-    from dbt_obs_dagster.cli.answers.monitors_text import print_replay
-    from dbt_obs_dagster.monitors.rules.replay import replay
-    from dbt_obs_dagster.monitors.series_file import read_series
-    from dbt_obs_dagster.settings import CsvFormat
+    from dbt_obs_dagster.monitors.rules.replay import replay  # noqa: PLC0415
+    from dbt_obs_dagster.monitors.series_file import read_series  # noqa: PLC0415
 
     try:
         csv = CsvFormat.model_validate(given)

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from dbt_obs_dagster.cli.output import note, print_table
+from dbt_obs_dagster.cli.output import note
+from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.text import counted, moment, printable
 from dbt_obs_dagster.store.marts.rows import title_of

@@ -1,36 +1,34 @@
-"""The commands alerts, mute, unmute and reliability."""
+"""The commands alerts, mute and unmute."""
 
 import getpass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.cli.answers.health import Project, Target
+from dbt_obs_dagster.alerts.oncall import muting
+from dbt_obs_dagster.alerts.oncall.board import board_of
+from dbt_obs_dagster.alerts.oncall.trial import try_channels
+from dbt_obs_dagster.alerts.rules.mutes.mute import parse_length
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.alerts.sweep import sweep
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.cli.oncall.text import print_board, print_new_mute
 from dbt_obs_dagster.cli.output import AsJson, note, print_json
-from dbt_obs_dagster.cli.state import recorded_settings, settings_for_reading, warn_of_archive
-from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.cli.state import recorded_settings
+from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.text import counted, printable
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings import Settings
 
 By = Annotated[str | None, typer.Option(help="Who is doing this. Default: your login name.")]
 _SELECTION = "Models, tests or sources as in dbt, or domain:NAME, job:NAME or '*'."
-
-alerts = typer.Typer(name="alerts", help="List open incidents, who was told, and mutes.")
+alerts = typer.Typer()
 
 
 @alerts.callback(invoke_without_command=True)
 def list_alerts(context: typer.Context, as_json: AsJson = False) -> None:
     if context.invoked_subcommand:
         return
-    from dbt_obs_dagster.alerts.oncall.board import board_of
-    from dbt_obs_dagster.alerts.stored_state import StoredAlerts
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.cli.oncall.text import print_board
-
     archive = Archive(recorded_settings())
     board = board_of(StoredAlerts(archive).state, datetime.now(UTC))
     print_json(board) if as_json else print_board(board)
@@ -44,8 +42,6 @@ def send_trials(
     as_json: AsJson = False,
 ) -> None:
     """Send one message to each channel. A page is resolved at once."""
-    from dbt_obs_dagster.alerts.oncall.trial import try_channels
-
     trials = []
     for trial in try_channels(recorded_settings(), channel):
         trials.append(trial)
@@ -60,21 +56,10 @@ def send_trials(
 @alerts.command("digest")
 def show_digest(domain: Annotated[str, typer.Argument(help="A domain in the settings.")]) -> None:
     """Print the weekly digest that a domain would get now. Nothing is sent."""
-    from dbt_obs_dagster.answers.reliability.digest import compose_digests
-    from dbt_obs_dagster.channels.file import body_text
-    from dbt_obs_dagster.domain.alerts import Message
-    from dbt_obs_dagster.domain.errors import EmptyStoreError
-    from dbt_obs_dagster.store.store import open_store
+    # Only this subcommand needs the store, which is slow to import.
+    from dbt_obs_dagster.cli.oncall.reliability import print_digest  # noqa: PLC0415
 
-    settings = settings_for_reading()
-    if domain not in settings.domains:
-        raise InputError(f"There is no domain {domain!r}.{did_you_mean(domain, settings.domains)}")
-    with open_store(settings).reader() as reader:
-        digests = compose_digests(settings, reader, [domain], datetime.now(UTC))
-    if not digests:
-        raise EmptyStoreError("Nothing has been recorded yet. Run `dbt-obs run all`.")
-    covers, items = digests[domain]
-    print(body_text(Message("", covers, tuple(items))))
+    print_digest(domain)
 
 
 def mute(
@@ -89,12 +74,6 @@ def mute(
     target: Annotated[str | None, typer.Option(help="Default: every target.")] = None,
     by: By = None,
 ) -> None:
-    """Silence some alerts for a while. The problems stay visible, and their recovery is told."""
-    from dbt_obs_dagster.alerts.oncall import muting
-    from dbt_obs_dagster.alerts.rules.mutes.mute import parse_length
-    from dbt_obs_dagster.archive.archive import Archive
-    from dbt_obs_dagster.cli.oncall.text import print_new_mute
-
     kinds = [name.strip() for given in kind or () for name in given.split(",")]
     request = muting.MuteRequest(
         " ".join(selection), parse_length(length), reason, _who(by), kinds, project, target
@@ -110,10 +89,6 @@ def unmute(
     everything: Annotated[bool, typer.Option("--all", help="End every mute.")] = False,
     by: By = None,
 ) -> None:
-    """End a mute early. What is still wrong is alerted at once."""
-    from dbt_obs_dagster.alerts.oncall import muting
-    from dbt_obs_dagster.archive.archive import Archive
-
     if bool(selection) == everything:
         raise InputError("Give either a selection or --all. `dbt-obs alerts` lists the mutes.")
     settings = recorded_settings()
@@ -130,43 +105,6 @@ def _who(given: str | None) -> str:
         raise InputError("This process has no login name. Say who you are with --by.") from None
 
 
-def _send(settings: "Settings", archive: "Archive") -> None:
-    from dbt_obs_dagster.alerts.sweep import sweep
-
+def _send(settings: Settings, archive: Archive) -> None:
     if complaint := sweep(settings, archive, lambda text, _: print(text)).complaint:
         note(f"Warning: {complaint}")
-
-
-def reliability(
-    days: Annotated[int, typer.Option(min=1, max=3650, help="Times 24 hours, up to now.")] = 7,
-    domain: Annotated[str | None, typer.Option(help="Only this domain.")] = None,
-    project: Project = None,
-    target: Target = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show builds on time, incidents and time to recover by domain, against the period before."""
-    from msgspec import structs
-
-    from dbt_obs_dagster.answers.reliability.reading import read_reliability
-    from dbt_obs_dagster.cli.oncall.text import print_reliability
-    from dbt_obs_dagster.costs.rules.totals import Period
-    from dbt_obs_dagster.settings.projects import recorded_name
-    from dbt_obs_dagster.store.marts.reading import choose, read_target_health, shown_together
-    from dbt_obs_dagster.store.store import open_store
-
-    settings, period = settings_for_reading(), Period(days, datetime.now(UTC))
-    with open_store(settings).reader() as reader:
-        targets = read_target_health(reader, settings)
-        shown = shown_together(choose(targets, recorded_name(settings, project), target))
-        found = read_reliability(settings, reader, {own.scope for own in shown}, period)
-    if domain is not None:
-        known = {row.domain: row for row in found.domains if row.domain}
-        if domain not in known:
-            hint = did_you_mean(domain, known)
-            raise InputError(f"No domain {domain!r} is recorded in {period.words}.{hint}")
-        found = structs.replace(found, total=known[domain], domains=[known[domain]])
-    if as_json:
-        print_json(found)
-    else:
-        print_reliability(found, "; ".join(own.title for own in shown), period)
-    warn_of_archive(settings)

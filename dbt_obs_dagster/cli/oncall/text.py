@@ -1,18 +1,15 @@
-"""Incidents, mutes, what changed and reliability, as text."""
+"""Incidents, mutes and what changed, as text."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from dbt_obs_dagster.cli.output import print_table
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.text import counted, listed, moment, printable
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.alerts.oncall.board import ActiveMute, Board, OpenIncident
     from dbt_obs_dagster.answers.on_call import OnCall
-    from dbt_obs_dagster.answers.rules.reliability import Reliability
-    from dbt_obs_dagster.costs.rules.totals import Period
 
 _MOST_INCIDENTS = 50
 _MOST_MODELS = 5
@@ -88,40 +85,3 @@ def on_call_facts(found: "OnCall | None") -> Iterator[tuple[str, list[str]]]:
     for incident in found.incidents[:_MOST_MODELS]:
         yield "Incident", [incident.summary, _told(incident)]
     yield "Muted", [mute.sentence for mute in found.mutes]
-
-
-def print_reliability(found: "Reliability", title: str, period: "Period") -> None:
-    from dbt_obs_dagster.answers.reliability import words
-    from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN
-
-    if found.total.current is None:
-        _print(f"{title}: nothing was recorded in {period.words}. Try more --days.")
-        return
-    _print(f"{title}: {period.words}, against the {period.length} before.", "")
-    named = [(row.domain or NO_DOMAIN, row) for row in found.domains]
-    sayings = (words.on_time, words.incidents, words.recovery, words.manual)
-    print_table(
-        ["domain", "builds due", "on time", "incidents", "time to recover", "manual runs"],
-        [
-            [
-                name,
-                row.current.builds_due if row.current else 0,
-                *(words.against(say, row.current, row.before) for say in sayings),
-            ]
-            for name, row in named + [("all", found.total)] * (len(named) != 1)
-        ],
-    )
-    total = found.total
-    _print_ranking("Failed most", [(m.name, m.domain, words.failing(m)) for m in total.failing])
-    _print_ranking("Slowed most", [(m.name, m.domain, words.slowed(m)) for m in total.slowed])
-    if trouble := words.manual_trouble(total.current):
-        _print("", f"Manual runs are counted apart: {trouble}.")
-    if found.total.current.still_open:
-        _print("", f"Still open: {found.total.current.still_open:,}. `dbt-obs alerts` lists them.")
-
-
-def _print_ranking(heading: str, models: Sequence[tuple[str, str | None, str]]) -> None:
-    if models:
-        _print("", f"{heading}:")
-    for name, domain, said in models[:_MOST_MODELS]:
-        _print(f"- {name} ({domain}) {said}" if domain else f"- {name} {said}")

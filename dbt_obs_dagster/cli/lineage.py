@@ -1,15 +1,57 @@
-"""The text of `dbt-obs lineage`."""
+"""The lineage command."""
 
 from collections.abc import Iterator, Sequence
+from typing import Annotated
 
-from dbt_obs_dagster.answers.column_lineage import Coverage, TargetLineage, Traced
+import typer
+
+from dbt_obs_dagster.answers.column_lineage import Coverage, TargetLineage, Traced, find_among
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json
+from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.project.column_lineage import ANY
-from dbt_obs_dagster.domain.text import counted
+from dbt_obs_dagster.domain.text import counted, printable
 from dbt_obs_dagster.lineage.rules.paths import Direction, Place, Step, edges_from, starts
+from dbt_obs_dagster.lineage.scopes import recorded_scopes
+from dbt_obs_dagster.settings.projects import recorded_name
 from dbt_obs_dagster.store.marts.rows import title_of
 
 # A deeper tree is not indented further.
 _MOST_LEVELS = 30
+
+
+def lineage(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="MODEL[.COLUMN]", help="Without it, says how many models were analysed."
+        ),
+    ] = None,
+    up: Annotated[bool, typer.Option("--up", "--upstream", help="Only what it reads.")] = False,
+    down: Annotated[
+        bool, typer.Option("--down", "--downstream", help="Only what reads it.")
+    ] = False,
+    depth: Annotated[int | None, typer.Option(min=1, help="The most steps to follow.")] = None,
+    project: Project = None,
+    target: Target = None,
+    as_json: AsJson = False,
+) -> None:
+    settings = recorded_settings()
+    archive = Archive(settings)
+    scopes = recorded_scopes(settings, archive, recorded_name(settings, project), target)
+    first = {scope[0]: scope for scope in reversed(scopes)}.values()
+    targets = [TargetLineage.read(archive, scope) for scope in scopes if scope in first]
+    if name is None:
+        coverages = [own.coverage() for own in targets]
+        if as_json:
+            return print_json(coverages)
+        return print(printable("\n".join(coverage_lines(targets, coverages))))
+    own, node, column = find_among(targets, name)
+    directions: set[Direction] = {"up", "down"} if up == down else {"up" if up else "down"}
+    traced = own.traced(node, column, directions, depth)
+    if as_json:
+        return print_json(traced)
+    return print(printable("\n".join(traced_lines(own, traced, depth))))
 
 
 def coverage_lines(

@@ -1,14 +1,22 @@
-"""The answer of `dbt-obs impact` for a terminal, and as a comment for a pull request."""
+"""The impact command, with its answer for a terminal and as a comment for a pull request."""
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
-from dbt_obs_dagster.cli.output import print_table
+import typer
+
+from dbt_obs_dagster.cli.output import AsJson, print_json
+from dbt_obs_dagster.cli.tables import print_table
+from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.text import amount, counted, listed, printable, shortened, span
+from dbt_obs_dagster.lineage.impact.assess import assess
 from dbt_obs_dagster.lineage.rules.impact.answer import Affected, Impact, Rebuild
 from dbt_obs_dagster.lineage.rules.impact.findings import columns_in_words
+from dbt_obs_dagster.settings import load_settings
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MOST_CHARACTERS = 60_000
@@ -18,11 +26,48 @@ _TABLES = ("model", "seed", "snapshot")
 _MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 
 
+class FailOn(StrEnum):
+    breaking = "breaking"
+    warning = "warning"
+
+
 class _Table(NamedTuple):
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     is_folded: bool = False
+
+
+def impact(
+    state: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Compare with the manifest.json in this dbt target folder."
+        ),
+    ] = None,
+    project: Annotated[str | None, typer.Option(help="Compile only this project.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="Compare with this target's runs. Default: the settings'.")
+    ] = None,
+    fail_on: Annotated[
+        FailOn | None, typer.Option(help="Exit 1 if something breaks, or on any warning.")
+    ] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print a comment for a pull request.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    if markdown and as_json:
+        raise InputError("Give --json or --markdown, not both.")
+    found = assess(load_settings(), project=project, target=target, state=state)
+    if as_json:
+        print_json(found)
+    elif markdown:
+        print(printable(as_markdown(found)))
+    else:
+        print_impact(found)
+    fails = {FailOn.breaking: found.is_breaking, FailOn.warning: bool(found.warnings)}
+    raise typer.Exit(int(fail_on is not None and fails[fail_on]))
 
 
 def _headline(impact: Impact) -> str:

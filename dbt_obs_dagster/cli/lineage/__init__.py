@@ -1,1 +1,0 @@
-"""The commands `lineage` and `impact`."""
