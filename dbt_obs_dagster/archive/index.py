@@ -1,7 +1,6 @@
 """A line about each bundle, so that housekeeping and `dbt-obs runs` need not open them all."""
 
 import hashlib
-from collections import Counter
 from datetime import datetime
 
 from msgspec import Struct
@@ -35,7 +34,6 @@ class Heading(Struct, frozen=True, array_like=True):
     @classmethod
     def of(cls, record: Record) -> "Heading":
         envelope, error = record.envelope, record.error_message
-        outcomes = [r.outcome for r in record.results] + [r.outcome for r in record.freshness]
         nodes = (envelope.planned, [r.node_id for r in record.results], record.compiled_sql)
         return cls(
             envelope.started_at,
@@ -47,7 +45,7 @@ class Heading(Struct, frozen=True, array_like=True):
             envelope.dagster_run_id,
             envelope.ingested,
             envelope.full_refresh,
-            dict(Counter(outcomes)),
+            record.outcome_counts,
             error and shortened(" ".join(error.split()), 200),
             hashlib.sha256(repr([sorted(ids) for ids in nodes]).encode()).hexdigest()[:16],
         )

@@ -3,6 +3,7 @@
 The types are stored in the archive, so only add fields to them, each with a default.
 """
 
+from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 from typing import Literal
@@ -12,7 +13,7 @@ from msgspec import Struct, field, structs
 from dbt_obs_dagster.domain.project.domains import DomainFallback, Domains
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.project.revisions import Revision
-from dbt_obs_dagster.domain.statuses import AttemptStatus, Outcome, outcome_of
+from dbt_obs_dagster.domain.statuses import REUSED, AttemptStatus, Outcome, outcome_of
 from dbt_obs_dagster.domain.timetables import Timetable
 
 
@@ -222,6 +223,12 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def error_message(self) -> str | None:
         return self.ending.error_message if self.ending else None
+
+    @property
+    def outcome_counts(self) -> dict[str, int]:
+        """How many nodes had each outcome. Reused nodes did not run, so they are counted apart."""
+        outcomes = [REUSED if r.status == REUSED else r.outcome for r in self.results]
+        return dict(Counter(outcomes + [check.outcome for check in self.freshness]))
 
 
 class Launch(Struct, frozen=True, kw_only=True):

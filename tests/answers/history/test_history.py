@@ -80,6 +80,12 @@ def test_runs_are_listed_newest_first_and_filtered(shop):
     assert (wrong.code, "Did you mean 'hourly'?" in wrong.err) == (2, True)
 
 
+def test_reused_nodes_are_not_counted_as_ok(shop):
+    shop.seal("a2", {V1: "reused", ORDERS: "success", V2: "reused"})
+    assert "1 ok, 2 reused" in shop.cli("runs").out
+    assert shop.cli("runs", "--json").json()[0]["outcomes"] == {"success": 1, "reused": 2}
+
+
 def test_an_open_attempt_is_running_while_its_lease_lives(shop):
     archive = shop.archive
     with archive.leases.open("a run", "live"):
