@@ -68,7 +68,7 @@ def cost(
         if by is By.MODEL and ranking.decided:
             print()
             print_savings(ranking.decided, settings.costs.currency)
-    rate, setting = rate_setting(store.kind)
+    rate, setting = rate_setting(store.adapter)
     if lines and rates_have_changed(settings, store):
         note("The rates in the settings have changed: `dbt-obs record` applies them.")
     elif lines and all(line.cost is None for line in lines):

@@ -1,6 +1,5 @@
 """Makes the store ready for the commands that read it."""
 
-
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.state import recorded_settings

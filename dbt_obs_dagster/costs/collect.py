@@ -1,13 +1,13 @@
 """Brings the rates and the query history in the store up to date."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.history.sources import Warehouse, has_history
 from dbt_obs_dagster.costs.pricing.ledger import Ledger, OvertakenError
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
@@ -16,6 +16,8 @@ from dbt_obs_dagster.store.load import write_in_turn
 from dbt_obs_dagster.store.store import ReadOnlyStore, Store, Writer
 from dbt_obs_dagster.store.tables.costs import RATES
 from dbt_obs_dagster.store.thresholds import store_version
+from dbt_obs_dagster.warehouses.facts import Adapter
+from dbt_obs_dagster.warehouses.history import Notes, QueryHistory, Source
 
 _GAPS = "history_gaps"
 _RACES = 3
@@ -35,7 +37,7 @@ def collect_costs(
     archive: Archive,
     store: Store,
     *,
-    warehouse: Warehouse | None = None,
+    warehouse: Source | None = None,
     now: datetime | None = None,
 ) -> CollectionResult:
     """Stores the current rates, copies new query history to the archive and store, and prices it.
@@ -56,9 +58,10 @@ def collect_costs(
         return Ledger(settings, archive, store, writer)
 
     ledger = write_in_turn(archive, store, store_rates)
-    if has_history(warehouse):
+    if reader := warehouse.adapter.history:
+        read = partial(reader(), settings, warehouse)
         with archive.leases.hold("history", "another collection of query history"):
-            _collect_history(settings, archive, store, warehouse, now, collected)
+            _collect_history(settings, archive, store, read, now, collected)
     else:
         collected.added.update(price_history(settings, archive, store, ledger))
     if collected.warnings != history_gaps(archive):
@@ -83,23 +86,23 @@ def _collect_history(
     settings: Settings,
     archive: Archive,
     store: Store,
-    warehouse: Warehouse,
+    reader: Callable[[Notes], QueryHistory],
     now: datetime,
     collected: CollectionResult,
 ) -> None:
-    from dbt_obs_dagster.costs.history.collect import HistoryCollector
+    from dbt_obs_dagster.costs.history import HistoryCollector
 
     for tries_left in reversed(range(_RACES)):
         ledger = _ledger(settings, archive, store)
-        collector = HistoryCollector(settings, ledger, warehouse, now)
+        history = reader(ledger.progress)
         try:
-            collector.collect()
+            HistoryCollector(settings, ledger, history, now).collect()
             ledger.catch_up()
         except Exception as error:
             if isinstance(error, OvertakenError) and tries_left:
                 continue
             cause = error if isinstance(error, ObsError) else f"{type(error).__name__}: {error}"
-            collector.warnings.append(
+            history.warnings.append(
                 f"Query history could not be collected, so costs are behind: {cause}\n"
                 "`dbt-obs doctor` tries each source, and the next `record` catches up."
             )
@@ -110,16 +113,17 @@ def _collect_history(
         finally:
             collected.added.update(ledger.added)
         break
-    collected.warnings = list(map(scrubber_for(settings).text, collector.warnings))
+    collected.warnings = list(map(scrubber_for(settings).text, history.warnings))
 
 
 def collect_newest(settings: Settings, archive: Archive, store: Store, since: datetime) -> None:
-    """Collects the Snowflake queries that are too new to be in ACCOUNT_USAGE."""
-    from dbt_obs_dagster.costs.history.collect import HistoryCollector
+    """Collects the queries that are too new to be in the usual source of history."""
+    from dbt_obs_dagster.costs.history import HistoryCollector
 
-    HistoryCollector(settings, _ledger(settings, archive, store), store, datetime.now(UTC)).newest(
-        since
-    )
+    if reader := store.adapter.history:
+        ledger = _ledger(settings, archive, store)
+        history = reader()(settings, store, ledger.progress)
+        HistoryCollector(settings, ledger, history, datetime.now(UTC)).newest(since)
 
 
 def _ledger(settings: Settings, archive: Archive, store: Store) -> Ledger:
@@ -137,10 +141,11 @@ def rates_have_changed(settings: Settings, store: ReadOnlyStore) -> bool:
     return set(stored) != set(_rates(settings))
 
 
-def rate_setting(kind: str) -> tuple[str, str]:
-    """The main rate of a kind of warehouse: its name in `Costs.prices`, and its setting."""
-    rate = {"snowflake": "credit_price", "bigquery": "tib_price"}.get(kind)
-    return (rate, f"costs.{kind}.{rate}") if rate else ("hourly_rate", "costs.hourly_rate")
+def rate_setting(adapter: Adapter) -> tuple[str, str]:
+    """The adapter's main rate: its name in `Costs.prices`, and its setting."""
+    if adapter.rate:
+        return adapter.rate, f"costs.{adapter.name}.{adapter.rate}"
+    return "hourly_rate", "costs.hourly_rate"
 
 
 def _rates(settings: Settings) -> list[tuple[str, str | None, float | None]]:

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.costs.pricing.pending import literal
 from dbt_obs_dagster.costs.rules.spans import HOUR
 from dbt_obs_dagster.costs.rules.totals import Total
@@ -77,7 +76,7 @@ def changed_costs(
 
     They count as reported once the block ends without error.
     """
-    if settings.costs.hourly_rate is None and not has_history(store):
+    if settings.costs.hourly_rate is None and not store.adapter.history:
         yield []
         return
     latest = latest_costs(store, now)

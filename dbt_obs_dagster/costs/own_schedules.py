@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from dbt_obs_dagster.costs.rules.wakes import alongside, is_metered
+from dbt_obs_dagster.costs.rules.wakes import alongside
 from dbt_obs_dagster.domain.jobs import SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.warehouses.choose import adapter_of
 
 
 def timetables_of(settings: Settings, building_jobs: Iterable[str]) -> dict[str, Timetable]:
@@ -30,7 +31,7 @@ def docs_timetable(settings: Settings, building_jobs: Iterable[str]) -> Timetabl
 def _without_waking(
     settings: Settings, usual: Timetable, building_jobs: Iterable[str], *, daily: bool
 ) -> Timetable:
-    if not is_metered(Profile.of(settings).connection("type")):
+    if not adapter_of(Profile.of(settings)).is_metered:
         return usual
     timetables = settings.policy.timetables
     builds = [timetables[job] for job in sorted(building_jobs) if job in timetables]

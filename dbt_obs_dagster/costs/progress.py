@@ -3,14 +3,14 @@
 from datetime import datetime, timedelta
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.rules.credits import WarehouseFacts
 from dbt_obs_dagster.costs.rules.spans import FIRST_STEP_HOURS
 from dbt_obs_dagster.domain.errors import require_readable
 from dbt_obs_dagster.store.store import Writer
 from dbt_obs_dagster.store.tables.copied import HISTORY_PROGRESS
+from dbt_obs_dagster.warehouses.history import Notes
 
 _KEY = "history_progress"
 _VERSION = 1
@@ -27,20 +27,13 @@ class Coverage(Struct, frozen=True):
     until: datetime
 
 
-class Progress(Struct):
+class Progress(Notes):
     version: int = _VERSION
     # By source and scope, so that deployments with different settings can share a store.
-    coverage: dict[str, Coverage] = {}
+    coverage: dict[str, Coverage] = field(default_factory=dict)
     # When the last attempt that has been priced was loaded.
     priced_through: datetime | None = None
     step_hours: int = FIRST_STEP_HOURS
-    # What SHOW WAREHOUSES gave, by name, and when.
-    warehouses: dict[str, WarehouseFacts] = {}
-    warehouses_at: datetime | None = None
-    # The kinds of `raw_query_readings` that this Snowflake account has a use for.
-    readings: list[str] = []
-    # The location of each BigQuery dataset whose profile names none.
-    regions: dict[str, str] = {}
 
     @classmethod
     def stored(cls, archive: Archive, writer: Writer) -> "Progress":

@@ -18,6 +18,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secret_values import secret_defaults
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings.yaml_text import load_yaml
+from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 T = TypeVar("T")
 
@@ -108,8 +109,13 @@ def masked(found: Mapping[str, Artifact], scrubber: Scrubber) -> dict[str, Artif
             secret_defaults("\n".join(_templates(found[MANIFEST].document)))
         )
     if naming := found.get(MANIFEST) or found.get(RUN_RESULTS):
-        scrubber = scrubber.knowing(naming.document)
+        scrubber = knowing_names(scrubber, naming.document)
     return {k: replace(a, document=scrubber.document(a.document)) for k, a in found.items()}
+
+
+def knowing_names(scrubber: Scrubber, artifact: Mapping[str, Any]) -> Scrubber:
+    grammar = adapter_for(artifact["metadata"].get("adapter_type")).grammar
+    return scrubber.knowing(artifact, quotes_make_strings=grammar.quotes_make_strings)
 
 
 def _templates(manifest: dict[str, Any]) -> Iterator[str]:

@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from dbt_obs_dagster.dbt_io import events, refusals
-from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name
+from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, knowing_names
 from dbt_obs_dagster.dbt_io.command import (
     PLANNED_RESULTS,
     Command,
@@ -190,7 +190,7 @@ class DbtProcess:
         held = scrubber.found_in(parsed.read_bytes().decode(errors="replace"))
         if held:
             manifest = json.loads((self._folder / file_name(MANIFEST)).read_bytes())
-            held -= scrubber.knowing(manifest).names
+            held -= knowing_names(scrubber, manifest).names
         cache.parent.mkdir(parents=True, exist_ok=True)
         for other in set(cache.parent.glob(_CACHES)) - (set() if held else {cache}):
             other.unlink()

@@ -26,7 +26,6 @@ _LIKE_CODE = re.compile(r"[a-zA-Z_]+\d{0,2}|\d{1,6}")
 # An error shows a long line of SQL with its ends cut off, even in the middle of a secret.
 _EXCERPT = re.compile(r"(LINE \d+: +)(\.\.\.)?(.*?)(\.\.\.)?$", re.MULTILINE)
 _LEAST_CUT = 3
-_QUOTES_MAKE_STRINGS = ("bigquery", "databricks", "spark")
 
 # The fields of dbt's artifacts that are structure: names, times, ids, and words from a fixed list.
 # With a secret such as `443` or `postgres`, masking them would break the record, and they reveal
@@ -158,11 +157,10 @@ class Scrubber:
     def _beside_names(self) -> "Scrubber":
         return self._only(self._all - self.names - set(self.everyday))
 
-    def knowing(self, artifact: Mapping[str, Any]) -> "Scrubber":
+    def knowing(self, artifact: Mapping[str, Any], *, quotes_make_strings: bool) -> "Scrubber":
         """Learns which secrets are also names, or parts of names, in one of dbt's artifacts."""
         if not (unsettled := self._held_by(artifact) - set(self.everyday)):
             return self
-        adapter = artifact["metadata"].get("adapter_type")
         names = set(self.names)
         for key, text, entry in _named_texts(artifact):
             if not any(secret in text for secret in unsettled):
@@ -170,7 +168,7 @@ class Scrubber:
             if key in _NAMES:
                 found = self.found_in(text)
             else:
-                is_sql = adapter not in _QUOTES_MAKE_STRINGS and entry.get("language") != "python"
+                is_sql = not quotes_make_strings and entry.get("language") != "python"
                 code = code_of(text, quotes_are_names=is_sql)
                 found = set(filter(_LIKE_CODE.fullmatch, self.found_in(code)))
             names |= found

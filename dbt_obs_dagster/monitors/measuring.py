@@ -29,12 +29,6 @@ from dbt_obs_dagster.settings.sections.monitors import Measure, TableMonitors
 
 # Long enough for the detector's weeks, and for the ends of three months.
 _PAST_HOURS = 100 * 24
-_SECONDS_SINCE_1970 = {
-    "duckdb": "epoch(cast({} as timestamptz))",
-    "postgres": "extract(epoch from {})",
-    "snowflake": "date_part(epoch_second, {})",
-    "bigquery": "unix_seconds(cast({} as timestamp))",
-}
 _MEASURES: dict[Measure, str] = {
     "null_rate": "count({})",
     "distinct_count": "count(distinct {})",
@@ -157,7 +151,7 @@ class _Measurer:
         else:
             # To dbt, `loaded_at_field` is SQL.
             sql = f"({timestamp})"
-        seconds = _SECONDS_SINCE_1970[self._run.dialect].format(sql)
+        seconds = self._run.adapter.epoch_sql.format(sql)
         age = f"floor(({int(state.read_at.timestamp())} - {seconds}) / 3600)"
         with self._noting(f"The past of {node.label} was not read from {timestamp}"):
             _, hours = self._run.session.fetch(

@@ -1,15 +1,14 @@
 """The names under which leases hold what an attempt writes."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
-from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.warehouses.choose import adapter_of
 
 
 def database_resource(settings: Settings) -> str:
-    """DuckDB has one writer, so whoever writes to it holds the whole database."""
+    """A database in a file has one writer, so whoever writes to it holds the whole database."""
     profile = Profile.of(settings)
     return _file_resource(settings, profile, profile.connection("path"))
 
@@ -17,12 +16,8 @@ def database_resource(settings: Settings) -> str:
 def table_resources(usual: Settings, job: Settings, node_ids: Iterable[str]) -> frozenset[str]:
     """`job` are the project's `usual` settings, with the job's own target if it has one."""
     profile = Profile.of(job)
-    if profile.connection("type") == "duckdb":
-        paths = [profile.connection("path")]
-        # Even a reader keeps a writer out, so a file that dbt attaches is held too.
-        with suppress(InputError, TypeError, KeyError):
-            paths += [attached["path"] for attached in profile.output().get("attach") or ()]
-        return frozenset(_file_resource(job, profile, path) for path in paths)
+    if files := adapter_of(profile).files:
+        return frozenset(_file_resource(job, profile, path) for path in files(profile))
     # A job's own target often differs only in its warehouse or role, and writes the same tables.
     place = usual.dagster_name(str(Profile.of(usual).target_name))
     return frozenset(f"{place}:{node}" for node in node_ids)

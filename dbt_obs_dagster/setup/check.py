@@ -14,6 +14,7 @@ from dbt_obs_dagster.runs.project import IGNORED, PROTECTED, Project
 from dbt_obs_dagster.settings import FILE_NAME
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.setup.rules.tag_policy import Breach, tag_breaches
+from dbt_obs_dagster.warehouses.choose import adapter_of
 
 
 def breaches(project: Project) -> list[Breach]:
@@ -85,9 +86,12 @@ def connections(project: Project) -> str:
     lanes = {lane: opened(lane) for lane in settings.lanes}
     cadences = [opened(job) for job in project.cadences.names if project.cadences.assets(job)]
     each = ", ".join(f"{lane} {count}" for lane, count in lanes.items())
-    if files.connection("type") == "duckdb":
+    if (adapter := adapter_of(files.profile)).files:
         most = max(lanes.values())
-        return f"Lanes queue on DuckDB, so they open at most {most} connections together ({each})."
+        return (
+            f"Lanes queue on {adapter.title}, so they open at most {most} connections together "
+            f"({each})."
+        )
     return (
         f"Lanes can open {sum(lanes.values())} warehouse connections together ({each}), "
         f"or {sum(lanes.values()) + sum(cadences)} while the cadence jobs run too."

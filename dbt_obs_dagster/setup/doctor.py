@@ -14,7 +14,6 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
-from dbt_obs_dagster.costs.history.sources import Probe, history_probes
 from dbt_obs_dagster.costs.latest import latest_costs
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
@@ -29,9 +28,9 @@ from dbt_obs_dagster.setup.rehearsal import Rehearsal, ShortfallError
 from dbt_obs_dagster.setup.trial import DbtTrial, try_dbt, write_and_read
 from dbt_obs_dagster.store.load import STORE
 from dbt_obs_dagster.store.store import OutdatedStoreError, ReadOnlyStore, store_warehouse
-from dbt_obs_dagster.warehouses.choose import warehouse_of
+from dbt_obs_dagster.warehouses.choose import adapter_of, warehouse_of
+from dbt_obs_dagster.warehouses.history import Notes, Probe
 from dbt_obs_dagster.warehouses.remote import SEE_DOCTOR, RemoteWarehouse
-from dbt_obs_dagster.warehouses.scratch import schema_grant
 from dbt_obs_dagster.warehouses.session import SCHEMA, Warehouse
 
 Status = Literal["ok", "warning", "failed", "skipped"]
@@ -174,7 +173,7 @@ class Doctor:
         install_missing_packages(self._settings, Archive(self._settings), self._on_wait)
         command = Command("show", flags=("--inline=select 1 as one",), vars=self._settings.vars)
         with leased_folder(self._settings, Archive(self._settings), "doctor") as (lease, folder):
-            if files.connection("type") == "duckdb":
+            if adapter_of(files.profile).files:
                 lease.acquire([database_resource(self._settings)], self._on_wait)
             error = DbtProcess(command, files.paths, folder, files.scrubber()).run()
         if error:
@@ -204,17 +203,18 @@ class Doctor:
         warehouse = store_warehouse(self._settings)
         if not isinstance(warehouse, RemoteWarehouse):
             return []
-        return _filled(warehouse, [schema_grant(warehouse)])
+        return _filled(warehouse, [warehouse.schema_grant])
 
     def _history(self, *, reachable: bool) -> Iterator[Finding]:
-        if not isinstance(warehouse := store_warehouse(self._settings), RemoteWarehouse):
+        warehouse = store_warehouse(self._settings)
+        if not (isinstance(warehouse, RemoteWarehouse) and (reader := warehouse.adapter.history)):
             return
         store = ReadOnlyStore(warehouse)
-        for probe in history_probes(self._settings, store):
+        for probe in reader()(self._settings, store, Notes()).probes():
             if reachable:
                 grants = partial(_filled, warehouse, [probe.grant])
-                if_denied: Status = "failed" if probe.required else "warning"
-                yield self._try(probe.name, partial(_probe, store, probe), grants, if_denied)
+                # Collection carries on without a source, and warns of what is missing.
+                yield self._try(probe.name, partial(_probe, store, probe), grants, "warning")
             else:
                 yield Finding(probe.name, "skipped", "the store's connection comes first")
 

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.costs.collect import collect_costs, collect_newest, rate_setting
-from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record, Statement
 from dbt_obs_dagster.domain.text import amount, counted
@@ -50,10 +49,6 @@ class Rehearsal:
         self._archive = Archive(self._settings)
         self._started = datetime.now(UTC)
 
-    @property
-    def has_history(self) -> bool:
-        return has_history(self._store)
-
     def create(self) -> str:
         if self._scratch:
             self._scratch.create()
@@ -93,10 +88,10 @@ class Rehearsal:
         with self._store.held() as store:
             now = datetime.now(UTC) + _CLOCK_SKEW
             collected = collect_costs(self._settings, self._archive, store, now=now)
-        if not self.has_history:
-            return f"{store.kind} keeps no query history, so costs come from dbt's log"
+        if not (reader := store.adapter.history):
+            return f"{store.adapter.name} keeps no query history, so costs come from dbt's log"
         found = f"{counted(collected.added[QUERIES.name], 'statement')}"
-        if store.kind == "snowflake":
+        if reader().has_meter:
             found += f" and {counted(collected.added[METERING.name], 'metered hour')}"
         found += f" of the last {_HISTORY_HOURS} hours were collected"
         if collected.warnings:
@@ -129,9 +124,8 @@ class Rehearsal:
                 and coalesce(cost_method, '') != 'no_warehouse'
             order by coalesce(cost, credits, -1) desc limit 1"""
         with self._store.held() as store:
-            if store.kind == "snowflake":
-                collect_newest(self._settings, self._archive, store, since)
-            found = store.query(sql, ["dbt_obs" if self.has_history else "dbt", since])[1]
+            collect_newest(self._settings, self._archive, store, since)
+            found = store.query(sql, ["dbt_obs" if store.adapter.history else "dbt", since])[1]
         if not found:
             raise ShortfallError("none of this trial's own statements is in the history yet")
         [(query_id, cost, credits, method)] = found
@@ -139,7 +133,7 @@ class Rehearsal:
         if cost is not None:
             figures = ", ".join([f"{amount(cost)} {self._settings.costs.currency}", *used])
             return f"{query_id} cost {figures} ({method})"
-        rate, setting = rate_setting(store.kind)
+        rate, setting = rate_setting(store.adapter)
         is_set = self._settings.costs.prices[rate] is not None
         advice = "Its cost is not known until it is metered." if is_set else f"Set `{setting}`."
         but = f"used {used[0]} but " if used else ""
@@ -151,7 +145,10 @@ class Rehearsal:
         about = {"dbt_schema_version": version, "project_name": "trial"}
         node = {"unique_id": _NODE, "name": "sample", "resource_type": "model"}
         node |= {"package_name": "trial", "original_file_path": "models/sample.sql"}
-        manifest = {"metadata": about | {"adapter_type": self._store.kind}, "nodes": {_NODE: node}}
+        manifest = {
+            "metadata": about | {"adapter_type": self._store.adapter.name},
+            "nodes": {_NODE: node},
+        }
         record = Record(
             envelope=Envelope(
                 attempt_id="trial",

@@ -28,6 +28,7 @@ from dbt_obs_dagster.store.writer import (
 from dbt_obs_dagster.store.writer import Writer as Writer
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb, nothing_yet
+from dbt_obs_dagster.warehouses.facts import Adapter
 from dbt_obs_dagster.warehouses.session import (
     SCHEMA,
     ConflictError,
@@ -35,8 +36,9 @@ from dbt_obs_dagster.warehouses.session import (
     Session,
     StatementError,
     Warehouse,
+    naive_utc,
+    plain,
 )
-from dbt_obs_dagster.warehouses.values import naive_utc, plain
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -92,8 +94,8 @@ class ReadOnlyStore:
         self._known: dict[str, str] = {}
 
     @property
-    def kind(self) -> str:
-        return self._warehouse.kind
+    def adapter(self) -> Adapter:
+        return self._warehouse.adapter
 
     @property
     def location(self) -> str:

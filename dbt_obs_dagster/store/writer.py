@@ -15,8 +15,8 @@ from dbt_obs_dagster.warehouses.session import (
     Session,
     Statement,
     create_table,
+    naive_utc,
 )
-from dbt_obs_dagster.warehouses.values import naive_utc
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -1,1 +1,1 @@
-"""One way to talk to DuckDB, Postgres, Snowflake and BigQuery."""
+"""Each adapter's facts, and one way to talk to the warehouses that dbt-obs can reach."""

@@ -1,17 +1,37 @@
-"""Finds the warehouse that a dbt profile names."""
+"""Finds the warehouse that a dbt profile names, and opens its tables."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
-from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+from dbt_obs_dagster.warehouses.facts import Adapter
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.snowflake.warehouse import Snowflake
+from dbt_obs_dagster.warehouses.table_states import TableReader
 
-_BY_KIND: dict[str, type[RemoteWarehouse]] = {w.kind: w for w in (BigQuery, Postgres, Snowflake)}
+
+def adapter_of(profile: Profile) -> Adapter:
+    return adapter_for(profile.connection("type"))
 
 
 def warehouse_of(profile: Profile, settings: Settings) -> RemoteWarehouse | None:
-    """Returns the profile's remote warehouse, or None if its adapter is not one of these."""
-    found = _BY_KIND.get(profile.connection("type") or "")
-    timeout_s = settings.store.connect_timeout_seconds
-    return found(profile, timeout_s, settings.resource(found.kind)) if found else None
+    """Returns the profile's remote warehouse, or None if dbt-obs cannot connect to one."""
+    adapter, timeout_s = adapter_of(profile), settings.store.connect_timeout_seconds
+    if adapter.warehouse is None:
+        return None
+    return adapter.warehouse()(profile, timeout_s, settings.resource(adapter.name))
+
+
+@contextmanager
+def table_reader(settings: Settings) -> Iterator[TableReader | None]:
+    """Yields None if dbt-obs cannot open the profile's database."""
+    profile = Profile.of(settings)
+    if warehouse := warehouse_of(profile, settings):
+        with warehouse.connect(read_only=True) as session:
+            yield warehouse.tables(session)
+    elif local_tables := adapter_of(profile).local_tables:
+        with local_tables(profile) as reader:
+            yield reader
+    else:
+        yield None

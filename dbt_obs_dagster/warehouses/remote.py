@@ -1,7 +1,7 @@
 """What the warehouses that are reached with the user's dbt profile have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from importlib.util import find_spec
@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.warehouses.facts import Adapter
 from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
+from dbt_obs_dagster.warehouses.table_states import TableReader
 
 SEE_DOCTOR = "\n`dbt-obs doctor` prints the grant that is missing."
 # The query tag or label by which query history shows a statement to be ours.
@@ -21,8 +23,7 @@ _MART_THREADS = 4
 class RemoteWarehouse(ABC):
     """A warehouse reached with the dbt profile. Its client library is imported on connecting."""
 
-    # The warehouse's name, which is also that of its dbt adapter, extra and sqlglot dialect.
-    kind: ClassVar[str]
+    adapter: ClassVar[Adapter]
 
     def __init__(self, profile: Profile, timeout_s: int, resource: Any = None) -> None:
         """With a Dagster `resource`, it signs in as that does and not with the profile."""
@@ -38,7 +39,7 @@ class RemoteWarehouse(ABC):
 
     @property
     def location(self) -> str:
-        return self.scrub(f"{type(self).__name__} ({self._address}, schema {self.schema})")
+        return self.scrub(f"{self.adapter.title} ({self._address}, schema {self.schema})")
 
     @property
     def region(self) -> str | None:
@@ -55,15 +56,24 @@ class RemoteWarehouse(ABC):
 
     def dbt_connection(self) -> dict[str, Any]:
         """The marts are built by the bundled dbt, whose adapters may not be the project's own."""
-        if not find_spec(f"dbt.adapters.{self.kind}"):
-            raise self._needs_extra(f"dbt-{self.kind}")
+        if not find_spec(f"dbt.adapters.{self.adapter.name}"):
+            raise self._needs_extra(f"dbt-{self.adapter.name}")
         return self.output | {"schema": self.schema, "threads": _MART_THREADS}
 
     def _needs_extra(self, package: str | None) -> InputError:
+        extra = self.adapter.name
         return InputError(
-            f"This needs the {self.kind} extra, since {package} is not installed beside dbt-obs. "
-            f'Run: pip install "/path/to/dbt-obs[{self.kind}]"'
+            f"This needs the {extra} extra, since {package} is not installed beside dbt-obs. "
+            f'Run: pip install "/path/to/dbt-obs[{extra}]"'
         )
+
+    def credentials(self, dbts_class: Any) -> Any:
+        """Has dbt's adapter read the profile, so that whatever works for dbt works here."""
+        given = {key: v for key, v in self.output.items() if key not in ("type", "threads")}
+        return dbts_class.from_dict(dbts_class.translate_aliases(given))
+
+    def default_resource(self, shown: Mapping[str, str]) -> Any:  # noqa: B027
+        """The adapter's Dagster resource, if it has one, which shows only these profile values."""
 
     def end_queries(self, unfinished: Sequence[Statement]) -> None:  # noqa: B027
         """Stops the queries that a killed attempt left running, where they can be found."""
@@ -92,3 +102,11 @@ class RemoteWarehouse(ABC):
     @abstractmethod
     def grants(self) -> list[str]:
         """The grants that the store needs. `RemoteSession.identity` fills in their `<names>`."""
+
+    @property
+    @abstractmethod
+    def schema_grant(self) -> str:
+        """The grant that lets a role make a schema, which the store itself can do without."""
+
+    @abstractmethod
+    def tables(self, session: RemoteSession) -> TableReader: ...

@@ -11,21 +11,11 @@ from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import SCHEMA, Columns, Load, Relation, Session, Statement
 
 
-def schema_grant(warehouse: RemoteWarehouse) -> str:
-    """The grant that lets a role make a schema, which the store itself can do without."""
-    if warehouse.kind == "bigquery":
-        # The role that edits tables also makes datasets.
-        return warehouse.grants[-1]
-    if warehouse.kind == "snowflake":
-        return f"grant create schema on database {warehouse.output['database']} to role <role>;"
-    return warehouse.grants[0].replace("grant connect", "grant create")
-
-
 class Scratch:
     def __init__(self, warehouse: RemoteWarehouse) -> None:
         self._warehouse = copy.copy(warehouse)
         self.schema = self._warehouse.schema = f"{SCHEMA}_trial_{uuid.uuid4().hex[:8]}"
-        self.kind = warehouse.kind
+        self.adapter = warehouse.adapter
 
     @property
     def location(self) -> str:

@@ -1,14 +1,17 @@
 """The protocols that each database implements, with their errors and the store's schema name.
 
-They let one store and one file loader serve every database.
+They let one store and one file loader serve every database, with the same Python types from each.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dbt_obs_dagster.domain.errors import DeniedError, UnavailableError
+from dbt_obs_dagster.warehouses.facts import Adapter
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -111,7 +114,7 @@ class RemoteSession(Session, Protocol):
 
 class Warehouse(Protocol):
     @property
-    def kind(self) -> str: ...
+    def adapter(self) -> Adapter: ...
 
     @property
     def location(self) -> str: ...
@@ -137,3 +140,21 @@ def alter_to_add(session: Session, relation: Relation, columns: Columns) -> None
         for name, kind in columns.items()
     )
     session.define(f"alter table {session.path(relation)} {', '.join(added)}")
+
+
+def quoted(*identifiers: str) -> str:
+    """Quotes as standard SQL does, which suits every warehouse but BigQuery."""
+    return ".".join('"' + identifier.replace('"', '""') + '"' for identifier in identifiers)
+
+
+def naive_utc(value: Any) -> Any:
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None)
+    return value
+
+
+def plain(value: Any) -> Any:
+    """A decimal with no places is an int, as where Postgres sums integers. Others are floats."""
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value.as_tuple().exponent == 0 else float(value)
+    return naive_utc(value)

@@ -9,11 +9,11 @@ from functools import partial
 import pytest
 
 from dbt_obs_dagster.costs.collect import history_gaps
-from dbt_obs_dagster.costs.history import snowflake
-from dbt_obs_dagster.costs.history.sources import history_probes
 from dbt_obs_dagster.orchestration.observer import steps
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.warehouses.history import Notes
+from dbt_obs_dagster.warehouses.snowflake import history as snowflake
 from tests.support.costs import A, collect, queries, record_attempt, rows
 from tests.support.history import History, at, comment
 
@@ -156,10 +156,10 @@ def test_without_the_projects_jobs_the_accounts_own_are_read(workspace):
     assert warning.endswith("--role=roles/bigquery.user")
 
 
-@pytest.mark.parametrize(("kind", "count"), [("snowflake", 2), ("bigquery", 1), ("postgres", 0)])
+@pytest.mark.parametrize(("kind", "count"), [("snowflake", 2), ("bigquery", 1)])
 def test_each_source_has_a_probe_that_runs(template, kind, count):
     history = History(kind)
-    probes = history_probes(template.settings, history)
+    probes = history.adapter.history()(template.settings, history, Notes()).probes()
     assert [list(history.stream(probe.sql)) for probe in probes] == [[]] * count
 
 

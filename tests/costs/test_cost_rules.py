@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from dbt_obs_dagster.costs.rules.credits import credits_per_hour
 from dbt_obs_dagster.costs.rules.spans import HOUR, MARGIN, Span, next_step_hours
 from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.settings.sections.costs import Costs
+from dbt_obs_dagster.warehouses.snowflake.credits import credits_per_hour
 
 
 @pytest.mark.parametrize(

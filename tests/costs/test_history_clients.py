@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from dbt_obs_dagster.costs.collect import collect_costs
-from dbt_obs_dagster.costs.history.sources import job_places
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.warehouses.bigquery.history import job_places
 from tests.support.costs import A, collect, rows
 from tests.support.history import at, comment
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from dbt_obs_dagster.dbt_io.artifacts import read_artifact
+from dbt_obs_dagster.dbt_io.artifacts import knowing_names, read_artifact
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.dbt_io.results import RunResults
 from dbt_obs_dagster.domain.secrets import Scrubber, has_mask, parseable
@@ -87,7 +87,7 @@ def manifest_with(raw, compiled, adapter="postgres"):
 )
 def test_sql_keeps_a_secret_only_as_a_name_that_the_project_has(password, raw, compiled, left):
     manifest = manifest_with(raw, compiled)
-    scrubber = Scrubber.of({"PGPASSWORD": password}).knowing(manifest)
+    scrubber = knowing_names(Scrubber.of({"PGPASSWORD": password}), manifest)
     assert scrubber.document(manifest)["nodes"]["a"]["compiled_code"] == left
 
 

@@ -13,7 +13,8 @@ from dbt_obs_dagster.monitors.measuring import measure_tables
 from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.runs.attempts.inspection import Inspection
 from dbt_obs_dagster.settings.sections.monitors import FailingRows, Monitors
-from dbt_obs_dagster.warehouses.table_readers import table_reader
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+from dbt_obs_dagster.warehouses.choose import table_reader
 from dbt_obs_dagster.warehouses.table_states import ScanBudget
 from tests.support.warehouses import KINDS
 from tests.warehouses.test_table_states import Site
@@ -68,7 +69,7 @@ def measure(request, workspace_on):
                 states,
                 paths,
                 reader.session,
-                site.kind,
+                adapter_for(site.kind),
                 warnings.append,
                 unmasked_sql=attempt.compiled_sql,
             )

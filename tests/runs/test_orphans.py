@@ -22,7 +22,7 @@ from dbt_obs_dagster.runs.attempts.attempt import (
 from dbt_obs_dagster.runs.attempts.recover import seal_dead_attempts
 from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.runs.attempts.work_folders import work_folder
-from dbt_obs_dagster.warehouses.postgres.orphans import RunningQuery, is_run_of
+from dbt_obs_dagster.warehouses.postgres.warehouse import RunningQuery, is_run_of
 from tests.support.workspace import wait_for
 
 

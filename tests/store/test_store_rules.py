@@ -4,8 +4,8 @@ import pytest
 
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.landed_files.column_types import portable_type
+from dbt_obs_dagster.warehouses.session import plain
 from dbt_obs_dagster.warehouses.sql_text import is_one_select, with_markers
-from dbt_obs_dagster.warehouses.values import plain
 
 DIALECTS = ("postgres", "snowflake", "bigquery")
 

@@ -7,6 +7,7 @@ import duckdb
 import sqlglot
 
 from dbt_obs_dagster.domain.errors import DeniedError
+from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 TABLES = """
 create schema usage;
@@ -59,7 +60,7 @@ class History:
     region = "EU"
 
     def __init__(self, kind, database=":memory:"):
-        self.kind = kind
+        self.adapter = adapter_for(kind)
         self.denied = []
         self.statements = []
         self.db = duckdb.connect(database)
@@ -81,7 +82,7 @@ class History:
             r"order by end_time desc limit \3)",
             sql,
         )
-        [sql] = sqlglot.transpile(sql, read=self.kind, write="duckdb")
+        [sql] = sqlglot.transpile(sql, read=self.adapter.name, write="duckdb")
         yield from self.db.sql(sql, params=list(parameters)).to_arrow_reader(10_000)
 
     def insert(self, table, **row):

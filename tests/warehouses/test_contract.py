@@ -29,7 +29,7 @@ AWKWARD = [
 @pytest.fixture(scope="module", params=KINDS)
 def store(request, workspace_on):
     store = open_store(workspace_on(request.param).settings)
-    assert store.kind == request.param
+    assert store.adapter.name == request.param
     with pytest.raises(ObsError, match="nothing has been recorded yet"):
         store.query("select 1")
     with store.writer() as writer:

@@ -71,11 +71,11 @@ def test_a_profile_is_rendered_as_dbt_does(shop, monkeypatch):
 def test_the_settings_can_move_the_store(shop):
     outputs = {"dev": {"type": "redshift"}, "small": POSTGRES}
     shop.write("profiles.yml", yaml.safe_dump({"tiny": {"target": "dev", "outputs": outputs}}))
-    assert open_store(shop.settings).kind == "duckdb"
+    assert open_store(shop.settings).adapter.name == "duckdb"
     shop.configure(store={"target": "small"})
-    assert open_store(shop.settings).kind == "postgres"
+    assert open_store(shop.settings).adapter.name == "postgres"
     shop.configure(target="small", store={"local": True})
-    assert open_store(shop.settings).kind == "duckdb"
+    assert open_store(shop.settings).adapter.name == "duckdb"
     shop.configure(store={"target": "smal"})
     with pytest.raises(InputError, match="no target 'smal', only: dev, small"):
         open_store(shop.settings)
@@ -87,7 +87,7 @@ def test_a_broken_profile_starts_no_second_store(shop):
         open_store(shop.settings)
     (shop.project / "profiles.yml").unlink()
     shop.configure(profiles_dir="project")
-    assert open_store(shop.settings).kind == "duckdb"
+    assert open_store(shop.settings).adapter.name == "duckdb"
 
 
 def test_the_marts_profile_holds_no_secret(shop, monkeypatch):

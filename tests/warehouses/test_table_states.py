@@ -7,10 +7,9 @@ import duckdb
 import pytest
 
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.warehouses.choose import warehouse_of
+from dbt_obs_dagster.warehouses.choose import table_reader, warehouse_of
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
 from dbt_obs_dagster.warehouses.session import Relation, Statement
-from dbt_obs_dagster.warehouses.table_readers import table_reader
 from dbt_obs_dagster.warehouses.table_states import ScanBudget
 from tests.support.warehouses import KINDS
 

@@ -21,7 +21,7 @@ from dbt_obs_dagster.runs.recompiling import unmasked_sql
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.settings.projects import dbt_name
-from dbt_obs_dagster.warehouses.table_readers import table_reader
+from dbt_obs_dagster.warehouses.choose import table_reader
 
 
 class FailingRows(Struct, frozen=True, kw_only=True):

@@ -100,7 +100,7 @@ class Ledger:
     def _read(self, span: Span) -> dict[str, "pa.Table"]:
         from dbt_obs_dagster.costs.pricing.stored import Part, parts_for, read_together
 
-        parts = parts_for(span, self._store.kind)
+        parts = parts_for(span, self._store.adapter)
         if self._pending is None:
             parts.append(Part(PENDING, self._pending_source()))
         stored = read_together(self._store, parts)

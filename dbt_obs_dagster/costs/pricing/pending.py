@@ -3,10 +3,11 @@
 from datetime import datetime
 
 from dbt_obs_dagster.store.tables.table import define
-from dbt_obs_dagster.warehouses.values import naive_utc
+from dbt_obs_dagster.warehouses.adapters import KEEP_HISTORY_SQL
+from dbt_obs_dagster.warehouses.session import naive_utc
 
-# An attempt with no manifest names no adapter, so it may have run on either.
-WITH_HISTORY = "(adapter_type is null or adapter_type in ('snowflake', 'bigquery'))"
+# An attempt with no manifest names no adapter, so it may have run on any.
+WITH_HISTORY = f"(adapter_type is null or adapter_type in ({KEEP_HISTORY_SQL}))"
 PENDING = define(
     "pending",
     "One row for each span of time that has to be priced.",

@@ -8,25 +8,16 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbt_obs_dagster.costs.history.columns import chunks
 from dbt_obs_dagster.costs.pricing.pending import WITH_HISTORY, literal
 from dbt_obs_dagster.costs.rules.spans import LONGEST_RUN, Span
 from dbt_obs_dagster.store.store import Store
 from dbt_obs_dagster.store.tables import costs, raw
 from dbt_obs_dagster.store.tables.arrow import to_arrow
 from dbt_obs_dagster.store.tables.table import Kind, Table, define
+from dbt_obs_dagster.store.writer import TYPES
+from dbt_obs_dagster.warehouses.facts import Adapter
+from dbt_obs_dagster.warehouses.history_columns import chunks
 
-_TYPES: dict[Kind, str] = {
-    "text": "varchar",
-    "integer": "bigint",
-    "float": "double precision",
-    "boolean": "boolean",
-    "timestamp": "timestamp",
-}
-_OWN_TYPES: dict[str, dict[Kind, str]] = {
-    "snowflake": {"timestamp": "timestamp_ntz"},
-    "bigquery": {"text": "string", "integer": "int64", "float": "float64", "timestamp": "datetime"},
-}
 # A dynamic table's refreshes go to its model for this long after dbt last ran.
 _REFRESHES_FOR = timedelta(days=35)
 _DYNAMIC_TABLES = define(
@@ -53,7 +44,7 @@ def _some(table: Table, columns: str, where: str) -> Part:
     return Part(Table(table.name, table.description, kept), f"{table.name} where {where}")
 
 
-def parts_for(span: Span, store_kind: str) -> list[Part]:
+def parts_for(span: Span, adapter: Adapter) -> list[Part]:
     """Each part is bounded by the time that its table is clustered by."""
     start, end = map(literal, span)
     earliest, latest = map(literal, span.widened(LONGEST_RUN, LONGEST_RUN))
@@ -79,8 +70,8 @@ def parts_for(span: Span, store_kind: str) -> list[Part]:
             "query_id attempt_id node_id started_at outcome bytes_processed bytes_billed slot_ms",
             f"reported_at >= {start} and reported_at < {end}",
         ),
-        # BigQuery has no dynamic tables, and would bill for finding that out.
-        Part(_DYNAMIC_TABLES, "" if store_kind == "bigquery" else _dynamic_tables(span)),
+        # A warehouse that bills reads has no dynamic tables, and would bill for finding that out.
+        Part(_DYNAMIC_TABLES, "" if adapter.bills_reads else _dynamic_tables(span)),
     ]
 
 
@@ -104,7 +95,7 @@ def read_together(store: Store, parts: Sequence[Part]) -> dict[str, pa.Table]:
     """
     places = [_places(part.table) for part in parts]
     shared = {place: kind for own in places for place, (_, kind) in own.items()}
-    types = _TYPES | _OWN_TYPES.get(store.kind, {})
+    types = {kind: store.adapter.column_type(TYPES[kind]) for kind in shared.values()}
     selects = [
         f"select {number} as part, {_values(own, shared, types)} from {part.source}"
         for number, (part, own) in enumerate(zip(parts, places, strict=True))

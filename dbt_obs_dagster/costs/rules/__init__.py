@@ -1,4 +1,4 @@
-"""The rules for periods, totals and the price of a Snowflake warehouse.
+"""The rules for periods, totals and wakes.
 
 These modules do no I/O, and import neither Dagster, dbt nor an adapter.
 """

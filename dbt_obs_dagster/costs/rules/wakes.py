@@ -21,11 +21,6 @@ _BETWEEN_REPORTS = timedelta(minutes=20)
 _BILLED_ROWS_AN_HOUR = 1_000_000
 
 
-def is_metered(kind: str | None) -> bool:
-    """Whether the time that this kind of warehouse is awake can cost money."""
-    return kind in ("snowflake", "bigquery")
-
-
 @dataclass(frozen=True)
 class RecordFacts:
     now: datetime

@@ -279,10 +279,13 @@ class Distiller:
     def _masked_sql(self, sql: str) -> str:
         """Reads the manifest, which is large, only for SQL in which a secret may be a name."""
         if not self._knows_names and self._scrubber.found_in(sql):
+            # This imports the settings, which would slow every start of dbt.
+            from dbt_obs_dagster.dbt_io.artifacts import knowing_names
+
             self._knows_names = True
             with suppress(OSError, msgspec.DecodeError):
                 manifest = msgspec.json.decode((self._folder / "manifest.json").read_bytes())
-                self._scrubber = self._scrubber.knowing(manifest)
+                self._scrubber = knowing_names(self._scrubber, manifest)
         return self._scrubber.sql(sql)
 
     def _batch_sql(self, node_id: str, node: dict[str, Any], failed: str | None) -> str | None:

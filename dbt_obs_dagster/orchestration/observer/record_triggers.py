@@ -7,7 +7,6 @@ from itertools import islice
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.costs.rules import wakes
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration import runs
@@ -26,7 +25,7 @@ _MOST_READS = 50
 
 def has_metered_store(settings: Settings) -> bool:
     try:
-        return wakes.is_metered(read_store(settings).kind)
+        return read_store(settings).adapter.is_metered
     except ObsError:
         # `record` explains a broken profile, and reaches no warehouse with it.
         return False
@@ -99,7 +98,7 @@ def history_schedule(settings: Settings) -> dg.ScheduleDefinition:
 
     def skip_reason(instance: dg.DagsterInstance) -> str | None:
         try:
-            if not has_history(read_store(settings)):
+            if not read_store(settings).adapter.history:
                 return "This database keeps no query history."
         except ObsError as error:
             return str(error)

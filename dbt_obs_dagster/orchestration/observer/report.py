@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from dbt_obs_dagster.costs.rules.wakes import is_metered, is_report_due
+from dbt_obs_dagster.costs.rules.wakes import is_report_due
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, REPORT
 from dbt_obs_dagster.orchestration.observer.assets import asset_key
@@ -61,7 +61,7 @@ def report_while_awake(recording: Recording, stored_results: int) -> None:
     """Takes the place of the schedule's skipped ticks. A command has `dbt-obs report` for that."""
     context, settings, store = recording.context, recording.settings, recording.store
     is_command = runs.own_tag(context.run, FOREGROUND_TAG)
-    if is_command or _has_own_cron(settings) or not is_metered(store.kind):
+    if is_command or _has_own_cron(settings) or not store.adapter.is_metered:
         return
     last = context.instance.get_latest_materialization_event(asset_key(REPORT))
     working = runs.tagged_runs(
@@ -71,7 +71,7 @@ def report_while_awake(recording: Recording, stored_results: int) -> None:
         datetime.now(UTC),
         datetime.fromtimestamp(last.timestamp, UTC) if last else None,
         runs_under_way=any(runs.tried_dbt(record.dagster_run) for record in working),
-        billed_rows=stored_results if store.kind == "bigquery" else 0,
+        billed_rows=stored_results if store.adapter.bills_reads else 0,
     ):
         with recording.part("Writing the report"):
             metadata = _write(settings, store)

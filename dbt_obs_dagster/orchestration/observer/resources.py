@@ -5,7 +5,7 @@ The defaults show their address in Dagster's UI, and read their secrets only whe
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, Final
 
 import dagster as dg
@@ -14,16 +14,14 @@ from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings import TOKEN_VARIABLE, Settings
 from dbt_obs_dagster.store.store import store_warehouse
+from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 
 # The keys are ours alone, so that they never clash with a team's own when definitions are merged.
 PREFIX: Final = "dbt_obs_"
 SLACK: Final = f"{PREFIX}slack"
-_CLASSES = {
-    "SnowflakeResource": "snowflake",
-    "BigQueryResource": "bigquery",
-    "SlackResource": "slack",
-}
+_CLASSES = {a.dagster_resource: a.name for a in ADAPTERS if a.dagster_resource}
+_CLASSES["SlackResource"] = "slack"
 
 
 def observer_resources(settings: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,56 +57,13 @@ def _defaults(settings: Settings) -> Iterator[tuple[str, Any]]:
     # A broken profile or a missing extra is explained by `record`, and must not stop the alerts.
     with suppress(InputError, ModuleNotFoundError):
         warehouse = store_warehouse(settings)
-        if isinstance(warehouse, RemoteWarehouse) and warehouse.kind in _MAKERS:
+        if isinstance(warehouse, RemoteWarehouse) and warehouse.adapter.dagster_resource:
             scrubber = scrubber_for(settings)
             shown = {key: scrubber.text(str(v)) for key, v in warehouse.output.items() if v}
-            yield warehouse.kind, _MAKERS[warehouse.kind](warehouse, shown)
+            yield warehouse.adapter.name, warehouse.default_resource(shown)
 
 
 def _slack() -> Any:
     from dagster_slack import SlackResource
 
     return SlackResource(token=dg.EnvVar(TOKEN_VARIABLE))
-
-
-def _snowflake(warehouse: RemoteWarehouse, shown: Mapping[str, str]) -> Any:
-    from dagster_snowflake import SnowflakeResource
-
-    from dbt_obs_dagster.warehouses.snowflake.session import resource_for
-
-    class ProfileSnowflakeResource(SnowflakeResource):
-        """Signs in to Snowflake with the dbt profile."""
-
-        @contextmanager
-        def get_connection(self, raw_conn: bool = True) -> Iterator[Any]:
-            with resource_for(warehouse).get_connection(raw_conn) as connection:
-                yield connection
-
-    return ProfileSnowflakeResource(
-        user=shown.get("user", ""),
-        authenticator="the dbt profile's",
-        account=shown.get("account"),
-        database=shown.get("database"),
-        warehouse=shown.get("warehouse"),
-        role=shown.get("role"),
-    )
-
-
-def _bigquery(warehouse: RemoteWarehouse, shown: Mapping[str, str]) -> Any:
-    from dagster_gcp import BigQueryResource
-
-    from dbt_obs_dagster.warehouses.bigquery.client import resource_for
-
-    class ProfileBigQueryResource(BigQueryResource):
-        """Signs in to BigQuery with the dbt profile."""
-
-        @contextmanager
-        def get_client(self) -> Iterator[Any]:
-            with resource_for(warehouse)[0].get_client() as client:
-                yield client
-
-    project = shown.get("execution_project") or shown.get("database")
-    return ProfileBigQueryResource(project=project, location=shown.get("location"))
-
-
-_MAKERS = {"snowflake": _snowflake, "bigquery": _bigquery}

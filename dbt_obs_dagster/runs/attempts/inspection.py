@@ -9,6 +9,7 @@ from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses.facts import Adapter
 from dbt_obs_dagster.warehouses.session import Session
 
 
@@ -26,8 +27,7 @@ class Inspection:
     paths: Mapping[str, str]
     # A connection for reading, with the attempt's own target.
     session: Session
-    # duckdb, postgres, snowflake or bigquery, which is also the name of sqlglot's dialect.
-    dialect: str
+    adapter: Adapter
     # Tells the user of something that they can fix, and that does not fail the run.
     warn: Callable[[str], None] = lambda _: None
     scrubber: Scrubber = field(default_factory=Scrubber)

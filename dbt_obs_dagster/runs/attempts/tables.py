@@ -14,7 +14,8 @@ from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS
 from dbt_obs_dagster.runs.attempts.inspection import Inspection, Inspector
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.table_readers import table_reader
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+from dbt_obs_dagster.warehouses.choose import table_reader
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, TableReader
 
 
@@ -24,6 +25,7 @@ class Tables:
     def __init__(self, settings: Settings, graph: Graph, note: Callable[[str], None]) -> None:
         self._settings = settings
         self._graph = graph
+        self._adapter = adapter_for(graph.adapter_type)
         self._note = note
         self._connection = ExitStack()
         self._read: dict[str, Table | None] = {}
@@ -43,7 +45,7 @@ class Tables:
     def before_dbt(self, unaffected: Set[str]) -> None:
         """Forgets what dbt may change. A connection is kept only where signing in is slow."""
         self._read = {i: table for i, table in self._read.items() if i in unaffected}
-        if self._graph.adapter_type not in ("snowflake", "bigquery"):
+        if not self._adapter.is_slow_to_sign_in:
             self.close()
 
     def states(self, node_ids: Iterable[str]) -> dict[str, TableState]:
@@ -90,7 +92,7 @@ class Tables:
             states,
             {i: table.path for i in states if (table := self._read[i]) and table.state.exists},
             self._reader.session,
-            self._graph.adapter_type or "",
+            self._adapter,
             warn,
         )
         for inspect in inspectors:

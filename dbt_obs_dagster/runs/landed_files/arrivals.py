@@ -19,6 +19,7 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, is_data_file
 from dbt_obs_dagster.settings import Settings, Source
+from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 
@@ -156,15 +157,15 @@ def _loader(
     """Returns the loader for the warehouse where dbt reads its sources, wherever the store is."""
     from dbt_obs_dagster.runs.landed_files import into_warehouse as landing
     from dbt_obs_dagster.runs.landed_files.into_duckdb import load_file
+    from dbt_obs_dagster.warehouses.duckdb.connection import database_file
 
     if warehouse := warehouse_of(files.profile, settings):
         return partial(landing.load_file, warehouse)
-    adapter, path = files.connection("type"), files.connection("path")
-    if adapter != "duckdb" or not path or ":" in path:
+    if not (database := database_file(files.profile)):
+        remote = ", ".join(adapter.title for adapter in ADAPTERS if adapter.warehouse)
         raise ObsError(
-            "Landed files load only into Snowflake, BigQuery, Postgres or a DuckDB file, and "
+            f"Landed files load only into {remote} or a DuckDB file, and "
             f"target {files.target_name!r} is none of those. Remove `load` from the source's "
             "settings, and load it with a tool of your own."
         )
-    database = files.profile.local_path(path)
     return partial(load_file, database, settings.lock_wait_seconds)

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+
 _Type = exp.DataType.Type
 _KINDS = {
     **dict.fromkeys(exp.DataType.INTEGER_TYPES - {_Type.BIT}, "BIGINT"),
@@ -40,7 +42,6 @@ def portable_type(declared: str, dialect: str) -> str | None:
     precision, scale, *_ = [*(int(size.name) for size in parsed.expressions), 0, 0]
     if not precision:
         return f"DECIMAL({_MOST_DIGITS},9)"
-    # Snowflake reports every integer column as DECIMAL(38,0).
-    if (dialect, precision, scale) == ("snowflake", _MOST_DIGITS, 0):
+    if adapter_for(dialect).integers_as == f"DECIMAL({precision},{scale})":
         return "BIGINT"
     return f"DECIMAL({min(precision, _MOST_DIGITS)},{min(scale, _MOST_DIGITS)})"

@@ -15,7 +15,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.landed_files.conversions import matches, text_of
 from dbt_obs_dagster.runs.rules.csv_layout import TOTAL_LABEL, Cell, find_header, is_totals_row
 from dbt_obs_dagster.runs.rules.landed_files import ExpectedColumns, plain_name
-from dbt_obs_dagster.warehouses.identifiers import quoted
+from dbt_obs_dagster.warehouses.session import quoted
 
 _TITLE_ROWS = 20
 _BATCH_ROWS = 50_000

@@ -13,8 +13,7 @@ from dbt_obs_dagster.runs.rules.landed_files import Arrival, ExpectedColumns
 from dbt_obs_dagster.settings import Source
 from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
-from dbt_obs_dagster.warehouses.identifiers import quoted
-from dbt_obs_dagster.warehouses.session import Relation
+from dbt_obs_dagster.warehouses.session import Relation, quoted
 
 
 class _UserSession(DuckDbSession):

@@ -1,4 +1,4 @@
-"""Loads a landed file into a source's table in Snowflake, BigQuery or Postgres."""
+"""Loads a landed file into a source's table in a remote warehouse."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -15,9 +15,8 @@ from dbt_obs_dagster.runs.landed_files.ledger import LedgerEntry, ensure_table
 from dbt_obs_dagster.runs.landed_files.reading import LANDED, read_file
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, ExpectedColumns
 from dbt_obs_dagster.settings import Source
-from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import Load, Relation, Statement, StatementError
+from dbt_obs_dagster.warehouses.session import Load, Relation, Statement, StatementError, quoted
 
 
 def load_file(
@@ -36,7 +35,7 @@ def load_file(
 
         schema = table.schema or warehouse.output["schema"]
         relation = Relation(schema, table.identifier or table.name, table.database)
-        read_type = partial(portable_type, dialect=warehouse.kind)
+        read_type = partial(portable_type, dialect=warehouse.adapter.name)
         if session.fold(relation.name) in (session.relations(schema, table.database) or {}):
             own = session.declared_types(relation)
             expected = ExpectedColumns({c: read_type(kind) or "VARCHAR" for c, kind in own.items()})

@@ -12,8 +12,8 @@ from dbt_obs_dagster.warehouses.session import (
     Session,
     Statement,
     create_table,
+    naive_utc,
 )
-from dbt_obs_dagster.warehouses.values import naive_utc
 
 _LEDGER = Relation(SCHEMA, "landed_files_v1")
 _COLUMNS = {

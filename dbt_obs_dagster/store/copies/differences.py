@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dbt_obs_dagster.store.tables.arrow import to_arrow
 from dbt_obs_dagster.store.tables.copied import CopiedTable
-from dbt_obs_dagster.warehouses.values import naive_utc
+from dbt_obs_dagster.warehouses.session import naive_utc
 
 Span = tuple[datetime, datetime]
 

@@ -12,7 +12,6 @@ from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 
 from dbt_obs_dagster.domain.errors import DeniedError, UnavailableError
-from dbt_obs_dagster.warehouses.credentials import bigquery_credentials
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import ConflictError, HiddenError, StatementError
 
@@ -36,8 +35,11 @@ within_rate_limits = Retry(_is_over_a_rate_limit, initial=2, maximum=20, timeout
 
 def resource_for(warehouse: RemoteWarehouse) -> tuple[BigQueryResource, Any, Any]:
     """Returns the Dagster resource, the profile with dbt's defaults, and Google's credentials."""
+    from dbt.adapters.bigquery.credentials import BigQueryCredentials, create_google_credentials
+
     try:
-        profile, credentials = bigquery_credentials(warehouse.output)
+        profile = warehouse.credentials(BigQueryCredentials)
+        credentials = create_google_credentials(profile)
     except ModuleNotFoundError:
         raise
     except Exception as error:

@@ -38,14 +38,6 @@ from dbt_obs_dagster.warehouses.session import (
     alter_to_add,
 )
 
-_TYPES = {
-    "VARCHAR": "STRING",
-    "BIGINT": "INT64",
-    "DOUBLE": "FLOAT64",
-    "BOOLEAN": "BOOL",
-    "TIMESTAMP": "DATETIME",
-    "TIMESTAMPTZ": "TIMESTAMP",
-}
 _PARAMETERS = {bool: "BOOL", int: "INT64", float: "FLOAT64", datetime: "DATETIME", date: "DATE"}
 _BAD_ROWS = re.compile(r"Required field \S+ cannot be null|has maximum length|is out of range")
 _LABELS = {"app": OUR_TAG}
@@ -105,7 +97,7 @@ class BigQuerySession:
         if decimal := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", kind):
             precision, scale = map(int, decimal.groups())
             return "NUMERIC" if scale <= 9 and precision - scale <= 29 else "BIGNUMERIC"
-        return _TYPES.get(kind, kind)
+        return self._warehouse.adapter.column_type(kind)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         """Lists tables through the API, which is free, whereas the information schema is billed."""

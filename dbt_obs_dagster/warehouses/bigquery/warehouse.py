@@ -1,19 +1,22 @@
 """BigQuery, as the profile describes it."""
 
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, cast
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, cast
 
+from dbt_obs_dagster.warehouses.bigquery.facts import BIGQUERY
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.table_states import TableReader
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.warehouses.bigquery.session import BigQuerySession
 
-_BINDING = "gcloud projects add-iam-policy-binding {} --member=<member> --role=roles/bigquery.{}"
+BINDING = "gcloud projects add-iam-policy-binding {} --member=<member> --role=roles/bigquery.{}"
 
 
 class BigQuery(RemoteWarehouse):
-    kind = "bigquery"
+    adapter = BIGQUERY
 
     @property
     def _address(self) -> str:
@@ -36,6 +39,34 @@ class BigQuery(RemoteWarehouse):
     @property
     def grants(self) -> list[str]:
         return [
-            _BINDING.format("<project>", "jobUser"),
-            _BINDING.format(self.output.get("database", "<project>"), "dataEditor"),
+            BINDING.format("<project>", "jobUser"),
+            BINDING.format(self.output.get("database", "<project>"), "dataEditor"),
         ]
+
+    @property
+    def schema_grant(self) -> str:
+        # The role that edits tables also makes datasets.
+        return self.grants[-1]
+
+    def tables(self, session: RemoteSession) -> TableReader:
+        from dbt_obs_dagster.warehouses.bigquery.table_states import Tables
+
+        return Tables(cast("BigQuerySession", session))
+
+    def default_resource(self, shown: Mapping[str, str]) -> Any:
+        from dagster_gcp import BigQueryResource
+
+        from dbt_obs_dagster.warehouses.bigquery.client import resource_for
+
+        warehouse = self
+
+        class ProfileBigQueryResource(BigQueryResource):
+            """Signs in to BigQuery with the dbt profile."""
+
+            @contextmanager
+            def get_client(self) -> Iterator[Any]:
+                with resource_for(warehouse)[0].get_client() as client:
+                    yield client
+
+        project = shown.get("execution_project") or shown.get("database")
+        return ProfileBigQueryResource(project=project, location=shown.get("location"))

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 
 from dbt_obs_dagster.domain.errors import UnavailableError
+from dbt_obs_dagster.settings.profile import Profile
 
 _DAMAGE = re.compile(
     r"not a valid DuckDB database|corrupt|checksum|Could not read (all|enough) bytes|"
@@ -19,6 +20,13 @@ _DAMAGE = re.compile(
 
 class DamagedFileError(UnavailableError):
     """The file is no longer a whole DuckDB database."""
+
+
+def database_file(profile: Profile) -> Path | None:
+    """The profile's database, or None if that is in memory, in the cloud or not DuckDB."""
+    path = profile.connection("path")
+    is_file = profile.connection("type") == "duckdb" and ":" not in (path or "")
+    return profile.local_path(path) if path and is_file else None
 
 
 def file_error(path: Path | str, error: duckdb.Error) -> UnavailableError:

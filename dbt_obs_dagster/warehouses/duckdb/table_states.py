@@ -13,10 +13,10 @@ from msgspec import structs
 from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.table_states import TableState
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
-from dbt_obs_dagster.warehouses.identifiers import quoted
-from dbt_obs_dagster.warehouses.session import StatementError
+from dbt_obs_dagster.warehouses.session import StatementError, quoted
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
 
 _SCANS_AT_ONCE = 20
@@ -29,15 +29,27 @@ _HASHES_WELL = re.compile(
 
 
 @contextmanager
-def open_tables(path: Path, attached: Mapping[str, Path], zone: str | None) -> Iterator["Tables"]:
-    """`attached` are the other files that dbt opens, by their names as databases."""
+def open_tables(profile: Profile) -> Iterator["Tables | None"]:
+    if not (path := _existing(profile, profile.connection("path"))):
+        yield None
+        return
+    output = profile.output()
+    options = {name.lower(): value for name, value in (output.get("settings") or {}).items()}
     with connect(path, 0, read_only=True) as connection:
         session = DuckDbSession(connection)
-        for alias, file in attached.items():
-            # The tables of a file that cannot be opened have no state.
-            with suppress(StatementError):
-                session.define(f"attach {_text(str(file))} as {quoted(alias)} (read_only)")
-        yield Tables(session, zone)
+        for own in output.get("attach") or ():
+            if own.get("type") in (None, "duckdb") and (
+                file := _existing(profile, own.get("path"))
+            ):
+                alias = quoted(own.get("alias") or file.stem)
+                # The tables of a file that cannot be opened have no state.
+                with suppress(StatementError):
+                    session.define(f"attach {_text(str(file))} as {alias} (read_only)")
+        yield Tables(session, options.get("timezone"))
+
+
+def _existing(profile: Profile, path: str | None) -> Path | None:
+    return file if path and (file := profile.local_path(path)).is_file() else None
 
 
 class Tables:

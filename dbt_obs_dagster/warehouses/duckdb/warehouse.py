@@ -10,7 +10,7 @@ import duckdb
 
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError, connect, is_damage
-from dbt_obs_dagster.warehouses.identifiers import quoted
+from dbt_obs_dagster.warehouses.duckdb.facts import DUCKDB
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
     SCHEMA,
@@ -22,6 +22,7 @@ from dbt_obs_dagster.warehouses.session import (
     Statement,
     StatementError,
     alter_to_add,
+    quoted,
 )
 
 if TYPE_CHECKING:
@@ -146,7 +147,7 @@ class DuckDbSession:
 
 
 class DuckDb:
-    kind = "duckdb"
+    adapter = DUCKDB
     region = None
 
     def __init__(self, path: Path, lock_wait_s: float) -> None:

@@ -12,7 +12,6 @@ from psycopg2.extensions import cursor as Cursor
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError, UnavailableError
 from dbt_obs_dagster.warehouses import sql_text
-from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
@@ -25,6 +24,7 @@ from dbt_obs_dagster.warehouses.session import (
     Statement,
     StatementError,
     alter_to_add,
+    quoted,
 )
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 _REQUIRED = ("host", "port", "user", "database")
 _OPTIONAL = ("password", "sslmode", "sslcert", "sslkey", "sslrootcert", "keepalives_idle")
-_TYPES = {"VARCHAR": "text", "DOUBLE": "double precision"}
 _INSUFFICIENT_PRIVILEGE = "42501"
 _QUICK_TO_COUNT = 100_000
 
@@ -82,7 +81,7 @@ class PostgresSession:
         return quoted(relation.schema, relation.name)
 
     def column_type(self, kind: str) -> str:
-        return _TYPES.get(kind, kind)
+        return self._warehouse.adapter.column_type(kind)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         own = self._warehouse.output["database"]

@@ -10,8 +10,7 @@ from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.warehouses.identifiers import quoted
-from dbt_obs_dagster.warehouses.session import Session
+from dbt_obs_dagster.warehouses.session import Session, quoted
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
 
 _SCANS_AT_ONCE = 50

@@ -2,18 +2,42 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Statement
-from dbt_obs_dagster.warehouses.identifiers import quoted
-from dbt_obs_dagster.warehouses.postgres.orphans import RunningQuery, is_run_of
+from dbt_obs_dagster.warehouses.postgres.facts import POSTGRES
+from dbt_obs_dagster.warehouses.postgres.table_states import Tables
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
+from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession, quoted
+
+# dbt logs a statement just before it sends it, and may have to connect in between.
+_EARLIEST_S, _LATEST_S = -0.5, 3
+# Both sides keep only the start of a long text. This many characters always fit in Postgres's 1 kB.
+_MAY_BE_CUT = 250
+
+
+@dataclass(frozen=True)
+class RunningQuery:
+    sql: str
+    started_at: datetime
+
+
+def is_run_of(query: RunningQuery, statement: Statement) -> bool:
+    """Recognises a killed attempt's query, which Postgres carries on with.
+
+    dbt's sessions do not say which invocation they belong to, so a query is known by its text and
+    by the moment at which dbt logged that it was sending it.
+    """
+    delay = (query.started_at - statement.started_at).total_seconds()
+    shorter, longer = sorted((query.sql.strip(), statement.sql.strip()), key=len)
+    same = shorter == longer or (len(shorter) >= _MAY_BE_CUT and longer.startswith(shorter))
+    return same and _EARLIEST_S <= delay <= _LATEST_S
 
 
 class Postgres(RemoteWarehouse):
-    kind = "postgres"
+    adapter = POSTGRES
 
     @property
     def _address(self) -> str:
@@ -68,3 +92,10 @@ class Postgres(RemoteWarehouse):
             f"grant usage, create on schema {SCHEMA} to {role};",
             f"grant select, insert, update, delete on all tables in schema {SCHEMA} to {role};",
         ]
+
+    @property
+    def schema_grant(self) -> str:
+        return self.grants[0].replace("grant connect", "grant create")
+
+    def tables(self, session: RemoteSession) -> Tables:
+        return Tables(session, self.output["database"])

@@ -16,8 +16,6 @@ from snowflake.connector import errors
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
 from dbt_obs_dagster.warehouses import sql_text
-from dbt_obs_dagster.warehouses.credentials import snowflake_arguments
-from dbt_obs_dagster.warehouses.identifiers import quoted
 from dbt_obs_dagster.warehouses.inline_rows import field_names, inline_rows
 from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
@@ -30,17 +28,12 @@ from dbt_obs_dagster.warehouses.session import (
     Statement,
     StatementError,
     alter_to_add,
+    quoted,
 )
 from dbt_obs_dagster.warehouses.snowflake import loading
 
 T = TypeVar("T")
 
-_TYPES = {
-    # With no length, a table made from a query may take that of its first values.
-    "VARCHAR": "VARCHAR(16777216)",
-    "TIMESTAMP": "TIMESTAMP_NTZ",
-    "TIMESTAMPTZ": "TIMESTAMP_TZ",
-}
 _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 # No active warehouse, and insufficient privileges.
 _DENIED = (606, 3001)
@@ -52,10 +45,22 @@ _EXPIRED = range(390110, 390116)
 _STATEMENT_TIMEOUT_S = 900
 
 
+def _arguments(warehouse: RemoteWarehouse) -> dict[str, Any]:
+    """Returns the connector's arguments, with any refresh token exchanged and private key read."""
+    from dbt.adapters.snowflake import SnowflakeCredentials
+
+    credentials = warehouse.credentials(SnowflakeCredentials)
+    place = ("account", "database", "warehouse", "role", "platform_detection_timeout_seconds")
+    arguments = {name: getattr(credentials, name, None) for name in place}
+    if credentials.insecure_mode:
+        arguments["insecure_mode"] = True
+    return {k: v for k, v in (arguments | credentials.auth_args()).items() if v is not None}
+
+
 def resource_for(warehouse: RemoteWarehouse) -> SnowflakeResource:
     """Makes a resource that holds the profile's secrets, so it must not be in the definitions."""
     try:
-        arguments = snowflake_arguments(warehouse.output)
+        arguments = _arguments(warehouse)
     except ModuleNotFoundError:
         raise
     except Exception as error:
@@ -176,7 +181,7 @@ class SnowflakeSession:
         return ".".join(self.quote(self.fold(name)) for name in names)
 
     def column_type(self, kind: str) -> str:
-        return _TYPES.get(kind, kind)
+        return self._warehouse.adapter.column_type(kind)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         """Uses SHOW, which needs no running warehouse. The information schema would start one."""

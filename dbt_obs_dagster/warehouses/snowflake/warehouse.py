@@ -1,14 +1,17 @@
 """Snowflake, as the profile describes it."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
+from dbt_obs_dagster.warehouses.snowflake.facts import SNOWFLAKE
+from dbt_obs_dagster.warehouses.snowflake.table_states import Tables
 
 
 class Snowflake(RemoteWarehouse):
-    kind = "snowflake"
+    adapter = SNOWFLAKE
 
     @property
     def _address(self) -> str:
@@ -36,3 +39,34 @@ class Snowflake(RemoteWarehouse):
             f"grant select, insert, update, delete on all tables in schema {schema} "
             "to role <role>;",
         ]
+
+    @property
+    def schema_grant(self) -> str:
+        return f"grant create schema on database {self.output['database']} to role <role>;"
+
+    def tables(self, session: RemoteSession) -> Tables:
+        return Tables(session, self.output["database"])
+
+    def default_resource(self, shown: Mapping[str, str]) -> Any:
+        from dagster_snowflake import SnowflakeResource
+
+        from dbt_obs_dagster.warehouses.snowflake.session import resource_for
+
+        warehouse = self
+
+        class ProfileSnowflakeResource(SnowflakeResource):
+            """Signs in to Snowflake with the dbt profile."""
+
+            @contextmanager
+            def get_connection(self, raw_conn: bool = True) -> Iterator[Any]:
+                with resource_for(warehouse).get_connection(raw_conn) as connection:
+                    yield connection
+
+        return ProfileSnowflakeResource(
+            user=shown.get("user", ""),
+            authenticator="the dbt profile's",
+            account=shown.get("account"),
+            database=shown.get("database"),
+            warehouse=shown.get("warehouse"),
+            role=shown.get("role"),
+        )

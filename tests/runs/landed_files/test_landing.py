@@ -10,8 +10,7 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.runs.landed_files.arrivals import load_waiting, waiting_files
 from dbt_obs_dagster.store.store import open_store
-from dbt_obs_dagster.warehouses.session import Relation
-from dbt_obs_dagster.warehouses.values import plain
+from dbt_obs_dagster.warehouses.session import Relation, plain
 from tests.support.artifacts import node
 from tests.support.warehouses import REMOTE_KINDS, use_target
 

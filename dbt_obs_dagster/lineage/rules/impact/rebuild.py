@@ -8,9 +8,7 @@ from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.lineage.rules.impact.answer import Rebuild
 from dbt_obs_dagster.lineage.rules.impact.findings import VIEWS
 from dbt_obs_dagster.runs.rules.bottlenecks import critical_path
-
-# Here dbt replaces a table with `drop ... cascade`, which takes the views on it along.
-_DROPS_VIEWS = ("postgres", "redshift")
+from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 
 class Figures(NamedTuple):
@@ -31,7 +29,7 @@ def to_build(
 ) -> list[Node]:
     chosen = set(affected) & graph.built
     for node in graph.in_order:
-        if node.node_id in chosen and adapters.get(node.node_id) in _DROPS_VIEWS:
+        if node.node_id in chosen and adapter_for(adapters.get(node.node_id)).drops_views:
             chosen |= {
                 i for i in graph.consumers(node.node_id) if graph.nodes[i].materialized in VIEWS
             }

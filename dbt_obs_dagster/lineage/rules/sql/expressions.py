@@ -10,6 +10,7 @@ from dbt_obs_dagster.lineage.rules.sql.hidden_columns import IS_BUILT_IN, IS_GUE
 from dbt_obs_dagster.lineage.rules.sql.relations import Relation, Trace, combined
 from dbt_obs_dagster.lineage.rules.sql.scopes import Scope
 from dbt_obs_dagster.runs.reuse.rules.sql import may_read_elsewhere
+from dbt_obs_dagster.warehouses.facts import Grammar
 
 # Traces a subquery, which can see the names of the given scope.
 Subqueries = Callable[[Any, Scope], Relation]
@@ -18,8 +19,6 @@ QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
 # These read columns by position, by pattern or by a name in a string.
 _READS_ANY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Parameter)
 _MAKES_ROWS = (exp.Explode, exp.Unnest, exp.GenerateSeries, exp.Inline)
-# Here any function may return a set of rows, so one that sqlglot does not know counts as doing so.
-_WITH_SET_FUNCTIONS = ("postgres", "duckdb")
 
 
 def traced(expression: Any, scope: Scope, subqueries: Subqueries) -> Trace:
@@ -117,8 +116,9 @@ def unknown_functions(expression: Any) -> list[str]:
     return [n.name.lower() for n in own_nodes(expression) if isinstance(n, exp.Anonymous)]
 
 
-def may_make_rows(expression: Any, dialect: str | None) -> bool:
-    kinds = (*_MAKES_ROWS, exp.Anonymous) if dialect in _WITH_SET_FUNCTIONS else _MAKES_ROWS
+def may_make_rows(expression: Any, grammar: Grammar) -> bool:
+    # Where any function may, one that sqlglot does not know counts as doing so.
+    kinds = (*_MAKES_ROWS, exp.Anonymous) if grammar.has_set_functions else _MAKES_ROWS
     # In `x IN UNNEST(...)`, the rows are only searched.
     return any(
         isinstance(node, kinds) and node.arg_key != "unnest" for node in own_nodes(expression)

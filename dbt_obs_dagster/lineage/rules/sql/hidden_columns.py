@@ -9,12 +9,13 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+
 # In a column's `meta`: it is some other kind of name if no table in reach has it.
 IS_GUESS = "dbt_obs_is_guess"
 # In a call's `meta`: sqlglot knows the function, and did not look it up.
 IS_BUILT_IN = "dbt_obs_is_built_in"
 
-_WITH_JSON_ARROW = ("duckdb", "postgres")
 _TAKE_A_LAMBDA = frozenset(
     kind + verb
     for kind in ("", "list_", "array_")
@@ -27,7 +28,7 @@ def restore_columns(statement: Any, dialect: str | None) -> None:
     """Changes the tree in place."""
     for node in list(statement.find_all(exp.Lambda, exp.Dot)):
         if isinstance(node, exp.Lambda):
-            if dialect in _WITH_JSON_ARROW and _is_json_arrow(node):
+            if adapter_for(dialect).grammar.has_json_arrow and _is_json_arrow(node):
                 document = _column(node.expressions, is_guess=True)
                 node.replace(exp.JSONExtract(this=document, expression=node.this))
         elif isinstance(node.expression, exp.Func):
@@ -47,9 +48,9 @@ def _is_json_arrow(node: Any) -> bool:
 
 
 def _restore_call(dot: Any, dialect: str | None) -> None:
-    """Writes `x.f(y)` so that `x` is read. Only DuckDB lets a bare column stand there."""
+    """Writes `x.f(y)` so that `x` is read. Unless calls chain, a bare name there is a schema."""
     before, call = dot.this, dot.expression
-    if _path(before) and dialect != "duckdb":
+    if _path(before) and not adapter_for(dialect).grammar.chains_calls:
         return
     for node in list(before.walk(prune=lambda part: bool(_path(part)))):
         if (path := _path(node)) and not _is_other_name(node, path[0].name):

@@ -31,6 +31,8 @@ from dbt_obs_dagster.lineage.rules.sql.relations import (
 )
 from dbt_obs_dagster.lineage.rules.sql.scopes import Notes, Scope
 from dbt_obs_dagster.lineage.rules.sql.select_list import SelectList, ordering
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+from dbt_obs_dagster.warehouses.facts import Grammar
 
 # Finds the node that a table's dotted name, in lower case, stands for.
 Finder = Callable[[tuple[str, ...]], KnownTable | None]
@@ -57,7 +59,7 @@ def analyse_sql(sql: str, dialect: str | None, find: Finder, caution: Caution | 
     if len(sql) > MOST_CHARACTERS:
         return Analysis(unknown=f"its SQL is over {MOST_CHARACTERS:,} characters long")
     known_dialect = dialect if dialect and sqlglot.Dialect.get(dialect) else None
-    walker = _Walker(known_dialect, find, Notes(caution=caution))
+    walker = _Walker(adapter_for(dialect).grammar, find, Notes(caution=caution))
     try:
         parsed = sqlglot.parse(parseable(sql.removeprefix("\ufeff")), known_dialect)
         statements = [s for s in parsed if s and not isinstance(s, exp.Semicolon)]
@@ -75,16 +77,15 @@ def analyse_sql(sql: str, dialect: str | None, find: Finder, caution: Caution | 
 
 
 class _Walker:
-    def __init__(self, dialect: str | None, find: Finder, notes: Notes) -> None:
-        self._dialect = dialect
+    def __init__(self, grammar: Grammar, find: Finder, notes: Notes) -> None:
+        self._grammar = grammar
         self._find = find
         self._notes = notes
 
     def analysis(self, statement: Any) -> Analysis:
         notes = self._notes
         result = self._query(statement, {}, None)
-        # DuckDB numbers the second column of a name, where the others refuse it.
-        if self._dialect != "duckdb":
+        if not self._grammar.numbers_repeated_columns:
             counts = Counter(name for name, _ in result.columns)
             notes.faults |= {f"it has two columns named {n}" for n in counts if counts[n] > 1}
         return Analysis(
@@ -109,7 +110,7 @@ class _Walker:
         scope = Scope(self._notes, self._with(query.args.get("with_"), ctes, outer), outer)
         if isinstance(query, exp.Select):
             self._from(query, scope)
-            return SelectList(query, scope, self._subquery, self._dialect).relation()
+            return SelectList(query, scope, self._subquery, self._grammar).relation()
         if isinstance(query, exp.SetOperation):
             return self._with_clauses(query, self._set_operation(query, scope), scope)
         if isinstance(query, exp.Subquery):
@@ -229,8 +230,7 @@ class _Walker:
             conditions.append(scope.merged[name])
         keys = [(name, scope.merged[name]) for name in shared]
         own = [[c for c in relation.columns if c[0] not in shared] for relation in (left, right)]
-        if self._dialect == "duckdb" and left.by_name.keys() >= set(shared):
-            # DuckDB leaves a merged column in its place, and the others put it first.
+        if self._grammar.using_keeps_place and left.by_name.keys() >= set(shared):
             keys, own[0] = [], [(n, scope.merged[n] if n in shared else t) for n, t in left.columns]
         rest = tuple(part.without(shared) for part in (*left.rest, *right.rest))
         scope.star = Relation((*keys, *own[0], *own[1]), rest, starred=left.starred + right.starred)
@@ -282,8 +282,7 @@ class _Walker:
         names_given = _column_names(source)
         if isinstance(offset := source.args.get("offset"), exp.Identifier):
             names_given.append(offset.name.lower())
-        # On BigQuery, the fields of an array's structs are columns too.
-        if names_given and self._dialect != "bigquery":
+        if names_given and not self._grammar.unnests_fields:
             columns = [(name, trace.marked(str(i))) for i, name in enumerate(names_given)]
             if isinstance(source, (exp.Values, exp.Lateral, exp.Unnest)):
                 return Relation(tuple(columns), (), trace)

@@ -25,23 +25,22 @@ from dbt_obs_dagster.lineage.rules.sql.relations import (
     either,
 )
 from dbt_obs_dagster.lineage.rules.sql.scopes import Scope
+from dbt_obs_dagster.warehouses.facts import Grammar
 
 _TRACED_ELSEWHERE = ("with_", "expressions", "from_", "joins", "laterals", "windows", "hint")
 _SETS_OF_KEYS = (exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Paren)
-# On these, a name in quotes is another name in another case.
-_FOLDS = {"postgres": str.lower, "snowflake": str.upper}
 
 
 class SelectList:
     def __init__(
-        self, select: exp.Select, scope: Scope, subqueries: Subqueries, dialect: str | None
+        self, select: exp.Select, scope: Scope, subqueries: Subqueries, grammar: Grammar
     ) -> None:
         self._select = select
         self._scope = scope
         self._subqueries = subqueries
-        self._dialect = dialect
+        self._grammar = grammar
         self._items = [(item, self._item(item, i)) for i, item in enumerate(select.expressions)]
-        if scope.notes.caution and dialect == "duckdb":
+        if scope.notes.caution and grammar.numbers_repeated_columns:
             self._items = list(_with_clashes(self._items))
         self._output = Relation(
             tuple(column for _, part in self._items for column in part.columns),
@@ -78,11 +77,11 @@ class SelectList:
             return Relation.opaque(self._trace(item))
         value = item.this if isinstance(item, exp.Alias) else item
         trace = self._scope.resolve(_parts(value)) if _is_name(value) else self._trace(value)
-        name = (_name_of(item, self._dialect) or f"{NAMELESS}{place}").lower()
+        name = (_name_of(item, self._grammar) or f"{NAMELESS}{place}").lower()
         trace = self._scope.notes.called(trace, [name])
         written = item.args.get("alias")
-        if isinstance(written, exp.Identifier) and written.quoted and self._dialect in _FOLDS:
-            is_folded = _FOLDS[self._dialect](written.name) == written.name
+        if isinstance(written, exp.Identifier) and written.quoted and (fold := self._grammar.fold):
+            is_folded = fold(written.name) == written.name
             trace = trace if is_folded else trace.marked(written.name)
         if isinstance(item, exp.Alias):
             self._scope.aliases[name] = trace
@@ -124,7 +123,7 @@ class SelectList:
         """What the SELECT list itself does to the rows."""
         computed = [(item, part) for item, part in self._items if not _only_passes_on(item)]
         for item, part in computed:
-            if may_make_rows(item, self._dialect):
+            if may_make_rows(item, self._grammar):
                 yield part.values
         if self._select.args.get("group"):
             return
@@ -209,12 +208,12 @@ def _with_clashes(items: list[tuple[Any, Relation]]) -> Iterator[tuple[Any, Rela
         yield item, replace(part, columns=columns, rest=part.rest + fields)
 
 
-def _name_of(item: Any, dialect: str | None) -> str:
+def _name_of(item: Any, grammar: Grammar) -> str:
     """The name that every warehouse gives it. sqlglot would also call `doc->>'a'` `a`."""
-    while isinstance(item, exp.Paren) or (isinstance(item, exp.Cast) and dialect == "postgres"):
+    while isinstance(item, exp.Paren) or (isinstance(item, exp.Cast) and grammar.cast_keeps_name):
         item = item.this
     is_field = isinstance(item, exp.Dot) and isinstance(item.expression, exp.Identifier)
-    is_named = isinstance(item, (exp.Alias, exp.Column)) or (is_field and dialect != "duckdb")
+    is_named = isinstance(item, (exp.Alias, exp.Column)) or (is_field and grammar.field_gives_name)
     return str(item.output_name) if is_named else ""
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.runs.reuse.rules.facts import Code, Fact, Input, Mark, Reason
 from dbt_obs_dagster.settings.sections.reuse import Mode
+from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 NO_BUILD = Reason("no_good_build", "no good run of it is on record")
 _ERRATIC = Reason("volatile", "it has given another result from the same code and inputs")
@@ -157,7 +158,7 @@ class Judge:
                 yield from self._changes_of(other, node, fact)
             if fact.verdict.reads_date and not self._ran_today(fact):
                 yield Reason("new_day", "it uses current_date, and the date changed")
-        elif self._graph.adapter_type == "postgres":
+        elif adapter_for(self._graph.adapter_type).drops_views:
             for other in inputs:
                 if self._is_built(other.node_id, node):
                     yield Reason("parent_built", f"{other.label} was built, which drops its views")

@@ -10,12 +10,11 @@ from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.secrets import MASK, MASKED
 from dbt_obs_dagster.runs.reuse.rules.facts import Reason, unseen
 from dbt_obs_dagster.runs.reuse.rules.jinja import COLUMNS, KEYWORDS, Uses, uses_of
+from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 
 Json = dict[str, Any]
 
-_ADAPTERS = frozenset(
-    "bigquery databricks duckdb postgres redshift snowflake spark".split()  # noqa: SIM905
-)
+_ADAPTERS = frozenset(adapter.name for adapter in ADAPTERS)
 # dbt's macros that only look at the node's own table or at columns, which the facts cover.
 _COVERED = frozenset({"is_incremental", "should_full_refresh", COLUMNS})
 # dbt's macros that cannot change what a build leaves in a table, unless a model calls them itself.

@@ -10,6 +10,7 @@ from sqlglot.optimizer.scope import traverse_scope
 
 from dbt_obs_dagster.runs.reuse.rules.facts import Reason, Verdict, unseen
 from dbt_obs_dagster.runs.reuse.rules.words import BARE, CALLED, DATES, volatile_word
+from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 # A table's database, schema and name, in lower case.
 Name = tuple[str, str, str]
@@ -45,7 +46,7 @@ _PLAIN = _NEED_NO_ARGUMENT | frozenset(
     to_days to_hours to_json to_jsonb to_minutes to_months to_seconds to_timestamp to_varchar
     to_weeks to_years trunc try_strptime try_to_date try_to_timestamp""".split()  # noqa: SIM905
 )
-# Postgres reads the clock when it casts one of these.
+# The strings that may read the clock when they are cast.
 _MOMENT = re.compile(r"\s*(now|today|tomorrow|yesterday)\b[\s\d:.+-]*", re.IGNORECASE)
 _SYSTEM_COLUMNS = frozenset({"rowid", "ctid", "xmin", "xmax", "tableoid"})
 
@@ -85,6 +86,7 @@ def _is_date(part: exp.Expr) -> bool:
 
 
 def _doubts(query: exp.Expr, dialect: str) -> Iterator[Reason]:
+    strings_read_clock = adapter_for(dialect).grammar.strings_read_clock
     for part in query.walk():
         if isinstance(part, _VOLATILE):
             yield _volatile(part.sql(dialect).strip().split("(")[0].lower() or "a sample")
@@ -100,7 +102,7 @@ def _doubts(query: exp.Expr, dialect: str) -> Iterator[Reason]:
             yield unseen(f"it reads {part.name}")
         elif isinstance(part, exp.Dot) and part.name.lower() in BARE:
             yield _volatile(part.name.lower())
-        elif isinstance(part, exp.Literal) and dialect == "postgres" and part.is_string:
+        elif isinstance(part, exp.Literal) and part.is_string and strings_read_clock:
             if _MOMENT.fullmatch(part.name):
                 yield _volatile(f"'{part.name}'")
         elif isinstance(part, exp.Parameter | exp.SessionParameter | exp.Placeholder):

@@ -1,4 +1,4 @@
-"""Arrow helpers that the Snowflake and BigQuery history readers share."""
+"""Arrow helpers that the readers of query history share."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -7,11 +7,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbt_obs_dagster.store.tables.arrow import to_arrow
-from dbt_obs_dagster.store.tables.costs import QUERIES
-
 HOUR_MS = 3_600_000
-_SCHEMA = to_arrow(QUERIES, []).schema
 _CHUNK_ROWS = 5_000
 _COMMENT_CHARS = 4000
 _COMMENT_KEYS = ("invocation_id", "node_id", "target_name")
@@ -59,7 +55,7 @@ def seconds(milliseconds: pa.Array) -> pa.Array:
     return pc.divide(milliseconds.cast(pa.float64()), 1000.0)
 
 
-def comment_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+def _comment_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     """Reads the ids in dbt's query comment, at the end or the start of each statement.
 
     A comment in the middle is ignored, because someone pasted it there.
@@ -91,22 +87,7 @@ def _extract(column: pa.Array, pattern: str) -> pa.Array:
     return pc.struct_field(pc.extract_regex(column, pattern), "found")
 
 
-def as_queries(batch: pa.RecordBatch, derived: Mapping[str, pa.Array]) -> pa.Table:
-    """Rows of `raw_queries`. A column that is neither derived nor in the batch is unknown."""
-    given = dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(derived)
-    columns = [
-        given[field.name].cast(field.type, safe=False)
-        if field.name in given
-        else pa.nulls(batch.num_rows, field.type)
-        for field in _SCHEMA
-    ]
-    return pa.Table.from_arrays(columns, schema=_SCHEMA)
-
-
-def stamped(parts: list[pa.Table], source: str, now: datetime) -> pa.Table:
-    rows = pa.concat_tables(parts)
-    for name, value in (("history_source", source), ("collected_at", now)):
-        field = _SCHEMA.field(name)
-        column = pa.repeat(pa.scalar(value, field.type), rows.num_rows)
-        rows = rows.set_column(_SCHEMA.get_field_index(name), field, column)
-    return rows
+def with_derived(batch: pa.RecordBatch, derived: Mapping[str, pa.Array]) -> pa.Table:
+    """Adds the derived columns and the ids in dbt's comment, and drops the queries' text."""
+    given = {name: batch[name] for name in batch.schema.names if not name.endswith("_text")}
+    return pa.table(given | dict(derived) | _comment_columns(batch))

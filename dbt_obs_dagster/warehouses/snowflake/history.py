@@ -7,17 +7,20 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbt_obs_dagster.costs.history import columns
-from dbt_obs_dagster.costs.history.columns import HOUR_MS, integers, seconds
-from dbt_obs_dagster.costs.history.sources import Warehouse
-from dbt_obs_dagster.costs.progress import Progress
-from dbt_obs_dagster.costs.rules.credits import ADAPTIVE, SNOWPARK, WarehouseFacts, credits_per_hour
 from dbt_obs_dagster.domain.errors import DeniedError
-from dbt_obs_dagster.settings.sections.costs import SnowflakeCosts
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.warehouses import history_columns as columns
+from dbt_obs_dagster.warehouses.history import Follow, Notes, Probe, QueryHistory, Read, Source
+from dbt_obs_dagster.warehouses.history_columns import HOUR_MS, integers, seconds
 from dbt_obs_dagster.warehouses.remote import OUR_TAG
+from dbt_obs_dagster.warehouses.snowflake.credits import ADAPTIVE, SNOWPARK, credits_per_hour, shown
+from dbt_obs_dagster.warehouses.snowflake.meters import METERING_GRANT, Meters, moment
 
 RESULT_LIMIT = 10_000
 _LOOK_AGAIN = timedelta(days=1)
+# The table function refuses a range that starts more than seven days ago.
+_FUNCTION_KEEPS = timedelta(days=7, hours=-1)
+_GRANT = "grant database role snowflake.governance_viewer to role <role>;"
 # Snowflake strips a comment that comes first, so only the end of the text is of use.
 _IN_BOTH = f"""query_id, user_name, query_type as statement_type, execution_status,
     start_time as started_at, end_time as finished_at, total_elapsed_time, execution_time,
@@ -30,34 +33,67 @@ _ONLY_IN_THE_VIEW = """bytes_spilled_to_local_storage as bytes_spilled_local,
     bytes_sent_over_the_network as bytes_sent_over_network, partitions_scanned, partitions_total"""
 
 
-class SnowflakeHistory:
-    def __init__(self, warehouse: Warehouse, options: SnowflakeCosts, progress: Progress) -> None:
-        self._progress = progress
-        self._warehouse = warehouse
-        self.schema = options.account_usage
-        self._names = sorted(name.upper() for name in options.warehouses)
-        self.scope = " ".join([self.schema, *self._names])
-        self.unknown_sizes: set[str] = set()
+class SnowflakeHistory(QueryHistory):
+    has_meter = True
 
-    def look_at_warehouses(self, now: datetime) -> None:
+    def __init__(self, settings: Settings, source: Source, notes: Notes) -> None:
+        super().__init__(settings, source, notes)
+        self.schema = settings.costs.snowflake.account_usage
+        self._names = sorted(name.upper() for name in settings.costs.snowflake.warehouses)
+        self._unknown_sizes: set[str] = set()
+
+    def collect(self, follow: Follow, now: datetime) -> None:
+        self._look_at_warehouses(now)
+        scope, meters = " ".join([self.schema, *self._names]), Meters(self, self._notes, now)
+        if follow("account_usage", scope, self._from_view, meters=meters):
+            self.warnings.append(
+                "ACCOUNT_USAGE.QUERY_HISTORY cannot be read, so costs are estimates from the "
+                "history table function. Missing: metered credits, idle time, other users' "
+                "queries, spill, partitions and network bytes. "
+                f"To get them: {_GRANT} {METERING_GRANT}"
+            )
+            # Metering is not read here, because the whole bill would fall on the few queries that
+            # this role can see.
+            source, read = self.newest()
+            if denial := follow(source, scope, read, now - _FUNCTION_KEEPS):
+                raise denial
+        self.warnings += meters.warnings
+        self.warnings += [
+            f"The warehouse size {size!r} is not known, so its queries have no credits until "
+            "their hours are metered."
+            for size in sorted(self._unknown_sizes)
+        ]
+
+    def probes(self) -> list[Probe]:
+        queries = f"select query_id from {self.schema}.query_history limit 0"
+        meters = f"select warehouse_name from {self.schema}.warehouse_metering_history limit 0"
+        return [
+            Probe("query history", queries, _GRANT),
+            Probe("warehouse metering", meters, METERING_GRANT),
+        ]
+
+    def newest(self) -> tuple[str, Read]:
+        return "table_function", self._from_function
+
+    def _look_at_warehouses(self, now: datetime) -> None:
         """Once a day, notes what history does not say. SHOW needs no running warehouse."""
-        last = self._progress.warehouses_at
+        last = self._notes.warehouses_at
         if last and abs(now - last) < _LOOK_AGAIN:
             return
-        self._progress.warehouses_at = now
+        self._notes.warehouses_at = now
         with suppress(DeniedError):
             for batch in self.stream("show warehouses"):
                 for row in batch.to_pylist():
-                    self._progress.warehouses[row["name"]] = facts = WarehouseFacts.shown(row)
+                    self._notes.warehouses[row["name"]] = facts = shown(row)
                     self._needs("acceleration", facts.is_accelerated)
 
-    def from_view(self, since: datetime, until: datetime) -> Iterator[pa.Table]:
+    def _from_view(self, since: datetime, until: datetime) -> Iterator[pa.Table]:
         scope, names = self.in_scope()
         sql = f"""select {_IN_BOTH}, {_ONLY_IN_THE_VIEW} from {self.schema}.query_history
             where end_time >= {moment(since)} and end_time < {moment(until)} and {scope}"""
         return map(self._queries, self.stream(sql, names))
 
-    def from_function(self, since: datetime, until: datetime) -> Iterator[pa.Table]:
+    def _from_function(self, since: datetime, until: datetime) -> Iterator[pa.Table]:
         """Reads history from the table function, halving the range whenever the result is full.
 
         The function's row limit applies before any WHERE, so a full result may be missing rows.
@@ -68,8 +104,8 @@ class SnowflakeHistory:
         parts = [self._queries(batch) for batch in self.stream(sql)]
         half = timedelta(seconds=(until - since).total_seconds() // 2)
         if sum(part.num_rows for part in parts) >= RESULT_LIMIT and half:
-            yield from self.from_function(since, since + half)
-            yield from self.from_function(since + half, until)
+            yield from self._from_function(since, since + half)
+            yield from self._from_function(since + half, until)
         else:
             # Snowflake gives a query that is still running an end time in 1970.
             wanted = pc.field("finished_at") >= pc.field("started_at")
@@ -87,11 +123,11 @@ class SnowflakeHistory:
         return f"(warehouse_name is null or upper(warehouse_name) in ({marks}))", (*self._names,)
 
     def stream(self, sql: str, parameters: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        return columns.chunks(self._warehouse.stream(sql, parameters))
+        return columns.chunks(self._source.stream(sql, parameters))
 
     def _needs(self, reading: str, is_needed: bool) -> None:
-        if is_needed and reading not in self._progress.readings:
-            self._progress.readings.append(reading)
+        if is_needed and reading not in self._notes.readings:
+            self._notes.readings.append(reading)
 
     def _queries(self, batch: pa.RecordBatch) -> pa.Table:
         execution = pc.max_element_wise(integers(batch["execution_time"]), 0)
@@ -106,6 +142,8 @@ class SnowflakeHistory:
         succeeded = pc.equal(pc.utf8_lower(columns.text(batch["execution_status"])), "success")
         derived = {
             "status": pc.if_else(succeeded, "success", "error"),
+            "started_at": columns.times(batch["started_at"]),
+            "finished_at": columns.times(batch["finished_at"]),
             "duration_s": seconds(batch["total_elapsed_time"]),
             "execution_s": seconds(execution),
             "queued_s": seconds(pc.add(pc.add(provisioning, repair), overload)),
@@ -117,9 +155,7 @@ class SnowflakeHistory:
         }
         kinds = columns.text(batch["statement_type"])
         self._needs("refresh", bool(pc.any(pc.starts_with(kinds, "REFRESH_DYNAMIC")).as_py()))
-        return columns.as_queries(
-            batch, derived | self._rates(batch) | columns.comment_columns(batch)
-        )
+        return columns.with_derived(batch, derived | self._rates(batch))
 
     def _rates(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         """What each query's warehouse costs an hour, and how long it stays awake."""
@@ -130,11 +166,12 @@ class SnowflakeHistory:
         self._needs("adaptive", ADAPTIVE in rates)
         is_serverless = pc.starts_with(names, "COMPUTE_SERVICE_WH").fill_null(False)
         priced = pc.unique(sizes.filter(pc.invert(is_serverless))).drop_null().to_pylist()
-        self.unknown_sizes.update(s for s in priced if rates[s] is None and s != ADAPTIVE)
-        facts = self._progress.warehouses
+        self._unknown_sizes.update(s for s in priced if rates[s] is None and s != ADAPTIVE)
+        facts = self._notes.warehouses
         multipliers = _looked_up(names, {name: f.multiplier for name, f in facts.items()})
         is_snowpark = pc.match_substring(types, "SNOWPARK").fill_null(False)
         return {
+            "warehouse_name": names,
             "credits_per_hour": _looked_up(sizes, rates),
             "multiplier": pc.if_else(is_snowpark, SNOWPARK, multipliers),
             "auto_suspend_s": _looked_up(names, {n: f.auto_suspend_s for n, f in facts.items()}),
@@ -144,7 +181,3 @@ class SnowflakeHistory:
 def _looked_up(keys: pa.Array, figures: Mapping[str, float | None]) -> pa.Array:
     places = pc.index_in(keys, pa.array(figures, keys.type))
     return pa.array(figures.values(), pa.float64()).take(places)
-
-
-def moment(at: datetime) -> str:
-    return f"cast({columns.literal(at)} as timestamp_ltz)"

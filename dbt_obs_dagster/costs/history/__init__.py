@@ -1,1 +1,0 @@
-"""Reads a warehouse's query history into the store."""

@@ -1,0 +1,45 @@
+"""What is true of BigQuery."""
+
+from typing import TYPE_CHECKING
+
+from dbt_obs_dagster.warehouses.facts import Adapter, Grammar
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.warehouses.history import QueryHistory
+    from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+
+
+def _warehouse() -> "type[RemoteWarehouse]":
+    from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
+
+    return BigQuery
+
+
+def _history() -> "type[QueryHistory]":
+    from dbt_obs_dagster.warehouses.bigquery.history import BigQueryHistory
+
+    return BigQueryHistory
+
+
+BIGQUERY = Adapter(
+    name="bigquery",
+    title="BigQuery",
+    grammar=Grammar(quotes_make_strings=True, unnests_fields=True),
+    types={
+        "VARCHAR": "STRING",
+        "BIGINT": "INT64",
+        "DOUBLE": "FLOAT64",
+        "BOOLEAN": "BOOL",
+        "TIMESTAMP": "DATETIME",
+        "TIMESTAMPTZ": "TIMESTAMP",
+    },
+    epoch_sql="unix_seconds(cast({} as timestamp))",
+    utc_now_sql="current_datetime('UTC')",
+    warehouse=_warehouse,
+    is_slow_to_sign_in=True,
+    dagster_resource="BigQueryResource",
+    history=_history,
+    rate="tib_price",
+    is_metered=True,
+    bills_reads=True,
+)

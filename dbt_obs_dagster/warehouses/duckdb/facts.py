@@ -1,0 +1,42 @@
+"""What is true of DuckDB."""
+
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING
+
+from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.warehouses.facts import Adapter, Grammar
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.settings.profile import Profile
+    from dbt_obs_dagster.warehouses.table_states import TableReader
+
+
+def _files(profile: "Profile") -> list[str | None]:
+    paths = [profile.connection("path")]
+    # Even a reader keeps a writer out, so a file that dbt attaches is held too.
+    with suppress(InputError, TypeError, KeyError):
+        paths += [attached["path"] for attached in profile.output().get("attach") or ()]
+    return paths
+
+
+def _tables(profile: "Profile") -> "AbstractContextManager[TableReader | None]":
+    from dbt_obs_dagster.warehouses.duckdb.table_states import open_tables
+
+    return open_tables(profile)
+
+
+DUCKDB = Adapter(
+    name="duckdb",
+    title="DuckDB",
+    grammar=Grammar(
+        numbers_repeated_columns=True,
+        using_keeps_place=True,
+        field_gives_name=False,
+        has_json_arrow=True,
+        chains_calls=True,
+        has_set_functions=True,
+    ),
+    epoch_sql="epoch(cast({} as timestamptz))",
+    files=_files,
+    local_tables=_tables,
+)

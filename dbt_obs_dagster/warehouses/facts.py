@@ -1,0 +1,82 @@
+"""The description of a dbt adapter. Code elsewhere asks it, and never compares a name.
+
+Each default is what is assumed of an adapter that dbt-obs does not know. This module and each
+folder's `facts.py` load nothing else, so that rules and short-lived processes can use them.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.settings.profile import Profile
+    from dbt_obs_dagster.warehouses.history import QueryHistory
+    from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+    from dbt_obs_dagster.warehouses.table_states import TableReader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grammar:
+    """What a reader of the users' SQL has to know, beyond what sqlglot does."""
+
+    # Whether "this" is a string, and not a name.
+    quotes_make_strings: bool = False
+    # The case that a name without quotes takes, where a quoted name in another case differs.
+    fold: Callable[[str], str] | None = None
+    # Whether a second column of one name gets a number, and is not refused.
+    numbers_repeated_columns: bool = False
+    # Whether a column of USING stays in its place, and does not come first.
+    using_keeps_place: bool = False
+    # Whether `cast(x as text)` is a column named x, and whether `(x).y` is one named y.
+    cast_keeps_name: bool = False
+    field_gives_name: bool = True
+    # Whether UNNEST makes a column of each field of an array's structs.
+    unnests_fields: bool = False
+    # Whether `doc->'a'` reads JSON, and whether `x.f(y)` means `f(x, y)`.
+    has_json_arrow: bool = False
+    chains_calls: bool = False
+    # Whether any function may return a set of rows.
+    has_set_functions: bool = False
+    # Whether casting a string such as 'now' reads the clock.
+    strings_read_clock: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapter:
+    # The profile's `type`, which is also the name of the extra and of sqlglot's dialect.
+    name: str
+    title: str = ""
+    grammar: Grammar = Grammar()
+    # Whether dbt replaces a table with `drop ... cascade`, which takes the views on it along.
+    drops_views: bool = False
+
+    # Its names for the types of `session.Columns`, where they differ.
+    types: Mapping[str, str] = field(default_factory=dict)
+    # The decimal type, if any, as which it reports every column of integers.
+    integers_as: str | None = None
+    # SQL for the seconds from 1970 to the time `{}`, and for the time now in UTC with no zone.
+    epoch_sql: str = "extract(epoch from {})"
+    utc_now_sql: str = "(now() at time zone 'UTC')"
+
+    # Imports the class that connects with the profile. With none, the store is a local file.
+    warehouse: "Callable[[], type[RemoteWarehouse]] | None" = None
+    is_slow_to_sign_in: bool = False
+    # The class of Dagster resource that a team can give us to sign in with.
+    dagster_resource: str | None = None
+    # For a database in files, the profile's paths. A writer holds them whole, so runs queue.
+    files: "Callable[[Profile], list[str | None]] | None" = None
+    # Opens the tables of such a database, or gives None if its files are not here.
+    local_tables: "Callable[[Profile], AbstractContextManager[TableReader | None]] | None" = None
+
+    # Imports the reader of its query history. With none, costs are estimated from dbt's log.
+    history: "Callable[[], type[QueryHistory]] | None" = None
+    # Its main rate in `Costs.prices`, which is set under `costs.NAME`.
+    rate: str | None = None
+    # Whether our own statements can cost money, and so wait for a run of the team's.
+    is_metered: bool = False
+    # Whether a statement is billed for all the rows of the tables that it reads.
+    bills_reads: bool = False
+
+    def column_type(self, kind: str) -> str:
+        return self.types.get(kind, kind)

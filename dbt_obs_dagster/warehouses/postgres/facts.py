@@ -1,0 +1,30 @@
+"""What is true of Postgres."""
+
+from typing import TYPE_CHECKING
+
+from dbt_obs_dagster.warehouses.facts import Adapter, Grammar
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+
+
+def _warehouse() -> "type[RemoteWarehouse]":
+    from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
+
+    return Postgres
+
+
+POSTGRES = Adapter(
+    name="postgres",
+    title="Postgres",
+    grammar=Grammar(
+        fold=str.lower,
+        cast_keeps_name=True,
+        has_json_arrow=True,
+        has_set_functions=True,
+        strings_read_clock=True,
+    ),
+    drops_views=True,
+    types={"VARCHAR": "text", "DOUBLE": "double precision"},
+    warehouse=_warehouse,
+)
