@@ -21,7 +21,7 @@ from benchmarks import daemon
 from benchmarks.generated_project import generate
 from benchmarks.processes import usage_of, verdict
 from dbt_obs_dagster.archive.archive import Archive, Bundle
-from dbt_obs_dagster.archive.contents.table_states import FILE_NAME
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
@@ -67,7 +67,7 @@ def record_one(settings: Settings, top: Path) -> float:
     """`dbt-obs record` with one attempt waiting, which is a copy of the last one."""
     archive = Archive(settings)
     last = max(filter(None, map(archive.record, archive.sealed_ids())), key=lambda r: r.at)
-    files = archive.bundle(last.attempt_id, files=(FILE_NAME,)).files
+    files = archive.bundle(last.attempt_id, files=(TABLE_STATES.name,)).files
     now = datetime.now(UTC)
     copy = structs.replace(
         last,

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.monitors import simulated, site
 from dbt_obs_dagster.alerts.anomalies import watch_tables
 from dbt_obs_dagster.archive.archive import Archive, Bundle
-from dbt_obs_dagster.archive.contents import table_states
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.monitors import stored
@@ -54,7 +54,7 @@ def seconds_to_judge(tables: int, runs: int = 3) -> list[float]:
             states = {i: site.state(at, int(counts[i][place]), columns=_COLUMNS) for i in ids}
             record = site.record(at + timedelta(seconds=1), ids, manifest)
             archive.seal(
-                Bundle(record, {table_states.FILE_NAME: table_states.encode_states(states)})
+                Bundle(record, {TABLE_STATES.name: TABLE_STATES.form.encode(states)})
             )
             start = time.process_time()
             watch_tables(settings, archive, [record])

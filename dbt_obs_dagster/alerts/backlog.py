@@ -9,13 +9,10 @@ from msgspec import Struct
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.records import Record
 
-_CURSOR = "alert_backlog"
-
 
 class _Times(Struct):
     """When each waiting attempt ended, kept by a sweep that ran out of time."""
 
-    version: int = 1
     ended_at: dict[str, datetime] = {}
 
 
@@ -33,8 +30,8 @@ class Backlog:
         """Yields records until the time is up. Each call makes some progress, however slow."""
         if not self._unread:
             return
-        cursors = self._archive.cursors
-        stored = cursors.get(_CURSOR, _Times)
+        cursor = self._archive.cursor("alert_backlog", _Times)
+        stored = cursor.get()
         known = stored.ended_at if stored else {}
         # Only the times are kept for sorting, since the bundles can be large.
         times = {i: known[i] for i in self._unread if i in known}
@@ -50,9 +47,9 @@ class Backlog:
                 yield record
             self.done.add(attempt_id)
         if self.is_unfinished:
-            cursors.put(_CURSOR, _Times(ended_at=times))
+            cursor.put(_Times(ended_at=times))
         elif stored:
-            cursors.delete(_CURSOR)
+            cursor.delete()
 
     def _in_time(self, attempt_ids: Iterator[str]) -> Iterator[str]:
         for count, attempt_id in enumerate(attempt_ids):

@@ -17,7 +17,7 @@ def tell_of_failed_steps(
     settings: Settings, archive: Archive, outcomes: Mapping[str, str | None], run_id: str
 ) -> None:
     """`outcomes` has the error of each part that was tried, or None if it worked."""
-    before = set(archive.cursors.get(_FAILED, list[str]) or ())
+    before = set(archive.cursor(_FAILED, list[str]).get() or ())
     verdict = "failed in `record`. Attempts are still recorded"
     found = Findings(
         Origin(at=datetime.now(UTC), job="record", dagster_run_id=run_id),
@@ -35,4 +35,4 @@ def tell_of_failed_steps(
     if found.problems or found.cleared:
         raise_findings(settings, archive, found)
         failed = before - outcomes.keys() | {problem.subject for problem in found.problems}
-        archive.cursors.put(_FAILED, sorted(failed))
+        archive.cursor(_FAILED, list[str]).put(sorted(failed))

@@ -8,15 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
+from dbt_obs_dagster.archive.documents import Document, Documents, Format
 from dbt_obs_dagster.archive.files import DAMAGE, Folder, open_location, unzipped, zipped
 from dbt_obs_dagster.archive.journal import Journal
-from dbt_obs_dagster.archive.leases import Leases
-from dbt_obs_dagster.archive.set_aside import SetAside
-from dbt_obs_dagster.archive.versions import FormatStamp
+from dbt_obs_dagster.archive.leases import Leases, LeaseState
+from dbt_obs_dagster.archive.set_aside import Note, SetAside
+from dbt_obs_dagster.archive.versions import STAMP, FormatStamp
 from dbt_obs_dagster.domain.alerts import Delivery
 from dbt_obs_dagster.domain.errors import DamagedError, ObsError
 from dbt_obs_dagster.domain.records import Envelope, Launch, Record
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _RECORD = "record.json"
+# A mark says that some work on an attempt or an entry is still to do, and since when.
+_MARK = Format(datetime)
 
 
 @dataclass(frozen=True)
@@ -39,38 +42,61 @@ class Bundle:
     files: Mapping[str, bytes] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class BundleFile(Generic[T]):
+    """A document that a feature adds to a bundle."""
+
+    name: str
+    form: Format[T]
+
+    def holding(self, value: T) -> dict[str, bytes]:
+        return {self.name: self.form.encode(value)}
+
+    def of(self, bundle: Bundle) -> T | None:
+        """The bundle must have been opened with this file's name."""
+        if (data := bundle.files.get(self.name)) is None:
+            return None
+        return self.form.decode(f"{self.name} of attempt {bundle.record.attempt_id}", data)
+
+
 class Archive:
     def __init__(self, settings: Settings) -> None:
         self.location = settings.archive_location
         self._root = open_location(self.location)
         self._policy = settings.policy
-        self.set_aside = SetAside(
-            self.folder("set_aside"), self.folder("set_aside", ".damaged"), self.folder("rejected")
-        )
-        self._stamp = FormatStamp(self.folder(""), self.location)
+        notes, rejected = (self.documents(name, Format(Note)) for name in ("set_aside", "rejected"))
+        self.set_aside = SetAside(notes, self.folder("set_aside", ".damaged"), rejected)
+        self._stamp = FormatStamp(self.documents("", STAMP)["format"], self.location)
         self._stamp.check()
-        self.leases = Leases(self.folder("leases"), settings.lease_seconds)
-        self._envelopes = self.folder("open")
+        self.leases = Leases(self.documents("leases", Format(LeaseState)), settings.lease_seconds)
+        self._envelopes = self.documents("open", Format(Envelope))
         self._bundles = self.folder("attempts", ".zip")
         self._manifests = self.folder("manifests", ".json.gz")
         self._retired = self.folder("retired_manifests", ".json.gz")
-        self._invocations = self.folder("invocations")
-        self.to_load = self.folder("to_load")
-        self.to_alert = self.folder("to_alert")
-        self.to_analyse = self.folder("to_analyse")
-        self.deliveries = self.journal("deliveries", Delivery)
-        self.launches = self.journal("launches", Launch)
-        self.parses = self.folder("parses")
-        self.last_parses = self.folder("last_parses")
-        self.arrivals = self.folder("arrivals")
-        self.cursors = self.folder("cursors")
+        self._invocations = self.documents("invocations", Format(str))
+        self.to_load = self.documents("to_load", _MARK)
+        self.to_alert = self.documents("to_alert", _MARK)
+        self.to_analyse = self.documents("to_analyse", _MARK)
+        self.deliveries = self.journal("deliveries", Format(Delivery))
+        self.launches = self.journal("launches", Format(Launch))
 
     def folder(self, name: str, suffix: str = ".json") -> Folder:
+        """For files that are not documents, such as dbt's own."""
         return Folder(self._root / name if name else self._root, suffix, self)
 
-    def journal(self, name: str, kind: type[T], *, compressed: bool = False) -> Journal[T]:
-        entries = self.folder(name, ".json.gz" if compressed else ".json")
-        return Journal(entries, self.folder(f"{name}_to_load"), kind, compressed=compressed)
+    def documents(self, name: str, form: Format[T]) -> Documents[T]:
+        return Documents(
+            self.folder(name, form.packing.suffix),
+            form,
+            lambda key: self.leases.hold(f"{name}/{key}", f"another change of {name}/{key}"),
+        )
+
+    def cursor(self, key: str, kind: type[T]) -> Document[T]:
+        """A note of how far some work has come. If it is lost, that work is done again."""
+        return self.documents("cursors", Format(kind))[key]
+
+    def journal(self, name: str, form: Format[T]) -> Journal[T]:
+        return Journal(self.documents(name, form), self.documents(f"{name}_to_load", _MARK))
 
     def before_write(self) -> None:
         self._stamp.bring_up_to_date()
@@ -92,7 +118,7 @@ class Archive:
         open.
         """
         blank = Envelope(attempt_id=attempt_id, started_at=datetime.now(UTC), policy=self._policy)
-        return self._envelopes.get(attempt_id, Envelope, stand_in=blank)
+        return self._envelopes.get(attempt_id, stand_in=blank)
 
     def is_sealed(self, attempt_id: str) -> bool:
         return attempt_id in self._bundles
@@ -139,7 +165,7 @@ class Archive:
     def close_attempt(self, attempt_id: str) -> None:
         self._envelopes.delete(attempt_id)
 
-    def waiting(self, marks: Folder) -> list[str]:
+    def waiting(self, marks: Documents[datetime]) -> list[str]:
         """Returns the ids of the attempts that have a mark in this folder and are sealed."""
         return [attempt_id for attempt_id in marks.names() if self.is_sealed(attempt_id)]
 

@@ -9,7 +9,6 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from urllib.parse import quote, unquote
@@ -152,23 +151,15 @@ class Folder:
         except FileNotFoundError:
             return None
 
-    def get(self, key: str, kind: type[T], *, stand_in: T | None = None) -> T | None:
-        """Reads a JSON file. A damaged one is handled as in `decoded`."""
-        return self.decoded(key, partial(msgspec.json.decode, type=kind), stand_in=stand_in)
-
     def decoded(
         self,
         key: str,
         decode: Callable[[bytes], T],
         *,
-        stand_in: T | None = None,
+        stand_in: bytes | None = None,
         rewritten_within_s: float = 0,
     ) -> T | None:
-        """Reads a file. A damaged one is set aside, and from then on counts as missing.
-
-        Where a missing file would mislead, `stand_in` takes the damaged one's place. Where the
-        file's writer may still be at work, it gets `rewritten_within_s` to write it again.
-        """
+        """Reads a file, and sets it aside if it is damaged. `Documents.get` explains the rest."""
         while (data := self.read(key)) is not None:
             try:
                 return decode(data)
@@ -186,7 +177,7 @@ class Folder:
             except OSError:
                 # A reader that may not write leaves the file for the next one that may.
                 pass
-            return stand_in
+            return None if stand_in is None else decode(stand_in)
         return None
 
     def set_aside(self, key: str, error: Exception) -> None:

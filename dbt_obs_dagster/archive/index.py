@@ -61,12 +61,12 @@ class IndexEntry(Struct, frozen=True, array_like=True):
 
 def index_bundles(archive: Archive, *, save: bool = True) -> dict[str, IndexEntry]:
     """Updates and returns the index, oldest bundle first. Damaged bundles are left out."""
-    stored = archive.cursors.get(_KEY, dict[str, IndexEntry]) or {}
+    stored = archive.cursor(_KEY, dict[str, IndexEntry]).get() or {}
     whole = {attempt_id: entry for attempt_id, entry in stored.items() if entry.heading}
     found = ((i, whole.get(i) or _read(archive, i)) for i in archive.sealed_ids())
     index = dict(sorted(((i, e) for i, e in found if e), key=lambda item: item[1].at))
     if save and index != stored:
-        archive.cursors.put(_KEY, index)
+        archive.cursor(_KEY, dict[str, IndexEntry]).put(index)
     return index
 
 

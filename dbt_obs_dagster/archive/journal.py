@@ -3,38 +3,28 @@
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
-import msgspec
-
-from dbt_obs_dagster.archive.files import Folder, unzipped, zipped
+from dbt_obs_dagster.archive.documents import Documents
 
 T = TypeVar("T")
 
 
 class Journal(Generic[T]):
-    def __init__(
-        self, entries: Folder, to_load: Folder, kind: type[T], *, compressed: bool = False
-    ) -> None:
-        self._compressed = compressed
+    def __init__(self, entries: Documents[T], to_load: Documents[datetime]) -> None:
         self._entries = entries
         self._to_load = to_load
-        self._kind = kind
 
     def add(self, key: str, entry: T) -> None:
         # The mark is written first. A mark without an entry just waits, but an entry without a mark
         # would never be loaded.
         self._to_load.put(key, datetime.now(UTC))
-        data = msgspec.json.encode(entry)
-        self._entries.create(key, zipped(data) if self._compressed else data)
+        self._entries.create(key, entry)
 
     def get(self, key: str) -> T | None:
-        return self._entries.decoded(key, self._decode)
-
-    def _decode(self, data: bytes) -> T:
-        return msgspec.json.decode(unzipped(data) if self._compressed else data, type=self._kind)
+        return self._entries.get(key)
 
     def set_aside(self, key: str, error: Exception) -> None:
         """For an entry that can be read, but that the store does not take."""
-        self._entries.set_aside(key, error)
+        self._entries.files.set_aside(key, error)
         self.loaded(key)
 
     def pending(self) -> list[str]:

@@ -14,10 +14,9 @@ from datetime import UTC, datetime, timedelta
 from math import inf
 from typing import Protocol
 
-import msgspec
 from msgspec import Struct, structs
 
-from dbt_obs_dagster.archive.files import Folder
+from dbt_obs_dagster.archive.documents import Documents
 from dbt_obs_dagster.archive.processes import Process
 
 _POLL_S = 0.25
@@ -51,9 +50,6 @@ class LeaseState(Struct, frozen=True):
         return datetime.now(UTC) - self.beat_at < timedelta(seconds=self.lifetime_s)
 
 
-_DECODER = msgspec.json.Decoder(LeaseState)
-
-
 class Writer(Protocol):
     """A process that writes to what a lease protects."""
 
@@ -64,7 +60,7 @@ class Writer(Protocol):
 
 
 class Lease:
-    def __init__(self, leases: "Leases", folder: Folder, state: LeaseState) -> None:
+    def __init__(self, leases: "Leases", folder: Documents[LeaseState], state: LeaseState) -> None:
         self._leases = leases
         self._folder = folder
         self._state = state
@@ -139,7 +135,7 @@ class Lease:
         """
         monotonic, wall = self._renewed
         gap = time.monotonic() - monotonic
-        if not self._folder.is_local:
+        if not self._folder.files.is_local:
             gap = max(gap, (datetime.now(UTC) - wall).total_seconds())
         return gap >= self._state.lifetime_s
 
@@ -173,14 +169,14 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, folder: Folder, lifetime_s: int) -> None:
+    def __init__(self, folder: Documents[LeaseState], lifetime_s: int) -> None:
         self._folder = folder
         self._lifetime_s = lifetime_s
-        self._beat_s = min(lifetime_s / 8, _LOCAL_BEAT_S if folder.is_local else inf)
+        self._beat_s = min(lifetime_s / 8, _LOCAL_BEAT_S if folder.files.is_local else inf)
 
     def get(self, holder: str) -> LeaseState | None:
         """A damaged lease counts as dead only once its holder has had time to write it again."""
-        return self._folder.decoded(holder, _DECODER.decode, rewritten_within_s=2 * self._beat_s)
+        return self._folder.get(holder, rewritten_within_s=2 * self._beat_s)
 
     def all(self, *, but: str | None = None) -> list[LeaseState]:
         holders = (holder for holder in self._folder.names() if holder != but)

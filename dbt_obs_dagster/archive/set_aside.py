@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from dbt_obs_dagster.archive.documents import Documents
 from dbt_obs_dagster.archive.files import Folder
 
 
@@ -25,7 +26,7 @@ class Item(Struct, frozen=True):
 
 
 class SetAside:
-    def __init__(self, notes: Folder, copies: Folder, bundles: Folder) -> None:
+    def __init__(self, notes: Documents[Note], copies: Folder, bundles: Documents[Note]) -> None:
         self._notes = notes
         self._copies = copies
         self._bundles = bundles
@@ -64,7 +65,7 @@ class SetAside:
             self._notes.delete(key)
 
 
-def _notes_in(folder: Folder) -> list[tuple[str, Note]]:
+def _notes_in(folder: Documents[Note]) -> list[tuple[str, Note]]:
     lost = Note("The note that gave the reason is damaged too", datetime.now(UTC))
-    notes = ((key, folder.get(key, Note, stand_in=lost)) for key in folder.names())
+    notes = ((key, folder.get(key, stand_in=lost)) for key in folder.names())
     return [(key, note) for key, note in notes if note]

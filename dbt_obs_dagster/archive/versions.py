@@ -1,19 +1,17 @@
 """The archive's version, which is stamped on it before anything else is written.
 
-Files in the archive are never rewritten for a new version. Each stored type only gains fields that
-have defaults, so today's types read every earlier version. The stamp is what keeps an older
-release away from files that it would misread.
+Each document has a version of its own. The stamp keeps an older release away from a layout that it
+would misread, or would not keep whole.
 """
 
 from msgspec import Struct
 
-from dbt_obs_dagster.archive.files import Folder
-from dbt_obs_dagster.domain.errors import InputError, require_readable
+from dbt_obs_dagster.archive.documents import Document, Format
+from dbt_obs_dagster.domain.errors import InputError
 
 # Version 2 added the folder `set_aside`, and fields to envelopes, records and parses.
-# Version 3 added `history` and `setting_versions`, which an older release would not keep whole.
+# Version 3 added `state`, `index`, `history` and `setting_versions`, and a version to each file.
 FORMAT_VERSION = 3
-_KEY = "format"
 _BUCKET_FIX = (
     "\nCheck that the bucket exists and can be reached, and that the cloud's credentials in the "
     "environment may list, read, write and delete there."
@@ -24,22 +22,21 @@ class Stamp(Struct):
     version: int
 
 
+STAMP = Format(Stamp, FORMAT_VERSION)
+
+
 class FormatStamp:
-    def __init__(self, top: Folder, location: str) -> None:
-        self._top = top
+    def __init__(self, stamp: Document[Stamp], location: str) -> None:
+        self._stamp = stamp
         self._location = location
         self._is_current = False
 
     def check(self) -> None:
         """Refuses an archive from a newer release. It writes nothing, so read access is enough."""
         try:
-            stamp = self._top.get(_KEY, Stamp)
+            stamp = self._stamp.get()
         except OSError as error:
             raise self._unusable(error) from None
-        if stamp:
-            require_readable(
-                f"{self._location}: the archive has format", stamp.version, FORMAT_VERSION
-            )
         self._is_current = stamp is not None and stamp.version == FORMAT_VERSION
 
     def bring_up_to_date(self) -> None:
@@ -48,13 +45,13 @@ class FormatStamp:
         # Set first, because writing the stamp is itself a write to the archive.
         self._is_current = True
         try:
-            self._top.put(_KEY, Stamp(FORMAT_VERSION))
+            self._stamp.put(Stamp(FORMAT_VERSION))
         except OSError as error:
             self._is_current = False
             raise self._unusable(error) from None
 
     def _unusable(self, error: OSError) -> "UnusableArchiveError":
-        cause = str(error).removeprefix(f"{self._top.path(_KEY)}: ")
+        cause = str(error).removeprefix(f"{self._stamp.folder.files.path(self._stamp.key)}: ")
         fix = _BUCKET_FIX if "://" in self._location else ""
         return UnusableArchiveError(f"{self._location}: cannot use it as the archive: {cause}{fix}")
 

@@ -14,6 +14,7 @@ import msgspec
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.publications import Publications
+from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.files import Folder, open_location
 from dbt_obs_dagster.catalog import workflow
 from dbt_obs_dagster.catalog.ingestion import run_ingestion
@@ -69,7 +70,7 @@ def publish(
 ) -> Published:
     publications, scrubber = Publications(archive), scrubber_for(settings)
     with publications.turn(say) as holder:
-        ledger = _read_new_attempts(archive, publications.folder, say)
+        ledger = _read_new_attempts(archive, say)
         latest, manifest = ledger.choose(*_scope(settings, request))
         noted = publications.noted(holder, request.dagster_run_id, scrubber)
         with nullcontext() if request.location else noted:
@@ -103,8 +104,9 @@ def _scope(settings: Settings, request: Request) -> tuple[str | None, str | None
     return request.project, request.target
 
 
-def _read_new_attempts(archive: Archive, state: Folder, say: Callable[[str], None]) -> Ledger:
-    ledger = state.get(_LEDGER, Ledger) or Ledger()
+def _read_new_attempts(archive: Archive, say: Callable[[str], None]) -> Ledger:
+    state = archive.documents("publishing", Format(Ledger))
+    ledger = state.get(_LEDGER) or Ledger()
     sealed = set(archive.sealed_ids())
     if sealed == ledger.read:
         return ledger

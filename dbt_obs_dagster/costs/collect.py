@@ -62,7 +62,7 @@ def collect_costs(
     else:
         collected.added.update(price_history(settings, archive, store, ledger))
     if collected.warnings != history_gaps(archive):
-        archive.cursors.put(_GAPS, collected.warnings)
+        archive.cursor(_GAPS, list[str]).put(collected.warnings)
     return collected
 
 
@@ -128,7 +128,7 @@ def _ledger(settings: Settings, archive: Archive, store: Store) -> Ledger:
 
 def history_gaps(archive: Archive) -> list[str]:
     """The last collection's warnings."""
-    return archive.cursors.get(_GAPS, list[str]) or []
+    return archive.cursor(_GAPS, list[str]).get() or []
 
 
 def rates_have_changed(settings: Settings, store: Store) -> bool:

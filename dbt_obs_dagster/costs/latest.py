@@ -82,10 +82,10 @@ def changed_costs(
         return
     latest = latest_costs(store, now)
     figures = {cost.node_id: cost.figure for cost in latest}
-    reported = archive.cursors.get(_REPORTED, dict[str, str]) or {}
+    reported = archive.cursor(_REPORTED, dict[str, str]).get() or {}
     yield [cost for cost in latest if reported.get(cost.node_id) != cost.figure]
     if figures != reported:
-        archive.cursors.put(_REPORTED, figures)
+        archive.cursor(_REPORTED, dict[str, str]).put(figures)
 
 
 def latest_costs(store: Store, now: datetime) -> list[NodeCost]:

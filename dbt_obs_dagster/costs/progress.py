@@ -62,7 +62,7 @@ class Progress(Struct):
         It claims only the end of what that store had, so the backfill is read again. That fills any
         gap that a damaged file has left.
         """
-        last = archive.cursors.get(_KEY, cls) or cls()
+        last = archive.cursor(_KEY, cls).get() or cls()
         require_readable("The archive's query history has version", last.version, _VERSION)
         coverage = {
             key: structs.replace(had, since=max(had.since, had.until - _LAST_STRETCH))
@@ -72,7 +72,7 @@ class Progress(Struct):
 
     def keep_in(self, archive: Archive) -> None:
         if self.coverage:
-            archive.cursors.put(_KEY, self)
+            archive.cursor(_KEY, type(self)).put(self)
 
     def covered(self, source: str, scope: str) -> Coverage | None:
         return self.coverage.get(f"{source} {scope}")

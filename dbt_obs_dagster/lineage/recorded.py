@@ -9,8 +9,9 @@ from itertools import dropwhile
 import msgspec
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.contents import table_states
-from dbt_obs_dagster.archive.contents.column_lineage import LineageFile
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
+from dbt_obs_dagster.archive.documents import GZIP, Format
+from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.archive.index import index_bundles
 from dbt_obs_dagster.dbt_io.artifacts import CATALOG, file_name
 from dbt_obs_dagster.dbt_io.catalog import Catalog
@@ -26,6 +27,9 @@ from dbt_obs_dagster.lineage.rules.project import Analyser, CompiledProject
 Scope = tuple[str | None, str | None]
 # How many attempts of different nodes are opened to make a target's state from nothing.
 _MOST_ATTEMPTS = 100
+_STAMPS = Format(dict[str, str], packing=GZIP)
+_BUILT = Format(LastBuilt, packing=GZIP)
+_ANALYSES = Format(tuple[str, dict[str, Analysis]], packing=GZIP)
 
 
 def scope_of(record: Record) -> Scope:
@@ -44,10 +48,10 @@ def catalog_columns(catalog: Catalog) -> Columns:
 
 def read_attempt(archive: Archive, attempt_id: str) -> tuple[Record, Columns]:
     """Returns an attempt's record, and the columns of each table that it looked at."""
-    bundle = archive.bundle(attempt_id, files=(table_states.FILE_NAME, file_name(CATALOG)))
+    bundle = archive.bundle(attempt_id, files=(TABLE_STATES.name, file_name(CATALOG)))
     columns = {
         node_id: tuple(column.name.lower() for column in state.columns)
-        for node_id, state in table_states.states_in(bundle).items()
+        for node_id, state in (TABLE_STATES.of(bundle) or {}).items()
         if state.columns
     }
     if data := bundle.files.get(file_name(CATALOG)):
@@ -62,21 +66,21 @@ class Recorded:
     def __init__(self, archive: Archive, scope: Scope) -> None:
         self._archive = archive
         self.scope = scope
-        self._name = name = ".".join(part or "" for part in scope)
-        self.stamps = LineageFile(archive, f"stamps.{name}", dict[str, str])
-        self.built = LineageFile(archive, f"built.{name}", LastBuilt)
-        self._cache = LineageFile(archive, f"analyses.{name}", tuple[str, dict[str, Analysis]])
+        name = ".".join(part or "" for part in scope)
+        self.stamps = archive.documents("lineage", _STAMPS)[safe_name(f"stamps.{name}")]
+        self.built = archive.documents("lineage", _BUILT)[safe_name(f"built.{name}")]
+        self._cache = archive.documents("lineage", _ANALYSES)[safe_name(f"analyses.{name}")]
 
     def cached_analyses(self) -> dict[str, Analysis]:
         """Another release of sqlglot may read the same SQL in another way, so it starts afresh."""
-        made_by, analyses = self._cache.read() or ("", {})
+        made_by, analyses = self._cache.get() or ("", {})
         return analyses if made_by == version("sqlglot") else {}
 
     def cache_analyses(self, analyses: dict[str, Analysis]) -> None:
-        self._cache.write((version("sqlglot"), analyses))
+        self._cache.put((version("sqlglot"), analyses))
 
     def stored_or_rebuilt(self) -> LastBuilt:
-        if (built := self.built.read()) is None:
+        if (built := self.built.get()) is None:
             built = LastBuilt()
             self._add(built, self._telling_attempts())
         return built

@@ -35,7 +35,7 @@ def update_lineage(settings: Settings, archive: Archive, records: Sequence[Recor
         stamps = {"rules": str(RULES_VERSION)}
         for record, columns in attempts:
             stamps |= stamps_of(record, columns)
-        if not stamps.items() <= (recorded.stamps.read() or {}).items():
+        if not stamps.items() <= (recorded.stamps.get() or {}).items():
             with archive.leases.hold("lineage", "another update of column lineage"):
                 _update(archive, recorded, attempts, stamps)
 
@@ -58,20 +58,20 @@ def _update(
     if (graph := recorded.graph_of(built)) is None:
         return
     built.keep_only(graph.nodes)
-    recorded.built.write(built)
+    recorded.built.put(built)
     analyser = recorded.analysed(built, graph)
     if analyser.has_new:
         recorded.cache_analyses(analyser.used)
 
     file, nodes = edges_file(archive, *recorded.scope), lineage_of(analyser)
-    if nodes != (stored := file.read() or {}):
+    if nodes != (stored := file.get() or {}):
         changed = {i: node for i, node in nodes.items() if node != stored.get(i)}
         _queue(archive, recorded.scope, changed)
-        file.write(nodes)
+        file.put(nodes)
     # The stamps are written last, so that an update that is cut short is made again.
-    earlier = recorded.stamps.read() or {}
+    earlier = recorded.stamps.get() or {}
     kept = {key: stamp for key, stamp in earlier.items() if key.partition(" ")[2] in graph.nodes}
-    recorded.stamps.write(kept | stamps)
+    recorded.stamps.put(kept | stamps)
 
 
 def _queue(archive: Archive, scope: Scope, nodes: Mapping[str, NodeLineage]) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.contents import table_states
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.domain.errors import DamagedError
 from dbt_obs_dagster.domain.project.graph import Graph, Node
@@ -86,9 +86,9 @@ def _judge(
         return stored.standing_of(archive, scope), stored.histories_of(archive, scope)
 
     def judge_one(record: Record) -> Judged | None:
-        files = (table_states.FILE_NAME, stored.MEASUREMENTS)
+        files = (TABLE_STATES.name, stored.MEASUREMENTS.name)
         bundle = archive.bundle(record.attempt_id, files=files)
-        states, measured = table_states.states_in(bundle), stored.measurements_in(bundle)
+        states, measured = TABLE_STATES.of(bundle), stored.MEASUREMENTS.of(bundle)
         if not states or not (graph := graph_of(record.manifest_id)):
             return None
         from dbt_obs_dagster.monitors.rules.tables.attempt import AttemptJudge

@@ -50,14 +50,14 @@ _NUMBER = re.compile(
 
 
 def measure_tables(inspection: Inspection) -> Mapping[str, bytes]:
-    return {stored.MEASUREMENTS: msgspec.json.encode(_Measurer(inspection).everything())}
+    return stored.MEASUREMENTS.holding(_Measurer(inspection).everything())
 
 
 class _Measurer:
     def __init__(self, inspection: Inspection) -> None:
         self._run = inspection
         self._options = Options(inspection.settings.monitors, self._warn)
-        self._found = Measurements(version=stored.VERSION)
+        self._found = Measurements()
         self._deadline = time.monotonic() + inspection.settings.table_state.max_scan_seconds
 
     def everything(self) -> Measurements:

@@ -1,101 +1,63 @@
 """The monitors' files in the archive. Reading where they stand needs no NumPy."""
 
-from typing import TYPE_CHECKING, Final, TypeVar
+from typing import TYPE_CHECKING, Final
 
 import msgspec
-from msgspec import Struct
 
-from dbt_obs_dagster.archive.archive import Archive, Bundle
-from dbt_obs_dagster.archive.files import Folder, safe_name, unzipped, zipped
-from dbt_obs_dagster.domain.errors import require_readable
+from dbt_obs_dagster.archive.archive import Archive, BundleFile
+from dbt_obs_dagster.archive.documents import Documents, Format, Packing
+from dbt_obs_dagster.archive.files import safe_name, unzipped, zipped
 from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.results import Standing
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.monitors.rules.tables.attempt import Histories
 
-VERSION: Final = 1
-# The file in a bundle that has its `Measurements`.
-MEASUREMENTS: Final = "monitors.json"
+MEASUREMENTS: Final = BundleFile("monitors.json", Format(Measurements))
 # The lease of whoever changes the files.
 LEASE: Final = "monitors"
+_STANDING = Format(Standing, packing=Packing(".standing.gz", zipped, unzipped, msgspec.msgpack))
 
 Scope = tuple[str | None, str | None]
-T = TypeVar("T")
-
-
-class _Document(Struct):
-    version: int
-    content: msgspec.Raw
-
-
-def measurements_in(bundle: Bundle) -> Measurements | None:
-    if (data := bundle.files.get(MEASUREMENTS)) is None:
-        return None
-    found = msgspec.json.decode(data, type=Measurements)
-    what = f"{MEASUREMENTS} of attempt {bundle.record.attempt_id} has version"
-    require_readable(what, found.version, VERSION)
-    return found
 
 
 def standing_of(archive: Archive, scope: Scope) -> Standing:
-    found = _standing(archive, _key(scope))
+    found = archive.documents("monitors", _STANDING).get(_key(scope))
     return found or Standing(project_name=scope[0], target_name=scope[1])
 
 
 def standings(archive: Archive) -> list[Standing]:
-    found = (_standing(archive, key) for key in _standings(archive).names())
-    return [standing for standing in found if standing]
+    stored = archive.documents("monitors", _STANDING)
+    return list(filter(None, map(stored.get, stored.names())))
 
 
 def histories_of(archive: Archive, scope: Scope) -> "Histories":
-    import pyarrow as pa
-
-    from dbt_obs_dagster.monitors.rules.tables.attempt import Histories
-
-    def decode(data: bytes) -> "Histories":
-        try:
-            packed = pa.input_stream(pa.py_buffer(data), compression="zstd").read()
-        except OSError as error:
-            raise msgspec.DecodeError(str(error)) from None
-        found: Histories = _content(packed, Histories, "The monitors' history")
-        return found
-
-    return _histories(archive).decoded(_key(scope), decode) or {}
+    return _histories(archive).get(_key(scope)) or {}
 
 
 def save(archive: Archive, standing: Standing, histories: "Histories") -> None:
     """The histories say which reads were judged, so they are written last."""
+    archive.documents("monitors", _STANDING).put(_key(standing.scope), standing)
+    _histories(archive).put(_key(standing.scope), histories)
+
+
+def _histories(archive: Archive) -> "Documents[Histories]":
     import pyarrow as pa
 
-    _standings(archive).put(_key(standing.scope), zipped(_packed(standing)))
+    from dbt_obs_dagster.monitors.rules.tables.attempt import Histories
+
     # Thousands of tables hold tens of megabytes, for which gzip would take a second.
-    data = pa.compress(_packed(histories), "zstd", asbytes=True)
-    _histories(archive).put(_key(standing.scope), data)
+    def pack(data: bytes) -> bytes:
+        return bytes(pa.compress(data, "zstd", asbytes=True))
 
+    def unpack(data: bytes) -> bytes:
+        try:
+            return bytes(pa.input_stream(pa.py_buffer(data), compression="zstd").read())
+        except OSError as error:
+            raise msgspec.DecodeError(str(error)) from None
 
-def _standing(archive: Archive, key: str) -> Standing | None:
-    return _standings(archive).decoded(
-        key, lambda data: _content(unzipped(data), Standing, "The monitors' standing")
-    )
-
-
-def _packed(content: object) -> bytes:
-    return msgspec.msgpack.encode({"version": VERSION, "content": content})
-
-
-def _content(data: bytes, kind: type[T], what: str) -> T:
-    stored = msgspec.msgpack.decode(data, type=_Document)
-    require_readable(f"{what} in the archive has version", stored.version, VERSION)
-    return msgspec.msgpack.decode(stored.content, type=kind)
-
-
-def _standings(archive: Archive) -> Folder:
-    return archive.folder("monitors", ".standing.gz")
-
-
-def _histories(archive: Archive) -> Folder:
-    return archive.folder("monitors", ".history.zst")
+    packing = Packing(".history.zst", pack, unpack, msgspec.msgpack)
+    return archive.documents("monitors", Format(Histories, packing=packing))
 
 
 def _key(scope: Scope) -> str:

@@ -20,7 +20,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Policy, Translated
 from dbt_obs_dagster.runs.packages import install_missing_packages
-from dbt_obs_dagster.runs.parses import LastGoodParse, StoredParse, last_parse_id, parse_key
+from dbt_obs_dagster.runs.parses import last_parses, stored_parses, LastGoodParse, StoredParse, last_parse_id, parse_key
 from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.reuse.request import reuse_selections
 from dbt_obs_dagster.runs.rules.borders import Border, borders, built_elsewhere, upstream_first
@@ -135,7 +135,7 @@ class Project:
 
 def stored_project(settings: Settings, archive: Archive, parse_id: str | None) -> Project | None:
     """Returns a stored parse, or None if it or its manifest is no longer in the archive."""
-    parsed = archive.parses.get(parse_id, StoredParse) if parse_id else None
+    parsed = stored_parses(archive).get(parse_id) if parse_id else None
     manifest = archive.manifest(parsed.manifest_id) if parsed else None
     return Project(settings, parse_id, parsed, manifest) if manifest else None
 
@@ -220,17 +220,17 @@ def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) 
     # A job's own parse is mostly only compared with the usual one, which has the selections.
     key, selections = parse_key(settings), {} if settings.job else _selections(settings)
     fingerprint = _digest(repr((files.digest, selections, settings.vars)).encode())
-    last = archive.last_parses.get(key, LastGoodParse)
+    last = last_parses(archive).get(key)
     # The same files in another folder, as on another worker, give the same manifest.
     others = (
-        archive.last_parses.get(other, LastGoodParse) for other in archive.last_parses.names()
+        last_parses(archive).get(other) for other in last_parses(archive).names()
     )
     for good in [last, *others]:
         if not good or good.fingerprint != fingerprint:
             continue
         if project := stored_project(settings, archive, good.parse_id):
             if good != last:
-                archive.last_parses.put(key, good)
+                last_parses(archive).put(key, good)
             return project
     try:
         manifest, listed = parse(settings, archive, selections)
@@ -247,8 +247,8 @@ def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) 
         return replace(last_good or Project(settings), parse_error=str(error))
     parsed = StoredParse(archive.put_manifest(manifest), listed)
     parse_id = _digest(msgspec.json.encode(parsed))
-    archive.parses.put(parse_id, parsed)
-    archive.last_parses.put(key, LastGoodParse(fingerprint, parse_id))
+    stored_parses(archive).put(parse_id, parsed)
+    last_parses(archive).put(key, LastGoodParse(fingerprint, parse_id))
     return Project(settings, parse_id, parsed, manifest)
 
 

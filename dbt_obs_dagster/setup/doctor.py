@@ -11,6 +11,8 @@ from typing import Literal
 
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
+import sys
+from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
@@ -270,6 +272,6 @@ def read_everything(archive: Archive) -> None:
         for key in journal.names():
             journal.get(key)
     for name in ("alerts", "cursors", "parses", "last_parses", "phrases", "publishing"):
-        folder = archive.folder(name)
-        for key in folder.names():
-            folder.get(key, object)
+        documents = archive.documents(name, Format(object, sys.maxsize))
+        for key in documents.names():
+            documents.get(key)

@@ -135,7 +135,7 @@ def _catch_up(archive: Archive, writer: Writer) -> None:
 
     Any other store may lack any part of the archive.
     """
-    last = archive.cursors.get(_LOADED_INTO, str)
+    last = archive.cursor(_LOADED_INTO, str).get()
     if last and writer.setting(f"caught_up_{last}"):
         return
     for attempt_id in archive.sealed_ids():
@@ -143,7 +143,7 @@ def _catch_up(archive: Archive, writer: Writer) -> None:
     for journal, _, _ in _journals(archive):
         journal.load_again()
     token = uuid.uuid4().hex
-    archive.cursors.put(_LOADED_INTO, token)
+    archive.cursor(_LOADED_INTO, str).put(token)
     writer.set(f"caught_up_{token}", "yes")
 
 

@@ -78,10 +78,10 @@ def prune_daily(
     settings: Settings, archive: Archive, store: Store, now: datetime, unsent: Unsent
 ) -> PruneResult | None:
     today = f"{now.astimezone(UTC).date()} {settings.retention}"
-    if settings.retention.keeps_everything or archive.cursors.get(_DONE, str) == today:
+    if settings.retention.keeps_everything or archive.cursor(_DONE, str).get() == today:
         return None
     pruned = prune(settings, archive, store, now, unsent)
-    archive.cursors.put(_DONE, today)
+    archive.cursor(_DONE, str).put(today)
     return pruned
 
 

@@ -14,16 +14,15 @@ from typing import Any
 import msgspec
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import GZIP, Format
 from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.domain.errors import require_readable
 from dbt_obs_dagster.store.tables.raw import BATCHES, RAW_TABLES
 from dbt_obs_dagster.store.tables.table import Row, Table
 
-VERSION = 1
 
 
 class RowBatch(msgspec.Struct, frozen=True):
-    version: int
     at: datetime
     # Whether the retention leaves it alone.
     is_kept: bool
@@ -32,7 +31,7 @@ class RowBatch(msgspec.Struct, frozen=True):
 
 
 def row_batches(archive: Archive) -> Journal[RowBatch]:
-    return archive.journal("rows", RowBatch, compressed=True)
+    return archive.journal("rows", Format(RowBatch, packing=GZIP))
 
 
 def queue_rows(
@@ -54,11 +53,10 @@ def queue_rows(
     }
     if tables:
         is_kept = any(table.is_kept for table, _ in filled)
-        row_batches(archive).add(batch_id, RowBatch(VERSION, at, is_kept, tables))
+        row_batches(archive).add(batch_id, RowBatch(at, is_kept, tables))
 
 
 def batch_rows(batch_id: str, batch: RowBatch) -> Mapping[str, list[Row]]:
-    require_readable(f"The batch of rows {batch_id} has version", batch.version, VERSION)
     stamp = {"batch_id": batch_id, "batch_at": batch.at}
     rows = {BATCHES.name: [stamp | {"prunable_at": None if batch.is_kept else batch.at}]}
     for name, columns in batch.tables.items():

@@ -142,11 +142,11 @@ def test_a_digest_is_sent_once_and_the_store_is_not_touched_until_then(fortnight
     settings, archive = workspace.settings, workspace.archive
     fortnight.news()
     queue_digests(settings, archive, None, now - timedelta(days=7))
-    before = archive.cursors.read("digested")
+    before = archive.folder("cursors").read("digested")
     queue_digests(settings, archive, open_store(settings), now)
     queue_digests(settings, archive, None, now)
     # A crash before the cursor moved.
-    archive.cursors.put("digested", before)
+    archive.folder("cursors").put("digested", before)
     queue_digests(settings, archive, open_store(settings), now)
     sweep(settings, archive, lambda *_: None)
     [digest] = fortnight.news()

@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dbt_obs_dagster.alerts.rules.state import STATE_VERSION
-from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.alerts.stored_state import ALERT_STATE, StoredAlerts
 from dbt_obs_dagster.archive.versions import FORMAT_VERSION
 from dbt_obs_dagster.store import migrations
 from dbt_obs_dagster.store.load import load_pending
@@ -94,7 +93,7 @@ def test_runs_and_open_incidents_carry_on(release, workspace_on, slack):
 
     archive = shop.settings.state_dir / "archive"
     stamps = [json.loads((archive / f).read_text()) for f in ("format.json", "alerts/state.json")]
-    assert [stamp["version"] for stamp in stamps] == [FORMAT_VERSION, STATE_VERSION]
+    assert [stamp["version"] for stamp in stamps] == [FORMAT_VERSION, ALERT_STATE.version]
     refused = release.cli(shop, "record")
     assert (refused.code, "Upgrade dbt-obs" in refused.err) == (2, True)
 

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.alerts.anomalies import watch_tables
 from dbt_obs_dagster.archive.archive import Bundle
-from dbt_obs_dagster.archive.contents import table_states
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.orchestration.pipelines.project_definitions import definitions_of
@@ -183,8 +183,8 @@ def test_an_error_costs_one_tables_result_and_is_told_once(shop, tmp_path, monke
             envelope=structs.replace(last.envelope, attempt_id=name),
             ending=structs.replace(last.ending, finished_at=last.at + later, invocation_id=name),
         )
-        data = b"{" if garbled else table_states.encode_states(moved)
-        archive.seal(Bundle(record, {table_states.FILE_NAME: data}), alert=False)
+        data = b"{" if garbled else TABLE_STATES.form.encode(moved)
+        archive.seal(Bundle(record, {TABLE_STATES.name: data}), alert=False)
 
     def judged(name):
         sql = "select distinct attempt_id from fct_monitor_results where name = ? order by 1"

@@ -66,9 +66,9 @@ class Notice(Struct, kw_only=True, omit_defaults=True):
     blockers: list[Problem] = []
     # Problems that recovered in an attempt that also had failures. A notice of kind `recovery`
     # lists its recovered problems in `problems` instead.
-    recovered: list[Problem] = field(default_factory=list, name="mended")
+    recovered: list[Problem] = []
     # The domain's other open problems, so that a recovery is not taken for an all-clear.
-    still_open: list[Problem] = field(default_factory=list, name="unmended")
+    still_open: list[Problem] = []
     notes: list[str] = []
     # The content of a digest.
     figures: list[Item] = []
@@ -77,7 +77,7 @@ class Notice(Struct, kw_only=True, omit_defaults=True):
     tries: int = 0
     error: str | None = None
     not_before: datetime | None = None
-    was_shown: bool = field(default=False, name="echoed")
+    was_shown: bool = False
 
     @property
     def is_alarm(self) -> bool:

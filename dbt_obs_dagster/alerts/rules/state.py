@@ -5,7 +5,6 @@ Incidents, mutes and the outbox are stored as one document, so that they always 
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import Final
 
 from msgspec import field, structs
 
@@ -22,7 +21,6 @@ from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.runs.rules.blame import with_blame
 
-STATE_VERSION: Final = 2
 # How long a once-only alert is remembered. No check keeps finding the same problem for longer.
 REMEMBERED_FOR = timedelta(days=30)
 
@@ -31,7 +29,6 @@ Compare = Callable[[Problem, BuildTracker, Record], Change | None]
 
 
 class AlertState(Outbox, kw_only=True):
-    version: int = STATE_VERSION
     # By project and target, so that a dev run never clears a production failure.
     scopes: dict[str, Scope] = field(default_factory=dict)
     # The incidents that have ended. They stay here until they are logged.

@@ -16,7 +16,7 @@ from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.monitors.failing_rows import Sampler, failures_table
 from dbt_obs_dagster.monitors.rules.measurements import Sample
 from dbt_obs_dagster.monitors.sensitivity import masking_now
-from dbt_obs_dagster.monitors.stored import MEASUREMENTS, measurements_in
+from dbt_obs_dagster.monitors.stored import MEASUREMENTS
 from dbt_obs_dagster.runs.recompiling import unmasked_sql
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
@@ -52,8 +52,8 @@ def failing_rows(
         )
     if not (test.sql and test.attempt):
         raise ObsError(test.note or f"No attempt has compiled {test.name}.")
-    bundle = archive.bundle(test.attempt.attempt_id, files=(MEASUREMENTS,))
-    record, measured = bundle.record, measurements_in(bundle)
+    bundle = archive.bundle(test.attempt.attempt_id, files=(MEASUREMENTS.name,))
+    record, measured = bundle.record(bundle)
     source: Literal["query", "table", "kept"] = "kept"
     table = None
     if not (sample := measured.samples.get(test.node_id) if measured and as_it_was else None):

@@ -37,14 +37,14 @@ def queue_digests(settings: Settings, archive: Archive, store: Store, now: datet
     domains = [name for name, domain in settings.domains.items() if domain.digest]
     if not domains:
         return
-    if last := archive.cursors.get(_CURSOR, datetime):
+    if last := archive.cursor(_CURSOR, datetime).get():
         tick = next_tick(settings.alerts.digest_cron, settings.timezone, last)
         if tick > now:
             return
         with store.reader() as reader:
             digests = compose_digests(settings, reader, domains, now)
         queue_digest(settings, archive, digests, tick, now)
-    archive.cursors.put(_CURSOR, now)
+    archive.cursor(_CURSOR, datetime).put(now)
 
 
 def compose_digests(

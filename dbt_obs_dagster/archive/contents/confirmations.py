@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.files import safe_name
 
 LIFETIME_MINUTES = 30
@@ -19,8 +20,8 @@ class _Issued(Struct):
 
 class Confirmations:
     def __init__(self, archive: Archive) -> None:
-        self._issued = archive.folder("phrases")
-        self._used = archive.folder("phrases_used")
+        self._issued = archive.documents("phrases", Format(_Issued))
+        self._used = archive.documents("phrases_used", Format(datetime))
 
     def issue(self, binding: str, target: str | None, now: datetime | None = None) -> str:
         where = re.sub(r"[^a-z0-9]+", "-", (target or "target").lower())[:30]
@@ -31,7 +32,7 @@ class Confirmations:
     def redeem(self, phrase: str, binding: str) -> str | None:
         """Uses the phrase up. Returns None if it was valid, and otherwise the reason it was not."""
         key = safe_name(phrase.strip().removeprefix("confirm_full_refresh:").strip())
-        issued = self._issued.get(key, _Issued)
+        issued = self._issued.get(key)
         if issued is None:
             return "That phrase was never issued."
         if key in self._used:
@@ -44,6 +45,6 @@ class Confirmations:
 
     def forget_before(self, moment: datetime) -> None:
         for key in self._issued.names():
-            if (issued := self._issued.get(key, _Issued)) and issued.at < moment:
+            if (issued := self._issued.get(key)) and issued.at < moment:
                 self._issued.delete(key)
                 self._used.delete(key)

@@ -1,16 +1,16 @@
 """What a code location, its runs and the observer tell each other about a project's assets."""
 
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.files import safe_name
-from dbt_obs_dagster.domain.errors import require_readable
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.records import Translated
 
-VERSION = 1
 T = TypeVar("T")
 
 
@@ -38,11 +38,6 @@ class Switch(Struct, frozen=True):
     is_kept: bool = False
 
 
-class _Document(Struct, Generic[T]):
-    version: int
-    nodes: dict[str, T]
-
-
 class Facts(Generic[T]):
     """One fact for each node of a project. All of them can be made again if they are lost."""
 
@@ -56,27 +51,24 @@ class Facts(Generic[T]):
         stays: bool = False,
     ) -> None:
         """With `stays`, a damaged file is replaced by an empty one, and so still exists."""
-        self._stand_in = _Document[T](VERSION, {}) if stays else None
-        self._folder = archive.folder("assets")
-        self._key = safe_name(f"{project}.{name}" if project else name)
-        self._kind = _Document[kind]  # type: ignore[valid-type]
+        self._stand_in: dict[str, T] | None = {} if stays else None
+        form = Format(dict[str, kind], 2, {2: itemgetter("nodes")})  # type: ignore[valid-type]
+        key = safe_name(f"{project}.{name}" if project else name)
+        self._document = archive.documents("assets", form)[key]
 
     def exists(self) -> bool:
-        return self._key in self._folder
+        return self._document.exists()
 
     def read(self) -> dict[str, T]:
-        if (stored := self._folder.get(self._key, self._kind, stand_in=self._stand_in)) is None:
-            return {}
-        require_readable(f"{self._folder.path(self._key)} has version", stored.version, VERSION)
-        return stored.nodes
+        return self._document.get(stand_in=self._stand_in) or {}
 
     def replace(self, nodes: dict[str, T]) -> None:
         if nodes != self.read():
-            self._folder.put(self._key, _Document(VERSION, nodes))
+            self._document.put(nodes)
 
     def add(self, nodes: dict[str, T]) -> None:
         if nodes:
-            self.replace(self.read() | nodes)
+            self._document.update(lambda stored: (stored or {}) | nodes)
 
 
 def shown_assets(archive: Archive, project: str | None) -> Facts[ShownAsset]:

@@ -8,9 +8,8 @@ from uuid import uuid4
 from msgspec import Struct, structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.domain.secrets import Scrubber
-
-_LAST = "last"
 
 
 class Publication(Struct, frozen=True, kw_only=True):
@@ -24,7 +23,7 @@ class Publication(Struct, frozen=True, kw_only=True):
 class Publications:
     def __init__(self, archive: Archive) -> None:
         self._leases = archive.leases
-        self.folder = archive.folder("publishing")
+        self._last = archive.documents("publishing", Format(Publication))["last"]
 
     @contextmanager
     def turn(self, on_wait: Callable[[str], None]) -> Iterator[str]:
@@ -38,9 +37,7 @@ class Publications:
     def noted(self, holder: str, run_id: str | None, scrubber: Scrubber) -> Iterator[None]:
         def note(holder: str | None = None, error: str | None = None) -> None:
             now = datetime.now(UTC)
-            self.folder.put(
-                _LAST, Publication(at=now, dagster_run_id=run_id, holder=holder, error=error)
-            )
+            self._last.put(Publication(at=now, dagster_run_id=run_id, holder=holder, error=error))
 
         note(holder)
         try:
@@ -50,17 +47,17 @@ class Publications:
             raise
         except BaseException:
             # A cancel is neither a failure nor a recovery.
-            self.folder.delete(_LAST)
+            self._last.delete()
             raise
         note()
 
     def last(self) -> Publication | None:
         """Returns the last publication, or None if there is none or it is still running."""
-        last = self.folder.get(_LAST, Publication)
+        last = self._last.get()
         if last is None or last.holder is None:
             return last
         # The file is read again, because the publication may have finished and released its lease
         # since the first read.
-        if self._leases.is_live(last.holder) or self.folder.get(_LAST, Publication) != last:
+        if self._leases.is_live(last.holder) or self._last.get() != last:
             return None
         return structs.replace(last, error="Its process was killed, or its machine was lost.")

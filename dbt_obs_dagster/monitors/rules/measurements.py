@@ -30,7 +30,6 @@ class Sample(Struct, frozen=True):
 class Measurements(Struct, kw_only=True, omit_defaults=True):
     """Everything is by node id."""
 
-    version: int
     # The exact counts of tables whose state has none.
     row_counts: dict[str, int] = {}
     pasts: dict[str, Past] = {}

@@ -159,7 +159,7 @@ class Reconciler:
         # whose attempts may have been pruned.
         days = self._settings.retention.archive_days
         kept_since = datetime.now(UTC) - timedelta(days=days) if days else None
-        return self._archive.cursors.get("ended_runs", datetime) or kept_since
+        return self._archive.cursor("ended_runs", datetime).get() or kept_since
 
     def _account_for_runs(self) -> list[Record]:
         records = []

@@ -86,7 +86,7 @@ def _last_use(archive: Archive, sealed_at: dict[str, datetime | None]) -> dateti
     for loaded in sealed_at.keys() - waiting:
         del sealed_at[loaded]
     for attempt_id in islice(waiting - sealed_at.keys(), _MOST_READS):
-        sealed_at[attempt_id] = archive.to_load.get(attempt_id, datetime)
+        sealed_at[attempt_id] = archive.to_load.get(attempt_id)
     for at, attempt_id in nlargest(_MOST_READS, ((at, i) for i, at in sealed_at.items() if at)):
         record = archive.record(attempt_id)
         if record and (record.results or record.freshness or record.status == "killed"):

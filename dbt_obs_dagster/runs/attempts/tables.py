@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import TableColumns, table_columns
-from dbt_obs_dagster.archive.contents.table_states import FILE_NAME, encode_states
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Record
@@ -79,7 +79,7 @@ class Tables:
         """Returns what an attempt's bundle keeps of its tables, once dbt has ended."""
         if not (states := self.states(touched(record, self._graph))) or not self._reader:
             return {}
-        files = {FILE_NAME: encode_states(states)}
+        files = TABLE_STATES.holding(states)
         with self.noting("The tables' columns were not kept"):
             self._keep_columns(archive, record, states)
         inspection = Inspection(

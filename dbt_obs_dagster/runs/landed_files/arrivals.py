@@ -13,6 +13,7 @@ from msgspec import Struct
 from upath import UPath
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import Documents, Format
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Node
@@ -20,6 +21,8 @@ from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, is_data_file
 from dbt_obs_dagster.settings import Settings, Source
 from dbt_obs_dagster.warehouses.choose import warehouse_of
+
+_FEW_FILES = 3
 
 
 class HandledFile(Struct):
@@ -30,6 +33,10 @@ class HandledFile(Struct):
     refusal: str | None = None
     # The Dagster runs that refused it. A retry of one of them tries the file again.
     refused_in: tuple[str, ...] = ()
+
+
+def _handled(archive: Archive) -> Documents[HandledFile]:
+    return archive.documents("arrivals", Format(HandledFile))
 
 
 def _landing(source: Source) -> tuple[UPath, str]:
@@ -47,10 +54,12 @@ def waiting_files(
 
     With `settled`, a file that may still be being written is left out.
     """
-    handled = set(archive.arrivals.names())
+    landed, marks = _landed_files(name, source), _handled(archive)
+    # The marks outlive their files, so listing them all pays only if many files are still there.
+    handled = set(marks.names()) if len(landed) > _FEW_FILES else marks
     return [
         arrival
-        for arrival in _landed_files(name, source)
+        for arrival in landed
         if arrival.arrival_id not in handled
         and (not settled or abs(time.time() - arrival.modified) >= source.settle_seconds)
     ]
@@ -78,7 +87,7 @@ def _in_order_of_arrival(arrival: Arrival) -> tuple[float, str]:
 
 def mark_handled(archive: Archive, arrival: Arrival, **outcome: Any) -> HandledFile:
     handled = HandledFile(arrival.source, arrival.name, datetime.now(UTC), **outcome)
-    archive.arrivals.put(arrival.arrival_id, handled)
+    _handled(archive).put(arrival.arrival_id, handled)
     return handled
 
 
@@ -86,7 +95,7 @@ def _how_handled(archive: Archive, arrival: Arrival) -> HandledFile | None:
     # The mark's existence keeps the file from being handled twice, so a damaged mark is replaced
     # rather than removed.
     stand_in = HandledFile(arrival.source, arrival.name, datetime.now(UTC))
-    return archive.arrivals.get(arrival.arrival_id, HandledFile, stand_in=stand_in)
+    return _handled(archive).get(arrival.arrival_id, stand_in=stand_in)
 
 
 def _refused_files(

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import GZIP, Format
 from dbt_obs_dagster.archive.files import safe_name, unzipped, zipped
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
@@ -22,16 +23,8 @@ from dbt_obs_dagster.settings import Settings
 
 T = TypeVar("T")
 
-# Raise it with any change to the rules that could make an old fact wrong. A file of any other
-# version is ignored, which costs one build.
-VERSION = 1
 # dbt's variables that change what a node compiles to, or whether it passes.
 _OPTIONS = ("DEFER", "STATE", "STORE_FAILURES", "WARN_ERROR", "WARN_ERROR_OPTIONS")
-
-
-class _Document(Struct):
-    version: int
-    content: msgspec.Raw
 
 
 class _KnownCode(Struct):
@@ -43,7 +36,7 @@ class Stored:
     def __init__(self, settings: Settings, archive: Archive) -> None:
         self._settings = settings
         self._files = ProjectFiles.of(settings)
-        self._folder = archive.folder("reuse", ".json.gz")
+        self._archive = archive
         self._key = f"{settings.project_name or self._files.name}.{self._files.target_name}"
 
     def facts(self) -> dict[str, Fact]:
@@ -117,19 +110,12 @@ class Stored:
         return seeds
 
     def _read(self, name: str, kind: type[T]) -> T | None:
-        def decode(data: bytes) -> T | None:
-            stored = msgspec.json.decode(unzipped(data), type=_Document)
-            return (
-                msgspec.json.decode(stored.content, type=kind)
-                if stored.version == VERSION
-                else None
-            )
-
-        return self._folder.decoded(safe_name(f"{self._key}.{name}"), decode)
+        key = safe_name(f"{self._key}.{name}")
+        return self._archive.documents("reuse", Format(kind, packing=GZIP)).get(key)
 
     def _write(self, name: str, content: object) -> None:
-        stored = _Document(VERSION, msgspec.Raw(msgspec.json.encode(content)))
-        self._folder.put(safe_name(f"{self._key}.{name}"), zipped(msgspec.json.encode(stored)))
+        key = safe_name(f"{self._key}.{name}")
+        self._archive.documents("reuse", Format(object, packing=GZIP)).put(key, content)
 
 
 def _without_secrets(value: Any) -> Any:

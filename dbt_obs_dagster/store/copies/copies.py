@@ -36,7 +36,7 @@ def compare_again(archive: Archive, writer: Writer, group: TableGroup) -> None:
 
 def _mark(archive: Archive, group: TableGroup) -> str | None:
     """The name of the setting that only the last store to be compared with this archive has."""
-    return archive.cursors.get(f"{group.folder}_in", str)
+    return archive.cursor(f"{group.folder}_in", str).get()
 
 
 class Copies:
@@ -70,7 +70,7 @@ class Copies:
             self._compare(writer, copied, own, was_same=state is not None)
         if not (mark and state):
             mark = f"{self._group.folder}_{uuid.uuid4().hex}"
-            self._archive.cursors.put(f"{self._group.folder}_in", mark)
+            self._archive.cursor(f"{self._group.folder}_in", str).put(mark)
         writer.set(mark, _SAME)
 
     def _compare(

@@ -172,10 +172,10 @@ def test_a_long_history_is_not_opened_and_a_reader_writes_nothing(shop):
     for number in range(30):
         shop.seal(f"h{number}", {V1: "success"}, {V1: f"select {number}"})
     # An earlier release's index has no headings.
-    shop.archive.cursors.put("bundle_index", {"a1": [START, None, None]})
-    before = shop.archive.cursors.read("bundle_index")
+    shop.archive.folder("cursors").put("bundle_index", {"a1": [START, None, None]})
+    before = shop.archive.folder("cursors").read("bundle_index")
     assert len(shop.ids("--limit", 99)) == 31
-    assert shop.archive.cursors.read("bundle_index") == before
+    assert shop.archive.folder("cursors").read("bundle_index") == before
     index_bundles(shop.archive)
     with mock.patch.object(Archive, "bundle", autospec=True, side_effect=Archive.bundle) as opened:
         assert shop.cli("runs").code == 0
@@ -203,7 +203,7 @@ def test_a_real_run_is_read_without_the_store_or_dagster(workspace):
     workspace.flag("error", "boom")
     ran = workspace.cli("run", "all")
     assert ran.code == 1
-    assert workspace.archive.cursors.read("bundle_index")
+    assert workspace.archive.folder("cursors").read("bundle_index")
     (workspace.settings.state_dir / "store.duckdb").write_text("not a database")
 
     [attempt] = workspace.cli("runs", "--json").json()
