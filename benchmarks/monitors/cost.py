@@ -53,9 +53,7 @@ def seconds_to_judge(tables: int, runs: int = 3) -> list[float]:
             at = ends[place]
             states = {i: site.state(at, int(counts[i][place]), columns=_COLUMNS) for i in ids}
             record = site.record(at + timedelta(seconds=1), ids, manifest)
-            archive.seal(
-                Bundle(record, {TABLE_STATES.name: TABLE_STATES.form.encode(states)})
-            )
+            archive.seal(Bundle(record, {TABLE_STATES.name: TABLE_STATES.form.encode(states)}))
             start = time.process_time()
             watch_tables(settings, archive, [record])
             spent.append(time.process_time() - start)

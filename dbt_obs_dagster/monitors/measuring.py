@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from math import isfinite
 
-import msgspec
-
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.errors import ObsError, UnavailableError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Column, Node

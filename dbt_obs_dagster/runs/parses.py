@@ -50,16 +50,12 @@ def last_good_graphs(settings: Settings, archive: Archive) -> list[Graph]:
 
 
 def last_good_manifests(archive: Archive) -> set[str]:
-    last = filter(
-        None, (last_parses(archive).get(k) for k in last_parses(archive).names())
-    )
+    last = filter(None, (last_parses(archive).get(k) for k in last_parses(archive).names()))
     parses = filter(None, (stored_parses(archive).get(good.parse_id) for good in last))
     return {parsed.manifest_id for parsed in parses}
 
 
 def forget_parses(archive: Archive, of_manifests: Container[str]) -> None:
     for parse_id in stored_parses(archive).names():
-        if (
-            parsed := stored_parses(archive).get(parse_id)
-        ) and parsed.manifest_id in of_manifests:
+        if (parsed := stored_parses(archive).get(parse_id)) and parsed.manifest_id in of_manifests:
             stored_parses(archive).delete(parse_id)

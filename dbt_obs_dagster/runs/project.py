@@ -20,7 +20,14 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Policy, Translated
 from dbt_obs_dagster.runs.packages import install_missing_packages
-from dbt_obs_dagster.runs.parses import last_parses, stored_parses, LastGoodParse, StoredParse, last_parse_id, parse_key
+from dbt_obs_dagster.runs.parses import (
+    LastGoodParse,
+    StoredParse,
+    last_parse_id,
+    last_parses,
+    parse_key,
+    stored_parses,
+)
 from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.reuse.request import reuse_selections
 from dbt_obs_dagster.runs.rules.borders import Border, borders, built_elsewhere, upstream_first
@@ -222,9 +229,7 @@ def _stored_or_parsed(settings: Settings, archive: Archive, files: Fingerprint) 
     fingerprint = _digest(repr((files.digest, selections, settings.vars)).encode())
     last = last_parses(archive).get(key)
     # The same files in another folder, as on another worker, give the same manifest.
-    others = (
-        last_parses(archive).get(other) for other in last_parses(archive).names()
-    )
+    others = (last_parses(archive).get(other) for other in last_parses(archive).names())
     for good in [last, *others]:
         if not good or good.fingerprint != fingerprint:
             continue

@@ -1,5 +1,6 @@
 """Tries each connection and permission, and names the fix for what fails."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,6 @@ from typing import Literal
 
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
-import sys
 from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.channels.base import BadChannelError

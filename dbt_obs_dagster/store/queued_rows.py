@@ -16,10 +16,8 @@ import msgspec
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.documents import GZIP, Format
 from dbt_obs_dagster.archive.journal import Journal
-from dbt_obs_dagster.domain.errors import require_readable
 from dbt_obs_dagster.store.tables.raw import BATCHES, RAW_TABLES
 from dbt_obs_dagster.store.tables.table import Row, Table
-
 
 
 class RowBatch(msgspec.Struct, frozen=True):

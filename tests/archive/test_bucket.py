@@ -14,6 +14,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive import files
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.leases import LeaseState
 from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.catalog import publish
@@ -99,17 +100,17 @@ def test_a_lost_claim_is_no_error_however_the_store_words_it(shop, s3, answer):
 
 
 def test_what_others_write_is_seen_at_once(shop):
-    folder = shop.archive.folder("notes")
+    folder = shop.archive.documents("notes", Format(int))
     folder.put("a", 1)
-    assert (folder.names(), "b" in folder, folder.get("a", int)) == (["a"], False, 1)
+    assert (folder.names(), "b" in folder, folder.get("a")) == (["a"], False, 1)
     from_elsewhere(shop, "notes/b.json", b"2")
     from_elsewhere(shop, "notes/a.json", b"12345")
-    assert (folder.names(), "b" in folder, folder.get("a", int)) == (["a", "b"], True, 12345)
+    assert (folder.names(), "b" in folder, folder.get("a")) == (["a", "b"], True, 12345)
 
 
 def test_a_file_that_is_replaced_while_it_is_read_comes_whole(shop, s3):
     """As every lease is, by its heartbeat."""
-    folder = shop.archive.folder("notes")
+    folder = shop.archive.documents("notes", Format(int))
     folder.put("a", 1)
 
     def replace_first(request):
@@ -117,7 +118,7 @@ def test_a_file_that_is_replaced_while_it_is_read_comes_whole(shop, s3):
             from_elsewhere(shop, "notes/a.json", b"12345")
 
     s3.intercept = replace_first
-    assert folder.get("a", int) == 12345
+    assert folder.get("a") == 12345
 
 
 def test_a_listing_that_fails_is_not_taken_for_an_empty_one(shop, s3):

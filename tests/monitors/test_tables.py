@@ -215,7 +215,7 @@ def test_a_stop_in_office_hours_is_found_within_hours():
 
 def test_a_timestamp_column_lets_it_judge_on_the_first_day():
     site, past = Site(CARTS), Past("loaded_at", dict.fromkeys(range(24 * 14), 120))
-    site.run(START, {CARTS: 40_320}, Measurements(version=1, pasts={CARTS.node_id: past}))
+    site.run(START, {CARTS: 40_320}, Measurements(pasts={CARTS.node_id: past}))
     site.run(START + HOUR, {CARTS: 40_380})
     assert [alert.words for alert in site.alerts] == [
         "gained 60 rows (expected 108 to 132 new rows)"
@@ -224,7 +224,7 @@ def test_a_timestamp_column_lets_it_judge_on_the_first_day():
 
 def test_hourly_timestamps_in_a_daily_load_do_not_make_it_late():
     site, past = Site(CARTS), Past("ordered_at", dict.fromkeys(range(24 * 30), 100))
-    site.run(START, {CARTS: 72_000}, Measurements(version=1, pasts={CARTS.node_id: past}))
+    site.run(START, {CARTS: 72_000}, Measurements(pasts={CARTS.node_id: past}))
     for hour in range(1, 24 * 14):
         site.run(START + hour * HOUR, {CARTS: 72_000 + 2400 * (hour // 24)})
     assert site.alerts == []
@@ -284,7 +284,7 @@ def test_a_null_rate_that_jumps_is_an_anomaly_and_a_stray_null_is_not():
     shop = Shop()
     for rate in [0] * 25 + [0.004, 0.3, 0]:
         columns = {CARTS.node_id: {"email": {"null_rate": rate}}}
-        shop.load(1000, measured=Measurements(version=1, columns=columns))
+        shop.load(1000, measured=Measurements(columns=columns))
     assert shop.told == ["app.carts has a null rate of email of 30% (expected 0% to 1%)"]
     assert len(shop.recoveries) == 1
 

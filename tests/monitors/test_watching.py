@@ -11,7 +11,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.alerts.anomalies import watch_tables
 from dbt_obs_dagster.archive.archive import Bundle
-from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES, table_states
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.orchestration.pipelines.project_definitions import definitions_of
@@ -193,7 +193,7 @@ def test_an_error_costs_one_tables_result_and_is_told_once(shop, tmp_path, monke
     with shop.copy_to(tmp_path / "copy") as copy:
         archive = copy.archive
         last = max(map(archive.record, archive.sealed_ids()), key=lambda record: record.at)
-        states = table_states.table_states(archive, last.attempt_id)
+        states = table_states(archive, last.attempt_id)
         before = stored.histories_of(archive, ("tiny", "dev"))["source.tiny.app.carts"]
         monkeypatch.setattr(Watch, "judgements", failing_for_carts)
         again("run1", 1), again("run2", 2, garbled=True), again("run3", 3)

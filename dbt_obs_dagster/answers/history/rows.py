@@ -53,7 +53,7 @@ def failing_rows(
     if not (test.sql and test.attempt):
         raise ObsError(test.note or f"No attempt has compiled {test.name}.")
     bundle = archive.bundle(test.attempt.attempt_id, files=(MEASUREMENTS.name,))
-    record, measured = bundle.record(bundle)
+    record, measured = bundle.record, MEASUREMENTS.of(bundle)
     source: Literal["query", "table", "kept"] = "kept"
     table = None
     if not (sample := measured.samples.get(test.node_id) if measured and as_it_was else None):

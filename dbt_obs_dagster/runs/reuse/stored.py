@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.documents import GZIP, Format
-from dbt_obs_dagster.archive.files import safe_name, unzipped, zipped
+from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
 from dbt_obs_dagster.domain.digests import digest
