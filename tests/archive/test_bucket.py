@@ -80,7 +80,7 @@ def test_of_racing_claims_one_wins(shop):
 
     with ThreadPoolExecutor(6) as pool:
         won = list(pool.map(claim, range(6)))
-    assert (won.count(True), folder.get("../a b/[c]*", int)) == (1, won.index(True))
+    assert (won.count(True), int(folder.read("../a b/[c]*"))) == (1, won.index(True))
     assert folder.names() == ["../a b/[c]*"]
     folder.delete("../a b/[c]*")
     folder.delete("never there")
