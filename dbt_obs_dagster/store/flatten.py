@@ -14,7 +14,7 @@ from dbt_obs_dagster.domain.records import Ending, Record, ReuseDecision
 from dbt_obs_dagster.domain.statuses import LOAD, executes_nodes
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals, with_blame
-from dbt_obs_dagster.runs.rules.bottlenecks import find_bottleneck
+from dbt_obs_dagster.runs.rules.bottlenecks import find_bottleneck, with_true_times
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.overdue import knows_schedules, scheduled_jobs
 from dbt_obs_dagster.runs.rules.root_causes import blockers, failed_start_hook
@@ -34,7 +34,7 @@ def snapshot_id(record: Record) -> str | None:
 
 class Flattener:
     def __init__(self, record: Record, graph: Graph) -> None:
-        self._record = record = with_blame(record, graph)
+        self._record = record = with_true_times(with_blame(record, graph))
         self._envelope = record.envelope
         self._graph = record.envelope.policy.applied_to(graph)
         self._cadences = Cadences(graph, record.envelope.policy)
@@ -43,7 +43,7 @@ class Flattener:
         self._domains = record.envelope.policy.domains_in(graph)
         self._snapshot_id = snapshot_id(record)
         self._project_name = record.envelope.project_name or graph.project_name
-        self._bottleneck = find_bottleneck(graph, record.results)
+        self._bottleneck = find_bottleneck(graph, record)
         self._unreached = _unreached(record, graph)
 
     def bundle_rows(self, catalog: Catalog | None) -> Rows:

@@ -7,6 +7,7 @@ import shutil
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version as installed_version
+from itertools import pairwise
 from textwrap import dedent
 
 import psutil
@@ -33,7 +34,7 @@ FILES = {
         name: tiny
         profile: tiny
         flags: {full_refresh: true, empty: true, log_level: error, write_json: false}
-        on-run-start: "select 1"
+        on-run-start: "{% do run_query('select 1') %}select 2"
         on-run-end: "select {{ 'no_hook' if flags.WHICH == 'build' else 1 }}"
     """,
     "packages.yml": "packages: [{local: ../kit}]",
@@ -151,6 +152,18 @@ def test_exactly_the_planned_nodes_run_and_each_has_its_result(team):
     built = results["model.tiny.ledger"]
     assert built.duration_s > 0
     assert built.started_at < built.finished_at
+
+
+def test_each_nodes_time_covers_its_statements_and_no_later_node(team):
+    sql = """select node_id, started_at, started_at + to_seconds(duration_s)
+        from fct_node_executions where attempt_id = ? and duration_s is not null order by 2"""
+    bars = team.query(sql, team.attempt_id)
+    assert [bars[n][0].split("-")[-2] for n in (0, -1)] == ["start", "end"]
+    for (_, _, end), (_, later, _) in pairwise(bars):
+        assert end <= later + timedelta(milliseconds=100)
+    starts = {node_id: start.replace(tzinfo=UTC) for node_id, start, _ in bars}
+    hooks = [s for s in team.hourly.statements if (s.node_id or "").startswith("operation.")]
+    assert len(hooks) >= 3 and all(starts[s.node_id] <= s.started_at for s in hooks)
 
 
 def test_the_record_names_the_dbt_and_holds_its_sql(team):

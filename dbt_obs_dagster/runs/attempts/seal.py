@@ -1,7 +1,7 @@
 """Turns whatever dbt left in its folder into a sealed bundle. Touches no warehouse."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -173,6 +173,7 @@ def conclude(
     error: str | None
     if stop:
         status, error = stop.status, stop.reason or None
+        record = structs.replace(record, results=[*record.results, *_unfinished_hook(record)])
     else:
         assert log_summary.ended
         error = log_summary.ended.error
@@ -199,6 +200,14 @@ def conclude(
     if status == "success" or contents.manifest is None:
         return record
     return with_blame(record, decode_graph(contents.manifest))
+
+
+def _unfinished_hook(record: Record) -> Iterator[NodeResult]:
+    """Only its statements show a hook that was cut short, as dbt may not have announced it yet."""
+    for last in record.statements[-1:]:
+        node_id = last.node_id or ""
+        if node_from_id(node_id).is_hook and all(r.node_id != node_id for r in record.results):
+            yield NodeResult(node_id=node_id, status=INTERRUPTED, started_at=last.started_at)
 
 
 def _unaccounted(contents: TargetFolderContents) -> str | None:

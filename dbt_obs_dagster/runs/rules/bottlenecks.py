@@ -1,11 +1,18 @@
-"""What held an attempt up: its critical path, and how busy its threads were."""
+"""An attempt's timeline: when its nodes ran, its critical path, and how busy its threads were."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
-from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.domain.records import NodeResult
+from msgspec import structs
+
+from dbt_obs_dagster.domain.project.graph import Graph, Node, node_from_id
+from dbt_obs_dagster.domain.records import NodeResult, Record, Statement
+from dbt_obs_dagster.domain.statuses import INTERRUPTED, REUSED
+
+# In these commands no node waits for another.
+_IN_ANY_ORDER = ("test", "clone")
 
 
 @dataclass(frozen=True)
@@ -19,19 +26,57 @@ class Bottleneck:
     path_s: float | None = None
 
 
-def find_bottleneck(graph: Graph, results: Sequence[NodeResult]) -> Bottleneck:
-    # Hooks run alone, before and after the threads.
-    timed = [
-        r for r in results if r.duration_s is not None and not r.node_id.startswith("operation.")
-    ]
+def with_true_times(record: Record) -> Record:
+    """Returns the record with each node's time covering all that it did.
+
+    dbt announces a hook only after rendering it, which is when a macro sends its statements. dbt
+    1.8 also leaves that time out of the hook's duration, and logs no end for a hook that fails.
+    """
+    sent: dict[str | None, list[Statement]] = defaultdict(list)
+    for statement in record.statements:
+        sent[statement.node_id].append(statement)
+
+    def corrected(result: NodeResult) -> NodeResult:
+        if result.status == REUSED:
+            return structs.replace(result, started_at=None)
+        if result.started_at is None or not node_from_id(result.node_id).is_hook:
+            return result
+        own, end = sent[result.node_id], result.finished_at
+        if end is None and own and result.status != INTERRUPTED:
+            end = own[-1].started_at + timedelta(seconds=own[-1].duration_s or 0)
+        start = min([result.started_at, *(statement.started_at for statement in own)])
+        if end:
+            start = min(start, end - timedelta(seconds=result.duration_s or 0))
+        seconds = (end - start).total_seconds() if end else result.duration_s
+        return structs.replace(
+            result, thread="main", started_at=start, finished_at=end, duration_s=seconds
+        )
+
+    return structs.replace(record, results=list(map(corrected, record.results)))
+
+
+def find_bottleneck(graph: Graph, record: Record) -> Bottleneck:
+    timed = []
+    for result in record.results:
+        if result.status == INTERRUPTED and result.started_at and result.duration_s is None:
+            # It has no duration of its own, but it held its thread until the attempt ended.
+            seconds = max((record.at - result.started_at).total_seconds(), 0)
+            result = structs.replace(result, finished_at=record.at, duration_s=seconds)
+        # Hooks run alone, before and after the threads.
+        if result.duration_s is not None and not result.node_id.startswith("operation."):
+            timed.append(result)
     if not timed:
         return Bottleneck()
     durations = {result.node_id: result.duration_s or 0.0 for result in timed}
     starts = [result.started_at for result in timed if result.started_at]
     ends = [result.finished_at for result in timed if result.finished_at]
-    path = critical_path(graph, durations)
+    path = (
+        (max(durations, key=durations.__getitem__),)
+        if record.envelope.command in _IN_ANY_ORDER
+        else critical_path(graph, durations)
+    )
     return Bottleneck(
-        busy_s=sum(result.duration_s or 0.0 for result in timed),
+        busy_s=sum(durations.values()),
         span_s=(max(ends) - min(starts)).total_seconds() if starts and ends else None,
         threads_used=len({result.thread for result in timed if result.thread}) or None,
         path=path,
@@ -45,14 +90,16 @@ def critical_path(graph: Graph, durations: Mapping[str, float]) -> tuple[str, ..
     A node that did not run takes no time, but its children still wait for its parents.
     """
     built = {node.node_id: node for node in graph.in_order if not node.is_test}
-    tests = [node for i, node in graph.nodes.items() if node.is_test and i in durations]
+    tests = [node for i in durations if (node := graph.nodes.get(i)) and node.is_test]
     gates, chains = _Gates(built, tests), _Chains(durations)
     for node_id, node in built.items():
         waits = [parent for parent in node.parents if parent in built]
         for test in gates.before(node_id, waits):
             waits.append(chains.add(test.node_id, test.parents))
-        units = [chains.add(unit.node_id, waits) for unit in gates.unit_tests[node_id]]
-        chains.add(node_id, waits + units)
+        # A model's unit tests run one after another, on the model's own thread.
+        for unit in gates.unit_tests[node_id]:
+            waits = [chains.add(unit.node_id, waits)]
+        chains.add(node_id, waits)
     for test in tests:
         chains.add(test.node_id, test.parents)
     return chains.longest()

@@ -3,9 +3,16 @@
 const ROW = 30;
 
 function gantt(attempt, filter) {
-  const end = (result) => (result.seconds == null ? attempt.seconds : result.start + result.seconds);
+  const isCutShort = (result) => result.seconds == null && result.outcome === "interrupted";
+  const end = (result) => (isCutShort(result) ? attempt.seconds : result.start + result.seconds);
   const drawn = attempt.results.filter((result) => result.start != null && result.outcome !== "skipped");
-  if (drawn.length === 0) return empty("No node of this attempt has a start time to chart.");
+  const reused = attempt.results.filter((result) => result.status === "reused").length;
+  const untimed = attempt.results.length - drawn.length - reused;
+  const leftOut = [
+    reused > 0 && `${counted(reused, "node")} reused`,
+    untimed > 0 && `${counted(untimed, "node")} skipped, or with no start time`,
+  ].filter(Boolean).join("; ");
+  if (drawn.length === 0) return empty(`Nothing to draw: ${leftOut}.`);
   const path = drawn.filter((result) => result.step);
   const threads = [...groupBy(drawn, (result) => (result.thread ?? "Unknown").replace(" (worker)", ""))]
     .sort((a, b) => a[0].localeCompare(b[0], "en", { numeric: true }));
@@ -50,7 +57,6 @@ function gantt(attempt, filter) {
       rows.map(([name], row) => s("text", { x: 0, y: topOf(row) + 19 }, cut(name, 13)))),
     responsive((width) => h("div", { class: "scroll" }, plot(width * zoom))));
   zoomTo(1);
-  const untimed = attempt.results.length - drawn.length;
   const tones = new Set(drawn.map((result) => toneOf(result.outcome)));
   return [
     frame,
@@ -60,6 +66,6 @@ function gantt(attempt, filter) {
         tones.has("warn") && ["warn", "Warned"], tones.has("stop") && ["stop", "Interrupted"]),
       h("label", null, "Zoom", h("select", { onchange: (event) => zoomTo(Number(event.target.value)) },
         [1, 4, 16].map((zoom) => h("option", { value: zoom }, `${zoom}×`))))),
-    untimed > 0 && note(`Not drawn: ${counted(untimed, "node")} skipped, or with no start time.`),
+    leftOut !== "" && note(`Not drawn: ${leftOut}.`),
   ];
 }
