@@ -1,16 +1,16 @@
 """Compares a node's bad build with its last good one. For a failure it reads only the archive."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from dbt_obs_dagster.alerts.rules.builds import BuildTracker
 from dbt_obs_dagster.alerts.rules.changes import describe, describe_failed_run
 from dbt_obs_dagster.alerts.rules.problems import Change, Problem
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.manifests.edits import Code, edits_of
 from dbt_obs_dagster.domain.project.revisions import Edit
 from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.state.target import TargetState
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.store.marts.rows import Advice
@@ -36,25 +36,30 @@ class Changes:
         self._edits = cache(self._find_edits)
         self._variables = cache(self._find_variables)
 
-    def since_last_good(self, problem: Problem, builds: BuildTracker, bad: Record) -> Change | None:
-        last = builds.newest if problem.kind == "run" else builds.last_good(problem.subject)
+    def since_last_good(
+        self, problem: Problem, bad: Record, before: TargetState, after: TargetState
+    ) -> Change | None:
+        nodes = before.nodes.values() if problem.kind == "run" else [before.node(problem.subject)]
+        last = max(filter(None, (node.success for node in nodes)), key=lambda r: r.at, default=None)
         good = self._record(last.attempt_id) if last else None
         if good is None:
             return None
         if problem.kind == "run":
             return describe_failed_run(good, bad)
         try:
-            return self._compare(problem.subject, good, bad, builds.rolled_out_since(good.at))
+            return self._compare(problem.subject, good, bad, after)
         except (LookupError, TypeError, AttributeError, ValueError):
             # A manifest of an unexpected shape must not cost the alert itself.
             return None
 
-    def between(self, node_id: str, good_id: str, bad_id: str) -> Change | None:
+    def between(
+        self, node_id: str, good_id: str, bad_id: str, state: TargetState | None = None
+    ) -> Change | None:
         good, bad = self._record(good_id), self._record(bad_id)
-        return self._compare(node_id, good, bad, {}) if good and bad else None
+        return self._compare(node_id, good, bad, state) if good and bad else None
 
     def _compare(
-        self, node_id: str, good: Record, bad: Record, rollouts: Mapping[str, str]
+        self, node_id: str, good: Record, bad: Record, state: TargetState | None
     ) -> Change | None:
         """Returns None, which means unknown, if either manifest is lost or lacks the node."""
         before, after = self._code(good.manifest_id), self._code(bad.manifest_id)
@@ -65,8 +70,10 @@ class Changes:
         is_rollout = False
         for current in [node_id, *after.ancestors(node_id)]:
             found = self._edits(current, good.manifest_id, bad.manifest_id)
-            if not found and current in rollouts:
-                old = self._record(rollouts[current])
+            # A nightly model's edit is in the manifest for hours before its hourly children read
+            # the new table, so comparing the two manifests does not find it.
+            if not found and state and (old_id := state.node(current).old_code_built_in(good.at)):
+                old = self._record(old_id)
                 found = self._edits(current, old.manifest_id, bad.manifest_id) if old else ()
                 # The old code may have been pruned, but its checksum has shown the edit.
                 found = found or (Edit("code", current),)

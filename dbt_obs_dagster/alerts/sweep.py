@@ -1,6 +1,7 @@
 """The alert sweep. It reads only the archive, because the warehouse may be what failed."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -13,6 +14,7 @@ from dbt_obs_dagster.alerts.backlog import Backlog
 from dbt_obs_dagster.alerts.changes import Changes
 from dbt_obs_dagster.alerts.deliver import AlertSender, Show
 from dbt_obs_dagster.alerts.incident_log import log_incidents
+from dbt_obs_dagster.alerts.rules.findings import ended_failures
 from dbt_obs_dagster.alerts.rules.incidents import Thread
 from dbt_obs_dagster.alerts.rules.mutes.effects import end_expired_mutes
 from dbt_obs_dagster.alerts.rules.problems import DomainRules, Findings, Kind, Problem, Rules
@@ -24,7 +26,6 @@ from dbt_obs_dagster.archive.contents.dagster_facts import shown_assets
 from dbt_obs_dagster.archive.contents.publications import Publications
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.own_schedules import timetables_of
-from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.alerts import DIGEST, Item, Origin
 from dbt_obs_dagster.domain.jobs import ALL
@@ -32,6 +33,8 @@ from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.runs.parses import last_good_graphs
+from dbt_obs_dagster.runs.rules.attempt_state import target_of
+from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import dbt_name, several_by_dbt_name
 
@@ -75,12 +78,20 @@ def sweep(
         now = now or datetime.now(UTC)
         stored, rules = StoredAlerts(archive), rules_in(settings)
         state = stored.state
+        states = States(archive, reading_s, alerted=True)
+        if not states.is_whole:
+            states.save()
+            return SweepResult(0, 0, [], is_behind=True)
         backlog = Backlog(archive, state.applied, reading_s)
-        _read_attempts(settings, archive, state, backlog.oldest_first(), now)
+        for attempt_id in backlog.done:
+            states.add(attempt_id)
+        _read_attempts(settings, archive, state, states, backlog.oldest_first(), now)
         state.applied = backlog.done
         # An attempt that is still unread may show that a model is not overdue, or has recovered.
         if not backlog.is_unfinished:
-            silence = _silence(settings, archive, state, now)
+            for found in _ended_unalerted(state, states, now):
+                state.apply(found, rules, now)
+            silence = _silence(settings, archive, state, states, now)
             for found in [*others, *_publication(archive), *silence]:
                 state.apply(found, rules, now)
             end_expired_mutes(state, rules, now)
@@ -89,6 +100,9 @@ def sweep(
         stored.save()
         for attempt_id in backlog.done:
             archive.to_alert.delete(attempt_id)
+        # The attempts keep their marks if this fails, and the alerts must go out.
+        with suppress(OSError):
+            states.save()
         if backlog.is_unfinished:
             return SweepResult(0, 0, [], is_behind=True)
 
@@ -182,10 +196,10 @@ def _read_attempts(
     settings: Settings,
     archive: Archive,
     state: AlertState,
+    states: States,
     records: Iterable[Record],
     now: datetime,
 ) -> None:
-    graphs: dict[str | None, Graph] = {}
     compare = Changes(archive).since_last_good
     projects = cache(lambda: last_good_graphs(settings, archive) if settings.projects[1:] else [])
 
@@ -199,18 +213,28 @@ def _read_attempts(
     for record in records:
         name = record.envelope.project_name
         others = [graph for graph in projects() if graph.project_name != name]
+        before = states.of(target_of(record))
+        states.add(record.attempt_id)
         try:
-            if record.manifest_id not in graphs:
-                # Without its manifest a failure has no domain, but it is still reported.
-                manifest = archive.manifest(record.manifest_id)
-                graphs = {record.manifest_id: decode_graph(manifest) if manifest else Graph({})}
-            graph = graphs[record.manifest_id]
-            state.read_attempt(record, graph, rules_of(name), now, others, compare)
+            # Without its manifest a failure has no domain, but it is still reported.
+            graph = view.graph if (view := states.projects.of(record)) else Graph({})
+            after = states.of(before.scope)
+            state.read_attempt(record, graph, before, after, rules_of(name), now, others, compare)
         except OSError:
             raise
         except Exception as error:
             cause = f"It could not be read for alerts: {type(error).__name__}: {error}"
             archive.set_aside.add_bundle(record.attempt_id, cause)
+
+
+def _ended_unalerted(state: AlertState, states: States, now: datetime) -> list[Findings]:
+    """A run that was ingested without `--alert` opens no incident, but it can end one."""
+    origins = (Origin.of_scope(name, now) for name in state.scopes)
+    return [
+        Findings(origin, cleared=cleared)
+        for origin in origins
+        if (cleared := ended_failures(states.of(origin.key), state.scope(origin).problems))
+    ]
 
 
 def _publication(archive: Archive) -> list[Findings]:
@@ -226,7 +250,7 @@ def _publication(archive: Archive) -> list[Findings]:
 
 
 def _silence(
-    settings: Settings, archive: Archive, state: AlertState, now: datetime
+    settings: Settings, archive: Archive, state: AlertState, states: States, now: datetime
 ) -> list[Findings]:
     if not (settings.alerts.silence and settings.projects):
         return []
@@ -235,10 +259,13 @@ def _silence(
     for own in settings.projects:
         files = ProjectFiles.of(own)
         origin = Origin(at=now, project=files.name, target=files.target_name)
-        if scope := state.scopes.get(origin.scope):
+        if target := states.targets.get(origin.key):
             running = {e.job_name or "" for e in envelopes if e.project_name in (None, files.name)}
             if ALL in running:
                 running |= own.policy.timetables.keys()
-            timetables = timetables_of(own, scope.watch.timetables)
-            found.append(find_silence(scope.watch, origin, timetables, scope.problems, running))
+            building = {on.job for on in target.schedules.current().values()}
+            problems = state.scope(origin).problems
+            found.append(
+                find_silence(target, origin, timetables_of(own, building), problems, running)
+            )
     return found

@@ -6,17 +6,18 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from dbt_obs_dagster.answers.health import Health
 from dbt_obs_dagster.answers.rules.names import find_node
 from dbt_obs_dagster.answers.why import Answer
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node, node_from_id
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.monitors.failing_rows import failures_table
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
-from dbt_obs_dagster.monitors.stored import Scope, standing_of
-from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.monitors.stored import standing_of
+from dbt_obs_dagster.store.marts.rows import scope_of
 
 TODAY = timedelta(hours=24)
 
@@ -81,30 +82,17 @@ class DataAnswer(Struct, frozen=True):
     stored_failures: dict[str, str] = {}
 
 
-def anomalies_in(settings: Settings, scopes: Iterable[Scope]) -> list[Listed] | None:
-    """Returns None if the archive is out of reach, of which `status` warns."""
-    try:
-        archive = Archive(settings)
-        return open_anomalies(standing_of(archive, scope) for scope in scopes)
-    except OSError:
-        return None
+def anomalies_in(archive: Archive, targets: Iterable[ProjectTarget]) -> list[Listed]:
+    return open_anomalies(standing_of(archive, key) for key in targets)
 
 
-def data_answer(settings: Settings, answer: Answer) -> DataAnswer:
-    """The rest of the answer is from the store, and stands if the archive is out of reach."""
-    try:
-        return _data_answer(Archive(settings), answer)
-    except OSError:
+def data_answer(health: Health, answer: Answer) -> DataAnswer:
+    if (archive := health.archive) is None:
         return DataAnswer(monitors=None)
-
-
-def _data_answer(archive: Archive, answer: Answer) -> DataAnswer:
-    standing = standing_of(archive, (answer.project_name, answer.target_name))
-    others = [a for a in standing.anomalies if a.node_id != answer.node_id and not a.explained_by]
-    upstream = []
-    if others and (manifest := archive.manifest(standing.manifest_id)):
-        above = decode_graph(manifest).ancestors(answer.node_id)
-        upstream = [anomaly for anomaly in others if anomaly.node_id in above]
+    standing = standing_of(archive, scope_of(answer))
+    graph = next(own.graph for own in health.targets if own.scope == scope_of(answer))
+    above = graph.ancestors(answer.node_id)
+    upstream = [a for a in standing.anomalies if a.node_id in above and not a.explained_by]
     stored, details = {}, {}
     for test_id, attempt_id in answer.failing_tests.items():
         if record := archive.record(attempt_id):

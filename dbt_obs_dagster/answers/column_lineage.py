@@ -9,7 +9,8 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.project.column_lineage import ANY, ColumnLineage
 from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.lineage.recorded import Recorded, Scope
+from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.lineage.recorded import Recorded
 from dbt_obs_dagster.lineage.rules.edges import lineage_of
 from dbt_obs_dagster.lineage.rules.paths import Direction, Step, starts, walk
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
@@ -42,14 +43,14 @@ class Traced(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class TargetLineage:
-    scope: Scope
+    scope: ProjectTarget
     graph: Graph
     lineage: ColumnLineage
 
     @classmethod
-    def read(cls, archive: Archive, scope: Scope) -> "TargetLineage":
+    def read(cls, archive: Archive, scope: ProjectTarget) -> "TargetLineage":
         recorded = Recorded(archive, scope)
-        built = recorded.up_to_date()
+        built = recorded.last_built()
         graph = recorded.graph_of(built) or Graph({})
         return cls(scope, graph, ColumnLineage(lineage_of(recorded.analysed(built, graph))))
 

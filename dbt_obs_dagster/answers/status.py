@@ -54,6 +54,7 @@ class Problem(Struct, frozen=True):
     # The project that the root is in, and those that it affects.
     project_name: str | None = None
     affected_projects: tuple[str | None, ...] = ()
+    error: str | None = None
 
 
 class Status(Struct, frozen=True):
@@ -117,6 +118,7 @@ def _problems(explainers: Sequence[tuple[TargetHealth, Explainer]]) -> list[Prob
                 sum(len(cause.at_risk) for _, cause in group),
                 (first.reason.elsewhere or own).scope[0],
                 tuple(other.scope[0] for other, _ in group),
+                first.reason.error,
             )
         )
     return sorted(problems, key=lambda p: (get_args(Kind).index(p.cause), -p.affected))

@@ -1,48 +1,40 @@
 """Everything that `dbt-obs why` says about one node."""
 
+import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import quote
 
 from msgspec import Struct, structs
 
+from dbt_obs_dagster.answers.figures.lookup import FigureLookup
+from dbt_obs_dagster.answers.health import Health
 from dbt_obs_dagster.answers.on_call import OnCall, on_call
-from dbt_obs_dagster.answers.reuse import LastDecision, last_decision
 from dbt_obs_dagster.answers.rules.counts import TestCounts, count_tests
 from dbt_obs_dagster.answers.rules.explain import Explainer
 from dbt_obs_dagster.answers.rules.names import find_node
+from dbt_obs_dagster.answers.rules.reasons import stopped_runs
+from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.domain.text import moment
+from dbt_obs_dagster.domain.text import moment, span
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.reading import (
-    RowType,
-    choose,
-    read_rows,
-    read_target_health,
-    scope_of,
-)
-from dbt_obs_dagster.store.marts.rows import (
-    Advice,
-    Attempt,
-    NodeHealth,
-    RemovedModel,
-    TargetHealth,
-    UsualDuration,
-)
-from dbt_obs_dagster.store.store import Reader
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt, NodeHealth, RemovedModel, TargetHealth
 
 
-class Cost(Struct, frozen=True):
-    project_name: str | None
-    target_name: str | None
-    attempt_id: str
-    cost: float | None
-    credits: float | None
-    cost_method: str | None
-    unknown_cost_count: int
+class LastDecision(Struct, frozen=True):
+    """Whether the node could be reused when it last ran."""
+
+    sentence: str
+    reusable: bool
+    reused: bool
+    cause: str
+    saved_s: float | None
+    # For a reused node, the attempt that last ran it.
+    built_in: str | None
 
 
 class Test(Struct, frozen=True):
@@ -107,21 +99,24 @@ class Answer(Struct, frozen=True, kw_only=True):
     # The ids of other nodes with the name that was typed.
     same_name: list[str] = []
     other_targets: list[str] = []
+    # The parts that could not be read, each with the reason.
+    left_out: list[str] = []
 
 
-def why(
-    settings: Settings, reader: Reader, name: str, project: str | None, target: str | None
-) -> Answer:
-    found = _find(choose(read_target_health(reader, settings), project, target), name)
+def why(settings: Settings, health: Health, name: str) -> Answer:
+    found = _find(health.targets, name)
     target_health, (node, *namesakes) = found[0]
     if removed := target_health.removed.get(node.node_id):
         answer = _removed(target_health, removed)
     else:
-        answer = _answer(settings, reader, target_health, node)
+        with ExitStack() as stack:
+            figures = FigureLookup(settings, health.archive, target_health, stack)
+            answer = _answer(settings, health.archive, figures, target_health, node)
     return structs.replace(
         answer,
         same_name=[other.node_id for other in namesakes],
         other_targets=[other.title for other, _ in found[1:]],
+        left_out=health.left_out + answer.left_out,
     )
 
 
@@ -148,26 +143,24 @@ def _removed(target_health: TargetHealth, model: RemovedModel) -> Answer:
     )
 
 
-def _answer(settings: Settings, reader: Reader, target_health: TargetHealth, node: Node) -> Answer:
+def _answer(
+    settings: Settings,
+    archive: Archive | None,
+    figures: FigureLookup,
+    target_health: TargetHealth,
+    node: Node,
+) -> Answer:
     row, explainer = target_health.health[node.node_id], Explainer(target_health)
     explanation = explainer.explain(node.node_id)
     root, *others = explanation.reasons or [None]
-
-    def ours(row_type: type[RowType], source: str, *parameters: object) -> list[RowType]:
-        rows = read_rows(reader, row_type, source, [node.node_id, *parameters])
-        return [found for found in rows if scope_of(found) == target_health.scope]
-
-    usual = ours(UsualDuration, "model_durations where node_id = ?")
-    reuse = last_decision(reader, row)
-    costs: list[Cost] = []
-    if row.last_success_attempt_id:
-        source = "fct_node_costs where node_id = ? and attempt_id = ?"
-        costs = ours(Cost, source, (reuse and reuse.built_in) or row.last_success_attempt_id)
+    timing, reuse, cost = figures.timing(row), _last_decision(target_health, row), None
+    if row.last_success_attempt_id and not node.is_source:
+        cost = figures.cost(node.node_id, (reuse and reuse.built_in) or row.last_success_attempt_id)
     at_root = (root and root.elsewhere) or target_health
     blamed = at_root.attempts.get((root and root.attempt_id) or "")
     culprit = at_root.health.get((root and root.culprit) or "")
     tests = target_health.tests_of(node.node_id)
-    advice = ours(Advice, "model_advice where node_id = ? order by advice")
+    advice = list(timing.advice)
     at_fault = culprit or at_root.health.get((root and root.root) or "")
     return Answer(
         node_id=node.node_id,
@@ -180,7 +173,7 @@ def _answer(settings: Settings, reader: Reader, target_health: TargetHealth, nod
         cause=explanation.cause,
         root=root.root if root else None,
         error=root.error if root else None,
-        culprit=_culprit(settings, reader, at_root, culprit, blamed) if culprit else None,
+        culprit=_culprit(settings, figures, at_root, culprit, blamed) if culprit else None,
         also=[explainer.clause(reason, node.node_id) for reason in others if reason],
         last_status=row.last_status,
         last_attempt_at=row.last_attempt_at,
@@ -189,8 +182,8 @@ def _answer(settings: Settings, reader: Reader, target_health: TargetHealth, nod
         due_at=row.due_at,
         freshness=row.freshness,
         duration_s=row.last_success_duration_s,
-        usual_duration_s=usual[0].median_s if usual else None,
-        usual_run_count=usual[0].run_count if usual else 0,
+        usual_duration_s=timing.usual.median_s if timing.usual else None,
+        usual_run_count=timing.usual.run_count if timing.usual else 0,
         tests=[
             Test(t.name, t.last_status, t.last_outcome, t.last_failures, t.last_attempt_at)
             for t in tests
@@ -201,30 +194,50 @@ def _answer(settings: Settings, reader: Reader, target_health: TargetHealth, nod
             for t in (row, *tests)
             if t.resource_type == "test" and t.last_status in ("fail", "warn") and t.last_attempt_id
         },
-        cost=costs[0].cost if costs else None,
-        credits=costs[0].credits if costs else None,
-        cost_method=costs[0].cost_method if costs else None,
+        cost=cost.cost if cost else None,
+        credits=cost.credits if cost else None,
+        cost_method=cost.cost_method if cost else None,
         advice=advice,
-        on_call=on_call(settings, reader, [row, *tests], at_fault, advice),
+        on_call=on_call(archive, figures, [row, *tests], at_fault, at_root.state, advice)
+        if archive
+        else None,
         reuse=reuse,
         file_path=row.file_path,
-        compiled_sql_path=_write_compiled_sql(settings, reader, row),
+        compiled_sql_path=_write_compiled_sql(settings, figures, row),
         dagster_run_url=settings.run_url(blamed.dagster_run_id) if blamed else None,
         remedy=(root and root.remedy) or None,
         command=root.command if root else None,
+        left_out=figures.left_out,
+    )
+
+
+def _last_decision(target_health: TargetHealth, row: NodeHealth) -> LastDecision | None:
+    last = target_health.state and target_health.state.node(row.node_id).last
+    if not (last and (decision := last.reuse)) or last.outcome in ("skipped", "interrupted"):
+        return None
+    saving = "" if decision.saved_s is None else f" That saves about {span(decision.saved_s)}."
+    if decision.built_in:
+        sentence = f"It was reused, because {decision.reason}.{saving}"
+    elif decision.reusable:
+        sentence = f"`reuse: skip` would have reused it, because {decision.reason}.{saving}"
+    else:
+        sentence = f"It could not be reused, because {decision.reason}."
+    built_in = decision.built_in
+    return LastDecision(
+        sentence, decision.reusable, bool(built_in), decision.cause, decision.saved_s, built_in
     )
 
 
 def _culprit(
     settings: Settings,
-    reader: Reader,
+    figures: FigureLookup,
     target_health: TargetHealth,
     row: NodeHealth,
     blamed: Attempt | None,
 ) -> Culprit:
     # A node that stopped the parse has no result in that attempt, and its older SQL would mislead.
-    has_result = blamed is not None and blamed.attempt_id == row.last_attempt_id
-    sql_path = _write_compiled_sql(settings, reader, row) if has_result else None
+    has_result = blamed is not None and blamed.attempt_id == row.compiled_in[0][0]
+    sql_path = _write_compiled_sql(settings, figures, row) if has_result else None
     return Culprit(row.node_id, target_health.label(row.node_id), row.file_path, sql_path)
 
 
@@ -243,24 +256,28 @@ def _find(targets: Sequence[TargetHealth], typed: str) -> list[tuple[TargetHealt
     if not found:
         hint = did_you_mean(typed.strip().lower(), names, limit=3)
         hint = hint or " `dbt-obs status` shows what is recorded."
+        # A new model that stops the parse is in no manifest.
+        name = re.compile(rf"\b{re.escape(PurePath(typed.strip()).stem)}\b")
+        for attempt in (attempt for own in targets for attempt in stopped_runs(own)):
+            if typed.strip() and name.search(attempt.error_message or ""):
+                when = moment(attempt.finished_at)
+                hint = f" The {attempt.job} run failed at {when}:\n{attempt.error_message}"
         raise InputError(f"No model {typed!r} is recorded.{hint}")
     # A model is asked about in the project that builds it, and not in one that only reads it.
     own = [(place, nodes) for place, nodes in found if nodes[0].node_id not in place.borders]
     return own or found
 
 
-def _write_compiled_sql(settings: Settings, reader: Reader, row: NodeHealth) -> str | None:
+def _write_compiled_sql(settings: Settings, figures: FigureLookup, row: NodeHealth) -> str | None:
     """Writes the node's compiled SQL to a file and returns its path, or None if there is no SQL.
 
     The file is made on request, because an attempt's target folder is deleted once it is sealed.
     """
-    sql = """select compiled_sql from fct_node_executions
-        where node_id = ? and attempt_id = ? and reported_at = ? and compiled_sql is not null"""
-    for attempt_id, at in row.compiled_in:
-        if attempt_id and (rows := reader.query(sql, [row.node_id, attempt_id, at])[1]):
-            name = ".".join(filter(None, [row.target_name, row.node_id, "sql"]))
-            return str(_saved(settings, quote(name, safe=""), rows[0][0]))
-    return None
+    # Of a passing test, only `show` gives the SQL.
+    if (row.is_test and row.last_outcome == "success") or not (sql := figures.compiled_sql(row)):
+        return None
+    name = ".".join(filter(None, [row.target_name, row.node_id, "sql"]))
+    return str(_saved(settings, quote(name, safe=""), sql))
 
 
 def _saved(settings: Settings, name: str, sql: str) -> Path:

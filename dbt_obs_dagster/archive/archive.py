@@ -19,7 +19,7 @@ from dbt_obs_dagster.archive.leases import Leases, LeaseState
 from dbt_obs_dagster.archive.set_aside import Note, SetAside
 from dbt_obs_dagster.archive.versions import STAMP, FormatStamp
 from dbt_obs_dagster.domain.alerts import Delivery
-from dbt_obs_dagster.domain.errors import DamagedError, ObsError
+from dbt_obs_dagster.domain.errors import DamagedError, MissingError
 from dbt_obs_dagster.domain.records import Envelope, Launch, Record
 from dbt_obs_dagster.domain.row_values.records import without_row_values
 from dbt_obs_dagster.settings import Settings
@@ -77,6 +77,7 @@ class Archive:
         self.to_load = self.documents("to_load", _MARK)
         self.to_alert = self.documents("to_alert", _MARK)
         self.to_analyse = self.documents("to_analyse", _MARK)
+        self.to_fold = self.documents("to_fold", _MARK)
         self.deliveries = self.journal("deliveries", Format(Delivery))
         self.launches = self.journal("launches", Format(Launch))
 
@@ -157,7 +158,7 @@ class Archive:
     def _mark(self, record: Record, *, alert: bool) -> None:
         if alert and record.ending:
             self.to_alert.put(record.attempt_id, datetime.now(UTC))
-        for marks in (self.to_analyse, self.to_load):
+        for marks in (self.to_fold, self.to_analyse, self.to_load):
             marks.put(record.attempt_id, datetime.now(UTC))
         if record.ending and record.ending.invocation_id and not record.envelope.ingested:
             self._invocations.put(record.ending.invocation_id, record.attempt_id)
@@ -173,7 +174,7 @@ class Archive:
         """The sealed record, with those of the named files that the bundle has."""
         data = self._bundles.read(attempt_id)
         if data is None:
-            raise ObsError(f"{self.location}: the archive has no attempt {attempt_id!r}.")
+            raise MissingError(f"{self.location}: the archive has no attempt {attempt_id!r}.")
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as bundled:
                 record = without_row_values(msgspec.json.decode(bundled.read(_RECORD), type=Record))
@@ -190,10 +191,11 @@ class Archive:
         """Returns the record, or None if its bundle is gone, or is damaged and so set aside."""
         try:
             return self.bundle(attempt_id).record
-        except ObsError:
+        except (DamagedError, MissingError):
             return None
 
     def delete_bundle(self, attempt_id: str) -> None:
+        self.to_fold.delete(attempt_id)
         self.to_analyse.delete(attempt_id)
         self._bundles.delete(attempt_id)
 

@@ -17,6 +17,7 @@ from zipfile import BadZipFile
 import msgspec
 
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.targets import ProjectTarget
 
 if TYPE_CHECKING:
     from upath import UPath
@@ -92,6 +93,11 @@ def safe_name(text: str) -> str:
     """Returns the text if it is short enough to be a file name, and otherwise its digest."""
     fits = 0 < len(quote(text, safe="")) <= 120
     return text if fits else hashlib.sha256(text.encode()).hexdigest()
+
+
+def file_key(key: ProjectTarget, prefix: str = "") -> str:
+    """The key of a file that is about one project and target."""
+    return safe_name(f"{prefix}{key[0] or ''}.{key[1] or ''}")
 
 
 class Owner(Protocol):

@@ -44,8 +44,8 @@ class ArchiveHealth(Struct, frozen=True):
             )
         if self.unloaded_attempts:
             lines.append(
-                f"The store lacks {counted(self.unloaded_attempts, 'attempt')}, so answers may be "
-                "out of date. `dbt-obs record` loads what is missing."
+                f"The store lacks {counted(self.unloaded_attempts, 'attempt')}, so costs, the "
+                "report and the marts may be out of date. `dbt-obs record` loads what is missing."
             )
         return lines
 

@@ -1,20 +1,30 @@
-"""A line about each bundle, so that housekeeping and `dbt-obs runs` need not open them all."""
+"""A line about each bundle, so that housekeeping and `dbt-obs runs` need not open them all.
+
+Each month has a document of its own, so a run rewrites only the last.
+"""
 
 import hashlib
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import GZIP, Documents, Format
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.text import shortened
 
-_KEY = "bundle_index"
+# Up to this many bundles are quicker to open than to look up.
+_FEW = 20
 
 
-class Heading(Struct, frozen=True, array_like=True):
+class IndexEntry(Struct, frozen=True, array_like=True):
     """What a list of attempts shows. It is stored by position, so add fields only at the end."""
 
+    at: datetime
+    manifest_id: str | None
+    invocation_id: str | None
     started_at: datetime
     # None for a bundle that is not an attempt.
     status: str | None
@@ -32,10 +42,13 @@ class Heading(Struct, frozen=True, array_like=True):
     nodes_digest: str
 
     @classmethod
-    def of(cls, record: Record) -> "Heading":
+    def of(cls, record: Record) -> "IndexEntry":
         envelope, error = record.envelope, record.error_message
         nodes = (envelope.planned, [r.node_id for r in record.results], record.compiled_sql)
         return cls(
+            record.at,
+            record.manifest_id,
+            record.ending.invocation_id if record.ending else None,
             envelope.started_at,
             record.status,
             envelope.project_name,
@@ -51,27 +64,51 @@ class Heading(Struct, frozen=True, array_like=True):
         )
 
 
-class IndexEntry(Struct, frozen=True, array_like=True):
-    at: datetime
-    manifest_id: str | None
-    invocation_id: str | None
-    # None only as an earlier release stored it. Such an entry is made again when it is read.
-    heading: Heading | None = None
+def read_index(archive: Archive) -> dict[str, IndexEntry]:
+    """Oldest bundle first. It opens those that the index lacks, and leaves out damaged ones."""
+    months, stored = _months(archive), dict[str, IndexEntry]()
+    for month in months.names():
+        stored |= months.get(month) or {}
+    found = ((i, stored.get(i) or _read(archive, i)) for i in archive.sealed_ids())
+    return dict(sorted(((i, e) for i, e in found if e), key=lambda item: item[1].at))
 
 
-def index_bundles(archive: Archive, *, save: bool = True) -> dict[str, IndexEntry]:
-    """Updates and returns the index, oldest bundle first. Damaged bundles are left out."""
-    stored = archive.cursor(_KEY, dict[str, IndexEntry]).get() or {}
-    whole = {attempt_id: entry for attempt_id, entry in stored.items() if entry.heading}
-    found = ((i, whole.get(i) or _read(archive, i)) for i in archive.sealed_ids())
-    index = dict(sorted(((i, e) for i, e in found if e), key=lambda item: item[1].at))
-    if save and index != stored:
-        archive.cursor(_KEY, dict[str, IndexEntry]).put(index)
-    return index
+def oldest_first(archive: Archive, attempt_ids: list[str]) -> list[str]:
+    """Those that are damaged come last."""
+    if len(attempt_ids) < 2:
+        return attempt_ids
+    if len(attempt_ids) > _FEW:
+        times = {i: entry.at for i, entry in read_index(archive).items()}
+    else:
+        times = {i: record.at for i in attempt_ids if (record := archive.record(i))}
+    return sorted(attempt_ids, key=lambda i: times.get(i, datetime.max.replace(tzinfo=UTC)))
+
+
+def add_to_index(archive: Archive, entries: Mapping[str, IndexEntry]) -> None:
+    by_month: dict[str, dict[str, IndexEntry]] = defaultdict(dict)
+    for attempt_id, entry in entries.items():
+        by_month[_month(entry)][attempt_id] = entry
+    for month, new in by_month.items():
+        _months(archive).update(month, lambda stored, new=new: (stored or {}) | new)  # type: ignore[misc]
+
+
+def drop_from_index(
+    archive: Archive, index: Mapping[str, IndexEntry], ids: Collection[str]
+) -> None:
+    for month in {_month(index[attempt_id]) for attempt_id in ids}:
+        _months(archive).update(
+            month, lambda stored: {i: e for i, e in (stored or {}).items() if i not in ids}
+        )
+
+
+def _months(archive: Archive) -> Documents[dict[str, IndexEntry]]:
+    return archive.documents("index", Format(dict[str, IndexEntry], packing=GZIP))
+
+
+def _month(entry: IndexEntry) -> str:
+    return f"{entry.at.astimezone(UTC):%Y-%m}"
 
 
 def _read(archive: Archive, attempt_id: str) -> IndexEntry | None:
-    if (record := archive.record(attempt_id)) is None:
-        return None
-    invocation_id = record.ending.invocation_id if record.ending else None
-    return IndexEntry(record.at, record.manifest_id, invocation_id, Heading.of(record))
+    record = archive.record(attempt_id)
+    return IndexEntry.of(record) if record else None

@@ -14,21 +14,20 @@ import msgspec
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.publications import Publications
-from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.files import Folder, open_location
 from dbt_obs_dagster.catalog import workflow
 from dbt_obs_dagster.catalog.ingestion import run_ingestion
 from dbt_obs_dagster.catalog.rules import files as catalog_files
-from dbt_obs_dagster.catalog.rules.ledger import Latest, Ledger, NothingToPublishError
+from dbt_obs_dagster.catalog.rules.latest import Latest, NothingToPublishError, choose_state
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.domains import Domains
 from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.domain.state.target import TargetState
+from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import dbt_name
-
-_LEDGER = "ledger"
 
 
 @dataclass(frozen=True)
@@ -70,18 +69,22 @@ def publish(
 ) -> Published:
     publications, scrubber = Publications(archive), scrubber_for(settings)
     with publications.turn(say) as holder:
-        ledger = _read_new_attempts(archive, say)
-        latest, manifest = ledger.choose(*_scope(settings, request))
+        state = choose_state(States(archive).targets.values(), *_scope(settings, request))
+        latest = _latest(archive, state, say)
         noted = publications.noted(holder, request.dagster_run_id, scrubber)
         with nullcontext() if request.location else noted:
-            if (data := archive.manifest(manifest.value)) is None:
+            if not (state.manifest_seen and (data := archive.manifest(state.manifest_id))):
                 raise ObsError(
                     f"The archive has lost the last manifest of {latest.label}. "
                     "The next run stores it again."
                 )
             graph = decode_graph(data)
             documents = catalog_files.documents(
-                msgspec.json.decode(data), graph, latest, manifest.at, _domain_of(settings, graph)
+                msgspec.json.decode(data),
+                graph,
+                latest,
+                state.manifest_seen.at,
+                _domain_of(settings, graph),
             )
             done = _write(settings, request.location, latest, documents)
             say(f"Published {done.label} to {done.folder}")
@@ -104,23 +107,18 @@ def _scope(settings: Settings, request: Request) -> tuple[str | None, str | None
     return request.project, request.target
 
 
-def _read_new_attempts(archive: Archive, say: Callable[[str], None]) -> Ledger:
-    state = archive.documents("publishing", Format(Ledger))
-    ledger = state.get(_LEDGER) or Ledger()
-    sealed = set(archive.sealed_ids())
-    if sealed == ledger.read:
-        return ledger
-    ledger.read &= sealed
-    for attempt_id in sorted(sealed - ledger.read):
+def _latest(archive: Archive, state: TargetState, say: Callable[[str], None]) -> Latest:
+    """Opens the bundles in which the nodes' state says that their last results and SQL are."""
+    latest = Latest(project=state.project_name, target=state.target_name)
+    for attempt_id in sorted(set().union(*(n.attempt_ids() for n in state.in_project().values()))):
         try:
             bundle = archive.bundle(attempt_id, files=(catalog_files.CATALOG,))
             catalog = msgspec.json.decode(bundle.files.get(catalog_files.CATALOG, b"{}"))
         except ObsError as error:
             say(f"Leaving out attempt {attempt_id}. {error}")
         else:
-            ledger.add(bundle.record, catalog)
-    state.put(_LEDGER, ledger)
-    return ledger
+            latest.add(bundle.record, catalog)
+    return latest
 
 
 def _write(

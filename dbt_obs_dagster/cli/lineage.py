@@ -10,11 +10,11 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.project.column_lineage import ANY
+from dbt_obs_dagster.domain.targets import title_of
 from dbt_obs_dagster.domain.text import counted, printable
+from dbt_obs_dagster.lineage.recorded import recorded_targets
 from dbt_obs_dagster.lineage.rules.paths import Direction, Place, Step, edges_from, starts
-from dbt_obs_dagster.lineage.scopes import recorded_scopes
 from dbt_obs_dagster.settings.projects import recorded_name
-from dbt_obs_dagster.store.marts.rows import title_of
 
 # A deeper tree is not indented further.
 _MOST_LEVELS = 30
@@ -38,7 +38,7 @@ def lineage(
 ) -> None:
     settings = recorded_settings()
     archive = Archive(settings)
-    scopes = recorded_scopes(settings, archive, recorded_name(settings, project), target)
+    scopes = recorded_targets(settings, archive, recorded_name(settings, project), target)
     first = {scope[0]: scope for scope in reversed(scopes)}.values()
     targets = [TargetLineage.read(archive, scope) for scope in scopes if scope in first]
     if name is None:

@@ -20,19 +20,11 @@ def recorded_settings() -> Settings:
     return settings
 
 
-def archive_health(settings: Settings) -> ArchiveHealth | None:
-    """Returns the archive's health, or warns and returns None if it cannot be reached.
-
-    That is only a warning, because the answers come from the store.
-    """
-    try:
-        return ArchiveHealth.of(Archive(settings))
-    except OSError as error:
-        note(f"Warning: the store may lack some attempts. {error}")
-        return None
-
-
 def warn_of_archive(settings: Settings) -> None:
-    health = archive_health(settings)
-    for warning in health.warnings() if health else ():
+    """An archive that cannot be reached is only a warning, for a command that reads the store."""
+    try:
+        warnings = ArchiveHealth.of(Archive(settings)).warnings()
+    except OSError as error:
+        warnings = [f"Warning: the store may lack some attempts. {error}"]
+    for warning in warnings:
         note(warning)

@@ -12,6 +12,7 @@ from rich.progress import track
 
 from dbt_obs_dagster.alerts.stored_state import unsent_alerts
 from dbt_obs_dagster.alerts.sweep import sweep
+from dbt_obs_dagster.answers.figures.kept import forget_figures
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.row_files import RowFiles
 from dbt_obs_dagster.cli.output import complain, note
@@ -62,6 +63,7 @@ def ingest(
         complain(unsent)
     if refused < len(paths):
         try:
+            forget_figures(archive)
             trace_ingested(settings, archive)
             store = open_store(settings)
             loaded = load_pending(archive, store)
@@ -111,6 +113,7 @@ def rebuild() -> None:
         raise ObsError(f"{archive.location}: the archive is empty, so the store is left as it is.")
     note(f"Reading {counted(len(attempt_ids), 'bundle')} from {archive.location}")
     restore_last_parse(settings, archive)
+    forget_figures(archive)
     try:
         loaded = load_again(archive, store, note)
     except DamagedFileError:

@@ -68,6 +68,10 @@ class NodeCost(Struct, frozen=True):
         return f"{self.attempt_id} {self.cost_method} {amounts}"
 
 
+def has_costs(settings: Settings, store: ReadOnlyStore) -> bool:
+    return settings.costs.hourly_rate is not None or bool(store.adapter.history)
+
+
 @contextmanager
 def changed_costs(
     settings: Settings, archive: Archive, store: ReadOnlyStore, now: datetime
@@ -76,7 +80,7 @@ def changed_costs(
 
     They count as reported once the block ends without error.
     """
-    if settings.costs.hourly_rate is None and not store.adapter.history:
+    if not has_costs(settings, store):
         yield []
         return
     latest = latest_costs(store, now)

@@ -8,6 +8,7 @@ from typing import Final, Literal, get_args
 from msgspec import Struct
 
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.targets import ProjectTarget
 
 # The kinds of problem. They are stored in the alert state, so only add to them.
 Kind = Literal[
@@ -116,6 +117,10 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     job: str | None = None
     attempt_id: str | None = None
     dagster_run_id: str | None = None
+
+    @property
+    def key(self) -> ProjectTarget:
+        return self.project, self.target
 
     @property
     def scope(self) -> str:

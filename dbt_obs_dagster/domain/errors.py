@@ -32,6 +32,10 @@ class DamagedError(ObsError):
     """Something that was stored can no longer be read."""
 
 
+class MissingError(ObsError):
+    """Something that was stored is not there."""
+
+
 def require_readable(what_has: str, version: int, newest: int) -> None:
     """Refuses stored data that a newer release wrote, before anything can misread or change it."""
     if version > newest:

@@ -11,5 +11,7 @@ AUTOMATED: Final = "automated"
 ALL: Final = "all"
 MANUAL: Final = "manual"
 SOURCE_FRESHNESS: Final = "source_freshness"
+# Stands for the job of an attempt that ran elsewhere.
+INGESTED: Final = "ingested"
 # The built-in cadences, most frequent first. External is last, as nothing promises that it runs.
 CADENCES: Final = (HOURLY, NIGHTLY, EXTERNAL)

@@ -11,9 +11,10 @@ from typing import Literal
 from msgspec import Struct, field, structs
 
 from dbt_obs_dagster.domain.project.domains import DomainFallback, Domains
-from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.revisions import Revision
 from dbt_obs_dagster.domain.statuses import REUSED, AttemptStatus, Outcome, outcome_of
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.domain.timetables import Timetable
 
 
@@ -23,6 +24,14 @@ class Translated(Struct, frozen=True, omit_defaults=True):
     owners: tuple[str, ...] | None = None
     group: str | None = None
     has_condition: bool | None = None
+
+
+class KeptNode(Struct, frozen=True):
+    """A node that is disabled in an attempt's manifest, but that another job's vars enable."""
+
+    node: Node
+    # The job whose schedule builds it.
+    job: str | None
 
 
 class Policy(Struct, frozen=True):
@@ -47,10 +56,11 @@ class Policy(Struct, frozen=True):
     translated: dict[str, Translated] = {}
     # The jobs whose schedule nobody has switched on, so that nothing of theirs is ever late.
     unscheduled: tuple[str, ...] = ()
+    kept: tuple[KeptNode, ...] = ()
 
     def applied_to(self, graph: Graph) -> Graph:
-        """Gives the nodes the translator's owners and groups."""
-        changed = {
+        """Adds the kept nodes, and gives the nodes the translator's owners and groups."""
+        changed = {own.node.node_id: own.node for own in self.kept if graph.nodes} | {
             node_id: structs.replace(
                 node,
                 owners=theirs.owners or node.owners,
@@ -219,6 +229,11 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def status(self) -> AttemptStatus | None:
         return self.ending.status if self.ending else None
+
+    @property
+    def reuse_in_words(self) -> str | None:
+        count = sum(result.status == REUSED for result in self.results)
+        return f"Left out {counted(count, 'node')} that nothing has changed for." if count else None
 
     @property
     def error_message(self) -> str | None:

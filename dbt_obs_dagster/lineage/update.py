@@ -12,10 +12,12 @@ from dbt_obs_dagster.archive.contents.column_lineage import edges_file
 from dbt_obs_dagster.domain.errors import DamagedError
 from dbt_obs_dagster.domain.project.column_lineage import NodeLineage
 from dbt_obs_dagster.domain.records import Record
-from dbt_obs_dagster.lineage.recorded import Recorded, Scope, read_attempt, scope_of
+from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.lineage.recorded import Recorded, read_attempt
 from dbt_obs_dagster.lineage.rules.analysis import RULES_VERSION
 from dbt_obs_dagster.lineage.rules.edges import lineage_of
 from dbt_obs_dagster.lineage.rules.last_built import Columns, stamps_of
+from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.queued_rows import queue_rows
 from dbt_obs_dagster.store.tables.lineage import COLUMN_EDGES, LINEAGE_NODES
@@ -23,13 +25,13 @@ from dbt_obs_dagster.store.tables.lineage import COLUMN_EDGES, LINEAGE_NODES
 
 def update_lineage(settings: Settings, archive: Archive, records: Sequence[Record]) -> None:
     """Takes in these attempts. If they say nothing new, it writes nothing."""
-    by_scope: dict[Scope, list[tuple[Record, Columns]]] = defaultdict(list)
+    by_scope: dict[ProjectTarget, list[tuple[Record, Columns]]] = defaultdict(list)
     for record in records:
         if record.manifest_id or record.ending is None:
             # A damaged bundle is set aside and told of on its own.
             with suppress(DamagedError):
                 attempt = read_attempt(archive, record.attempt_id)
-                by_scope[scope_of(record)].append(attempt)
+                by_scope[target_of(record)].append(attempt)
     for scope, attempts in by_scope.items():
         recorded = Recorded(archive, scope)
         stamps = {"rules": str(RULES_VERSION)}
@@ -37,7 +39,7 @@ def update_lineage(settings: Settings, archive: Archive, records: Sequence[Recor
             stamps |= stamps_of(record, columns)
         if not stamps.items() <= (recorded.stamps.get() or {}).items():
             with archive.leases.hold("lineage", "another update of column lineage"):
-                _update(archive, recorded, attempts, stamps)
+                _update(archive, recorded, stamps)
 
 
 def trace_ingested(settings: Settings, archive: Archive) -> None:
@@ -49,16 +51,11 @@ def trace_ingested(settings: Settings, archive: Archive) -> None:
 def _update(
     archive: Archive,
     recorded: Recorded,
-    attempts: Sequence[tuple[Record, Columns]],
     stamps: dict[str, str],
 ) -> None:
-    built = recorded.stored_or_rebuilt()
-    for record, columns in attempts:
-        built.add(record, columns)
+    built = recorded.last_built()
     if (graph := recorded.graph_of(built)) is None:
         return
-    built.keep_only(graph.nodes)
-    recorded.built.put(built)
     analyser = recorded.analysed(built, graph)
     if analyser.has_new:
         recorded.cache_analyses(analyser.used)
@@ -74,7 +71,7 @@ def _update(
     recorded.stamps.put(kept | stamps)
 
 
-def _queue(archive: Archive, scope: Scope, nodes: Mapping[str, NodeLineage]) -> None:
+def _queue(archive: Archive, scope: ProjectTarget, nodes: Mapping[str, NodeLineage]) -> None:
     names = {"project_name": scope[0], "target_name": scope[1]}
     node_rows = [
         names | {"node_id": i, "column_names": json.dumps(n.columns), "unknown_reason": n.unknown}

@@ -3,13 +3,14 @@
 from datetime import UTC, datetime
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.monitors.rules.tables.accepting import accept
 
 
 def accept_anomalies(
-    archive: Archive, scope: stored.Scope, node_id: str, monitor: str | None = None
+    archive: Archive, scope: ProjectTarget, node_id: str, monitor: str | None = None
 ) -> tuple[Standing, list[Result]]:
     """Those of the models below that they explain are accepted with them."""
     with archive.leases.hold(stored.LEASE, "another use of the monitors"):

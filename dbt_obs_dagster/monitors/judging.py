@@ -3,21 +3,23 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
-from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.domain.errors import DamagedError
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.options import Options
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
+from dbt_obs_dagster.runs.rules.attempt_state import target_of
+from dbt_obs_dagster.runs.states import Projects
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import several_by_dbt_name
 from dbt_obs_dagster.store.queued_rows import queue_rows
@@ -51,21 +53,16 @@ def judge_attempts(
     on_error: Callable[[Unjudged], None],
 ) -> list[Judged]:
     """The records come oldest first. Giving one again changes nothing."""
-    by_scope: dict[stored.Scope, list[Record]] = defaultdict(list)
+    by_scope: dict[ProjectTarget, list[Record]] = defaultdict(list)
     for record in (r for r in records if r.ending and not r.envelope.ingested):
-        by_scope[record.envelope.project_name, record.envelope.deployment_target].append(record)
+        by_scope[target_of(record)].append(record)
     if not by_scope:
         return []
-
-    @lru_cache(maxsize=2)
-    def graph_of(manifest_id: str | None) -> Graph | None:
-        manifest = archive.manifest(manifest_id)
-        return decode_graph(manifest) if manifest else None
-
+    views = Projects(archive)
     projects = several_by_dbt_name(settings)
     with archive.leases.hold(stored.LEASE, "another use of the monitors"):
         found = [
-            _judge(projects.get(scope[0], settings), archive, scope, own, graph_of, on_error)
+            _judge(projects.get(scope[0], settings), archive, scope, own, views, on_error)
             for scope, own in by_scope.items()
         ]
     return [judged for judged in found if judged]
@@ -74,9 +71,9 @@ def judge_attempts(
 def _judge(
     settings: Settings,
     archive: Archive,
-    scope: stored.Scope,
+    scope: ProjectTarget,
     records: Sequence[Record],
-    graph_of: Callable[[str | None], Graph | None],
+    views: Projects,
     on_error: Callable[[Unjudged], None],
 ) -> Judged | None:
     options = Options(settings.monitors)
@@ -89,8 +86,9 @@ def _judge(
         files = (TABLE_STATES.name, stored.MEASUREMENTS.name)
         bundle = archive.bundle(record.attempt_id, files=files)
         states, measured = TABLE_STATES.of(bundle), stored.MEASUREMENTS.of(bundle)
-        if not states or not (graph := graph_of(record.manifest_id)):
+        if not states or not (view := views.of(record)):
             return None
+        graph = view.graph
         from dbt_obs_dagster.monitors.rules.tables.attempt import AttemptJudge
 
         judge = AttemptJudge(record, graph, states, measured, *remembered())

@@ -10,12 +10,12 @@ from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
-from dbt_obs_dagster.lineage.recorded import Recorded, scope_of
+from dbt_obs_dagster.lineage.recorded import Recorded, recorded_targets
 from dbt_obs_dagster.lineage.rules.impact.versions import Version, merged, sources_on_models
 from dbt_obs_dagster.lineage.rules.last_built import Columns, LastBuilt
 from dbt_obs_dagster.lineage.rules.project import CompiledProject
-from dbt_obs_dagster.lineage.scopes import recorded_scopes
 from dbt_obs_dagster.monitors.rules.masking import Declared, Masking, is_marked
+from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import several_by_dbt_name
 
@@ -26,7 +26,7 @@ def masking_after(
     """For an attempt that is not sealed yet, and the columns of the tables that it read."""
 
     def states() -> list[LastBuilt]:
-        built = Recorded(archive, scope_of(record)).up_to_date()
+        built = Recorded(archive, target_of(record)).last_built()
         built.add(record, {node_id: names for node_id, names in columns.items() if names})
         return [built]
 
@@ -37,8 +37,8 @@ def masking_now(
     settings: Settings, archive: Archive, record: Record, *, is_stored: bool
 ) -> Masking:
     """For a test of an earlier attempt. What has been marked since counts too."""
-    recorded = Recorded(archive, scope_of(record))
-    built = recorded.up_to_date()
+    recorded = Recorded(archive, target_of(record))
+    built = recorded.last_built()
 
     def states() -> list[LastBuilt]:
         # Stored failures came from the models as they were then, which may have been edited since.
@@ -89,8 +89,8 @@ def _other_projects(settings: Settings, archive: Archive, record: Record) -> Ite
         if name != record.envelope.project_name:
             # A project that has not run yet has built no table.
             with suppress(EmptyStoreError, InputError):
-                scope = recorded_scopes(settings, archive, name, None)[0]
-                yield Recorded(archive, scope).up_to_date()
+                scope = recorded_targets(settings, archive, name, None)[0]
+                yield Recorded(archive, scope).last_built()
 
 
 def _declare(declared: Declared, details: Details) -> None:

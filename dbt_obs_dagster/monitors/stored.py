@@ -6,7 +6,8 @@ import msgspec
 
 from dbt_obs_dagster.archive.archive import Archive, BundleFile
 from dbt_obs_dagster.archive.documents import Documents, Format, Packing
-from dbt_obs_dagster.archive.files import safe_name, unzipped, zipped
+from dbt_obs_dagster.archive.files import file_key, unzipped, zipped
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.results import Standing
 
@@ -18,11 +19,9 @@ MEASUREMENTS: Final = BundleFile("monitors.json", Format(Measurements))
 LEASE: Final = "monitors"
 _STANDING = Format(Standing, packing=Packing(".standing.gz", zipped, unzipped, msgspec.msgpack))
 
-Scope = tuple[str | None, str | None]
 
-
-def standing_of(archive: Archive, scope: Scope) -> Standing:
-    found = archive.documents("monitors", _STANDING).get(_key(scope))
+def standing_of(archive: Archive, scope: ProjectTarget) -> Standing:
+    found = archive.documents("monitors", _STANDING).get(file_key(scope))
     return found or Standing(project_name=scope[0], target_name=scope[1])
 
 
@@ -31,14 +30,14 @@ def standings(archive: Archive) -> list[Standing]:
     return list(filter(None, map(stored.get, stored.names())))
 
 
-def histories_of(archive: Archive, scope: Scope) -> "Histories":
-    return _histories(archive).get(_key(scope)) or {}
+def histories_of(archive: Archive, scope: ProjectTarget) -> "Histories":
+    return _histories(archive).get(file_key(scope)) or {}
 
 
 def save(archive: Archive, standing: Standing, histories: "Histories") -> None:
     """The histories say which reads were judged, so they are written last."""
-    archive.documents("monitors", _STANDING).put(_key(standing.scope), standing)
-    _histories(archive).put(_key(standing.scope), histories)
+    archive.documents("monitors", _STANDING).put(file_key(standing.scope), standing)
+    _histories(archive).put(file_key(standing.scope), histories)
 
 
 def _histories(archive: Archive) -> "Documents[Histories]":
@@ -58,7 +57,3 @@ def _histories(archive: Archive) -> "Documents[Histories]":
 
     packing = Packing(".history.zst", pack, unpack, msgspec.msgpack)
     return archive.documents("monitors", Format(Histories, packing=packing))
-
-
-def _key(scope: Scope) -> str:
-    return safe_name(f"{scope[0] or ''}.{scope[1] or ''}")

@@ -22,6 +22,7 @@ from dbt_obs_dagster.domain.records import Ending, Envelope, Policy, Record, fai
 from dbt_obs_dagster.domain.row_values.records import without_row_values
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
+from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.attempts.seal import MANIFEST_RUN_PART
 
 
@@ -56,6 +57,7 @@ def ingest(
         )
         if manifest and not is_recorded:
             record = structs.replace(record, manifest_id=archive.put_manifest(manifest))
+            record = with_nodes_of_other_vars(archive, record)
         done.append(
             Ingested(
                 record, not is_recorded and archive.seal(Bundle(record, bundle.files), alert=alert)

@@ -14,7 +14,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import shown_assets, unscheduled_jobs
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Selection
-from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph, has_disabled_nodes
+from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph, disabled_nodes
 from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.project.graph import Graph
@@ -132,7 +132,7 @@ class Project:
         if not self.manifest or self.cadences.nodes(job):
             return True
         schedule = self.settings.scheduled[job]
-        return bool(schedule.vars or schedule.target) and has_disabled_nodes(self.manifest)
+        return bool((schedule.vars or schedule.target) and disabled_nodes(self.manifest))
 
     @cached_property
     def deployed_assets(self) -> frozenset[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Set
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 
 from dbt_obs_dagster.archive.archive import Archive
@@ -15,8 +16,10 @@ from dbt_obs_dagster.runs.attempts.batches import batch_results
 from dbt_obs_dagster.runs.attempts.recover import seal_dead_attempts
 from dbt_obs_dagster.runs.guard import FULL_REFRESH
 from dbt_obs_dagster.runs.project import Project
+from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.runs.rules.backfills import Window
 from dbt_obs_dagster.runs.rules.retry import left_to_do
+from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
 
 
@@ -43,11 +46,23 @@ class Retry:
             ]
             run_id = next(filter(None, (record.envelope.retry_of for record in records)), None)
 
+    @cached_property
+    def _states(self) -> States:
+        return States(self._archive, BRIEFLY_S)
+
     @property
     def planned_before(self) -> set[str]:
         return {node_id for record in self._earlier for node_id in record.envelope.planned}
 
     def left_to_do(self, wanted: Set[str], project: Project) -> set[str]:
+        def outdated_since(record: Record) -> Set[str]:
+            return changed_since(record) | failed_since(record)
+
+        def failed_since(record: Record) -> set[str]:
+            state = self._states.of(target_of(record))
+            failures = ((r.node_id, state.open_failure(r.node_id)) for r in record.results)
+            return {node_id for node_id, failure in failures if failure and failure.at > record.at}
+
         def changed_since(record: Record) -> Set[str]:
             before = self._archive.manifest(record.manifest_id)
             if before is None or project.manifest is None:
@@ -55,7 +70,7 @@ class Retry:
             variables = record.envelope.variables
             return changed_nodes(before, project.manifest, variables, project.variables)
 
-        left = left_to_do(wanted, self._earlier, project.graph, changed_since)
+        left = left_to_do(wanted, self._earlier, project.graph, outdated_since)
         # A retry that was cut short can end on a good batch, with others still to do.
         windows = (Window.given_in(record.envelope.arguments) for record in self._earlier[-1:])
         return left.union(*(self._batches_left(window) for window in windows if window))

@@ -9,14 +9,18 @@ from msgspec import structs
 
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.domain.alerts import Delivery
-from dbt_obs_dagster.domain.project.graph import Graph, Node
+from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.records import Ending, Record, ReuseDecision
-from dbt_obs_dagster.domain.statuses import LOAD, executes_nodes
+from dbt_obs_dagster.domain.statuses import LOAD
+from dbt_obs_dagster.runs.rules.attempt_state import (
+    ProjectView,
+    knows_schedules,
+    manifest_seen_at,
+    unreached,
+)
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals, with_blame
 from dbt_obs_dagster.runs.rules.bottlenecks import find_bottleneck, with_true_times
-from dbt_obs_dagster.runs.rules.cadences import Cadences
-from dbt_obs_dagster.runs.rules.overdue import knows_schedules, scheduled_jobs
 from dbt_obs_dagster.runs.rules.root_causes import blockers, failed_start_hook
 from dbt_obs_dagster.store.tables import raw as tables
 from dbt_obs_dagster.store.tables.raw import Row
@@ -33,18 +37,19 @@ def snapshot_id(record: Record) -> str | None:
 
 
 class Flattener:
-    def __init__(self, record: Record, graph: Graph) -> None:
+    def __init__(self, record: Record, project: ProjectView) -> None:
+        self._graph = graph = project.graph
         self._record = record = with_true_times(with_blame(record, graph))
         self._envelope = record.envelope
-        self._graph = record.envelope.policy.applied_to(graph)
-        self._cadences = Cadences(graph, record.envelope.policy)
-        self._scheduled = scheduled_jobs(graph, record.envelope.policy)
+        self._cadences = project.cadences
+        self._scheduled = project.scheduled_jobs
         self._backfilled = backfilled(record, graph)
-        self._domains = record.envelope.policy.domains_in(graph)
+        self._domains = project.domains
         self._snapshot_id = snapshot_id(record)
         self._project_name = record.envelope.project_name or graph.project_name
         self._bottleneck = find_bottleneck(graph, record)
-        self._unreached = _unreached(record, graph)
+        is_load = record.envelope.command == LOAD
+        self._unreached = [i for i in unreached(record) if is_load or i in graph.built]
 
     def bundle_rows(self, catalog: Catalog | None) -> Rows:
         record = self._record
@@ -55,7 +60,7 @@ class Flattener:
                     "project_name": self._project_name,
                     "target_name": self._envelope.deployment_target,
                     "snapshot_id": self._snapshot_id,
-                    "seen_at": record.manifest_seen_at or self._envelope.started_at,
+                    "seen_at": manifest_seen_at(record),
                     "loaded_at": datetime.now(UTC),
                 }
             ]
@@ -88,7 +93,7 @@ class Flattener:
 
     def snapshot_rows(self) -> Rows:
         nodes = self._graph.nodes.values()
-        due = self._due_after(self._record.manifest_seen_at or self._envelope.started_at)
+        due = self._due_after(manifest_seen_at(self._record))
         key = {"snapshot_id": self._snapshot_id}
         return {
             tables.NODES.name: [key | self._node(node, due) for node in nodes],
@@ -204,7 +209,6 @@ class Flattener:
 
     def _node(self, node: Node, due: dict[str | None, datetime]) -> Row:
         job = self._scheduled.get(node.node_id)
-        tested = self._graph.tested(node) if node.is_test else node.declared_on
         return structs.asdict(node) | {
             "package_name": node.package,
             "file_path": node.path,
@@ -213,7 +217,7 @@ class Flattener:
             "owner": ", ".join(node.owners) or None,
             "database_name": node.database,
             "schema_name": node.schema,
-            "attached_node_id": node.attached_to if tested == node.declared_on else tested[0],
+            "attached_node_id": self._graph.attached_to(node),
             "first_due_at": due.get(job),
             "timetable": job and str(structs.astuple(self._envelope.policy.timetables[job])),
             "is_selected": self._cadences.is_ours(node.node_id),
@@ -227,15 +231,6 @@ def _reuse_columns(decision: ReuseDecision | None) -> Row:
         "reuse_cause": decision.cause,
         "reuse_reason": decision.reason,
     }
-
-
-def _unreached(record: Record, graph: Graph) -> list[str]:
-    envelope = record.envelope
-    if record.status == "success" or not executes_nodes(envelope.command):
-        return []
-    if envelope.command == LOAD:
-        return list(envelope.planned)
-    return sorted(graph.built.intersection(envelope.planned) - {r.node_id for r in record.results})
 
 
 def delivery_row(delivery: Delivery) -> Row:

@@ -6,20 +6,21 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.index import index_bundles
+from dbt_obs_dagster.archive.index import oldest_first
 from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.dbt_io.artifacts import CATALOG, file_name
 from dbt_obs_dagster.dbt_io.catalog import Catalog
-from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.domain.errors import ObsError, UnavailableError
 from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.runs.rules.attempt_state import ProjectView
+from dbt_obs_dagster.runs.states import Projects, States
 from dbt_obs_dagster.store.copies.copies import compare_again
 from dbt_obs_dagster.store.flatten import Flattener, Rows, delivery_row, snapshot_id
 from dbt_obs_dagster.store.queued_rows import batch_rows, row_batches
@@ -63,17 +64,17 @@ def load_pending(
     archive: Archive, store: Store, on_wait: Callable[[str], None] | None = None
 ) -> LoadResult:
     loaded = LoadResult()
+    # Readers fold what is still marked, so a failure here only slows them.
+    with suppress(OSError):
+        States(archive, alerted=True).save()
 
     def load(writer: Writer) -> None:
         _catch_up(archive, writer)
-        pending = _oldest_first(archive, archive.waiting(archive.to_load))
+        # The order matters, since a manifest's rows say when it was first seen.
+        pending = oldest_first(archive, archive.waiting(archive.to_load))
         _Loader(archive, writer, loaded).load_all(pending)
 
     write_in_turn(archive, store, load, on_wait)
-    if loaded.bundles:
-        # `dbt-obs runs` opens each bundle that the index lacks, so a failure here only slows it.
-        with suppress(OSError):
-            index_bundles(archive)
     return loaded
 
 
@@ -85,7 +86,9 @@ def load_again(
     Each bundle's rows are swapped in one transaction, so an interruption or a damaged bundle loses
     nothing. The next collection of costs then restores query history and the settings' versions.
     """
-    loaded = LoadResult()
+    loaded, states = LoadResult(), States(archive, alerted=True)
+    states.read_again()
+    states.save()
 
     def load(writer: Writer) -> None:
         loaded.bundles = 0
@@ -97,21 +100,13 @@ def load_again(
                 writer.set(name, "")
         for journal, _, _ in _journals(archive):
             journal.load_again()
-        ids = _oldest_first(archive, archive.sealed_ids())
+        ids = oldest_first(archive, archive.sealed_ids())
         _Loader(archive, writer, loaded, replace=True).load_all(ids)
 
     with archive.leases.hold(STORE, "another load", on_wait), store.writer(repair=True):
         pass
     write_in_turn(archive, store, load, on_wait)
     return loaded
-
-
-def _oldest_first(archive: Archive, ids: list[str]) -> list[str]:
-    """The order matters, since a manifest's rows say when it was first seen."""
-    if len(ids) < 2:
-        return ids
-    places = {attempt_id: place for place, attempt_id in enumerate(index_bundles(archive))}
-    return sorted(ids, key=lambda attempt_id: places.get(attempt_id, len(places)))
 
 
 def write_in_turn(
@@ -172,7 +167,8 @@ def has_pending(archive: Archive) -> bool:
 
 def retry_set_aside(archive: Archive) -> None:
     for attempt_id in archive.set_aside.attempt_ids():
-        archive.to_load.put(attempt_id, datetime.now(UTC))
+        for marks in (archive.to_fold, archive.to_load):
+            marks.put(attempt_id, datetime.now(UTC))
         archive.set_aside.forget_bundle(attempt_id)
 
 
@@ -197,7 +193,7 @@ class _Loader:
     ) -> None:
         self._archive = archive
         self._writer = writer
-        self._graph = lru_cache(maxsize=4)(self._read_graph)
+        self._projects = Projects(archive)
         self._replace = replace
         # The ids of the manifest snapshots whose rows are in the store and need not be written.
         self._snapshots: set[str] = set()
@@ -248,21 +244,17 @@ class _Loader:
                 with _unless_bad(refused):
                     yield _Item(key, table, to_rows(key, entry), loaded, refused)
 
-    def _read_graph(self, manifest_id: str | None) -> Graph | None:
-        manifest = self._archive.manifest(manifest_id)
-        return decode_graph(manifest) if manifest else None
-
     def _bundle_rows(
         self, attempt_id: str
     ) -> tuple[Rows, tuple[str, Callable[[], Rows]] | None] | None:
         bundle = self._archive.bundle(attempt_id, files=(file_name(CATALOG),))
-        record, graph = bundle.record, self._graph(bundle.record.manifest_id)
-        if record.manifest_id and graph is None:
+        record, project = bundle.record, self._projects.of(bundle.record)
+        if record.manifest_id and project is None:
             # The manifest is lost. Rows that were made with it are better than any made without.
             if self._writer.held(tables.BUNDLES.name, tables.BUNDLES.key, [attempt_id]):
                 return None
             record = structs.replace(record, manifest_id=None)
-        flattener = Flattener(record, graph or Graph({}))
+        flattener = Flattener(record, project or ProjectView(Graph({}), record.envelope.policy))
         data = bundle.files.get(file_name(CATALOG))
         catalog = msgspec.json.decode(data, type=Catalog, strict=False) if data else None
         rows, snapshot = flattener.bundle_rows(catalog), snapshot_id(record)

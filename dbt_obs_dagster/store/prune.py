@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.confirmations import Confirmations
 from dbt_obs_dagster.archive.contents.row_files import RowFiles
-from dbt_obs_dagster.archive.index import index_bundles
+from dbt_obs_dagster.archive.index import drop_from_index, read_index
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.runs.parses import forget_parses, last_good_manifests
+from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.copies.copies import Copies
 from dbt_obs_dagster.store.load import write_in_turn
@@ -28,10 +29,6 @@ _DATED_ROWS = (
     (tables.BATCHES, "prunable_at"),
     *((table, "batch_at") for table in tables.QUEUED_TABLES if not table.is_kept),
 )
-# The attempts that `node_health` refers to. Without them, a model that has been failing for a long
-# time would look as if it had never been built.
-_HEALTH = """select distinct last_attempt_id, last_success_attempt_id, unreached_in, scheduled_in
-    from node_health"""
 # The last manifest, the last catalog, and the last of each kind of attempt.
 _LAST_OF_A_KIND = """select bundle_id from (
         select bundles.bundle_id, row_number() over (
@@ -102,7 +99,7 @@ def prune(
     archive_from = retention_start(now, settings.retention.archive_days)
     store_from = retention_start(now, settings.retention.store_days)
     with archive.leases.hold("housekeeping", "another pruning", on_wait):
-        index = index_bundles(archive) if archive_from else {}
+        index = read_index(archive) if archive_from else {}
         in_archive: Old = {
             attempt_id: entry.invocation_id
             for attempt_id, entry in index.items()
@@ -118,8 +115,9 @@ def prune(
         }
         in_outbox = unsent(archive)
         needed.update(filter(None, in_outbox.values()))
-        for sql in (_HEALTH, _LAST_OF_A_KIND):
-            needed.update(*store.query(sql)[1])
+        # Without these, a model that has long been failing would look as if it was never built.
+        needed.update(*(state.needed_bundles() for state in States(archive).targets.values()))
+        needed.update(*store.query(_LAST_OF_A_KIND)[1])
         spared = needed & {*in_archive, *in_store}
         for attempt_id in spared:
             in_archive.pop(attempt_id, None)
@@ -128,6 +126,10 @@ def prune(
         if not dry_run:
             if archive_from:
                 _prune_archive(archive, in_archive, set(in_outbox), archive_from)
+                drop_from_index(archive, index, in_archive)
+            # Removed models are listed for as long as `removed_models` has them.
+            if store_from:
+                States(archive, alerted=True).save(forget_before=store_from)
 
             def write(writer: Writer) -> None:
                 if store_from:
@@ -161,7 +163,7 @@ def _prune_archive(archive: Archive, old: Old, in_outbox: set[str], start: datet
     in_use = last_good_manifests(archive)
     envelopes = filter(None, map(archive.envelope, archive.open_ids()))
     in_use |= {envelope.manifest_id or "" for envelope in envelopes}
-    in_use |= {entry.manifest_id or "" for entry in index_bundles(archive).values()}
+    in_use |= {entry.manifest_id or "" for entry in read_index(archive).values()}
     archive.settle_retired(in_use)
     unused = set(archive.manifest_ids()) - in_use
     forget_parses(archive, unused)

@@ -4,13 +4,13 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from dbt_obs_dagster.runs.states import States
 from msgspec import structs
 
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.domain.timetables import Timetable
-from dbt_obs_dagster.runs.rules.overdue import deadline
 from tests.support.artifacts import entry
 from tests.support.timeline import HOURLY, SHOP, STG, VISITS, Timeline, changed
 
@@ -43,7 +43,7 @@ def shop(workspace):
     return timeline
 
 
-def test_the_alerts_and_the_marts_give_the_same_deadlines(workspace):
+def test_the_state_and_the_marts_give_the_same_deadlines(workspace):
     shop, chance = Timeline(workspace), random.Random(12)
     models = [f"model.shop.m{number}" for number in range(6)]
     for target in "abcdef":
@@ -70,15 +70,14 @@ def test_the_alerts_and_the_marts_give_the_same_deadlines(workspace):
             )
     alerts(shop)
     shop.load()
-    of_alerts = {
-        (name, node_id): deadline(expected.timetable, expected.since, watch.successes.get(node_id))
-        for name, scope in StoredAlerts(workspace.archive).state.scopes.items()
-        if (watch := scope.watch)
-        for node_id, expected in watch.expected.items()
+    in_state = {
+        (target, node_id): state.due_at(node_id, on)
+        for (_, target), state in States(workspace.archive).targets.items()
+        for node_id, on in state.schedules.current().items()
     }
-    sql = "select 'shop/' || target_name, node_id, due_at from node_health where due_at is not null"
-    assert len(of_alerts) > 12
-    assert {(s, i): at.replace(tzinfo=UTC) for s, i, at in workspace.query(sql)} == of_alerts
+    sql = "select target_name, node_id, due_at from node_health where due_at is not null"
+    assert len(in_state) > 12
+    assert {(s, i): at.replace(tzinfo=UTC) for s, i, at in workspace.query(sql)} == in_state
 
 
 def test_a_model_that_moves_to_a_weekly_lane_is_due_by_the_lanes_schedule(shop, workspace):

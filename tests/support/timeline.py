@@ -14,6 +14,7 @@ from dbt_obs_dagster.domain.records import (
     Statement,
     failure_summary,
 )
+from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
 from dbt_obs_dagster.store.store import open_store
@@ -60,6 +61,8 @@ class Timeline:
         error=None,
         sources=(),
         adapter="duckdb",
+        disabled=(),
+        alert=True,
         **envelope,
     ):
         """`results` gives statuses by node, which then run one by one, or is a list of results."""
@@ -77,6 +80,7 @@ class Timeline:
         manifest = {
             "metadata": metadata("manifest", 12, "", AT) | about,
             "nodes": {item["unique_id"]: item for item in entries or ()},
+            "disabled": {item["unique_id"]: [item] for item in disabled},
         }
         attempt_id = f"attempt-{self.count:03}"
         defaults = {
@@ -118,7 +122,7 @@ class Timeline:
             ],
             compiled_sql={r.node_id: f"select {self.count} -- <b>{r.node_id}</b>" for r in ran},
         )
-        archive.seal(Bundle(record))
+        archive.seal(Bundle(with_nodes_of_other_vars(archive, record)), alert=alert)
         return attempt_id
 
     @staticmethod

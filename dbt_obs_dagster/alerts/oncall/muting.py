@@ -15,13 +15,13 @@ from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
 from dbt_obs_dagster.alerts.sweep import rules_in
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.alerts import kinds_named
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL
 from dbt_obs_dagster.domain.project.graph import Graph, node_from_id
 from dbt_obs_dagster.runs.parses import last_good_graphs
+from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import recorded_name
 
@@ -123,8 +123,8 @@ def _require_known(
 def _select(
     settings: Settings, archive: Archive, state: AlertState, selection: str
 ) -> frozenset[str] | None:
-    manifest_ids = {scope.builds.manifest_id for scope in state.scopes.values()}
-    graphs = list(map(decode_graph, filter(None, map(archive.manifest, manifest_ids))))
+    states = States(archive, BRIEFLY_S)
+    graphs = [view.graph for view in map(states.projects.latest, states.targets.values()) if view]
     graphs += last_good_graphs(settings, archive)
     # What has an open incident can be muted even if no manifest has it.
     subjects = {problem.subject for scope in state.scopes.values() for problem in scope.problems}
@@ -132,8 +132,8 @@ def _select(
     names = [job for own in (settings, *settings.projects) for job in own.scheduled]
     names += [*_OTHER_JOBS, *(subject for subject in subjects if "." not in subject)]
     jobs: dict[str, list[str]] = {name: [] for name in names}
-    for scope in state.scopes.values():
-        for node_id, model in scope.watch.expected.items():
-            jobs.setdefault(model.job, []).append(node_id)
+    for target in states.targets.values():
+        for node_id, on in target.schedules.current().items():
+            jobs.setdefault(on.job, []).append(node_id)
     projects = [(g, rules_in(settings, g.project_name).domains_in(g)) for g in graphs]
     return select(selection, projects, jobs)

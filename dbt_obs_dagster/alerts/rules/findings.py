@@ -2,32 +2,27 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping
-from datetime import datetime
+from collections.abc import Collection, Iterable
 from itertools import filterfalse
 
 from msgspec import structs
 
 from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Reach, Rules, problem_key
 from dbt_obs_dagster.domain.alerts import ANOMALIES, Origin
-from dbt_obs_dagster.domain.jobs import ALL, SOURCE_FRESHNESS
+from dbt_obs_dagster.domain.jobs import ALL, INGESTED, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
+from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.domain.statuses import INTERRUPTED, LOAD
 from dbt_obs_dagster.domain.text import counted, span
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
 from dbt_obs_dagster.runs.rules.root_causes import blocked_by, blockers, failed_start_hook
 
-_NODE_KINDS: tuple[Kind, ...] = (
-    "error",
-    "test",
-    "stale",
-    "unchecked",
-    "warning",
-    "slow",
-    *ANOMALIES,
-)
+# These problems are open for exactly as long as their node's state has an open failure.
+FAILURE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "unchecked")
+_OTHER_NODE_KINDS: tuple[Kind, ...] = ("warning", "slow", *ANOMALIES)
+_GONE = "is no longer in the project"
 # The most characters kept of an error or of SQL. This is more than any message shows, and little
 # enough to keep the alert state small.
 _MOST_CHARACTERS = 4000
@@ -47,12 +42,22 @@ def origin_of(record: Record) -> Origin:
 
 
 def job_subject(record: Record) -> str:
-    return record.envelope.job_name or "ingested"
+    return record.envelope.job_name or INGESTED
 
 
-def stands_for(record: Record, job: str) -> bool:
-    """Whether the attempt counts as a run of a scheduled job."""
-    return job_subject(record) == job or (job_subject(record) == ALL and job != SOURCE_FRESHNESS)
+def stands_for(ran: str, job: str) -> bool:
+    """Whether a run of one job counts as a run of a scheduled job."""
+    return ran == job or (ran == ALL and job != SOURCE_FRESHNESS)
+
+
+def ended_failures(state: TargetState, problems: Iterable[Problem]) -> dict[str, str | None]:
+    """The recoveries of those problems that the nodes' state shows to be over."""
+    cleared: dict[str, str | None] = {}
+    for problem in (problem for problem in problems if problem.kind in FAILURE_KINDS):
+        node = state.node(problem.subject)
+        if node.verdict and not state.open_failure(problem.subject):
+            cleared[problem.key] = _GONE if node.failure else "has passed since"
+    return cleared
 
 
 def owners_of(graph: Graph, node: Node) -> tuple[str, ...]:
@@ -82,12 +87,12 @@ def _shortened(text: str | None) -> str | None:
 
 class AttemptReader:
     def __init__(
-        self, record: Record, graph: Graph, rules: Rules, successes: Mapping[str, datetime]
+        self, record: Record, graph: Graph, rules: Rules, before: TargetState, after: TargetState
     ) -> None:
         self._record = record
         self._graph = graph
         self._rules = rules
-        self._successes = successes
+        self._before, self._after = before, after
         self._domains = rules.domains_in(graph)
         self._skipped = {r.node_id for r in record.results if r.outcome == "skipped"}
         self._blockers = blockers(graph, record.results)
@@ -108,15 +113,49 @@ class AttemptReader:
             self._clear("error", self._graph.node(node_id), "compiles again")
         for check in self._record.freshness:
             self._read_source(check)
+        self._read_returned()
         self._read_ending()
         for problem in open_problems:
-            if problem.kind in _NODE_KINDS and self._is_gone(problem.subject):
-                self._found.cleared[problem.key] = "is no longer in the project"
+            if problem.kind in _OTHER_NODE_KINDS and self._is_gone(problem.subject):
+                self._found.cleared[problem.key] = _GONE
             elif problem.kind == "file" and self._was_read(problem.subject.partition(" ")[0]):
-                self._found.cleared[problem.key] = None
-            elif problem.kind == "missed" and stands_for(self._record, problem.subject):
+                self._found.cleared[problem.key] = "has been read again since its refused file"
+            elif problem.kind == "missed" and stands_for(
+                job_subject(self._record), problem.subject
+            ):
                 self._found.cleared[problem.key] = "is running again"
-        return self._found
+        return self._as_the_state_has_it(open_problems)
+
+    def _as_the_state_has_it(self, open_problems: Collection[Problem]) -> Findings:
+        """An attempt can arrive after a later one, so its own results do not have the last word."""
+        found, after = self._found, self._after
+        found.problems = [
+            problem
+            for problem in found.problems
+            if problem.kind not in FAILURE_KINDS or after.open_failure(problem.subject)
+        ]
+        failing = {problem.subject for problem in found.problems if problem.kind in FAILURE_KINDS}
+        for problem in (problem for problem in open_problems if problem.kind in FAILURE_KINDS):
+            if problem.subject not in failing and after.open_failure(problem.subject):
+                found.cleared.pop(problem.key, None)
+        found.cleared = ended_failures(after, open_problems) | found.cleared
+        return found
+
+    def _read_returned(self) -> None:
+        """A node that was failing when it left the project is still failing when it comes back."""
+        for node_id in self._graph.nodes:
+            node = self._before.node(node_id)
+            if node.listed == self._before.manifest_seen or self._before.open_failure(node_id):
+                continue
+            if (failure := node.failure) and failure == self._after.open_failure(node_id):
+                status, message = failure.status, failure.message or failure.status
+                if self._graph.node(node_id).is_source:
+                    self._read_source(
+                        FreshnessResult(node_id=node_id, status=status, message=message)
+                    )
+                else:
+                    result = NodeResult(node_id=node_id, status=status, message=message)
+                    self._read_node(result, is_backfill=failure.is_backfill)
 
     def _was_only_cut_short(self, result: NodeResult) -> bool:
         """Whether a microbatch model's only bad batch is the one that a cancel stopped.
@@ -208,7 +247,7 @@ class AttemptReader:
                     name=job,
                     verdict=verdict,
                     error=_shortened(error),
-                    last_success_at=self._successes.get(job),
+                    last_success_at=self._before.passed_at(job),
                 )
             )
 
@@ -256,7 +295,7 @@ class AttemptReader:
             file=node.path,
             asset_key=next(filter(None, map(self._rules.asset_keys.get, shown_on)), None),
             sql=None if kind == "slow" else _shortened(self._record.compiled_sql.get(node.node_id)),
-            last_success_at=self._successes.get(node.node_id),
+            last_success_at=self._before.built_at(node.node_id),
             reach=reach_of(self._graph, node.node_id) if self._graph.nodes else None,
         )
 

@@ -3,11 +3,9 @@
 import hashlib
 from datetime import datetime
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from dbt_obs_dagster.alerts.rules.builds import BuildTracker
 from dbt_obs_dagster.alerts.rules.problems import Problem
-from dbt_obs_dagster.alerts.rules.silence import ScheduleTracker
 from dbt_obs_dagster.domain.alerts import Item, NoticeKind, Origin
 
 
@@ -85,10 +83,10 @@ class Notice(Struct, kw_only=True, omit_defaults=True):
         return self.kind in ("failure", "reminder", "blocked")
 
 
-class Scope(Struct, kw_only=True):
-    watch: ScheduleTracker
+class TargetIncidents(Struct, kw_only=True):
+    """The open incidents of one project and target, by their problems' keys."""
+
     incidents: dict[str, Incident] = {}
-    builds: BuildTracker = field(default_factory=BuildTracker)
 
     @property
     def problems(self) -> list[Problem]:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from dbt_obs_dagster.alerts.rules.incidents import Incident, Notice, Scope, Thread
+from dbt_obs_dagster.alerts.rules.incidents import Incident, Notice, TargetIncidents, Thread
 from dbt_obs_dagster.alerts.rules.problems import Problem, Rules
 from dbt_obs_dagster.domain.alerts import NoticeKind, Origin, is_pager
 
@@ -64,7 +64,7 @@ class Announcer:
     """Posts the notices of one moment in one project and target."""
 
     def __init__(
-        self, outbox: Outbox, scope: Scope, origin: Origin, rules: Rules, now: datetime
+        self, outbox: Outbox, scope: TargetIncidents, origin: Origin, rules: Rules, now: datetime
     ) -> None:
         self._outbox = outbox
         self._scope = scope

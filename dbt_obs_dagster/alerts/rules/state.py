@@ -9,28 +9,33 @@ from datetime import datetime, timedelta
 from msgspec import field, structs
 
 from dbt_obs_dagster.alerts.rules.across import across_projects
-from dbt_obs_dagster.alerts.rules.builds import BuildTracker
-from dbt_obs_dagster.alerts.rules.findings import AttemptReader, origin_of
-from dbt_obs_dagster.alerts.rules.incidents import ClosedIncident, Incident, Notice, Scope, Thread
+from dbt_obs_dagster.alerts.rules.findings import FAILURE_KINDS, AttemptReader, origin_of
+from dbt_obs_dagster.alerts.rules.incidents import (
+    ClosedIncident,
+    Incident,
+    Notice,
+    TargetIncidents,
+    Thread,
+)
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
 from dbt_obs_dagster.alerts.rules.outbox import Announcer, Outbox
 from dbt_obs_dagster.alerts.rules.problems import Change, Findings, Kind, Problem, Rules
-from dbt_obs_dagster.alerts.rules.silence import ScheduleTracker
 from dbt_obs_dagster.domain.alerts import ANOMALIES, Origin, is_pager
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.runs.rules.blame import with_blame
 
 # How long a once-only alert is remembered. No check keeps finding the same problem for longer.
 REMEMBERED_FOR = timedelta(days=30)
 
 # Says what changed for a node between its last good build and an attempt.
-Compare = Callable[[Problem, BuildTracker, Record], Change | None]
+Compare = Callable[[Problem, Record, TargetState, TargetState], Change | None]
 
 
 class AlertState(Outbox, kw_only=True):
     # By project and target, so that a dev run never clears a production failure.
-    scopes: dict[str, Scope] = field(default_factory=dict)
+    scopes: dict[str, TargetIncidents] = field(default_factory=dict)
     # The incidents that have ended. They stay here until they are logged.
     closed: list[ClosedIncident] = field(default_factory=list)
     # A mute counts until the sweep ends it, which announces what it held back.
@@ -40,8 +45,8 @@ class AlertState(Outbox, kw_only=True):
     # When each once-only problem was put in the outbox, by the problem's key.
     said: dict[str, datetime] = field(default_factory=dict)
 
-    def scope(self, origin: Origin) -> Scope:
-        return self.scopes.setdefault(origin.scope, Scope(watch=ScheduleTracker()))
+    def scope(self, origin: Origin) -> TargetIncidents:
+        return self.scopes.setdefault(origin.scope, TargetIncidents())
 
     def mute_of(self, problem: Problem, origin: Origin) -> Mute | None:
         """Returns the mute that covers the problem for longest."""
@@ -52,16 +57,16 @@ class AlertState(Outbox, kw_only=True):
         self,
         record: Record,
         graph: Graph,
+        before: TargetState,
+        after: TargetState,
         rules: Rules,
         now: datetime,
         others: Sequence[Graph] = (),
         compare: Compare = lambda *_: None,
     ) -> None:
-        """`others` are the graphs of the deployment's other projects."""
-        record, graph = with_blame(record, graph), record.envelope.policy.applied_to(graph)
-        scope = self.scope(origin_of(record))
-        found = AttemptReader(record, graph, rules, scope.watch.successes).findings(scope.problems)
-        scope.builds.note_rollouts(record, graph)
+        """Takes the nodes' state without the attempt and with it, and other projects' graphs."""
+        record, scope = with_blame(record, graph), self.scope(origin_of(record))
+        found = AttemptReader(record, graph, rules, before, after).findings(scope.problems)
 
         def with_change(problem: Problem) -> Problem:
             # A model that stays slow goes on succeeding, so only its first comparison is of use.
@@ -69,14 +74,14 @@ class AlertState(Outbox, kw_only=True):
                 return structs.replace(problem, change=incident.problem.change)
             if problem.kind not in ("error", "test", "slow", "run"):
                 return problem
-            return structs.replace(problem, change=compare(problem, scope.builds, record))
+            return structs.replace(problem, change=compare(problem, record, before, after))
 
-        # A killed attempt can be sealed after a later one, so nodes that failed in it may have
-        # succeeded since.
+        # A killed attempt can be sealed after a later one, in which its job or its nodes did well.
         found.problems = [
             with_change(problem)
             for problem in found.problems
-            if problem.kind == "killed" or not _passed_since(problem, found.origin)
+            if problem.kind in ("killed", *FAILURE_KINDS)
+            or not _passed_since(problem, found.origin)
         ]
         names = {other.project_name for other in others}
         open_elsewhere = {
@@ -86,8 +91,6 @@ class AlertState(Outbox, kw_only=True):
         }
         found.problems = across_projects(found.problems, graph, others, open_elsewhere, rules)
         self.apply(found, rules, now)
-        scope.watch.update(record, graph, rules.domains_in(graph))
-        scope.builds.update(record, graph)
 
     def apply(self, found: Findings, rules: Rules, now: datetime) -> None:
         scope, origin = self.scope(found.origin), found.origin
@@ -122,7 +125,7 @@ class AlertState(Outbox, kw_only=True):
         incident = Incident(
             problem=problem, seen_at=origin.at, notified_at=now, opened=origin, was_muted=is_muted
         )
-        if problem.last_success_at and _passed_since(problem, origin):
+        if problem.kind == "killed" and problem.last_success_at and _passed_since(problem, origin):
             ended = ClosedIncident(origin.scope, incident, problem.last_success_at, "has run since")
             self.closed.append(ended)
         else:
@@ -185,7 +188,7 @@ class AlertState(Outbox, kw_only=True):
             if self.is_first_time(problem.key, now)
             and not any(mute.covers(problem, found.origin) for mute in mutes)
         ]
-        Announcer(self, Scope(watch=ScheduleTracker()), found.origin, rules, now).alarm(new, [])
+        Announcer(self, TargetIncidents(), found.origin, rules, now).alarm(new, [])
 
     def recoveries_except(
         self, kind: Kind, still: Sequence[Findings], recovery: str, now: datetime

@@ -6,12 +6,13 @@ from datetime import datetime
 from msgspec import Struct, structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.index import Heading, IndexEntry, index_bundles
+from dbt_obs_dagster.archive.index import IndexEntry, read_index
 from dbt_obs_dagster.domain.errors import DamagedError, InputError, did_you_mean
+from dbt_obs_dagster.domain.jobs import INGESTED
 from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.attempts.recover import KILLED, dead_attempts
-from dbt_obs_dagster.store.marts.rows import INGESTED, Scope
 
 RUNNING = "running"
 SHORT_ID = 8
@@ -42,7 +43,7 @@ class ListedAttempt(Struct, frozen=True, kw_only=True):
         return self.job_name or (INGESTED if self.is_ingested else "unknown")
 
     @property
-    def scope(self) -> Scope:
+    def scope(self) -> ProjectTarget:
         return self.project_name, self.target_name
 
     @property
@@ -56,16 +57,13 @@ class History:
         # The open attempts are read first, so that one that is sealed meanwhile is not missed.
         envelopes = list(filter(None, map(archive.envelope, archive.open_ids())))
         dead = dead_attempts(archive)
-        # Recording keeps the index, so a reader needs no right to write.
-        self.index = index_bundles(archive, save=False)
+        self.index = read_index(archive)
         found = [
-            _sealed(attempt_id, entry, entry.heading)
-            for attempt_id, entry in self.index.items()
-            if entry.heading and entry.heading.status
+            _sealed(attempt_id, entry) for attempt_id, entry in self.index.items() if entry.status
         ]
         for envelope in (e for e in envelopes if e.attempt_id not in self.index):
             attempt = _listed(
-                envelope.attempt_id, Heading.of(Record(envelope=envelope, ending=None))
+                envelope.attempt_id, IndexEntry.of(Record(envelope=envelope, ending=None))
             )
             if attempt.attempt_id in dead:
                 attempt = structs.replace(attempt, status=KILLED.status, error=KILLED.reason)
@@ -108,26 +106,26 @@ def of_job(attempts: Sequence[ListedAttempt], job: str) -> list[ListedAttempt]:
     return [attempt for attempt in attempts if attempt.job == job]
 
 
-def _listed(attempt_id: str, heading: Heading) -> ListedAttempt:
+def _listed(attempt_id: str, entry: IndexEntry) -> ListedAttempt:
     return ListedAttempt(
         attempt_id=attempt_id,
-        dagster_run_id=heading.dagster_run_id,
-        project_name=heading.project_name,
-        target_name=heading.target_name,
-        job_name=heading.job_name,
-        command=heading.command,
-        status=heading.status or RUNNING,
-        started_at=heading.started_at,
-        error=heading.error,
-        full_refresh=heading.full_refresh,
-        is_ingested=heading.ingested,
+        dagster_run_id=entry.dagster_run_id,
+        project_name=entry.project_name,
+        target_name=entry.target_name,
+        job_name=entry.job_name,
+        command=entry.command,
+        status=entry.status or RUNNING,
+        started_at=entry.started_at,
+        error=entry.error,
+        full_refresh=entry.full_refresh,
+        is_ingested=entry.ingested,
     )
 
 
-def _sealed(attempt_id: str, entry: IndexEntry, heading: Heading) -> ListedAttempt:
+def _sealed(attempt_id: str, entry: IndexEntry) -> ListedAttempt:
     return structs.replace(
-        _listed(attempt_id, heading),
+        _listed(attempt_id, entry),
         finished_at=entry.at,
-        duration_s=(entry.at - heading.started_at).total_seconds(),
-        outcomes=heading.outcomes,
+        duration_s=(entry.at - entry.started_at).total_seconds(),
+        outcomes=entry.outcomes,
     )

@@ -17,9 +17,9 @@ from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node, node_from_id
 from dbt_obs_dagster.domain.records import NodeResult, Record
 from dbt_obs_dagster.domain.statuses import executes_nodes
+from dbt_obs_dagster.domain.targets import ProjectTarget, title_of
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.rows import Scope, title_of
 
 # How many attempts of different nodes are searched for a name that the project no longer has. Each
 # may need its own manifest, so without a limit a typing mistake would read the whole archive.
@@ -72,9 +72,9 @@ def compiled_sql(
 
 def _by_scope(
     settings: Settings, attempts: Sequence[ListedAttempt]
-) -> dict[Scope, list[ListedAttempt]]:
+) -> dict[ProjectTarget, list[ListedAttempt]]:
     """The sealed attempts of each project and target, which come in the order that `why` uses."""
-    scopes: dict[Scope, list[ListedAttempt]] = {}
+    scopes: dict[ProjectTarget, list[ListedAttempt]] = {}
     for attempt in (attempt for attempt in attempts if attempt.finished_at):
         scopes.setdefault(attempt.scope, []).append(attempt)
     if not scopes:
@@ -83,7 +83,7 @@ def _by_scope(
             "Wait for its end, or run `dbt-obs record` if it was killed."
         )
 
-    def preference(scope: Scope) -> tuple[bool, bool]:
+    def preference(scope: ProjectTarget) -> tuple[bool, bool]:
         is_ours = settings.target is not None and scope[1] == settings.target
         return is_ours, any(not attempt.is_ingested for attempt in scopes[scope])
 
@@ -141,9 +141,9 @@ class _Search:
         """Opens the first of each set of attempts that had the same nodes."""
         seen = set()
         for attempt in attempts:
-            heading = self._history.index[attempt.attempt_id].heading
-            if heading and heading.nodes_digest not in seen:
-                seen.add(heading.nodes_digest)
+            nodes = self._history.index[attempt.attempt_id].nodes_digest
+            if nodes not in seen:
+                seen.add(nodes)
                 # A damaged bundle raises, since an older one's SQL would pass for the last.
                 yield attempt, self._history.archive.bundle(attempt.attempt_id).record
 

@@ -40,7 +40,7 @@ class AttemptLog(Struct, frozen=True):
 def log_of(settings: Settings, archive: Archive, attempt: ListedAttempt) -> AttemptLog:
     url = settings.run_url(attempt.dagster_run_id)
     # The work folder is read first, because sealing writes the bundle and then removes the folder.
-    logged, error, from_results = b"", attempt.error, []
+    logged, error, from_results, reused = b"", attempt.error, [], None
     if attempt.finished_at is None:
         with suppress(FileNotFoundError):
             logged = (work_folder(settings, attempt.attempt_id) / events.FILE_NAME).read_bytes()
@@ -48,12 +48,15 @@ def log_of(settings: Settings, archive: Archive, attempt: ListedAttempt) -> Atte
         bundle = archive.bundle(attempt.attempt_id, files=(events.FILE_NAME, _RESULTS, _SOURCES))
         logged = bundle.files.get(events.FILE_NAME, b"")
         error, from_results = bundle.record.error_message, _result_lines(bundle)
+        reused = bundle.record.reuse_in_words
     lines = [
         Line(event.at, event.level, event.text)
         for event in events.decode(logged.splitlines())
         if isinstance(event, events.ConsoleLine)
     ]
     if lines:
+        if reused and reused not in (line.text for line in lines):
+            lines.append(Line(lines[-1].at, "info", reused))
         return AttemptLog(attempt, "dbt", lines, error, url)
     return AttemptLog(attempt, "results" if from_results else "none", from_results, error, url)
 

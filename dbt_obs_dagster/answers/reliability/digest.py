@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from dbt_obs_dagster.alerts.sweep import queue_digest
+from dbt_obs_dagster.answers.health import health_beside, shown_together
 from dbt_obs_dagster.answers.reliability import words
 from dbt_obs_dagster.answers.reliability.reading import read_reliability
 from dbt_obs_dagster.answers.rules.reliability import DomainReliability
@@ -17,13 +18,8 @@ from dbt_obs_dagster.domain.alerts import Item
 from dbt_obs_dagster.domain.text import amount, counted, moment, span
 from dbt_obs_dagster.domain.timetables import next_tick
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.reading import (
-    read_rows,
-    read_target_health,
-    scope_of,
-    shown_together,
-)
-from dbt_obs_dagster.store.marts.rows import Advice
+from dbt_obs_dagster.store.marts.reading import read_rows
+from dbt_obs_dagster.store.marts.rows import Advice, scope_of
 from dbt_obs_dagster.store.store import Reader, Store
 
 _DAYS = 7
@@ -51,7 +47,7 @@ def compose_digests(
     settings: Settings, reader: Reader, domains: Collection[str], now: datetime
 ) -> dict[str, tuple[str, list[Item]]]:
     """Returns a line on what it covers, and the figures, for each domain."""
-    if not (targets := read_target_health(reader, settings)):
+    if not (targets := health_beside(reader, settings)):
         return {}
     shown, period = shown_together(targets), Period(_DAYS, now)
     scopes = {target.scope for target in shown}

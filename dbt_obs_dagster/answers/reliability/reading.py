@@ -22,9 +22,9 @@ from dbt_obs_dagster.answers.rules.reliability import (
     reliability_of,
 )
 from dbt_obs_dagster.costs.rules.totals import Period
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.rows import Scope
 from dbt_obs_dagster.store.store import Reader
 
 _MANUAL = f"coalesce(attempts.job_name, '') in ({', '.join(map(repr, MANUAL_JOBS))})"
@@ -134,7 +134,7 @@ _MODELS = f"""with builds as (
 
 
 def read_reliability(
-    settings: Settings, reader: Reader, scopes: Collection[Scope], period: Period
+    settings: Settings, reader: Reader, scopes: Collection[ProjectTarget], period: Period
 ) -> Reliability:
     history = read_history(settings, reader, period)
     return reliability_of(history, read_models(reader, period), scopes, period)

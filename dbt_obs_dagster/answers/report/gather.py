@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
+from dbt_obs_dagster.answers.health import health_beside
 from dbt_obs_dagster.answers.report import budget, periods
 from dbt_obs_dagster.answers.report.data.lineage import add_column_lineage
 from dbt_obs_dagster.answers.report.data.monitors import add_failing_rows, add_monitors
@@ -14,16 +15,15 @@ from dbt_obs_dagster.answers.report.rows import Json, seconds, short
 from dbt_obs_dagster.answers.report.sql_listing import listing
 from dbt_obs_dagster.costs.rules.totals import Total, Use
 from dbt_obs_dagster.costs.spending import read_spending
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.reading import (
     ATTEMPTS,
     NEWEST_FIRST,
     one_of,
     read_rows,
-    read_target_health,
-    scope_of,
 )
-from dbt_obs_dagster.store.marts.rows import Advice, Attempt, Scope, TargetHealth, UsualDuration
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt, TargetHealth, UsualDuration, scope_of
 from dbt_obs_dagster.store.store import Reader
 
 _SQL = """select attempt_id, node_id, compiled_sql from fct_node_executions
@@ -45,7 +45,7 @@ def gather(
     attempt_ids: Sequence[str],
     cost_days: int | None,
 ) -> Json:
-    targets = read_target_health(reader, settings)
+    targets = health_beside(reader, settings)
     everything = read_rows(reader, Attempt, f"{ATTEMPTS} {NEWEST_FIRST}")
     charted = budget.charted(everything, attempt_ids)
     listed = [
@@ -84,7 +84,9 @@ class _Gatherer:
     def __init__(self, reader: Reader, targets: Iterable[TargetHealth]) -> None:
         self._reader = reader
         self.texts = budget.Texts()
-        self.scopes: dict[Scope, ScopeData] = {s.scope: ScopeData(s, self.texts) for s in targets}
+        self.scopes: dict[ProjectTarget, ScopeData] = {
+            s.scope: ScopeData(s, self.texts) for s in targets
+        }
 
     def _figures_of_nodes(self, sql: str) -> Iterator[tuple[Json, Json]]:
         columns, rows = self._reader.query(sql)
@@ -150,7 +152,7 @@ class _Gatherer:
 
     def add_costs(self, starts: Sequence[datetime], now: datetime) -> None:
         # Use of the warehouse that belongs to no recorded run is kept under None.
-        spending: dict[Scope | None, dict[Use, Total]] = defaultdict(dict)
+        spending: dict[ProjectTarget | None, dict[Use, Total]] = defaultdict(dict)
         for use, total in read_spending(self._reader, _COST_COLUMNS, starts, now).items():
             spending[scope_of(use) if use.used_by == "dbt" else None][use] = total
         for key, scope in self.scopes.items():

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
-from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
+from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons, stopped_runs
+from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.store.marts.rows import Attempt, TargetHealth
 
@@ -61,7 +61,7 @@ def root_causes(
     explained = {cause.reason.attempt_id for cause in causes}
     unexplained = [
         _of_run(target_health, rules, a)
-        for a in _stopped_runs(target_health)
+        for a in stopped_runs(target_health)
         if a.attempt_id not in explained
     ]
     runs = [RootCause(reason, headline, [None], [], [], []) for reason, headline in unexplained]
@@ -120,15 +120,3 @@ def _first_build(target_health: TargetHealth, rules: Reasons, node_ids: list[str
     parents = (target_health.health[node_id] for node_id in above & graph.built)
     needs_other_jobs = any(row.job != job and not row.last_success_at for row in parents)
     return rules.command(f"run {ALL if needs_other_jobs else job}")
-
-
-def _stopped_runs(target_health: TargetHealth) -> list[Attempt]:
-    """Returns the attempts that ended with no result, as when the project has never parsed."""
-    attempts = target_health.attempts.values()
-    passed = max((a.finished_at for a in attempts if a.status == "success"), default=None)
-    return [
-        attempt
-        for job, attempt in target_health.last_attempts.items()
-        if attempt.status in ("failed", "killed") and not attempt.node_count and job != MANUAL
-        if job == SOURCE_FRESHNESS or passed is None or attempt.finished_at > passed
-    ]

@@ -12,8 +12,9 @@ from dbt_obs_dagster.answers.rules.causes import root_causes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.statuses import REUSED
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import moment
-from dbt_obs_dagster.store.marts.rows import Scope, TargetHealth
+from dbt_obs_dagster.store.marts.rows import TargetHealth
 
 # A model that is `at_risk` was built on time, but something upstream of it is wrong.
 State = Literal["failing", "blocked", "overdue", "never_built", "at_risk", "ok"]
@@ -29,6 +30,9 @@ _OWN_STATES: dict[Kind, State] = {
     "schedule_missed": "overdue",
     "skipped": "blocked",
     "canceled": "blocked",
+    # A run that fails as a whole, as on a parse error, is no failure of a model.
+    "run_failed": "blocked",
+    "late_source": "at_risk",
 }
 
 
@@ -54,7 +58,9 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, target_health: TargetHealth, asked_by: Set[Scope] = frozenset()) -> None:
+    def __init__(
+        self, target_health: TargetHealth, asked_by: Set[ProjectTarget] = frozenset()
+    ) -> None:
         """`asked_by` are the projects downstream, which are not asked back in a cycle."""
         self._target_health = target_health
         self._graph = target_health.graph
@@ -68,6 +74,8 @@ class Explainer:
                 continue
             self._own[node.node_id] = self._own_reasons(node)
             above = self._above[node.node_id]
+            if node.is_source and not self._own[node.node_id]:
+                above |= {r.key: r for r in [self._reasons.doubt_about(node)] if r}
             for parent in node.parents:
                 # `never_built` is not passed downstream, because the table may have been built
                 # before recording began.
@@ -75,9 +83,9 @@ class Explainer:
                 for reason in (*self._above[parent].values(), *passed_on):
                     above.setdefault(reason.key, reason)
 
-    def _from_other_projects(self, asking: Set[Scope]) -> dict[str, list[Reason]]:
+    def _from_other_projects(self, asking: Set[ProjectTarget]) -> dict[str, list[Reason]]:
         """Returns what is wrong with each model that this project reads from another."""
-        explainers: dict[Scope, Explainer] = {}
+        explainers: dict[ProjectTarget, Explainer] = {}
         found = {}
         for node_id, (other, their_id) in self._target_health.borders.items():
             if other.scope not in asking:
@@ -119,6 +127,8 @@ class Explainer:
         if node.is_test:
             return self._explain_test(node)
         reasons = self._ranked(node)
+        if node.is_source and node_id not in self._target_health.stopped:
+            reasons = [reason for reason in reasons if reason.kind != "late_source"]
         verb = "reused" if row.last_status == REUSED else "built"
         built = f"was {verb} at {moment(row.last_success_at)}" if row.last_success_at else ""
         if not reasons:
@@ -138,7 +148,10 @@ class Explainer:
         elif is_late:
             state = "blocked"
         else:
-            state = "failing" if root.kind == "hook" and own else "at_risk"
+            state = "failing" if own else "at_risk"
+        # A failed test of its own is told too, even if something upstream may explain it.
+        if not is_late and root.node_id != node_id and own:
+            clause += f", and {self.clause(own[0], node_id)}"
         if node.is_hook:
             sentence = root.sentence(node.label)
         elif not node.is_built:
@@ -146,7 +159,7 @@ class Explainer:
         elif is_late:
             sentence = f"{node.label} is not up to date: {clause}."
         else:
-            doubt = "wrong" if root.kind in ("test", "hook") else "old"
+            doubt = "wrong" if own or root.kind in ("test", "hook") else "old"
             sentence = f"{node.label} {built}, but its data may be {doubt}: {clause}."
         return Explanation(node_id, state, sentence, tuple(reasons))
 
@@ -202,10 +215,14 @@ class Explainer:
         own, above = self._own[node.node_id], list(self._above[node.node_id].values())
         # --fail-fast also skips nodes that are not downstream of the failure.
         blocker = self._by_root.get(row.blocked_by or "") if row.last_outcome == "skipped" else None
-        first = [*self._missing_table(node), *(r for r in own if r.kind in _OWN_FAULTS)]
+        # An error of its own in an earlier run comes after what blocked it in the last one.
+        faults = (r for r in own if r.kind in _OWN_FAULTS and not (blocker and r.kind == "error"))
+        first = [*self._missing_table(node), *faults]
 
         def rank(reason: Reason) -> tuple[int, int]:
             is_own, kind = reason.node_id == node.node_id, _KINDS.index(reason.kind)
+            if reason.kind == "late_source":
+                return 4, kind
             if reason.kind in _BLOCKING:
                 return (3 if is_own and reason.kind == "test" else 0), kind
             return (1 if is_own else 2), kind

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
+from msgspec import structs
+
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import counted, moment
@@ -26,6 +28,8 @@ Kind = Literal[
     "schedule_missed",
     "stale_source",
     "unchecked_source",
+    # This one only casts doubt on the models below, and is no problem of its own.
+    "late_source",
 ]
 # The kinds in which one node failed and dbt skips others because of it.
 FAILURES: tuple[Kind, ...] = ("hook", "error", "test")
@@ -73,6 +77,7 @@ class Reason:
 class Reasons:
     def __init__(self, target_health: TargetHealth) -> None:
         self._target_health = target_health
+        self._stopped_runs = stopped_runs(target_health)
         self._culprits: dict[str, Node | None] = {}
 
     def of(self, node: Node) -> list[Reason]:
@@ -94,7 +99,22 @@ class Reasons:
             found += [self._cut_short(row), self._last_result(row)]
             if not any(found[-2:]) and row.last_outcome != "skipped":
                 found.append(self._not_run(row))
-        return [reason for reason in found if reason]
+            found.append(self._earlier_failure(row))
+        return [reason for reason in (self._broke_the_parse(node), *found) if reason]
+
+    def doubt_about(self, source: Node) -> Reason | None:
+        """A source that has stopped leaves the models below it old, although they build well."""
+        row, here = self._target_health.health[source.node_id], self._target_health.runs_here
+        if words := self._target_health.stopped.get(source.node_id):
+            at = None
+        elif row.last_outcome == "warning":
+            words, at = f"was late{_when(row)}", row.last_attempt_at
+        else:
+            return None
+        remedy = f"Check what loads {source.label}"
+        command = self.command(f"run {SOURCE_FRESHNESS}") if here else "dbt source freshness"
+        command = command if at else self.build([source.node_id])
+        return Reason("late_source", row.node_id, row.node_id, "", f" {words}", remedy, command, at)
 
     def build(self, node_ids: Iterable[str], reach: str = "{}+") -> str:
         """The command that builds these nodes. `reach` adds what is above or below them."""
@@ -147,6 +167,26 @@ class Reasons:
             attempt_id=row.last_attempt_id,
             culprit=row.node_id if row.last_outcome == "failure" else None,
         )
+
+    def _broke_the_parse(self, node: Node) -> Reason | None:
+        """dbt blames it for a run that failed before any node, whichever job that was."""
+        for attempt in self._stopped_runs:
+            if self.run_ended(attempt).culprit == node.node_id:
+                return self.run_ended(attempt, node.node_id, "on an error in")
+        return None
+
+    def _earlier_failure(self, row: NodeHealth) -> Reason | None:
+        """Being skipped or interrupted since does not show that a model builds again."""
+        if row.last_outcome == "failure" or not row.failure_attempt_id:
+            return None
+        then = structs.replace(
+            row,
+            last_outcome="failure",
+            last_attempt_id=row.failure_attempt_id,
+            last_attempt_at=row.failure_at,
+            last_message=row.failure_message,
+        )
+        return self._last_result(then)
 
     def _failed_hook(self, row: NodeHealth) -> Reason | None:
         if row.last_outcome != "failure":
@@ -313,6 +353,18 @@ class Reasons:
             command=self.command(f"run {job}"),
             at=row.due_at,
         )
+
+
+def stopped_runs(target_health: TargetHealth) -> list[Attempt]:
+    """Returns the attempts that ended with no result, as when the project does not parse."""
+    attempts = target_health.attempts.values()
+    passed = max((a.finished_at for a in attempts if a.status == "success"), default=None)
+    return [
+        attempt
+        for job, attempt in target_health.last_attempts.items()
+        if attempt.status in ("failed", "killed") and not attempt.node_count and job != MANUAL
+        if job == SOURCE_FRESHNESS or passed is None or attempt.finished_at > passed
+    ]
 
 
 def _when(row: NodeHealth) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from dbt_obs_dagster.costs.rules.totals import Period, sender_name
-from dbt_obs_dagster.store.marts.rows import Scope
+from dbt_obs_dagster.domain.targets import ProjectTarget
 
 # A model has slowed if its median grew by both of these, so that noise is not ranked.
 _SLOWER_FACTOR = 1.2
@@ -19,7 +19,7 @@ _MOST_MODELS = 10
 
 
 class Builds(NamedTuple):
-    scope: Scope
+    scope: ProjectTarget
     domain: str | None
     at: datetime
     is_on_time: bool
@@ -29,7 +29,7 @@ class Builds(NamedTuple):
 class Outage(NamedTuple):
     """An incident."""
 
-    scope: Scope
+    scope: ProjectTarget
     domains: tuple[str | None, ...]
     kind: str
     is_manual: bool
@@ -38,7 +38,7 @@ class Outage(NamedTuple):
 
 
 class Run(NamedTuple):
-    scope: Scope
+    scope: ProjectTarget
     at: datetime
     is_manual: bool
     is_ingested: bool
@@ -50,7 +50,7 @@ class Run(NamedTuple):
 class ModelPeriod(NamedTuple):
     """One model's builds in a period, without those of manual runs."""
 
-    scope: Scope
+    scope: ProjectTarget
     node_id: str
     domain: str | None
     is_before: bool
@@ -122,7 +122,10 @@ class Reliability(Struct, frozen=True):
 
 
 def reliability_of(
-    history: History, models: Sequence[ModelPeriod], scopes: Collection[Scope], period: Period
+    history: History,
+    models: Sequence[ModelPeriod],
+    scopes: Collection[ProjectTarget],
+    period: Period,
 ) -> Reliability:
     builds = [b for b in history.builds if b.scope in scopes and b.at > period.before.start]
     outages = _merged([outage for outage in history.outages if outage.scope in scopes])

@@ -2,7 +2,7 @@
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.documents import GZIP, Document, Format
-from dbt_obs_dagster.archive.files import safe_name
+from dbt_obs_dagster.archive.files import file_key
 from dbt_obs_dagster.domain.project.column_lineage import ColumnLineage, NodeLineage
 
 
@@ -10,7 +10,7 @@ def edges_file(
     archive: Archive, project: str | None, target: str | None
 ) -> Document[dict[str, NodeLineage]]:
     edges = archive.documents("lineage", Format(dict[str, NodeLineage], packing=GZIP))
-    return edges[safe_name(f"edges.{project or ''}.{target or ''}")]
+    return edges[file_key((project, target), "edges.")]
 
 
 def column_lineage(archive: Archive, project: str | None, target: str | None) -> ColumnLineage:

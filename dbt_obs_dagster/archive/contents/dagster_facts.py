@@ -8,7 +8,6 @@ from msgspec import Struct
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.files import safe_name
-from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.records import Translated
 
 T = TypeVar("T")
@@ -21,12 +20,6 @@ class ShownAsset(Struct, frozen=True, omit_defaults=True):
     # The key as the team's own translator gave it, if there is one.
     their_key: tuple[str, ...] | None = None
     translated: Translated | None = None
-
-
-class TableColumns(Struct, frozen=True):
-    # The manifest with which the table had been built when its columns were read.
-    manifest_id: str | None
-    columns: tuple[Column, ...]
 
 
 class Switch(Struct, frozen=True):
@@ -90,10 +83,6 @@ def unscheduled_jobs(archive: Archive, project: str | None) -> tuple[str, ...]:
     off = {name: s.job for name, s in switches(archive, project).read().items() if not s.is_on}
     by_hand = switched_by_hand(archive, project).read() if off else {}
     return tuple(sorted(job for name, job in off.items() if not by_hand.get(name)))
-
-
-def table_columns(archive: Archive, project: str | None) -> Facts[TableColumns]:
-    return Facts(archive, "columns", project, TableColumns)
 
 
 def last_costs(archive: Archive) -> Facts[str]:

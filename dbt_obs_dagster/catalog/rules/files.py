@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from dbt_obs_dagster.catalog.rules import results
-from dbt_obs_dagster.catalog.rules.ledger import Latest
+from dbt_obs_dagster.catalog.rules.latest import Latest
 from dbt_obs_dagster.catalog.rules.manifest import clean_manifest
 from dbt_obs_dagster.domain.project.graph import Graph
 

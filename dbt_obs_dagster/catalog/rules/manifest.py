@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
-from dbt_obs_dagster.catalog.rules.ledger import Latest
+from dbt_obs_dagster.catalog.rules.latest import Latest
 from dbt_obs_dagster.catalog.rules.results import stamp
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 

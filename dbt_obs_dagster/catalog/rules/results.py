@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from dbt_obs_dagster.catalog.rules.ledger import Dated
+from dbt_obs_dagster.catalog.rules.latest import Dated
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult
 
 T = TypeVar("T")

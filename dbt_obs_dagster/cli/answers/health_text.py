@@ -85,6 +85,7 @@ def _facts(answer: "Answer", currency: str) -> Iterator[tuple[str, list[str]]]:
         "Repair",
         list(filter(None, [answer.remedy and f"{answer.remedy}, then:", answer.command])),
     )
+    yield "Left out", [part[0].upper() + part[1:] for part in answer.left_out]
     yield "Same name", answer.same_name
     if answer.other_targets:
         others = "; ".join(answer.other_targets)
@@ -96,7 +97,8 @@ def _build_facts(answer: "Answer", currency: str) -> Iterator[tuple[str, list[st
         yield "Duration", [span(answer.duration_s) + _against_usual(answer)]
     if answer.resource_type in ("model", "seed", "snapshot", "source"):
         yield "Tests", _tests(answer)
-    if answer.resource_type != "source" and answer.last_success_at:
+    is_left_out = any("the cost" in part for part in answer.left_out)
+    if answer.resource_type != "source" and answer.last_success_at and not is_left_out:
         yield "Cost", [_cost(answer, currency)]
     yield "Reuse", [answer.reuse.sentence] if answer.reuse else []
     yield "Advice", [f"{item.suggestion} {item.evidence}" for item in answer.advice]
@@ -117,7 +119,8 @@ def _capped(lines: list[str]) -> list[str]:
 def _against_usual(answer: "Answer") -> str:
     usual = answer.usual_duration_s
     if usual is None or answer.usual_run_count < 2:
-        return ", with no other build to compare" if answer.resource_type == "model" else ""
+        is_known = answer.resource_type == "model" and not answer.left_out
+        return ", with no other build to compare" if is_known else ""
     return f", against a usual {span(usual)} (the median of {answer.usual_run_count:,} builds)"
 
 
@@ -155,8 +158,11 @@ def print_status(
     _print_wrapped(f"{title}: {verdict}. {fine:,} of {counted(total, 'model')} up to date.")
     _print()
     lines = [problem.headline + _impact(problem) for problem in status.problems]
-    for line in _capped(lines):
+    for line, problem in zip(_capped(lines), status.problems, strict=False):
         _print_wrapped(f"- {line}", "  ")
+        # There may be no model to ask `why` about, as when a new one does not parse.
+        if problem.cause == "run_failed" and problem.error and line.startswith(problem.headline):
+            _print(textwrap.indent(shortened(problem.error.strip(), 600), "      "))
     for line in status_lines(anomalies):
         _print_wrapped(f"- {line}", "  ")
     if lines or anomalies:

@@ -18,10 +18,10 @@ from dbt_obs_dagster.cli.answers.history_text import (
 from dbt_obs_dagster.cli.output import AsJson, Project, Target, note, print_json
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.targets import choose
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import recorded_name
-from dbt_obs_dagster.store.marts.reading import choose
 
 _RUN = "The start of an attempt's or a Dagster run's id. Default: the last."
 

@@ -9,8 +9,8 @@ from dbt_obs_dagster.answers.history.compiled import CompiledSql
 from dbt_obs_dagster.answers.history.logs import AttemptLog
 from dbt_obs_dagster.cli.output import complain, note
 from dbt_obs_dagster.cli.tables import print_table
+from dbt_obs_dagster.domain.targets import ProjectTarget, title_of
 from dbt_obs_dagster.domain.text import counted, moment, printable, span
-from dbt_obs_dagster.store.marts.rows import Scope, title_of
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.answers.history.rows import FailingRows
@@ -19,7 +19,7 @@ _NONE = "-"
 _OUTCOME_WORDS = {"success": "ok", "warning": "warned", "failure": "failed"}
 
 
-def print_attempts(attempts: Sequence[ListedAttempt], recorded: Set[Scope]) -> None:
+def print_attempts(attempts: Sequence[ListedAttempt], recorded: Set[ProjectTarget]) -> None:
     """Prints a table. It names the project or the target only if several are recorded."""
     rows = [_row(attempt) for attempt in attempts]
     alike = [

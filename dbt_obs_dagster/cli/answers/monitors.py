@@ -15,13 +15,12 @@ from dbt_obs_dagster.cli.answers.monitors_text import print_listed, print_replay
 from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.targets import choose, title_of
 from dbt_obs_dagster.domain.text import counted, printable
 from dbt_obs_dagster.monitors.rules.results import Standing
 from dbt_obs_dagster.monitors.stored import standings
 from dbt_obs_dagster.settings import CsvFormat, Settings
 from dbt_obs_dagster.settings.projects import recorded_name
-from dbt_obs_dagster.store.marts.reading import choose
-from dbt_obs_dagster.store.marts.rows import title_of
 
 _REPLAY = "Replay"
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.project.graph import node_from_id
+from dbt_obs_dagster.domain.targets import title_of
 from dbt_obs_dagster.domain.text import counted, moment, printable
-from dbt_obs_dagster.store.marts.rows import title_of
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.answers.anomalies import DataAnswer, Listed

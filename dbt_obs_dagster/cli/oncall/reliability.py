@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
+from dbt_obs_dagster.answers.health import health_beside, shown_together
 from dbt_obs_dagster.answers.reliability import words
 from dbt_obs_dagster.answers.reliability.digest import compose_digests
 from dbt_obs_dagster.answers.reliability.reading import read_reliability
@@ -19,9 +20,9 @@ from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN, Period
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, did_you_mean
+from dbt_obs_dagster.domain.targets import choose
 from dbt_obs_dagster.domain.text import printable
 from dbt_obs_dagster.settings.projects import recorded_name
-from dbt_obs_dagster.store.marts.reading import choose, read_target_health, shown_together
 from dbt_obs_dagster.store.store import read_store
 
 _MOST_MODELS = 5
@@ -36,7 +37,7 @@ def reliability(
 ) -> None:
     settings, period = settings_for_reading(), Period(days, datetime.now(UTC))
     with read_store(settings).reader() as reader:
-        targets = read_target_health(reader, settings)
+        targets = health_beside(reader, settings)
         shown = shown_together(choose(targets, recorded_name(settings, project), target))
         found = read_reliability(settings, reader, {own.scope for own in shown}, period)
     if domain is not None:

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from dbt_obs_dagster.domain.jobs import INGESTED
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.text import counted
-from dbt_obs_dagster.store.marts.rows import INGESTED
 
 Key = TypeVar("Key")
 Group = TypeVar("Group")

@@ -146,8 +146,8 @@ class _Disabled(Struct):
     disabled: dict[str, msgspec.Raw] | None = None
 
 
-def has_disabled_nodes(manifest: bytes) -> bool:
-    return bool(msgspec.json.decode(manifest, type=_Disabled).disabled)
+def disabled_nodes(manifest: bytes) -> set[str]:
+    return set(msgspec.json.decode(manifest, type=_Disabled).disabled or ())
 
 
 def _node(

@@ -206,6 +206,11 @@ class Graph:
         is_above = test.attached_to in test.parents and test.attached_to not in last
         return (test.attached_to,) if test.attached_to and not is_above else last
 
+    def attached_to(self, node: Node) -> str | None:
+        """The one node that a test is listed under, unless it is listed under all its parents."""
+        tested = self.tested(node) if node.is_test else node.declared_on
+        return node.attached_to if tested == node.declared_on else tested[0]
+
     def unit_tested_ephemerals(self, node_ids: Iterable[str]) -> frozenset[str]:
         tests = (i for i in node_ids if i.startswith("unit_test."))
         return frozenset(p.node_id for i in tests for p in self.parents(i) if p.is_ephemeral)

@@ -14,6 +14,7 @@ from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.lineage.impact.baseline import Baseline, from_state, last_run
 from dbt_obs_dagster.lineage.impact.history import read_history
 from dbt_obs_dagster.lineage.impact.working_tree import WorkingTree, working_tree
+from dbt_obs_dagster.lineage.recorded import recorded_targets
 from dbt_obs_dagster.lineage.rules.impact.answer import Hazard, Impact
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
 from dbt_obs_dagster.lineage.rules.impact.findings import affected_in, changes_in, spared_in
@@ -21,7 +22,6 @@ from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in, needing_ful
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, History, rebuild_of, to_build
 from dbt_obs_dagster.lineage.rules.impact.versions import Version, merged
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
-from dbt_obs_dagster.lineage.scopes import recorded_scopes
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.settings.projects import chosen_projects, dbt_name, project_label
@@ -115,7 +115,9 @@ def _baselines(
         is_needed = not state and own.project_name in chosen
         try:
             archive = Archive(settings)
-            scope = recorded_scopes(settings, archive, dbt_name(own), target if is_needed else None)
+            scope = recorded_targets(
+                settings, archive, dbt_name(own), target if is_needed else None
+            )
             found[own.project_name] = last_run(archive, scope[0])
         except EmptyStoreError:
             if is_needed:

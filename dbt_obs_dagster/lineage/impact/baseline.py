@@ -18,8 +18,9 @@ from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import executes_nodes
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import moment
-from dbt_obs_dagster.lineage.recorded import Recorded, Scope, catalog_columns
+from dbt_obs_dagster.lineage.recorded import Recorded, catalog_columns
 from dbt_obs_dagster.lineage.rules.analysis import Analysis
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
 
@@ -29,16 +30,16 @@ class Baseline:
     version: Version
     title: str
     # The project and target whose history gives the estimates.
-    scope: Scope
+    scope: ProjectTarget
     policy: Policy | None = None
     cache: dict[str, Analysis] = field(default_factory=dict)
     # Each node's seconds in the run that a `--state` folder is from.
     seconds: dict[str, float] = field(default_factory=dict)
 
 
-def last_run(archive: Archive, scope: Scope) -> Baseline:
+def last_run(archive: Archive, scope: ProjectTarget) -> Baseline:
     recorded = Recorded(archive, scope)
-    built = recorded.up_to_date()
+    built = recorded.last_built()
 
     @cache
     def read(manifest_id: str | None) -> tuple[Graph, dict[str, Definition]] | None:

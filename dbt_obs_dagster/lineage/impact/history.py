@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from dbt_obs_dagster.lineage.recorded import Scope
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, History
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.store import read_store
@@ -29,7 +29,7 @@ _USUAL = """select node_id, median_s from model_durations
     where project_name = ? and coalesce(target_name, '') = ?"""
 
 
-def read_history(settings: Settings, scopes: list[Scope]) -> History:
+def read_history(settings: Settings, scopes: list[ProjectTarget]) -> History:
     builds: dict[tuple[bool, str], list[Figures]] = defaultdict(list)
     medians: dict[str, float] = {}
     since = datetime.now(UTC) - timedelta(days=settings.advice.history_days)

@@ -1,7 +1,4 @@
-"""What each node of a target was last built from, pieced together from its attempts.
-
-The types are stored in the archive, so only add fields to them, each with a default.
-"""
+"""What each node of a target was last built from, pieced together from its attempts."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,7 +12,7 @@ from dbt_obs_dagster.lineage.rules.analysis import digest
 
 Columns = Mapping[str, tuple[str, ...]]
 
-_TRACED = ("model.", "snapshot.", "seed.")
+TRACED = ("model.", "snapshot.", "seed.")
 # What `run_started_at`, `invocation_id` and a microbatch's range leave in the SQL.
 _OF_ONE_RUN = re.compile(
     r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -65,12 +62,6 @@ class LastBuilt(Struct):
             if node_id not in self.columns or record.at >= self.columns[node_id][0]:
                 self.columns[node_id] = record.at, names
 
-    def keep_only(self, node_ids: Mapping[str, object]) -> None:
-        self.nodes = {i: node for i, node in self.nodes.items() if i in node_ids}
-        self.columns = {i: read for i, read in self.columns.items() if i in node_ids}
-        in_use = {node.variables_id for node in self.nodes.values()}
-        self.variables = {key: self.variables[key] for key in sorted(in_use)}
-
 
 def _nodes_in(record: Record) -> Iterator[tuple[str, BuiltNode]]:
     results = {result.node_id: result for result in record.results}
@@ -78,7 +69,7 @@ def _nodes_in(record: Record) -> Iterator[tuple[str, BuiltNode]]:
     executes = record.ending is not None and executes_nodes(record.envelope.command)
     seeds = (i for i in results if i.startswith("seed."))
     for node_id in dict.fromkeys([*record.compiled_sql, *seeds]):
-        if node_id.startswith(_TRACED):
+        if node_id.startswith(TRACED):
             # An ephemeral model has SQL and no result.
             result = results.get(node_id)
             went_well = result.outcome == "success" if result else record.status == "success"

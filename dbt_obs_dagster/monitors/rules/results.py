@@ -119,8 +119,6 @@ class Standing(Struct, kw_only=True):
 
     project_name: str | None
     target_name: str | None
-    # Of the last attempt that was judged.
-    manifest_id: str | None = None
     # By node id. An anomaly stays here until it is over.
     results: dict[str, list[Result]] = {}
     endings: list[Ending] = []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from dbt_obs_dagster.catalog.publish import Request, publish_all
-from dbt_obs_dagster.catalog.rules.ledger import NothingToPublishError
+from dbt_obs_dagster.catalog.rules.latest import NothingToPublishError
 from dbt_obs_dagster.orchestration.names import CATALOG
 from dbt_obs_dagster.orchestration.observer.assets import asset_key
 from dbt_obs_dagster.orchestration.observer.steps import observer_step

@@ -8,9 +8,11 @@ from functools import cache
 import dagster as dg
 
 from dbt_obs_dagster.alerts.budgets import check_budgets
+from dbt_obs_dagster.answers.figures.kept import Cost
+from dbt_obs_dagster.answers.figures.marts import keep_figures
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
-from dbt_obs_dagster.costs.latest import NodeCost, changed_costs
+from dbt_obs_dagster.costs.latest import NodeCost, changed_costs, has_costs
 from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
 from dbt_obs_dagster.orchestration.runs import own_tag
@@ -36,6 +38,8 @@ def act_on_costs(context: StepContext, settings: Settings, archive: Archive, sto
             if key := keys_in(cost.dagster_run_id).get(cost.node_id):
                 context.log_event(dg.AssetObservation(key, metadata=_metadata(cost, currency)))
         last_costs(archive).add({cost.node_id: _in_words(cost, currency) for cost in changed})
+        costs = {c.node_id: Cost(c.attempt_id, c.cost, c.credits, c.cost_method) for c in changed}
+        keep_figures(settings, archive, store, costs if has_costs(settings, store) else None, now)
 
 
 def _key_finder(instance: dg.DagsterInstance) -> Callable[[str], dict[str, dg.AssetKey]]:

@@ -25,6 +25,7 @@ from dbt_obs_dagster.orchestration.observer.run_plans import OurPart, our_part
 from dbt_obs_dagster.orchestration.observer.run_walk import RunWalk
 from dbt_obs_dagster.orchestration.runs import Status
 from dbt_obs_dagster.runs.attempts.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.attempts.recover import KILLED, seal_dead_attempts
 from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.settings import Settings
@@ -184,7 +185,7 @@ class Reconciler:
     def _seal(self, stored: dg.RunRecord, part: OurPart, stop: StopReason) -> Record:
         claimed = stored._replace(dagster_run=stored.dagster_run.with_tags(part.tags))
         record = self._record_of(claimed, stop)
-        self._archive.seal(Bundle(record))
+        self._archive.seal(Bundle(with_nodes_of_other_vars(self._archive, record)))
         return record
 
     def _record_of(self, stored: dg.RunRecord, stop: StopReason) -> Record:

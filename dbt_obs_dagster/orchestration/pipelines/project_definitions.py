@@ -13,7 +13,6 @@ from dagster_dbt import DagsterDbtTranslator
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import (
     shown_assets,
-    table_columns,
     unscheduled_jobs,
 )
 from dbt_obs_dagster.costs.own_schedules import docs_timetable, timetables_of
@@ -26,7 +25,10 @@ from dbt_obs_dagster.orchestration.pipelines.assets import project_assets
 from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
 from dbt_obs_dagster.orchestration.pipelines.specs.asset_keys import KeysByNode, asset_keys
-from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import recorded_lineage
+from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
+    recorded_columns,
+    recorded_lineage,
+)
 from dbt_obs_dagster.orchestration.pipelines.specs.manifest import manifest_for_dagster
 from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import (
     Keys,
@@ -133,7 +135,7 @@ def _specs(
         project = replace(project, translated={})
     translator = theirs or Translator(project, keys)
     translated = translated_specs(project, manifest, translator)
-    columns = table_columns(archive, name).read()
+    columns = recorded_columns(project.settings, archive)
     lineage = recorded_lineage(project.settings, archive)
     specs = ProjectSpecs(project, manifest, translator, translated, keys, columns, lineage)
     specs = specs.with_translations() if theirs else specs

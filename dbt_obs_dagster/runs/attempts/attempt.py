@@ -24,7 +24,7 @@ from dbt_obs_dagster.dbt_io.process import LOST_LEASE, DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
-from dbt_obs_dagster.domain.records import Envelope, GivenValues, Policy, Record
+from dbt_obs_dagster.domain.records import Envelope, GivenValues, NodeResult, Policy, Record
 from dbt_obs_dagster.domain.row_values.records import of_command
 from dbt_obs_dagster.runs.attempts.inspection import Inspection, Inspector
 from dbt_obs_dagster.runs.attempts.orphans import end_orphans
@@ -38,8 +38,8 @@ from dbt_obs_dagster.runs.attempts.seal import (
 from dbt_obs_dagster.runs.attempts.tables import Tables
 from dbt_obs_dagster.runs.attempts.work_folders import parse_cache, work_folder
 from dbt_obs_dagster.runs.reuse.attempt import Reuse
-from dbt_obs_dagster.runs.reuse.log import ReuseLog
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
+from dbt_obs_dagster.runs.reuse.reused_file import note_reused
 from dbt_obs_dagster.settings import Settings
 
 
@@ -118,8 +118,11 @@ class Attempt:
         self.succeeded = False
         self.attempt_id = ""
 
-    def run(self) -> Generator[events.Event]:
-        """Yields dbt's events. Once the generator ends or is closed, `record` has the outcome."""
+    def run(self) -> Generator[events.Event | NodeResult]:
+        """Yields dbt's events, and each reused node's result before those of the nodes below it.
+
+        Once the generator ends or is closed, `record` has the outcome.
+        """
         archive, caller, command = self._archive, self._caller, self._plan.command
         with ExitStack() as stack:
             # Steps of one run can start together under a host project's executor.
@@ -144,7 +147,7 @@ class Attempt:
             stack.callback(self._tables.close)
             yield from self._run(envelope, lease)
 
-    def _run(self, envelope: Envelope, lease: Lease) -> Generator[events.Event]:
+    def _run(self, envelope: Envelope, lease: Lease) -> Generator[events.Event | NodeResult]:
         folder = work_folder(self._settings, envelope.attempt_id)
         dbt, stop = None, None
         try:
@@ -160,10 +163,13 @@ class Attempt:
             envelope = structs.replace(envelope, started_at=datetime.now(UTC))
             self._archive.open_attempt(envelope)
             with self._tables.noting("Reuse was not judged, so everything is built"):
-                self._reuse.decide(self._caller.job_name, self._plan.command)
-            log, command = ReuseLog(folder, self._reuse), self._plan.command
-            command = log.without_reused(command)
-            if command.planned or not self._reuse.reused:
+                self._reuse.decide(envelope, self._plan.command)
+            command, reuse = self._plan.command, self._reuse
+            if command.planned:
+                command = replace(command, planned=command.planned - reuse.reused)
+            # dbt's results, and the kinds of its events.
+            ran, seen = [], set()
+            if command.planned or not reuse.reused:
                 self._tables.before_dbt(self._reuse.unaffected())
                 cache = parse_cache(self._settings, command)
                 dbt = DbtProcess(command, self._files.paths, folder, self._scrubber, cache)
@@ -172,8 +178,14 @@ class Attempt:
                     if isinstance(event, events.DbtWrapped):
                         with suppress(psutil.NoSuchProcess):
                             lease.share_with(event.pid)
-                    yield from log.including(event)
-            yield from log.closing(command)
+                    elif isinstance(event, events.NodeFinished):
+                        ran.append(event.result)
+                        yield from note_reused(folder, reuse.results_before(event.result))
+                    seen.add(type(event))
+                    yield event
+            if dbt is None or (events.DbtEnded in seen and events.Interrupted not in seen):
+                given = command.planned or frozenset()
+                yield from note_reused(folder, reuse.remaining_results(given, ran))
         except ObsError as error:
             stop = StopReason("failed", str(error))
         except BaseException as error:
@@ -209,12 +221,11 @@ class Attempt:
                     contents = replace(contents, files=contents.files | read)
                     with self._tables.noting("Nothing was learnt for reuse"):
                         self._reuse.learn(self.record)
+                        contents = replace(contents, files=contents.files | self._reuse.files())
             finally:
                 # The attempt is sealed even if the run is canceled while the tables are read.
                 self.record = self._reuse.with_decisions(self.record)
                 self._seal(self.record, contents, folder)
-            with self._tables.noting("The facts for reuse were not kept"):
-                self._reuse.keep_facts(self.record)
         except Exception as error:
             # The envelope and the folder remain, and `record` seals them later.
             self._caller.warn(f"Could not seal the attempt yet: {self._scrubber.text(str(error))}")

@@ -26,8 +26,16 @@ from dbt_obs_dagster.domain.records import (
 )
 from dbt_obs_dagster.domain.row_values.records import of_command, without_row_values
 from dbt_obs_dagster.domain.secrets import MASK, Scrubber
-from dbt_obs_dagster.domain.statuses import FRESHNESS, INTERRUPTED, AttemptStatus, executes_nodes
+from dbt_obs_dagster.domain.statuses import (
+    FRESHNESS,
+    INTERRUPTED,
+    REUSED,
+    AttemptStatus,
+    executes_nodes,
+)
 from dbt_obs_dagster.domain.text import counted, listed
+from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
+from dbt_obs_dagster.runs.reuse.reused_file import reused_in
 from dbt_obs_dagster.runs.rules.blame import with_blame
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 
@@ -56,7 +64,12 @@ class TargetFolderContents:
 
     @property
     def dbt_finished(self) -> bool:
-        return self.log_summary.ended is not None and not self.log_summary.interrupted
+        """It is also true if every planned node was reused, so that dbt was not needed."""
+        if self.log_summary.ended:
+            return not self.log_summary.interrupted
+        results = self.record.results
+        reused = {result.node_id for result in results if result.status == REUSED}
+        return bool(reused) and reused >= set(self.record.envelope.planned)
 
 
 def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> TargetFolderContents:
@@ -108,7 +121,8 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
     elif executes_nodes(envelope.command):
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
-        record = structs.replace(record, results=merge_results(results, log_summary))
+        results = merge_results(results, log_summary) + reused_in(folder)
+        record = structs.replace(record, results=results)
     return TargetFolderContents(record, files, log_summary, manifest, unmasked_sql)
 
 
@@ -175,12 +189,12 @@ def conclude(
         status, error = stop.status, stop.reason or None
         record = structs.replace(record, results=[*record.results, *_unfinished_hook(record)])
     else:
-        assert log_summary.ended
-        error = log_summary.ended.error
-        if error and not log_summary.ended.refused:
+        ended = log_summary.ended
+        error = ended.error if ended else None
+        if ended and error and not ended.refused:
             error = of_command(record, error, contents.manifest)
         error = error or failure_summary(record.results, record.freshness)
-        if error is None and not log_summary.ended.success:
+        if error is None and ended and not ended.success:
             error = "dbt failed without naming a cause."
         error = error or _unaccounted(contents)
         status = "failed" if error else "success"
@@ -238,5 +252,5 @@ def _unaccounted(contents: TargetFolderContents) -> str | None:
 def seal(archive: Archive, record: Record, contents: TargetFolderContents, folder: Path) -> None:
     if contents.manifest:
         record = structs.replace(record, manifest_id=archive.put_manifest(contents.manifest))
-    archive.seal(Bundle(record, contents.files))
+    archive.seal(Bundle(with_nodes_of_other_vars(archive, record), contents.files))
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,12 +1,11 @@
 """Reads the state of an attempt's tables. A failure here is noted, and never fails the run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.contents.dagster_facts import TableColumns, table_columns
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.table_states import TableState
@@ -82,8 +81,6 @@ class Tables:
         if not (states := self.states(touched(record, self._graph))) or not self._reader:
             return {}
         files = TABLE_STATES.holding(states)
-        with self.noting("The tables' columns were not kept"):
-            self._keep_columns(archive, record, states)
         inspection = Inspection(
             self._settings,
             archive,
@@ -99,17 +96,6 @@ class Tables:
             with self.noting("The tables were not inspected"):
                 files |= inspect(inspection)
         return files
-
-    def _keep_columns(
-        self, archive: Archive, record: Record, states: Mapping[str, TableState]
-    ) -> None:
-        built = {r.node_id for r in record.results if r.outcome == "success"} & self._graph.assets
-        table_columns(archive, self._settings.project_name).add(
-            {
-                node_id: TableColumns(record.envelope.manifest_id, states[node_id].columns)
-                for node_id in built & states.keys()
-            }
-        )
 
     @contextmanager
     def noting(self, what: str) -> Iterator[None]:

@@ -6,24 +6,28 @@ from datetime import UTC, datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
+import msgspec
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.contents.node_states import REUSE_FACTS
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.domain.records import NodeResult, Record, ReuseDecision
+from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record, ReuseDecision
 from dbt_obs_dagster.domain.statuses import REUSED
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.runs.attempts.tables import Tables
+from dbt_obs_dagster.runs.reuse.last_runs import last_facts, last_sql
+from dbt_obs_dagster.runs.reuse.project_code import CodeReader
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
 from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Judge, Knowledge
 from dbt_obs_dagster.runs.reuse.rules.facts import Fact, Reason
-from dbt_obs_dagster.runs.reuse.rules.remember import UNFINISHED, Outcome, marks_of
+from dbt_obs_dagster.runs.reuse.rules.remember import Outcome, marks_of
 from dbt_obs_dagster.runs.reuse.rules.results import carrier, held_back
-from dbt_obs_dagster.runs.reuse.stored import Stored
 from dbt_obs_dagster.runs.rules.launch import BUILDING
+from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.sections.reuse import Mode
 
@@ -50,6 +54,7 @@ class Reuse:
         self._known: Knowledge | None = None
         self._states: dict[str, TableState] = {}
         self._facts: dict[str, Fact] = {}
+        self._unstated: dict[str, Fact] = {}
         self._unreported: set[str] = set()
         self._reused_sql: dict[str, str] = {}
 
@@ -57,26 +62,29 @@ class Reuse:
     def reused(self) -> set[str]:
         return self._decided.reused
 
-    @cached_property
-    def _stored(self) -> Stored:
-        return Stored(self._settings, self._archive)
-
-    def decide(self, job: str, command: Command) -> None:
+    def decide(self, envelope: Envelope, command: Command) -> None:
         request = self._request
         if command.name not in (*BUILDING, "test") or not (
             request.manifest and request.fingerprint
         ):
             return
-        modes = request.modes(self._settings, job, command.planned or frozenset())
+        modes = request.modes(
+            self._settings, envelope.job_name or "", command.planned or frozenset()
+        )
         if not (judged := {node_id for node_id, mode in modes.items() if mode != "never"}):
             return
-        code = self._stored.code(request.manifest, self._graph, request.fingerprint, command)
+        reader = CodeReader(self._settings, self._archive)
+        code = reader.code(request.manifest, self._graph, request.fingerprint, command)
         judged &= code.nodes.keys()
         if obstacle := self._obstacle(code.writing_hooks):
             self._decided = Decisions(dict.fromkeys(judged, obstacle))
             return
         vouched = request.selected("vouch_for")
-        known = Knowledge(self._graph, code.nodes, self._stored.facts(), {}, vouched)
+        states = States(self._archive, BRIEFLY_S)
+        state = states.of((envelope.project_name, envelope.deployment_target))
+        facts = last_facts(self._archive, state, envelope.attempt_id, reader.name)
+        # A state that is still being made may lack the failure that voids a fact.
+        known = Knowledge(self._graph, code.nodes, facts if states.is_whole else {}, {}, vouched)
         known, decided = self._judge(known, modes)
         if forced := request.forced or (
             (label := request.wrong_exception()) and f"the selection in {label} is wrong"
@@ -89,10 +97,8 @@ class Reuse:
             for node_id in {chosen} | (self._graph.descendants(chosen) & decided.reused):
                 decided.reused.remove(node_id)
                 decided.reasons[node_id] = _CARRIES_HOOKS
-        # If the attempt is killed, this is what the next one finds.
-        begun = known.facts.keys() & modes.keys() - decided.reused
-        unfinished = {i: Fact(fault=UNFINISHED, verdict=known.facts[i].verdict) for i in begun}
-        self._stored.add(unfinished, self._graph.nodes)
+        self._unstated = {i: f for i, f in known.facts.items() if not state.node(i).reuse_fact}
+        self._reused_sql = last_sql(self._archive, state, decided.reused)
         self._known, self._decided, self._unreported = known, decided, set(decided.reused)
 
     def _obstacle(self, writing_hooks: tuple[str, ...]) -> Reason | None:
@@ -191,9 +197,6 @@ class Reuse:
 
     def learn(self, record: Record) -> None:
         """Works out the new facts. Call it only if dbt has ended by itself."""
-        if self.reused:
-            kept = self._stored.sql()
-            self._reused_sql = {node_id: kept[node_id] for node_id in self.reused & kept.keys()}
         built = self._decided.reasons.keys() - self.reused
         if self._known and built and not self._was_edited():
             tables = (built & self._graph.assets).union(*map(self._known.inputs, built))
@@ -225,15 +228,9 @@ class Reuse:
             return ReuseDecision(False, reason.cause, reason.text)
         return ReuseDecision(True, "unchanged", _UNCHANGED, result.duration_s)
 
-    def keep_facts(self, record: Record) -> None:
-        """Call it once the attempt is sealed."""
-        if self._known and self._facts:
-            before = self._known.facts
-            new_sql = {
-                node_id: record.compiled_sql[node_id]
-                for node_id, fact in self._facts.items()
-                if fact.verdict.digest not in ("", before.get(node_id, Fact()).verdict.digest)
-            }
-            if new_sql:
-                self._stored.add_sql(new_sql, self._graph.nodes)
-            self._stored.add(self._facts, self._graph.nodes)
+    def files(self) -> dict[str, bytes]:
+        """The facts that the attempt's bundle states, from which the nodes' state takes them."""
+        # A fact that was never in a bundle, as one from version 2 of the archive, is stated now.
+        facts = self._unstated | self._facts
+        encoded = {i: msgspec.Raw(msgspec.json.encode(fact)) for i, fact in facts.items()}
+        return REUSE_FACTS.holding(encoded) if encoded else {}

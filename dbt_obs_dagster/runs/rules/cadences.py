@@ -43,6 +43,7 @@ class Cadences:
         self._only = None if policy.only is None else frozenset(policy.only)
         self._left_out = frozenset(policy.left_out)
         self._built_elsewhere = frozenset(policy.built_elsewhere)
+        self._kept = {own.node.node_id: own.job for own in policy.kept}
         self.default = policy.default_cadence or NIGHTLY
         own = [name for name in policy.cadences if name not in CADENCES]
         scheduled = [HOURLY, *lanes, *own, NIGHTLY]
@@ -88,6 +89,8 @@ class Cadences:
 
     def of(self, node_id: str) -> str | None:
         """Returns the node's cadence, or None for a source, an exposure or a node left out."""
+        if node_id in self._kept:
+            return self._kept[node_id]
         node = self._graph.nodes.get(node_id)
         if node is None or self._is_left_out(node, self.default):
             return None

@@ -10,12 +10,13 @@ def left_to_do(
     wanted: Set[str],
     earlier: Sequence[Record],
     graph: Graph,
-    changed_since: Callable[[Record], Set[str]] = lambda _: frozenset(),
+    outdated_since: Callable[[Record], Set[str]] = lambda _: frozenset(),
 ) -> set[str]:
     """Returns the wanted or planned nodes that have not passed, or whose pass is out of date.
 
     `earlier` are the attempts of the failed run, and of the runs that it retried in turn, newest
-    first. `changed_since` returns the nodes whose SQL may have changed since a given attempt.
+    first. `outdated_since` returns the nodes that have failed since a given attempt, or whose SQL
+    may have changed.
     """
     scope = set(wanted).union(*(record.envelope.planned for record in earlier))
     seen: set[str] = set()
@@ -27,7 +28,7 @@ def left_to_do(
         seen |= {*record.envelope.planned, *(result.node_id for result in results)}
         passed = {r.node_id for r in latest if r.outcome in ("success", "warning")}
         done |= passed
-        outdated |= passed & changed_since(record) if passed else set()
+        outdated |= passed & outdated_since(record) if passed else set()
         failed = (graph.node(r.node_id) for r in latest if r.outcome == "failure")
         # A test often fails because of its model's rows, which only a build can change.
         for test in (node for node in failed if node.resource_type == "test"):

@@ -8,24 +8,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from dbt_obs_dagster.domain.jobs import INGESTED
 from dbt_obs_dagster.domain.project.graph import Graph, Node, node_from_id
-
-# A project and a target.
-Scope = tuple[str | None, str | None]
-# Stands for the job of an attempt that ran elsewhere and was ingested.
-INGESTED = "ingested"
+from dbt_obs_dagster.domain.state.target import TargetState
+from dbt_obs_dagster.domain.targets import ProjectTarget, title_of
 
 # An `old` source passed its last check, but too long ago to say whether it is fresh now.
 Freshness = Literal["fresh", "late", "stale", "check_failed", "old", "not_checked"]
 
 
-def title_of(scope: Scope) -> str:
-    project, target = scope
-    return (project or "unknown project") + (f", target {target}" if target else "")
+def scope_of(row: Any) -> ProjectTarget:
+    return row.project_name, row.target_name
 
 
 class NodeHealth(Struct, frozen=True):
@@ -56,6 +53,10 @@ class NodeHealth(Struct, frozen=True):
     last_success_attempt_id: str | None = None
     last_success_at: datetime | None = None
     last_success_duration_s: float | None = None
+    # The open failure. It is the last result too, unless the node has been skipped since.
+    failure_attempt_id: str | None = None
+    failure_at: datetime | None = None
+    failure_message: str | None = None
     unreached_in: str | None = None
     due_at: datetime | None = None
     is_overdue: bool = False
@@ -73,13 +74,14 @@ class NodeHealth(Struct, frozen=True):
     def compiled_in(self) -> list[tuple[str | None, datetime | None]]:
         """The attempts that may have the node's compiled SQL, best first, with each result's time.
 
-        For a failed node only the last attempt is listed, since other SQL would not match the
-        error.
+        For a failed node only that attempt is listed, since other SQL would not match the error.
         """
-        last = [(self.last_attempt_id, self.last_attempt_at)]
-        if self.last_outcome == "failure":
-            return last
-        return [*last, (self.last_success_attempt_id, self.last_success_at)]
+        if self.failure_attempt_id:
+            return [(self.failure_attempt_id, self.failure_at)]
+        return [
+            (self.last_attempt_id, self.last_attempt_at),
+            (self.last_success_attempt_id, self.last_success_at),
+        ]
 
     @property
     def is_test(self) -> bool:
@@ -184,7 +186,7 @@ class Advice(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class TargetHealth:
-    scope: Scope
+    scope: ProjectTarget
     health: Mapping[str, NodeHealth]
     # Each edge is a parent's id and a child's id.
     edges: Iterable[tuple[str, str]]
@@ -199,6 +201,10 @@ class TargetHealth:
     )
     # What `--project` takes to reach this project, if the deployment has several.
     project_option: str | None = None
+    # None if the rows were read from the marts.
+    state: TargetState | None = field(default=None, repr=False, compare=False)
+    # What the monitors say of each table that has not changed for unusually long.
+    stopped: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:

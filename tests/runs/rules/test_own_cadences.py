@@ -1,11 +1,11 @@
 """A team's own cadences and defaults, from the settings to the jobs and to what `check` says."""
 
 import pytest
+from dbt_obs_dagster.runs.rules.overdue import scheduled_jobs
 from msgspec import structs
 
 from dbt_obs_dagster.domain.timetables import ticks_a_day
 from dbt_obs_dagster.runs.rules.cadences import Cadences
-from dbt_obs_dagster.runs.rules.overdue import scheduled_jobs
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.rules.tag_policy import tag_breaches
 from tests.support.artifacts import graph, node

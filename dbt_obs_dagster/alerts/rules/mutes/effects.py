@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from dbt_obs_dagster.alerts.rules.incidents import Incident, Scope
+from dbt_obs_dagster.alerts.rules.incidents import Incident, TargetIncidents
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
 from dbt_obs_dagster.alerts.rules.outbox import Announcer
 from dbt_obs_dagster.alerts.rules.problems import Rules
@@ -14,7 +14,7 @@ from dbt_obs_dagster.domain.alerts import Origin
 
 def _covered(
     state: AlertState, mutes: Sequence[Mute], now: datetime
-) -> Iterator[tuple[Origin, Scope, list[Incident]]]:
+) -> Iterator[tuple[Origin, TargetIncidents, list[Incident]]]:
     for name, scope in state.scopes.items():
         origin = Origin.of_scope(name, now)
         incidents = scope.incidents.values()

@@ -9,11 +9,12 @@ from typing import Any
 from dbt_obs_dagster.answers.report.data.scope import ScopeData
 from dbt_obs_dagster.answers.report.rows import Json, seconds
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.monitors.stored import standings
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.reading import one_of
-from dbt_obs_dagster.store.marts.rows import Scope, TargetHealth
+from dbt_obs_dagster.store.marts.rows import TargetHealth
 from dbt_obs_dagster.store.store import Reader
 
 # The series share this many points, and each gets a number between the other two.
@@ -36,7 +37,9 @@ _SAMPLES = """select project_name, target_name, node_id, attempt_id, row_json fr
     where {attempts} order by place limit {rows}"""
 
 
-def add_monitors(settings: Settings, reader: Reader, scopes: Mapping[Scope, ScopeData]) -> None:
+def add_monitors(
+    settings: Settings, reader: Reader, scopes: Mapping[ProjectTarget, ScopeData]
+) -> None:
     """Where each monitor stands comes from the archive, as it does for `status`."""
     try:
         found = [own for own in standings(Archive(settings)) if own.scope in scopes]
@@ -83,7 +86,7 @@ def add_failing_rows(
     settings: Settings,
     reader: Reader,
     targets: list[TargetHealth],
-    scopes: Mapping[Scope, ScopeData],
+    scopes: Mapping[ProjectTarget, ScopeData],
 ) -> None:
     """Adds the sample of each test whose last run failed or warned."""
     failing = {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from dbt_obs_dagster.answers.on_call import active_mutes
@@ -10,9 +11,10 @@ from dbt_obs_dagster.answers.reliability.reading import read_history, read_model
 from dbt_obs_dagster.answers.report.periods import PERIODS
 from dbt_obs_dagster.answers.report.rows import Json, seconds
 from dbt_obs_dagster.answers.rules.reliability import DomainReliability, Figures, reliability_of
+from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.rules.totals import Period
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.rows import Scope
 from dbt_obs_dagster.store.store import Reader
 
 # Each period is compared with the one before it, so a longer one would read most of the store.
@@ -27,7 +29,7 @@ _INCIDENTS = f"""select project_name, target_name, node_id, summary, domains, is
 
 
 def on_call_data(
-    settings: Settings, reader: Reader, scopes: Sequence[Scope], now: datetime
+    settings: Settings, reader: Reader, scopes: Sequence[ProjectTarget], now: datetime
 ) -> list[Json]:
     """Returns an entry for each scope, in their order."""
     periods = {name: Period(d, now) for name, d in PERIODS.items() if d and d <= _LONGEST_DAYS}
@@ -39,9 +41,11 @@ def on_call_data(
     for project, target, *cells in rows:
         shown = (seconds(cell) if isinstance(cell, datetime) else cell for cell in cells)
         incidents[project, target].append(dict(zip(columns[2:], shown, strict=True)))
-    mutes = active_mutes(settings, scopes) or []
+    mutes = []
+    with suppress(OSError):
+        mutes = active_mutes(Archive(settings), scopes)
 
-    def views(scope: Scope, name: str) -> Json:
+    def views(scope: ProjectTarget, name: str) -> Json:
         found = reliability_of(history, models[name], [scope], periods[name])
         return {"total": _domain(found.total), "domains": list(map(_domain, found.domains))}
 

@@ -14,9 +14,9 @@ from dbt_obs_dagster.costs.rules.savings import (
     summary,
 )
 from dbt_obs_dagster.costs.savings import read_decisions
+from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import amount
-from dbt_obs_dagster.store.marts.reading import scope_of
-from dbt_obs_dagster.store.marts.rows import Scope
+from dbt_obs_dagster.store.marts.rows import scope_of
 from dbt_obs_dagster.store.store import Reader
 
 # Each list of each period has this many models, which keeps the file small.
@@ -25,14 +25,14 @@ _LISTED = 50
 
 def add_reuse(
     reader: Reader,
-    scopes: Mapping[Scope, ScopeData],
+    scopes: Mapping[ProjectTarget, ScopeData],
     starts: Sequence[datetime],
     now: datetime,
     currency: str,
-) -> dict[Scope, Json]:
+) -> dict[ProjectTarget, Json]:
     """Puts the figures on the nodes, and returns each scope's summary for each period."""
     decided = read_decisions(reader, starts, now)
-    summaries: dict[Scope, Json] = {key: {} for key in scopes}
+    summaries: dict[ProjectTarget, Json] = {key: {} for key in scopes}
     for key, scope in scopes.items():
         for place, period in enumerate(PERIODS):
             if not (own := [d for d in decided if scope_of(d) == key and d.period <= place]):

@@ -145,7 +145,6 @@ class AttemptJudge:
         }
 
     def _tidy(self) -> None:
-        self.standing.manifest_id = self.record.manifest_id
         self.standing.forget_old_endings(self.record.at)
         for node_id in self.standing.results.keys() - self.graph.nodes.keys():
             self._forget(node_id)

@@ -1,17 +1,37 @@
-"""Dagster's column lineage metadata, from the lineage that `record` last worked out."""
+"""What Dagster shows of a table's columns, and of the lineage that `record` last worked out."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.column_lineage import column_lineage
-from dbt_obs_dagster.archive.contents.dagster_facts import TableColumns
 from dbt_obs_dagster.domain.project.column_lineage import ANY, ColumnLineage
+from dbt_obs_dagster.domain.project.graph import Column
+from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 
 COLUMN_LINEAGE = "dagster/column_lineage"
+
+
+class TableColumns(NamedTuple):
+    # The manifest from which the table was last built.
+    manifest_id: str | None
+    columns: tuple[Column, ...]
+
+
+def recorded_columns(settings: Settings, archive: Archive) -> dict[str, TableColumns]:
+    profile = Profile.of(settings.project(settings.project_name))
+    state = States(archive, BRIEFLY_S).of((profile.project_name, profile.target_name))
+    return {
+        node_id: TableColumns(
+            state.attempts[built.attempt_id].planned_manifest_id, table.value.columns
+        )
+        for node_id, node in state.nodes.items()
+        if node.description and (table := node.table) and (built := node.success or node.backfill)
+    }
 
 
 def recorded_lineage(settings: Settings, archive: Archive) -> ColumnLineage:

@@ -9,13 +9,14 @@ from typing import Any
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator, DbtProject
 
-from dbt_obs_dagster.archive.contents.dagster_facts import ShownAsset, TableColumns
+from dbt_obs_dagster.archive.contents.dagster_facts import ShownAsset
 from dbt_obs_dagster.domain.project.column_lineage import ColumnLineage
 from dbt_obs_dagster.domain.project.graph import Column, Node
 from dbt_obs_dagster.domain.records import Translated
 from dbt_obs_dagster.orchestration.pipelines.specs.checks import check_specs, freshness_keys
 from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
     COLUMN_LINEAGE,
+    TableColumns,
     table_lineages,
 )
 from dbt_obs_dagster.orchestration.pipelines.specs.freshness import freshness_policy

@@ -7,10 +7,13 @@ from typing import Any
 
 import dagster as dg
 
-from dbt_obs_dagster.archive.contents.dagster_facts import last_costs, table_columns
+from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
 from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.domain.statuses import Outcome
-from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import COLUMN_LINEAGE
+from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
+    COLUMN_LINEAGE,
+    recorded_columns,
+)
 from dbt_obs_dagster.orchestration.pipelines.specs.partitions import keys_of
 from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import (
     COLUMN_SCHEMA,
@@ -37,7 +40,7 @@ class Reporter:
         self._keys = keys
         self._selected = selected
         self._costs = last_costs(step.archive).read()
-        self._columns = table_columns(step.archive, step.settings.project_name).read()
+        self._columns = recorded_columns(step.settings, step.archive)
 
     def nodes(self, results: Iterable[NodeResult]) -> Iterator[Any]:
         last: dict[str, NodeResult] = {}

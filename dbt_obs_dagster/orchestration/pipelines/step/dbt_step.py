@@ -180,7 +180,9 @@ class DbtStep:
         sent: dict[str | None, list[str]] = defaultdict(list)
         with self._cleanup.push(closing(attempt.run())) as stream:
             for event in stream:
-                if isinstance(event, events.ConsoleLine):
+                if isinstance(event, NodeResult):
+                    yield event
+                elif isinstance(event, events.ConsoleLine):
                     self._log.add(event)
                 elif isinstance(event, events.StatementSent):
                     sent[event.node_id].append(event.sql)
@@ -189,6 +191,8 @@ class DbtStep:
                     sql = sent.pop(event.result.node_id, [])
                     yield masked_result(event.result, Origin("\n".join(sql), bool(sql)))
         self._log.flush()
+        if attempt.record and (words := attempt.record.reuse_in_words):
+            self.tell(words)
         if not attempt.succeeded:
             error = attempt.record and attempt.record.error_message
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})

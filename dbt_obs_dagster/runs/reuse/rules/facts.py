@@ -38,6 +38,13 @@ class Reason(Struct, frozen=True, array_like=True):
     text: str
 
 
+UNFINISHED = Reason("no_good_build", "its last run did not finish")
+FAULTS = {
+    "failure": Reason("no_good_build", "it failed last time"),
+    "warning": Reason("no_good_build", "it warned last time"),
+}
+
+
 class Code(Struct, frozen=True, omit_defaults=True):
     """What can be told of a node without compiling it."""
 

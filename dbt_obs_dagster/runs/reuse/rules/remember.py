@@ -12,14 +12,9 @@ from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import NodeResult, Record
 from dbt_obs_dagster.domain.secrets import MASK, MASKED, parseable
 from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Knowledge
-from dbt_obs_dagster.runs.reuse.rules.facts import Fact, Mark, Reason, Verdict
+from dbt_obs_dagster.runs.reuse.rules.facts import FAULTS, UNFINISHED, Fact, Mark, Reason, Verdict
 from dbt_obs_dagster.runs.reuse.rules.words import written_tables
 
-UNFINISHED = Reason("no_good_build", "its last run did not finish")
-_FAULTS = {
-    "failure": Reason("no_good_build", "it failed last time"),
-    "warning": Reason("no_good_build", "it warned last time"),
-}
 _OVERWRITTEN = Reason("table_changed", "something else wrote to it during its last run")
 _NOT_JUDGED = Verdict(doubts=(Reason("no_good_build", "its SQL has not been judged yet"),))
 # How far the warehouse's clock may be ahead of ours.
@@ -48,14 +43,14 @@ class Outcome:
         return {r.node_id: r for r in results if r.node_id not in self.decided.reused}
 
     def facts(self) -> dict[str, Fact]:
-        """Returns a fact for each judged node that dbt was given."""
+        """Returns a fact for each judged node that dbt ran."""
         facts = dict(self.before.facts)
         after = replace(self.before, facts=facts, marks=marks_of(self.states))
         judged = self.decided.reasons.keys() - self.decided.reused
         for node in after.graph.in_order:
             if node.node_id in judged and (fact := self._fact(node, after)):
                 facts[node.node_id] = fact
-        return {node_id: facts[node_id] for node_id in judged & facts.keys()}
+        return {i: fact for i, fact in facts.items() if fact is not self.before.facts.get(i)}
 
     def _fact(self, node: Node, after: Knowledge) -> Fact | None:
         """Returns None for a node that dbt left alone, whose last fact still holds."""
@@ -64,7 +59,7 @@ class Outcome:
             return None
         last, code = self.before.facts.get(node_id) or Fact(), after.codes[node_id]
         if result.outcome != "success":
-            return Fact(fault=_FAULTS.get(result.outcome, UNFINISHED), verdict=last.verdict)
+            return Fact(fault=FAULTS.get(result.outcome, UNFINISHED), verdict=last.verdict)
         verdict = self._verdict(node, last.verdict)
         if node.is_asset and not self._is_as_built(node_id):
             return Fact(fault=_OVERWRITTEN, verdict=verdict)

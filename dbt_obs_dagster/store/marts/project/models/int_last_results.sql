@@ -17,6 +17,12 @@ with histories as (
                     then reported_at
             end
         ) as reported_at,
+        max(
+            case
+                when outcome in ('success', 'warning', 'failure') and not is_backfill
+                    then reported_at
+            end
+        ) as verdict_at,
         max(case when outcome = 'success' and not is_backfill then reported_at end) as success_at,
         max(case when outcome = 'success' and is_backfill then reported_at end) as backfill_at,
         max(
@@ -30,21 +36,23 @@ with histories as (
 -- A backfill says nothing of today's data, so it counts as the last result only if it failed and
 -- nothing has run since.
 moments as (
+    {%- for what, at in [('result', 'reported_at'), ('failure', 'verdict_at')] %}
 
-    select
-        project_key,
-        target_key,
-        node_id,
-        case
-            when backfill_failed_at is null then reported_at
-            when reported_at > backfill_failed_at or backfill_at > backfill_failed_at
-                then reported_at
-            else backfill_failed_at
-        end as reported_at,
-        'result' as last_what
-    from histories
+        select
+            project_key,
+            target_key,
+            node_id,
+            case
+                when backfill_failed_at is null then {{ at }}
+                when {{ at }} > backfill_failed_at or backfill_at > backfill_failed_at
+                    then {{ at }}
+                else backfill_failed_at
+            end as reported_at,
+            '{{ what }}' as last_what
+        from histories
 
-    union all
+        union all
+    {%- endfor %}
 
     select
         project_key,
@@ -72,7 +80,7 @@ last_reports as (
             and reports.target_key = moments.target_key
             and reports.node_id = moments.node_id
             and reports.reported_at = moments.reported_at
-    where moments.last_what = 'result' or reports.outcome = 'success'
+    where moments.last_what in ('result', reports.outcome)
 
 )
 
@@ -96,6 +104,9 @@ select
     successes.reported_at as last_success_at,
     successes.duration_s as last_success_duration_s,
     successes.next_due_at,
+    open_failures.attempt_id as failure_attempt_id,
+    open_failures.reported_at as failure_at,
+    open_failures.message as failure_message,
     histories.backfill_at as last_backfill_at
 from histories
 left join last_reports as results
@@ -112,3 +123,10 @@ left join last_reports as successes
         and histories.node_id = successes.node_id
         and successes.last_what = 'success'
         and successes.tiebreak = 1
+left join last_reports as open_failures
+    on
+        histories.project_key = open_failures.project_key
+        and histories.target_key = open_failures.target_key
+        and histories.node_id = open_failures.node_id
+        and open_failures.last_what = 'failure'
+        and open_failures.tiebreak = 1

@@ -46,3 +46,11 @@ models:
         description: After a successful build, when the next one is due.
       - name: last_backfill_at
         description: When a backfill of it last succeeded, in UTC. That is not a success here.
+      - name: failure_attempt_id
+        description: >
+          The attempt in which it last failed, unless it has passed since. Being skipped does not
+          end a failure.
+      - name: failure_at
+        description: When that failure was reported.
+      - name: failure_message
+        description: dbt's message for that failure.

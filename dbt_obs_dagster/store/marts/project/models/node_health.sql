@@ -176,6 +176,9 @@ health as (
         results.last_backfill_at,
         results.failed_hook_id,
         nodes.never_runs,
+        results.failure_attempt_id,
+        results.failure_at,
+        results.failure_message,
         -- A passed check stays valid for as long as the source's first limit, or for a day if that
         -- limit is unknown.
         case

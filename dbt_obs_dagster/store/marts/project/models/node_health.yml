@@ -98,3 +98,11 @@ models:
         description: Whether due_at has passed.
         data_tests:
           - not_null
+      - name: failure_attempt_id
+        description: >
+          The attempt in which it last failed, unless it has passed since. Being skipped does not
+          end a failure.
+      - name: failure_at
+        description: When that failure was reported.
+      - name: failure_message
+        description: dbt's message for that failure.

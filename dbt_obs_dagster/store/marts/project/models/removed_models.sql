@@ -133,8 +133,8 @@ taken_over as (
 
 ),
 
--- A removed model counts as renamed if exactly one node that is new since its removal has a file
--- with the same text.
+-- A removed model counts as renamed if its file's text was its own, and exactly one node has that
+-- text now.
 renames as (
 
     select
@@ -149,7 +149,10 @@ renames as (
             and removed.target_key = current_nodes.target_key
             and removed.checksum = current_nodes.checksum
     left join {{ source('dbt_obs', 'raw_nodes') }} as earlier
-        on removed.snapshot_id = earlier.snapshot_id and current_nodes.node_id = earlier.node_id
+        on
+            removed.snapshot_id = earlier.snapshot_id
+            and removed.checksum = earlier.checksum
+            and removed.node_id != earlier.node_id
     where earlier.node_id is null
     group by removed.project_key, removed.target_key, removed.node_id
     having count(*) = 1

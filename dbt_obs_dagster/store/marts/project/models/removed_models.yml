@@ -33,4 +33,4 @@ models:
         description: The table or view that it built, unless a node of the project has that name
           now. dbt never drops it, and we do not check that it is still there.
       - name: renamed_to
-        description: The id of the one new node whose file has the same text, if there is one.
+        description: The id of the one node whose file has the same text, if there is one.

@@ -1,10 +1,9 @@
-"""Keeps the facts in the archive, and what was worked out from the project's code."""
+"""Reads the project's code for reuse, and keeps the result until what it rests on changes."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Container, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -18,10 +17,7 @@ from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.secret_values import is_secret_name
 from dbt_obs_dagster.runs.reuse.rules.code import ProjectCode, Surroundings, read_code
-from dbt_obs_dagster.runs.reuse.rules.facts import Fact
 from dbt_obs_dagster.settings import Settings
-
-T = TypeVar("T")
 
 # dbt's variables that change what a node compiles to, or whether it passes.
 _OPTIONS = ("DEFER", "STATE", "STORE_FAILURES", "WARN_ERROR", "WARN_ERROR_OPTIONS")
@@ -32,39 +28,24 @@ class _KnownCode(Struct):
     code: ProjectCode
 
 
-class Stored:
+class CodeReader:
     def __init__(self, settings: Settings, archive: Archive) -> None:
         self._settings = settings
         self._files = ProjectFiles.of(settings)
-        self._archive = archive
-        self._key = f"{settings.project_name or self._files.name}.{self._files.target_name}"
-
-    def facts(self) -> dict[str, Fact]:
-        return self._read("facts", dict[str, Fact]) or {}
-
-    def add(self, facts: Mapping[str, Fact], nodes: Container[str]) -> None:
-        """Takes no lock: if two attempts write at once, some facts are only out of date."""
-        if facts:
-            self._write("facts", {i: f for i, f in self.facts().items() if i in nodes} | {**facts})
-
-    def sql(self) -> dict[str, str]:
-        """Each node's last compiled SQL, for the records of the attempts that reuse it."""
-        return self._read("sql", dict[str, str]) or {}
-
-    def add_sql(self, sql: Mapping[str, str], nodes: Container[str]) -> None:
-        self._write("sql", {i: text for i, text in self.sql().items() if i in nodes} | {**sql})
+        self._known = archive.documents("reuse", Format(_KnownCode, packing=GZIP))
+        self.name = f"{settings.project_name or self._files.name}.{self._files.target_name}"
 
     def code(
         self, manifest: bytes, graph: Graph, fingerprint: Fingerprint, command: Command
     ) -> ProjectCode:
         around = self._surroundings(graph, fingerprint, command)
-        name = f"code.{self._settings.job or ''}"
+        file = self._known[safe_name(f"{self.name}.code.{self._settings.job or ''}")]
         made_from = digest(hashlib.sha256(manifest).digest(), around)
-        known = self._read(name, _KnownCode)
+        known = file.get()
         if not known or known.made_from != made_from:
             scrub = self._files.scrubber().text
             code = read_code(msgspec.json.decode(manifest), graph, around, scrub)
-            self._write(name, known := _KnownCode(made_from, code))
+            file.put(known := _KnownCode(made_from, code))
         return known.code
 
     def _surroundings(
@@ -108,14 +89,6 @@ class Stored:
             elif node.checksum and node.checksum != node.path:
                 seeds[node.node_id] = node.checksum
         return seeds
-
-    def _read(self, name: str, kind: type[T]) -> T | None:
-        key = safe_name(f"{self._key}.{name}")
-        return self._archive.documents("reuse", Format(kind, packing=GZIP)).get(key)
-
-    def _write(self, name: str, content: object) -> None:
-        key = safe_name(f"{self._key}.{name}")
-        self._archive.documents("reuse", Format(object, packing=GZIP)).put(key, content)
 
 
 def _without_secrets(value: Any) -> Any:

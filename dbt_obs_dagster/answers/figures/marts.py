@@ -1,0 +1,94 @@
+"""Reads the figures from the marts, and brings those in the archive up to date."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec import structs
+
+from dbt_obs_dagster.answers.figures.kept import (
+    READ_AGAIN_AFTER,
+    Cost,
+    Figures,
+    Timing,
+    figures_file,
+    kept_figures,
+    settings_digest,
+)
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.runs.states import States
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.store.marts.reading import read_rows
+from dbt_obs_dagster.store.marts.rows import Advice, NodeHealth, UsualDuration, scope_of
+from dbt_obs_dagster.store.store import Reader, ReadOnlyStore, read_store
+
+_SQL = """select compiled_sql from fct_node_executions
+    where node_id = ? and attempt_id = ? and reported_at = ? and compiled_sql is not null"""
+
+
+@dataclass(frozen=True)
+class MartFigures:
+    reader: Reader
+
+    @classmethod
+    def opened(cls, settings: Settings, stack: ExitStack) -> "MartFigures":
+        return cls(stack.enter_context(read_store(settings).reader()))
+
+    def timings(self, node_id: str | None = None) -> Mapping[ProjectTarget, dict[str, Timing]]:
+        where, values = ("where node_id = ?", [node_id]) if node_id else ("", [])
+        found: dict[ProjectTarget, dict[str, Timing]] = defaultdict(dict)
+        for usual in read_rows(self.reader, UsualDuration, f"model_durations {where}", values):
+            found[scope_of(usual)][usual.node_id] = Timing(usual)
+        for item in read_rows(self.reader, Advice, f"model_advice {where} order by advice", values):
+            timing = found[scope_of(item)].get(item.node_id, Timing())
+            found[scope_of(item)][item.node_id] = Timing(timing.usual, (*timing.advice, item))
+        return found
+
+    def cost(self, node_id: str, attempt_id: str) -> Cost | None:
+        source = "fct_node_costs where node_id = ? and attempt_id = ?"
+        return next(iter(read_rows(self.reader, Cost, source, [node_id, attempt_id])), None)
+
+    def compiled_sql(self, row: NodeHealth) -> str | None:
+        for attempt_id, at in row.compiled_in:
+            if attempt_id and (rows := self.reader.query(_SQL, [row.node_id, attempt_id, at])[1]):
+                return str(rows[0][0])
+        return None
+
+
+def keep_figures(
+    settings: Settings,
+    archive: Archive,
+    store: ReadOnlyStore,
+    changed_costs: Mapping[str, Cost] | None,
+    now: datetime,
+) -> None:
+    """The costs are None if nothing gives any. Timings are read only if some may have changed."""
+    states = States(archive).targets.values()
+    # The marks are listed second, so an attempt in the state that has none is in the store.
+    unloaded, timings = set(archive.to_load.names()), None
+    for state in states:
+        kept = figures = kept_figures(settings, archive, state.scope)
+        models = (node_id for node_id in state.in_project() if node_id.startswith("model."))
+        if not (
+            figures
+            and now - figures.read_at < READ_AGAIN_AFTER
+            and all(figures.has_timing_of(node_id, state, settings) for node_id in models)
+        ):
+            if timings is None:
+                with store.reader() as reader:
+                    timings = MartFigures(reader).timings()
+            through = None
+            for attempt in reversed(state.newest_first()):
+                if attempt.attempt_id in unloaded:
+                    break
+                through = attempt.finished_at
+            figures = Figures(settings_digest(settings), now, through, timings[state.scope])
+        costs = changed_costs and {
+            i: cost for i, cost in changed_costs.items() if cost.attempt_id in state.attempts
+        }
+        costs = None if costs is None else {**((kept and kept.costs) or {}), **costs}
+        if (figures := structs.replace(figures, costs=costs)) != kept:
+            figures_file(archive, state.scope).put(figures)
