@@ -4,13 +4,12 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from dbt_obs_dagster.runs.states import States
 from msgspec import structs
 
-from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.domain.records import Policy
 from dbt_obs_dagster.domain.timetables import Timetable
+from dbt_obs_dagster.runs.states import States
 from tests.support.artifacts import entry
 from tests.support.timeline import HOURLY, SHOP, STG, VISITS, Timeline, changed
 

@@ -1,4 +1,4 @@
-"""`why` and `status`, from bundles that went through the real loader into the real marts."""
+"""`why` and `status`, from real bundles."""
 
 import random
 import shlex
@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from dbt_obs_dagster.answers.health import read_health
 from dbt_obs_dagster.answers.rules.explain import Explainer
 from dbt_obs_dagster.domain.text import moment
-from dbt_obs_dagster.store.marts.reading import read_target_health
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.monitors import stored as monitors
+from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from tests.support.artifacts import entry, result, target_folder
 from tests.support.timeline import (
     EVERYTHING,
@@ -179,12 +180,104 @@ def test_a_file_that_was_refused(shop):
     assert verdict(shop, "stg")[0] == "ok"
 
 
+def test_a_parse_error_fails_no_model_and_every_way_in_leads_to_its_error(shop):
+    error = "Compilation Error in model revenue (models/revenue.sql)\n  unexpected '}'"
+    shop.run(10, error=error, planned=PLANNED)
+    status = shop.ask("status")
+    assert [(p["cause"], p["error"]) for p in status["problems"]] == [("run_failed", error)]
+    assert [domain["models"]["failing"] for domain in status["domains"]] == [0, 0]
+    assert "unexpected '}'" in shop.workspace.cli("status").out
+    # revenue is in another job, so this run never planned it.
+    for model in ("revenue", "stg"):
+        answer = shop.ask("why", model)
+        assert (answer["state"], answer["error"]) == ("blocked", error)
+        assert answer["culprit"]["node_id"] == REVENUE
+
+    shop.run(
+        5, error="Compilation Error in model fresh (models/fresh.sql)\n  boom", planned=PLANNED
+    )
+    assert "boom" in shop.workspace.cli("why", "fresh").err
+
+
+def test_a_stale_source_and_a_failing_test_of_its_own_are_both_told(shop):
+    shop.run(20, job="source_freshness", sources={SOURCE: "error"})
+    shop.run(10, HOURLY | {TEST: "fail", ORDERS: "skipped"})
+    assert verdict(shop, "stg") == ("failing", "stale_source", SOURCE)
+    told = sentence(shop, "stg")
+    assert ("app.carts was stale" in told, "unique_stg_id failed on it" in told) == (True, True)
+    assert [p["root"] for p in shop.ask("status")["problems"]] == [TEST, SOURCE]
+
+
+@pytest.mark.parametrize("told_by", ["dbt", "the monitors"])
+def test_a_model_built_on_time_from_a_source_that_has_stopped_is_at_risk(shop, told_by):
+    if told_by == "dbt":
+        shop.run(20, job="source_freshness", sources={SOURCE: "warn"})
+    else:
+        about = {"node_id": SOURCE, "name": "app.carts", "measured_at": shop.now, "value": 9000}
+        stopped = Result(
+            monitor="freshness", status="anomaly", expected_low=0, expected_high=3600, **about
+        )
+        standing = Standing(project_name="shop", target_name="prod", results={SOURCE: [stopped]})
+        monitors.save(shop.workspace.archive, standing, {})
+    shop.run(10, HOURLY)
+    assert verdict(shop, "orders") == ("at_risk", "late_source", SOURCE)
+    assert "but its data may be old: its source app.carts" in sentence(shop, "orders")
+    assert verdict(shop, "visits")[0] == "ok"
+    assert shop.workspace.cli("status", "--check").code == 0
+
+
+def test_a_failure_stays_open_while_the_model_is_only_skipped(shop):
+    shop.run(30, HOURLY | {ORDERS: "error"})
+    shop.run(20, STG_FAILS)
+    assert verdict(shop, "orders") == ("blocked", "ancestor_error", STG)
+    assert [p["root"] for p in shop.ask("status")["problems"]] == [STG, ORDERS]
+    shop.run(10, {STG: "success"}, "manual")
+    assert verdict(shop, "orders") == ("failing", "own_error", ORDERS)
+
+
+def test_with_the_store_down_the_archive_answers_and_says_what_it_left_out(shop):
+    shop.load()
+    shop.run(10, STG_FAILS)
+    (shop.workspace.settings.state_dir / "store.duckdb").write_text("not a database")
+    status, answer = shop.workspace.cli("status"), shop.workspace.cli("why", "orders")
+    assert (status.code, "stg failed" in status.out) == (0, True)
+    assert "The store lacks 1 attempt" in status.out
+    assert (answer.code, "its ancestor stg failed" in answer.out) == (0, True)
+    assert "The usual duration, advice, the cost, since the store cannot be read" in answer.out
+    assert "Cost  " not in answer.out
+
+
+def test_a_reader_with_the_store_and_another_archive_is_answered_from_the_marts(shop, tmp_path):
+    shop.run(10, STG_FAILS)
+    expected = shop.ask("why", "orders")
+    shop.workspace.configure(archive=str(tmp_path / "elsewhere"))
+    assert shop.workspace.cli("why", "orders", "--json").json() == expected
+
+
+def test_record_keeps_the_figures_so_that_why_needs_no_store(workspace):
+    workspace.configure(costs={"hourly_rate": 3600})
+    shop = Timeline(workspace)
+    for minutes in range(50, 15, -1):
+        shop.run(minutes, HOURLY)
+    from_store = shop.ask("why", "orders")
+    assert (from_store["usual_run_count"], from_store["cost"]) == (35, 2)
+    workspace.record()
+    with workspace.holding_open(workspace.settings.state_dir / "store.duckdb"):
+        workspace.configure(costs={"hourly_rate": 3600}, lock_wait_seconds=0)
+        assert workspace.cli("why", "orders", "--json").json() == from_store
+    # One more ordinary build leaves the timing as it is, and a slow one has it read again.
+    for minutes, seconds, expected in ((10, 2, (35, [])), (5, 25, (37, ["regression"]))):
+        shop.run(minutes, HOURLY, seconds={ORDERS: seconds})
+        workspace.record()
+        answer = workspace.cli("why", "orders", "--json").json()
+        assert (answer["usual_run_count"], [a["advice"] for a in answer["advice"]]) == expected
+        assert answer["cost"] == seconds
+
+
 def test_a_parse_error_is_pinned_on_the_node_that_dbt_names_or_on_none(shop):
     def cause(error):
         shop.run(10 - shop.count, error=error, planned=PLANNED)
-        shop.load()
-        with open_store(shop.workspace.settings).reader() as reader:
-            [target_health] = read_target_health(reader, shop.workspace.settings)
+        [target_health] = read_health(shop.workspace.settings, None, None).targets
         [found] = Explainer(target_health).root_causes()
         return found.reason.node_id, found.headline.partition(" UTC")[2]
 

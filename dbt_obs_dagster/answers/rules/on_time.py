@@ -1,6 +1,6 @@
 """Which scheduled builds were on time.
 
-A build is on time if it ends by the model's deadline (runs/rules/overdue.py). Each deadline that
+A build is on time if it ends by the model's deadline (domain/state/schedules.py). Each deadline that
 passes with no build is one build missed, so a day with Dagster down counts as a day of misses.
 """
 

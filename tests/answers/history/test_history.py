@@ -10,10 +10,10 @@ import msgspec
 import pytest
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
-from dbt_obs_dagster.archive.index import index_bundles
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Policy, Record
 from dbt_obs_dagster.runs.attempts.work_folders import work_folder
+from dbt_obs_dagster.runs.states import States
 from tests.support.artifacts import entry
 from tests.support.workspace import Workspace
 
@@ -171,12 +171,11 @@ def test_removed_models_and_other_projects_are_found(shop):
 def test_a_long_history_is_not_opened_and_a_reader_writes_nothing(shop):
     for number in range(30):
         shop.seal(f"h{number}", {V1: "success"}, {V1: f"select {number}"})
-    # An earlier release's index has no headings.
-    shop.archive.folder("cursors").put("bundle_index", {"a1": [START, None, None]})
-    before = shop.archive.folder("cursors").read("bundle_index")
     assert len(shop.ids("--limit", 99)) == 31
-    assert shop.archive.folder("cursors").read("bundle_index") == before
-    index_bundles(shop.archive)
+    assert shop.archive.folder("index", ".json.gz").names() == []
+    for attempt_id in shop.archive.to_alert.names():
+        shop.archive.to_alert.delete(attempt_id)
+    States(shop.archive, alerted=True).save()
     with mock.patch.object(Archive, "bundle", autospec=True, side_effect=Archive.bundle) as opened:
         assert shop.cli("runs").code == 0
         assert shop.cli("show", "orders").out == "select 1\n"
@@ -203,7 +202,7 @@ def test_a_real_run_is_read_without_the_store_or_dagster(workspace):
     workspace.flag("error", "boom")
     ran = workspace.cli("run", "all")
     assert ran.code == 1
-    assert workspace.archive.folder("cursors").read("bundle_index")
+    assert workspace.archive.folder("index", ".json.gz").names()
     (workspace.settings.state_dir / "store.duckdb").write_text("not a database")
 
     [attempt] = workspace.cli("runs", "--json").json()

@@ -1,10 +1,10 @@
 """A team's own cadences and defaults, from the settings to the jobs and to what `check` says."""
 
 import pytest
-from dbt_obs_dagster.runs.rules.overdue import scheduled_jobs
 from msgspec import structs
 
 from dbt_obs_dagster.domain.timetables import ticks_a_day
+from dbt_obs_dagster.runs.rules.attempt_state import ProjectView
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.rules.tag_policy import tag_breaches
@@ -40,7 +40,7 @@ def test_the_most_frequent_tag_wins_and_a_test_waits_for_its_rarest_parent():
         "across": "weekly",
         "alone": "nightly",
     }
-    assert scheduled_jobs(SHOP, policy())["model.rare"] == "weekly"
+    assert ProjectView(SHOP, policy()).scheduled_jobs["model.rare"] == "weekly"
     assert [breach.node_id for breach in tag_breaches(SHOP, policy())] == ["model.bare"]
 
 

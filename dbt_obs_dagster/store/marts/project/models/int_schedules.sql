@@ -1,6 +1,6 @@
 {%- set model = 'partition by project_key, target_key, node_id' -%}
 
--- The rule is described in runs/rules/overdue.py. This step selects the attempts that recorded the
+-- The rule is described in domain/state/schedules.py. These are the attempts that recorded the
 -- schedules.
 with attempts as (
 
