@@ -19,7 +19,6 @@ import dagster as dg
 
 from benchmarks.long_history import copied_to_postgres, long_history, seal_attempt
 from benchmarks.processes import Usage, middle, usage_of, verdict
-from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from dbt_obs_dagster.orchestration.runs import job_tags
@@ -31,10 +30,8 @@ _TICKS = 20
 
 
 def age(settings: Settings, instance: dg.DagsterInstance, hours: int) -> None:
-    """Gives the archive and Dagster as many runs as the store has."""
-    bundles = Archive(settings).folder("attempts", ".zip")
-    for hour in range(len(bundles.names()), hours):
-        os.link(bundles.path("latest"), bundles.path(f"hour-{hour}"))
+    """Gives Dagster as many runs as the store has."""
+    for _ in range(instance.get_runs_count() // 2, hours):
         for job in ("hourly", "record"):
             status, tags = dg.DagsterRunStatus.SUCCESS, job_tags(settings, job)
             instance.add_run(dg.DagsterRun(job, str(uuid.uuid4()), status=status, tags=tags))

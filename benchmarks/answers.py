@@ -1,17 +1,21 @@
-"""`why` and the report as whole processes, on a small history and on a year of a large project.
+"""`why` and the report as whole processes, on a day and on a year of a large project.
 
-Run it with `python -m benchmarks.answers`. The targets are in seconds, so each is also given as a
-multiple of a bare query in the same run. It exits 1 if a target is missed.
+Run it with `python -m benchmarks.answers`. It exits 1 if a target is missed.
 """
 
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from benchmarks.processes import Usage, middle, usage_of, verdict
+
+_MODELS = 500
+# The report's time, as a multiple of that of a bare query.
+_REPORT = 7
 
 
 def prepare(folder: Path, models: int, hours: int) -> None:
@@ -20,40 +24,33 @@ def prepare(folder: Path, models: int, hours: int) -> None:
     long_history(folder, models, hours)
 
 
-def measure(folder: Path, models: int, hours: int, rounds: int) -> tuple[Usage, Usage]:
+def commands(folder: Path, hours: int) -> dict[str, Callable[[], Usage]]:
     # Elsewhere, because a child process starts with its parent's peak of memory.
     with ProcessPoolExecutor(1) as pool:
-        pool.submit(prepare, folder, models, hours).result()
-
-    print(f"{models} models, {2 * models} tests, {hours} runs: {3 * models * hours:,} results")
-    commands = (
-        ["sql", "select 1"],
-        ["why", f"model_{models - 1}"],
-        ["report", "-o", "report.html"],
-    )
-    measures = {line[0]: partial(usage_of, ["dbt-obs", *line], folder) for line in commands}
-    bare, why, report = middle(rounds, measures)
-    print(f"CPU / sql: why {why.cpu_s / bare.cpu_s:.1f}, report {report.cpu_s / bare.cpu_s:.1f}")
-    return why, report
+        pool.submit(prepare, folder, _MODELS, hours).result()
+    usage_of(["dbt-obs", "record"], folder, DAGSTER_HOME="")
+    lines = (["sql", "select 1"], ["why", f"model_{_MODELS - 1}"], ["report", "-o", "report.html"])
+    return {
+        f"{line[0]}, a {folder.name}": partial(usage_of, ["dbt-obs", *line], folder)
+        for line in lines
+    }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="A folder that keeps the stores between runs.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         top = (options.keep or Path(temporary)).resolve()
-        small_why, small_report = measure(top / "small", 150, 24, options.rounds)
-        why, report = measure(top / "year", 500, 8760, options.rounds)
+        measures = commands(top / "day", 24) | commands(top / "year", 8760)
+        _, days_why, _, bare, why, report = middle(options.rounds, measures)
         size = (top / "year" / "report.html").stat().st_size / 1e6
     misses = [
-        verdict("why, 150 models", small_why.cpu_s, 1, "CPU s"),
-        verdict("report, 150 models", small_report.cpu_s, 2, "CPU s"),
-        verdict("why, a year", why.wall_s, 2, "s"),
-        verdict("why, a year", why.megabytes, 1000, "MB"),
-        verdict("report, a year", report.wall_s, 10, "s"),
-        verdict("report, a year", report.megabytes, 1000, "MB"),
+        verdict("why, a year / a day", why.cpu_s / days_why.cpu_s, 1.1),
+        verdict("why / sql, a year", why.cpu_s / bare.cpu_s, 1),
+        verdict("report / sql, a year", report.cpu_s / bare.cpu_s, _REPORT),
+        verdict("report, a year", report.megabytes, 500, "MB"),
         verdict("the report's file, a year", size, 15, "MB"),
     ]
     return int(any(misses))

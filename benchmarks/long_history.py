@@ -3,8 +3,13 @@
 One run in twenty has a failed test, each a different one. The manifest changes every day, and the
 set of nodes every week. A model sends five statements, and a test one. Half of the
 nodes could have been reused.
+
+The archive has a bundle for each of the last 60 hours and for each day before, so the nodes' state
+has seen every manifest. The other hours have only a line in the index, and a link to a bundle.
 """
 
+import hashlib
+import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,6 +19,7 @@ import pyarrow as pa
 import yaml
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
+from dbt_obs_dagster.archive.index import IndexEntry, add_to_index
 from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.domain.records import (
     Ending,
@@ -23,6 +29,7 @@ from dbt_obs_dagster.domain.records import (
     ReuseDecision,
     Statement,
 )
+from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings, load_settings
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
@@ -77,7 +84,7 @@ from statements as s, hours where h // 100 = {part} order by h desc, statement_i
 """
 
 
-def manifest(models: int) -> dict[str, dict[str, object]]:
+def manifest(models: int, days_ago: int = 0) -> dict[str, dict[str, object]]:
     """Layers of models, each of which reads two of the layer above and has two tests."""
     nodes: dict[str, object] = {}
 
@@ -98,15 +105,19 @@ def manifest(models: int) -> dict[str, dict[str, object]]:
         above = [n for n in (number - _WIDTH, number - _WIDTH - 1) if n >= 0]
         tags = ["hourly", ("finance", "growth", "product")[number % 3]]
         parents = [f"model.bench.model_{n}" for n in above]
-        add("model", name, parents, tags=tags, description=f"One row for each {name}. " * 5)
+        about = {"description": f"One row for each {name}. " * 5, "schema": "main", "alias": name}
+        # One model is edited each day.
+        add("model", name, parents, tags=tags, checksum=f"{days_ago > number} {name}", **about)
         for test in ("unique", "not_null"):
             add("test", f"{test}_{name}", [f"model.bench.{name}"])
+    if week := days_ago // 7:
+        add("model", f"removed_{week}", [], tags=["hourly"], checksum=f"{week} removed")
     return {"metadata": {"project_name": "bench", "adapter_type": "duckdb"}, "nodes": nodes}
 
 
-def seal_attempt(settings: Settings, models: int, attempt_id: str) -> None:
-    document = manifest(models)
-    start = datetime.now(UTC) - timedelta(minutes=30)
+def seal_attempt(settings: Settings, models: int, attempt_id: str, hours_ago: int = 0) -> None:
+    document = manifest(models, hours_ago // 24)
+    start = datetime.now(UTC) - timedelta(hours=hours_ago, minutes=30)
     free, results, statements, sql = [start] * _THREADS, [], [], {}
     for number, node_id in enumerate(document["nodes"]):
         is_model = node_id.startswith("model")
@@ -144,6 +155,7 @@ def seal_attempt(settings: Settings, models: int, attempt_id: str) -> None:
         target_name="prod",
         job_name="hourly",
         command="build",
+        dagster_run_id=attempt_id,
     )
     record = Record(
         hides_row_values=True,
@@ -154,7 +166,24 @@ def seal_attempt(settings: Settings, models: int, attempt_id: str) -> None:
         statements=statements,
         compiled_sql=sql,
     )
-    archive.seal(Bundle(record))
+    archive.seal(Bundle(record), alert=not hours_ago)
+
+
+def age_archive(settings: Settings, models: int, hours: int) -> None:
+    archive, lines = Archive(settings), {}
+    bundles, latest = archive.folder("attempts", ".zip"), archive.bundle("latest").record
+    for hour in range(hours - 1, 0, -1):
+        attempt_id = hashlib.md5(str(hour).encode(), usedforsecurity=False).hexdigest()
+        if hour < 60 or hour % 24 == 0:
+            seal_attempt(settings, models, attempt_id, hour)
+            for marks in (archive.to_load, archive.to_analyse):
+                marks.delete(attempt_id)
+        else:
+            os.link(bundles.path("latest"), bundles.path(attempt_id))
+            lines[attempt_id] = latest.at - timedelta(hours=hour)
+    line = IndexEntry.of(latest)
+    add_to_index(archive, {i: msgspec.structs.replace(line, at=at) for i, at in lines.items()})
+    States(archive, alerted=True).save()
 
 
 def long_history(folder: Path, models: int, hours: int) -> Settings:
@@ -173,6 +202,7 @@ def long_history(folder: Path, models: int, hours: int) -> Settings:
                 db.execute(_REPEAT_DAYS.format(part=part))
             db.execute("insert into raw_node_results from results")
             db.execute("insert into raw_statements from statements")
+        age_archive(settings, models, hours)
     collect_costs(settings, archive, store)
     ensure_marts(settings, archive, store)
     return settings

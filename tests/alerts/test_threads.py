@@ -1,9 +1,10 @@
-"""Replies to a Slack thread that no longer takes them."""
+"""When an incident recovers, and where that is told."""
 
 import pytest
 
 from dbt_obs_dagster.alerts.sweep import sweep
-from tests.support.timeline import HOURLY, STG, Timeline
+from tests.alerts.shop import BROKEN, Week
+from tests.support.timeline import HOURLY, SOURCE, STG, Timeline
 
 
 @pytest.mark.parametrize("channels", [["#finance"], []], ids=["a domain's", "the default"])
@@ -22,3 +23,19 @@ def test_a_reply_that_is_refused_for_good_is_posted_unthreaded(workspace, slack,
         assert sweep(workspace.settings, workspace.archive, lambda *_: None).pending == 0
     _, recovery = slack.to(channels[0] if channels else "#data")
     assert ("recovered" in recovery.words, recovery.get("thread_ts")) == (True, None)
+
+
+def test_a_refused_file_recovers_once_its_source_is_read_again(workspace):
+    week = Week(workspace)
+    week.hour((), "external", error="a.csv: no column id", command="load", planned=(SOURCE,))
+    week.hour(HOURLY)
+    refusal, recovery = week.news()
+    assert (refusal.kind, recovery.kind) == ("failure", "recovery")
+    assert "has been read again since its refused file" in recovery.text
+
+
+def test_a_run_that_is_ingested_without_alerts_still_ends_an_incident(workspace):
+    week = Week(workspace)
+    week.hour(BROKEN)
+    week.hour(HOURLY, None, ingested=True, alert=False)
+    assert week.kinds() == ["failure", "recovery"]

@@ -44,6 +44,27 @@ def test_every_step_of_a_launch_has_its_vars(workspace, monkeypatch):
 
 
 @pytest.mark.e2e
+def test_a_model_that_only_one_jobs_vars_enable_keeps_failing_while_other_jobs_run(
+    workspace, slack
+):
+    own = {"cron": "0 6 * * 1", "select": "extra", "vars": {"extras": True}}
+    workspace.configure(schedules={"weekly": own}, **slack.settings())
+    config = "{{ config(enabled=var('extras', false), tags='finance') }}"
+    workspace.write("models/extra.sql", f"{config} select nothing")
+    assert [workspace.cli("run", job).code for job in ("weekly", "hourly")] == [1, 0]
+    answer = workspace.cli("why", "extra", "--json").json()
+    assert (answer["state"], "nothing" in answer["error"]) == ("failing", True)
+    assert [post.words.count("recovered") for post in slack.to("#finance")] == [0]
+    health = "select last_outcome, job_name from model_health where name = 'extra'"
+    assert workspace.query(health) == [("failure", "weekly")]
+
+    (workspace.settings.project_dir / "models/extra.sql").unlink()
+    assert workspace.cli("run", "hourly").code == 0
+    assert "no longer in the project" in slack.to("#finance")[-1].words
+    assert workspace.cli("why", "extra", "--json").json()["state"] == "removed"
+
+
+@pytest.mark.e2e
 def test_a_job_builds_what_only_its_vars_enable_in_a_project_that_needs_them(workspace):
     own = {"cron": "0 6 * * 1", "select": "extra", "vars": {"region": "eu", "extras": True}}
     workspace.edit("dbt_project.yml", "+materialized: table", BY_REGION)

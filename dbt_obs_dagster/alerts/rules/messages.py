@@ -110,6 +110,8 @@ def _item(problem: Problem, notice: Notice, dagster_url: str) -> Item:
         "set_aside",
         *ANOMALIES,
     )
+    # A refused file that was made good before its alert went out gets no recovery of its own.
+    has_history |= problem.kind == "file" and bool(success and success > notice.origin.at)
     facts = [*problem.facts, problem.file and f"File: {problem.file}", has_history and history]
     if blocked := sum(problem.blocked.values()):
         facts.append(f"Blocks {counted(blocked, 'model')}")

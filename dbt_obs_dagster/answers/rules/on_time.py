@@ -1,7 +1,7 @@
 """Which scheduled builds were on time.
 
-A build is on time if it ends by the model's deadline (domain/state/schedules.py). Each deadline that
-passes with no build is one build missed, so a day with Dagster down counts as a day of misses.
+A build is on time if it ends by the model's deadline (domain/state/schedules.py). Each deadline
+that passes with no build is one build missed, so a day with Dagster down counts as a day of misses.
 """
 
 from collections.abc import Iterator
