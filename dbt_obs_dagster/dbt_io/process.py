@@ -186,8 +186,11 @@ class DbtProcess:
     def _keep_parse(self, cache: Path) -> None:
         """dbt's partial parse cannot be masked, so one that holds a secret is not kept."""
         parsed = self._folder / PARTIAL_PARSE
+        if not parsed.exists():
+            return
         scrubber = self.scrubber.without_chance_ones()
-        held = scrubber.found_in(parsed.read_bytes().decode(errors="replace"))
+        text = parsed.read_bytes().decode(errors="replace") if any(scrubber.kinds) else ""
+        held = scrubber.found_in(text)
         if held:
             manifest = json.loads((self._folder / file_name(MANIFEST)).read_bytes())
             held -= knowing_names(scrubber, manifest).names

@@ -112,7 +112,7 @@ class ProjectFiles:
 
     def values_read(self, text: str) -> dict[str, object]:
         """The vars and environment variables that a template reads, but for secret ones."""
-        environ, given = self.profile.environ, self.profile.vars
+        environ, given = self.profile.environ, self.profile.settings.vars
         values: dict[str, object] = {n: environ.get(n) for n in _variables_read([text], environ)}
         values |= {f"var {name}": given.get(name) for name, _ in _VAR.findall(text)}
         return {name: value for name, value in values.items() if not is_secret_name(name)}

@@ -12,14 +12,6 @@ from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings.installation import Installation
 
 
-def dbt_version(executable: str | None) -> str:
-    """Returns the version of a dbt executable, or of the bundled dbt for None. Needs no project.
-
-    It raises an `InputError` if the executable is not a dbt that we can run.
-    """
-    return version_of(Installation(executable))
-
-
 def version_of(dbt: Installation, working_dir: Path | None = None) -> str:
     """Reads the version from the installed files. Behind a wrapper, dbt has to be started once."""
     version = dbt.known_version() or _reported_version(dbt, working_dir)

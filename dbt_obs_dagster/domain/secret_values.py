@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
+# dbt masks the value of such a variable in its own log, wherever it occurs.
+SECRET_PREFIX = "DBT_ENV_SECRET"
+
 _SECRET_WORD = (
     r"(?:(?:secret|token|password|passwd|passphrase|webhook|heartbeat_url)(?![a-z])"
     r"|(?<![a-z])(?:pass|pgpass|pwd|pw)$|(?:private|api|access|account)_?key"
@@ -40,6 +43,10 @@ _YAML_ENTRY = re.compile(r"(?=(?P<name>(?<!\w)\w+)['\"]?[ \t]*:(?P<value>.*))")
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET_ITSELF.search(name)
+
+
+def declared_secrets(*environments: Mapping[str, str]) -> set[str]:
+    return {v for env in environments for name, v in env.items() if name.startswith(SECRET_PREFIX)}
 
 
 def credential(value: str) -> Iterator[str]:

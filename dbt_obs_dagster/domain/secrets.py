@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.row_values.vocabulary import is_common
-from dbt_obs_dagster.domain.secret_values import secrets_in
+from dbt_obs_dagster.domain.secret_values import declared_secrets, secrets_in
 from dbt_obs_dagster.domain.sql_spans import code_of, with_text, without_comments
 
 MASK = "*****"
@@ -76,12 +76,7 @@ class Scrubber:
 
     @classmethod
     def of(cls, *environments: Mapping[str, str]) -> "Scrubber":
-        declared = [
-            value
-            for environ in environments
-            for name, value in environ.items()
-            if name.startswith("DBT_ENV_SECRET")
-        ]
+        declared = declared_secrets(*environments)
         return cls().including(declared, anywhere=True).with_values(*environments)
 
     def with_values(self, *mappings: Mapping[str, object]) -> "Scrubber":

@@ -1,7 +1,6 @@
 """One validated `Settings`, built at the entry point and passed down."""
 
-from dbt_obs_dagster.settings.overrides import with_overrides
-from dbt_obs_dagster.settings.reading import FILE_NAME, load_settings, settings_path
+from dbt_obs_dagster.settings.reading import FILE_NAME, load_settings, settings_path, with_overrides
 from dbt_obs_dagster.settings.schema import Settings
 from dbt_obs_dagster.settings.sections.alerts import Slack
 from dbt_obs_dagster.settings.sections.sources import CsvFormat, Source

@@ -1,6 +1,7 @@
 """The kinds of value that settings hold."""
 
 import codecs
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -130,3 +131,15 @@ class Section(BaseModel):
     def typed_keys(cls) -> list[str]:
         """The keys as they are typed in the file."""
         return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+def _program(given: str, info: ValidationInfo) -> str:
+    """Resolves a path against the settings file's folder. A bare name is left for PATH."""
+    if os.sep not in given:
+        return given
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    # Links are kept, because a version manager's shim looks at the name that it was called by.
+    return os.path.abspath(folder / os.path.expanduser(given))  # noqa: PTH100, PTH111
+
+
+Executable = Annotated[str, Field(min_length=1), AfterValidator(_program)]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import yaml
 
 from dbt_obs_dagster.domain.dbt_versions import dotenv_in, reads_dotenv
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
-from dbt_obs_dagster.domain.secret_values import secrets_in_broken_yaml
+from dbt_obs_dagster.domain.secret_values import declared_secrets, secrets_in_broken_yaml
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings.credentials import credentials_scrubber
 from dbt_obs_dagster.settings.installation import Installation
@@ -43,11 +43,9 @@ class Profile:
     profiles: dict[str, Any]
     chosen_target: str | None
     environ: Mapping[str, str]
-    vars: Mapping[str, Any]
     # The variables of the `.env` file, which are in `environ` only if this dbt loads it.
-    dotenv: Mapping[str, str] = field(default_factory=dict)
-    dbt: Installation = field(default_factory=Installation)
-    settings: Settings = field(default_factory=Settings)
+    dotenv: Mapping[str, str]
+    settings: Settings
 
     @classmethod
     def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "Profile":
@@ -69,11 +67,13 @@ class Profile:
             profiles,
             settings.target,
             environ,
-            settings.vars,
             dotenv,
-            Installation.of(settings),
             settings,
         )
+
+    @property
+    def dbt(self) -> Installation:
+        return Installation.of(self.settings)
 
     def local_path(self, given: str) -> Path:
         """A path in the profile, as dbt finds it."""
@@ -147,7 +147,7 @@ class Profile:
         mappings = [
             _child(self.profiles, self.name),
             *(_child(content, "vars") for content in project_files.values()),
-            *(self.vars, usual.vars),
+            *(self.settings.vars, usual.vars),
             *(vars_at(usual.own_vars(job), ANY_TIME) for job in usual.scheduled),
             *given,
         ]
@@ -158,9 +158,7 @@ class Profile:
                 text = "" if content else file.read_text("utf-8", errors="replace")
                 scrubber = scrubber.including(secrets_in_broken_yaml(text))
         public = {self.project_name, *map(self.connection, _PUBLIC_KEYS)}
-        # dbt masks these in its own log, wherever they occur.
-        declared = {v for name, v in self.environ.items() if name.startswith("DBT_ENV_SECRET")}
-        return scrubber.in_plain_sight(filter(None, public - declared))
+        return scrubber.in_plain_sight(filter(None, public - declared_secrets(self.environ)))
 
     def text(self, value: object, target: Mapping[str, Any] | None = None) -> str | None:
         """Renders a value of dbt_project.yml or profiles.yml. Returns None if that fails."""
@@ -199,7 +197,7 @@ class Profile:
             return render(
                 value,
                 self.environ,
-                self.vars,
+                self.settings.vars,
                 profiles_dir=self.file.parent,
                 dbt_version=self.dbt.known_version() or Installation().known_version(),
                 target=target,

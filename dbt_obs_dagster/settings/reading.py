@@ -12,6 +12,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from dbt_obs_dagster.domain.arguments import check_selection, positive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.trust import open_to_others
 from dbt_obs_dagster.settings.fields import Section
@@ -149,3 +150,15 @@ def _keys_at(location: list[str | int]) -> list[str]:
             # Under `schedules`, a key that is no field names a cadence.
             kind = kind.model_fields[str(part)].annotation if part in kind.model_fields else Cadence
     return [*kind.typed_keys(), *(() if location else ["projects"])]
+
+
+def with_overrides(settings: Settings, environ: Mapping[str, str] = os.environ) -> Settings:
+    """Applies the variables that override how dbt is run. Only commands that run dbt do."""
+    changes: dict[str, object] = {}
+    for key, variable in (("threads", "DBT_THREADS"), ("batch_size", "DBT_BATCH_SIZE")):
+        if value := environ.get(variable, "").strip():
+            changes[key] = positive(variable, value)
+    if selector := environ.get("DBT_SELECTOR", "").strip():
+        check_selection("DBT_SELECTOR", selector)
+        changes["selector"] = selector
+    return settings.with_changes(changes)

@@ -20,10 +20,10 @@ from dbt_obs_dagster.domain.jobs import AUTOMATED, CADENCES, EXTERNAL, SOURCE_FR
 from dbt_obs_dagster.domain.project.domains import DomainFallback
 from dbt_obs_dagster.domain.records import GivenValues, Policy
 from dbt_obs_dagster.domain.timetables import Timetable
-from dbt_obs_dagster.settings.executable import Executable
 from dbt_obs_dagster.settings.fields import (
     Count,
     DbtSelection,
+    Executable,
     HttpUrl,
     LocalPath,
     Location,

@@ -8,13 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dbt_obs_dagster.domain.secret_values import SECRET_PREFIX
+
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 _OPENING = re.compile(r"\{[{%#]")
 # dbt hides a secret from the template behind this text, and puts it back afterwards. So a filter
 # has no effect on a secret, and we must not apply it either.
-_SECRET_PREFIX = "DBT_ENV_SECRET"
 _STAND_IN = "$$$DBT_SECRET_START$$${}$$$DBT_SECRET_END$$$"
 _NO_DEFAULT = object()
 
@@ -77,7 +78,7 @@ def render(
     def env_var(var: str, default: Any = None) -> Any:
         if default is None and var not in environ:
             raise UnsetError(var)
-        if var in environ and var.startswith(_SECRET_PREFIX):
+        if var in environ and var.startswith(SECRET_PREFIX):
             secrets[_STAND_IN.format(var)] = environ[var]
             return _STAND_IN.format(var)
         return environ.get(var, default)

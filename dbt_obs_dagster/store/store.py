@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 AFTER_AN_EDIT = "If a table in the store was edited or dropped, `dbt-obs rebuild` restores it."
+_OUTDATED = "The store is from another release of dbt-obs: `dbt-obs record` upgrades it."
 # Keys in the store's settings table. They record the fingerprint of the marts' SQL, and the raw
 # tables' version, at the last build of the marts.
 MARTS_VERSION = "marts_version"
@@ -51,7 +52,7 @@ MARTS_BUILT_ON = "marts_schema_version"
 
 
 class OutdatedStoreError(ObsError):
-    """A query failed on a store that this release has not brought up to date."""
+    """The store cannot answer until this release has brought it up to date."""
 
 
 class Reader:
@@ -71,12 +72,13 @@ class Reader:
             columns, rows = self._session.fetch(sql, list(map(naive_utc, parameters)))
         except StatementError as error:
             if self._is_outdated():
-                raise OutdatedStoreError(
-                    "The store is from another release of dbt-obs: `dbt-obs record` upgrades it.\n"
-                    f"The query failed: {error}"
-                ) from None
+                raise OutdatedStoreError(f"{_OUTDATED}\nThe query failed: {error}") from None
             raise InputError(f"The query failed: {error}") from None
         return [name.lower() for name in columns], [tuple(map(plain, row)) for row in rows]
+
+    def require_current(self) -> None:
+        if self._is_outdated():
+            raise OutdatedStoreError(_OUTDATED)
 
     def _is_outdated(self) -> bool:
         has_other_marts = self._stored.get(MARTS_VERSION) not in (None, fingerprint())

@@ -20,7 +20,7 @@ from dbt_obs_dagster.dbt_io import events, refusals
 from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, deferral
 from dbt_obs_dagster.dbt_io.process import LOST_LEASE, DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-from dbt_obs_dagster.dbt_io.versions import dbt_version
+from dbt_obs_dagster.dbt_io.versions import version_of
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings.installation import Installation
@@ -65,13 +65,13 @@ def test_what_is_not_a_supported_dbt_gets_one_message_with_the_fix(team):
         team.script("odd", claims("next")): "could not read its version, 'next'",
     }.items():
         with pytest.raises(InputError, match="Set dbt_executable") as raised:
-            dbt_version(executable)
+            version_of(Installation(executable))
         assert cause in str(raised.value)
 
 
 def test_a_version_is_read_from_the_installed_files(installed_dbt, monkeypatch):
     monkeypatch.delattr("subprocess.Popen")
-    assert dbt_version(str(installed_dbt("1.8"))).startswith("1.8.")
+    assert version_of(Installation(str(installed_dbt("1.8")))).startswith("1.8.")
 
 
 def test_an_upgrade_behind_a_wrapper_changes_the_fingerprint_and_what_dotenv_does(team):

@@ -154,11 +154,12 @@ def test_no_reading_command_changes_a_store_in_a_warehouse(release, workspace_on
     shop.make_portable()
     assert release.cli(shop, "run", "all").code == 0
     before = whole_store(shop)
+    shop.configure(retention={"store_days": 30})
     shop.edit("models/second.sql", "select", "select 1 as added,")
     commands = (
         *("status", "why second", "cost", "reliability", "report", "alerts digest finance"),
         *("runs", "show second", "lineage second", "impact", "monitor", "alerts", "check"),
-        "doctor",
+        *("doctor", "prune --dry-run"),
     )
     for command in commands:
         outcome = shop.cli(*command.split())

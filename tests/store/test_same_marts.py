@@ -11,7 +11,7 @@ from dbt_obs_dagster.store.marts.project_info import mart_names
 from dbt_obs_dagster.store.prune import prune
 from dbt_obs_dagster.store.store import open_store
 from tests.support import scenario
-from tests.support.warehouses import REPEATED_ON_STAND_INS
+from tests.support.warehouses import KINDS, REPEATED_ON_STAND_INS
 
 pytestmark = pytest.mark.e2e
 
@@ -51,7 +51,7 @@ def reference(module_workspace):
 
 @pytest.fixture(
     scope="module",
-    params=["postgres", "snowflake", pytest.param("bigquery", marks=pytest.mark.repeat)],
+    params=[pytest.param(k, marks=[pytest.mark.repeat] * (k in KINDS[3:])) for k in KINDS[1:]],
 )
 def remote(request, workspace_on):
     return filled(workspace_on(request.param))

@@ -12,9 +12,9 @@ import yaml
 from cryptography.hazmat.primitives import serialization as keys
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from dbt_obs_dagster.dbt_io.profile_variables import by_variables
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.store.marts.build import by_variables
 from dbt_obs_dagster.store.store import open_store
 from dbt_obs_dagster.warehouses.snowflake.session import resource_for
 from tests.support.warehouses import use_target

@@ -12,7 +12,7 @@ import msgspec
 import psutil
 
 from dbt_obs_dagster.dbt_io import events, refusals
-from dbt_obs_dagster.dbt_io.supervisor.json_log import Line
+from dbt_obs_dagster.dbt_io.supervisor.json_log import MANIFEST_FILE, Line
 
 # Each of these shows that dbt is past the lines that are checked.
 _UNDER_WAY = frozenset({"AdapterRegistered", "FoundStats", "NodeStart", "SQLQuery"})
@@ -34,7 +34,7 @@ class Clearance:
     def __init__(self, request: events.Request) -> None:
         self._request = request
         self._name = request.program[0]
-        self._manifest = Path(request.log).with_name("manifest.json")
+        self._manifest = Path(request.log).with_name(MANIFEST_FILE)
         self._has_version = self._has_environment = self._has_arguments = False
         self._has_debug_lines = False
 

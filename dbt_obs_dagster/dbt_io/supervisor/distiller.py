@@ -14,7 +14,7 @@ import msgspec
 
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.results import node_result
-from dbt_obs_dagster.dbt_io.supervisor.json_log import Line, Unmasker, without_colour
+from dbt_obs_dagster.dbt_io.supervisor.json_log import MANIFEST_FILE, Line, Unmasker, without_colour
 from dbt_obs_dagster.domain.secret_values import secret_defaults
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import KNOWN_STATUSES, outcome_of
@@ -68,6 +68,7 @@ class Distiller:
     ) -> None:
         self._write = write
         self._folder = folder
+        self._manifest = folder / MANIFEST_FILE
         self.mask_with(scrubber)
         self._is_listing = is_listing
         self._listed: list[str] = []
@@ -84,7 +85,7 @@ class Distiller:
 
     def mask_with(self, scrubber: Scrubber) -> None:
         self._scrubber, self._knows_names = scrubber, False
-        self._unmask = Unmasker(scrubber.secrets, self._folder)
+        self._unmask = Unmasker(scrubber.secrets, self._manifest)
 
     def read(self, line: Line) -> None:
         info = line.info
@@ -273,7 +274,7 @@ class Distiller:
 
     def _note_defaults(self) -> None:
         with suppress(OSError):
-            manifest = (self._folder / "manifest.json").read_text("utf-8", errors="replace")
+            manifest = self._manifest.read_text("utf-8", errors="replace")
             self.mask_with(self._scrubber.including(secret_defaults(manifest)))
 
     def _masked_sql(self, sql: str) -> str:
@@ -284,7 +285,7 @@ class Distiller:
 
             self._knows_names = True
             with suppress(OSError, msgspec.DecodeError):
-                manifest = msgspec.json.decode((self._folder / "manifest.json").read_bytes())
+                manifest = msgspec.json.decode(self._manifest.read_bytes())
                 self._scrubber = knowing_names(self._scrubber, manifest)
         return self._scrubber.sql(sql)
 

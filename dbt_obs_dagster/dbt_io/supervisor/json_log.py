@@ -17,6 +17,9 @@ from msgspec import Raw, Struct
 
 from dbt_obs_dagster.domain.secrets import MASK
 
+# dbt writes it to its target folder once it has parsed the project.
+MANIFEST_FILE = "manifest.json"
+
 _MASKED_NUMBER = re.compile(rb'(?<=": )[\d.e+-]*\*[\d.e+*-]*(?=[,}])')
 _PID = re.compile(rb'"pid": ?([\d*]{1,16})')
 _START = re.compile(rb'{"(data|info)":')
@@ -78,9 +81,9 @@ class _NodeIds(Struct):
 class Unmasker:
     """Restores a masked name by finding the one known name that dbt would have masked so."""
 
-    def __init__(self, secrets: list[str], folder: Path) -> None:
+    def __init__(self, secrets: list[str], manifest: Path) -> None:
         self._any_secret = f"(?:{'|'.join(map(re.escape, secrets))})"
-        self._folder = folder
+        self._manifest = manifest
         self._restored: dict[str, str] = {}
 
     def word(self, text: str, known: Iterable[str]) -> str:
@@ -90,17 +93,13 @@ class Unmasker:
         return next(filter(pattern.fullmatch, known), text)
 
     def node_id(self, text: str) -> str:
-        if (
-            MASK in text
-            and text not in self._restored
-            and (self._folder / "manifest.json").exists()
-        ):
+        if MASK in text and text not in self._restored and self._manifest.exists():
             self._restored[text] = self.word(text, self._node_ids)
         return self._restored.get(text, text)
 
     @cached_property
     def _node_ids(self) -> list[str]:
         with suppress(OSError, msgspec.DecodeError):
-            manifest = (self._folder / "manifest.json").read_bytes()
+            manifest = self._manifest.read_bytes()
             return list(msgspec.json.decode(manifest, type=_NodeIds).child_map)
         return []

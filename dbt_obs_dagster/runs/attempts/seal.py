@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -32,7 +33,6 @@ from dbt_obs_dagster.runs.rules.blame import with_blame
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 
 MANIFEST_RUN_PART = "manifest_run.json"
-_SHAPES: dict[str, type] = {artifacts.RUN_RESULTS: RunResults, artifacts.SOURCES: Sources}
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,7 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
     log = folder / events.FILE_NAME
     files = {log.name: log.read_bytes()} if log.exists() else {}
     log_summary = events.LogSummary.of(events.decode(files.get(log.name, b"").splitlines()))
-    found = {
-        kind: artifact
-        for kind in artifacts.VERSIONS
-        if (artifact := _whole_artifact(folder / file_name(kind)))
-    }
-    run = found.get(artifacts.RUN_RESULTS)
-    unmasked_sql = run.view(RunResults).compiled_sql() if run else {}
+    found, unmasked_sql = _whole_artifacts(folder)
     found = masked(found, with_added(scrubber, folder))
     if (began := log_summary.began) and found:
         # In its log, dbt masks any secret that an id or a version happens to contain.
@@ -112,19 +106,22 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
     return TargetFolderContents(record, files, log_summary, manifest, unmasked_sql)
 
 
-def _whole_artifact(path: Path) -> Artifact | None:
-    """Reads an artifact, or returns None if it is missing, half written or unreadable.
+def _whole_artifacts(folder: Path) -> tuple[dict[str, Artifact], dict[str, str]]:
+    """Returns the artifacts that can be read, and each node's SQL as dbt ran it.
 
-    A kill can leave such a file, and dbt can write what we cannot read. The log is then used
-    instead, so that the attempt is still sealed.
+    A kill can leave a file half written, and dbt can write what we cannot read. The log is then
+    used instead, so that the attempt is still sealed.
     """
-    try:
-        artifact = read_unmasked(path)
-        if shape := _SHAPES.get(artifact.kind):
-            artifact.view(shape)
-        return artifact
-    except InputError:
-        return None
+    found, sql = {}, {}
+    for kind in artifacts.VERSIONS:
+        with suppress(InputError):
+            artifact = read_unmasked(folder / file_name(kind))
+            if artifact.kind == artifacts.RUN_RESULTS:
+                sql = artifact.view(RunResults).compiled_sql()
+            elif artifact.kind == artifacts.SOURCES:
+                artifact.view(Sources)
+            found[kind] = artifact
+    return found, sql
 
 
 def merge_results(

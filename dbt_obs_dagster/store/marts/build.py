@@ -3,19 +3,27 @@
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
 from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.profile_variables import by_variables
 from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE, scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.secret_values import SECRET_PREFIX
+from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import STORE
-from dbt_obs_dagster.store.marts.project_info import PROFILE, PROJECT_DIR, fingerprint, mart_names
+from dbt_obs_dagster.store.marts.project_info import (
+    PROFILE,
+    PROJECT_DIR,
+    fingerprint,
+    mart_names,
+    vars_for,
+)
 from dbt_obs_dagster.store.store import MARTS_BUILT_ON, MARTS_VERSION, Store
 from dbt_obs_dagster.store.tables.raw import SCHEMA_VERSION
 from dbt_obs_dagster.store.thresholds import store_thresholds
@@ -50,7 +58,7 @@ def ensure_marts(
         output, variables = by_variables(store.dbt_connection(), scrubber)
         profile = {PROFILE: {"target": "store", "outputs": {"store": output}}}
         (folder / PROFILES_FILE).write_text(yaml.safe_dump(profile), encoding="utf-8")
-        command = Command("build" if test else "run", flags=_OUR_OWN)
+        command = Command("build" if test else "run", flags=_OUR_OWN, vars=vars_for(store.adapter))
         paths = ProjectPaths(PROJECT_DIR if test else _without_tests(folder), folder, "store")
         dbt = DbtProcess(command, paths, folder, scrubber, variables=variables)
         lease.cover(dbt)
@@ -62,6 +70,32 @@ def ensure_marts(
             for name, value in built.items():
                 writer.set(name, value)
         return True
+
+
+def by_variables(
+    output: dict[str, Any], scrubber: Scrubber
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Returns the target with each string replaced by an `env_var` call, and the variables.
+
+    That way no file of ours holds a secret.
+    """
+    variables: dict[str, str] = {}
+
+    def hidden(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: hidden(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [hidden(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        # dbt would mask a short password inside other words too, and so tear its own log.
+        is_secret = any(secret in value for secret in scrubber.secrets)
+        prefix = SECRET_PREFIX if is_secret else "DBT_OBS"
+        name = f"{prefix}_STORE_{len(variables)}"
+        variables[name] = value
+        return f"{{{{ env_var('{name}') }}}}"
+
+    return hidden(output), variables
 
 
 def _drop_views(store: Store, names: frozenset[str]) -> None:

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import yaml
 
+from dbt_obs_dagster.warehouses.adapters import ADAPTERS, KEEP_HISTORY_SQL
+from dbt_obs_dagster.warehouses.facts import Adapter
+
 PROJECT_DIR = Path(__file__).parent / "project"
 PROFILE = "dbt_obs"
 
@@ -41,8 +44,19 @@ def mart_names() -> frozenset[str]:
     return frozenset(path.stem for path in PROJECT_DIR.glob("models/*.sql"))
 
 
+def vars_for(adapter: Adapter) -> dict[str, str]:
+    """The facts with which the same SQL runs on every warehouse."""
+    return {
+        "float_type": adapter.column_type("DOUBLE"),
+        "integer_type": adapter.column_type("BIGINT"),
+        "text_type": adapter.column_type("VARCHAR"),
+        "utc_now": adapter.utc_now_sql,
+        "keep_history": KEEP_HISTORY_SQL,
+    }
+
+
 def fingerprint() -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(repr(list(map(vars_for, ADAPTERS))).encode())
     for path in sorted(PROJECT_DIR.rglob("*.sql")):
         digest.update(path.name.encode() + path.read_bytes())
     return digest.hexdigest()[:16]

@@ -83,4 +83,4 @@ from {{ source('dbt_obs', 'raw_statements') }} as sent
 inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
     on sent.attempt_id = attempts.attempt_id
 cross join prices
-where attempts.adapter_type not in ('snowflake', 'bigquery')
+where attempts.adapter_type not in ({{ var('keep_history') }})
