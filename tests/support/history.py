@@ -7,7 +7,6 @@ import duckdb
 import sqlglot
 
 from dbt_obs_dagster.domain.errors import DeniedError
-from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 TABLES = """
 create schema usage;
@@ -60,13 +59,20 @@ class History:
     region = "EU"
 
     def __init__(self, kind, database=":memory:"):
-        self.adapter = adapter_for(kind)
+        self.kind = kind
         self.denied = []
         self.statements = []
         self.db = duckdb.connect(database)
         self.db.execute("set TimeZone = 'UTC'")
         if not self.db.execute("from duckdb_tables()").fetchall():
             self.db.execute(TABLES)
+
+    @property
+    def adapter(self):
+        # Earlier releases, which import this file too, have no such module.
+        from dbt_obs_dagster.warehouses.adapters import adapter_for
+
+        return adapter_for(self.kind)
 
     def stream(self, sql, parameters=()):
         self.statements.append(sql)
@@ -82,7 +88,7 @@ class History:
             r"order by end_time desc limit \3)",
             sql,
         )
-        [sql] = sqlglot.transpile(sql, read=self.adapter.name, write="duckdb")
+        [sql] = sqlglot.transpile(sql, read=self.kind, write="duckdb")
         yield from self.db.sql(sql, params=list(parameters)).to_arrow_reader(10_000)
 
     def insert(self, table, **row):
