@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.monitors import simulated, site
-from dbt_obs_dagster.alerts.anomalies import watch_tables
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.monitors import stored
+from dbt_obs_dagster.monitors.alerting import watch_tables
 from dbt_obs_dagster.monitors.rules.results import Standing
-from dbt_obs_dagster.monitors.rules.tables.history import History, Series
+from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
 from dbt_obs_dagster.settings import Settings
 
 _DAYS = 43
@@ -37,7 +37,7 @@ def seconds_to_judge(tables: int, runs: int = 3) -> list[float]:
     }
     histories = {
         node_id: {
-            f"None.main.m{n}": History(
+            f"None.main.m{n}": TableHistory(
                 counts=Series.of(times[:-runs], counts[node_id][:-runs]),
                 changes=Series.of(times[:-runs], np.array([])),
             )

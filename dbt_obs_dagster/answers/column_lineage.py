@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from dbt_obs_dagster.answers.rules.names import find_node
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.project.column_lineage import ANY, ColumnLineage
 from dbt_obs_dagster.domain.project.graph import Graph, Node
+from dbt_obs_dagster.domain.project.names import find_node
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.lineage.recorded import Recorded
 from dbt_obs_dagster.lineage.rules.edges import lineage_of

@@ -15,11 +15,11 @@ from dbt_obs_dagster.answers.health import Health
 from dbt_obs_dagster.answers.on_call import OnCall, on_call
 from dbt_obs_dagster.answers.rules.counts import TestCounts, count_tests
 from dbt_obs_dagster.answers.rules.explain import Explainer
-from dbt_obs_dagster.answers.rules.names import find_node
 from dbt_obs_dagster.answers.rules.reasons import stopped_runs
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node
+from dbt_obs_dagster.domain.project.names import find_node
 from dbt_obs_dagster.domain.text import moment, span
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.rows import Advice, Attempt, NodeHealth, RemovedModel, TargetHealth

@@ -9,10 +9,10 @@ import dagster as dg
 import pytest
 from msgspec import structs
 
-from dbt_obs_dagster.alerts.anomalies import watch_tables
 from dbt_obs_dagster.archive.archive import Bundle
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES, table_states
 from dbt_obs_dagster.monitors import stored
+from dbt_obs_dagster.monitors.alerting import watch_tables
 from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.orchestration.pipelines.project_definitions import definitions_of
 from dbt_obs_dagster.runs.project import current_project

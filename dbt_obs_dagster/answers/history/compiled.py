@@ -11,10 +11,10 @@ from itertools import islice
 from msgspec import Struct, structs
 
 from dbt_obs_dagster.answers.history.attempts import History, ListedAttempt
-from dbt_obs_dagster.answers.rules.names import find_node
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node, node_from_id
+from dbt_obs_dagster.domain.project.names import find_node
 from dbt_obs_dagster.domain.records import NodeResult, Record
 from dbt_obs_dagster.domain.statuses import executes_nodes
 from dbt_obs_dagster.domain.targets import ProjectTarget, title_of

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from dbt_obs_dagster.answers.anomalies import anomalies_in, data_answer
 from dbt_obs_dagster.answers.health import read_health, shown_together
 from dbt_obs_dagster.answers.on_call import active_mutes
 from dbt_obs_dagster.answers.status import status_of
 from dbt_obs_dagster.answers.why import why as answer_for
+from dbt_obs_dagster.answers.why_data import data_answer
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.cli.answers.health_text import print_answer, print_status
 from dbt_obs_dagster.cli.oncall.text import print_mutes
@@ -17,6 +17,7 @@ from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 from dbt_obs_dagster.domain.errors import EmptyStoreError
 from dbt_obs_dagster.domain.text import printable
+from dbt_obs_dagster.monitors.listing import anomalies_in
 from dbt_obs_dagster.settings.projects import recorded_name
 
 

@@ -16,9 +16,10 @@ from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.text import amount, counted, moment, printable, shortened, span
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.answers.anomalies import DataAnswer, Listed
     from dbt_obs_dagster.answers.status import JobStatus, Problem, Status
     from dbt_obs_dagster.answers.why import Answer
+    from dbt_obs_dagster.answers.why_data import DataAnswer
+    from dbt_obs_dagster.monitors.listing import Listed
 
 _SHOWN = 6
 _NONE = "-"

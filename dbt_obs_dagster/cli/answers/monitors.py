@@ -8,8 +8,6 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from dbt_obs_dagster.alerts.anomalies import close_accepted
-from dbt_obs_dagster.answers.anomalies import Listed, find_table, todays_anomalies
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.answers.monitors_text import print_listed, print_replay, print_watched
 from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json
@@ -17,6 +15,8 @@ from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.targets import choose, title_of
 from dbt_obs_dagster.domain.text import counted, printable
+from dbt_obs_dagster.monitors.alerting import close_accepted
+from dbt_obs_dagster.monitors.listing import Listed, find_table, todays_anomalies
 from dbt_obs_dagster.monitors.rules.results import Standing
 from dbt_obs_dagster.monitors.stored import standings
 from dbt_obs_dagster.settings import CsvFormat, Settings

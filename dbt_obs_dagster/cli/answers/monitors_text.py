@@ -13,8 +13,9 @@ from dbt_obs_dagster.domain.targets import title_of
 from dbt_obs_dagster.domain.text import counted, moment, printable
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.answers.anomalies import DataAnswer, Listed
     from dbt_obs_dagster.answers.why import Answer
+    from dbt_obs_dagster.answers.why_data import DataAnswer
+    from dbt_obs_dagster.monitors.listing import Listed
     from dbt_obs_dagster.monitors.rules.replay import Replayed
     from dbt_obs_dagster.monitors.rules.results import Standing
 

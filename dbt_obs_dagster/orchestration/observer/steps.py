@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from dbt_obs_dagster.alerts.anomalies import watch_tables
 from dbt_obs_dagster.alerts.recording import tell_of_failed_steps
 from dbt_obs_dagster.alerts.slowness import check_slowness
 from dbt_obs_dagster.alerts.stored_state import unsent_alerts
@@ -18,6 +17,7 @@ from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.lineage.update import update_lineage
+from dbt_obs_dagster.monitors.alerting import watch_tables
 from dbt_obs_dagster.orchestration.monitor_checks import report_monitor_checks
 from dbt_obs_dagster.orchestration.names import JOB_TAG
 from dbt_obs_dagster.orchestration.observer.costs import StepContext, act_on_costs, warn

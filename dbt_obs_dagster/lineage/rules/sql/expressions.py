@@ -8,12 +8,12 @@ from sqlglot import exp
 from dbt_obs_dagster.lineage.rules.analysis import Input, digest
 from dbt_obs_dagster.lineage.rules.sql.hidden_columns import IS_BUILT_IN, IS_GUESS
 from dbt_obs_dagster.lineage.rules.sql.relations import Relation, Trace, combined
-from dbt_obs_dagster.lineage.rules.sql.scopes import Scope
+from dbt_obs_dagster.lineage.rules.sql.scopes import VisibleNames
 from dbt_obs_dagster.runs.reuse.rules.sql import may_read_elsewhere
 from dbt_obs_dagster.warehouses.facts import Grammar
 
 # Traces a subquery, which can see the names of the given scope.
-Subqueries = Callable[[Any, Scope], Relation]
+Subqueries = Callable[[Any, VisibleNames], Relation]
 
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
 # These read columns by position, by pattern or by a name in a string.
@@ -21,7 +21,7 @@ _READS_ANY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Parameter)
 _MAKES_ROWS = (exp.Explode, exp.Unnest, exp.GenerateSeries, exp.Inline)
 
 
-def traced(expression: Any, scope: Scope, subqueries: Subqueries) -> Trace:
+def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trace:
     """Digests the syntax tree, with each column replaced by what it stands for."""
     words: list[str] = []
     inputs: set[Input] = set()
@@ -58,7 +58,7 @@ def _is_star(node: Any) -> bool:
     return isinstance(node, exp.Column) and isinstance(node.this, exp.Star)
 
 
-def _read_by(node: Any, scope: Scope, subqueries: Subqueries) -> Trace | None:
+def _read_by(node: Any, scope: VisibleNames, subqueries: Subqueries) -> Trace | None:
     if isinstance(node, exp.Column):
         if isinstance(node.this, exp.Identifier):
             parts = [part.name for part in node.parts]
@@ -82,7 +82,7 @@ def _read_by(node: Any, scope: Scope, subqueries: Subqueries) -> Trace | None:
     return None
 
 
-def starred(column: exp.Column, scope: Scope) -> Relation:
+def starred(column: exp.Column, scope: VisibleNames) -> Relation:
     """What `t.*` stands for. `t` is a table, or a struct whose fields are unknown."""
     if relation := scope.source(column.table.lower()):
         return relation

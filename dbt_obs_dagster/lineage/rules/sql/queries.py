@@ -29,7 +29,7 @@ from dbt_obs_dagster.lineage.rules.sql.relations import (
     stacked_by_name,
     stacked_by_position,
 )
-from dbt_obs_dagster.lineage.rules.sql.scopes import Notes, Scope
+from dbt_obs_dagster.lineage.rules.sql.scopes import Notes, VisibleNames
 from dbt_obs_dagster.lineage.rules.sql.select_list import SelectList, ordering
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.facts import Grammar
@@ -100,14 +100,16 @@ class _Walker:
             tuple(sorted(notes.missing)),
         )
 
-    def _subquery(self, query: Any, scope: Scope) -> Relation:
+    def _subquery(self, query: Any, scope: VisibleNames) -> Relation:
         return self._query(query, scope.ctes, scope)
 
-    def _trace(self, expression: Any, scope: Scope) -> Trace:
+    def _trace(self, expression: Any, scope: VisibleNames) -> Trace:
         return traced(expression, scope, self._subquery)
 
-    def _query(self, query: Any, ctes: Mapping[str, Relation], outer: Scope | None) -> Relation:
-        scope = Scope(self._notes, self._with(query.args.get("with_"), ctes, outer), outer)
+    def _query(
+        self, query: Any, ctes: Mapping[str, Relation], outer: VisibleNames | None
+    ) -> Relation:
+        scope = VisibleNames(self._notes, self._with(query.args.get("with_"), ctes, outer), outer)
         if isinstance(query, exp.Select):
             self._from(query, scope)
             return SelectList(query, scope, self._subquery, self._grammar).relation()
@@ -121,7 +123,7 @@ class _Walker:
         return scope.star
 
     def _with(
-        self, clause: Any, ctes: Mapping[str, Relation], outer: Scope | None
+        self, clause: Any, ctes: Mapping[str, Relation], outer: VisibleNames | None
     ) -> Mapping[str, Relation]:
         if not clause:
             return ctes
@@ -149,7 +151,7 @@ class _Walker:
                 ctes[name] = ctes[name].as_node(ephemeral.node_id)
         return ctes
 
-    def _set_operation(self, query: exp.SetOperation, scope: Scope) -> Relation:
+    def _set_operation(self, query: exp.SetOperation, scope: VisibleNames) -> Relation:
         # A loop, since a macro can write a union of more tables than Python's recursion allows.
         chain = [query]
         while isinstance(first := chain[-1].this, exp.SetOperation) and not _clauses_of(first):
@@ -170,7 +172,7 @@ class _Walker:
             result = replace(result, rows=combined(how, [left.rows, right.rows, *compared]))
         return result
 
-    def _with_clauses(self, query: Any, relation: Relation, around: Scope) -> Relation:
+    def _with_clauses(self, query: Any, relation: Relation, around: VisibleNames) -> Relation:
         """Applies an ORDER BY, LIMIT or sample that follows a union, a bracket or a table."""
         scope = _scope_of(relation, around)
         steps = [
@@ -182,7 +184,7 @@ class _Walker:
         rows = combined("clauses", [relation.rows, *steps]) if steps else relation.rows
         return replace(relation, rows=rows)
 
-    def _from(self, select: exp.Select, scope: Scope) -> None:
+    def _from(self, select: exp.Select, scope: VisibleNames) -> None:
         joins = select.args.get("joins") or []
         laterals = select.args.get("laterals") or []
         if source := select.args.get("from_"):
@@ -194,10 +196,10 @@ class _Walker:
             self._add_source(lateral, scope)
 
     def _add_source(
-        self, source: Any, scope: Scope, join: Any = None, *, is_alone: bool = False
+        self, source: Any, scope: VisibleNames, join: Any = None, *, is_alone: bool = False
     ) -> None:
         if isinstance(source, exp.Subquery) and not source.alias and _joins_within(source):
-            inner = Scope(self._notes, scope.ctes, scope.outer)
+            inner = VisibleNames(self._notes, scope.ctes, scope.outer)
             self._add_source(source.this, inner)
             mark = str(len(scope.sources))
             added = [(alias, relation.marked(mark)) for alias, relation in inner.sources]
@@ -216,7 +218,7 @@ class _Walker:
         for nested in source.args.get("joins") or ():
             self._add_source(nested.this, scope, nested)
 
-    def _joined(self, scope: Scope, right: Relation, join: Any) -> Relation:
+    def _joined(self, scope: VisibleNames, right: Relation, join: Any) -> Relation:
         left, args = scope.star, join.args if join else {}
         side, kind, method = (str(args.get(word) or "").upper() for word in _JOIN_WORDS)
         shared = [name.name.lower() for name in args.get("using") or ()]
@@ -243,7 +245,7 @@ class _Walker:
             return replace(left, rows=rows)
         return replace(scope.star, rows=rows)
 
-    def _source(self, source: Any, scope: Scope) -> Relation:
+    def _source(self, source: Any, scope: VisibleNames) -> Relation:
         if isinstance(source, exp.Table) and isinstance(source.this, (exp.Identifier, exp.Dot)):
             relation = self._with_clauses(source, self._table(source, scope), scope)
         elif isinstance(source, QUERIES):
@@ -256,7 +258,7 @@ class _Walker:
         pivots = source.args.get("pivots")
         return self._pivoted(relation, pivots, scope) if pivots else relation
 
-    def _table(self, table: exp.Table, scope: Scope) -> Relation:
+    def _table(self, table: exp.Table, scope: VisibleNames) -> Relation:
         parts = tuple(part.name.lower() for part in table.parts)
         if len(parts) == 1 and parts[0] in scope.ctes:
             return scope.ctes[parts[0]]
@@ -267,7 +269,7 @@ class _Walker:
             return Relation.opaque(scope.resolve(parts))
         return Relation.opaque(Trace.outside(".".join(part.name for part in table.parts)))
 
-    def _function(self, source: Any, scope: Scope) -> Relation:
+    def _function(self, source: Any, scope: VisibleNames) -> Relation:
         """UNNEST, FLATTEN, VALUES and table functions."""
         call = [[k, v] for k, v in sorted(source.args.items()) if k not in _NOT_A_CLAUSE[3:] and v]
         trace = self._trace([source.key, call], scope)
@@ -288,9 +290,9 @@ class _Walker:
                 return Relation(tuple(columns), (), trace)
         return Relation.opaque(trace)
 
-    def _pivoted(self, relation: Relation, pivots: list[Any], around: Scope) -> Relation:
+    def _pivoted(self, relation: Relation, pivots: list[Any], around: VisibleNames) -> Relation:
         """The columns that a pivot does not name are its keys, so each one counts for all."""
-        scope = Scope(Notes(named=self._notes.named, tables=self._notes.tables), around.ctes)
+        scope = VisibleNames(Notes(named=self._notes.named, tables=self._notes.tables), around.ctes)
         scope.sources, scope.star = [("", relation)], relation
         stated = [
             [[k, v] for k, v in sorted(pivot.args.items()) if k not in ("this", "with_") and v]
@@ -299,8 +301,8 @@ class _Walker:
         return Relation.opaque(combined("pivot", [relation.whole, self._trace(stated, scope)]))
 
 
-def _scope_of(relation: Relation, around: Scope) -> Scope:
-    return Scope(around.notes, around.ctes, around.outer, [("", relation)], relation)
+def _scope_of(relation: Relation, around: VisibleNames) -> VisibleNames:
+    return VisibleNames(around.notes, around.ctes, around.outer, [("", relation)], relation)
 
 
 def _clauses_of(query: Any) -> list[tuple[str, Any]]:

@@ -36,12 +36,12 @@ class Notes:
 
 
 @dataclass
-class Scope:
+class VisibleNames:
     """The names in reach of one SELECT."""
 
     notes: Notes
     ctes: Mapping[str, Relation]
-    outer: "Scope | None" = None
+    outer: "VisibleNames | None" = None
     sources: list[tuple[str, Relation]] = field(default_factory=list)
     # What `*` stands for, and the columns that USING has merged into one.
     star: Relation = field(default_factory=Relation)

@@ -24,7 +24,7 @@ from dbt_obs_dagster.lineage.rules.sql.relations import (
     combined,
     either,
 )
-from dbt_obs_dagster.lineage.rules.sql.scopes import Scope
+from dbt_obs_dagster.lineage.rules.sql.scopes import VisibleNames
 from dbt_obs_dagster.warehouses.facts import Grammar
 
 _TRACED_ELSEWHERE = ("with_", "expressions", "from_", "joins", "laterals", "windows", "hint")
@@ -33,7 +33,7 @@ _SETS_OF_KEYS = (exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Paren)
 
 class SelectList:
     def __init__(
-        self, select: exp.Select, scope: Scope, subqueries: Subqueries, grammar: Grammar
+        self, select: exp.Select, scope: VisibleNames, subqueries: Subqueries, grammar: Grammar
     ) -> None:
         self._select = select
         self._scope = scope
@@ -177,7 +177,7 @@ class SelectList:
         return self._scope.resolve(_parts(key)) if _is_name(key) else self._trace(key)
 
 
-def ordering(order: Any, output: Relation, scope: Scope, subqueries: Subqueries) -> Trace:
+def ordering(order: Any, output: Relation, scope: VisibleNames, subqueries: Subqueries) -> Trace:
     keys = []
     for ordered in order.expressions:
         key = ordered.this

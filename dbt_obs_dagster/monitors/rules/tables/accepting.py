@@ -3,11 +3,11 @@
 import numpy as np
 
 from dbt_obs_dagster.monitors.rules.results import Result
-from dbt_obs_dagster.monitors.rules.tables.history import History, Series
+from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
 from dbt_obs_dagster.monitors.rules.tables.watch import expecting
 
 
-def accept(history: History, anomaly: Result) -> None:
+def accept(history: TableHistory, anomaly: Result) -> None:
     if anomaly.monitor == "schema":
         history.columns = expecting(history.columns, anomaly.column_name, history.seen_columns)
     elif anomaly.monitor == "freshness":

@@ -13,14 +13,14 @@ from dbt_obs_dagster.monitors.rules.causes import Causes
 from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.options import Options
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
-from dbt_obs_dagster.monitors.rules.tables.history import Clock, History
+from dbt_obs_dagster.monitors.rules.tables.history import Clock, TableHistory
 from dbt_obs_dagster.monitors.rules.tables.watch import Read, Watch
 from dbt_obs_dagster.runs.rules.backfills import backfilled
 from dbt_obs_dagster.settings.sections.monitors import TableMonitors
 
 # A table's history is by its node id, and then by the relation. Jobs with targets of their own may
 # find one source in different places.
-Histories = dict[str, dict[str, History]]
+Histories = dict[str, dict[str, TableHistory]]
 # A node may be missing from one parse only, so its history waits this long for it.
 _KEPT_UNREAD_S = 100 * 86400
 
@@ -67,7 +67,9 @@ class AttemptJudge:
                 results[results.index(result)] = explained
         return found
 
-    def _judge(self, node: Node, before: History, own: TableMonitors, clock: Clock) -> list[Result]:
+    def _judge(
+        self, node: Node, before: TableHistory, own: TableMonitors, clock: Clock
+    ) -> list[Result]:
         # It works on a copy, so that an error leaves nothing of the table half changed.
         history = structs.replace(before, measures=dict(before.measures))
         standing = self.standing
@@ -85,10 +87,10 @@ class AttemptJudge:
         self.histories.setdefault(node.node_id, {})[_relation(node)] = history
         return found
 
-    def _history(self, node: Node) -> History:
-        return self.histories.get(node.node_id, {}).get(_relation(node)) or History()
+    def _history(self, node: Node) -> TableHistory:
+        return self.histories.get(node.node_id, {}).get(_relation(node)) or TableHistory()
 
-    def _read(self, node: Node, history: History) -> Read:
+    def _read(self, node: Node, history: TableHistory) -> Read:
         node_id, measured = node.node_id, self.measured
         state, is_built = self.states[node_id], node_id in self._built
         rows = None if state.is_estimate else state.row_count
@@ -105,7 +107,7 @@ class AttemptJudge:
             else None,
         )
 
-    def _is_edited(self, node: Node, history: History) -> bool:
+    def _is_edited(self, node: Node, history: TableHistory) -> bool:
         """Any edit to the project counts, since a macro or a config changes columns too."""
         return history.manifest_id != self._manifest_id or any(
             above.edited_at > history.built_at

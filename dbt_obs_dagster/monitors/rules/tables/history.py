@@ -71,7 +71,7 @@ class Series(Struct, array_like=True, gc=False):
         return Series.of(times[is_kept], values[is_kept] if len(values) else values)
 
 
-class History(Struct, kw_only=True, omit_defaults=True):
+class TableHistory(Struct, kw_only=True, omit_defaults=True):
     read_at: float = 0
     # Its last build: when, with which manifest, and from which file.
     built_at: float = 0

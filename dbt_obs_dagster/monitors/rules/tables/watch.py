@@ -17,7 +17,7 @@ from dbt_obs_dagster.monitors.rules.detector.judge import judge
 from dbt_obs_dagster.monitors.rules.measurements import Past
 from dbt_obs_dagster.monitors.rules.results import Key, Monitor, Result
 from dbt_obs_dagster.monitors.rules.tables.freshness import longest_wait
-from dbt_obs_dagster.monitors.rules.tables.history import Clock, History, Series
+from dbt_obs_dagster.monitors.rules.tables.history import Clock, Series, TableHistory
 from dbt_obs_dagster.monitors.rules.tables.schema import column_changes
 from dbt_obs_dagster.monitors.rules.tables.volume import Counts, judge_rows, judge_rows_added
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
@@ -53,7 +53,7 @@ class Read:
 @dataclass
 class Watch:
     read: Read
-    history: History
+    history: TableHistory
     options: TableMonitors
     clock: Clock
     # The table's standing results. They are brought up to date.

@@ -1,4 +1,4 @@
-"""What the monitors add to `status`, `why` and `monitor`. It comes from the archive."""
+"""Lists the anomalies for `monitor`, `status` and the report."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -6,18 +6,13 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from dbt_obs_dagster.answers.health import Health
-from dbt_obs_dagster.answers.rules.names import find_node
-from dbt_obs_dagster.answers.why import Answer
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node, node_from_id
+from dbt_obs_dagster.domain.project.names import find_node
 from dbt_obs_dagster.domain.targets import ProjectTarget
-from dbt_obs_dagster.monitors.failing_rows import failures_table
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.monitors.stored import standing_of
-from dbt_obs_dagster.store.marts.rows import scope_of
 
 TODAY = timedelta(hours=24)
 
@@ -72,32 +67,5 @@ def _named(node_id: str) -> Node:
     return structs.replace(node, version=last.removeprefix("v")) if is_versioned else node
 
 
-class DataAnswer(Struct, frozen=True):
-    """What `why` says of a node's data. `--json` adds these fields unchanged."""
-
-    # None if the archive could not be read.
-    monitors: list[Result] | None = []
-    upstream_anomalies: list[Result] = []
-    # The table in which dbt stored each failing test's rows, by the test's name.
-    stored_failures: dict[str, str] = {}
-
-
 def anomalies_in(archive: Archive, targets: Iterable[ProjectTarget]) -> list[Listed]:
     return open_anomalies(standing_of(archive, key) for key in targets)
-
-
-def data_answer(health: Health, answer: Answer) -> DataAnswer:
-    if (archive := health.archive) is None:
-        return DataAnswer(monitors=None)
-    standing = standing_of(archive, scope_of(answer))
-    graph = next(own.graph for own in health.targets if own.scope == scope_of(answer))
-    above = graph.ancestors(answer.node_id)
-    upstream = [a for a in standing.anomalies if a.node_id in above and not a.explained_by]
-    stored, details = {}, {}
-    for test_id, attempt_id in answer.failing_tests.items():
-        if record := archive.record(attempt_id):
-            if record.manifest_id not in details:
-                details[record.manifest_id] = Details(archive.manifest(record.manifest_id))
-            if table := failures_table(details[record.manifest_id], record.envelope, test_id):
-                stored[node_from_id(test_id).name] = table
-    return DataAnswer(standing.results.get(answer.node_id, []), upstream, stored)
