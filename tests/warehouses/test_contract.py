@@ -6,9 +6,11 @@ import pyarrow as pa
 import pytest
 
 from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.setup.trial import write_and_read
 from dbt_obs_dagster.store.store import open_store
 from dbt_obs_dagster.store.tables.arrow import to_arrow
 from dbt_obs_dagster.store.tables.raw import EDGES, RAW_TABLES
+from dbt_obs_dagster.store.writer import read_settings
 from dbt_obs_dagster.warehouses.session import SCHEMA, ConflictError, Relation
 from tests.support.warehouses import KINDS
 
@@ -159,3 +161,13 @@ def test_a_store_from_a_newer_version_is_refused(store):
                 pass
         finally:
             writer.set("schema_version", version)
+
+
+def test_doctors_trial_of_a_store_in_use_changes_nothing(store):
+    def contents():
+        with store.warehouse.connect() as session:
+            return session.relations(SCHEMA), read_settings(session)
+
+    before = contents()
+    write_and_read(store.warehouse)
+    assert contents() == before
