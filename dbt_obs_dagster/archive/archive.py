@@ -32,6 +32,11 @@ T = TypeVar("T")
 _RECORD = "record.json"
 # A mark says that some work on an attempt or an entry is still to do, and since when.
 _MARK = Format(datetime)
+# `check`, `impact` and `doctor` write only here. That leaves the archive's version as it is, so that
+# a pull request's job with a newer release does not lock production's release out.
+_READ_BY_ANY_RELEASE = frozenset(
+    ("leases", "parses", "last_parses", "manifests", "set_aside", "rejected")
+)
 
 
 @dataclass(frozen=True)
@@ -99,8 +104,9 @@ class Archive:
     def journal(self, name: str, form: Format[T]) -> Journal[T]:
         return Journal(self.documents(name, form), self.documents(f"{name}_to_load", _MARK))
 
-    def before_write(self) -> None:
-        self._stamp.bring_up_to_date()
+    def before_write(self, folder: str) -> None:
+        if folder not in _READ_BY_ANY_RELEASE:
+            self._stamp.bring_up_to_date()
 
     def keep_damaged(self, path: "Path | UPath", data: bytes, error: Exception) -> None:
         file = str(path).removeprefix(str(self._root)).lstrip("/")

@@ -1,7 +1,8 @@
 """A stored document: a typed value with a version, its upgrades, and a safe update.
 
-It is written as `{"version": N, "content": ...}`. A file with no `content` is its own content, and
-one with no `version` has version 1. A damaged file is set aside by the folder that holds it.
+A struct is written with `version` among its fields, and any other value as `{"version": N,
+"content": ...}`. A file with no `version` has version 1. A damaged file is set aside by the folder
+that holds it.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from dbt_obs_dagster.archive.files import Folder, unzipped, zipped
 from dbt_obs_dagster.domain.errors import require_readable
@@ -55,8 +56,8 @@ class Format(Generic[T]):
     packing: Packing = JSON
 
     def encode(self, value: T) -> bytes:
-        stamped = {"version": self.version, "content": value}
-        return self.packing.pack(self.packing.codec.encode(stamped))
+        fields = structs.asdict(value) if isinstance(value, Struct) else {"content": value}
+        return self.packing.pack(self.packing.codec.encode({"version": self.version} | fields))
 
     def decode(self, name: str, data: bytes) -> T:
         """`name` is for the message that refuses what a newer release wrote."""

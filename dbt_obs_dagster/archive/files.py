@@ -103,7 +103,7 @@ def file_key(key: ProjectTarget, prefix: str = "") -> str:
 class Owner(Protocol):
     """The archive that a folder belongs to."""
 
-    def before_write(self) -> None: ...
+    def before_write(self, folder: str) -> None: ...
 
     def keep_damaged(self, path: "Path | UPath", data: bytes, error: Exception) -> None: ...
 
@@ -220,7 +220,7 @@ class Folder:
 
     def _write(self, key: str, value: object, *, replace: bool) -> None:
         if self._owner:
-            self._owner.before_write()
+            self._owner.before_write(self._root.name)
         data = value if isinstance(value, bytes) else msgspec.json.encode(value)
         path = self.path(key)
         if not isinstance(path, Path):

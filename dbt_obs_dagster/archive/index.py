@@ -64,11 +64,14 @@ class IndexEntry(Struct, frozen=True, array_like=True):
         )
 
 
+def stored_index(archive: Archive) -> dict[str, IndexEntry]:
+    months = _months(archive)
+    return {i: entry for month in months.names() for i, entry in (months.get(month) or {}).items()}
+
+
 def read_index(archive: Archive) -> dict[str, IndexEntry]:
     """Oldest bundle first. It opens those that the index lacks, and leaves out damaged ones."""
-    months, stored = _months(archive), dict[str, IndexEntry]()
-    for month in months.names():
-        stored |= months.get(month) or {}
+    stored = stored_index(archive)
     found = ((i, stored.get(i) or _read(archive, i)) for i in archive.sealed_ids())
     return dict(sorted(((i, e) for i, e in found if e), key=lambda item: item[1].at))
 

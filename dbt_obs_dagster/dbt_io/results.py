@@ -87,6 +87,10 @@ class RunResults(Struct):
 
     @property
     def command(self) -> str | None:
+        # A test that ran has passed or failed. Only one that was compiled has `success`.
+        tests = (r for r in self.results if r.unique_id.startswith("test."))
+        if not self.arguments.which and any(test.status == "success" for test in tests):
+            return "compile"
         return _COMMANDS.get(self.arguments.which or "", self.arguments.which)
 
     def node_results(self) -> list[NodeResult]:

@@ -12,8 +12,10 @@ from typing import Literal
 
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.contents.node_states import stored_states
 from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.health import ArchiveHealth
+from dbt_obs_dagster.archive.index import stored_index
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.latest import latest_costs
@@ -262,6 +264,8 @@ def read_everything(archive: Archive) -> None:
     """
     archive.leases.all()
     StoredAlerts(archive)
+    stored_states(archive).get()
+    stored_index(archive)
     for attempt_id in archive.open_ids():
         archive.envelope(attempt_id)
     for attempt_id in archive.waiting(archive.to_load):

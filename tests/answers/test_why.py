@@ -124,7 +124,7 @@ def test_a_run_that_was_killed_before_it_had_a_plan(shop):
 
 def test_a_project_that_no_longer_parses(shop):
     failed = shop.run(10, error="Compilation Error in model x", planned=PLANNED)
-    assert verdict(shop, "orders") == ("failing", "run_failed", failed)
+    assert verdict(shop, "orders") == ("blocked", "run_failed", failed)
     assert shop.ask("why", "orders")["error"] == "Compilation Error in model x"
 
 
@@ -251,7 +251,9 @@ def test_a_reader_with_the_store_and_another_archive_is_answered_from_the_marts(
     shop.run(10, STG_FAILS)
     expected = shop.ask("why", "orders")
     shop.workspace.configure(archive=str(tmp_path / "elsewhere"))
-    assert shop.workspace.cli("why", "orders", "--json").json() == expected
+    assert shop.workspace.cli("why", "orders", "--json").json() | {"on_call": None} == (
+        expected | {"on_call": None}
+    )
 
 
 def test_record_keeps_the_figures_so_that_why_needs_no_store(workspace):

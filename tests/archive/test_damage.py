@@ -31,6 +31,8 @@ FILES = [
     "deliveries/*.json",
     "alerts/state.json",
     "format.json",
+    "state/nodes.json.gz",
+    "index/*.json.gz",
 ]
 
 
@@ -125,7 +127,7 @@ def test_the_commands_work_on_and_say_so_until_it_is_discarded(workspace, slack)
 def test_status_says_what_is_not_loaded_yet(workspace):
     timeline = Timeline(workspace)
     timeline.run(20, HOURLY)
-    assert "The store lacks 1 attempt" in workspace.cli("status").err
+    assert "The store lacks 1 attempt" in workspace.cli("status").out
     timeline.load()
     timeline.run(10, HOURLY)
     assert "The store lacks 1 attempt" in workspace.cli("status").out
@@ -182,7 +184,7 @@ def test_a_damaged_store_names_rebuild_which_mends_it(workspace, keep):
     timeline.load()
     file = workspace.settings.state_dir / "store.duckdb"
     os.truncate(file, int(file.stat().st_size * keep))
-    for command in ("status", "record"):
+    for command in ("report", "record"):
         outcome = workspace.cli(command)
         assert (outcome.code, "`dbt-obs rebuild`" in outcome.err) == (1, True)
     assert workspace.cli("rebuild").code == 0

@@ -102,10 +102,10 @@ def test_owners_domains_and_sql_are_where_it_looks_and_the_archive_is_unchanged(
     assert originals == {path: path.read_bytes() for path in originals}
 
 
-def test_damage_to_one_bundle_or_to_the_ledger_costs_nothing_else(shop):
+def test_damage_to_one_bundle_or_to_the_state_costs_nothing_else(shop):
     ran(shop, 1, [result(A, "fail")])
     assert statuses(shop) == {A: "fail"}
-    shop.archive.folder("publishing").put("ledger", b"{")
+    shop.archive.folder("state", ".json.gz").put("nodes", b"{")
     shop.archive.folder("attempts", ".zip").put("broken", b"not a zip")
     (shop.root / "out" / "latest" / "catalog.json").write_text("from another project")
     assert statuses(shop) == {A: "fail"}

@@ -78,7 +78,7 @@ def test_runs_and_open_incidents_carry_on(release, workspace_on, slack):
     assert "as fault" in shop.cli("show", "second").out
 
     status = shop.cli("status", "--json")
-    assert "earlier release" in status.err
+    assert "earlier release" in shop.cli("cost").err
     assert [problem["root"] for problem in status.json()["problems"]] == ["model.tiny.second"]
     assert stored_rows(shop, before) == before
 
@@ -168,6 +168,10 @@ def test_no_reading_command_changes_a_store_in_a_warehouse(release, workspace_on
     assert shop.cli("sql", "select count(*) as n from raw_attempts", "--json").json() == [{"n": 1}]
     lacking = shop.cli("sql", "select retry_of from raw_attempts")
     assert (lacking.code, "`dbt-obs record` upgrades it" in lacking.err) == (1, True)
+
+    # The archive is still the older release's too.
+    assert release.cli(shop, "record").code == 0
+    assert shop.archive.set_aside.all() == []
 
     shop.record()
     assert shop.cli("sql", "select retry_of from raw_attempts").code == 0

@@ -116,7 +116,10 @@ class TargetState(Struct, frozen=True, kw_only=True):
     def needed_bundles(self) -> set[str]:
         """The attempts from which the nodes that are in the project would get this state again."""
         needed = self.last_of_each_kind()
-        needed |= {on.since.attempt_id for on in self.schedules.current().values()}
+        for node_id, on in self.schedules.current().items():
+            built_at = self.built_at(node_id)
+            if node_id in self.nodes and (built_at is None or built_at < on.since.at):
+                needed.add(on.since.attempt_id)
         for node in self.in_project().values():
             needed |= node.attempt_ids() | {s.attempt_id for s in (node.listed, node.enabled) if s}
         return needed
