@@ -32,8 +32,8 @@ T = TypeVar("T")
 _RECORD = "record.json"
 # A mark says that some work on an attempt or an entry is still to do, and since when.
 _MARK = Format(datetime)
-# `check`, `impact` and `doctor` write only here. That leaves the archive's version as it is, so that
-# a pull request's job with a newer release does not lock production's release out.
+# `check`, `impact` and `doctor` write only here. That leaves the archive's version as it is, so
+# that a pull request's job with a newer release does not lock production's release out.
 _READ_BY_ANY_RELEASE = frozenset(
     ("leases", "parses", "last_parses", "manifests", "set_aside", "rejected")
 )

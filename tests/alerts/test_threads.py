@@ -29,7 +29,7 @@ def test_a_refused_file_recovers_once_its_source_is_read_again(workspace):
     week = Week(workspace)
     week.hour((), "external", error="a.csv: no column id", command="load", planned=(SOURCE,))
     week.hour(HOURLY)
-    refusal, recovery = week.news()
+    refusal, recovery = (sent for sent in week.news() if sent.domain == "finance")
     assert (refusal.kind, recovery.kind) == ("failure", "recovery")
     assert "has been read again since its refused file" in recovery.text
 
