@@ -17,8 +17,7 @@ from dbt_obs_dagster.costs.rules.totals import (
     sender_name,
     totals_by,
 )
-from dbt_obs_dagster.costs.savings import read_decisions
-from dbt_obs_dagster.costs.spending import read_spending
+from dbt_obs_dagster.costs.spending import read_decisions, read_spending
 from dbt_obs_dagster.store.store import ReadOnlyStore
 
 Grouping = Literal["model", "domain", "job"]

@@ -1,24 +1,21 @@
-"""Reads from the marts what statements cost, in groups that `rules.totals` adds up further."""
+"""Reads from the marts what statements cost and what reuse saved, for `rules` to add up further."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from dbt_obs_dagster.costs.rules.savings import Decided
 from dbt_obs_dagster.costs.rules.totals import Total, Use, totals_by
+from dbt_obs_dagster.store.marts.reading import read_sums
 from dbt_obs_dagster.store.store import Reader
 
-_SQL = """with statements as (
-        select queries.*, cast(queries.started_at as date) as cost_date,
-            case {periods} end as period_place
-        from fct_queries as queries
-        where queries.started_at >= ? and queries.started_at <= ? {conditions}
-    )
-    select sum(cost) as total_cost, sum(credits) as total_credits, sum(execution_s) as total_s,
-        sum(slot_ms) as total_slot_ms, sum(bytes_billed) as total_billed,
-        sum(query_count) as total_count, sum(unknown_cost_count) as unknown_costs,
-        sum(case when credits is null then query_count else 0 end) as unknown_credits,
-        cost_method, period_place, used_by, {columns}
-    from statements
-    group by cost_method, period_place, used_by, {columns}"""
+_KEYS = {"cost_date": "cast(started_at as date)"}
+# In the order of the fields of `Total`.
+_SUMS = (
+    *(f"sum({name})" for name in ("cost", "credits", "execution_s", "slot_ms", "bytes_billed")),
+    "sum(query_count)",
+    "sum(unknown_cost_count)",
+    "sum(case when credits is null then query_count else 0 end)",
+)
 
 
 def read_spending(
@@ -27,32 +24,55 @@ def read_spending(
     starts: Sequence[datetime],
     end: datetime,
     only: Mapping[str, str | None] | None = None,
+    apart: Sequence[str] = (),
 ) -> dict[Use, Total]:
     """Totals for each period and each value of `columns`, which are fields of `Use`.
 
-    `starts` are the periods' starts, the latest first. `only` gives values that columns must have.
+    The other arguments are those of `read_sums`.
     """
-    required = {column: value for column, value in (only or {}).items() if value}
-    sql = _SQL.format(
-        periods=" ".join(f"when queries.started_at >= ? then {n}" for n in range(len(starts))),
-        conditions="".join(f" and queries.{column} = ?" for column in required),
-        columns=", ".join(columns),
+    rows = read_sums(
+        reader,
+        "fct_queries",
+        ["cost_method", "used_by", *(_KEYS.get(name, name) for name in columns)],
+        _SUMS,
+        time="started_at",
+        starts=starts,
+        end=end,
+        only=only,
+        apart=[_KEYS.get(name, name) for name in apart],
     )
     by_method = {}
-    for row in reader.query(sql, [*starts, starts[-1], end, *required.values()])[1]:
-        cost, credits, seconds, slot_ms, billed, *counts = row[:8]
-        method, period, used_by, *values = row[8:]
-        use = Use(period, used_by, **dict(zip(columns, values, strict=True)))
+    for period, method, used_by, *values in rows:
+        use = Use(period, used_by, **dict(zip(columns, values, strict=False)))
+        cost, credits, seconds, slot_ms, billed, *counts = values[len(columns) :]
         count, unknown_costs, unknown_credits = map(int, counts)
+        methods = frozenset([method] if method else [])
         by_method[use, method] = Total(
-            cost=cost,
-            credits=credits,
-            execution_s=seconds,
-            slot_ms=slot_ms,
-            bytes_billed=billed,
-            query_count=count,
-            unknown_cost_count=unknown_costs,
-            unknown_credits_count=unknown_credits,
-            methods=frozenset([method] if method else []),
+            cost, credits, seconds, slot_ms, billed, count, unknown_costs, unknown_credits, methods
         )
     return totals_by(by_method, lambda key: key[0])
+
+
+def read_decisions(
+    reader: Reader,
+    starts: Sequence[datetime],
+    end: datetime,
+    only: Mapping[str, str | None] | None = None,
+) -> list[Decided]:
+    seconds, cost = "coalesce(saved_s, duration_s)", "coalesce(saved_cost, cost)"
+    obstacle = "case when not reusable then reason end"
+    unknown_costs = f"count(case when {cost} is null then {seconds} end)"
+    rows = read_sums(
+        reader,
+        "fct_reuse_decisions",
+        ["project_name", "target_name", "node_id", "reusable", "reused", obstacle],
+        ["count(*)", unknown_costs, f"sum({seconds})", f"sum({cost})"],
+        time="attempt_started_at",
+        starts=starts,
+        end=end,
+        only=only,
+        # This bound leaves nothing out, and lets a database skip the blocks of older results.
+        where="reported_at >= ?",
+        values=[starts[-1] - timedelta(days=1)],
+    )
+    return [Decided(*row) for row in rows]

@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -20,6 +21,7 @@ from dbt_obs_dagster.runs.rules.overdue import knows_schedules, scheduled_jobs
 from dbt_obs_dagster.runs.rules.root_causes import blockers, failed_start_hook
 from dbt_obs_dagster.store.tables import raw as tables
 from dbt_obs_dagster.store.tables.raw import Row
+from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 Rows = dict[str, list[Row]]
 
@@ -45,6 +47,7 @@ class Flattener:
         self._project_name = record.envelope.project_name or graph.project_name
         self._bottleneck = find_bottleneck(graph, record)
         self._unreached = _unreached(record, graph)
+        self._statement_s = _statement_seconds(record, graph)
 
     def bundle_rows(self, catalog: Catalog | None) -> Rows:
         record = self._record
@@ -122,7 +125,7 @@ class Flattener:
 
     def _attempt(self, ending: Ending) -> Row:
         envelope = self._envelope
-        words, bottleneck = envelope.arguments, self._bottleneck
+        words, bottleneck, sent = envelope.arguments, self._bottleneck, self._statement_s
         path = [self._graph.node(node_id).label for node_id in bottleneck.path]
         return (
             structs.asdict(envelope)
@@ -147,6 +150,7 @@ class Flattener:
                 "span_s": bottleneck.span_s,
                 "critical_path": " > ".join(path) or None,
                 "critical_path_s": bottleneck.path_s,
+                "statement_s": None if sent is None else sum(sent.values()),
             }
         )
 
@@ -184,6 +188,7 @@ class Flattener:
                 "is_backfill": is_backfill,
                 "checksum": node.checksum,
                 **_reuse_columns(result.reuse),
+                "statement_s": (self._statement_s or {}).get(node.node_id),
                 "critical_step": steps.get(node.node_id),
                 # Passing tests are most of the rows, and nobody asks for their SQL.
                 "compiled_sql": None
@@ -227,6 +232,17 @@ def _reuse_columns(decision: ReuseDecision | None) -> Row:
         "reuse_cause": decision.cause,
         "reuse_reason": decision.reason,
     }
+
+
+def _statement_seconds(record: Record, graph: Graph) -> dict[str | None, float] | None:
+    """The time of each node's statements, or None if costs are not estimated from dbt's log."""
+    if graph.adapter_type is None or adapter_for(graph.adapter_type).history:
+        return None
+    seconds: dict[str | None, float] = defaultdict(float)
+    for statement in record.statements:
+        if statement.duration_s is not None:
+            seconds[statement.node_id] += statement.duration_s
+    return seconds
 
 
 def _unreached(record: Record, graph: Graph) -> list[str]:

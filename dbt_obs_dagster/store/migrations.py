@@ -62,9 +62,8 @@ MIGRATIONS: dict[int, Sequence[AddColumns | Cluster]] = {
         AddColumns(QUERIES, ["is_ours", "session_id", "multiplier", "edition", "auto_suspend_s"]),
         *map(Cluster, tables.RAW_TABLES.values()),
     ],
-    # No table has changed, but the archive now keeps query history too. The version makes even a
-    # reading command copy it there, and keeps out a release that would not.
-    3: [],
+    # From this version on, the archive keeps query history too.
+    3: [AddColumns(table, ["statement_s"]) for table in (tables.ATTEMPTS, tables.NODE_RESULTS)],
 }
 
 

@@ -56,8 +56,9 @@ class OutdatedStoreError(ObsError):
 
 
 class Reader:
-    def __init__(self, session: Session, stored: Mapping[str, str]) -> None:
+    def __init__(self, session: Session, adapter: Adapter, stored: Mapping[str, str]) -> None:
         self._session = session
+        self._adapter = adapter
         self._stored = stored
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
@@ -74,7 +75,16 @@ class Reader:
             if self._is_outdated():
                 raise OutdatedStoreError(f"{_OUTDATED}\nThe query failed: {error}") from None
             raise InputError(f"The query failed: {error}") from None
-        return [name.lower() for name in columns], [tuple(map(plain, row)) for row in rows]
+        # A column has one type, so its first value tells whether the others need converting.
+        places = range(len(columns))
+        firsts = (next((r[n] for r in rows if r[n] is not None), None) for n in places)
+        if any(plain(value) is not value for value in firsts):
+            rows = [tuple(map(plain, row)) for row in rows]
+        return [name.lower() for name in columns], rows
+
+    def median(self, expression: str) -> str:
+        """SQL for the aggregate, which ignores NULL."""
+        return self._adapter.median_sql.format(expression)
 
     def require_current(self) -> None:
         if self._is_outdated():
@@ -125,7 +135,7 @@ class ReadOnlyStore:
                 if session.fold(SETTINGS.name) not in (session.relations(SCHEMA) or {}):
                     raise nothing_yet(self.location)
                 self._settings(session)
-            yield Reader(session, self._known)
+            yield Reader(session, self.adapter, self._known)
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         with self.reader() as reader:

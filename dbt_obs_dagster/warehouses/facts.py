@@ -58,6 +58,8 @@ class Adapter:
     # SQL for the seconds from 1970 to the time `{}`, and for the time now in UTC with no zone.
     epoch_sql: str = "extract(epoch from {})"
     utc_now_sql: str = "(now() at time zone 'UTC')"
+    # SQL for the exact median of `{0}` in a group, which ignores NULL.
+    median_sql: str = "percentile_cont(0.5) within group (order by {0})"
 
     # Imports the class that connects with the profile. With none, the store is a local file.
     warehouse: "Callable[[], type[RemoteWarehouse]] | None" = None

@@ -6,7 +6,8 @@ import pytest
 
 from dbt_obs_dagster.alerts.slowness import check_slowness
 from dbt_obs_dagster.alerts.sweep import sweep
-from dbt_obs_dagster.domain.records import NodeResult
+from dbt_obs_dagster.domain.records import NodeResult, ReuseDecision
+from dbt_obs_dagster.store.durations import last_durations
 from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry
 from tests.support.history import History
@@ -153,6 +154,37 @@ def test_the_critical_path_of_a_worked_example(shop):
     assert shop.workspace.query(
         "select name from fct_node_executions where critical_step > 0 order by critical_step"
     ) == [(name,) for name in path]
+
+
+def test_a_launch_is_told_the_last_durations_of_its_kind(shop):
+    ours = {"project_name": "tiny", "target_name": "dev"}
+    builds(shop, STG, [50], ending=600, full_refresh=True, **ours)
+    builds(shop, STG, [3, 4], **ours)
+    shop.run(5, {STG: "error"}, **ours)
+    shop.load()
+    found = [last_durations(shop.workspace.settings, full_builds) for full_builds in (False, True)]
+    assert found == [{STG: 4}, {STG: 50}]
+
+
+def test_a_reused_model_is_not_counted_as_built(shop):
+    for minutes, status in ((30, "success"), (20, "reused"), (10, "error")):
+        shop.run(minutes, {STG: status})
+    [failing] = shop.ask("reliability")["total"]["failing"]
+    assert (failing["failures"], failing["builds"]) == (1, 2)
+
+
+def test_a_decision_costs_the_same_if_an_earlier_release_loaded_it(shop):
+    shop.workspace.configure(costs={"hourly_rate": 3600})
+    times = {"started_at": shop.now - timedelta(minutes=10), "duration_s": 4}
+    needless = ReuseDecision(True, "unchanged", "nothing changed")
+    shop.run(10, [NodeResult(node_id=STG, status="success", reuse=needless, **times)])
+    shop.load()
+    sql = "select cost, saved_cost from fct_reuse_decisions"
+    assert shop.workspace.query(sql) == [(4, 4)]
+    with open_store(shop.workspace.settings).warehouse.connect() as session:
+        for table in ("raw_attempts", "raw_node_results"):
+            session.define(f"update dbt_obs.{table} set statement_s = null")
+    assert shop.workspace.query(sql) == [(4, 4)]
 
 
 def test_a_test_is_flaky_when_its_verdict_keeps_changing(shop):

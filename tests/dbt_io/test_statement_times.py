@@ -3,6 +3,10 @@
 import pytest
 
 from dbt_obs_dagster.dbt_io import events
+from dbt_obs_dagster.domain.records import Envelope, Policy
+from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.runs.attempts.recover import KILLED
+from dbt_obs_dagster.runs.attempts.seal import conclude, read_contents
 from tests.dbt_io.test_events import RUN, at, finished, summary
 
 HOOK = "operation.shop.shop-on-run-start-0"
@@ -40,3 +44,10 @@ def test_a_failed_batch_on_another_thread_ends_with_its_model():
         events.DbtEnded(at(60), success=False),
     ]
     assert summary(events.LogSummary.of(log))[1] == [("error", 2)]
+
+
+def test_a_hook_that_is_killed_in_its_macro_is_interrupted(tmp_path):
+    events.Log(str(tmp_path / events.FILE_NAME)).write(events.StatementSent(at(1), "M", HOOK, "s"))
+    envelope = Envelope(attempt_id="a", started_at=at(0), policy=Policy(), command="build")
+    [hook] = conclude(read_contents(envelope, tmp_path, Scrubber()), KILLED).results
+    assert (hook.node_id, hook.status, hook.started_at) == (HOOK, "interrupted", at(1))

@@ -8,7 +8,7 @@ from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
 from dbt_obs_dagster.lineage.rules.impact.findings import affected_in, changes_in, columns_in_words
 from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in
 from dbt_obs_dagster.lineage.rules.impact.jinja import compiled_like
-from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, History, rebuild_of, to_build
+from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, rebuild_of, to_build
 from tests.lineage.versions import ref, version
 
 SOURCES = {"t": ("id", "a", "b"), "u": ("id", "c"), "raw": ()}
@@ -310,7 +310,7 @@ def test_the_rebuild_adds_up_what_is_known_and_names_what_is_not():
     graph = made(models, configs={"view": {"materialized": "view"}}).graph
     affected = [f"model.p.{name}" for name in ("m", "r", "s", "new")]
     usual = dict(zip(affected, (Figures(10, 1), Figures(5, 0.5), Figures(1, None)), strict=False))
-    history = History(usual, {"model.p.r": Figures(60, 6)}, "USD")
+    history = PastBuilds(usual, {"model.p.r": Figures(60, 6)}, "USD")
 
     nodes = to_build(graph, affected, {})
     rebuild = rebuild_of(graph, nodes, [graph.nodes["model.p.r"]], history, {})

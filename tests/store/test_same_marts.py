@@ -35,6 +35,9 @@ def comparable(cell):
     if isinstance(cell, float):
         # Each database adds floats in an order of its own.
         return float(f"{cell:.9g}") + 0.0
+    if isinstance(cell, str) and cell.startswith("model."):
+        # And it lists ids in one.
+        return sorted(cell.split("/"))
     return "now" if isinstance(cell, datetime) and cell > SCENARIO_ENDS else cell
 
 

@@ -50,7 +50,7 @@ class ListedAttempt(Struct, frozen=True, kw_only=True):
         return self.attempt_id[:SHORT_ID]
 
 
-class History:
+class ArchivedAttempts:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         # The open attempts are read first, so that one that is sealed meanwhile is not missed.

@@ -10,7 +10,7 @@ from itertools import islice
 
 from msgspec import Struct, structs
 
-from dbt_obs_dagster.answers.history.attempts import History, ListedAttempt
+from dbt_obs_dagster.answers.history.attempts import ArchivedAttempts, ListedAttempt
 from dbt_obs_dagster.answers.rules.names import find_node
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
@@ -43,7 +43,7 @@ class CompiledSql(Struct, frozen=True, kw_only=True):
 
 
 def compiled_sql(
-    settings: Settings, history: History, attempts: Sequence[ListedAttempt], typed: str
+    settings: Settings, history: ArchivedAttempts, attempts: Sequence[ListedAttempt], typed: str
 ) -> CompiledSql:
     """The SQL from the last of these attempts that has the node. They come newest first."""
     search, scopes = _Search(history), _by_scope(settings, attempts)
@@ -91,7 +91,7 @@ def _by_scope(
 
 
 class _Search:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: ArchivedAttempts) -> None:
         self._history = history
         self._nodes_in = cache(self._read_manifest)
         self.labels: set[str] = set()

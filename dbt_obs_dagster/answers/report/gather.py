@@ -9,14 +9,13 @@ from dbt_obs_dagster.answers.report.data.lineage import add_column_lineage
 from dbt_obs_dagster.answers.report.data.monitors import add_failing_rows, add_monitors
 from dbt_obs_dagster.answers.report.data.on_call import on_call_data
 from dbt_obs_dagster.answers.report.data.reuse import add_reuse
-from dbt_obs_dagster.answers.report.data.scope import Check, Execution, ScopeData
+from dbt_obs_dagster.answers.report.data.target import Check, Execution, TargetData
 from dbt_obs_dagster.answers.report.rows import Json, seconds, short
 from dbt_obs_dagster.answers.report.sql_listing import listing
 from dbt_obs_dagster.costs.rules.totals import Total, Use
 from dbt_obs_dagster.costs.spending import read_spending
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.reading import (
-    ATTEMPTS,
     NEWEST_FIRST,
     one_of,
     read_rows,
@@ -35,6 +34,7 @@ _METRICS = """select project_name, target_name, node_id, execution_s, queued_s, 
     from model_query_metrics"""
 _FLAKY = """select project_name, target_name, node_id, run_count, failure_count, flip_count
     from flaky_tests"""
+_LONG_AGO = datetime(1970, 1, 1)  # noqa: DTZ001
 _COST_COLUMNS = ("project_name", "target_name", "job_name", "domain", "node_id", "cost_date")
 
 
@@ -46,7 +46,7 @@ def gather(
     cost_days: int | None,
 ) -> Json:
     targets = read_target_health(reader, settings)
-    everything = read_rows(reader, Attempt, f"{ATTEMPTS} {NEWEST_FIRST}")
+    everything = read_rows(reader, Attempt, f"fct_bottlenecks {NEWEST_FIRST}")
     charted = budget.charted(everything, attempt_ids)
     listed = [
         attempt
@@ -60,21 +60,22 @@ def gather(
 
     report = _Gatherer(reader, targets)
     cost_starts = [choice.cost_start for choice in choices]
-    # This query needs the most memory, so it goes before the others have filled any.
+    # These queries need the most memory, so they go before the results have filled any.
+    on_call = on_call_data(settings, reader, list(report.scopes), now)
+    report.add_advice()
+    report.add_costs(cost_starts, now)
     reuse = add_reuse(reader, report.scopes, cost_starts, now, settings.costs.currency)
     report.add_attempts(listed, charted)
     report.add_compiled_sql(targets)
-    report.add_advice()
     add_monitors(settings, reader, report.scopes)
     add_failing_rows(settings, reader, targets, report.scopes)
     lineage = add_column_lineage(reader, report.scopes)
-    report.add_costs(cost_starts, now)
     return {
         **lineage,
         "periods": [choice.as_json() for choice in choices],
         "unlisted": len(everything) - len(listed),
         "historyDays": settings.advice.history_days,
-        "onCall": on_call_data(settings, reader, list(report.scopes), now),
+        "onCall": on_call,
         "scopes": [s.as_json() | {"reuse": reuse[key]} for key, s in report.scopes.items()],
         "texts": report.texts.kept,
     }
@@ -84,7 +85,7 @@ class _Gatherer:
     def __init__(self, reader: Reader, targets: Iterable[TargetHealth]) -> None:
         self._reader = reader
         self.texts = budget.Texts()
-        self.scopes: dict[Scope, ScopeData] = {s.scope: ScopeData(s, self.texts) for s in targets}
+        self.scopes: dict[Scope, TargetData] = {s.scope: TargetData(s, self.texts) for s in targets}
 
     def _figures_of_nodes(self, sql: str) -> Iterator[tuple[Json, Json]]:
         columns, rows = self._reader.query(sql)
@@ -101,9 +102,20 @@ class _Gatherer:
                 attempts_by_id[attempt.attempt_id] = scope, attempt
         ids = sorted(charted & attempts_by_id.keys())
         chosen = f"where {one_of('attempt_id', ids)}"
-        for execution in read_rows(self._reader, Execution, f"fct_node_executions {chosen}", ids):
-            scope, attempt = attempts_by_id[execution.attempt_id]
-            scope.add_result(attempt, execution)
+        # Both the subquery and the bound on the time let a database skip other attempts' blocks.
+        # An ingested file may date its results long before its start.
+        results = f"""fct_node_executions where reported_at >= ?
+            and attempt_id in (select attempt_id from fct_invocations {chosen})"""
+        shown = (attempts_by_id[i][1] for i in ids)
+        first = min(
+            (_LONG_AGO if a.is_ingested else a.started_at for a in shown), default=_LONG_AGO
+        )
+        executions = defaultdict(list)
+        for row in read_rows(self._reader, Execution, results, [first - timedelta(days=1), *ids]):
+            executions[row.attempt_id].append(row)
+        for attempt_id, (scope, attempt) in attempts_by_id.items():
+            if attempt_id in executions:
+                scope.add_results(attempt, executions.pop(attempt_id))
         checks = f"fct_source_freshness {chosen} order by checked_at desc"
         for check in read_rows(self._reader, Check, checks, ids):
             scope, attempt = attempts_by_id[check.attempt_id]
@@ -151,7 +163,8 @@ class _Gatherer:
     def add_costs(self, starts: Sequence[datetime], now: datetime) -> None:
         # Use of the warehouse that belongs to no recorded run is kept under None.
         spending: dict[Scope | None, dict[Use, Total]] = defaultdict(dict)
-        for use, total in read_spending(self._reader, _COST_COLUMNS, starts, now).items():
+        totals = read_spending(self._reader, _COST_COLUMNS, starts, now, apart=_COST_COLUMNS[-2:])
+        for use, total in totals.items():
             spending[scope_of(use) if use.used_by == "dbt" else None][use] = total
         for key, scope in self.scopes.items():
             scope.costs.add(spending[key], other_use=spending[None])

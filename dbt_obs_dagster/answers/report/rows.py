@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from msgspec import Struct, structs
 
 Json = dict[str, Any]
+# A node's result. It starts so many milliseconds after its attempt did.
+RESULT_COLUMNS = "node verdict thread startMs durationMs criticalStep message blocker".split()  # noqa: SIM905
 
 
 class Row(Struct, frozen=True, rename="camel"):
@@ -25,7 +27,7 @@ def table(row_type: type[RowType], rows: Iterable[RowType]) -> Json:
 
 
 def _cells(row: Row) -> list[object]:
-    """The empty cells at the end are left off, which makes a large report a fifth smaller."""
+    """The empty cells at the end are left off, which keeps the file small."""
     cells = list(structs.astuple(row))
     while cells and cells[-1] is None:
         cells.pop()
@@ -62,26 +64,7 @@ class AttemptRow(Row, frozen=True, kw_only=True):
     breached: bool | None
 
 
-class VerdictRow(Row, frozen=True):
-    """One of dbt's status words, and what it means."""
-
-    status: str
-    outcome: str
-
-
-class ResultRow(Row, frozen=True, kw_only=True):
-    node: int
-    verdict: int
-    thread: int
-    # Counted from the start of the attempt.
-    start_ms: int | None = None
-    duration_ms: int | None = None
-    critical_step: int | None = None
-    message: int | None = None
-    blocker: int | None = None
-
-
-class CheckRow(Row, frozen=True, kw_only=True):
+class CheckRow(Row, frozen=True):
     """A source's freshness check."""
 
     node: int

@@ -1,7 +1,7 @@
 """Adds up a period's builds, incidents and manual runs, by domain."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
@@ -9,13 +9,29 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from dbt_obs_dagster.answers.rules.on_time import verdicts
 from dbt_obs_dagster.costs.rules.totals import Period, sender_name
+from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.store.marts.rows import Scope
 
 # A model has slowed if its median grew by both of these, so that noise is not ranked.
 _SLOWER_FACTOR = 1.2
 _SLOWER_S = 1.0
 _MOST_MODELS = 10
+
+
+class Scheduled(NamedTuple):
+    """Some models that an attempt gave one deadline."""
+
+    scope: Scope
+    at: datetime
+    domain: str | None
+    timetable: Timetable | None
+    next_due_at: datetime | None
+    # Whether their current schedule began here. If not, the attempt built them.
+    is_start: bool
+    # Joined by "/".
+    node_ids: str
 
 
 class Builds(NamedTuple):
@@ -48,7 +64,7 @@ class Run(NamedTuple):
 
 
 class ModelPeriod(NamedTuple):
-    """One model's builds in a period, without those of manual runs."""
+    """One model's builds in a period, without those of manual runs. A reuse is no build."""
 
     scope: Scope
     node_id: str
@@ -60,7 +76,7 @@ class ModelPeriod(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class TrackRecord:
     builds: Sequence[Builds]
     outages: Sequence[Outage]
     runs: Sequence[Run]
@@ -121,20 +137,45 @@ class Reliability(Struct, frozen=True):
     domains: list[DomainReliability]
 
 
+def judged_builds(rows: Iterable[Scheduled], since: datetime, now: datetime) -> Iterator[Builds]:
+    """Judges each build by its model's deadline, and then the deadline that each model has now."""
+    ordered = sorted(rows, key=lambda row: (row.at, row.is_start))
+    # For each model, the place of the row that gave it its deadline.
+    given: dict[Scope, dict[str, int]] = defaultdict(dict)
+
+    def judge(row: Scheduled, node_ids: list[str], built: datetime | None) -> Iterator[Builds]:
+        for place, count in Counter(map(given[row.scope].get, node_ids)).items():
+            if place is not None and (due := ordered[place].next_due_at) and row.timetable:
+                for at, is_on_time in verdicts(row.timetable, due, built, since, now):
+                    yield Builds(row.scope, row.domain, at, is_on_time, count)
+
+    for place, row in enumerate(ordered):
+        last, node_ids = given[row.scope], row.node_ids.split("/")
+        if row.is_start:
+            node_ids = [i for i in node_ids if i not in last or ordered[last[i]].at < row.at]
+        else:
+            yield from judge(row, node_ids, row.at)
+        last.update(dict.fromkeys(node_ids, place))
+    for row in ordered:
+        if row.is_start:
+            yield from judge(row, row.node_ids.split("/"), None)
+
+
 def reliability_of(
-    history: History, models: Sequence[ModelPeriod], scopes: Collection[Scope], period: Period
+    history: TrackRecord, models: Sequence[ModelPeriod], scopes: Collection[Scope], period: Period
 ) -> Reliability:
-    builds = [b for b in history.builds if b.scope in scopes and b.at > period.before.start]
+    since = period.before.start
+    builds = [b for b in history.builds if b.scope in scopes and b.at > since]
     outages = _merged([outage for outage in history.outages if outage.scope in scopes])
-    outages = [o for o in outages if not o.resolved_at or o.resolved_at > period.before.start]
+    outages = [o for o in outages if not o.resolved_at or o.resolved_at > since]
     runs = [run for run in history.runs if run.scope in scopes]
     models = [model for model in models if model.scope in scopes]
     names = {b.domain for b in builds} | {m.domain for m in models}
     names |= {name for outage in outages for name in outage.domains}
-    names |= {name for run in runs if run.at > period.before.start for name in run.domains}
+    names |= {name for run in runs if run.at > since for name in run.domains}
 
     def of(domain: str | None, wanted: Collection[str | None]) -> DomainReliability:
-        own = History(
+        own = TrackRecord(
             [b for b in builds if b.domain in wanted],
             [o for o in outages if any(name in wanted for name in o.domains)],
             runs,
@@ -161,9 +202,13 @@ def _merged(outages: Sequence[Outage]) -> list[Outage]:
     ]
 
 
-def _figures(history: History, domains: Collection[str | None], period: Period) -> Figures | None:
+def _figures(
+    history: TrackRecord, domains: Collection[str | None], period: Period
+) -> Figures | None:
+    start, end = period.start, period.end
+
     def within(at: datetime | None) -> bool:
-        return at is not None and period.start < at <= period.end
+        return at is not None and start < at <= end
 
     builds = [b for b in history.builds if within(b.at)]
     runs = [run for run in history.runs if within(run.at)]

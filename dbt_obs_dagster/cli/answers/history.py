@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.answers.history.attempts import History, of_job
+from dbt_obs_dagster.answers.history.attempts import ArchivedAttempts, of_job
 from dbt_obs_dagster.answers.history.compiled import compiled_sql
 from dbt_obs_dagster.answers.history.logs import log_of
 from dbt_obs_dagster.archive.archive import Archive
@@ -106,8 +106,8 @@ def show(
     raise typer.Exit(int(found.sql is None))
 
 
-def _history(settings: Settings) -> History:
-    history = History(Archive(settings))
+def _history(settings: Settings) -> ArchivedAttempts:
+    history = ArchivedAttempts(Archive(settings))
     if damaged := history.damaged_ids():
         note(f"Warning: left out {counted(len(damaged), 'damaged bundle')}. See `dbt-obs status`.")
     return history

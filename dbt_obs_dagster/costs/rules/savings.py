@@ -38,7 +38,8 @@ class Sum(Struct, frozen=True):
 
     @classmethod
     def of(cls, parts: Iterable[Decided]) -> "Sum":
-        own = list(parts)
+        if not (own := list(parts)):
+            return cls()
         costs = [part.cost for part in own if part.cost is not None]
         return cls(
             sum(part.runs for part in own),

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.text import counted
@@ -86,18 +87,22 @@ class Total(Struct, frozen=True):
     @classmethod
     def of(cls, parts: Collection["Total"]) -> "Total":
         """Adds up totals. The marts follow the same rules, in the macro `cost_totals`."""
-        unknown_costs = sum(part.unknown_cost_count for part in parts)
-        unknown_credits = sum(part.unknown_credits_count for part in parts)
+        if not parts:
+            return cls()
+        cost, credits, seconds, slot_ms, billed, *counts, methods = zip(
+            *map(structs.astuple, parts), strict=True
+        )
+        queries, unknown_costs, unknown_credits = map(sum, counts)
         return cls(
-            cost=_known_sum((part.cost for part in parts), unknown_costs),
-            credits=_known_sum((part.credits for part in parts), unknown_credits),
-            execution_s=_known_sum(part.execution_s for part in parts),
-            slot_ms=_known_sum((part.slot_ms for part in parts), unknown_costs),
-            bytes_billed=_known_sum((part.bytes_billed for part in parts), unknown_costs),
-            query_count=sum(part.query_count for part in parts),
+            cost=_known_sum(cost, unknown_costs),
+            credits=_known_sum(credits, unknown_credits),
+            execution_s=_known_sum(seconds),
+            slot_ms=_known_sum(slot_ms, unknown_costs),
+            bytes_billed=_known_sum(billed, unknown_costs),
+            query_count=queries,
             unknown_cost_count=unknown_costs,
             unknown_credits_count=unknown_credits,
-            methods=frozenset().union(*(part.methods for part in parts)),
+            methods=frozenset().union(*methods),
         )
 
     @property
@@ -140,6 +145,7 @@ def dearest_first(totals: Mapping[Key, Total]) -> list[tuple[Key, Total]]:
     return sorted(totals.items(), key=rank)
 
 
+@cache
 def sender_kind(node_id: str | None) -> str:
     """The resource type of the node that a statement was sent for, or a kind of `OVERHEAD`."""
     if node_id is None:

@@ -12,13 +12,13 @@ from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.lineage.impact.baseline import Baseline, from_state, last_run
-from dbt_obs_dagster.lineage.impact.history import read_history
+from dbt_obs_dagster.lineage.impact.history import read_past_builds
 from dbt_obs_dagster.lineage.impact.working_tree import WorkingTree, working_tree
 from dbt_obs_dagster.lineage.rules.impact.answer import Hazard, Impact
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
 from dbt_obs_dagster.lineage.rules.impact.findings import affected_in, changes_in, spared_in
 from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in, needing_full_refresh
-from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, History, rebuild_of, to_build
+from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, rebuild_of, to_build
 from dbt_obs_dagster.lineage.rules.impact.versions import Version, merged
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.lineage.scopes import recorded_scopes
@@ -70,7 +70,7 @@ def assess(
     hazards = [*_compile_errors(list(trees.values())), *hazards_in(comparison, protected)]
     adapters = {i: comparison.after.graph_of(i).adapter_type for i in graph.nodes}
     nodes = to_build(graph, (one.node_id for one in affected), adapters)
-    history = _history(settings, list(baselines.values()), notes) if nodes else History()
+    history = _history(settings, list(baselines.values()), notes) if nodes else PastBuilds()
     options = {
         node_id: project_label(settings.project(name))
         for name, version in after.items()
@@ -167,13 +167,13 @@ def _compile_errors(trees: list[WorkingTree]) -> list[Hazard]:
     ]
 
 
-def _history(settings: Settings, baselines: list[Baseline], notes: list[str]) -> History:
+def _history(settings: Settings, baselines: list[Baseline], notes: list[str]) -> PastBuilds:
     from_state = {i: Figures(s) for baseline in baselines for i, s in baseline.seconds.items()}
     try:
-        history = read_history(settings, [baseline.scope for baseline in baselines])
+        history = read_past_builds(settings, [baseline.scope for baseline in baselines])
     except EmptyStoreError:
-        history = History()
+        history = PastBuilds()
     except (ObsError, OSError) as error:
         notes.append(f"The store gave no times or costs: {str(error).splitlines()[0]}")
-        history = History()
+        history = PastBuilds()
     return history._replace(usual=from_state | dict(history.usual))

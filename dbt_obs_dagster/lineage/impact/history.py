@@ -4,42 +4,47 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
+from msgspec import Struct
+
 from dbt_obs_dagster.lineage.recorded import Scope
-from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, History
+from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import read_store
+from dbt_obs_dagster.store.marts.reading import latest, one_of, read_rows
+from dbt_obs_dagster.store.marts.rows import UsualDuration
+from dbt_obs_dagster.store.store import Reader, read_store
 
+_OURS = "project_name = ? and coalesce(target_name, '') = ?"
 # The last few builds of each node, with full refreshes apart.
-_BUILDS = """select node_id, full_refresh, duration_s, cost from (
-        select runs.node_id, attempts.full_refresh, runs.duration_s,
-            case when costs.unknown_cost_count = 0 then costs.cost end as cost,
-            row_number() over (
-                partition by runs.node_id, attempts.full_refresh order by runs.reported_at desc
-            ) as recency
-        from fct_node_executions as runs
-        inner join fct_invocations as attempts on runs.attempt_id = attempts.attempt_id
-        left join fct_node_costs as costs
-            on runs.attempt_id = costs.attempt_id and runs.node_id = costs.node_id
-        where runs.status in ('success', 'pass', 'warn') and not runs.is_backfill
-            and runs.project_name = ? and coalesce(runs.target_name, '') = ?
-            and runs.reported_at >= ?
-    ) as builds
-    where recency <= 10"""
-_USUAL = """select node_id, median_s from model_durations
-    where project_name = ? and coalesce(target_name, '') = ?"""
+_BUILDS = latest(
+    10,
+    "fct_node_executions",
+    f"{_OURS} and reported_at >= ? and status in ('success', 'pass', 'warn') and not is_backfill",
+    per="node_id, full_refresh",
+    time="reported_at",
+)
 
 
-def read_history(settings: Settings, scopes: list[Scope]) -> History:
+class _Build(Struct):
+    attempt_id: str
+    node_id: str
+    full_refresh: bool
+    duration_s: float | None
+
+
+def read_past_builds(settings: Settings, scopes: list[Scope]) -> PastBuilds:
     builds: dict[tuple[bool, str], list[Figures]] = defaultdict(list)
     medians: dict[str, float] = {}
     since = datetime.now(UTC) - timedelta(days=settings.advice.history_days)
     with read_store(settings).reader() as reader:
         for project, target in scopes:
-            for node_id, is_full, *figures in reader.query(_BUILDS, [project, target or "", since])[
-                1
-            ]:
-                builds[bool(is_full), node_id].append(Figures(*figures))
-            medians |= dict(reader.query(_USUAL, [project, target or ""])[1])
+            ours = [project, target or ""]
+            last = read_rows(reader, _Build, _BUILDS, [*ours, since])
+            costs = _costs(reader, sorted({build.attempt_id for build in last}))
+            for build in last:
+                figures = Figures(build.duration_s, costs.get((build.attempt_id, build.node_id)))
+                builds[build.full_refresh, build.node_id].append(figures)
+            usual = read_rows(reader, UsualDuration, f"model_durations where {_OURS}", ours)
+            medians |= {row.node_id: row.median_s for row in usual}
     found: dict[bool, dict[str, Figures]] = {False: {}, True: {}}
     for (is_full, node_id), own in builds.items():
         known = (
@@ -49,4 +54,10 @@ def read_history(settings: Settings, scopes: list[Scope]) -> History:
     # A model's usual time is the one that `why` and the report show.
     for node_id, seconds in medians.items():
         found[False][node_id] = found[False].get(node_id, Figures())._replace(seconds=seconds)
-    return History(found[False], found[True], settings.costs.currency)
+    return PastBuilds(found[False], found[True], settings.costs.currency)
+
+
+def _costs(reader: Reader, attempt_ids: list[str]) -> dict[tuple[str, str], float | None]:
+    sql = f"""select attempt_id, node_id, cost from fct_node_costs
+        where unknown_cost_count = 0 and {one_of("attempt_id", attempt_ids)}"""
+    return {(row[0], row[1]): row[2] for row in reader.query(sql, attempt_ids)[1]}

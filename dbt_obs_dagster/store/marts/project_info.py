@@ -51,6 +51,7 @@ def vars_for(adapter: Adapter) -> dict[str, str]:
         "integer_type": adapter.column_type("BIGINT"),
         "text_type": adapter.column_type("VARCHAR"),
         "utc_now": adapter.utc_now_sql,
+        "median": adapter.median_sql,
         "keep_history": KEEP_HISTORY_SQL,
     }
 

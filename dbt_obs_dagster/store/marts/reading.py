@@ -1,7 +1,7 @@
 """Reads typed rows from the marts, and gathers the health of each project and target."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
@@ -25,19 +25,10 @@ RowType = TypeVar("RowType", bound=Struct)
 Scoped = TypeVar("Scoped", bound=_HasScope)
 
 ATTEMPTS = """(
-    select attempts.attempt_id, attempts.project_name, limits.target_name, attempts.job_name,
-        attempts.command, attempts.status, attempts.error_message, attempts.started_at,
-        attempts.finished_at, attempts.duration_s, attempts.dagster_run_id, attempts.full_refresh,
-        attempts.is_ingested, limits.threads, limits.node_count, limits.overhead_s,
-        limits.thread_utilization, limits.critical_path_s, limits.shortest_possible_s,
-        limits.sla_s, limits.sla_breached,
-        row_number() over (
-            partition by attempts.project_name, limits.target_name, attempts.job_name,
-                attempts.status
-            order by attempts.finished_at desc
-        ) as recency
-    from fct_invocations as attempts
-    inner join fct_bottlenecks as limits on attempts.attempt_id = limits.attempt_id
+    select attempts.*, row_number() over (
+        partition by project_name, target_name, job_name, status order by finished_at desc
+    ) as recency
+    from fct_bottlenecks as attempts
 ) as attempts"""
 NEWEST_FIRST = "order by finished_at desc, attempt_id"
 
@@ -48,6 +39,50 @@ def read_rows(
     """Selects the columns that the type has as fields. `source` is all that follows FROM."""
     sql = f"select {', '.join(row_type.__struct_fields__)} from {source}"
     return [row_type(*row) for row in reader.query(sql, parameters)[1]]
+
+
+def read_sums(
+    reader: Reader,
+    mart: str,
+    keys: Sequence[str],
+    sums: Sequence[str],
+    *,
+    time: str,
+    starts: Sequence[datetime],
+    end: datetime,
+    only: Mapping[str, str | None] | None = None,
+    where: str = "1 = 1",
+    values: Sequence[Any] = (),
+    apart: Sequence[str] = (),
+) -> list[tuple[Any, ...]]:
+    """Adds up a mart for each period and key. A row has the period's index, its keys and its sums.
+
+    `starts` are the periods' starts, the latest first. `only` gives values that columns must have,
+    and `values` are the parameters of `where`. Keys that are `apart` are not crossed: a row has
+    one of them, and None for the others.
+    """
+    required = {column: value for column, value in (only or {}).items() if value}
+    conditions = [where, f"{time} >= ?", f"{time} <= ?", *(f"{name} = ?" for name in required)]
+    periods = " ".join(f"when {time} >= ? then {place}" for place in range(len(starts)))
+    named = {f"key_{place}": key for place, key in enumerate([f"case {periods} end", *keys])}
+    groups = ", ".join(named)
+    if apart:
+        sets = (", ".join(n for n in named if named[n] not in {*apart} - {one}) for one in apart)
+        groups = f"grouping sets (({'), ('.join(sets)}))"
+    sql = f"""select {", ".join([*named, *sums])} from (
+            select mart.*, {", ".join(f"{key} as {name}" for name, key in named.items())}
+            from {mart} as mart where {" and ".join(conditions)}
+        ) as chosen
+        group by {groups}"""
+    return reader.query(sql, [*starts, *values, starts[-1], end, *required.values()])[1]
+
+
+def latest(count: int, mart: str, where: str, *, per: str, time: str) -> str:
+    """A source for `read_rows`: of the rows that meet a condition, the last few of each group."""
+    return f"""(
+        select mart.*, row_number() over (partition by {per} order by {time} desc) as recency
+        from {mart} as mart where {where}
+    ) as ranked where recency <= {count}"""
 
 
 def one_of(column: str, values: Sequence[str]) -> str:

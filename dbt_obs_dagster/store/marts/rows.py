@@ -129,7 +129,7 @@ class RemovedModel(Struct, frozen=True):
 
 
 class Attempt(Struct, frozen=True):
-    """A row of `fct_invocations`, with its row of `fct_bottlenecks`."""
+    """A row of `fct_bottlenecks`."""
 
     attempt_id: str
     status: str

@@ -60,6 +60,8 @@ ATTEMPTS = define(
     failed_hook_id="text",
     git_commit="text",
     git_dirty="boolean",
+    # Its statements' durations added up, if its cost is estimated from them.
+    statement_s="float",
 )
 NODE_RESULTS = define(
     "raw_node_results",
@@ -101,6 +103,8 @@ NODE_RESULTS = define(
     reuse_reason="text",
     saved_s="float",
     built_in="text",
+    # As in raw_attempts, for this node alone.
+    statement_s="float",
 )
 COMPILED_EPHEMERALS = define(
     "raw_compiled_ephemerals",

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from dbt_obs_dagster.warehouses.history import QueryHistory
     from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 
+_SORTED = "array_agg({0} ignore nulls order by {0})"
+
 
 def _warehouse() -> "type[RemoteWarehouse]":
     from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
@@ -35,6 +37,9 @@ BIGQUERY = Adapter(
     },
     epoch_sql="unix_seconds(cast({} as timestamp))",
     utc_now_sql="current_datetime('UTC')",
+    # Its own aggregate is only approximate.
+    median_sql=f"({_SORTED}[safe_offset(div(count({{0}}) - 1, 2))] + "
+    f"{_SORTED}[safe_offset(div(count({{0}}), 2))]) / 2",
     warehouse=_warehouse,
     is_slow_to_sign_in=True,
     dagster_resource="BigQueryResource",

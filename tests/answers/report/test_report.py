@@ -95,6 +95,15 @@ def test_from_the_overview_to_the_run_and_the_model(report, visit):
     expect(page.locator("h1")).to_contain_text("orders")
 
 
+def test_a_timeline_says_how_many_nodes_were_reused(workspace, visit):
+    shop = Timeline(workspace)
+    shop.run(10, {STG: "reused", TEST: "reused", ORDERS: "success", REVENUE: "skipped"})
+    shop.load()
+    page = visit(write_report(workspace), "runs/attempt-001")
+    expect(page.locator(".task:not(.critical)")).to_have_count(0)
+    expect(page.get_by_text("Not drawn: 2 nodes reused; 1 node skipped")).to_be_visible()
+
+
 def test_markup_stays_text(report, visit):
     page = visit(report, f"models/{ORDERS}")
     expect(page.locator(".description")).to_have_text(MARKUP)

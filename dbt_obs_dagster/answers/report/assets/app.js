@@ -73,7 +73,7 @@ function show() {
   // Which target comes first changes with later runs, so the address always says which is shown.
   const query = { ...route.query, project: raw.project, target: raw.target, scope: null };
   history.replaceState(null, "", address({ ...route, query }));
-  if (!unpacked.has(raw)) unpacked.set(raw, new Scope(raw));
+  if (!unpacked.has(raw)) unpacked.set(raw, new TargetData(raw));
   const scope = unpacked.get(raw);
   const given = (name, choices) => choices.find((choice) => choice === query[name]) ?? null;
   const periodCalled = (name) => DATA.periods.find((period) => period.name === name);

@@ -1,4 +1,4 @@
-// The data of one project and target, unpacked from what scope_data.py wrote.
+// The data of one project and target, unpacked from what data/target.py wrote.
 
 const NO_DOMAIN = DATA.noDomain;
 const textAt = (place) => DATA.texts[place];
@@ -8,7 +8,7 @@ function objects({ columns, rows }) {
   return rows.map((row) => Object.fromEntries(columns.map((column, i) => [column, row[i] ?? null])));
 }
 
-class Scope {
+class TargetData {
   constructor(raw) {
     Object.assign(this, { project: raw.project, target: raw.target, title: raw.title, runsHere: raw.runsHere });
     this.nodes = raw.nodes.map((node) => ({
@@ -77,13 +77,13 @@ class Scope {
     return attempt;
   }
 
-  /** The counts of models, tests and sources by state, from count_data.py. */
+  /** The counts of models, tests and sources by state, from data/target.py. */
   counts({ domain, job }) {
     const view = this.countViews.find((known) => known.domain === domain && known.job === job);
     return view ?? { models: {}, tests: {}, sources: {} };
   }
 
-  /** The figures that cost_data.py added up for these filters, if any statement matches them. */
+  /** The figures that data/costs.py added up for these filters, if any statement matches them. */
   costs({ period, domain, job }) {
     const view = this.costViews.find((known) =>
       known.period === period.name && known.domain === domain && known.job === job);

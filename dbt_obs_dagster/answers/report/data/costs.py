@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple
 
 from dbt_obs_dagster.answers.report.periods import PERIODS
@@ -40,16 +40,24 @@ class CostData:
     def __init__(self, place_of: Callable[[str], int]) -> None:
         self._place_of = place_of
         # Most rows are the same under several filters, so each is kept once.
-        self._rows: dict[CostRow, int] = {}
+        self._rows: dict[tuple[Total, int | None, str | None, int | None], int] = {}
         self._views: list[Json] = []
 
     def add(self, spending: Mapping[Use, Total], other_use: Mapping[Use, Total]) -> None:
-        """`other_use` is the use of the warehouse that belongs to no recorded run."""
-        nodes = totals_by(spending, lambda use: (use.period, _part(use, node_id=use.node_id)))
-        days = totals_by(spending, lambda use: (use.period, _part(use, day=use.cost_date)))
+        """`other_use` is the use of the warehouse that belongs to no recorded run.
+
+        Both hold every cost twice: by day, and with no day, by node.
+        """
+        parts_of = totals_by(spending, lambda use: (use.period, _part(use)))
+        nodes = {key: total for key, total in parts_of.items() if not key[1].day}
+        days = {key: total for key, total in parts_of.items() if key[1].day}
         for place, (period, length) in enumerate(PERIODS.items()):
             days_under = _under_each_filter(days, place)
-            others = {use: total for use, total in other_use.items() if use.period <= place}
+            others = {
+                use: total
+                for use, total in other_use.items()
+                if use.cost_date and use.period <= place
+            }
             for filters, parts in _under_each_filter(nodes, place).items():
                 view: Json = {"period": period, "domain": filters[0], "job": filters[1]}
                 view |= self._totals(parts) | self._daily(days_under[filters], length)
@@ -102,27 +110,30 @@ class CostData:
     def _row(
         self, total: Total, node: int | None = None, name: str | None = None, at: int | None = None
     ) -> int:
-        row = CostRow(
-            node=node,
-            name=name,
-            at=at,
-            seconds=short(total.execution_s),
-            method=total.method,
-            cost=short(total.cost),
-            cost_text=None if total.cost is None else amount(total.cost),
-            credits=short(total.credits),
-            credits_text=None if total.credits is None else amount(total.credits),
-            slot_ms=short(total.slot_ms),
-            billed=short(total.bytes_billed),
-        )
-        return self._rows.setdefault(row, len(self._rows))
+        return self._rows.setdefault((total, node, name, at), len(self._rows))
 
     def as_json(self) -> Json:
-        return {"rows": table(CostRow, self._rows), "views": self._views}
+        return {"rows": table(CostRow, starmap(_cost_row, self._rows)), "views": self._views}
 
 
-def _part(use: Use, node_id: str | None = None, day: date | None = None) -> _Part:
-    return _Part(use.domain or NO_DOMAIN, use.job, node_id, day)
+def _cost_row(total: Total, node: int | None, name: str | None, at: int | None) -> CostRow:
+    return CostRow(
+        node=node,
+        name=name,
+        at=at,
+        seconds=short(total.execution_s),
+        method=total.method,
+        cost=short(total.cost),
+        cost_text=None if total.cost is None else amount(total.cost),
+        credits=short(total.credits),
+        credits_text=None if total.credits is None else amount(total.credits),
+        slot_ms=short(total.slot_ms),
+        billed=short(total.bytes_billed),
+    )
+
+
+def _part(use: Use) -> _Part:
+    return _Part(use.domain or NO_DOMAIN, use.job, use.node_id, use.cost_date)
 
 
 def _under_each_filter(

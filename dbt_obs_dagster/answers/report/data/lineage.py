@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from dbt_obs_dagster.answers.report.data.scope import ScopeData
+from dbt_obs_dagster.answers.report.data.target import TargetData
 from dbt_obs_dagster.answers.report.rows import Json
 from dbt_obs_dagster.store.marts.rows import Scope
 from dbt_obs_dagster.store.store import Reader
@@ -21,7 +21,7 @@ _EDGES = f"""select project_name, target_name, node_id, column_name, parent_node
     from dim_column_edges limit {MOST_EDGES + 1}"""
 
 
-def add_column_lineage(reader: Reader, scopes: Mapping[Scope, ScopeData]) -> Json:
+def add_column_lineage(reader: Reader, scopes: Mapping[Scope, TargetData]) -> Json:
     """Gives each node its `lineage`, and returns what belongs at the top of the report's data."""
     edges = reader.query(_EDGES)[1]
     if len(edges) > MOST_EDGES:

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from dbt_obs_dagster.answers.report.data.scope import ScopeData
+from dbt_obs_dagster.answers.report.data.target import TargetData
 from dbt_obs_dagster.answers.report.rows import Json, seconds
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.monitors.stored import standings
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.marts.reading import one_of
+from dbt_obs_dagster.store.marts.reading import latest, one_of
 from dbt_obs_dagster.store.marts.rows import Scope, TargetHealth
 from dbt_obs_dagster.store.store import Reader
 
@@ -21,22 +21,12 @@ _ALL_POINTS = 80_000
 _LEAST_POINTS, _MOST_POINTS = 14, 400
 _MOST_SAMPLED_ROWS = 5_000
 _STATUSES = ("learning", "pass", "anomaly")
-_SERIES = """select project_name, target_name, node_id, monitor, column_name, unit, measured_at,
-        value, expected_low, expected_high, status
-    from (
-        select results.*, row_number() over (
-            partition by project_name, target_name, node_id, monitor, column_name
-            order by measured_at desc
-        ) as recency
-        from fct_monitor_results as results
-        where attempt_finished_at >= ? and monitor != 'schema'
-    ) as ranked
-    where recency <= {points} order by measured_at"""
+_SERIES = "project_name, target_name, node_id, monitor, column_name"
 _SAMPLES = """select project_name, target_name, node_id, attempt_id, row_json from fct_failing_rows
     where {attempts} order by place limit {rows}"""
 
 
-def add_monitors(settings: Settings, reader: Reader, scopes: Mapping[Scope, ScopeData]) -> None:
+def add_monitors(settings: Settings, reader: Reader, scopes: Mapping[Scope, TargetData]) -> None:
     """Where each monitor stands comes from the archive, as it does for `status`."""
     try:
         found = [own for own in standings(Archive(settings)) if own.scope in scopes]
@@ -58,10 +48,12 @@ def _series(reader: Reader, results: list[Result]) -> dict[tuple[Any, ...], list
     points = min(max(_ALL_POINTS // charted, _LEAST_POINTS), _MOST_POINTS)
     newest = max(result.measured_at for result in results).replace(tzinfo=None)
     since = newest - timedelta(days=min(points, 42))
+    recent = "attempt_finished_at >= ? and monitor != 'schema'"
+    sql = f"""select {_SERIES}, unit, measured_at, value, expected_low, expected_high, status
+        from {latest(points, "fct_monitor_results", recent, per=_SERIES, time="measured_at")}
+        order by measured_at"""
     series = defaultdict(list)
-    for *key, at, value, low, high, status in reader.query(_SERIES.format(points=points), [since])[
-        1
-    ]:
+    for *key, at, value, low, high, status in reader.query(sql, [since])[1]:
         figures = [None if f is None else _short(f) for f in (value, low, high)]
         series[tuple(key)].append([seconds(at), *figures, _STATUSES.index(status)])
     return series
@@ -83,7 +75,7 @@ def add_failing_rows(
     settings: Settings,
     reader: Reader,
     targets: list[TargetHealth],
-    scopes: Mapping[Scope, ScopeData],
+    scopes: Mapping[Scope, TargetData],
 ) -> None:
     """Adds the sample of each test whose last run failed or warned."""
     failing = {

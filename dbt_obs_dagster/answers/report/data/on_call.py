@@ -6,7 +6,7 @@ from datetime import datetime
 
 from dbt_obs_dagster.answers.on_call import active_mutes
 from dbt_obs_dagster.answers.reliability import words
-from dbt_obs_dagster.answers.reliability.reading import read_history, read_models
+from dbt_obs_dagster.answers.reliability.reading import read_models, read_track_record
 from dbt_obs_dagster.answers.report.periods import PERIODS
 from dbt_obs_dagster.answers.report.rows import Json, seconds
 from dbt_obs_dagster.answers.rules.reliability import DomainReliability, Figures, reliability_of
@@ -32,7 +32,7 @@ def on_call_data(
     """Returns an entry for each scope, in their order."""
     periods = {name: Period(d, now) for name, d in PERIODS.items() if d and d <= _LONGEST_DAYS}
     longest = Period(_LONGEST_DAYS, now)
-    history = read_history(settings, reader, longest)
+    history = read_track_record(settings, reader, longest)
     models = {name: read_models(reader, period) for name, period in periods.items()}
     incidents = defaultdict(list)
     columns, rows = reader.query(_INCIDENTS, [longest.start])

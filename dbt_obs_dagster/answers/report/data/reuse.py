@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from dbt_obs_dagster.answers.report.data.scope import ScopeData
+from dbt_obs_dagster.answers.report.data.target import TargetData
 from dbt_obs_dagster.answers.report.periods import PERIODS
 from dbt_obs_dagster.answers.report.rows import Json, short
 from dbt_obs_dagster.costs.rules.savings import (
@@ -13,7 +13,7 @@ from dbt_obs_dagster.costs.rules.savings import (
     savings_by_node,
     summary,
 )
-from dbt_obs_dagster.costs.savings import read_decisions
+from dbt_obs_dagster.costs.spending import read_decisions
 from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.store.marts.reading import scope_of
 from dbt_obs_dagster.store.marts.rows import Scope
@@ -25,7 +25,7 @@ _LISTED = 50
 
 def add_reuse(
     reader: Reader,
-    scopes: Mapping[Scope, ScopeData],
+    scopes: Mapping[Scope, TargetData],
     starts: Sequence[datetime],
     now: datetime,
     currency: str,

@@ -16,7 +16,7 @@ class Figures(NamedTuple):
     cost: float | None = None
 
 
-class History(NamedTuple):
+class PastBuilds(NamedTuple):
     """What each node usually takes, by its id."""
 
     usual: Mapping[str, Figures] = {}
@@ -40,7 +40,7 @@ def rebuild_of(
     graph: Graph,
     nodes: Sequence[Node],
     refreshed: Sequence[Node],
-    history: History,
+    history: PastBuilds,
     project_options: Mapping[str, str],
 ) -> Rebuild:
     """`project_options` has what `--project` takes for each node, if there are several projects."""

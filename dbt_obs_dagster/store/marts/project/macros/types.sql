@@ -19,3 +19,7 @@
 {% macro utc_now() -%}
     {{ var('utc_now') }}
 {%- endmacro %}
+
+{% macro median(expression) -%}
+    {{ var('median').format(expression) }}
+{%- endmacro %}

@@ -16,14 +16,27 @@ models:
       - name: job_name
         description: The Dagster job; `ad_hoc` for a Materialize click. NULL for an ingested
           run.
+      - name: command
+        description: build, run, source freshness, docs generate and so on. NULL if the run
+          ended before it chose one.
       - name: status
         description: success, failed, canceled or killed.
+      - name: error_message
+        description: What ended the attempt, or its first failed node.
+      - name: dagster_run_id
+        description: The Dagster run. NULL for an ingested run.
+      - name: full_refresh
+        description: Whether dbt ran with --full-refresh.
+      - name: is_ingested
+        description: Whether it came from `dbt-obs ingest`.
       - name: started_at
         description: When it started, in UTC, after any wait for another run.
+      - name: finished_at
+        description: When it ended, in UTC. For a killed attempt, its last sign of life.
       - name: duration_s
         description: Seconds from start to end.
       - name: node_count
-        description: How many nodes and sources it has results for.
+        description: How many nodes and sources it has results for, reused ones included.
         data_tests:
           - not_null
       - name: threads

@@ -26,7 +26,12 @@ select
     results.critical_step,
     results.checksum,
     results.compiled_sql,
-    coalesce(results.is_backfill, false) as is_backfill
+    coalesce(results.is_backfill, false) as is_backfill,
+    results.event_time_end,
+    attempts.full_refresh,
+    attempts.target_name as deployment_target_name,
+    results.status in ('success', 'pass', 'warn') and results.duration_s is not null
+    and not attempts.full_refresh and results.event_time_end is null as is_ordinary
 from {{ source('dbt_obs', 'raw_node_results') }} as results
 inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
     on results.attempt_id = attempts.attempt_id

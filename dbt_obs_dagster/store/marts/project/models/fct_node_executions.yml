@@ -28,8 +28,8 @@ models:
       - name: resource_type
         description: model, seed, snapshot, test, unit_test, source, operation and so on.
       - name: status
-        description: dbt's own word, or `interrupted` for a node that was running at a cancel
-          or kill.
+        description: dbt's own word, `reused`, or `interrupted` for a node that was running at a
+          cancel or kill.
         data_tests:
           - not_null
       - name: outcome
@@ -85,3 +85,13 @@ models:
       - name: is_backfill
         description: Whether it is a microbatch model's run over a range of event time in the
           past.
+      - name: event_time_end
+        description: For a microbatch model that was given a range of event time, its end.
+      - name: full_refresh
+        description: Whether the attempt was a full refresh.
+      - name: deployment_target_name
+        description: The target whose health it counts towards. It differs from target_name if
+          the job has a target of its own.
+      - name: is_ordinary
+        description: Whether it says how long the node usually takes. A failure, a reuse, a no-
+          op, a full refresh and a chosen range of event time do not.

@@ -40,6 +40,8 @@ models:
           ran anyway, how long that took. NULL if it was not reusable.
       - name: built_in
         description: For a reused node, the attempt that last ran it.
+      - name: reported_at
+        description: As in fct_node_executions. A bound on it lets a database skip older results.
       - name: cost
         description: What it cost in this attempt. NULL if that is unknown, or if it did not run.
       - name: credits

@@ -50,7 +50,9 @@ placements as (
             manifests.project_key = snapshots.project_key
             and manifests.target_key = snapshots.target_key
     left join {{ source('dbt_obs', 'raw_nodes') }} as placed
-        on snapshots.snapshot_id = placed.snapshot_id and today.node_id = placed.node_id
+        on
+            snapshots.snapshot_id = placed.snapshot_id and today.node_id = placed.node_id
+            and placed.resource_type in ('model', 'seed', 'snapshot')
     -- A snapshot is ignored for the models that its selector leaves out.
     where
         coalesce(placed.is_selected, true)
@@ -183,7 +185,9 @@ inner join attempts
         and starts.target_key = attempts.target_key
         and starts.scheduled_at = attempts.finished_at
 inner join {{ source('dbt_obs', 'raw_nodes') }} as nodes
-    on attempts.snapshot_id = nodes.snapshot_id and starts.node_id = nodes.node_id
+    on
+        attempts.snapshot_id = nodes.snapshot_id and starts.node_id = nodes.node_id
+        and nodes.resource_type in ('model', 'seed', 'snapshot')
 left join {{ source('dbt_obs', 'raw_deadlines') }} as deadlines
     on attempts.attempt_id = deadlines.attempt_id and starts.job_name = deadlines.job_name
 group by

@@ -23,6 +23,17 @@ with models as (
 
 ),
 
+durations as (
+
+    {{ durations(
+        ref('fct_node_executions'), ref('int_recent_attempts'), ref('int_thresholds'),
+        only_if='medians.longest_s >= thresholds.long_build_seconds or (
+            medians.longest_s >= medians.median_s * thresholds.regression_factor
+            and medians.longest_s >= medians.median_s + thresholds.regression_seconds)'
+    ) }}
+
+),
+
 facts as (
 
     select
@@ -54,7 +65,7 @@ facts as (
         metrics.warehouse_size
     from models
     cross join {{ ref('int_thresholds') }} as thresholds
-    left join {{ ref('model_durations') }} as durations
+    left join durations
         on
             models.node_id = durations.node_id
             and models.project_key = coalesce(durations.project_name, '')

@@ -3,33 +3,35 @@
 Nodes, statuses and texts are named by their place in a list, which keeps the file small.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import count, product
 
 from msgspec import Struct
 
 from dbt_obs_dagster.answers.report.budget import Texts
 from dbt_obs_dagster.answers.report.data.costs import CostData
-from dbt_obs_dagster.answers.report.data.counts import counts_by_filter
 from dbt_obs_dagster.answers.report.rows import (
+    RESULT_COLUMNS,
     AttemptRow,
     CheckRow,
     Json,
-    ResultRow,
-    VerdictRow,
     seconds,
     short,
     table,
 )
 from dbt_obs_dagster.answers.rules.causes import RootCause
-from dbt_obs_dagster.answers.rules.explain import Explainer
+from dbt_obs_dagster.answers.rules.counts import count_sources, count_tests
+from dbt_obs_dagster.answers.rules.explain import Explainer, Explanation
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Reason
+from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import shortened
-from dbt_obs_dagster.store.marts.rows import Attempt, RemovedModel, TargetHealth
+from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, RemovedModel, TargetHealth
 
 
-class Execution(Struct, frozen=True):
+class Execution(Struct, frozen=True, gc=False):
     """A row of `fct_node_executions`."""
 
     attempt_id: str
@@ -56,23 +58,23 @@ class Check(Struct, frozen=True):
     error_after_s: int | None
 
 
-class ScopeData:
+class TargetData:
     def __init__(self, target_health: TargetHealth, texts: Texts) -> None:
         self._target_health = target_health
         self._texts = texts
         known = dict.fromkeys([*target_health.health, *target_health.removed])
         self._places = {node_id: place for place, node_id in enumerate(known)}
-        self._verdicts: dict[VerdictRow, int] = {}
-        self._threads: dict[str | None, int] = {}
+        self._verdicts: dict[tuple[str, str], int] = defaultdict(count().__next__)
+        self._threads: dict[str | None, int] = defaultdict(count().__next__)
         self._attempts: list[AttemptRow] = []
-        self._results: dict[str, list[ResultRow]] = defaultdict(list)
+        self._results: dict[str, Json] = {}
         self._checks: dict[str, list[CheckRow]] = defaultdict(list)
         self.costs = CostData(self._place)
-        # The job that is meant to run each node, and those that ran it in a charted attempt.
-        self._jobs: dict[str, set[str]] = defaultdict(set)
+        # The nodes that each job is meant to run, and those that it ran in a charted attempt.
+        self._ran: dict[str, set[str]] = defaultdict(set)
         for row in target_health.health.values():
             if row.job and target_health.runs_here:
-                self._jobs[row.node_id].add(row.job)
+                self._ran[row.job].add(row.node_id)
         self._explainer = Explainer(target_health)
         self._causes = [self._cause(cause) for cause in self._explainer.root_causes()]
         self._nodes = [
@@ -182,51 +184,53 @@ class ScopeData:
             )
         )
 
-    def _verdict(self, row: Execution | Check) -> int:
-        return self._verdicts.setdefault(VerdictRow(row.status, row.outcome), len(self._verdicts))
-
-    def add_result(self, attempt: Attempt, row: Execution) -> None:
-        self._jobs[row.node_id].add(attempt.job)
-        self._results[attempt.attempt_id].append(
-            ResultRow(
-                node=self._place(row.node_id),
-                verdict=self._verdict(row),
-                thread=self._threads.setdefault(row.thread, len(self._threads)),
-                start_ms=_milliseconds(attempt.started_at, row.started_at),
-                duration_ms=None if row.duration_s is None else round(row.duration_s * 1000),
-                critical_step=row.critical_step,
-                message=self._texts.add(row.message if row.outcome != "success" else None),
-                blocker=self._place(row.blocked_by) if row.blocked_by else None,
-            )
-        )
+    def add_results(self, attempt: Attempt, rows: Sequence[Execution]) -> None:
+        """A report has up to 150,000 of these, so their cells are made with no row type between."""
+        places, verdicts, threads = self._places, self._verdicts, self._threads
+        began, table_rows = attempt.started_at, []
+        for row in rows:
+            start, took = row.started_at, row.duration_s
+            cells = [
+                places.get(row.node_id) or self._place(row.node_id),
+                verdicts[row.status, row.outcome],
+                threads[row.thread],
+                None if start is None else round((start - began).total_seconds() * 1000),
+                None if took is None else round(took * 1000),
+            ]
+            if row.critical_step or row.outcome != "success":
+                message = self._texts.add(row.message if row.outcome != "success" else None)
+                blocker = self._place(row.blocked_by) if row.blocked_by else None
+                cells += row.critical_step, message, blocker
+            table_rows.append(cells)
+        self._results[attempt.attempt_id] = {"columns": RESULT_COLUMNS, "rows": table_rows}
+        self._ran[attempt.job].update(row.node_id for row in rows)
 
     def add_check(self, attempt: Attempt, row: Check) -> None:
         """Adds a freshness check. Add the newest first, because its limits are the current ones."""
-        self._jobs[row.node_id].add(attempt.job)
-        self._checks[row.attempt_id].append(
-            CheckRow(
-                node=self._place(row.node_id), verdict=self._verdict(row), age=short(row.age_s)
-            )
-        )
+        self._ran[attempt.job].add(row.node_id)
+        node, verdict = self._place(row.node_id), self._verdicts[row.status, row.outcome]
+        self._checks[row.attempt_id].append(CheckRow(node, verdict, short(row.age_s)))
         limits = {"warn": row.warn_after_s, "error": row.error_after_s}
         self.node(row.node_id).setdefault("limits", limits)
 
     def as_json(self) -> Json:
         project, target = self._target_health.scope
+        jobs = defaultdict(list)
+        for job, node_ids in sorted(self._ran.items()):
+            for node_id in node_ids:
+                jobs[node_id].append(job)
         return {
             "project": project or "",
             "target": target or "",
             "title": self._target_health.title,
             "runsHere": self._target_health.runs_here,
-            "nodes": [node | {"jobs": sorted(self._jobs[node["id"]])} for node in self._nodes],
-            "counts": counts_by_filter(
-                self._target_health, self._explainer.explanations, self._jobs
-            ),
+            "nodes": [node | {"jobs": jobs[node["id"]]} for node in self._nodes],
+            "counts": _counts_by_filter(self._target_health, self._explainer.explanations, jobs),
             "causes": self._causes,
-            "verdicts": table(VerdictRow, self._verdicts),
+            "verdicts": {"columns": ("status", "outcome"), "rows": list(self._verdicts)},
             "threads": list(self._threads),
             "attempts": table(AttemptRow, self._attempts),
-            "results": {key: table(ResultRow, rows) for key, rows in self._results.items()},
+            "results": self._results,
             "checks": {key: table(CheckRow, rows) for key, rows in self._checks.items()},
             "costs": self.costs.as_json(),
         }
@@ -243,5 +247,27 @@ def _identity(node: Node) -> Json:
     return named | {flag: True for flag, is_set in flags.items() if is_set}
 
 
-def _milliseconds(start: datetime, at: datetime | None) -> int | None:
-    return None if at is None else round((at - start).total_seconds() * 1000)
+def _counts_by_filter(
+    target_health: TargetHealth,
+    explanations: Mapping[str, Explanation],
+    jobs_of: Mapping[str, Iterable[str]],
+) -> list[Json]:
+    """The counts that `status` gives, for each pair of domain and job that matches a node.
+
+    A domain or job of None stands for all of them.
+    """
+    chosen: dict[tuple[str | None, str | None], list[NodeHealth]] = defaultdict(list)
+    for row in target_health.health.values():
+        for filters in product((None, row.domain or NO_DOMAIN), (None, *jobs_of[row.node_id])):
+            chosen[filters].append(row)
+    built = target_health.graph.built
+    return [
+        {
+            "domain": domain,
+            "job": job,
+            "models": Counter(explanations[r.node_id].state for r in rows if r.node_id in built),
+            "tests": count_tests(rows),
+            "sources": count_sources(rows),
+        }
+        for (domain, job), rows in chosen.items()
+    ]
