@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.rules.credits import WarehouseFacts
-from dbt_obs_dagster.costs.rules.spans import FIRST_STEP_HOURS
+from dbt_obs_dagster.costs.rules.spans import FIRST_STEP_HOURS, Span
 from dbt_obs_dagster.domain.errors import require_readable
 from dbt_obs_dagster.store.store import Writer
 from dbt_obs_dagster.store.tables.copied import HISTORY_PROGRESS
@@ -31,8 +31,10 @@ class Progress(Struct):
     version: int = _VERSION
     # By source and scope, so that deployments with different settings can share a store.
     coverage: dict[str, Coverage] = {}
-    # When the last attempt that has been priced was loaded.
+    # When the last attempt that has been priced, or is in `unpriced`, was loaded.
     priced_through: datetime | None = None
+    # The whole hours that have changed since they were priced.
+    unpriced: list[Span] = []
     step_hours: int = FIRST_STEP_HOURS
     # What SHOW WAREHOUSES gave, by name, and when.
     warehouses: dict[str, WarehouseFacts] = {}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from dbt_obs_dagster.costs.rules.credits import credits_per_hour
-from dbt_obs_dagster.costs.rules.spans import HOUR, MARGIN, Span, next_step_hours
+from dbt_obs_dagster.costs.rules.spans import HOUR, Span, next_step_hours
 from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.settings.sections.costs import Costs
@@ -87,9 +87,10 @@ def test_bad_settings_are_refused(costs):
         Costs(**costs)
 
 
-@pytest.mark.parametrize("hours_stored", [0, MARGIN // HOUR])
-def test_the_first_step_of_history_sizes_the_next_as_any_other_does(hours_stored):
-    start, per_hour = datetime(2026, 3, 1, tzinfo=UTC), 10_000
-    step = Span(start, start + 3 * HOUR)
-    rows = {"new_rows": 3 * per_hour, "stored_rows": hours_stored * per_hour}
-    assert next_step_hours(3, step, **rows) == 10
+@pytest.mark.parametrize(
+    ("hours", "rows", "next_hours"),
+    [(12, 120_000, 5), (12, 0, 96), (12, 9_000_000, 1), (1, 20_000, 12), (2, 100_000, 1)],
+)
+def test_a_step_is_sized_by_the_last_unless_that_was_short_and_fitted(hours, rows, next_hours):
+    start = datetime(2026, 3, 1, tzinfo=UTC)
+    assert next_step_hours(12, Span(start, start + hours * HOUR), rows) == next_hours

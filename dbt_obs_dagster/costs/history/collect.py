@@ -53,7 +53,8 @@ class HistoryCollector:
         history = SnowflakeHistory(self._warehouse, self._settings.costs.snowflake, self._progress)
         if parts := list(history.from_function(since, self._now)):
             rows = self._stamped(parts, "table_function")
-            self._ledger.enter(Span(since, self._now), {QUERIES.name: rows})
+            self._ledger.enter(Span(since, self._now), {QUERIES.name: rows}, is_last=True)
+            self._ledger.catch_up()
 
     def _snowflake(self) -> None:
         history = SnowflakeHistory(self._warehouse, self._settings.costs.snowflake, self._progress)
@@ -127,7 +128,7 @@ class HistoryCollector:
                 collected |= meters.read(Span(max(start, meter_since), end))
                 if meters.has_metering:
                     self._progress.cover("metering", structs.replace(metered, until=end))
-            self._ledger.enter(Span(start, end), collected)
+            self._ledger.enter(Span(start, end), collected, is_last=end == self._now)
             start = end
         return None
 

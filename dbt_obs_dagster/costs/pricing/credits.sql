@@ -10,29 +10,53 @@ from last_readings
 inner join history using (query_id)
 where kind = 'adaptive';
 
-create table running as
+create view running as
 select
     query_id, warehouse_name, cluster_number, credits_per_hour, multiplier,
     from_ms, until_ms, first_hour, last_hour,
     1000 * coalesce(auto_suspend_s, 600) as suspend_ms,
-    matched_by is not distinct from 'own_tag' as is_ours
+    until_ms + least(suspend_ms, hour_ms()) as stop_ms,
+    matched_by is not null as is_ours
 from history
-left join owners using (query_id)
+left join (from owners where matched_by = 'own_tag') using (query_id)
 anti join adaptive using (query_id)
 where warehouse_size is not null;
 
+create table meters as
+select warehouse_name, hour_number, arg_max(credits, collected_at) as credits
+from raw_metering
+group by warehouse_name, hour_number;
+
+-- The hours in which our own queries ran on a warehouse, or kept it awake.
+create table our_hours as
+select warehouse_name, hour_number, max(suspend_ms) > hour_ms() as never_sleeps,
+    arg_max(credits_per_hour, until_ms) as credits_per_hour,
+    arg_max(multiplier, until_ms) as multiplier
+from (
+    select *, unnest(generate_series(first_hour, stop_ms // hour_ms())) as hour_number
+    from running
+    where is_ours
+)
+group by warehouse_name, hour_number;
+
 -- One row for each query and each hour that it touches.
 create table slices as
-with query_hours as (
-    select query_id, warehouse_name, cluster_number, from_ms, until_ms,
-        unnest(generate_series(first_hour, last_hour)) as hour_number
-    from running
+select query_id, warehouse_name, cluster_number, credits_per_hour, is_ours, hour_number,
+    within(from_ms, hour_number) as from_ms, within(until_ms, hour_number) as until_ms,
+    (within(until_ms, hour_number) - within(from_ms, hour_number))::double as executing_ms
+from (select *, unnest(generate_series(first_hour, last_hour)) as hour_number from running);
+
+-- A metered hour in which we had no part is shared by execution time, and needs no such shares.
+create table cluster_shares as
+with by_time_alone as (
+    from meters anti join our_hours using (warehouse_name, hour_number) where credits is not null
 ),
 
 events as (
-    select *, within(if(step = 1, from_ms, until_ms), hour_number) as at_ms
-    from query_hours
-    cross join (values (1), (-1)) as signs (step)
+    select slices.rowid as slice, warehouse_name, hour_number, cluster_number,
+        unnest([1, -1]) as step, unnest([from_ms, until_ms]) as at_ms
+    from slices
+    anti join by_time_alone using (warehouse_name, hour_number)
 ),
 
 gaps as (
@@ -41,7 +65,7 @@ gaps as (
         sum(step) over in_order - step as running_before
     from events
     window in_order as (
-        partition by warehouse_name, hour_number, cluster_number order by at_ms, query_id, step
+        partition by warehouse_name, hour_number, cluster_number order by at_ms, slice, step
         rows unbounded preceding
     )
 ),
@@ -49,41 +73,27 @@ gaps as (
 -- This clock runs at 1/n while n queries share the cluster, so a query's share of the cluster is
 -- what the clock gains between its start and its stop. It needs no join of queries to queries.
 clock as (
-    select query_id, hour_number, step, at_ms,
+    select slice, step,
         sum(if(running_before > 0, gap_ms / running_before::double, 0)) over (
-            partition by warehouse_name, hour_number, cluster_number order by at_ms, query_id, step
-            rows unbounded preceding
+            partition by warehouse_name, hour_number, cluster_number order by at_ms
         ) as clock_ms
     from gaps
-),
-
-shares as (
-    select query_id, hour_number,
-        -sum(step * at_ms)::double as executing_ms, abs(sum(step * clock_ms)) as share_ms
-    from clock
-    group by query_id, hour_number
 )
 
-select shares.*, warehouse_name, credits_per_hour, is_ours
-from shares
-inner join running using (query_id);
+select slice, abs(sum(step * clock_ms)) as share_ms
+from clock
+group by slice;
+
+create view shared_slices as
+select slices.*, share_ms from slices left join cluster_shares on slices.rowid = slice;
 
 -- How long each warehouse that we used was awake in each hour, and how long it would have been
 -- without us. One that waits more than an hour to suspend is taken to be always awake.
 create table awake as
-with ours as (
-    select warehouse_name, max(suspend_ms) > hour_ms() as never_sleeps,
-        arg_max(credits_per_hour, until_ms) as credits_per_hour,
-        arg_max(multiplier, until_ms) as multiplier
+with wakes as (
+    select warehouse_name, with_ours, from_ms, stop_ms
     from running
-    where is_ours
-    group by warehouse_name
-),
-
-wakes as (
-    select warehouse_name, with_ours, from_ms, until_ms + least(suspend_ms, hour_ms()) as stop_ms
-    from running
-    semi join ours using (warehouse_name)
+    semi join our_hours using (warehouse_name)
     cross join (values (true), (false)) as cases (with_ours)
     where with_ours or not is_ours
 ),
@@ -117,16 +127,10 @@ select warehouse_name, hour_number, credits_per_hour, multiplier,
     if(never_sleeps, hour_ms(), with_ms) as awake_ms,
     if(never_sleeps, 0, with_ms - without_ms) as caused_ms
 from totals
-inner join ours using (warehouse_name);
+inner join our_hours using (warehouse_name, hour_number);
 
 create table hours as
-with meters as (
-    select warehouse_name, hour_number, arg_max(credits, collected_at) as credits
-    from raw_metering
-    group by warehouse_name, hour_number
-),
-
-taken as (
+with taken as (
     select warehouse_name, hour_number, sum(credits) as credits from adaptive group by all
 ),
 
@@ -135,7 +139,7 @@ busy as (
         sum(share_ms) as busy_ms,
         sum(share_ms) filter (is_ours) as our_ms,
         nullif(sum(executing_ms) filter (not is_ours), 0) as their_ms
-    from slices
+    from shared_slices
     group by warehouse_name, hour_number
 ),
 
@@ -169,8 +173,9 @@ with priced as (
             else coalesce(their_credits * executing_ms / their_ms, 0)
         end as metered,
         if(is_metered, 0, share_ms / hour_ms() * slices.credits_per_hour) as estimated
-    from slices
+    from shared_slices as slices
     left join hours using (warehouse_name, hour_number)
+    semi join wanted using (query_id)
 )
 
 select query_id, sum(metered) as metered_credits,

@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.pricing.pending import PENDING, pending_source
 from dbt_obs_dagster.costs.progress import Progress
 from dbt_obs_dagster.costs.rules.spans import (
-    HOUR,
-    MARGIN,
     Span,
     around,
     first_step,
+    joined,
+    margin,
     next_step_hours,
 )
 from dbt_obs_dagster.domain.errors import UnavailableError
@@ -27,9 +27,10 @@ from dbt_obs_dagster.store.tables.costs import QUERIES, QUERY_USAGE
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from dbt_obs_dagster.costs.pricing.stored import Part
+
 # Raise this when the rules of pricing change, and all of history is priced again.
 _RULES_VERSION = "1"
-_LONGEST_JOINED = timedelta(days=1)
 
 
 class OvertakenError(UnavailableError):
@@ -47,88 +48,93 @@ class Ledger:
         self._is_outdated = writer.setting(QUERY_USAGE.name) != _RULES_VERSION
         self.progress = Progress.stored(self._archive, writer)
         self.added: Counter[str] = Counter()
-        # The times that still have to be priced. None until the store has been asked.
-        self._pending: list[Span] | None = None
-        self._last_loaded = self.progress.priced_through
+        self._has_looked_for_attempts = False
 
-    def enter(self, step: Span, collected: Mapping[str, "pa.Table"]) -> None:
-        """Stores what is new in the rows collected for a step, and prices the times they change."""
-        self._price(step, collected, [])
+    def enter(self, step: Span, collected: Mapping[str, "pa.Table"], *, is_last: bool) -> None:
+        """Stores what is new in the rows collected for a step, and notes the hours they change.
+
+        A routine collection is one step, which is priced in the same read and commit. A longer one
+        is left to `catch_up`, because each step would change the prices of the one before it.
+        """
+        from dbt_obs_dagster.costs.pricing.stored import parts_to_compare
+        from dbt_obs_dagster.costs.pricing.worksheet import worksheet
+
+        progress = self.progress
+        read = self._with_margin(step.whole_hours().repriced())
+        is_routine = is_last and not progress.unpriced
+        with worksheet(
+            self._read(self._parts(read) if is_routine else parts_to_compare(step))
+        ) as sheet:
+            rows = {name: sheet.add(name, some) for name, some in collected.items()}
+            self._note(_spans_of(rows.values()))
+            progress.step_hours = next_step_hours(progress.step_hours, step, sheet.queries_in(step))
+            changed = around(filter(read.holds, progress.unpriced)) if is_routine else None
+            if changed and read.holds(sheet.needed_for(changed)):
+                rows[QUERY_USAGE.name] = sheet.new_usage(changed)
+                progress.unpriced = [span for span in progress.unpriced if not read.holds(span)]
+        self._commit(rows)
 
     def catch_up(self) -> None:
-        """Prices the attempts that no step has covered, or after an upgrade, everything."""
-        if self._pending is None:
+        """Prices the hours that new rows or attempts have changed, or after an upgrade, all."""
+        if not self._has_looked_for_attempts:
             columns = ", ".join(PENDING.columns)
-            self._note(self._store.query(f"select {columns} from {self._pending_source()}")[1])
-        while self._pending:
-            step, self._pending = first_step(self._pending, self.progress.step_hours)
-            self._price(step, None, [step])
+            self._note_attempts(
+                self._store.query(f"select {columns} from {self._pending_source()}")[1]
+            )
+        while self.progress.unpriced:
+            step, left = first_step(self.progress.unpriced, self.progress.step_hours)
+            usage = self._price(step, self._with_margin(step))
+            self.progress.unpriced = left
+            self._commit({QUERY_USAGE.name: usage})
         if self._is_outdated:
             write_in_turn(
                 self._archive, self._store, lambda w: w.set(QUERY_USAGE.name, _RULES_VERSION)
             )
         self.progress.keep_in(self._archive)
 
-    def _price(
-        self, step: Span, collected: Mapping[str, "pa.Table"] | None, changes: list[Span]
-    ) -> None:
+    def _price(self, step: Span, read: Span) -> "pa.Table":
         from dbt_obs_dagster.costs.pricing.worksheet import worksheet
 
-        read = step.whole_hours().widened(MARGIN, MARGIN)
         while True:
-            stored = self._read(read)
-            if collected is not None:
-                changes += self._take_pending(step)
-            with worksheet(stored) as sheet:
-                rows = {name: sheet.add(name, some) for name, some in (collected or {}).items()}
-                if not (changed := around([*changes, *_spans_of(rows.values())])):
-                    break
-                # A warehouse's idle time, and so its prices, change into the next hour.
-                changed = changed.widened(timedelta(), HOUR).whole_hours()
-                if read.holds(needed := sheet.needed_for(changed)):
-                    rows[QUERY_USAGE.name] = sheet.new_usage(changed)
-                    break
+            with worksheet(self._read(self._parts(read))) as sheet:
+                if read.holds(needed := sheet.needed_for(step)):
+                    hours, rows = self.progress.step_hours, sheet.queries_in(step)
+                    self.progress.step_hours = next_step_hours(hours, step, rows)
+                    return sheet.new_usage(step)
             read = Span(min(read.start, needed.start), max(read.end, needed.end))
-        self.progress.step_hours = next_step_hours(
-            self.progress.step_hours,
-            step,
-            new_rows=len(rows.get(QUERIES.name, ())),
-            stored_rows=len(stored[QUERIES.name]),
-        )
-        self._commit(rows)
 
-    def _read(self, span: Span) -> dict[str, "pa.Table"]:
-        from dbt_obs_dagster.costs.pricing.stored import Part, parts_for, read_together
+    def _with_margin(self, span: Span) -> Span:
+        width = margin(self.progress.step_hours)
+        return span.widened(width, width)
 
-        parts = parts_for(span, self._store.kind)
-        if self._pending is None:
-            parts.append(Part(PENDING, self._pending_source()))
+    def _parts(self, span: Span) -> list["Part"]:
+        from dbt_obs_dagster.costs.pricing.stored import parts_to_price
+
+        return parts_to_price(span, self._store.kind)
+
+    def _read(self, parts: list["Part"]) -> dict[str, "pa.Table"]:
+        from dbt_obs_dagster.costs.pricing.stored import Part, read_together
+
+        if not self._has_looked_for_attempts:
+            parts = [*parts, Part(PENDING, self._pending_source())]
         stored = read_together(self._store, parts)
         if (pending := stored.pop(PENDING.name, None)) is not None:
-            self._note([tuple(row.values()) for row in pending.to_pylist()])
+            self._note_attempts([tuple(row.values()) for row in pending.to_pylist()])
         return stored
 
     def _pending_source(self) -> str:
         return pending_source(self.progress.priced_through, everything=self._is_outdated)
 
-    def _note(self, rows: Sequence[tuple[Any, ...]]) -> None:
-        self._pending = [Span(_aware(start), _aware(end)) for start, end, _ in rows]
+    def _note_attempts(self, rows: Sequence[tuple[Any, ...]]) -> None:
+        self._has_looked_for_attempts = True
+        self._note(Span(_aware(start), _aware(end)) for start, end, _ in rows)
         loaded = [_aware(at) for *_, at in rows if at]
-        self._last_loaded = max(loaded, default=self._last_loaded)
+        self.progress.priced_through = max(loaded, default=self.progress.priced_through)
 
-    def _take_pending(self, step: Span) -> list[Span]:
-        """Takes the attempts that ran during a step, which is where routine ones are."""
-        taken, left = list[Span](), list[Span]()
-        for span in self._pending or ():
-            is_near = span.overlaps(step) and span.end - span.start <= _LONGEST_JOINED
-            (taken if is_near else left).append(span)
-        self._pending = left
-        return taken
+    def _note(self, changes: Iterable[Span]) -> None:
+        self.progress.unpriced = joined([*self.progress.unpriced, *map(Span.repriced, changes)])
 
     def _commit(self, rows: Mapping[str, "pa.Table"]) -> None:
-        if not self._pending:
-            self.progress.priced_through = self._last_loaded
-
         def write(writer: Writer) -> None:
             # Prices that were worked out before another deployment's commit may be out of date.
             if writer.setting(HISTORY_PROGRESS) != self._stored:

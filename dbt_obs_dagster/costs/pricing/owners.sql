@@ -1,12 +1,23 @@
 -- Who sent each statement. This and the files beside it run in a DuckDB of their own, in memory.
+-- The statements that touch the time from `changed_from()` until `changed_until()` are priced, and
+-- the others are their neighbours. Whole rows only ever pass through views, which take no memory,
+-- and the right side of a join is the one that is held.
+
+create table read_twice as
+select query_id from raw_queries group by query_id having count(*) > 1;
 
 -- A query that came from two history sources counts once, with the figures that either has.
--- Serverless features are billed apart, though their queries name a warehouse.
-create table history as
+create table merged as
 select query_id, max(columns(* exclude (query_id)))
 from raw_queries
-where not starts_with(coalesce(warehouse_name, ''), 'COMPUTE_SERVICE_WH')
+semi join read_twice using (query_id)
 group by query_id;
+
+-- Serverless features are billed apart, though their queries name a warehouse.
+create view history as
+select *
+from (from raw_queries anti join read_twice using (query_id) union all by name from merged)
+where not starts_with(coalesce(warehouse_name, ''), 'COMPUTE_SERVICE_WH');
 
 create table last_readings as
 select *
@@ -32,9 +43,17 @@ from mentions
 inner join raw_attempts using (attempt_id)
 group by query_id;
 
+create table wanted as
+select query_id
+from history
+full join logged using (query_id)
+where coalesce(history.finished_at, logged.started_at) >= changed_from()
+    and coalesce(history.started_at, logged.started_at) < changed_until();
+
 create table named_owners as
 with unlogged as (
-    select *, coalesce(comment_invocation_id, label_invocation_id) as invocation_id
+    select query_id, started_at, is_ours, comment_node_id, comment_target_name,
+        comment_invocation_id, coalesce(comment_invocation_id, label_invocation_id) as invocation_id
     from history
     anti join logged using (query_id)
 ),
@@ -52,16 +71,17 @@ invocations as (
 
 -- dbt's default comment names the node but not the invocation: find the one that was running it.
 timed as (
-    select marked.query_id, max(attempts.attempt_id) as attempt_id
+    select marked.query_id, max(runs.attempt_id) as attempt_id
     from marked
-    inner join raw_node_results as results on marked.comment_node_id = results.node_id
-    inner join raw_attempts as attempts on results.attempt_id = attempts.attempt_id
+    inner join (
+        select node_id, raw_attempts.*
+        from raw_node_results
+        inner join raw_attempts using (attempt_id)
+        where outcome != 'skipped'
+    ) as runs on marked.comment_node_id = runs.node_id
     where marked.invocation_id is null
-        and results.outcome != 'skipped'
-        and marked.started_at between attempts.started_at and attempts.finished_at
-        and coalesce(
-            marked.comment_target_name = coalesce(attempts.job_target, attempts.target_name), true
-        )
+        and marked.started_at between runs.started_at and runs.finished_at
+        and coalesce(marked.comment_target_name = coalesce(runs.job_target, runs.target_name), true)
     group by marked.query_id
 )
 
@@ -93,8 +113,8 @@ left join timed using (query_id);
 create table owners as
 with calls as (
     select session_id, started_at, finished_at, named_owners.*
-    from history
-    inner join named_owners using (query_id)
+    from named_owners
+    inner join history using (query_id)
     where statement_type = 'CALL'
 ),
 
@@ -127,8 +147,18 @@ candidates as (
     from last_readings
     inner join dynamic_tables using (relation_name)
     where first_at <= last_readings.started_at
+),
+
+-- Most statements fit one rule, and need not be sorted.
+contested as (
+    select query_id from candidates where preference != 2
 )
+
+select * exclude (preference, known_at) from candidates anti join contested using (query_id)
+
+union all
 
 select * exclude (preference, known_at)
 from candidates
+semi join contested using (query_id)
 qualify row_number() over (partition by query_id order by preference, known_at desc, node_id) = 1;

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbt_obs_dagster.costs.history.columns import chunks
 from dbt_obs_dagster.costs.pricing.pending import WITH_HISTORY, literal
-from dbt_obs_dagster.costs.rules.spans import LONGEST_RUN, Span
+from dbt_obs_dagster.costs.rules.spans import HOUR, LONGEST_RUN, Span
 from dbt_obs_dagster.store.store import Store
 from dbt_obs_dagster.store.tables import costs, raw
 from dbt_obs_dagster.store.tables.arrow import to_arrow
@@ -53,14 +52,30 @@ def _some(table: Table, columns: str, where: str) -> Part:
     return Part(Table(table.name, table.description, kept), f"{table.name} where {where}")
 
 
-def parts_for(span: Span, store_kind: str) -> list[Part]:
+def parts_to_compare(step: Span) -> list[Part]:
+    """What tells whether a row that was collected for a step is new."""
+    start, end = map(literal, step.whole_hours())
+    started = f"started_at >= {start} and started_at < {end}"
+    finished = f"finished_at >= {start} and finished_at < {end}"
+    return [
+        _some(costs.QUERIES, "query_id history_source finished_at", finished),
+        _some(costs.METERING, "", started),
+        _some(costs.QUERY_READINGS, "", started),
+    ]
+
+
+def parts_to_price(span: Span, store_kind: str) -> list[Part]:
     """Each part is bounded by the time that its table is clustered by."""
     start, end = map(literal, span)
     earliest, latest = map(literal, span.widened(LONGEST_RUN, LONGEST_RUN))
     started = f"started_at >= {start} and started_at < {end}"
     overlaps = f"finished_at >= {start} and started_at < {end}"
+    # A query that ended in the hour before counts if its warehouse is still awake because of it.
+    awake = f"until_ms + 1000 * coalesce(auto_suspend_s, 600) >= {span.start.timestamp():.0f}000"
+    queries = f"""finished_at >= {literal(span.start - HOUR)} and finished_at < {latest}
+        and started_at < {end} and (finished_at >= {start} or {awake})"""
     return [
-        _some(costs.QUERIES, "", f"{overlaps} and finished_at < {latest}"),
+        _some(costs.QUERIES, "", queries),
         _some(costs.METERING, "", started),
         _some(costs.QUERY_READINGS, "", started),
         _some(costs.QUERY_USAGE, "query_id started_at version digest", started),
@@ -111,13 +126,16 @@ def read_together(store: Store, parts: Sequence[Part]) -> dict[str, pa.Table]:
         if part.source
     ]
     found: dict[int, list[pa.Table]] = defaultdict(list)
-    for batch in chunks(store.stream("\nunion all\n".join(selects))):
+    schemas = [to_arrow(part.table, []).schema for part in parts]
+    for batch in store.stream("\nunion all\n".join(selects)):
+        batch = batch.rename_columns([name.lower() for name in batch.schema.names])
         numbers = batch["part"].cast(pa.int64())
-        for number in pc.unique(numbers).to_pylist():
-            rows = batch.select(list(places[number])).filter(pc.equal(numbers, number))
-            schema = to_arrow(parts[number].table, []).schema
-            named = pa.table(rows).rename_columns(schema.names)
-            found[number].append(named.cast(schema, safe=False))
+        present = pc.unique(numbers).to_pylist()
+        for number in present:
+            rows = pa.table(batch.select(list(places[number])))
+            rows = rows.filter(pc.equal(numbers, number)) if present[1:] else rows
+            schema = schemas[number]
+            found[number].append(rows.rename_columns(schema.names).cast(schema, safe=False))
     return {
         part.table.name: pa.concat_tables(found[number] or [to_arrow(part.table, [])])
         for number, part in enumerate(parts)

@@ -1,6 +1,6 @@
 -- One row for each statement in the history or only in dbt's log, and for each idle hour.
 
-create table usage as
+create view usage as
 with accelerated as (
     select query_id, sum(credits) as credits
     from last_readings
@@ -22,6 +22,7 @@ statements as (
         coalesce(history.slot_ms, logged.slot_ms) as slot_ms
     from history
     full join logged using (query_id)
+    semi join wanted using (query_id)
     -- A BigQuery script's row is the sum of its children's, so only they count.
     where query_id not in (select parent_query_id from history where parent_query_id is not null)
 )
@@ -55,4 +56,5 @@ union all by name
 
 select *, epoch_ms(hour_number * hour_ms()) as started_at, started_at as finished_at,
     'none' as matched_by, true as is_idle
-from idle_hours;
+from idle_hours
+where started_at >= changed_from() and started_at < changed_until();

@@ -24,25 +24,19 @@ _FACTS = [name for name in QUERY_USAGE.columns if name not in ("version", "diges
 _DIGESTED = ", ".join(f"round({n}, 11)" if n.endswith("_credits") else n for n in _FACTS)
 # A row that has changed gets a new version, and one that is gone gets a version with no digest.
 _CHANGES = f"""
-with wanted as (
-    select query_id from usage where finished_at >= $start and started_at < $end
-    union
-    select query_id from raw_query_usage where started_at >= $start and started_at < $end
-),
-fresh as (
-    select {", ".join(_FACTS)}, left(md5(row({_DIGESTED})::varchar), 16) as digest
-    from usage semi join wanted using (query_id)
+with fresh as (
+    select {", ".join(_FACTS)}, left(md5(row({_DIGESTED})::varchar), 16) as digest from usage
 ),
 stored as (
     select query_id, started_at, max(version) as version, arg_max_null(digest, version) as digest
-    from raw_query_usage semi join wanted using (query_id)
+    from raw_query_usage
+    where started_at >= changed_from() and started_at < changed_until() or query_id in (from wanted)
     group by query_id, started_at
 )
 select query_id, started_at, fresh.* exclude (query_id, started_at),
     coalesce(stored.version, 0) + 1 as version
 from fresh full join stored using (query_id, started_at)
-where fresh.digest is distinct from stored.digest
-order by started_at"""
+where fresh.digest is distinct from stored.digest"""
 
 
 class Worksheet:
@@ -64,30 +58,35 @@ class Worksheet:
                     from {name} group by all
                 ) as stored using ({keys})
                 where is_stored is null or collected.credits is distinct from stored.credits"""
+        stored = self._tables[name]
         new = self._db.sql(sql).to_arrow_table().cast(rows.schema)
-        self._put(name, pa.concat_tables([self._tables[name], new]))
+        self._put(name, pa.concat_tables([stored, new.select(stored.schema.names)]))
         return new
+
+    def queries_in(self, span: Span) -> int:
+        start, end = map(literal, span)
+        sql = f"select count(*) from raw_queries where finished_at between {start} and {end}"
+        return int(self._db.sql(sql).fetchall()[0][0])
 
     def needed_for(self, changed: Span) -> Span:
         """The span whose rows decide the prices of the statements that touch `changed`."""
         overlap = f"finished_at >= {literal(changed.start)} and started_at < {literal(changed.end)}"
         [(first, last)] = self._db.sql(
             f"""select least(min(started_at), {literal(changed.start)}),
-                greatest(max(finished_at), {literal(changed.end)})
+                greatest(max(finished_at), {literal(changed.end - HOUR)})
             from (select started_at, finished_at from raw_queries
                 union all select started_at, finished_at from raw_attempts)
             where {overlap}"""
         ).fetchall()
-        # A query keeps its warehouse awake into the next hour.
-        hours = Span(first.replace(tzinfo=UTC), last.replace(tzinfo=UTC)).whole_hours()
-        return Span(hours.start - HOUR, hours.end)
+        return Span(first.replace(tzinfo=UTC), last.replace(tzinfo=UTC)).whole_hours()
 
     def new_usage(self, changed: Span) -> pa.Table:
         """The rows to add to `raw_query_usage`, for the statements that touch `changed`."""
+        for name, moment in zip(("changed_from", "changed_until"), changed, strict=True):
+            self._db.execute(f"create macro {name}() as timestamp {literal(moment)}")
         for step in _STEPS:
             self._db.execute(Path(__file__).with_name(step).read_text(encoding="utf-8"))
-        start, end = map(literal, changed)
-        return self._db.sql(_CHANGES.replace("$start", start).replace("$end", end)).to_arrow_table()
+        return self._db.sql(_CHANGES).to_arrow_table().sort_by("started_at")
 
     def _put(self, name: str, rows: pa.Table) -> None:
         self._tables[name] = rows
@@ -101,4 +100,6 @@ def worksheet(stored: Mapping[str, pa.Table]) -> Iterator[Worksheet]:
         duckdb.connect(config={**_LIMITS, "temp_directory": spill}) as db,
     ):
         db.execute("set enable_progress_bar = false")
+        # DuckDB does not know the size of an Arrow table, and would hold the wrong side of a join.
+        db.execute("set disabled_optimizers = 'join_order,build_side_probe_side'")
         yield Worksheet(db, stored)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 HOUR = timedelta(hours=1)
 # No statement or attempt runs for longer: Snowflake's greatest timeout is a week.
 LONGEST_RUN = timedelta(days=7)
-# So much is read around a step that a second read is needed only for a long query or attempt.
-MARGIN = timedelta(hours=4)
-FIRST_STEP_HOURS = 3
+_MOST_MARGIN_HOURS = 4
+FIRST_STEP_HOURS = 1
 _MOST_STEP_HOURS = 7 * 24
-_ROWS_A_STEP = 100_000
+_ROWS_A_STEP = 50_000
 
 
 class Span(NamedTuple):
@@ -24,6 +23,10 @@ class Span(NamedTuple):
     def whole_hours(self) -> "Span":
         """Credits are metered by the hour, so an hour is always priced whole."""
         return Span(on_the_hour(self.start), on_the_hour(self.end) + HOUR)
+
+    def repriced(self) -> "Span":
+        """The hours whose prices depend on this time. Idle time reaches into the next hour."""
+        return self.widened(timedelta(), HOUR).whole_hours()
 
     def overlaps(self, other: "Span") -> bool:
         return self.start <= other.end and other.start <= self.end
@@ -41,12 +44,29 @@ def around(spans: Iterable[Span]) -> Span | None:
     return Span(min(s.start for s in listed), max(s.end for s in listed)) if listed else None
 
 
-def next_step_hours(last_hours: int, step: Span, *, new_rows: int, stored_rows: int) -> int:
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """The same times in order, in as few spans as possible."""
+    found: list[Span] = []
+    for span in sorted(spans):
+        if found and found[-1].overlaps(span):
+            found[-1] = Span(found[-1].start, max(found[-1].end, span.end))
+        else:
+            found.append(span)
+    return found
+
+
+def margin(step_hours: int) -> timedelta:
+    """What is read around a step, so that only a long query or attempt needs a second read."""
+    return max(1, min(step_hours // 3, _MOST_MARGIN_HOURS)) * HOUR
+
+
+def next_step_hours(last_hours: int, step: Span, rows: int) -> int:
     """Sizes the next step so that its rows fit in memory, if queries come as fast as in `step`."""
-    # The margin before the start of history is empty, and would make a busy account look quiet.
-    seen = step.end - step.start + MARGIN if stored_rows else max(step.end - step.start, HOUR)
-    fitting = int(_ROWS_A_STEP * (seen / HOUR) / max(new_rows + stored_rows, 1))
-    return max(1, min(fitting, 8 * last_hours, _MOST_STEP_HOURS))
+    hours = (step.end - step.start) / HOUR
+    # A short step around one run says little about the hours between runs.
+    if hours < last_hours and rows <= _ROWS_A_STEP:
+        return last_hours
+    return max(1, min(int(_ROWS_A_STEP * hours / max(rows, 1)), 8 * last_hours, _MOST_STEP_HOURS))
 
 
 def first_step(spans: Sequence[Span], hours: int) -> tuple[Span, list[Span]]:

@@ -30,10 +30,16 @@ def to_arrow(table: Table, rows: Sequence[Row] | pa.Table) -> pa.Table:
 def without_nul(rows: pa.Table) -> pa.Table:
     """Replaces NUL characters. Postgres cannot store them, and all stores must give equal rows."""
     columns = [
-        pc.replace_substring(column, "\0", "\ufffd") if column.type == _TYPES["text"] else column
+        pc.replace_substring(column, "\0", "\ufffd") if _may_have_nul(column) else column
         for column in rows.columns
     ]
     return pa.Table.from_arrays(columns, schema=rows.schema)
+
+
+def _may_have_nul(column: pa.ChunkedArray) -> bool:
+    """Searching a column's bytes at once is many times faster than searching each value."""
+    texts = (chunk.buffers()[2] for chunk in column.chunks if column.type == _TYPES["text"])
+    return any(b"\0" in text.to_pybytes() for text in texts if text)
 
 
 def without_secrets(rows: pa.Table, scrubber: Scrubber) -> pa.Table:
