@@ -19,7 +19,7 @@ from dbt_obs_dagster.costs.collect import history_gaps, rate_setting, rates_have
 from dbt_obs_dagster.costs.ranking import Line, Ranking, rank_costs
 from dbt_obs_dagster.domain.text import amount, printable
 from dbt_obs_dagster.settings.projects import recorded_name
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import read_store
 
 _SHOWN = 20
 _UNKNOWN = "-"
@@ -45,7 +45,7 @@ def cost(
     as_json: AsJson = False,
 ) -> None:
     settings = settings_for_reading()
-    store = open_store(settings)
+    store = read_store(settings)
     ranking = rank_costs(
         store, by.value, days, datetime.now(UTC), target, recorded_name(settings, project)
     )
@@ -68,7 +68,7 @@ def cost(
         if by is By.MODEL and ranking.decided:
             print()
             print_savings(ranking.decided, settings.costs.currency)
-    rate, setting = rate_setting(store.kind)
+    rate, setting = rate_setting(store.adapter)
     if lines and rates_have_changed(settings, store):
         note("The rates in the settings have changed: `dbt-obs record` applies them.")
     elif lines and all(line.cost is None for line in lines):

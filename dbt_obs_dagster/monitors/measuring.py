@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from math import isfinite
 
-import msgspec
-
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.errors import ObsError, UnavailableError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Column, Node
@@ -29,12 +27,6 @@ from dbt_obs_dagster.settings.sections.monitors import Measure, TableMonitors
 
 # Long enough for the detector's weeks, and for the ends of three months.
 _PAST_HOURS = 100 * 24
-_SECONDS_SINCE_1970 = {
-    "duckdb": "epoch(cast({} as timestamptz))",
-    "postgres": "extract(epoch from {})",
-    "snowflake": "date_part(epoch_second, {})",
-    "bigquery": "unix_seconds(cast({} as timestamp))",
-}
 _MEASURES: dict[Measure, str] = {
     "null_rate": "count({})",
     "distinct_count": "count(distinct {})",
@@ -50,14 +42,14 @@ _NUMBER = re.compile(
 
 
 def measure_tables(inspection: Inspection) -> Mapping[str, bytes]:
-    return {stored.MEASUREMENTS: msgspec.json.encode(_Measurer(inspection).everything())}
+    return stored.MEASUREMENTS.holding(_Measurer(inspection).everything())
 
 
 class _Measurer:
     def __init__(self, inspection: Inspection) -> None:
         self._run = inspection
         self._options = Options(inspection.settings.monitors, self._warn)
-        self._found = Measurements(version=stored.VERSION)
+        self._found = Measurements()
         self._deadline = time.monotonic() + inspection.settings.table_state.max_scan_seconds
 
     def everything(self) -> Measurements:
@@ -157,7 +149,7 @@ class _Measurer:
         else:
             # To dbt, `loaded_at_field` is SQL.
             sql = f"({timestamp})"
-        seconds = _SECONDS_SINCE_1970[self._run.dialect].format(sql)
+        seconds = self._run.adapter.epoch_sql.format(sql)
         age = f"floor(({int(state.read_at.timestamp())} - {seconds}) / 3600)"
         with self._noting(f"The past of {node.label} was not read from {timestamp}"):
             _, hours = self._run.session.fetch(

@@ -1,5 +1,6 @@
 """Tries each connection and permission, and names the fix for what fails."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,10 +12,10 @@ from typing import Literal
 
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
-from dbt_obs_dagster.costs.history.sources import Probe, history_probes
 from dbt_obs_dagster.costs.latest import latest_costs
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
@@ -28,11 +29,11 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.setup.rehearsal import Rehearsal, ShortfallError
 from dbt_obs_dagster.setup.trial import DbtTrial, try_dbt, write_and_read
 from dbt_obs_dagster.store.load import STORE
-from dbt_obs_dagster.store.store import Store, open_store
-from dbt_obs_dagster.warehouses.choose import warehouse_of
+from dbt_obs_dagster.store.store import OutdatedStoreError, ReadOnlyStore, store_warehouse
+from dbt_obs_dagster.warehouses.choose import adapter_of, warehouse_of
+from dbt_obs_dagster.warehouses.history import Notes, Probe
 from dbt_obs_dagster.warehouses.remote import SEE_DOCTOR, RemoteWarehouse
-from dbt_obs_dagster.warehouses.scratch import schema_grant
-from dbt_obs_dagster.warehouses.session import SCHEMA
+from dbt_obs_dagster.warehouses.session import SCHEMA, Warehouse
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 
@@ -124,7 +125,7 @@ class Doctor:
             return Finding(name, "ok", self._scrub(trial()))
         except _SkippedError as reason:
             return Finding(name, "skipped", str(reason))
-        except ShortfallError as error:
+        except (ShortfallError, OutdatedStoreError) as error:
             return Finding(name, "warning", self._scrub(str(error)))
         except DeniedError as error:
             cause = self._scrub(str(error)).removesuffix(SEE_DOCTOR)
@@ -174,20 +175,20 @@ class Doctor:
         install_missing_packages(self._settings, Archive(self._settings), self._on_wait)
         command = Command("show", flags=("--inline=select 1 as one",), vars=self._settings.vars)
         with leased_folder(self._settings, Archive(self._settings), "doctor") as (lease, folder):
-            if files.connection("type") == "duckdb":
+            if adapter_of(files.profile).files:
                 lease.acquire([database_resource(self._settings)], self._on_wait)
             error = DbtProcess(command, files.paths, folder, files.scrubber()).run()
         if error:
             raise ObsError(f"dbt could not run a query: {error}")
 
     def _store(self) -> str:
-        store = open_store(self._settings)
+        warehouse = store_warehouse(self._settings)
         with Archive(self._settings).leases.hold(STORE, "doctor", self._on_wait):
-            write_and_read(store)
-        _read_costs(store)
+            write_and_read(warehouse)
         # This fails if the marts' adapter is missing.
-        store.dbt_connection()
-        return f"{store.location} can be written and read"
+        warehouse.dbt_connection()
+        _read_costs(warehouse)
+        return f"{warehouse.location} can be written and read"
 
     def _profile_grants(self) -> list[str]:
         """Returns only the warehouse's first grant, which lets a role run any query at all."""
@@ -195,39 +196,40 @@ class Doctor:
         return _filled(warehouse, warehouse.grants[:1]) if warehouse else []
 
     def _store_grants(self) -> list[str]:
-        warehouse = open_store(self._settings).warehouse
+        warehouse = store_warehouse(self._settings)
         return (
             _filled(warehouse, warehouse.grants) if isinstance(warehouse, RemoteWarehouse) else []
         )
 
     def _scratch_grants(self) -> list[str]:
-        warehouse = open_store(self._settings).warehouse
+        warehouse = store_warehouse(self._settings)
         if not isinstance(warehouse, RemoteWarehouse):
             return []
-        return _filled(warehouse, [schema_grant(warehouse)])
+        return _filled(warehouse, [warehouse.schema_grant])
 
     def _history(self, *, reachable: bool) -> Iterator[Finding]:
-        store = open_store(self._settings)
-        if not isinstance(warehouse := store.warehouse, RemoteWarehouse):
+        warehouse = store_warehouse(self._settings)
+        if not (isinstance(warehouse, RemoteWarehouse) and (reader := warehouse.adapter.history)):
             return
-        for probe in history_probes(self._settings, store):
+        store = ReadOnlyStore(warehouse)
+        for probe in reader()(self._settings, store, Notes()).probes():
             if reachable:
                 grants = partial(_filled, warehouse, [probe.grant])
-                if_denied: Status = "failed" if probe.required else "warning"
-                yield self._try(probe.name, partial(_probe, store, probe), grants, if_denied)
+                # Collection carries on without a source, and warns of what is missing.
+                yield self._try(probe.name, partial(_probe, store, probe), grants, "warning")
             else:
                 yield Finding(probe.name, "skipped", "the store's connection comes first")
 
 
-def _read_costs(store: Store) -> None:
+def _read_costs(warehouse: Warehouse) -> None:
     """Reads the cost marts as `record` does, since a limit on bytes billed may refuse only that."""
-    with store.warehouse.connect() as session:
+    with warehouse.connect() as session:
         has_marts = session.fold("int_statement_costs") in (session.relations(SCHEMA) or {})
     if has_marts:
-        latest_costs(store, datetime.now(UTC))
+        latest_costs(ReadOnlyStore(warehouse), datetime.now(UTC))
 
 
-def _probe(store: Store, probe: Probe) -> str:
+def _probe(store: ReadOnlyStore, probe: Probe) -> str:
     list(store.stream(probe.sql))
     return "can be read"
 
@@ -270,6 +272,6 @@ def read_everything(archive: Archive) -> None:
         for key in journal.names():
             journal.get(key)
     for name in ("alerts", "cursors", "parses", "last_parses", "phrases", "publishing"):
-        folder = archive.folder(name)
-        for key in folder.names():
-            folder.get(key, object)
+        documents = archive.documents(name, Format(object, sys.maxsize))
+        for key in documents.names():
+            documents.get(key)

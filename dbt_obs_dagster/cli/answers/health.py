@@ -18,7 +18,7 @@ from dbt_obs_dagster.domain.errors import EmptyStoreError
 from dbt_obs_dagster.domain.text import printable
 from dbt_obs_dagster.settings.projects import recorded_name
 from dbt_obs_dagster.store.marts.reading import choose, read_target_health, shown_together
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import read_store
 
 
 def status(
@@ -33,7 +33,7 @@ def status(
     project, health = recorded_name(settings, project), archive_health(settings)
     warnings = "\n".join(health.warnings()) if health else ""
     try:
-        with open_store(settings).reader() as reader:
+        with read_store(settings).reader() as reader:
             chosen = choose(read_target_health(reader, settings), project, target)
     except EmptyStoreError as error:
         raise EmptyStoreError(warnings or str(error)) from None
@@ -61,7 +61,7 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     settings = settings_for_reading()
-    with open_store(settings).reader() as reader:
+    with read_store(settings).reader() as reader:
         answer = answer_for(settings, reader, model, recorded_name(settings, project), target)
     data = data_answer(settings, answer)
     if as_json:

@@ -8,11 +8,11 @@ import typer
 from dbt_obs_dagster.cli.output import AsJson, print_json
 from dbt_obs_dagster.cli.store_reading import settings_for_reading
 from dbt_obs_dagster.cli.tables import print_table
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import read_store
 
 
 def sql(query: Annotated[str, typer.Argument(help="One SELECT.")], as_json: AsJson = False) -> None:
-    columns, rows = open_store(settings_for_reading()).query(query)
+    columns, rows = read_store(settings_for_reading()).query(query)
     if as_json:
         keys = _distinct(columns)
         print_json([dict(zip(keys, row, strict=True)) for row in rows])

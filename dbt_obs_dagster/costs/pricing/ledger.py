@@ -110,7 +110,7 @@ class Ledger:
     def _parts(self, span: Span) -> list["Part"]:
         from dbt_obs_dagster.costs.pricing.stored import parts_to_price
 
-        return parts_to_price(span, self._store.kind)
+        return parts_to_price(span, self._store.adapter)
 
     def _read(self, parts: list["Part"]) -> dict[str, "pa.Table"]:
         from dbt_obs_dagster.costs.pricing.stored import Part, read_together
