@@ -1,5 +1,6 @@
 """Copies query history into the store, starting a lookback before the last collection's end."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
@@ -38,9 +39,8 @@ class HistoryCollector:
         """Reads the source that has no delay, if there is one. It does not count as coverage."""
         if newest := self._history.newest():
             source, read = newest
-            if parts := list(map(_as_queries, read(since, self._now))):
-                rows = self._stamped(parts, source)
-                self._ledger.enter(Span(since, self._now), {QUERIES.name: rows}, is_last=True)
+            collected = {QUERIES.name: self._queries(read(since, self._now), source)}
+            self._ledger.enter(Span(since, self._now), collected, is_last=True)
             self._ledger.catch_up()
 
     def _follow(
@@ -64,11 +64,9 @@ class HistoryCollector:
             collected = {}
             if end > since:
                 try:
-                    parts = list(map(_as_queries, read(max(start, since), end)))
+                    collected[QUERIES.name] = self._queries(read(max(start, since), end), source)
                 except DeniedError as denial:
                     return denial
-                if parts:
-                    collected[QUERIES.name] = self._stamped(parts, source)
                 self._progress.cover(source, structs.replace(covered, until=end))
             if meters and end > meter_since:
                 metering, readings = meters.read(max(start, meter_since), end)
@@ -80,8 +78,8 @@ class HistoryCollector:
             start = end
         return None
 
-    def _stamped(self, parts: list[pa.Table], source: str) -> pa.Table:
-        rows = pa.concat_tables(parts)
+    def _queries(self, parts: Iterable[pa.Table], source: str) -> pa.Table:
+        rows = pa.concat_tables([_SCHEMA.empty_table(), *map(_as_queries, filter(len, parts))])
         for name, value in (("history_source", source), ("collected_at", self._now)):
             field = _SCHEMA.field(name)
             column = pa.repeat(pa.scalar(value, field.type), rows.num_rows)
@@ -105,10 +103,13 @@ class HistoryCollector:
 
 
 def _as_queries(rows: pa.Table) -> pa.Table:
-    """Rows of `raw_queries`. A column that the reader did not give is unknown."""
+    """Rows of `raw_queries`. A column that the reader did not give is unknown.
+
+    The columns are copied, since each would keep its whole batch in memory, with the queries' text.
+    """
     given = set(rows.schema.names)
     columns = [
-        rows[field.name].cast(field.type, safe=False)
+        pa.concat_arrays(rows[field.name].chunks).cast(field.type, safe=False)
         if field.name in given
         else pa.nulls(rows.num_rows, field.type)
         for field in _SCHEMA

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.pricing.pending import literal
+from dbt_obs_dagster.costs.pricing.stored import literal
 from dbt_obs_dagster.costs.rules.spans import HOUR
 from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.settings import Settings

@@ -6,8 +6,8 @@ create macro within(ms, hour_number) as least(greatest(ms - hour_number * hour_m
 -- An adaptive warehouse meters each query by itself.
 create table adaptive as
 select query_id, warehouse_name, hour_number, credits
-from last_readings
-inner join history using (query_id)
+from history
+inner join last_readings using (query_id)
 where kind = 'adaptive';
 
 create view running as
@@ -211,3 +211,6 @@ select
     if(credits is null, 'estimated', 'metered') as cost_method
 from hours
 where our_idle_ms >= 1 and coalesce(credits, credits_per_hour) is not null;
+
+drop table slices;
+drop table cluster_shares;

@@ -6,14 +6,20 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.pricing.pending import PENDING, pending_source
+from dbt_obs_dagster.costs.pricing.stored import (
+    PENDING,
+    Part,
+    parts_to_compare,
+    parts_to_price,
+    pending_part,
+    read_together,
+)
 from dbt_obs_dagster.costs.progress import Progress
 from dbt_obs_dagster.costs.rules.spans import (
     Span,
     around,
     first_step,
     joined,
-    margin,
     next_step_hours,
 )
 from dbt_obs_dagster.domain.errors import UnavailableError
@@ -26,8 +32,6 @@ from dbt_obs_dagster.store.tables.costs import QUERIES, QUERY_USAGE
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from dbt_obs_dagster.costs.pricing.stored import Part
 
 # Raise this when the rules of pricing change, and all of history is priced again.
 _RULES_VERSION = "1"
@@ -48,7 +52,8 @@ class Ledger:
         self._is_outdated = writer.setting(QUERY_USAGE.name) != _RULES_VERSION
         self.progress = Progress.stored(self._archive, writer)
         self.added: Counter[str] = Counter()
-        self._has_looked_for_attempts = False
+        # The first read of the store also asks for the attempts that have come since the last.
+        self._unread = [pending_part(self.progress.priced_through, everything=self._is_outdated)]
 
     def enter(self, step: Span, collected: Mapping[str, "pa.Table"], *, is_last: bool) -> None:
         """Stores what is new in the rows collected for a step, and notes the hours they change.
@@ -56,15 +61,14 @@ class Ledger:
         A routine collection is one step, which is priced in the same read and commit. A longer one
         is left to `catch_up`, because each step would change the prices of the one before it.
         """
-        from dbt_obs_dagster.costs.pricing.stored import parts_to_compare
         from dbt_obs_dagster.costs.pricing.worksheet import worksheet
 
         progress = self.progress
-        read = self._with_margin(step.whole_hours().repriced())
+        read = step.repriced().with_margin(progress.step_hours)
         is_routine = is_last and not progress.unpriced
-        with worksheet(
-            self._read(self._parts(read) if is_routine else parts_to_compare(step))
-        ) as sheet:
+        adapter = self._store.adapter
+        parts = parts_to_price(read, read, adapter) if is_routine else parts_to_compare(step)
+        with worksheet(self._read(parts)) as sheet:
             rows = {name: sheet.add(name, some) for name, some in collected.items()}
             self._note(_spans_of(rows.values()))
             progress.step_hours = next_step_hours(progress.step_hours, step, sheet.queries_in(step))
@@ -76,57 +80,40 @@ class Ledger:
 
     def catch_up(self) -> None:
         """Prices the hours that new rows or attempts have changed, or after an upgrade, all."""
-        if not self._has_looked_for_attempts:
-            columns = ", ".join(PENDING.columns)
-            self._note_attempts(
-                self._store.query(f"select {columns} from {self._pending_source()}")[1]
-            )
+        for part in self._unread:
+            sql = f"select {', '.join(part.table.columns)} from {part.source}"
+            self._note_attempts(self._store.query(sql)[1])
         while self.progress.unpriced:
-            step, left = first_step(self.progress.unpriced, self.progress.step_hours)
-            usage = self._price(step, self._with_margin(step))
-            self.progress.unpriced = left
-            self._commit({QUERY_USAGE.name: usage})
+            step, self.progress.unpriced = first_step(
+                self.progress.unpriced, self.progress.step_hours
+            )
+            self._commit({QUERY_USAGE.name: self._price(step)})
         if self._is_outdated:
             write_in_turn(
                 self._archive, self._store, lambda w: w.set(QUERY_USAGE.name, _RULES_VERSION)
             )
         self.progress.keep_in(self._archive)
 
-    def _price(self, step: Span, read: Span) -> "pa.Table":
+    def _price(self, step: Span) -> "pa.Table":
         from dbt_obs_dagster.costs.pricing.worksheet import worksheet
 
+        hours = self.progress.step_hours
+        read = step.with_margin(hours)
         while True:
-            with worksheet(self._read(self._parts(read))) as sheet:
+            with worksheet(self._read(parts_to_price(step, read, self._store.adapter))) as sheet:
                 if read.holds(needed := sheet.needed_for(step)):
-                    hours, rows = self.progress.step_hours, sheet.queries_in(step)
-                    self.progress.step_hours = next_step_hours(hours, step, rows)
+                    self.progress.step_hours = next_step_hours(hours, step, sheet.queries_in(step))
                     return sheet.new_usage(step)
             read = Span(min(read.start, needed.start), max(read.end, needed.end))
 
-    def _with_margin(self, span: Span) -> Span:
-        width = margin(self.progress.step_hours)
-        return span.widened(width, width)
-
-    def _parts(self, span: Span) -> list["Part"]:
-        from dbt_obs_dagster.costs.pricing.stored import parts_to_price
-
-        return parts_to_price(span, self._store.adapter)
-
-    def _read(self, parts: list["Part"]) -> dict[str, "pa.Table"]:
-        from dbt_obs_dagster.costs.pricing.stored import Part, read_together
-
-        if not self._has_looked_for_attempts:
-            parts = [*parts, Part(PENDING, self._pending_source())]
-        stored = read_together(self._store, parts)
+    def _read(self, parts: list[Part]) -> dict[str, "pa.Table"]:
+        stored = read_together(self._store, [*parts, *self._unread])
         if (pending := stored.pop(PENDING.name, None)) is not None:
             self._note_attempts([tuple(row.values()) for row in pending.to_pylist()])
         return stored
 
-    def _pending_source(self) -> str:
-        return pending_source(self.progress.priced_through, everything=self._is_outdated)
-
     def _note_attempts(self, rows: Sequence[tuple[Any, ...]]) -> None:
-        self._has_looked_for_attempts = True
+        self._unread = []
         self._note(Span(_aware(start), _aware(end)) for start, end, _ in rows)
         loaded = [_aware(at) for *_, at in rows if at]
         self.progress.priced_through = max(loaded, default=self.progress.priced_through)

@@ -1,23 +1,27 @@
 -- Who sent each statement. This and the files beside it run in a DuckDB of their own, in memory.
--- The statements that touch the time from `changed_from()` until `changed_until()` are priced, and
--- the others are their neighbours. Whole rows only ever pass through views, which take no memory,
--- and the right side of a join is the one that is held.
+-- The statements that touch the time from `changed_from()` until `changed_until()` are priced.
+-- Whole rows only pass through views, which take no memory. A join holds its right side.
 
 create table read_twice as
-select query_id from raw_queries group by query_id having count(*) > 1;
+select query_id
+from (select query_id from raw_queries union all select query_id from neighbours)
+group by query_id
+having count(*) > 1;
+
+-- Serverless features are billed apart, though their queries name a warehouse.
+create view queries as
+from (from raw_queries union all by name from neighbours)
+where not starts_with(coalesce(warehouse_name, ''), 'COMPUTE_SERVICE_WH');
 
 -- A query that came from two history sources counts once, with the figures that either has.
 create table merged as
 select query_id, max(columns(* exclude (query_id)))
-from raw_queries
+from queries
 semi join read_twice using (query_id)
 group by query_id;
 
--- Serverless features are billed apart, though their queries name a warehouse.
 create view history as
-select *
-from (from raw_queries anti join read_twice using (query_id) union all by name from merged)
-where not starts_with(coalesce(warehouse_name, ''), 'COMPUTE_SERVICE_WH');
+from queries anti join read_twice using (query_id) union all by name from merged;
 
 create table last_readings as
 select *
@@ -56,13 +60,11 @@ with unlogged as (
         comment_invocation_id, coalesce(comment_invocation_id, label_invocation_id) as invocation_id
     from history
     anti join logged using (query_id)
+    where is_ours or coalesce(comment_node_id, comment_target_name, invocation_id) is not null
 ),
 
 marked as (
-    select *
-    from unlogged
-    where is_ours is not true
-        and coalesce(comment_node_id, comment_target_name, invocation_id) is not null
+    from unlogged where is_ours is not true
 ),
 
 invocations as (
@@ -162,3 +164,5 @@ select * exclude (preference, known_at)
 from candidates
 semi join contested using (query_id)
 qualify row_number() over (partition by query_id order by preference, known_at desc, node_id) = 1;
+
+drop table named_owners;

@@ -2,21 +2,33 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
-from typing import NamedTuple
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from dbt_obs_dagster.costs.pricing.pending import WITH_HISTORY, literal
 from dbt_obs_dagster.costs.rules.spans import HOUR, LONGEST_RUN, Span
 from dbt_obs_dagster.store.store import Store
 from dbt_obs_dagster.store.tables import costs, raw
-from dbt_obs_dagster.store.tables.arrow import to_arrow
 from dbt_obs_dagster.store.tables.table import Kind, Table, define
 from dbt_obs_dagster.store.writer import TYPES
+from dbt_obs_dagster.warehouses.adapters import KEEP_HISTORY_SQL
 from dbt_obs_dagster.warehouses.facts import Adapter
+from dbt_obs_dagster.warehouses.session import naive_utc
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# An attempt with no manifest names no adapter, so it may have run on any.
+_WITH_HISTORY = f"(adapter_type is null or adapter_type in ({KEEP_HISTORY_SQL}))"
+PENDING = define(
+    "pending",
+    "One row for each span of time that has to be priced.",
+    started_at="timestamp",
+    finished_at="timestamp",
+    loaded_at="timestamp",
+)
+# All that another query's price needs of a query on the same warehouse.
+_OF_A_NEIGHBOUR = """query_id started_at finished_at from_ms until_ms first_hour last_hour is_ours
+    warehouse_name warehouse_size cluster_number credits_per_hour multiplier auto_suspend_s"""
 # A dynamic table's refreshes go to its model for this long after dbt last ran.
 _REFRESHES_FOR = timedelta(days=35)
 _DYNAMIC_TABLES = define(
@@ -38,9 +50,29 @@ class Part(NamedTuple):
     source: str
 
 
-def _some(table: Table, columns: str, where: str) -> Part:
+def literal(moment: datetime) -> str:
+    """Unlike a parameter, a literal always lets a warehouse skip the blocks of other times."""
+    return f"'{naive_utc(moment).isoformat(' ')}'"
+
+
+def _some(table: Table, columns: str, where: str, name: str | None = None) -> Part:
     kept = {name: table.columns[name] for name in columns.split() or table.columns}
-    return Part(Table(table.name, table.description, kept), f"{table.name} where {where}")
+    return Part(Table(name or table.name, table.description, kept), f"{table.name} where {where}")
+
+
+def pending_part(priced_through: datetime | None, *, everything: bool) -> Part:
+    """The attempts that were loaded since then, or with `everything`, all of history."""
+    select = f"""select a.started_at, a.finished_at, b.loaded_at
+        from raw_bundles as b inner join raw_attempts as a on b.bundle_id = a.attempt_id
+        where {_WITH_HISTORY}"""
+    if everything:
+        select += """
+            union all select min(started_at), max(finished_at), null from raw_queries
+            union all select min(started_at), max(started_at), null from raw_metering"""
+    elif priced_through:
+        select += f" and b.loaded_at > {literal(priced_through)}"
+    known = "started_at is not null and finished_at is not null"
+    return Part(PENDING, f"({select}) as pending where {known}")
 
 
 def parts_to_compare(step: Span) -> list[Part]:
@@ -55,8 +87,8 @@ def parts_to_compare(step: Span) -> list[Part]:
     ]
 
 
-def parts_to_price(span: Span, adapter: Adapter) -> list[Part]:
-    """Each part is bounded by the time that its table is clustered by."""
+def parts_to_price(priced: Span, span: Span, adapter: Adapter) -> list[Part]:
+    """The rows of `span`, which holds `priced`. Each part is bounded by its table's clustering."""
     start, end = map(literal, span)
     earliest, latest = map(literal, span.widened(LONGEST_RUN, LONGEST_RUN))
     started = f"started_at >= {start} and started_at < {end}"
@@ -65,15 +97,19 @@ def parts_to_price(span: Span, adapter: Adapter) -> list[Part]:
     awake = f"until_ms + 1000 * coalesce(auto_suspend_s, 600) >= {span.start.timestamp():.0f}000"
     queries = f"""finished_at >= {literal(span.start - HOUR)} and finished_at < {latest}
         and started_at < {end} and (finished_at >= {start} or {awake})"""
+    # A call may own a query that outlasts it.
+    is_neighbour = f"""warehouse_size is not null and coalesce(statement_type, '') != 'CALL'
+        and (finished_at < {literal(priced.start)} or started_at >= {literal(priced.end)})"""
     return [
-        _some(costs.QUERIES, "", queries),
+        _some(costs.QUERIES, "", f"{queries} and not ({is_neighbour})"),
+        _some(costs.QUERIES, _OF_A_NEIGHBOUR, f"{queries} and {is_neighbour}", "neighbours"),
         _some(costs.METERING, "", started),
         _some(costs.QUERY_READINGS, "", started),
         _some(costs.QUERY_USAGE, "query_id started_at version digest", started),
         _some(
             raw.ATTEMPTS,
             "attempt_id invocation_id target_name job_target started_at finished_at",
-            f"{overlaps} and started_at >= {earliest} and {WITH_HISTORY}",
+            f"{overlaps} and started_at >= {earliest} and {_WITH_HISTORY}",
         ),
         _some(
             raw.STATEMENTS,
@@ -103,11 +139,16 @@ def _dynamic_tables(span: Span) -> str:
     ) as dynamic_tables"""
 
 
-def read_together(store: Store, parts: Sequence[Part]) -> dict[str, pa.Table]:
+def read_together(store: Store, parts: Sequence[Part]) -> dict[str, "pa.Table"]:
     """Returns each part's rows by its table's name.
 
     The parts are one UNION ALL, in which they share a few columns of each type.
     """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from dbt_obs_dagster.store.tables.arrow import to_arrow
+
     places = [_places(part.table) for part in parts]
     shared = {place: kind for own in places for place, (_, kind) in own.items()}
     types = {kind: store.adapter.column_type(TYPES[kind]) for kind in shared.values()}
@@ -119,12 +160,10 @@ def read_together(store: Store, parts: Sequence[Part]) -> dict[str, pa.Table]:
     found: dict[int, list[pa.Table]] = defaultdict(list)
     schemas = [to_arrow(part.table, []).schema for part in parts]
     for batch in store.stream("\nunion all\n".join(selects)):
-        batch = batch.rename_columns([name.lower() for name in batch.schema.names])
-        numbers = batch["part"].cast(pa.int64())
-        present = pc.unique(numbers).to_pylist()
-        for number in present:
-            rows = pa.table(batch.select(list(places[number])))
-            rows = rows.filter(pc.equal(numbers, number)) if present[1:] else rows
+        named = pa.table(batch).rename_columns(["part", *shared])
+        numbers = named["part"].cast(pa.int64())
+        for number in pc.unique(numbers).to_pylist():
+            rows = named.select(list(places[number])).filter(pc.equal(numbers, number))
             schema = schemas[number]
             found[number].append(rows.rename_columns(schema.names).cast(schema, safe=False))
     return {

@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 import duckdb
 import pyarrow as pa
 
-from dbt_obs_dagster.costs.pricing.pending import literal
+from dbt_obs_dagster.costs.pricing.stored import literal
 from dbt_obs_dagster.costs.rules.spans import HOUR, Span
 from dbt_obs_dagster.store.tables.costs import METERING, QUERIES, QUERY_READINGS, QUERY_USAGE
+from dbt_obs_dagster.warehouses.session import BATCH_ROWS
 
 _STEPS = ("owners.sql", "credits.sql", "usage.sql")
 # One thread adds floats in a fixed order, so that an unchanged row keeps its digest.
@@ -86,7 +87,7 @@ class Worksheet:
             self._db.execute(f"create macro {name}() as timestamp {literal(moment)}")
         for step in _STEPS:
             self._db.execute(Path(__file__).with_name(step).read_text(encoding="utf-8"))
-        return self._db.sql(_CHANGES).to_arrow_table().sort_by("started_at")
+        return self._db.sql(_CHANGES).to_arrow_table(BATCH_ROWS).sort_by("started_at")
 
     def _put(self, name: str, rows: pa.Table) -> None:
         self._tables[name] = rows

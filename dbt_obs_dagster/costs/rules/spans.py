@@ -28,6 +28,11 @@ class Span(NamedTuple):
         """The hours whose prices depend on this time. Idle time reaches into the next hour."""
         return self.widened(timedelta(), HOUR).whole_hours()
 
+    def with_margin(self, step_hours: int) -> "Span":
+        """What is read for a step, so that only a long query or attempt needs a second read."""
+        margin = max(1, min(step_hours // 3, _MOST_MARGIN_HOURS)) * HOUR
+        return self.widened(margin, margin)
+
     def overlaps(self, other: "Span") -> bool:
         return self.start <= other.end and other.start <= self.end
 
@@ -53,11 +58,6 @@ def joined(spans: Iterable[Span]) -> list[Span]:
         else:
             found.append(span)
     return found
-
-
-def margin(step_hours: int) -> timedelta:
-    """What is read around a step, so that only a long query or attempt needs a second read."""
-    return max(1, min(step_hours // 3, _MOST_MARGIN_HOURS)) * HOUR
 
 
 def next_step_hours(last_hours: int, step: Span, rows: int) -> int:
