@@ -8,7 +8,7 @@ from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.store.queued_rows import queue_rows
-from dbt_obs_dagster.store.tables.incidents import INCIDENTS
+from dbt_obs_dagster.store.tables.queued import INCIDENTS
 from dbt_obs_dagster.store.tables.table import Row
 
 # A launch with a selection of its own, and a click on Materialize.

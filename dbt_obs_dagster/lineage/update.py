@@ -18,7 +18,7 @@ from dbt_obs_dagster.lineage.rules.edges import lineage_of
 from dbt_obs_dagster.lineage.rules.last_built import Columns, stamps_of
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.queued_rows import queue_rows
-from dbt_obs_dagster.store.tables.lineage import COLUMN_EDGES, LINEAGE_NODES
+from dbt_obs_dagster.store.tables.queued import COLUMN_EDGES, LINEAGE_NODES
 
 
 def update_lineage(settings: Settings, archive: Archive, records: Sequence[Record]) -> None:

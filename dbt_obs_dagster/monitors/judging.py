@@ -21,7 +21,7 @@ from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import several_by_dbt_name
 from dbt_obs_dagster.store.queued_rows import queue_rows
-from dbt_obs_dagster.store.tables.monitors import FAILING_ROWS, MONITOR_RESULTS
+from dbt_obs_dagster.store.tables.queued import FAILING_ROWS, MONITOR_RESULTS
 from dbt_obs_dagster.store.tables.table import Row
 
 if TYPE_CHECKING:

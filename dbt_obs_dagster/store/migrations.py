@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from dbt_obs_dagster.store.tables import raw as tables
 from dbt_obs_dagster.store.tables.costs import QUERIES, QUERY_USAGE
-from dbt_obs_dagster.store.tables.layout import search_columns
 from dbt_obs_dagster.store.tables.raw import Table
 from dbt_obs_dagster.store.writer import SETTINGS, TYPES, VERSION
 from dbt_obs_dagster.warehouses.session import SCHEMA, Relation, Session, Statement
@@ -37,7 +36,7 @@ class Cluster(NamedTuple):
     table: Table
 
     def apply(self, session: Session) -> None:
-        session.index(Relation(SCHEMA, self.table.name), search_columns(self.table))
+        session.index(Relation(SCHEMA, self.table.name), self.table.search_columns)
 
 
 # By the version that the steps lead to. The last one is `tables.SCHEMA_VERSION`.

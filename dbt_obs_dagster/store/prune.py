@@ -11,10 +11,10 @@ from dbt_obs_dagster.archive.index import index_bundles
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.runs.parses import forget_parses, last_good_manifests
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.sections.store import retention_start
 from dbt_obs_dagster.store.copies.copies import Copies
 from dbt_obs_dagster.store.load import write_in_turn
 from dbt_obs_dagster.store.queued_rows import row_batches
-from dbt_obs_dagster.store.retention import retention_start
 from dbt_obs_dagster.store.store import Store, Writer
 from dbt_obs_dagster.store.tables import raw as tables
 from dbt_obs_dagster.store.tables.copied import HISTORY

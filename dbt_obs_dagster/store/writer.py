@@ -6,7 +6,6 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dbt_obs_dagster.store.tables.layout import search_columns
 from dbt_obs_dagster.store.tables.raw import RAW_TABLES, Row, Table
 from dbt_obs_dagster.warehouses.session import (
     SCHEMA,
@@ -82,7 +81,7 @@ def create_missing_tables(session: Session, relations: Collection[str]) -> None:
         if session.fold(table.name) not in relations:
             relation = Relation(SCHEMA, table.name)
             create_table(session, relation, _columns(session, table))
-            session.index(relation, search_columns(table))
+            session.index(relation, table.search_columns)
 
 
 def _columns(session: Session, table: Table) -> dict[str, str]:

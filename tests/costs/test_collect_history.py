@@ -8,7 +8,12 @@ from functools import partial
 
 import pytest
 
+from dbt_obs_dagster.archive.contents.row_files import RowFiles
+from dbt_obs_dagster.costs import collect as collecting
 from dbt_obs_dagster.costs.collect import history_gaps
+from dbt_obs_dagster.costs.pricing.ledger import Ledger
+from dbt_obs_dagster.costs.rules import spans
+from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.orchestration.observer import steps
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.store import open_store
@@ -47,6 +52,48 @@ def test_a_late_row_is_picked_up_and_the_result_equals_a_rebuild(workspace, hist
     load_pending(workspace.archive, open_store(workspace.settings))
     collect(workspace, history, at("11:00"))
     assert queries(workspace, EVERYTHING) == collected
+
+
+def test_a_long_collection_prices_each_query_once_even_if_it_is_cut_short(
+    workspace, history, monkeypatch
+):
+    """Each query runs into the next step, and there it shares the warehouse with the next one."""
+    monkeypatch.setattr(spans, "_MOST_STEP_HOURS", 3)
+    for number in range(3):
+        history.query(f"q{number}", at("23:30") + timedelta(hours=2 * number), 3 * 3600, "W")
+    commit = Ledger._commit
+
+    def failing(ledger, rows):
+        if ledger.added["raw_query_usage"]:
+            raise UnavailableError("The store is down.")
+        commit(ledger, rows)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "_commit", failing)
+        patch.setattr(collecting, "price_history", lambda *_: {})
+        assert collect(workspace, history, at("23:00", 2)).has_failed
+    collect(workspace)
+    assert queries(workspace, "credits") == {"q0": (2.5,), "q1": (2.0,), "q2": (2.5,)}
+    assert rows(workspace, "select max(version) from raw_query_usage") == [(1,)]
+
+
+def test_our_idle_time_is_estimated_at_the_size_that_the_warehouse_had_then(workspace, history):
+    history.query("small", at("10:00"), 1, "W", "X-Small", query_tag="dbt-obs")
+    history.query("resized", at("12:00"), 1, "W", "Large", query_tag="dbt-obs")
+    collect(workspace, history)
+    sql = "select 6 * credits from fct_queries where query_count = 0 order by started_at"
+    assert rows(workspace, sql) == [(1,), (8,)]
+
+
+def test_a_routine_collection_lists_and_reads_no_history_in_the_archive(
+    workspace, history, monkeypatch
+):
+    history.query("old", at("10:00"), 360, "W")
+    collect(workspace, history, at("12:00"))
+    history.query("new", at("12:00"), 360, "W")
+    for method in ("all", "read"):
+        monkeypatch.delattr(RowFiles, method)
+    assert collect(workspace, history, at("13:00")).added["raw_query_usage"] == 1
 
 
 def test_metering_replaces_the_estimate_and_a_new_reading_the_old(workspace, history):

@@ -15,9 +15,13 @@ from dbt_obs_dagster.domain.records import (
     ReuseDecision,
 )
 from dbt_obs_dagster.store.queued_rows import queue_rows
-from dbt_obs_dagster.store.tables.incidents import INCIDENTS
-from dbt_obs_dagster.store.tables.lineage import COLUMN_EDGES, LINEAGE_NODES
-from dbt_obs_dagster.store.tables.monitors import FAILING_ROWS, MONITOR_RESULTS
+from dbt_obs_dagster.store.tables.queued import (
+    COLUMN_EDGES,
+    FAILING_ROWS,
+    INCIDENTS,
+    LINEAGE_NODES,
+    MONITOR_RESULTS,
+)
 from tests.support.artifacts import AT, entry, metadata
 from tests.support.costs import TEST, A, B, collect, statement
 from tests.support.history import History, at, comment

@@ -28,7 +28,7 @@ from dbt_obs_dagster.store.copies.copies import Copies
 from dbt_obs_dagster.store.load import write_in_turn
 from dbt_obs_dagster.store.store import Store, Writer
 from dbt_obs_dagster.store.tables.copied import HISTORY, HISTORY_PROGRESS
-from dbt_obs_dagster.store.tables.costs import QUERIES, QUERY_USAGE
+from dbt_obs_dagster.store.tables.costs import QUERY_USAGE
 
 if TYPE_CHECKING:
     import pyarrow as pa

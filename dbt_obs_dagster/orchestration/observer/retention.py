@@ -11,7 +11,7 @@ import msgspec
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.names import DEPLOYMENT_TAG, JOB_TAG, PARTITION_TAGS, SHOWS_TAG
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.retention import retention_start
+from dbt_obs_dagster.settings.sections.store import retention_start
 
 _PAGE = 200
 # A first pruning may have years of runs before it, so each `record` does a part.

@@ -1,5 +1,6 @@
 """Settings for the store, and for how long things are kept."""
 
+from datetime import UTC, datetime, time, timedelta
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt, model_validator
@@ -33,3 +34,10 @@ class Retention(Section):
     def keeps_everything(self) -> bool:
         """Whether the archive and the store keep everything."""
         return self.archive_days is None and self.store_days is None
+
+
+def retention_start(now: datetime, days: int | None) -> datetime | None:
+    """Returns the start of the retention: a midnight, so that no day's costs are left in part."""
+    if days is None:
+        return None
+    return datetime.combine(now.astimezone(UTC).date() - timedelta(days=days), time.min, UTC)

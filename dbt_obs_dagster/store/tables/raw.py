@@ -1,9 +1,12 @@
 """The raw tables. Their columns are flat and typed, so the marts need no JSON functions."""
 
 from dbt_obs_dagster.store.tables.costs import COST_TABLES
-from dbt_obs_dagster.store.tables.incidents import INCIDENTS
-from dbt_obs_dagster.store.tables.lineage import LINEAGE_TABLES
-from dbt_obs_dagster.store.tables.monitors import FAILING_ROWS, MONITOR_RESULTS
+from dbt_obs_dagster.store.tables.queued import (
+    FAILING_ROWS,
+    INCIDENTS,
+    LINEAGE_TABLES,
+    MONITOR_RESULTS,
+)
 from dbt_obs_dagster.store.tables.table import Kind as Kind
 from dbt_obs_dagster.store.tables.table import Row as Row
 from dbt_obs_dagster.store.tables.table import Table as Table
