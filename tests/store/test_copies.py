@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dbt_obs_dagster.alerts.stored_state import unsent_alerts
+from dbt_obs_dagster.costs.collect import price_history
 from dbt_obs_dagster.domain.errors import InputError, UnavailableError
 from dbt_obs_dagster.store.load import load_again, load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
@@ -90,10 +91,12 @@ def test_every_raw_table_comes_back_after_the_store_is_lost(workspace):
 
 @pytest.mark.parametrize("kind", REPEATED_ON_STAND_INS)
 def test_history_moves_into_a_warehouse_and_out_of_it(workspace_on, kind, monkeypatch):
-    # The stand-ins' own history would grow with every statement.
-    monkeypatch.setattr("dbt_obs_dagster.costs.collect.has_history", lambda w: type(w) is History)
     shop = workspace_on(kind)
     two_queries(shop, store={"local": True})
+    # The stand-ins' own history would grow with every statement, so it is not collected.
+    monkeypatch.setattr(
+        "dbt_obs_dagster.costs.collect._collect_history", lambda *given: price_history(*given[:3])
+    )
     before = contents(shop)
     shop.configure(costs=SETTINGS)
     collect(shop)
