@@ -60,12 +60,16 @@ def forked_dbt():
         yield
 
 
-@pytest.fixture(scope="session")
-def reused_engines():
-    """For tests that open Dagster's instance before any command has."""
+@pytest.fixture(scope="module", autouse=True)
+def sqlite_setup(request):
+    """Tests stand for our own processes, except those of a host project, where Dagster is stock."""
+    if "dagster" not in sys.modules or request.node.get_closest_marker("host_project"):
+        yield
+        return
     from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
 
-    reuse_sqlite_setup()
+    with reuse_sqlite_setup():
+        yield
 
 
 def missing(reason):
@@ -142,7 +146,7 @@ def bigquery_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def workspace_on(request, tmp_path_factory, reused_engines):
+def workspace_on(request, tmp_path_factory):
     """Makes a workspace on an empty database of a kind. It has `server` and `target`."""
 
     def make(kind):
@@ -153,7 +157,7 @@ def workspace_on(request, tmp_path_factory, reused_engines):
 
 
 @pytest.fixture(scope="session")
-def template(tmp_path_factory, reused_engines):
+def template(tmp_path_factory):
     """The tiny project, parsed, beside an empty store that has its marts. Workers share it."""
     top = tmp_path_factory.getbasetemp()
     root = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / "template"

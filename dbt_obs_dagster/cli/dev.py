@@ -61,7 +61,6 @@ def dev(
         sys.executable,
         [
             *python,
-            "dbt_obs_dagster.orchestration.dev",
             "dagster",
             "dev",
             f"--workspace={workspace}",

@@ -38,7 +38,6 @@ from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
-from dbt_obs_dagster.orchestration.start_up import import_arrow_alone, import_translator_alone
 from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.runs.project import Project, current_projects
@@ -60,6 +59,22 @@ class FinishedRun:
     is_canceled: bool = False
 
 
+def _open_instance(settings: Settings) -> dg.DagsterInstance:
+    # Two processes that create Dagster's databases at once trip over each other.
+    with Archive(settings).leases.hold("dagster home", "another dbt-obs command"):
+        home = dagster_home(settings)
+        try:
+            instance = dg.DagsterInstance.from_config(str(home))
+            # Dagster reads the settings of its storage only when that is first used.
+            instance.get_runs(limit=1)
+        except (dg.DagsterError, yaml.YAMLError) as error:
+            raise InputError(
+                f"Dagster's instance in {home} cannot be opened: {str(error).strip()}\n"
+                "Mend dagster.yaml there, or unset DAGSTER_HOME to use one in the state folder."
+            ) from None
+    return instance
+
+
 class Foreground:
     def __init__(self, settings: Settings, instance: dg.DagsterInstance) -> None:
         self._settings = settings
@@ -71,20 +86,7 @@ class Foreground:
     @classmethod
     @contextmanager
     def open(cls, settings: Settings) -> Iterator["Foreground"]:
-        reuse_sqlite_setup()
-        # Two processes that create Dagster's databases at once trip over each other.
-        with Archive(settings).leases.hold("dagster home", "another dbt-obs command"):
-            home = dagster_home(settings)
-            try:
-                instance = dg.DagsterInstance.from_config(str(home))
-                # Dagster reads the settings of its storage only when that is first used.
-                instance.get_runs(limit=1)
-            except (dg.DagsterError, yaml.YAMLError) as error:
-                raise InputError(
-                    f"Dagster's instance in {home} cannot be opened: {str(error).strip()}\n"
-                    "Mend dagster.yaml there, or unset DAGSTER_HOME to use one in the state folder."
-                ) from None
-        with instance:
+        with reuse_sqlite_setup(), _open_instance(settings) as instance:
             yield cls(settings, instance)
 
     def record_and_alert(self) -> list[str]:
@@ -95,8 +97,6 @@ class Foreground:
         archive = self._archive
         already_aside = archive.set_aside.attempt_ids()
         troubles = [self._sweep()]
-        if has_pending(archive):
-            import_arrow_alone()
         ended = self._execute(observer.record_alone(self._settings))
         # The second sweep reports on `record` itself. An unreachable Slack is not tried twice.
         troubles = [ended.error, self._sweep(deliver=not troubles[0]) or troubles[0]]
@@ -175,14 +175,15 @@ class Foreground:
             given["confirm_full_refresh"] = phrase or ""
             self._run_vars = vars_in(given)
             config = {"ops": {MANUAL_OP: {"config": given}}}
+        assets, checks = run.asset_selection, run.asset_check_selection
         if JOB_TAG not in run.tags:
-            run = self._as_chosen_assets(run)
-            config = {}
+            # Of a job that is not ours, only our own assets and checks run again.
+            graph, config = self._definitions.resolve_asset_graph(), {}
+            assets = graph.materializable_asset_keys & self._planned_assets(run)
+            checks = checks and checks & graph.asset_check_keys
         job = self._job(runs.project_of(run, self._settings), run.tags.get(JOB_TAG, AD_HOC))
-        if run.asset_selection is not None or run.asset_check_selection is not None:
-            job = job.get_subset(
-                asset_selection=run.asset_selection, asset_check_selection=run.asset_check_selection
-            )
+        if assets is not None or checks is not None:
+            job = job.get_subset(asset_selection=assets, asset_check_selection=checks)
         kept = {
             name: run.tags[name]
             for name in (SCHEDULED_TIME_TAG, NO_REUSE_TAG, *PARTITION_TAGS)
@@ -190,18 +191,11 @@ class Foreground:
         }
         return self._execute(job, config, kept | {RETRY_TAG: run.run_id})
 
-    def _as_chosen_assets(self, run: dg.DagsterRun) -> dg.DagsterRun:
-        """Narrows a run of a job that is not ours to our own assets and checks in it."""
-        graph = self._definitions.resolve_asset_graph()
+    def _planned_assets(self, run: dg.DagsterRun) -> set[dg.AssetKey | None]:
         planned = self._instance.all_logs(
             run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
         )
-        assets = {entry.get_dagster_event().asset_key for entry in planned}
-        checks = run.asset_check_selection
-        return run._replace(
-            asset_selection=graph.materializable_asset_keys & assets,
-            asset_check_selection=checks and checks & graph.asset_check_keys,
-        )
+        return {entry.get_dagster_event().asset_key for entry in planned}
 
     def _find_run(self, id_prefix: str | None) -> dg.DagsterRun:
         ours = runs.tagged_runs(
@@ -220,7 +214,7 @@ class Foreground:
 
     @cached_property
     def _definitions(self) -> dg.Definitions:
-        import_translator_alone()
+        # dagster-dbt imports most of dbt, which `record` alone should not wait for.
         from dbt_obs_dagster.orchestration.pipelines.project_definitions import (
             Appearance,
             definitions_of,

@@ -3,19 +3,27 @@
 For each event Dagster opens the file, reads its schema, and on closing copies the write-ahead log
 back. That takes several times as long as storing the event, and there is no setting for it. A
 storage class of our own would have to be named in dagster.yaml, and then no process without dbt-obs
-could open that home. Only processes that dbt-obs owns use this, never a host project.
+could open that home.
+
+This is the only file that reaches into Dagster. Only processes that dbt-obs owns use it, never a
+host project.
 """
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, lru_cache, wraps
+from contextlib import ExitStack
+from functools import lru_cache, wraps
 from importlib import import_module
+from inspect import getattr_static
 from pathlib import Path
 from typing import Any
 
+import dagster as dg
 from alembic.script import ScriptDirectory
-from sqlalchemy import Engine, QueuePool, create_engine, event
+from sqlalchemy import Engine, QueuePool, create_engine
+
+# The releases that the tests have run on. Any other is left as it is, and is only slower.
+TESTED_RELEASES = ("1.13.27",)
 
 _EVENTS = "event_log.sqlite.sqlite_event_log"
 _STORAGES = (_EVENTS, "runs.sqlite.sqlite_run_storage", "schedules.sqlite.sqlite_schedule_storage")
@@ -26,22 +34,32 @@ _SCHEMA_QUESTIONS = (
     "has_asset_key_col",
     "_has_asset_key_col_on_connection",
 )
+_migration_scripts = lru_cache(ScriptDirectory.from_config)
 
 
-@cache
-def reuse_sqlite_setup() -> None:
+def reuse_sqlite_setup() -> ExitStack:
+    """Takes effect at once, and lasts until the result is closed or the process ends."""
+    undo = ExitStack()
+    if dg.__version__ not in TESTED_RELEASES:
+        return undo
+    modules = {name: import_module(f"dagster._core.storage.{name}") for name in _STORAGES}
+    if modules[_EVENTS].create_engine is _engine:
+        return undo
+
+    def replace(owner: object, name: str, value: object) -> None:
+        undo.callback(setattr, owner, name, getattr_static(owner, name))
+        setattr(owner, name, value)
+
     # Dagster reads all its migration scripts again for each database that it opens, and each run
     # has a database of its own.
-    ScriptDirectory.from_config = lru_cache(ScriptDirectory.from_config)  # type: ignore[method-assign]
-    # If a later Dagster moves any of this, it is only as slow as it was.
-    with suppress(ImportError, AttributeError):
-        modules = {name: import_module(f"dagster._core.storage.{name}") for name in _STORAGES}
-        events = modules[_EVENTS].SqliteEventLogStorage
-        events.store_event = _waking_watchers(events.store_event)
-        for module in modules.values():
-            vars(module)["create_engine"] = _engine
-        for name in _SCHEMA_QUESTIONS:
-            setattr(events, name, _once_true(getattr(events, name)))
+    replace(ScriptDirectory, "from_config", _migration_scripts)
+    for module in modules.values():
+        replace(module, "create_engine", _engine)
+    events = modules[_EVENTS].SqliteEventLogStorage
+    replace(events, "store_event", _waking_watchers(events.store_event))
+    for name in _SCHEMA_QUESTIONS:
+        replace(events, name, _once_true(getattr(events, name)))
+    return undo
 
 
 def _waking_watchers(store_event: Callable[..., None]) -> Callable[..., None]:
@@ -88,9 +106,6 @@ def _kept_engine(url: str, identity: object, connect_args: tuple[tuple[str, Any]
         max_overflow=-1,
         pool_use_lifo=True,
     )
-    # With a write-ahead log this loses nothing when a process is killed. A power cut can lose the
-    # last events, but cannot damage the file.
-    event.listen(engine, "connect", lambda db, _: db.execute("pragma synchronous = normal"))
     # Dagster disposes of an engine after each use.
     engine.dispose = lambda close=True: None  # type: ignore[method-assign]
     return engine

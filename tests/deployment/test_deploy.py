@@ -6,9 +6,7 @@ import tomllib
 from unittest import mock
 
 import dagster as dg
-import pytest
 import yaml
-from dagster_dbt import DagsterDbtTranslator
 
 from tests.support.cluster import DEPLOY
 from tests.support.workspace import REPOSITORY
@@ -79,30 +77,3 @@ def test_dagsters_launcher_makes_a_job_with_no_disk_from_the_values():
     # Kubernetes must not start a killed run again behind Dagster's back.
     assert (job.spec.backoff_limit, pod.restart_policy) == (0, "Never")
     assert pod.containers[0].resources.requests == given["resources"]["requests"]
-
-
-@pytest.mark.e2e
-@pytest.mark.repeat
-def test_the_manuals_recipe_joins_an_existing_dagster_project(workspace, monkeypatch):
-    @dg.asset
-    def their_asset():
-        raise RuntimeError("Not ours to record.")
-
-    manual = (REPOSITORY / "docs" / "dagster.md").read_text()
-    scope = {
-        "team_definitions": lambda: dg.Definitions([their_asset]),
-        "ShopTranslator": DagsterDbtTranslator,
-    }
-    monkeypatch.chdir(workspace.root)
-    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], scope)
-    definitions = scope["defs"]
-    dg.Definitions.validate_loadable(definitions)
-    before = len(workspace.archive.sealed_ids())
-    with workspace.instance() as instance:
-        assert not dg.materialize([their_asset], instance=instance, raise_on_error=False).success
-        for job in ("hourly", "record"):
-            assert definitions.resolve_job_def(job).execute_in_process(instance=instance).success
-    assert len(workspace.archive.sealed_ids()) == before + 1
-    assert workspace.query("select job_name, status from fct_invocations") == [
-        ("hourly", "success")
-    ]

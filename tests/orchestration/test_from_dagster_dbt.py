@@ -15,7 +15,7 @@ from dbt_obs_dagster import dbt_assets_in
 from dbt_obs_dagster.runs.project import current_project
 from tests.support.workspace import REPOSITORY, wait_for
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.host_project]
 
 ORDERS, REVENUE = (dg.AssetKey(["warehouse", name]) for name in ("orders", "revenue"))
 

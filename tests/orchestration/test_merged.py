@@ -1,9 +1,11 @@
 """Our definitions among a team's own: what starts by itself, and runs that are not of our jobs."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
+import sqlalchemy
 from dagster._core import remote_origin as origins
 from dagster._core.scheduler.instigation import (
     InstigatorState,
@@ -11,6 +13,7 @@ from dagster._core.scheduler.instigation import (
     InstigatorType,
     ScheduleInstigatorData,
 )
+from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster_dbt import DagsterDbtTranslator
 
 from dbt_obs_dagster import build_definitions, dbt_assets_in
@@ -20,6 +23,9 @@ from dbt_obs_dagster.orchestration.observer.alerts import sweep_alerts
 from dbt_obs_dagster.orchestration.pipelines import definitions as own_location
 from dbt_obs_dagster.orchestration.runs import Status, claim_run, job_tags
 from dbt_obs_dagster.runs.project import current_project
+from tests.support.workspace import REPOSITORY
+
+pytestmark = pytest.mark.host_project
 
 OBSERVERS = {"record", "report", "catalog"}
 EVERYTHING = {"hourly", "nightly", "source_freshness", "docs", "external"}
@@ -231,4 +237,31 @@ def test_a_silent_run_is_ended_only_if_all_of_its_steps_are_ours(team, monkeypat
         Status.FAILURE,
         Status.STARTING,
         Status.STARTED,
+    ]
+
+
+@pytest.mark.e2e
+def test_the_manuals_recipe_joins_an_existing_dagster_project(workspace, monkeypatch):
+    @dg.asset
+    def their_asset():
+        raise RuntimeError("Not ours to record.")
+
+    manual = (REPOSITORY / "docs" / "dagster.md").read_text()
+    scope = {
+        "team_definitions": lambda: dg.Definitions([their_asset]),
+        "ShopTranslator": DagsterDbtTranslator,
+    }
+    monkeypatch.chdir(workspace.root)
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], scope)
+    definitions = scope["defs"]
+    dg.Definitions.validate_loadable(definitions)
+    before = len(workspace.archive.sealed_ids())
+    with workspace.instance() as instance:
+        assert not dg.materialize([their_asset], instance=instance, raise_on_error=False).success
+        for job in ("hourly", "record"):
+            assert definitions.resolve_job_def(job).execute_in_process(instance=instance).success
+    assert sqlite_event_log.create_engine is sqlalchemy.create_engine, "Dagster was changed."
+    assert len(workspace.archive.sealed_ids()) == before + 1
+    assert workspace.query("select job_name, status from fct_invocations") == [
+        ("hourly", "success")
     ]

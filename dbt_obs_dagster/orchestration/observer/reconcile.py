@@ -182,19 +182,13 @@ class Reconciler:
         return StopReason("failed" if is_error else "killed", message)
 
     def _seal(self, stored: dg.RunRecord, part: OurPart, stop: StopReason) -> Record:
-        claimed = stored._replace(dagster_run=stored.dagster_run.with_tags(part.tags))
-        record = self._record_of(claimed, stop)
-        self._archive.seal(Bundle(record))
-        return record
-
-    def _record_of(self, stored: dg.RunRecord, stop: StopReason) -> Record:
-        run = stored.dagster_run
-        envelope = self._envelope_of(stored, next(attempt_ids(run.run_id)))
+        run = stored.dagster_run.with_tags(part.tags)
+        envelope = self._envelope_of(stored, run, next(attempt_ids(run.run_id)))
         started, manifest_id = envelope.started_at, None
         if failed_load := runs.own_tag(run, FAILED_LOAD_TAG):
             manifest_id, _, source = failed_load.partition(" ")
             envelope = structs.replace(envelope, command=LOAD, planned=(source,))
-        return Record(
+        record = Record(
             manifest_id=manifest_id,
             envelope=envelope,
             ending=Ending(
@@ -203,9 +197,10 @@ class Reconciler:
                 finished_at=max(started, _time(stored.end_time) if stored.end_time else started),
             ),
         )
+        self._archive.seal(Bundle(record))
+        return record
 
-    def _envelope_of(self, stored: dg.RunRecord, attempt_id: str) -> Envelope:
-        run = stored.dagster_run
+    def _envelope_of(self, stored: dg.RunRecord, run: dg.DagsterRun, attempt_id: str) -> Envelope:
         return structs.replace(
             new_envelope(
                 runs.project_of(run, self._settings), attempt_id, runs.job_of(run), run.run_id
@@ -219,7 +214,7 @@ class Reconciler:
         recent = runs.tagged_runs(self._instance, self._tags, dg.RunsFilter(), most=_RECENT_RUNS)
         for stored in recent:
             if attempt_id in islice(attempt_ids(stored.dagster_run.run_id), _MOST_ATTEMPTS):
-                envelope = self._envelope_of(stored, attempt_id)
+                envelope = self._envelope_of(stored, stored.dagster_run, attempt_id)
                 return structs.replace(envelope, command=_command_of(stored.dagster_run))
         return None
 

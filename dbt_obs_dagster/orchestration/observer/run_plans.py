@@ -5,11 +5,9 @@ one of our steps begins. But Dagster stores the plan when it creates the run, wi
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 import dagster as dg
-from dagster_shared.serdes.errors import DeserializationError
 
 from dbt_obs_dagster.orchestration.names import DEPLOYMENT_TAG, JOB_TAG, NO_ATTEMPT_TAG
 from dbt_obs_dagster.orchestration.runs import deployment_tags
@@ -61,10 +59,14 @@ def _steps(instance: dg.DagsterInstance, plan_id: str | None) -> Steps:
     if plan_id is None:
         return {}
     if (steps := _read.get(plan_id)) is None:
-        plan = None
-        # One plan that this Dagster cannot read must not hold up the search of all the others.
-        with suppress(DeserializationError):
+        try:
             plan = instance.get_execution_plan_snapshot(plan_id)
+        except Exception as error:
+            # One plan that this Dagster cannot read must not hold up the search of all the others.
+            # Dagster does not export the error's class.
+            if type(error).__name__ == "DeserializationError":
+                return {}
+            raise
         if plan is None:
             return {}
         chosen = set(plan.step_keys_to_execute)

@@ -5,20 +5,17 @@ import json
 import logging
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import dagster as dg
+from dagster_dbt import DagsterDbtTranslator
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.memory import collect_rarely, skip_the_last_collection
+from dbt_obs_dagster.orchestration.pipelines.project_definitions import Appearance, definitions_of
 from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
-from dbt_obs_dagster.orchestration.start_up import import_translator_alone
 from dbt_obs_dagster.runs.project import Project, current_projects, stored_project, with_borders
 from dbt_obs_dagster.settings import Settings, load_settings, with_overrides
 from dbt_obs_dagster.setup.check import breaches
-
-if TYPE_CHECKING:
-    from dagster_dbt import DagsterDbtTranslator
 
 _log = logging.getLogger("dagster.dbt_obs")
 # A code server puts its parses' ids here, and the run workers that it starts inherit it. A reload
@@ -32,14 +29,9 @@ def build_definitions(
     *,
     loaders: Sequence[dg.AssetsDefinition] = (),
     project: Project | None = None,
-    translator: "DagsterDbtTranslator | None" = None,
+    translator: DagsterDbtTranslator | None = None,
 ) -> dg.Definitions:
     """Builds the location. `loaders` are your own assets that fill sources, under their keys."""
-    from dbt_obs_dagster.orchestration.pipelines.project_definitions import (
-        Appearance,
-        definitions_of,
-    )
-
     settings = with_overrides(settings)
     projects = [project] if project else current_projects(settings, Archive(settings))
     return definitions_of(projects, loaders, Appearance(translator))
@@ -94,9 +86,6 @@ def defs() -> dg.Definitions:
     collect_rarely()
     skip_the_last_collection()
     reuse_sqlite_setup()
-    import_translator_alone()
-    from dbt_obs_dagster.orchestration.pipelines.project_definitions import definitions_of
-
     settings = with_overrides(load_settings())
     # Dagster calls this twice for each load, and starts a new process for a reload.
     if (key := repr(settings)) not in _built:
