@@ -10,7 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
 from tests.support import warehouses, warm_dbt
 from tests.support.postgres_server import PostgresServer, find_programs
-from tests.support.slack_server import TOKEN, SlackServer
+from tests.support.slack_server import serving_slack
 from tests.support.workspace import REPOSITORY, Workspace
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -185,10 +185,6 @@ def module_workspace(template, tmp_path_factory):
 
 
 @pytest.fixture
-def slack(monkeypatch):
-    monkeypatch.setenv("SLACK_BOT_TOKEN", TOKEN)
-    server = SlackServer()
-    server.start()
-    yield server
-    server.stop()
-    assert server.refused == []
+def slack():
+    with serving_slack() as server:
+        yield server

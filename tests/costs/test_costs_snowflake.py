@@ -210,6 +210,5 @@ def test_no_query_text_is_kept(shop):
 
 
 @pytest.mark.e2e
-@pytest.mark.repeat
 def test_the_marts_pass_their_own_dbt_tests(shop):
     assert ensure_marts(shop.settings, shop.archive, open_store(shop.settings), test=True)

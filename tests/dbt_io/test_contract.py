@@ -90,9 +90,7 @@ def team(request, template, tmp_path_factory, installed_dbt):
     ):
         team.version = request.param
         executable = None if team.version == BUNDLED else str(installed_dbt(team.version))
-        if executable is None:
-            patch.delenv(BUNDLED_DBT_VARIABLE)
-        elif team.version == "1.8":
+        if team.version == "1.8":
             starts = f'SHOP_TOKEN=and-the-token "{executable}" "$@"'
             executable = team.script("run-dbt", f"echo starting\n{starts}\necho done")
         shutil.rmtree(team.project / "models")
@@ -110,7 +108,11 @@ def team(request, template, tmp_path_factory, installed_dbt):
         patch.setenv("DBT_ENV_SECRET_PASSWORD", "pass")
         patch.setenv("DBT_ENV_SECRET_PORT", "43")
         patch.setenv("DBT_ENV_SECRET_IN_EVERY_UUID", "-4")
-        team.outcome = team.cli("run", "hourly")
+        # Only the bundled dbt has a fork, which is enough for all but this build and the cancel.
+        current_project(team.settings, team.archive)
+        with pytest.MonkeyPatch.context() as cold:
+            cold.delenv(BUNDLED_DBT_VARIABLE)
+            team.outcome = team.cli("run", "hourly")
         assert team.outcome.code == 1, team.outcome
         [team.attempt_id] = [i for (i,) in team.query("select attempt_id from fct_invocations")]
         team.hourly = team.archive.record(team.attempt_id)
@@ -198,7 +200,8 @@ def test_exactly_the_planned_source_is_checked(team):
     assert record.status == "success"
 
 
-def test_events_are_live_and_a_cancel_leaves_no_process(team):
+def test_events_are_live_and_a_cancel_leaves_no_process(team, monkeypatch):
+    monkeypatch.delenv(BUNDLED_DBT_VARIABLE)
     planned = {"model.tiny.slow", *(f"model.tiny.{'x' * 200}{number}" for number in range(5000))}
     attempt = attempt_of(team, Command("run", frozenset(planned)))
     with closing(attempt.run()) as stream:
@@ -211,7 +214,11 @@ def test_events_are_live_and_a_cancel_leaves_no_process(team):
     assert statuses(attempt.record.results)["slow"] == "interrupted"
 
 
-@pytest.mark.repeat
+@pytest.mark.parametrize(
+    "team",
+    [BUNDLED, *(pytest.param(v, marks=pytest.mark.repeat) for v in ("1.8", "1.12", "1.9", "1.10"))],
+    indirect=True,
+)
 def test_every_other_command_takes_an_exact_selection(team):
     def ran(name, *node_ids):
         record = record_of(team, name, *node_ids)
@@ -247,9 +254,10 @@ ROUTES = {
         ("1.8", "variable"),
         ("1.12", "flag"),
         ("1.12", "user settings"),
+        ("1.12", "another .env"),
         *(
             pytest.param(*case, marks=pytest.mark.repeat)
-            for case in (("1.8", "flag"), ("1.12", "variable"), ("1.12", "another .env"))
+            for case in (("1.8", "flag"), ("1.12", "variable"))
         ),
     ],
 )

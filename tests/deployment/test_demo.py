@@ -98,7 +98,6 @@ def seen(demo, openmetadata, public_artifacts, tmp_path_factory):
     return json.loads((root / "seen.json").read_text())
 
 
-@pytest.mark.repeat
 def test_openmetadata_reads_the_demo(demo, seen):
     found = seen["bundles"]["demo"]
     orders = found["tables"]["demo_shop.demo.main.fct_orders"]
@@ -116,7 +115,6 @@ def test_openmetadata_reads_the_demo(demo, seen):
     assert found["results"] == {node_id: "Success" for (node_id,) in tests + sources}
 
 
-@pytest.mark.repeat
 def test_openmetadata_reads_real_artifacts_of_every_version(seen):
     bundles = seen["bundles"]
     assert len(bundles) == 14
@@ -130,14 +128,12 @@ def test_openmetadata_reads_real_artifacts_of_every_version(seen):
     assert (results["bq-1.8-freshness"], results["sf-1.8-docs"]) == (13, 0)
 
 
-@pytest.mark.repeat
 def test_openmetadata_rejects_odd_artifacts_until_they_are_cleaned(seen):
     assert seen["bundles"]["odd"]["original_rejected"]
     assert {"a_b_c", "v1_2"} <= set(seen["bundles"]["odd"]["tags"])
     assert set(seen["bundles"]["odd"]["results"].values()) == {"Failed"}
 
 
-@pytest.mark.repeat
 def test_openmetadata_accepts_the_workflow_for_each_kind_of_bucket(seen):
     assert seen["workflows"] == {
         scheme: [kind, "lake", "$HOME/latest", "a.token"]

@@ -1,22 +1,32 @@
 """One real `dbt-obs dev`, with its daemon. No test here calls `record`."""
 
 import re
+import signal
+from contextlib import ExitStack
 
 import psutil
 import pytest
 import requests
 import yaml
 
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.orchestration.runs import worker_of
 from tests.support.dev_server import NO_SCHEDULES, DevServer
 from tests.support.models import LEDGER
+from tests.support.slack_server import serving_slack
 from tests.support.workspace import is_gone, wait_for
 
 pytestmark = pytest.mark.e2e
 
 
 @pytest.fixture(scope="module")
-def dev(module_workspace):
+def slack():
+    with serving_slack() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def dev(module_workspace, slack):
     workspace = module_workspace
     workspace.write("models/sources.yml", "sources: [{name: raw, tables: [{name: ads}]}]")
     workspace.write(
@@ -26,8 +36,15 @@ def dev(module_workspace):
     workspace.configure(
         schedules=NO_SCHEDULES,
         sources={"raw.ads": {"path": "in", "load": "append"}},
+        **slack.settings(),
     )
-    with DevServer(workspace, hurried=True) as server:
+    # It starts as a script's `&` starts it, with SIGINT ignored.
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with ExitStack() as stack:
+        try:
+            server = stack.enter_context(DevServer(workspace, hurried=True))
+        finally:
+            signal.signal(signal.SIGINT, usual)
         yield server
 
 
@@ -37,6 +54,33 @@ def recorded(dev, run_id):
     return [row[0] for row in wait_for(lambda: dev.workspace.query(sql, run_id), "the marts")]
 
 
+def test_a_failed_test_is_told_once_when_slack_is_back_and_re_executing_it_recovers(dev, slack):
+    archive = dev.workspace.archive
+
+    def outbox():
+        return StoredAlerts(archive).state.outbox
+
+    slack.stop()
+    null = dev.workspace.flag("null")
+    failed = dev.launch("hourly")
+    assert dev.finish(failed) == "FAILURE"
+    wait_for(lambda: [notice for notice in outbox() if notice.error], "a try at delivery")
+    slack.start()
+    assert dev.finish(dev.launch("hourly")) == "FAILURE"
+    wait_for(lambda: not archive.to_alert.names() and not outbox(), "delivery")
+    assert slack.channels == ["#finance", "#growth"]
+    [finance] = slack.to("#finance")
+    for part in ("<!subteam^S0FIN>", "not_null_first_id", f"{dev.url}/runs/{failed}"):
+        assert part in finance.words
+
+    null.unlink()
+    assert dev.finish(dev.reexecute(failed, "FROM_ASSET_FAILURE")) == "SUCCESS"
+    wait_for(lambda: dev.workspace.query("select count(*) from fct_alerts") == [(4,)], "the mart")
+    assert sorted(post["thread_ts"] for post in slack.posts[2:]) == [
+        post["ts"] for post in slack.posts[:2]
+    ]
+
+
 @pytest.mark.browser
 def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium, tmp_path):
     with dev.page(chromium) as page:
@@ -44,13 +88,13 @@ def test_the_lineage_shows_and_a_click_ends_in_the_marts(dev, chromium, tmp_path
         page.get_by_text("second", exact=True).filter(visible=True).first.wait_for()
         page.screenshot(path=tmp_path / "lineage.png")
         page.goto("/locations/pipelines/jobs/hourly")
+        earlier = len(dev.workspace.runs("hourly"))
         page.get_by_role("button", name="Materialize all").click()
-        [run] = wait_for(lambda: dev.workspace.runs("hourly"), "the launch")
+        [run] = wait_for(lambda: dev.workspace.runs("hourly")[earlier:], "the launch")
     assert recorded(dev, run.run_id) == ["success"]
     assert {"first", "raw/ads", "dbt_obs/raw_attempts", "dbt_obs/model_health"} <= dev.assets()
 
 
-@pytest.mark.repeat
 def test_a_file_and_a_report_each_run_the_external_models_once(dev):
     workspace = dev.workspace
     (workspace.root / "in").mkdir()
@@ -65,7 +109,7 @@ def test_a_file_and_a_report_each_run_the_external_models_once(dev):
     assert len(workspace.runs("external")) == 2
 
 
-@pytest.mark.parametrize("ending", [pytest.param("canceled", marks=pytest.mark.repeat), "killed"])
+@pytest.mark.parametrize("ending", ["canceled", "killed"])
 def test_a_cancel_and_a_killed_worker(dev, ending):
     slow = dev.workspace.flag("slow")
     run_id = dev.launch("hourly")
@@ -92,16 +136,7 @@ def test_a_cancel_and_a_killed_worker(dev, ending):
         assert retried == {"second": "success", "third": "success"}
 
 
-def test_re_executing_a_failed_test_builds_its_model(dev):
-    null = dev.workspace.flag("null")
-    run_id = dev.launch("hourly")
-    assert dev.finish(run_id) == "FAILURE"
-    null.unlink()
-    assert dev.finish(dev.reexecute(run_id, "FROM_ASSET_FAILURE")) == "SUCCESS"
-
-
 @pytest.mark.browser
-@pytest.mark.repeat
 def test_a_full_refresh_takes_two_steps_in_the_launchpad(dev, chromium, tmp_path):
     workspace = dev.workspace
     workspace.warehouse("create table ledger as select -1 as id")
@@ -135,7 +170,6 @@ def test_a_full_refresh_takes_two_steps_in_the_launchpad(dev, chromium, tmp_path
     assert (-1,) in workspace.warehouse("from ledger")
 
 
-@pytest.mark.repeat
 def test_a_reload_shows_an_edit_and_survives_a_parse_error(dev):
     dev.workspace.write("models/fourth.sql", "{{ config(tags=['hourly']) }} select 1 as id")
     assert dev.finish(dev.launch("hourly")) == "SUCCESS"
@@ -149,3 +183,8 @@ def test_a_reload_shows_an_edit_and_survives_a_parse_error(dev):
     assert recorded(dev, run_id) == ["failed"]
     sql = "select error_message from fct_invocations where dagster_run_id = ?"
     assert "node named 'gone'" in dev.workspace.query(sql, run_id)[0][0]
+
+
+def test_sigterm_stops_it_although_a_script_put_it_in_the_background(dev):
+    dev.process.terminate()
+    assert dev.process.wait(90) == 0

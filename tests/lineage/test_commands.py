@@ -1,5 +1,6 @@
 """Column lineage and `impact` as a user meets them, on a project that dbt has really built."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
+from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
 from tests.support.browser import open_browser, visiting, write_report
 from tests.support.postgres_server import PASSWORD
 from tests.support.warehouses import use_target
@@ -164,7 +166,6 @@ def test_an_edited_macro_gives_a_comment_and_leaves_the_records_alone(branch):
     assert branch.warehouse("select max(cents) from orders") == [(2000,)]
 
 
-@pytest.mark.repeat
 @pytest.mark.parametrize(
     ("path", "old", "new", "affected", "breaks"),
     [
@@ -199,7 +200,6 @@ def test_other_edits(branch, path, old, new, affected, breaks):
     assert breaks in kinds if breaks else not kinds
 
 
-@pytest.mark.repeat
 def test_a_project_that_does_not_parse_is_bad_input(branch):
     branch.write("models/regions.sql", "select 1 from {{ ref('gone') }}")
     before = archived(branch)
@@ -210,12 +210,11 @@ def test_a_project_that_does_not_parse_is_bad_input(branch):
     assert "'gone' which was not found" in outcome.err
 
 
-@pytest.mark.repeat
 def test_the_state_of_a_first_build_and_its_ingested_lineage(workspace):
     shutil.rmtree(workspace.project / "models")
     for path, text in FILES.items():
         workspace.write(path, text)
-    dbt = [workspace.program("dbt"), "build", "--target-path=state"]
+    dbt = [os.environ[BUNDLED_DBT_VARIABLE], "build", "--target-path=state"]
     subprocess.run(dbt, cwd=workspace.project, check=True, capture_output=True)
 
     assert workspace.cli("impact", "--state", "project/state", "--json").json()["affected"] == []
@@ -228,7 +227,6 @@ def test_the_state_of_a_first_build_and_its_ingested_lineage(workspace):
     assert workspace.query("select count(*) from dim_column_edges") == [(11,)]
 
 
-@pytest.mark.repeat
 def test_a_later_run_replaces_a_models_edges(workspace):
     build(workspace)
     workspace.write("models/regions.sql", "select id from {{ ref('orders') }}")
@@ -242,7 +240,6 @@ def test_a_later_run_replaces_a_models_edges(workspace):
     assert "regions.id" in workspace.cli("lineage", "orders.id").out
 
 
-@pytest.mark.repeat
 def test_a_change_is_followed_into_another_project(workspace):
     shutil.copytree(REPOSITORY / "examples/two_projects", workspace.root, dirs_exist_ok=True)
     assert workspace.cli("run", "all").code == 0
@@ -259,7 +256,6 @@ def test_a_change_is_followed_into_another_project(workspace):
     ]
 
 
-@pytest.mark.repeat
 def test_a_role_that_can_only_read_is_enough_on_another_target(workspace_on):
     workspace = build(workspace_on("postgres"))
     server, target = workspace.server, workspace.target

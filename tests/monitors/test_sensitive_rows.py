@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.workspace import REPOSITORY, Workspace
+from tests.support.workspace import REPOSITORY
 
 pytestmark = pytest.mark.e2e
 
@@ -127,15 +127,14 @@ def test_a_later_edit_unmasks_no_stored_failure_and_a_later_mark_counts(shop):
     assert shop.cli("show", "stored", "--rows", "--json").json()["rows"] == [[7, *[HIDDEN] * 3]]
 
 
-@pytest.mark.repeat
-def test_a_mark_holds_in_the_project_that_reads_the_model(tmp_path):
-    shutil.copytree(REPOSITORY / "examples/two_projects", tmp_path, dirs_exist_ok=True)
+def test_a_mark_holds_in_the_project_that_reads_the_model(workspace):
+    root = workspace.root
+    shutil.copytree(REPOSITORY / "examples/two_projects", root, dirs_exist_ok=True)
     marks = "models: [{name: stg_orders, columns: [{name: amount, tags: [pii]}]}]"
-    (tmp_path / "core/models/marks.yml").write_text(marks)
-    (tmp_path / "marketing/tests").mkdir()
-    (tmp_path / "marketing/tests/best.sql").write_text(
+    (root / "core/models/marks.yml").write_text(marks)
+    (root / "marketing/tests").mkdir()
+    (root / "marketing/tests/best.sql").write_text(
         "{{ config(severity='warn') }} from {{ ref('campaign_revenue') }} where revenue = 60"
     )
-    both = Workspace(tmp_path)
-    assert both.cli("run", "all").code == 0
-    assert both.cli("show", "best", "--rows", "--json").json()["rows"] == [["summer", HIDDEN]]
+    assert workspace.cli("run", "all").code == 0
+    assert workspace.cli("show", "best", "--rows", "--json").json()["rows"] == [["summer", HIDDEN]]

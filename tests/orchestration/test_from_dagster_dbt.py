@@ -120,7 +120,6 @@ def test_an_automation_condition_starts_a_run_that_is_recorded(shop):
     assert "sum(amount)" in workspace.cli("show", "revenue").out
 
 
-@pytest.mark.repeat
 def test_dg_lists_scaffolds_and_checks_the_component(shop, tmp_path):
     (tmp_path / "src/team_project/defs").mkdir(parents=True)
     for package in ("team_project", "team_project/defs"):

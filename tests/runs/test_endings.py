@@ -12,7 +12,6 @@ from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.orchestration.names import FAILED_LOAD_TAG, NO_ATTEMPT_TAG, WORKER_TAG
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
 from dbt_obs_dagster.orchestration.runs import job_tags, own_tags
-from tests.support.dev_server import NO_SCHEDULES, DevServer
 from tests.support.workspace import is_gone, wait_for
 
 pytestmark = pytest.mark.e2e
@@ -258,15 +257,3 @@ def test_overlapping_runs_take_turns_on_duckdb(workspace):
         "select started_at, finished_at from fct_invocations order by 1"
     )
     assert first[1] <= second[0]
-
-
-@pytest.mark.repeat
-def test_sigterm_stops_a_dev_server_that_a_script_put_in_the_background(workspace):
-    workspace.configure(schedules=NO_SCHEDULES)
-    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        with DevServer(workspace) as dev:
-            dev.process.terminate()
-            assert dev.process.wait(90) == 0
-    finally:
-        signal.signal(signal.SIGINT, usual)

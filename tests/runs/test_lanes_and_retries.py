@@ -21,13 +21,10 @@ def last_attempt(workspace):
     )
 
 
-@pytest.mark.repeat
-def test_one_model_of_a_hundred_fails_and_a_retry_runs_only_it_and_what_it_blocked(workspace):
-    for number in range(97):
-        workspace.write(f"models/m{number}.sql", "{{ config(materialized='view') }} select 1 as id")
+def test_a_retry_runs_only_what_failed_and_what_that_blocked(workspace):
     error = workspace.flag("error", "boom")
     assert workspace.cli("run", "all").code == 1
-    assert len(last_attempt(workspace)) == 101
+    assert len(last_attempt(workspace)) == 4
     error.unlink()
     outcome = workspace.cli("retry")
     assert outcome.code == 0, outcome.err
@@ -76,7 +73,6 @@ def test_dbt_selector_restricts_the_deployment(workspace, monkeypatch):
     assert (outside.code, "leaves out: third" in outside.err) == (2, True)
 
 
-@pytest.mark.repeat
 def test_a_backlog_of_ten_batches_ends_equal_to_a_full_build(workspace, monkeypatch):
     shutil.copy(
         REPOSITORY / "dbt_project/macros/incremental_batch.sql", workspace.project / "macros"

@@ -67,7 +67,7 @@ def test_a_tick_gives_its_time_to_the_vars_and_a_retry_uses_the_same_values(work
     assert datetime.fromisoformat(answer["due_at"]).strftime("%a %H") == "Mon 01"
 
 
-@pytest.mark.parametrize("where", ["vars", pytest.param("top", marks=pytest.mark.repeat)])
+@pytest.mark.parametrize("where", ["vars", "top"])
 def test_a_var_in_the_settings_cannot_cause_a_full_refresh(workspace, where):
     workspace.write("models/kept.sql", KEPT)
     workspace.warehouse("create table kept as select 'old' as day")

@@ -60,7 +60,6 @@ def test_a_job_builds_what_only_its_vars_enable_in_a_project_that_needs_them(wor
 
 
 @pytest.mark.e2e
-@pytest.mark.repeat
 def test_a_model_that_only_a_launch_enables_is_protected_too(workspace):
     workspace.configure(manual={"protected": "tag:finance"})
     config = "materialized='incremental', tags='finance', enabled=var('extras', false)"
@@ -74,11 +73,10 @@ def test_a_model_that_only_a_launch_enables_is_protected_too(workspace):
     ("path", "text", "borrowed"),
     [
         ("models/raw.yml", "sources: [{name: raw, schema: \"{{ var('a') }}\"}]", {"a"}),
-        pytest.param(
+        (
             "models/first.sql",
             "{{ var('a', '') or exceptions.raise_compiler_error('no') }}",
             {"a", "b"},
-            marks=pytest.mark.repeat,
         ),
     ],
 )

@@ -61,7 +61,6 @@ def test_one_root_cause_is_shown_across_both(two, monkeypatch):
     assert two.cli("status", "--check").code == 0
 
 
-@pytest.mark.repeat
 def test_a_project_installed_as_a_package_is_read_and_not_built_again(two):
     marketing = two.root / "marketing"
     (marketing / "models/sources.yml").unlink()

@@ -2,8 +2,11 @@
 
 import json
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+
+import pytest
 
 from tests.support.dev_server import free_port
 
@@ -123,3 +126,14 @@ class SlackServer:
                 "product": {"channels": ["#product"], "slack_group": "S0PRO"},
             },
         }
+
+
+@contextmanager
+def serving_slack():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLACK_BOT_TOKEN", TOKEN)
+        server = SlackServer()
+        server.start()
+        yield server
+        server.stop()
+    assert server.refused == []

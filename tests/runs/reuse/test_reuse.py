@@ -11,6 +11,7 @@ from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 from dbt_obs_dagster.warehouses.session import Relation, Statement
+from tests.support.warehouses import REPEATED_ON_STAND_INS
 
 pytestmark = pytest.mark.e2e
 
@@ -101,7 +102,6 @@ def test_measuring_then_skipping_is_accounted_for_everywhere(workspace):
     assert workspace.cli("why", "third", "--json").json()["cause"] == "ancestor_test"
 
 
-@pytest.mark.repeat
 def test_what_always_builds(workspace):
     shop = Shop(workspace, reuse="skip")
     assert shop.run() == shop.run("run", "hourly", "--no-reuse") == BUILT
@@ -131,8 +131,7 @@ def test_what_always_builds(workspace):
     assert shop.sql("from audit") == [(1,)]
 
 
-@pytest.mark.repeat
-@pytest.mark.parametrize("kind", ["postgres", "snowflake", "bigquery"])
+@pytest.mark.parametrize("kind", REPEATED_ON_STAND_INS)
 def test_on_each_warehouse(workspace_on, kind):
     shop = Shop(workspace_on(kind), reuse="skip")
     assert (shop.run(), shop.run()) == (BUILT, REUSED)
@@ -143,10 +142,11 @@ def test_on_each_warehouse(workspace_on, kind):
     assert "Reuse left out" in shop.workspace.cli("cost", "--reuse").out
 
 
-@pytest.mark.repeat
-@pytest.mark.parametrize("version", ["1.8", "1.12"])
-def test_with_the_teams_own_dbt(workspace, installed_dbt, version):
-    shop = Shop(workspace, reuse="skip", dbt_executable=str(installed_dbt(version)))
+@pytest.mark.parametrize(
+    "version", [None, *(pytest.param(v, marks=pytest.mark.repeat) for v in ("1.8", "1.12"))]
+)
+def test_seeds_snapshots_and_unit_tests(workspace, installed_dbt, version):
+    shop = Shop(workspace, reuse="skip", dbt_executable=version and str(installed_dbt(version)))
     workspace.write("seeds/codes.csv", "id\n1\n")
     snapshot = "strategy='check', check_cols='all', unique_key='id', target_schema='main'"
     workspace.write(

@@ -12,7 +12,10 @@ from dagster._serdes import ConfigurableClass
 
 # Most of a small run goes on imports, so each pod is a fork of a process that has made them.
 _FORKING = multiprocessing.get_context("forkserver")
-_FORKING.set_forkserver_preload(["dagster._cli", "dagster_dbt", "dagster_postgres"])
+_LOCATIONS = [
+    f"dbt_obs_dagster.orchestration.{name}.definitions" for name in ("pipelines", "observer")
+]
+_FORKING.set_forkserver_preload(["dagster._cli", "dagster_postgres", *_LOCATIONS])
 
 
 class PodLauncher(RunLauncher, ConfigurableClass):
