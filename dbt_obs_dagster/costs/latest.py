@@ -8,12 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.costs.pricing.pending import literal
 from dbt_obs_dagster.costs.rules.spans import HOUR
 from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import Store
+from dbt_obs_dagster.store.store import ReadOnlyStore
 
 _REPORTED = "latest_costs"
 # Metering arrives well within this time, and after that a cost is final.
@@ -71,24 +70,24 @@ class NodeCost(Struct, frozen=True):
 
 @contextmanager
 def changed_costs(
-    settings: Settings, archive: Archive, store: Store, now: datetime
+    settings: Settings, archive: Archive, store: ReadOnlyStore, now: datetime
 ) -> Iterator[list[NodeCost]]:
     """Yields the costs that have changed.
 
     They count as reported once the block ends without error.
     """
-    if settings.costs.hourly_rate is None and not has_history(store):
+    if settings.costs.hourly_rate is None and not store.adapter.history:
         yield []
         return
     latest = latest_costs(store, now)
     figures = {cost.node_id: cost.figure for cost in latest}
-    reported = archive.cursors.get(_REPORTED, dict[str, str]) or {}
+    reported = archive.cursor(_REPORTED, dict[str, str]).get() or {}
     yield [cost for cost in latest if reported.get(cost.node_id) != cost.figure]
     if figures != reported:
-        archive.cursors.put(_REPORTED, figures)
+        archive.cursor(_REPORTED, dict[str, str]).put(figures)
 
 
-def latest_costs(store: Store, now: datetime) -> list[NodeCost]:
+def latest_costs(store: ReadOnlyStore, now: datetime) -> list[NodeCost]:
     """Returns the latest cost of each model that Dagster built in the last 24 hours."""
     # The extra hour allows for a warehouse's clock.
     sql = _LATEST.format(since=literal(now - _RECENT), earlier=literal(now - _RECENT - HOUR))

@@ -7,7 +7,6 @@ from itertools import islice
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.costs.history.sources import has_history
 from dbt_obs_dagster.costs.rules import wakes
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration import runs
@@ -18,7 +17,7 @@ from dbt_obs_dagster.orchestration.schedules import job_schedule
 from dbt_obs_dagster.runs.attempts.recover import dead_attempts
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.load import has_pending
-from dbt_obs_dagster.store.store import open_store
+from dbt_obs_dagster.store.store import read_store
 
 # While the store is down, the waiting attempts pile up. A tick reads this many of them.
 _MOST_READS = 50
@@ -26,7 +25,7 @@ _MOST_READS = 50
 
 def has_metered_store(settings: Settings) -> bool:
     try:
-        return wakes.is_metered(open_store(settings).kind)
+        return read_store(settings).adapter.is_metered
     except ObsError:
         # `record` explains a broken profile, and reaches no warehouse with it.
         return False
@@ -86,7 +85,7 @@ def _last_use(archive: Archive, sealed_at: dict[str, datetime | None]) -> dateti
     for loaded in sealed_at.keys() - waiting:
         del sealed_at[loaded]
     for attempt_id in islice(waiting - sealed_at.keys(), _MOST_READS):
-        sealed_at[attempt_id] = archive.to_load.get(attempt_id, datetime)
+        sealed_at[attempt_id] = archive.to_load.get(attempt_id)
     for at, attempt_id in nlargest(_MOST_READS, ((at, i) for i, at in sealed_at.items() if at)):
         record = archive.record(attempt_id)
         if record and (record.results or record.freshness or record.status == "killed"):
@@ -99,7 +98,7 @@ def history_schedule(settings: Settings) -> dg.ScheduleDefinition:
 
     def skip_reason(instance: dg.DagsterInstance) -> str | None:
         try:
-            if not has_history(open_store(settings)):
+            if not read_store(settings).adapter.history:
                 return "This database keeps no query history."
         except ObsError as error:
             return str(error)

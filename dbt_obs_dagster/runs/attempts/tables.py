@@ -7,14 +7,15 @@ from functools import cached_property
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import TableColumns, table_columns
-from dbt_obs_dagster.archive.contents.table_states import FILE_NAME, encode_states
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS
 from dbt_obs_dagster.runs.attempts.inspection import Inspection, Inspector
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.warehouses.table_readers import table_reader
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+from dbt_obs_dagster.warehouses.choose import table_reader
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, TableReader
 
 
@@ -24,6 +25,7 @@ class Tables:
     def __init__(self, settings: Settings, graph: Graph, note: Callable[[str], None]) -> None:
         self._settings = settings
         self._graph = graph
+        self._adapter = adapter_for(graph.adapter_type)
         self._note = note
         self._connection = ExitStack()
         self._read: dict[str, Table | None] = {}
@@ -43,7 +45,7 @@ class Tables:
     def before_dbt(self, unaffected: Set[str]) -> None:
         """Forgets what dbt may change. A connection is kept only where signing in is slow."""
         self._read = {i: table for i, table in self._read.items() if i in unaffected}
-        if self._graph.adapter_type not in ("snowflake", "bigquery"):
+        if not self._adapter.is_slow_to_sign_in:
             self.close()
 
     def states(self, node_ids: Iterable[str]) -> dict[str, TableState]:
@@ -79,7 +81,7 @@ class Tables:
         """Returns what an attempt's bundle keeps of its tables, once dbt has ended."""
         if not (states := self.states(touched(record, self._graph))) or not self._reader:
             return {}
-        files = {FILE_NAME: encode_states(states)}
+        files = TABLE_STATES.holding(states)
         with self.noting("The tables' columns were not kept"):
             self._keep_columns(archive, record, states)
         inspection = Inspection(
@@ -90,7 +92,7 @@ class Tables:
             states,
             {i: table.path for i in states if (table := self._read[i]) and table.state.exists},
             self._reader.session,
-            self._graph.adapter_type or "",
+            self._adapter,
             warn,
         )
         for inspect in inspectors:

@@ -13,13 +13,17 @@ from msgspec import Struct
 from upath import UPath
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.documents import Documents, Format
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, is_data_file
 from dbt_obs_dagster.settings import Settings, Source
+from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 from dbt_obs_dagster.warehouses.choose import warehouse_of
+
+_FEW_FILES = 3
 
 
 class HandledFile(Struct):
@@ -30,6 +34,10 @@ class HandledFile(Struct):
     refusal: str | None = None
     # The Dagster runs that refused it. A retry of one of them tries the file again.
     refused_in: tuple[str, ...] = ()
+
+
+def _handled(archive: Archive) -> Documents[HandledFile]:
+    return archive.documents("arrivals", Format(HandledFile))
 
 
 def _landing(source: Source) -> tuple[UPath, str]:
@@ -47,10 +55,12 @@ def waiting_files(
 
     With `settled`, a file that may still be being written is left out.
     """
-    handled = set(archive.arrivals.names())
+    landed, marks = _landed_files(name, source), _handled(archive)
+    # The marks outlive their files, so listing them all pays only if many files are still there.
+    handled = set(marks.names()) if len(landed) > _FEW_FILES else marks
     return [
         arrival
-        for arrival in _landed_files(name, source)
+        for arrival in landed
         if arrival.arrival_id not in handled
         and (not settled or abs(time.time() - arrival.modified) >= source.settle_seconds)
     ]
@@ -78,7 +88,7 @@ def _in_order_of_arrival(arrival: Arrival) -> tuple[float, str]:
 
 def mark_handled(archive: Archive, arrival: Arrival, **outcome: Any) -> HandledFile:
     handled = HandledFile(arrival.source, arrival.name, datetime.now(UTC), **outcome)
-    archive.arrivals.put(arrival.arrival_id, handled)
+    _handled(archive).put(arrival.arrival_id, handled)
     return handled
 
 
@@ -86,7 +96,7 @@ def _how_handled(archive: Archive, arrival: Arrival) -> HandledFile | None:
     # The mark's existence keeps the file from being handled twice, so a damaged mark is replaced
     # rather than removed.
     stand_in = HandledFile(arrival.source, arrival.name, datetime.now(UTC))
-    return archive.arrivals.get(arrival.arrival_id, HandledFile, stand_in=stand_in)
+    return _handled(archive).get(arrival.arrival_id, stand_in=stand_in)
 
 
 def _refused_files(
@@ -156,15 +166,15 @@ def _loader(
     """Returns the loader for the warehouse where dbt reads its sources, wherever the store is."""
     from dbt_obs_dagster.runs.landed_files import into_warehouse as landing
     from dbt_obs_dagster.runs.landed_files.into_duckdb import load_file
+    from dbt_obs_dagster.warehouses.duckdb.connection import database_file
 
     if warehouse := warehouse_of(files.profile, settings):
         return partial(landing.load_file, warehouse)
-    adapter, path = files.connection("type"), files.connection("path")
-    if adapter != "duckdb" or not path or ":" in path:
+    if not (database := database_file(files.profile)):
+        remote = ", ".join(adapter.title for adapter in ADAPTERS if adapter.warehouse)
         raise ObsError(
-            "Landed files load only into Snowflake, BigQuery, Postgres or a DuckDB file, and "
+            f"Landed files load only into {remote} or a DuckDB file, and "
             f"target {files.target_name!r} is none of those. Remove `load` from the source's "
             "settings, and load it with a tool of your own."
         )
-    database = files.profile.local_path(path)
     return partial(load_file, database, settings.lock_wait_seconds)
