@@ -1,6 +1,7 @@
 """The cost command."""
 
 import sys
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
@@ -13,16 +14,24 @@ from rich.text import Text
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.output import AsJson, note, print_json
-from dbt_obs_dagster.cli.reuse_text import print_reuse, print_savings
 from dbt_obs_dagster.cli.store_reading import settings_for_reading
 from dbt_obs_dagster.costs.collect import history_gaps, rate_setting, rates_have_changed
 from dbt_obs_dagster.costs.ranking import Line, Ranking, rank_costs
-from dbt_obs_dagster.domain.text import amount, printable
+from dbt_obs_dagster.costs.rules.savings import (
+    Decided,
+    Sum,
+    dearest_obstacles,
+    savings_by_node,
+    summary,
+)
+from dbt_obs_dagster.domain.text import amount, printable, span
 from dbt_obs_dagster.settings.projects import recorded_name
 from dbt_obs_dagster.store.store import read_store
 
 _SHOWN = 20
 _UNKNOWN = "-"
+# How many rows each table about reuse has.
+_BELOW_THE_COSTS, _ALONE = 5, 20
 
 
 class By(StrEnum):
@@ -54,7 +63,7 @@ def cost(
     lines = ranking.ranked + below
     coverage = _coverage(ranking, project, target)
     if reuse:
-        print_reuse(ranking.decided, settings.costs.currency, coverage, limit, as_json=as_json)
+        _print_reuse(ranking.decided, settings.costs.currency, coverage, limit, as_json=as_json)
     elif as_json:
         print_json(top + below)
     elif not lines:
@@ -67,7 +76,7 @@ def cost(
         print(_total(ranking, settings.costs.currency))
         if by is By.MODEL and ranking.decided:
             print()
-            print_savings(ranking.decided, settings.costs.currency)
+            _print_savings(ranking.decided, settings.costs.currency)
     rate, setting = rate_setting(store.adapter)
     if lines and rates_have_changed(settings, store):
         note("The rates in the settings have changed: `dbt-obs record` applies them.")
@@ -133,3 +142,47 @@ def _total(ranking: Ranking, currency: str) -> str:
         return "Total for dbt: unknown."
     caveat = f", {total.caveat}" if total.caveat else ""
     return f"Total for dbt: {amount(total.cost)} {currency}{caveat}."
+
+
+def _print_reuse(
+    decided: Sequence[Decided], currency: str, coverage: str, limit: int | None, *, as_json: bool
+) -> None:
+    if as_json:
+        print_json(savings_by_node(decided)[:limit])
+    elif decided:
+        print(f"Reuse over {coverage}.")
+        _print_savings(decided, currency, limit or _ALONE)
+    else:
+        print(f"No run was judged for reuse in {coverage}. Try more --days, or `reuse: measure`.")
+
+
+def _print_savings(
+    decided: Sequence[Decided], currency: str, limit: int = _BELOW_THE_COSTS
+) -> None:
+    print(summary(decided, currency))
+    savings = savings_by_node(decided)
+    saved = sorted(savings, key=lambda saving: saving.saved.size, reverse=True)
+    needless = sorted(savings, key=lambda saving: saving.needless.size, reverse=True)
+    blocked = dearest_obstacles(savings)
+    for title, rows in (
+        ("reused", [(s.name, s.saved, "") for s in saved if s.saved.runs]),
+        ("could be reused", [(s.name, s.needless, "") for s in needless if s.needless.runs]),
+        ("had to be built", [(s.name, s.needed, s.obstacle or "") for s in blocked]),
+    ):
+        if rows:
+            _print_table(title, rows[:limit])
+        if len(rows) > limit:
+            print(f"{len(rows) - limit:,} more are not shown: see --reuse and --limit.")
+
+
+def _print_table(title: str, rows: Sequence[tuple[str, Sum, str]]) -> None:
+    has_reasons = any(reason for *_, reason in rows)
+    lines = [(title, "runs", "time", "cost", "mostly because" if has_reasons else "")]
+    for name, own, reason in rows:
+        cost = _amount(own.cost)
+        lines.append((printable(name), f"{own.runs:,}", span(own.seconds), cost, printable(reason)))
+    widths = [max(len(line[place]) for line in lines) for place in range(4)]
+    print()
+    for name, *figures, reason in lines:
+        cells = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
+        print("  ".join([name.ljust(widths[0]), *cells, reason]).rstrip())

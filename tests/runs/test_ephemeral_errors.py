@@ -7,7 +7,7 @@ from tests.support.timeline import EVERYTHING, HOURLY, ORDERS, SHIM, Timeline
 SKIPPED = "Compilation Error in {}, caused by compilation error in referenced ephemeral model {}"
 
 
-def test_it_is_mended_when_a_reader_is_built_again(workspace):
+def test_it_recovers_when_a_reader_is_built_again(workspace):
     def told():
         shown = []
         sweep(workspace.settings, workspace.archive, lambda text, _: shown.append(text))

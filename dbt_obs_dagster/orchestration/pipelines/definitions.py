@@ -28,12 +28,11 @@ def build_definitions(
     settings: Settings,
     *,
     loaders: Sequence[dg.AssetsDefinition] = (),
-    project: Project | None = None,
     translator: DagsterDbtTranslator | None = None,
 ) -> dg.Definitions:
     """Builds the location. `loaders` are your own assets that fill sources, under their keys."""
     settings = with_overrides(settings)
-    projects = [project] if project else current_projects(settings, Archive(settings))
+    projects = current_projects(settings, Archive(settings))
     return definitions_of(projects, loaders, Appearance(translator))
 
 

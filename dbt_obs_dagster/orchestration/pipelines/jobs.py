@@ -1,4 +1,4 @@
-"""The jobs of the cadences and lanes, `all` and `source_freshness`."""
+"""The jobs of the cadences and lanes, `all`, `source_freshness` and `docs`."""
 
 from collections.abc import Collection, Iterator, Set
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from dbt_obs_dagster.domain.jobs import ALL, AUTOMATED, EXTERNAL, NIGHTLY, SOURCE_FRESHNESS
+from dbt_obs_dagster.orchestration.names import DOCS
 from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import Keys
 from dbt_obs_dagster.orchestration.pipelines.step.asset_events import Reporter
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, DbtStep
@@ -70,13 +71,36 @@ def plain_job(settings: Settings, job: str, keys: Keys | None = None) -> dg.JobD
             yield from Reporter(step, keys or Keys()).nodes(step.build(project, nodes))
         yield dg.Output(None)
 
+    return _job_of(run_dbt, settings, job, descriptions(settings)[job])
+
+
+def docs_job(settings: Settings) -> dg.JobDefinition:
+    @dg.op(
+        name=settings.dagster_name("dbt_docs_generate"),
+        required_resource_keys={CLEANUP},
+        out=dg.Out(dg.Nothing),
+    )
+    def dbt_docs_generate(context: dg.OpExecutionContext) -> None:
+        step = DbtStep(context, settings)
+        project, nodes = step.project(), None
+        if settings.selector:
+            nodes = project.cadences.nodes(ALL) | {s.node_id for s in project.cadences.sources()}
+        list(step.run(step.plan(project, "docs generate", nodes)))
+
+    description = "Runs `dbt docs generate` for the catalog. It builds and tests nothing."
+    return _job_of(dbt_docs_generate, settings, DOCS, description)
+
+
+def _job_of(
+    op: dg.OpDefinition, settings: Settings, job: str, description: str
+) -> dg.JobDefinition:
     @dg.job(
         name=settings.dagster_name(job),
-        description=descriptions(settings)[job],
+        description=description,
         tags=job_tags(settings, job),
         executor_def=dg.in_process_executor,
     )
-    def plain() -> None:
-        run_dbt()
+    def one_op() -> None:
+        op()
 
-    return plain
+    return one_op

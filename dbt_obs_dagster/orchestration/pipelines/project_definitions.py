@@ -23,7 +23,6 @@ from dbt_obs_dagster.orchestration.monitor_checks import choose_checked_tables, 
 from dbt_obs_dagster.orchestration.names import DOCS
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
 from dbt_obs_dagster.orchestration.pipelines.assets import project_assets
-from dbt_obs_dagster.orchestration.pipelines.docs import docs_definitions
 from dbt_obs_dagster.orchestration.pipelines.manual import manual_job
 from dbt_obs_dagster.orchestration.pipelines.specs.asset_keys import KeysByNode, asset_keys
 from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import recorded_lineage
@@ -86,7 +85,7 @@ def definitions_of(
                     own, archive, is_merged=appearance.is_merged, has_loaders=bool(loaders)
                 )
                 project = replace(project, unscheduled=unscheduled_jobs(archive, own.project_name))
-            with _jobs_even_so(appearance):
+            with _logging_asset_errors(appearance):
                 if project.deployed_assets:
                     specs = _specs(project, manifest, by_node, appearance, archive)
                     project = specs.project
@@ -96,7 +95,7 @@ def definitions_of(
 
 
 @contextmanager
-def _jobs_even_so(appearance: Appearance) -> Iterator[None]:
+def _logging_asset_errors(appearance: Appearance) -> Iterator[None]:
     """dbt decides whether the project can run, so its jobs and schedules must still load."""
     try:
         yield
@@ -153,18 +152,19 @@ def _other_jobs(
         and (job != AUTOMATED or job in project.cadences.order)
     ]
     building = list(filter(project.may_have_work, settings.scheduled))
-    timetables = timetables_of(settings, building)
-    return dg.Definitions.merge(
-        docs_definitions(settings, docs_timetable(settings, building), is_on=DOCS not in off),
-        dg.Definitions(
-            jobs=[*plain, manual_job(settings, keys)],
-            schedules=[
-                _schedule(
-                    settings, job, timetable, is_empty=job not in building, is_on=job not in off
-                )
-                for job, timetable in timetables.items()
-            ],
-        ),
+    timetables = timetables_of(settings, building) | {DOCS: docs_timetable(settings, building)}
+    return dg.Definitions(
+        jobs=[*plain, jobs.docs_job(settings), manual_job(settings, keys)],
+        schedules=[
+            _schedule(
+                settings,
+                job,
+                timetable,
+                is_empty=job not in (*building, DOCS),
+                is_on=job not in off,
+            )
+            for job, timetable in timetables.items()
+        ],
     )
 
 
