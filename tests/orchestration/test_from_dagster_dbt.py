@@ -13,6 +13,7 @@ from dagster_dbt import build_dbt_asset_selection
 
 from dbt_obs_dagster import dbt_assets_in
 from dbt_obs_dagster.runs.project import current_project
+from tests.support.dev_server import forked_workers
 from tests.support.workspace import REPOSITORY, wait_for
 
 pytestmark = [pytest.mark.e2e, pytest.mark.host_project]
@@ -105,7 +106,8 @@ def test_an_automation_condition_starts_a_run_that_is_recorded(shop):
     with workspace.instance() as instance:
         instance.report_runless_asset_event(dg.AssetMaterialization("shop_export"))
         daemon = workspace.program("dagster-daemon")
-        workspace.start("run", "-f", "after.py", executable=daemon, DAGSTER_HOME=str(home))
+        variables = forked_workers() | {"DAGSTER_HOME": str(home)}
+        workspace.start("run", "-f", "after.py", executable=daemon, **variables)
         # An eager condition reacts only to what happens after its first evaluation.
         evaluated = instance.schedule_storage.get_auto_materialize_asset_evaluations
         wait_for(lambda: evaluated(REVENUE, 1), "the condition's first evaluation")
@@ -120,36 +122,32 @@ def test_an_automation_condition_starts_a_run_that_is_recorded(shop):
     assert "sum(amount)" in workspace.cli("show", "revenue").out
 
 
-def test_dg_lists_scaffolds_and_checks_the_component(shop, tmp_path):
-    (tmp_path / "src/team_project/defs").mkdir(parents=True)
-    for package in ("team_project", "team_project/defs"):
-        (tmp_path / "src" / package / "__init__.py").touch()
-    shutil.copy(shop.workspace.root / "team.py", tmp_path / "src/team_project")
+def test_dg_scaffolds_a_component_that_loads(shop, tmp_path, monkeypatch):
+    package = tmp_path / "src/team_project"
+    (package / "defs").mkdir(parents=True)
+    for folder in (package, package / "defs"):
+        (folder / "__init__.py").touch()
+    shutil.copy(shop.workspace.root / "team.py", package)
     shutil.copytree(shop.workspace.project, tmp_path / "shop")
     (tmp_path / "pyproject.toml").write_text(
         '[project]\nname = "team_project"\n[tool.dg]\ndirectory_type = "project"\n'
         '[tool.dg.project]\nroot_module = "team_project"\n'
     )
-    (tmp_path / "src/team_project/definitions.py").write_text(
-        "import pathlib, dagster\n"
-        "defs = dagster.load_from_defs_folder(path_within_project=pathlib.Path(__file__).parent)\n"
+    # `dg` finds the component among every installed library's, and importing those is slow.
+    command = ["scaffold", "defs", "dbt_obs_dagster.DbtObsComponent", "dbt", "--project-dir=shop"]
+    paths = os.pathsep.join([str(package.parent), str(REPOSITORY)])
+    done = subprocess.run(
+        [shop.workspace.program("dg"), *command],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": paths, "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0"},
+        capture_output=True,
+        text=True,
     )
+    assert done.returncode == 0, done.stdout + done.stderr
 
-    def run_dg(*arguments):
-        paths = os.pathsep.join([str(tmp_path / "src"), str(REPOSITORY)])
-        done = subprocess.run(
-            [shop.workspace.program("dg"), *arguments],
-            cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": paths, "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0"},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    assert "dbt_obs_dagster.DbtObsComponent" in run_dg("list", "components", "--json")
-    run_dg("scaffold", "defs", "dbt_obs_dagster.DbtObsComponent", "dbt", "--project-dir", "shop")
-    file = tmp_path / "src/team_project/defs/dbt/defs.yaml"
+    file = package / "defs/dbt/defs.yaml"
     file.write_text(file.read_text() + "  translator: team_project.team.ShopTranslator\n")
-    run_dg("check", "defs")
-    assert "warehouse/revenue" in run_dg("list", "defs", "--json")
+    monkeypatch.syspath_prepend(package.parent)
+    definitions = dg.load_from_defs_folder(path_within_project=package)
+    dg.Definitions.validate_loadable(definitions)
+    assert REVENUE in definitions.resolve_all_asset_keys()

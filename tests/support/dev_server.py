@@ -25,6 +25,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def forked_workers():
+    """The variables with which code servers fork their run workers."""
+    folders = filter(None, [str(_WARM_WORKERS), os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join(folders)}
+
+
 class DevServer:
     def __init__(self, workspace, *, hurried=False):
         """A `hurried` one takes runs from its queue at once, and forks their workers."""
@@ -42,8 +48,7 @@ class DevServer:
     def _hurry(self):
         with (dagster_home(self.workspace.settings) / "dagster.yaml").open("a") as file:
             file.write("run_queue: {dequeue_interval_seconds: 1}\n")
-        folders = filter(None, [str(_WARM_WORKERS), os.environ.get("PYTHONPATH")])
-        return {"PYTHONPATH": os.pathsep.join(folders)}
+        return forked_workers()
 
     def __exit__(self, *_):
         if self.process.poll() is not None:
