@@ -17,6 +17,7 @@ from zipfile import BadZipFile
 import msgspec
 
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.targets import ProjectTarget
 
 if TYPE_CHECKING:
     from upath import UPath
@@ -94,10 +95,15 @@ def safe_name(text: str) -> str:
     return text if fits else hashlib.sha256(text.encode()).hexdigest()
 
 
+def file_key(key: ProjectTarget, prefix: str = "") -> str:
+    """The key of a file that is about one project and target."""
+    return safe_name(f"{prefix}{key[0] or ''}.{key[1] or ''}")
+
+
 class Owner(Protocol):
     """The archive that a folder belongs to."""
 
-    def before_write(self) -> None: ...
+    def before_write(self, folder: str) -> None: ...
 
     def keep_damaged(self, path: "Path | UPath", data: bytes, error: Exception) -> None: ...
 
@@ -214,7 +220,7 @@ class Folder:
 
     def _write(self, key: str, value: object, *, replace: bool) -> None:
         if self._owner:
-            self._owner.before_write()
+            self._owner.before_write(self._root.name)
         data = value if isinstance(value, bytes) else msgspec.json.encode(value)
         path = self.path(key)
         if not isinstance(path, Path):

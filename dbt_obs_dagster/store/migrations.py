@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from dbt_obs_dagster.store.tables import raw as tables
 from dbt_obs_dagster.store.tables.costs import QUERIES, QUERY_USAGE
-from dbt_obs_dagster.store.tables.layout import search_columns
 from dbt_obs_dagster.store.tables.raw import Table
 from dbt_obs_dagster.store.writer import SETTINGS, TYPES, VERSION
 from dbt_obs_dagster.warehouses.session import SCHEMA, Relation, Session, Statement
@@ -37,7 +36,7 @@ class Cluster(NamedTuple):
     table: Table
 
     def apply(self, session: Session) -> None:
-        session.index(Relation(SCHEMA, self.table.name), search_columns(self.table))
+        session.index(Relation(SCHEMA, self.table.name), self.table.search_columns)
 
 
 # By the version that the steps lead to. The last one is `tables.SCHEMA_VERSION`.
@@ -62,9 +61,8 @@ MIGRATIONS: dict[int, Sequence[AddColumns | Cluster]] = {
         AddColumns(QUERIES, ["is_ours", "session_id", "multiplier", "edition", "auto_suspend_s"]),
         *map(Cluster, tables.RAW_TABLES.values()),
     ],
-    # No table has changed, but the archive now keeps query history too. The version makes even a
-    # reading command copy it there, and keeps out a release that would not.
-    3: [],
+    # From this version on, the archive keeps query history too.
+    3: [AddColumns(table, ["statement_s"]) for table in (tables.ATTEMPTS, tables.NODE_RESULTS)],
 }
 
 

@@ -14,7 +14,7 @@ from dagster_dbt import build_dbt_asset_selection
 from dbt_obs_dagster import dbt_assets_in
 from dbt_obs_dagster.runs.project import current_project
 from tests.support.dev_server import forked_workers
-from tests.support.workspace import REPOSITORY, wait_for
+from tests.support.workspace import REPOSITORY, kill_tree, wait_for
 
 pytestmark = [pytest.mark.e2e, pytest.mark.host_project]
 
@@ -105,9 +105,9 @@ def test_an_automation_condition_starts_a_run_that_is_recorded(shop):
     home = workspace.settings.state_dir / "dagster"
     with workspace.instance() as instance:
         instance.report_runless_asset_event(dg.AssetMaterialization("shop_export"))
-        daemon = workspace.program("dagster-daemon")
+        program = workspace.program("dagster-daemon")
         variables = forked_workers() | {"DAGSTER_HOME": str(home)}
-        workspace.start("run", "-f", "after.py", executable=daemon, **variables)
+        daemon = workspace.start("run", "-f", "after.py", executable=program, **variables)
         # An eager condition reacts only to what happens after its first evaluation.
         evaluated = instance.schedule_storage.get_auto_materialize_asset_evaluations
         wait_for(lambda: evaluated(REVENUE, 1), "the condition's first evaluation")
@@ -119,6 +119,7 @@ def test_an_automation_condition_starts_a_run_that_is_recorded(shop):
         return [a for a in workspace.cli("runs", "--json").json() if a["status"] == "success"]
 
     wait_for(lambda: "automated" in [a["job_name"] for a in attempts()], "its record")
+    kill_tree(daemon)
     assert "sum(amount)" in workspace.cli("show", "revenue").out
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dbt_obs_dagster.answers.history.attempts import History, of_job
+from dbt_obs_dagster.answers.history.attempts import ArchivedAttempts, of_job
 from dbt_obs_dagster.answers.history.compiled import compiled_sql
 from dbt_obs_dagster.answers.history.logs import log_of
 from dbt_obs_dagster.archive.archive import Archive
@@ -18,10 +18,10 @@ from dbt_obs_dagster.cli.answers.history_text import (
 from dbt_obs_dagster.cli.output import AsJson, Project, Target, note, print_json
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.targets import choose
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import recorded_name
-from dbt_obs_dagster.store.marts.reading import choose
 
 _RUN = "The start of an attempt's or a Dagster run's id. Default: the last."
 
@@ -106,8 +106,8 @@ def show(
     raise typer.Exit(int(found.sql is None))
 
 
-def _history(settings: Settings) -> History:
-    history = History(Archive(settings))
+def _history(settings: Settings) -> ArchivedAttempts:
+    history = ArchivedAttempts(Archive(settings))
     if damaged := history.damaged_ids():
         note(f"Warning: left out {counted(len(damaged), 'damaged bundle')}. See `dbt-obs status`.")
     return history

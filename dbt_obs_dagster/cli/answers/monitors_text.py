@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.project.graph import node_from_id
+from dbt_obs_dagster.domain.targets import title_of
 from dbt_obs_dagster.domain.text import counted, moment, printable
-from dbt_obs_dagster.store.marts.rows import title_of
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.answers.anomalies import DataAnswer, Listed
     from dbt_obs_dagster.answers.why import Answer
+    from dbt_obs_dagster.answers.why_data import DataAnswer
+    from dbt_obs_dagster.monitors.listing import Listed
     from dbt_obs_dagster.monitors.rules.replay import Replayed
     from dbt_obs_dagster.monitors.rules.results import Standing
 

@@ -25,6 +25,7 @@ from dbt_obs_dagster.orchestration.observer.run_plans import OurPart, our_part
 from dbt_obs_dagster.orchestration.observer.run_walk import RunWalk
 from dbt_obs_dagster.orchestration.runs import Status
 from dbt_obs_dagster.runs.attempts.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.attempts.recover import KILLED, seal_dead_attempts
 from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.settings import Settings
@@ -197,7 +198,7 @@ class Reconciler:
                 finished_at=max(started, _time(stored.end_time) if stored.end_time else started),
             ),
         )
-        self._archive.seal(Bundle(record))
+        self._archive.seal(Bundle(with_nodes_of_other_vars(self._archive, record)))
         return record
 
     def _envelope_of(self, stored: dg.RunRecord, run: dg.DagsterRun, attempt_id: str) -> Envelope:

@@ -1,9 +1,12 @@
 """The raw tables. Their columns are flat and typed, so the marts need no JSON functions."""
 
 from dbt_obs_dagster.store.tables.costs import COST_TABLES
-from dbt_obs_dagster.store.tables.incidents import INCIDENTS
-from dbt_obs_dagster.store.tables.lineage import LINEAGE_TABLES
-from dbt_obs_dagster.store.tables.monitors import FAILING_ROWS, MONITOR_RESULTS
+from dbt_obs_dagster.store.tables.queued import (
+    FAILING_ROWS,
+    INCIDENTS,
+    LINEAGE_TABLES,
+    MONITOR_RESULTS,
+)
 from dbt_obs_dagster.store.tables.table import Kind as Kind
 from dbt_obs_dagster.store.tables.table import Row as Row
 from dbt_obs_dagster.store.tables.table import Table as Table
@@ -60,6 +63,8 @@ ATTEMPTS = define(
     failed_hook_id="text",
     git_commit="text",
     git_dirty="boolean",
+    # Its statements' durations added up, if its cost is estimated from them.
+    statement_s="float",
 )
 NODE_RESULTS = define(
     "raw_node_results",
@@ -101,6 +106,8 @@ NODE_RESULTS = define(
     reuse_reason="text",
     saved_s="float",
     built_in="text",
+    # As in raw_attempts, for this node alone.
+    statement_s="float",
 )
 COMPILED_EPHEMERALS = define(
     "raw_compiled_ephemerals",
