@@ -1,9 +1,5 @@
-# One image for the code servers and the run workers. From the root of this repository:
-#
-#   docker build -f deploy/Dockerfile --build-context project=PATH --build-arg EXTRAS=snowflake,s3 .
-#
-# PATH is a folder with dbt_obs.yml and, below it, the dbt project and profiles.yml. All of it goes
-# into the image, so the profile must take its secrets from env_var(). Without PATH you get the demo.
+# One image for the code servers and the run workers. docs/deployment.md says how to build it.
+# All of the build context `project` goes into the image, so keep secrets out of it.
 
 FROM scratch AS project
 COPY dbt_obs.yml /

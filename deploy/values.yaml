@@ -54,7 +54,7 @@ runLauncher:
         requests: {cpu: 500m, memory: 1Gi}
       runK8sConfig:
         podSpecConfig:
-          # After a cancel, dbt gets 25 seconds to stop its queries, and the attempt is then sealed.
+          # After a cancel, dbt needs time to stop its queries, and the attempt is then sealed.
           terminationGracePeriodSeconds: 60
         podTemplateSpecMetadata:
           annotations:
