@@ -26,7 +26,7 @@ def _to_version_2(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _to_version_3(state: dict[str, Any]) -> dict[str, Any]:
-    """Renames three fields of a notice. Each node's last build is now in its `NodeState`."""
+    """Gives three fields of a notice, as version 2 stored them, their names in version 3."""
     names = {"mended": "recovered", "unmended": "still_open", "echoed": "was_shown"}
     for notice in [*state.get("outbox", ()), *state.get("withdrawn", ())]:
         notice.update({new: notice.pop(old) for old, new in names.items() if old in notice})

@@ -9,8 +9,8 @@ from msgspec import Struct
 from dbt_obs_dagster.archive.documents import Document, Format
 from dbt_obs_dagster.domain.errors import InputError
 
-# Version 2 added the folder `set_aside`, and fields to envelopes, records and parses.
-# Version 3 added `state`, `index`, `history` and `setting_versions`, and a version to each file.
+# Version 2 adds the folder `set_aside`, and fields to envelopes, records and parses.
+# Version 3 adds `state`, `index`, `history` and `setting_versions`, and a version to each file.
 FORMAT_VERSION = 3
 _BUCKET_FIX = (
     "\nCheck that the bucket exists and can be reached, and that the cloud's credentials in the "

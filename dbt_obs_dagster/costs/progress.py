@@ -43,7 +43,7 @@ class Progress(Notes):
             progress = msgspec.json.decode(text, type=cls)
             require_readable("The store's query history has version", progress.version, _VERSION)
             return progress
-        # Earlier releases kept one setting for each source.
+        # Version 1 of the store has one setting for each source.
         progress = cls()
         for source in _SOURCES:
             if text := writer.setting(f"history_from_{source}"):

@@ -69,7 +69,7 @@ MIGRATIONS: dict[int, Sequence[AddColumns | Cluster]] = {
 def finished_version(session: Session, stored_version: int, relations: Collection[str]) -> int:
     """The last version whose steps were all applied. `relations` are those that were found.
 
-    Version 2 gained steps after its first stores were made, and those lack this table.
+    A store that says version 2 and lacks `raw_query_usage` has had only some of those steps.
     """
     is_early = bool(relations) and session.fold(QUERY_USAGE.name) not in relations
     return 1 if stored_version == 2 and is_early else stored_version

@@ -177,7 +177,7 @@ def test_pricing_step_by_step_equals_pricing_at_once_and_adds_up_to_the_meter(wo
     assert {row[0] for row in by_steps.values()} >= {"dbt", "dbt_obs", "unrecorded_dbt", "idle"}
     assert sum(row[2] for row in by_steps.values()) == pytest.approx(sum(meters.values()))
 
-    # A store from an earlier release has its history, but none of it priced.
+    # A store of version 1 has its history, but none of it priced.
     with open_store(workspace.settings).writer() as writer:
         writer.delete_before("raw_query_usage", "started_at", at("00:00", 9))
         writer.set("raw_query_usage", "")

@@ -69,7 +69,7 @@ class History:
 
     @property
     def adapter(self):
-        # Earlier releases, which import this file too, have no such module.
+        # Both of `RELEASES` import this file too, and have no such module.
         from dbt_obs_dagster.warehouses.adapters import adapter_for
 
         return adapter_for(self.kind)

@@ -25,7 +25,7 @@ class Incident(Struct, kw_only=True, omit_defaults=True):
     seen_at: datetime
     notified_at: datetime
     threads: list[Thread] = []
-    # Where it was first and last seen. None in a state from an earlier release.
+    # Where it was first and last seen. None in version 1 of the alert state.
     opened: Origin | None = None
     latest: Origin | None = None
     told_at: datetime | None = None

@@ -108,7 +108,7 @@ def _timetable(stored: str) -> Timetable:
 def _scheduled(settings: Settings, reader: Reader, since: datetime) -> Iterator[Scheduled]:
     configured = settings.timetables
     for project, target, at, domain, job, stored, *rest in _rows(reader, _SCHEDULED, since):
-        # An earlier release did not store the timetable.
+        # Rows from version 1 of the store have no timetable.
         timetable = _timetable(stored) if stored else configured.get(job)
         yield Scheduled((project, target), at, domain, timetable, *rest)
 

@@ -1,4 +1,4 @@
-"""Reads the report's data from the marts. A larger report needs no more queries."""
+"""Reads the report's data from the nodes' state and the marts, in a fixed number of queries."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

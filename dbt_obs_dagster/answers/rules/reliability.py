@@ -80,7 +80,7 @@ class TrackRecord:
     builds: Sequence[Builds]
     outages: Sequence[Outage]
     runs: Sequence[Run]
-    # The last alert of a release that kept no incidents.
+    # The last alert from version 1 of the store, which has no incidents.
     untracked_until: datetime | None = None
 
 

@@ -27,7 +27,7 @@ class Switch(Struct, frozen=True):
 
     job: str
     is_on: bool
-    # Whether it stays on only because an earlier release had it on.
+    # Whether it is on only because the archive showed it running before it had any switches.
     is_kept: bool = False
 
 

@@ -156,7 +156,7 @@ class Reconciler:
         stored = self._instance.daemon_cursor_storage.get_cursor_values({self._cursor})
         if self._cursor in stored:
             return datetime.fromisoformat(stored[self._cursor])
-        # Version 1 kept the cursor in the archive. With no cursor, all runs are read, except those
+        # Version 1 of the archive holds the cursor. With no cursor, all runs are read, except those
         # whose attempts may have been pruned.
         days = self._settings.retention.archive_days
         kept_since = datetime.now(UTC) - timedelta(days=days) if days else None

@@ -21,7 +21,7 @@ def jobs_left_off(
     shown = shown_assets(archive, settings.project_name).read()
     stored = switches(archive, settings.project_name)
     before = stored.read()
-    # Merged definitions that left no switches were loaded by a release that had them all on.
+    # An archive with merged assets and no switches is from definitions that ran with all on.
     were_all_on = any(asset.their_key for asset in shown.values()) and not stored.exists()
     now = {}
     for name, job, is_asked_for in _triggers(settings, has_loaders=has_loaders):

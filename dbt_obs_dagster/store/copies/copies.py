@@ -2,7 +2,7 @@
 
 New rows go to the archive first. A store that was not the last to be written with this archive is
 compared with it, and each is given what it lacks. That fills a new store, and it archives the rows
-that an earlier release kept only in the store.
+of a store of version 1 or 2, whose archive has no copy.
 """
 
 import uuid

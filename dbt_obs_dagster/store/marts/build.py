@@ -31,7 +31,7 @@ from dbt_obs_dagster.warehouses.session import SCHEMA, Relation, StatementError
 
 # These options win over the DBT_* variables that are meant for the user's own project.
 _OUR_OWN = (f"--profile={PROFILE}", "--no-defer", "--no-partial-parse")
-# Views that an earlier release built.
+# Views in a store of version 1 that no model makes.
 _RETIRED = frozenset({"int_latest_costs", "int_query_credits", "int_query_owners"})
 
 

@@ -1,4 +1,4 @@
-// Cost by day, domain, job and model. Every figure comes finished from cost_data.py.
+// Cost by day, domain, job and model. Every figure comes finished from data/costs.py.
 
 const METHODS = {
   estimated: "From how long its statements ran, or from what dbt reported, at the rate in the settings.",

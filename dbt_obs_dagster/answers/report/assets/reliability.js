@@ -1,4 +1,4 @@
-// How reliable each domain was, against the period before. The figures come from on_call_data.py.
+// How reliable each domain was, against the period before. The figures come from data/on_call.py.
 
 const onCallOf = (scope) => DATA.onCall[DATA.scopes.findIndex(({ title }) => title === scope.title)];
 

@@ -1,4 +1,4 @@
-// The cost page's cards about reuse. Every figure comes finished from reuse_data.py.
+// The cost page's cards about reuse. Every figure comes finished from data/reuse.py.
 
 function reuseTable(name, rows, ...more) {
   return table(name, [

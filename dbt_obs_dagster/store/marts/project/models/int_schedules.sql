@@ -176,7 +176,7 @@ select
     starts.lane,
     min(attempts.attempt_id) as scheduled_in,
     starts.scheduled_at,
-    -- An attempt that an earlier release loaded has no rows in raw_deadlines.
+    -- An attempt from version 1 of the store has no rows in raw_deadlines.
     min(coalesce(deadlines.due_at, nodes.first_due_at)) as first_due_at
 from starts
 inner join attempts
