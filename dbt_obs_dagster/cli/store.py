@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -20,7 +19,7 @@ from dbt_obs_dagster.cli.output import complain, note
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.dbt_io.project_files import scrubber_for
-from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
+from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.lineage.update import trace_ingested
 from dbt_obs_dagster.runs.ingest import Ingested
@@ -97,13 +96,9 @@ def prune(
         print("Everything is kept. To prune, set retention.archive_days or retention.store_days.")
         return
     archive, store = Archive(settings), open_store(settings)
-    if dry_run:
-        # The counts are taken as by a real pruning, which would upgrade the store.
-        with suppress(EmptyStoreError), store.reader() as reader:
-            reader.require_current()
-    if (loaded := load_pending(archive, store, note)).set_aside:
+    # Loading would upgrade the store.
+    if not dry_run and (loaded := load_pending(archive, store, note)).set_aside:
         note(f"Warning: {loaded.complaint}")
-    ensure_marts(settings, archive, store)
     pruned = prune_now(
         settings, archive, store, datetime.now(UTC), unsent_alerts, dry_run=dry_run, on_wait=note
     )

@@ -1,13 +1,16 @@
 """Deletes what is older than the retention, unless it is still needed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.confirmations import Confirmations
 from dbt_obs_dagster.archive.contents.row_files import RowFiles
 from dbt_obs_dagster.archive.index import drop_from_index, read_index
+from dbt_obs_dagster.domain.errors import EmptyStoreError
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.runs.parses import forget_parses, last_good_manifests
 from dbt_obs_dagster.runs.states import States
@@ -94,7 +97,7 @@ def prune(
 ) -> PruneResult:
     """Prunes the archive and the store.
 
-    The store must have been loaded from this archive, and its marts built.
+    The store must have been loaded from this archive.
     """
     archive_from = retention_start(now, settings.retention.archive_days)
     store_from = retention_start(now, settings.retention.store_days)
@@ -105,7 +108,7 @@ def prune(
             for attempt_id, entry in index.items()
             if archive_from and entry.at < archive_from
         }
-        in_store: Old = dict(store.query(_OLD, [store_from])[1]) if store_from else {}
+        in_store: Old = dict(_rows(store, _OLD, store_from)) if store_from else {}
         # These are read in the order in which an attempt passes through them, so that one that
         # moves on meanwhile is not missed.
         needed = {
@@ -117,7 +120,7 @@ def prune(
         needed.update(filter(None, in_outbox.values()))
         # Without these, a model that has long been failing would look as if it was never built.
         needed.update(*(state.needed_bundles() for state in States(archive).targets.values()))
-        needed.update(*store.query(_LAST_OF_A_KIND)[1])
+        needed.update(*_rows(store, _LAST_OF_A_KIND))
         spared = needed & {*in_archive, *in_store}
         for attempt_id in spared:
             in_archive.pop(attempt_id, None)
@@ -140,6 +143,12 @@ def prune(
 
             write_in_turn(archive, store, write, on_wait)
     return PruneResult(len(in_archive), len(in_store), len(spared))
+
+
+def _rows(store: Store, sql: str, *parameters: object) -> list[Any]:
+    with suppress(EmptyStoreError):
+        return store.query(sql, parameters)[1]
+    return []
 
 
 def _prune_archive(archive: Archive, old: Old, in_outbox: set[str], start: datetime) -> None:

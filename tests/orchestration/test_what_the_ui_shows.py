@@ -45,6 +45,9 @@ def test_states_logs_columns_and_cost_are_true(workspace):
         assert workspace.cli("launch", "--select", "first+").code == 1
         assert shown_as_failed(instance, "first", "second", "third") == ["second"]
         last = instance.get_latest_materialization_event(dg.AssetKey("first"))
+        workspace.write("models/added.sql", "{{ broken")
+        assert not hourly.execute_in_process(instance=instance, raise_on_error=False).success
+        assert shown_as_failed(instance, "first", "third") == []
     metadata = last.asset_materialization.metadata
     [column] = metadata["dagster/column_schema"].value.columns
     assert (column.name, column.type) == ("id", "INTEGER")

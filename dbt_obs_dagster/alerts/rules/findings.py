@@ -129,6 +129,8 @@ class AttemptReader:
     def _as_the_state_has_it(self, open_problems: Collection[Problem]) -> Findings:
         """An attempt can arrive after a later one, so its own results do not have the last word."""
         found, after = self._found, self._after
+        if self._record.attempt_id not in after.attempts:
+            return found
         found.problems = [
             problem
             for problem in found.problems

@@ -151,6 +151,8 @@ def trimmed(state: TargetState, forget_before: datetime | None = None) -> Target
     """
     nodes = {}
     for node_id, node in state.nodes.items():
+        if node.unreached and not node_id.startswith("source.") and _has_run(node, node.unreached):
+            node = structs.replace(node, unreached=None)
         if not (node.listed and (removed_at := state.removed_at(node))):
             nodes[node_id] = node
             continue
@@ -173,6 +175,10 @@ def trimmed(state: TargetState, forget_before: datetime | None = None) -> Target
         manifest_times=state.manifest_times[-_MOST_LATE:],
         schedules=state.schedules.keeping_apart(_MOST_LATE),
     )
+
+
+def _has_run(node: NodeState, since: Seen) -> bool:
+    return node.success is not None and node.success.at > since.at
 
 
 def last_manifests(state: TargetState, vars_keys: set[str]) -> dict[str, str]:

@@ -24,6 +24,7 @@ from dbt_obs_dagster.orchestration.pipelines.step.asset_states import show_block
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import DbtStep
 from dbt_obs_dagster.runs.attempts.attempt import Plan
 from dbt_obs_dagster.runs.attempts.batches import batch_results
+from dbt_obs_dagster.runs.rules.attempt_state import unreached
 from dbt_obs_dagster.runs.rules.backfills import Window
 
 
@@ -63,7 +64,11 @@ class Reporter:
             failure = error
         yield from self._batches(last)
         if failure:
-            self._correct_states(last.values())
+            # A run that failed as a whole, as on a parse error, failed none of its models.
+            record = self._step.attempts[-1].record if self._step.attempts else None
+            left = unreached(record) if record and record.status == "failed" else []
+            skipped = (NodeResult(node_id=node_id, status="skipped") for node_id in left)
+            self._correct_states([*last.values(), *skipped])
             raise failure
 
     def _metadata(self, result: NodeResult) -> dict[str, Any]:

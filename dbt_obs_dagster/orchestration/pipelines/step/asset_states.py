@@ -24,7 +24,7 @@ def show_failed(context: dg.OpExecutionContext, errors: Mapping[dg.AssetKey, str
 def show_blocked(
     context: dg.OpExecutionContext, assets: Set[dg.AssetKey], checks: Set[dg.AssetCheckKey]
 ) -> None:
-    reasons = dict.fromkeys(assets, "dbt skipped it, because of a failure elsewhere.")
+    reasons = dict.fromkeys(assets, "It was not built, because of a failure elsewhere.")
     definitions = [_assets(context.run_id, "blocked", reasons)] if assets else []
     if checks:
         specs = [dg.AssetCheckSpec(key.name, asset=key.asset_key) for key in checks]
