@@ -86,10 +86,6 @@ class Reader:
         """SQL for the aggregate, which ignores NULL."""
         return self._adapter.median_sql.format(expression)
 
-    def require_current(self) -> None:
-        if self._is_outdated():
-            raise OutdatedStoreError(_OUTDATED)
-
     def _is_outdated(self) -> bool:
         has_other_marts = self._stored.get(MARTS_VERSION) not in (None, fingerprint())
         return has_other_marts or int(self._stored.get(VERSION, 1)) < SCHEMA_VERSION
