@@ -1,11 +1,11 @@
 """Queues each change of an incident as a row for the store."""
 
-import hashlib
 from datetime import datetime
 
 from dbt_obs_dagster.alerts.rules.incidents import ClosedIncident, Incident
 from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.store.queued_rows import queue_rows
 from dbt_obs_dagster.store.tables.queued import INCIDENTS
@@ -18,38 +18,31 @@ _OF_NO_NODE = ("run", "killed", "missed", "sla", "record", "catalog")
 
 def log_incidents(archive: Archive, state: AlertState, now: datetime) -> None:
     """The caller saves the state. After a crash the same rows come again, which is harmless."""
-    changed = [
-        (name, incident)
-        for name, scope in state.scopes.items()
-        for incident in scope.incidents.values()
-        if incident.logged < incident.revision
-    ]
-    rows = [_row(name, incident) for name, incident in changed]
-    rows += [_row(ended.scope, ended.incident) | _ending(ended) for ended in state.closed]
+    changed = [incident for incident in state.incidents if incident.logged < incident.revision]
+    rows = [*map(_row, changed), *(_row(ended.incident) | _ending(ended) for ended in state.closed)]
     if not rows:
         return
-    revisions = repr([(row["incident_id"], row["revision"]) for row in rows])
-    batch_id = f"incidents-{hashlib.sha256(revisions.encode()).hexdigest()[:24]}"
-    queue_rows(archive, batch_id, now, (INCIDENTS, rows))
-    for name, incident in changed:
-        incident.opened, incident.logged = incident.opening(name), incident.revision
+    revisions = [(row["incident_id"], row["revision"]) for row in rows]
+    queue_rows(archive, f"incidents-{digest(revisions)}", now, (INCIDENTS, rows))
+    for incident in changed:
+        incident.logged = incident.revision
     state.closed.clear()
 
 
-def _row(scope: str, incident: Incident) -> Row:
-    problem, opened = incident.problem, incident.opening(scope)
+def _row(incident: Incident) -> Row:
+    problem, opened = incident.problem, incident.opened
     reach, change = problem.reach, problem.change
     node_id = problem.subject.rpartition(" ")[0] if problem.kind == "file" else problem.subject
     exposures = dict.fromkeys([*(reach.exposures if reach else ()), *problem.exposures])
     return {
-        "incident_id": incident.id_in(scope),
+        "incident_id": incident.incident_id,
         "revision": incident.revision,
         "project_name": opened.project,
         "target_name": opened.target,
         "kind": problem.kind,
         "node_id": None if problem.kind in _OF_NO_NODE else node_id,
         "name": problem.name,
-        "summary": f"{problem.name} {problem.verdict}",
+        "summary": problem.summary,
         "domain": next(iter(problem.domains), None),
         "domains": ", ".join(problem.domains) or None,
         "job_name": opened.job,
@@ -71,6 +64,6 @@ def _row(scope: str, incident: Incident) -> Row:
 def _ending(ended: ClosedIncident) -> Row:
     return {
         "resolved_at": ended.at,
-        "duration_s": (ended.at - ended.incident.opening(ended.scope).at).total_seconds(),
+        "duration_s": (ended.at - ended.incident.opened.at).total_seconds(),
         "resolution": ended.resolution,
     }

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from dbt_obs_dagster.alerts.changes import Changes, change_behind_regression
 from dbt_obs_dagster.alerts.rules.problems import Findings, Problem, problem_key
-from dbt_obs_dagster.alerts.stored_state import StoredAlerts
-from dbt_obs_dagster.alerts.sweep import replace_problems
+from dbt_obs_dagster.alerts.stored_state import StoredAlerts, changing_alerts
+from dbt_obs_dagster.alerts.sweep import rules_in
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.text import moment, span
@@ -29,10 +29,11 @@ def check_slowness(settings: Settings, archive: Archive, store: Store, now: date
             slow = read_rows(reader, Advice, "model_advice where advice = 'regression'")
             wanted = [row for row in slow if settings.alerts_on_regressions(row.domain)]
             regressions = _regressions(archive, reader, wanted, now) if wanted else []
-    replace_problems(settings, archive, "sla", breaches, "is within its SLA again", now)
-    replace_problems(
-        settings, archive, "regression", regressions, "is no longer slower than usual", now
-    )
+    rules = rules_in(settings)
+    with changing_alerts(archive) as state:
+        state.replace_problems("sla", breaches, "is within its SLA again", rules, now)
+        recovery = "is no longer slower than usual"
+        state.replace_problems("regression", regressions, recovery, rules, now)
 
 
 def _breaches(newest_first: list[Attempt], now: datetime) -> list[Findings]:

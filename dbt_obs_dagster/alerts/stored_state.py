@@ -1,5 +1,8 @@
 """The alert state in the archive. Only the holder of the `ALERTS` lease may change it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -7,6 +10,7 @@ import msgspec
 from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.documents import Format
+from dbt_obs_dagster.domain.alerts import Origin
 
 ALERTS = "alerts"
 # Nothing else knows the open incidents' threads or the outbox, so the state is kept twice.
@@ -26,10 +30,16 @@ def _to_version_2(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _to_version_3(state: dict[str, Any]) -> dict[str, Any]:
-    """Renames three fields of a notice. Each node's last build is now in its `NodeState`."""
+    """Renames three fields of a notice, and says where each incident opened if it does not."""
     names = {"mended": "recovered", "unmended": "still_open", "echoed": "was_shown"}
     for notice in [*state.get("outbox", ()), *state.get("withdrawn", ())]:
         notice.update({new: notice.pop(old) for old, new in names.items() if old in notice})
+    incidents = [(ended["scope"], ended["incident"]) for ended in state.get("closed", ())]
+    for name, scope in state.get("scopes", {}).items():
+        incidents += [(name, incident) for incident in scope.get("incidents", {}).values()]
+    for name, incident in incidents:
+        at = min(msgspec.convert([incident["seen_at"], incident["notified_at"]], list[datetime]))
+        incident["opened"] = incident.get("opened") or Origin.of_scope(name, at)
     return state
 
 
@@ -51,6 +61,15 @@ class StoredAlerts:
             for copy in _COPIES:
                 self._copies.put(copy, self.state)
             self._stored = encoded
+
+
+@contextmanager
+def changing_alerts(archive: Archive) -> Iterator[AlertState]:
+    """Holds the lease, and saves the state unless the block raises."""
+    with archive.leases.hold(ALERTS, "another alert sweep"):
+        stored = StoredAlerts(archive)
+        yield stored.state
+        stored.save()
 
 
 def unsent_alerts(archive: Archive) -> dict[str, str | None]:

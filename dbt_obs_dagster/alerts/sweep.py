@@ -1,6 +1,6 @@
 """The alert sweep. It reads only the archive, because the warehouse may be what failed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -9,25 +9,24 @@ from math import inf
 
 from msgspec import structs
 
-from dbt_obs_dagster.alerts.archive_health import set_aside_findings
 from dbt_obs_dagster.alerts.backlog import Backlog
 from dbt_obs_dagster.alerts.changes import Changes
 from dbt_obs_dagster.alerts.deliver import AlertSender, Show
 from dbt_obs_dagster.alerts.incident_log import log_incidents
 from dbt_obs_dagster.alerts.rules.findings import ended_failures
-from dbt_obs_dagster.alerts.rules.incidents import Thread
 from dbt_obs_dagster.alerts.rules.mutes.effects import end_expired_mutes
-from dbt_obs_dagster.alerts.rules.problems import DomainRules, Findings, Kind, Problem, Rules
+from dbt_obs_dagster.alerts.rules.problems import DomainRules, Findings, Problem, Rules
 from dbt_obs_dagster.alerts.rules.silence import find_silence
-from dbt_obs_dagster.alerts.rules.state import AlertState
-from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
+from dbt_obs_dagster.alerts.rules.state import REMEMBERED_FOR, AlertState
+from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts, changing_alerts
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import shown_assets
 from dbt_obs_dagster.archive.contents.publications import Publications
+from dbt_obs_dagster.archive.health import consequence
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.own_schedules import timetables_of
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-from dbt_obs_dagster.domain.alerts import DIGEST, Item, Origin
+from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.jobs import ALL
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
@@ -95,7 +94,7 @@ def sweep(
             for found in [*others, *_publication(archive), *silence]:
                 state.apply(found, rules, now)
             end_expired_mutes(state, rules, now)
-            state.alert_once(set_aside_findings(archive, now), rules, now)
+            state.alert_once(_set_aside(archive, now), rules, now)
             state.alert_once(Findings(Origin(at=now), list(once)), rules, now)
         stored.save()
         for attempt_id in backlog.done:
@@ -120,56 +119,16 @@ def raise_findings(settings: Settings, archive: Archive, *findings: Findings) ->
     This is how a feature raises problems of its own. They are routed, muted and reminded of like
     any other, and the next sweep sends the messages. Raising an open problem again is harmless.
     """
-    with archive.leases.hold(ALERTS, "another alert sweep"):
-        stored, rules = StoredAlerts(archive), rules_in(settings)
+    rules = rules_in(settings)
+    with changing_alerts(archive) as state:
         for found in findings:
-            stored.state.apply(found, rules, datetime.now(UTC))
-        stored.save()
+            state.apply(found, rules, datetime.now(UTC))
 
 
 def queue_once(settings: Settings, archive: Archive, found: Findings) -> None:
     """Queues an alert for each problem that never had one. The next sweep sends them."""
-    with archive.leases.hold(ALERTS, "another alert sweep"):
-        stored = StoredAlerts(archive)
-        stored.state.alert_once(found, rules_in(settings), found.origin.at)
-        stored.save()
-
-
-def queue_digest(
-    settings: Settings,
-    archive: Archive,
-    digests: Mapping[str, tuple[str, list[Item]]],
-    tick: datetime,
-    now: datetime,
-) -> None:
-    """Queues each domain's digest, unless the one for that tick of the schedule was queued."""
-    with archive.leases.hold(ALERTS, "another alert sweep"):
-        stored, rules = StoredAlerts(archive), rules_in(settings)
-        for domain, (covers, figures) in digests.items():
-            if stored.state.is_first_time(f"{DIGEST} {domain} {tick.isoformat()}", now):
-                for channel in rules.channels(domain, DIGEST, pagers=False):
-                    notice = stored.state.post(DIGEST, Origin(at=now), Thread(domain, channel), now)
-                    notice.notes, notice.figures = [covers], figures
-        stored.save()
-
-
-def replace_problems(
-    settings: Settings,
-    archive: Archive,
-    kind: Kind,
-    everything: Sequence[Findings],
-    recovery: str,
-    now: datetime,
-) -> None:
-    """Makes `everything` the full list of open problems of a kind. Any other has recovered."""
-    with archive.leases.hold(ALERTS, "another alert sweep"):
-        stored = StoredAlerts(archive)
-        for found in [
-            *stored.state.recoveries_except(kind, everything, recovery, now),
-            *everything,
-        ]:
-            stored.state.apply(found, rules_in(settings), now)
-        stored.save()
+    with changing_alerts(archive) as state:
+        state.alert_once(found, rules_in(settings), found.origin.at)
 
 
 def rules_in(settings: Settings, project: str | None = None) -> Rules:
@@ -235,6 +194,28 @@ def _ended_unalerted(state: AlertState, states: States, now: datetime) -> list[F
         for origin in origins
         if (cleared := ended_failures(states.of(origin.key), state.scope(origin).problems))
     ]
+
+
+def _set_aside(archive: Archive, now: datetime) -> Findings:
+    """Returns a problem for each file that was set aside, to be alerted on only once.
+
+    Files older than `REMEMBERED_FOR` are left out: the alert state has forgotten their alert, and
+    would send it again.
+    """
+    problems = [
+        Problem(
+            kind="set_aside",
+            # A bundle causes one alert however often it is tried. Any other file can be damaged
+            # again later, so its subject includes the time.
+            subject=item.file if item.attempt_id else f"{item.file} {item.at.isoformat()}",
+            name=item.file,
+            verdict=f"was set aside: {consequence(item)}",
+            error=item.error,
+        )
+        for item in archive.set_aside.all()
+        if now - item.at < REMEMBERED_FOR
+    ]
+    return Findings(Origin(at=now), problems)
 
 
 def _publication(archive: Archive) -> list[Findings]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
-from dbt_obs_dagster.domain.project.column_lineage import ANY, ColumnLineage
+from dbt_obs_dagster.domain.project.column_lineage import ColumnLineage
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.names import find_node
 from dbt_obs_dagster.domain.targets import ProjectTarget
@@ -71,8 +71,7 @@ class TargetLineage:
             return None
         node, column = found[0], column.strip('"`').lower()
         own = self.lineage.nodes[node.node_id]
-        is_open = not own.columns or any(edge.column == ANY for edge in own.edges)
-        if column not in own.columns and not (is_open and column):
+        if column not in own.columns and not (own.is_open and column):
             hint = did_you_mean(column, own.columns) or f" It has: {', '.join(own.columns)}."
             raise InputError(f"{node.label} has no column {column!r}.{hint}")
         return node, column

@@ -7,13 +7,14 @@ from typing import get_args
 
 from msgspec import Struct
 
+from dbt_obs_dagster.answers.rules.causes import RootCause
 from dbt_obs_dagster.answers.rules.counts import (
     SourceCounts,
     TestCounts,
     count_sources,
     count_tests,
 )
-from dbt_obs_dagster.answers.rules.explain import STATES, Explainer, RootCause
+from dbt_obs_dagster.answers.rules.explain import STATES, Explainer
 from dbt_obs_dagster.answers.rules.reasons import Kind
 from dbt_obs_dagster.store.marts.rows import NodeHealth, RemovedModel, TargetHealth
 

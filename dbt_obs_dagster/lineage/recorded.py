@@ -94,7 +94,7 @@ class Recorded:
     def last_built(self) -> LastBuilt:
         """Opens the bundles in which the nodes' state says that their SQL and columns are."""
         state = States(self._archive).of(self.scope)
-        wanted = {state.manifest_seen.attempt_id} if state.manifest_seen else set()
+        wanted: set[str] = set()
         for node_id, node in state.in_project().items():
             places = [node.table and node.table.by, node.catalogued]
             if node_id.startswith(TRACED):
@@ -102,13 +102,14 @@ class Recorded:
             wanted.update(seen.attempt_id for seen in places if seen)
             if node_id.startswith("seed.") and (loaded := node.success or node.last):
                 wanted.add(loaded.attempt_id)
-        built = LastBuilt()
+        built = LastBuilt(state)
         self._add(built, sorted(wanted))
         return built
 
     def as_after(self, record: Record, built: LastBuilt) -> LastBuilt:
         """Takes back what `built` has from later attempts, as far as earlier ones are kept."""
         then = LastBuilt(
+            built.state,
             nodes={i: node for i, node in built.nodes.items() if node.at <= record.at},
             columns={i: read for i, read in built.columns.items() if read[0] <= record.at},
         )
@@ -117,8 +118,8 @@ class Recorded:
         return then
 
     def graph_of(self, built: LastBuilt) -> Graph | None:
-        manifest = self._archive.manifest(built.manifest_id)
-        return built.policy.applied_to(decode_graph(manifest)) if manifest else None
+        manifest = self._archive.manifest(built.state.manifest_id)
+        return built.state.policy.applied_to(decode_graph(manifest)) if manifest else None
 
     def analysed(self, built: LastBuilt, graph: Graph) -> Analyser:
         project = CompiledProject(graph, built.sql, built.column_names)

@@ -48,11 +48,7 @@ def trace_ingested(settings: Settings, archive: Archive) -> None:
     update_lineage(settings, archive, sorted(records, key=lambda record: record.at))
 
 
-def _update(
-    archive: Archive,
-    recorded: Recorded,
-    stamps: dict[str, str],
-) -> None:
+def _update(archive: Archive, recorded: Recorded, stamps: dict[str, str]) -> None:
     built = recorded.last_built()
     if (graph := recorded.graph_of(built)) is None:
         return

@@ -32,7 +32,7 @@ def watch_tables(settings: Settings, archive: Archive, records: Sequence[Record]
     for judged in judge_attempts(settings, archive, records, unjudged.append):
         standing = judged.standing
         own = several_by_dbt_name(settings).get(standing.project_name, settings)
-        found = Findings(origin_of(judged.record), cleared=_cleared(standing))
+        found = Findings(origin_of(judged.record), cleared=recoveries(standing))
         if own.monitors.alert:
             describer = _Describer(own, archive, judged)
             for anomaly in (a for a in standing.anomalies if not a.explained_by):
@@ -70,14 +70,7 @@ def _unjudged_problem(lost: Unjudged, scrubber: Scrubber) -> Problem:
     )
 
 
-def close_accepted(settings: Settings, archive: Archive, standing: Standing) -> None:
-    origin = Origin(
-        at=datetime.now(UTC), project=standing.project_name, target=standing.target_name
-    )
-    raise_findings(settings, archive, Findings(origin, cleared=_cleared(standing)))
-
-
-def _cleared(standing: Standing) -> dict[str, str | None]:
+def recoveries(standing: Standing) -> dict[str, str | None]:
     still = {anomaly.key for anomaly in standing.anomalies}
     return {_key(e.anomaly): e.words for e in standing.endings if e.anomaly.key not in still}
 

@@ -23,6 +23,7 @@ from dbt_obs_dagster.monitors.rules.options import Options, our_meta
 from dbt_obs_dagster.monitors.rules.results import Standing
 from dbt_obs_dagster.monitors.sensitivity import masking_after
 from dbt_obs_dagster.runs.attempts.inspection import Inspection
+from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.settings.sections.monitors import Measure, TableMonitors
 
 # Long enough for the detector's weeks, and for the ends of three months.
@@ -124,11 +125,8 @@ class _Measurer:
                         "something that is sensitive or not known."
                     )
                 else:
-                    yield (
-                        name,
-                        measure,
-                        _MEASURES[measure].format(self._run.session.quote(column.name)),
-                    )
+                    quoted = self._run.session.quote(column.name)
+                    yield name, measure, _MEASURES[measure].format(quoted)
 
     def _read_past(self, node: Node, own: TableMonitors) -> None:
         node_id, state = node.node_id, self._run.states[node.node_id]
@@ -205,10 +203,7 @@ class _Measurer:
 
     @cached_property
     def _standing(self) -> Standing:
-        envelope = self._run.record.envelope
-        return stored.standing_of(
-            self._run.archive, (envelope.project_name, envelope.deployment_target)
-        )
+        return stored.standing_of(self._run.archive, target_of(self._run.record))
 
     def _warn(self, message: str) -> None:
         self._run.warn(self._run.scrubber.text(message))

@@ -44,7 +44,7 @@ def masking_now(
         # Stored failures came from the models as they were then, which may have been edited since.
         return [built, recorded.as_after(record, built)] if is_stored else [built]
 
-    return _masking(settings, archive, record, [built.manifest_id], states)
+    return _masking(settings, archive, record, [built.state.manifest_id], states)
 
 
 def _masking(
@@ -60,7 +60,7 @@ def _masking(
     if not own:
         raise ObsError("The attempt has no manifest, which says what is sensitive. Run it again.")
     others = list(_other_projects(settings, archive, record))
-    ids = [*later_manifests, *(built.manifest_id for built in others)]
+    ids = [*later_manifests, *(built.state.manifest_id for built in others)]
     declared = Declared(
         [
             name
@@ -75,7 +75,7 @@ def _masking(
         theirs = [
             _version(decode_graph(document), built)
             for built in others
-            if (document := manifest(built.manifest_id))
+            if (document := manifest(built.state.manifest_id))
         ]
         graph = decode_graph(own)
         return [_project([_version(graph, built), *theirs]) for built in states()]

@@ -12,9 +12,8 @@ import dagster as dg
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import Facts
 from dbt_obs_dagster.domain.project.graph import Graph
-from dbt_obs_dagster.monitors.rules.checks import Check, check_of
 from dbt_obs_dagster.monitors.rules.options import Options
-from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.results import Check, Result, check_of
 from dbt_obs_dagster.monitors.stored import standing_of
 from dbt_obs_dagster.orchestration.names import NO_ATTEMPT_TAG
 from dbt_obs_dagster.orchestration.runs import step_tags

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.answers.reliability.digest import queue_digests
 from dbt_obs_dagster.answers.reliability.reading import read_reliability
-from dbt_obs_dagster.answers.rules.on_time import verdicts
+from dbt_obs_dagster.answers.rules.reliability import verdicts
 from dbt_obs_dagster.costs.rules.totals import Period
 from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.store.store import open_store

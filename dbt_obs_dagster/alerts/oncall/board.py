@@ -8,7 +8,6 @@ from dbt_obs_dagster.alerts.rules.incidents import Incident
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
 from dbt_obs_dagster.alerts.rules.problems import Change
 from dbt_obs_dagster.alerts.rules.state import AlertState
-from dbt_obs_dagster.domain.alerts import Origin
 
 
 class Waiting(Struct, frozen=True):
@@ -60,11 +59,7 @@ class Board(Struct, frozen=True):
 
 
 def board_of(state: AlertState, now: datetime) -> Board:
-    incidents = [
-        _incident(state, name, incident, now)
-        for name, scope in state.scopes.items()
-        for incident in scope.incidents.values()
-    ]
+    incidents = [_incident(state, incident, now) for incident in state.incidents]
     return Board(
         sorted(incidents, key=lambda incident: (incident.opened_at, incident.summary)),
         [shown_mute(state, mute) for mute in state.mutes if mute.until > now],
@@ -72,16 +67,16 @@ def board_of(state: AlertState, now: datetime) -> Board:
     )
 
 
-def _incident(state: AlertState, scope: str, incident: Incident, now: datetime) -> OpenIncident:
-    problem, opened = incident.problem, incident.opening(scope)
+def _incident(state: AlertState, incident: Incident, now: datetime) -> OpenIncident:
+    problem, opened = incident.problem, incident.opened
     mute = state.mute_of(problem, opened)
     return OpenIncident(
-        incident_id=incident.id_in(scope),
+        incident_id=incident.incident_id,
         project_name=opened.project,
         target_name=opened.target,
         kind=problem.kind,
         subject=problem.subject,
-        summary=f"{problem.name} {problem.verdict}",
+        summary=problem.summary,
         domains=problem.domains,
         owners=problem.owners,
         opened_at=opened.at,
@@ -109,10 +104,7 @@ def shown_mute(state: AlertState, mute: Mute) -> ActiveMute:
         since=mute.since,
         until=mute.until,
         open_problems=[
-            f"{problem.name} {problem.verdict}"
-            for name, scope in state.scopes.items()
-            for problem in scope.problems
-            if mute.covers(problem, Origin.of_scope(name, mute.since))
+            i.problem.summary for i in state.incidents if mute.covers(i.problem, i.opened)
         ],
         sentence=f"{mute.what} is muted {mute.words}",
     )

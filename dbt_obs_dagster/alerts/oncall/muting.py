@@ -12,7 +12,7 @@ from dbt_obs_dagster.alerts.rules.mutes.effects import end_expired_mutes, releas
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
 from dbt_obs_dagster.alerts.rules.mutes.selection import select
 from dbt_obs_dagster.alerts.rules.state import AlertState
-from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
+from dbt_obs_dagster.alerts.stored_state import changing_alerts
 from dbt_obs_dagster.alerts.sweep import rules_in
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
@@ -47,12 +47,11 @@ def mute(
     reason = _line(settings, "--reason", request.reason)
     who = _line(settings, "--by", request.muted_by)
     kinds, project = kinds_named(request.kinds), recorded_name(settings, request.project)
-    with archive.leases.hold(ALERTS, "another alert sweep"):
-        stored = StoredAlerts(archive)
-        _require_known(settings, stored.state, project, request.target)
+    with changing_alerts(archive) as state:
+        _require_known(settings, state, project, request.target)
         new = Mute(
             selection=" ".join(request.selection.split()),
-            subjects=_select(settings, archive, stored.state, request.selection),
+            subjects=_select(settings, archive, state, request.selection),
             kinds=kinds,
             project=project,
             target=request.target,
@@ -61,9 +60,8 @@ def mute(
             since=now,
             until=now + request.length,
         )
-        start_mute(stored.state, new, rules_in(settings), now)
-        stored.save()
-    return shown_mute(stored.state, new), new.subjects
+        start_mute(state, new, rules_in(settings), now)
+    return shown_mute(state, new), new.subjects
 
 
 def unmute(
@@ -71,9 +69,8 @@ def unmute(
 ) -> list[str]:
     """Takes the selection out of every mute, or with None ends them all. Says what it did."""
     note = f"{_line(settings, '--by', who)} ended the mute."
-    with archive.leases.hold(ALERTS, "another alert sweep"):
-        stored, rules = StoredAlerts(archive), rules_in(settings)
-        state, typed = stored.state, " ".join((selection or "").split())
+    rules, typed = rules_in(settings), " ".join((selection or "").split())
+    with changing_alerts(archive) as state:
         end_expired_mutes(state, rules, now)
         before = list(state.mutes)
         # A mute is ended by its own words even if the project has changed since.
@@ -87,7 +84,6 @@ def unmute(
             raise InputError(f"No mute covers {typed!r}. `dbt-obs alerts` lists the mutes.")
         state.mutes = list(filter(None, after))
         release(state, [old for old, _ in changed], note, rules, now)
-        stored.save()
     return [
         f"Took {typed} out of the mute of {old.what}." if new else f"Ended the mute of {old.what}."
         for old, new in changed
@@ -127,7 +123,7 @@ def _select(
     graphs = [view.graph for view in map(states.projects.latest, states.targets.values()) if view]
     graphs += last_good_graphs(settings, archive)
     # What has an open incident can be muted even if no manifest has it.
-    subjects = {problem.subject for scope in state.scopes.values() for problem in scope.problems}
+    subjects = {incident.problem.subject for incident in state.incidents}
     graphs.append(Graph.of(node_from_id(i) for i in subjects if "." in i and " " not in i))
     names = [job for own in (settings, *settings.projects) for job in own.scheduled]
     names += [*_OTHER_JOBS, *(subject for subject in subjects if "." not in subject)]

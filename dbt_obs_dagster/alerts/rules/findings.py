@@ -7,14 +7,14 @@ from itertools import filterfalse
 
 from msgspec import structs
 
-from dbt_obs_dagster.alerts.rules.problems import Findings, Kind, Problem, Reach, Rules, problem_key
-from dbt_obs_dagster.domain.alerts import ANOMALIES, Origin
+from dbt_obs_dagster.alerts.rules.problems import Findings, Problem, Reach, Rules, problem_key
+from dbt_obs_dagster.domain.alerts import ANOMALIES, Kind, Origin
 from dbt_obs_dagster.domain.jobs import ALL, INGESTED, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
 from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.domain.statuses import INTERRUPTED, LOAD
-from dbt_obs_dagster.domain.text import counted, span
+from dbt_obs_dagster.domain.text import counted, shortened, span
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
 from dbt_obs_dagster.runs.rules.root_causes import blocked_by, blockers, failed_start_hook
@@ -77,12 +77,7 @@ def reach_of(graph: Graph, node_id: str) -> Reach:
 
 
 def _shortened(text: str | None) -> str | None:
-    text = (text or "").strip()
-    return (
-        text
-        if len(text) <= _MOST_CHARACTERS
-        else f"{text[: _MOST_CHARACTERS - 500]}\n…\n{text[-497:]}"
-    ) or None
+    return shortened((text or "").strip(), _MOST_CHARACTERS) or None
 
 
 class AttemptReader:

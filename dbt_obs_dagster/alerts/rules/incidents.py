@@ -25,8 +25,8 @@ class Incident(Struct, kw_only=True, omit_defaults=True):
     seen_at: datetime
     notified_at: datetime
     threads: list[Thread] = []
-    # Where it was first and last seen. None in a state from an earlier release.
-    opened: Origin | None = None
+    # Where it was first seen, and where last if it was seen again.
+    opened: Origin
     latest: Origin | None = None
     told_at: datetime | None = None
     was_muted: bool = False
@@ -34,16 +34,13 @@ class Incident(Struct, kw_only=True, omit_defaults=True):
     revision: int = 1
     logged: int = 0
 
-    def opening(self, scope: str) -> Origin:
-        return self.opened or Origin.of_scope(scope, min(self.seen_at, self.notified_at))
-
-    def id_in(self, scope: str) -> str:
-        named = f"{scope} {self.problem.key} {self.opening(scope).at.isoformat()}"
+    @property
+    def incident_id(self) -> str:
+        named = f"{self.opened.scope} {self.problem.key} {self.opened.at.isoformat()}"
         return hashlib.sha256(named.encode()).hexdigest()[:20]
 
 
 class ClosedIncident(Struct, frozen=True):
-    scope: str
     incident: Incident
     at: datetime
     # The recovery's words, or None if another problem took its place.

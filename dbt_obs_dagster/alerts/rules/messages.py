@@ -6,8 +6,8 @@ from typing import Literal
 from urllib.parse import quote
 
 from dbt_obs_dagster.alerts.rules.incidents import Notice
-from dbt_obs_dagster.alerts.rules.problems import Kind, Problem
-from dbt_obs_dagster.domain.alerts import ANOMALIES, Item, Message
+from dbt_obs_dagster.alerts.rules.problems import Problem
+from dbt_obs_dagster.domain.alerts import ANOMALIES, Item, Kind, Message
 from dbt_obs_dagster.domain.text import counted, listed, moment
 
 # The noun and the verb of each kind's headline. The most urgent kind comes first.
@@ -36,6 +36,8 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "slow": ("model", "slow"),
     "warning": ("check", "warned"),
 }
+# For these kinds, the last success says nothing.
+_WITHOUT_HISTORY = ("file", "budget", "sla", "regression", "catalog", "set_aside", *ANOMALIES)
 
 
 def compose(notice: Notice, group: str | None, dagster_url: str) -> Message:
@@ -101,15 +103,7 @@ def _item(problem: Problem, notice: Notice, dagster_url: str) -> Item:
     history = f"Last success: {moment(success) if success else 'none recorded'}"
     if success and success > notice.origin.at:
         history = f"It has run since, at {moment(success)}"
-    has_history = problem.kind not in (
-        "file",
-        "budget",
-        "sla",
-        "regression",
-        "catalog",
-        "set_aside",
-        *ANOMALIES,
-    )
+    has_history = problem.kind not in _WITHOUT_HISTORY
     # A refused file that was made good before its alert went out gets no recovery of its own.
     has_history |= problem.kind == "file" and bool(success and success > notice.origin.at)
     facts = [*problem.facts, problem.file and f"File: {problem.file}", has_history and history]

@@ -80,11 +80,8 @@ class Announcer:
 
     def alarm(self, new: Sequence[Problem], due: Sequence[Problem]) -> None:
         """Gives each domain one message in each of its channels."""
-        kinds: tuple[tuple[NoticeKind, Sequence[Problem]], ...] = (
-            ("failure", new),
-            ("reminder", due),
-        )
-        for kind, problems in kinds:
+        kinds: dict[NoticeKind, Sequence[Problem]] = {"failure": new, "reminder": due}
+        for kind, problems in kinds.items():
             for problem in problems:
                 for domain in problem.domains or (None,):
                     for channel in self._rules.channels(domain, problem.kind):

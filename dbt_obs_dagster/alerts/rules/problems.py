@@ -3,15 +3,14 @@
 `Problem` is stored in the alert state, so only add to it.
 """
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Final
 
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.alerts import Kind as Kind
-from dbt_obs_dagster.domain.alerts import Origin, Route, is_pager
+from dbt_obs_dagster.domain.alerts import Kind, Origin, Route, is_pager
 from dbt_obs_dagster.domain.project.domains import DomainFallback, Domains
 from dbt_obs_dagster.domain.project.graph import Graph
 
@@ -76,6 +75,10 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def key(self) -> str:
         return problem_key(self.kind, self.subject, self.part)
 
+    @property
+    def summary(self) -> str:
+        return f"{self.name} {self.verdict}"
+
     def concerns(self, domain: str | None) -> bool:
         """Whether the problem belongs to the domain or blocks its models.
 
@@ -93,9 +96,6 @@ class Findings:
     # The recovery text of each problem that is now absent, by the problem's key. A text of None
     # closes the incident without a message.
     cleared: dict[str, str | None] = field(default_factory=dict)
-    # The nodes whose anomaly would explain a problem, by the problem's key. While one of them has
-    # an anomaly, the problem opens no incident of its own.
-    explained_by: dict[str, Set[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

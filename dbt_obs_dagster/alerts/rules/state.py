@@ -19,8 +19,8 @@ from dbt_obs_dagster.alerts.rules.incidents import (
 )
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
 from dbt_obs_dagster.alerts.rules.outbox import Announcer, Outbox
-from dbt_obs_dagster.alerts.rules.problems import Change, Findings, Kind, Problem, Rules
-from dbt_obs_dagster.domain.alerts import ANOMALIES, Origin, is_pager
+from dbt_obs_dagster.alerts.rules.problems import Change, Findings, Problem, Rules
+from dbt_obs_dagster.domain.alerts import Kind, Origin, is_pager
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.state.target import TargetState
@@ -47,6 +47,10 @@ class AlertState(Outbox, kw_only=True):
 
     def scope(self, origin: Origin) -> TargetIncidents:
         return self.scopes.setdefault(origin.scope, TargetIncidents())
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return [incident for scope in self.scopes.values() for incident in scope.incidents.values()]
 
     def mute_of(self, problem: Problem, origin: Origin) -> Mute | None:
         """Returns the mute that covers the problem for longest."""
@@ -98,22 +102,19 @@ class AlertState(Outbox, kw_only=True):
         for ended in closed:
             self._tell_muted_recovery(ended, words, origin, rules)
         new, due = [], []
-        anomalous = {p.subject for p in [*scope.problems, *found.problems] if p.kind in ANOMALIES}
         for problem in found.problems:
             incident, mute = scope.incidents.get(problem.key), self.mute_of(problem, origin)
             if incident is None:
-                if anomalous.isdisjoint(found.explained_by.get(problem.key, ())):
-                    new += [] if mute else [problem]
-                    self._open(problem, origin, now, is_muted=mute is not None)
+                new += [] if mute else [problem]
+                self._open(problem, origin, now, is_muted=mute is not None)
                 continue
             # Missed schedules and overdue models are found again by every sweep. Only an attempt
             # updates the incident, so that the state is not rewritten each time.
             if origin.attempt_id and origin.at > incident.seen_at:
-                incident.opened = incident.opening(origin.scope)
                 incident.problem, incident.seen_at, incident.latest = problem, origin.at, origin
             is_due = now - incident.notified_at >= rules.remind_after
             if is_due and not self.is_waiting(origin, problem):
-                incident.opened, incident.notified_at = incident.opening(origin.scope), now
+                incident.notified_at = now
                 # Logging it again keeps a long incident from being pruned while it is open.
                 incident.revision += 1
                 due += [] if mute else [problem]
@@ -126,8 +127,7 @@ class AlertState(Outbox, kw_only=True):
             problem=problem, seen_at=origin.at, notified_at=now, opened=origin, was_muted=is_muted
         )
         if problem.kind == "killed" and problem.last_success_at and _passed_since(problem, origin):
-            ended = ClosedIncident(origin.scope, incident, problem.last_success_at, "has run since")
-            self.closed.append(ended)
+            self.closed.append(ClosedIncident(incident, problem.last_success_at, "has run since"))
         else:
             self.scope(origin).incidents[problem.key] = incident
 
@@ -154,7 +154,7 @@ class AlertState(Outbox, kw_only=True):
             self.take_out(notice, [k for k, i in closed.items() if i.problem.kind not in kept], now)
         for key, incident in closed.items():
             ended = structs.replace(incident, revision=incident.revision + 1)
-            self.closed.append(ClosedIncident(origin.scope, ended, origin.at, found.cleared[key]))
+            self.closed.append(ClosedIncident(ended, origin.at, found.cleared[key]))
         return list(closed.values())
 
     def _tell_muted_recovery(
@@ -190,26 +190,22 @@ class AlertState(Outbox, kw_only=True):
         ]
         Announcer(self, TargetIncidents(), found.origin, rules, now).alarm(new, [])
 
-    def recoveries_except(
-        self, kind: Kind, still: Sequence[Findings], recovery: str, now: datetime
-    ) -> list[Findings]:
-        """Returns findings that clear every open problem of a kind, except those in `still`."""
-        kept = {(found.origin.scope, p.key) for found in still for p in found.problems}
-        return [
-            Findings(Origin.of_scope(name, now), cleared=dict.fromkeys(closed, recovery))
-            for name, scope in self.scopes.items()
-            if (
-                closed := [
-                    p.key for p in scope.problems if p.kind == kind and (name, p.key) not in kept
-                ]
-            )
-        ]
+    def replace_problems(
+        self, kind: Kind, everything: Sequence[Findings], recovery: str, rules: Rules, now: datetime
+    ) -> None:
+        """Makes `everything` the full list of open problems of a kind. Any other has recovered."""
+        kept = {(found.origin.scope, p.key) for found in everything for p in found.problems}
+        for name, scope in self.scopes.items():
+            over = [p.key for p in scope.problems if p.kind == kind and (name, p.key) not in kept]
+            cleared: dict[str, str | None] = dict.fromkeys(over, recovery)
+            self.apply(Findings(Origin.of_scope(name, now), cleared=cleared), rules, now)
+        for found in everything:
+            self.apply(found, rules, now)
 
     def delivered(self, notice: Notice, channel: str, ref: str | None, now: datetime) -> None:
         self.outbox.remove(notice)
         for problem in notice.problems + notice.blockers if notice.is_alarm else []:
             if incident := self.scope(notice.origin).incidents.get(problem.key):
-                incident.opened = incident.opening(notice.origin.scope)
                 incident.notified_at = max(now, incident.notified_at)
                 alerted = {(thread.domain, thread.channel) for thread in incident.threads}
                 if (notice.domain, channel) not in alerted:

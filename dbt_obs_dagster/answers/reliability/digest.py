@@ -6,7 +6,9 @@ It is composed by the first `record` after its time, because a schedule would wa
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from dbt_obs_dagster.alerts.sweep import queue_digest
+from dbt_obs_dagster.alerts.rules.incidents import Thread
+from dbt_obs_dagster.alerts.stored_state import changing_alerts
+from dbt_obs_dagster.alerts.sweep import rules_in
 from dbt_obs_dagster.answers.health import health_beside, shown_together
 from dbt_obs_dagster.answers.reliability import words
 from dbt_obs_dagster.answers.reliability.reading import read_reliability
@@ -14,7 +16,7 @@ from dbt_obs_dagster.answers.rules.reliability import DomainReliability
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.rules.totals import Period, Total, totals_by
 from dbt_obs_dagster.costs.spending import read_spending
-from dbt_obs_dagster.domain.alerts import Item
+from dbt_obs_dagster.domain.alerts import DIGEST, Item, Origin
 from dbt_obs_dagster.domain.text import amount, counted, moment, span
 from dbt_obs_dagster.domain.timetables import next_tick
 from dbt_obs_dagster.settings import Settings
@@ -39,7 +41,14 @@ def queue_digests(settings: Settings, archive: Archive, store: Store, now: datet
             return
         with store.reader() as reader:
             digests = compose_digests(settings, reader, domains, now)
-        queue_digest(settings, archive, digests, tick, now)
+        rules = rules_in(settings)
+        with changing_alerts(archive) as state:
+            for domain, (covers, figures) in digests.items():
+                # Each tick of the schedule gives one digest, even if the cursor is not saved.
+                if state.is_first_time(f"{DIGEST} {domain} {tick.isoformat()}", now):
+                    for channel in rules.channels(domain, DIGEST, pagers=False):
+                        notice = state.post(DIGEST, Origin(at=now), Thread(domain, channel), now)
+                        notice.notes, notice.figures = [covers], figures
     archive.cursor(_CURSOR, datetime).put(now)
 
 

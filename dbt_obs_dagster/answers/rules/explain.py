@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, get_args
 
-from dbt_obs_dagster.answers.rules.causes import RootCause as RootCause
-from dbt_obs_dagster.answers.rules.causes import root_causes
+from dbt_obs_dagster.answers.rules.causes import RootCause, root_causes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.statuses import REUSED

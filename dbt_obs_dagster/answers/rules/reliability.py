@@ -1,15 +1,19 @@
-"""Adds up a period's builds, incidents and manual runs, by domain."""
+"""Adds up a period's builds, incidents and manual runs, by domain.
+
+A build is on time if it ends by the model's deadline (domain/state/schedules.py). Each deadline
+that passes with no build is one build missed, so a day with Dagster down counts as a day of misses.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import lru_cache
 from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from dbt_obs_dagster.answers.rules.on_time import verdicts
 from dbt_obs_dagster.costs.rules.totals import Period, sender_name
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.timetables import Timetable
@@ -18,6 +22,7 @@ from dbt_obs_dagster.domain.timetables import Timetable
 _SLOWER_FACTOR = 1.2
 _SLOWER_S = 1.0
 _MOST_MODELS = 10
+_INSTANT = timedelta(microseconds=1)
 
 
 class Scheduled(NamedTuple):
@@ -135,6 +140,28 @@ class Reliability(Struct, frozen=True):
     end: datetime
     total: DomainReliability
     domains: list[DomainReliability]
+
+
+@lru_cache(maxsize=100_000)
+def _deadline_after(timetable: Timetable, moment: datetime) -> datetime:
+    return timetable.due_after(moment - timedelta(minutes=timetable.grace_minutes))
+
+
+def verdicts(
+    timetable: Timetable, due: datetime, built: datetime | None, since: datetime, now: datetime
+) -> Iterator[tuple[datetime, bool]]:
+    """Yields when each build was made or missed, and whether it was on time.
+
+    `due` is the deadline that the model's earlier build left, and `built` is the end of its next
+    build, if there was one. Deadlines before `since` are left out.
+    """
+    deadline = due if due >= since else _deadline_after(timetable, since - _INSTANT)
+    while deadline < (built or now):
+        yield deadline, False
+        deadline = _deadline_after(timetable, deadline)
+    # A build before the tick is an extra one, or makes up for one that is counted as missed.
+    if built and built >= deadline - timedelta(minutes=timetable.grace_minutes):
+        yield built, True
 
 
 def judged_builds(rows: Iterable[Scheduled], since: datetime, now: datetime) -> Iterator[Builds]:

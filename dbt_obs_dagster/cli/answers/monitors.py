@@ -15,7 +15,6 @@ from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.targets import choose, title_of
 from dbt_obs_dagster.domain.text import counted, printable
-from dbt_obs_dagster.monitors.alerting import close_accepted
 from dbt_obs_dagster.monitors.listing import Listed, find_table, todays_anomalies
 from dbt_obs_dagster.monitors.rules.results import Standing
 from dbt_obs_dagster.monitors.stored import standings
@@ -114,8 +113,7 @@ def _accept(
         titles = "; ".join(title_of(standing.scope) for standing, _ in places)
         raise InputError(f"{table} has anomalies in: {titles}. Give --project or --target.")
     [(standing, node)] = places
-    standing, accepted = accept_anomalies(archive, standing.scope, node.node_id, only)
-    close_accepted(settings, archive, standing)
+    standing, accepted = accept_anomalies(settings, archive, standing.scope, node.node_id, only)
     if as_json:
         print_json([Listed(standing, anomaly, datetime.now(UTC)).as_json() for anomaly in accepted])
     else:

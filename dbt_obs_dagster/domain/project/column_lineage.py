@@ -35,6 +35,11 @@ class NodeLineage(Struct, frozen=True, omit_defaults=True):
     # Why the node could not be analysed. It then depends on every column of every parent.
     unknown: str | None = None
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it may have columns that are not listed."""
+        return not self.columns or any(edge.column == ANY for edge in self.edges)
+
 
 @dataclass(frozen=True)
 class ColumnLineage:

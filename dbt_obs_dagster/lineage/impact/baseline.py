@@ -40,13 +40,14 @@ class Baseline:
 def last_run(archive: Archive, scope: ProjectTarget) -> Baseline:
     recorded = Recorded(archive, scope)
     built = recorded.last_built()
+    state = built.state
 
     @cache
     def read(manifest_id: str | None) -> tuple[Graph, dict[str, Definition]] | None:
         manifest = archive.manifest(manifest_id)
         return (decode_graph(manifest), decode_definitions(manifest)) if manifest else None
 
-    if not (latest := read(built.manifest_id)) or not built.manifest_seen_at:
+    if not (latest := read(state.manifest_id)) or not state.manifest_seen:
         raise ObsError(
             f"The archive has no manifest of {scope[0]} to compare with. Run it once, or give "
             "the folder of production's manifest.json with --state."
@@ -57,18 +58,17 @@ def last_run(archive: Archive, scope: ProjectTarget) -> Baseline:
     for node_id, node in built.nodes.items():
         if node_id in graph.nodes and (own := read(node.manifest_id)) and node_id in own[1]:
             graphs[node_id], definitions[node_id] = own[0], own[1][node_id]
-            if (given := built.variables.get(node.variables_id)) is not None:
-                variables[node_id] = given
+            if node.variables is not None:
+                variables[node_id] = node.variables
     # Tests are not kept one by one, so they count as compiled like the last model.
-    if newest := max(built.nodes.values(), key=lambda node: node.at, default=None):
-        given = built.variables.get(newest.variables_id)
-        others = () if given is None else graph.nodes.keys() - built.nodes.keys()
-        variables |= dict.fromkeys(others, given or {})
+    newest = max(built.nodes.values(), key=lambda node: node.at, default=None)
+    if newest and newest.variables is not None:
+        variables |= dict.fromkeys(graph.nodes.keys() - built.nodes.keys(), newest.variables)
     targets = dict.fromkeys(graph.nodes, scope[1])
     version = Version(graph, definitions, built.sql, built.column_names, variables, targets, graphs)
     where = f" on target {scope[1]}" if scope[1] else ""
-    title = f"what last ran{where}, as of {moment(built.manifest_seen_at)}"
-    return Baseline(version, title, scope, built.policy, recorded.cached_analyses())
+    title = f"what last ran{where}, as of {moment(state.manifest_seen.at)}"
+    return Baseline(version, title, scope, state.policy, recorded.cached_analyses())
 
 
 def version_in(manifest: Artifact) -> Version:

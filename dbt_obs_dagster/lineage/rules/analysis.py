@@ -3,7 +3,6 @@
 Analyses are cached in the archive. Raise `RULES_VERSION` whenever the same SQL would give another.
 """
 
-import hashlib
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -23,11 +22,6 @@ _NUMBERED = re.compile(r"(.+)[_:]\d+", re.DOTALL)
 Input = tuple[str, str]
 # Stands for data that is no node's: a file, another table, or what an unknown function reads.
 OUTSIDE: Input = ("", ROWS)
-
-
-def digest(*parts: str) -> str:
-    text = "\0".join(parts).encode(errors="surrogatepass")
-    return hashlib.blake2b(text, digest_size=8).hexdigest()
 
 
 def unnumbered(name: str) -> str:

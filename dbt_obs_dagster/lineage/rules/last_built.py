@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from dbt_obs_dagster.domain.records import Policy, Record
+from dbt_obs_dagster.domain.digests import digest
+from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.domain.statuses import executes_nodes
-from dbt_obs_dagster.lineage.rules.analysis import digest
 
 Columns = Mapping[str, tuple[str, ...]]
 
@@ -19,23 +20,20 @@ _OF_ONE_RUN = re.compile(
 )
 
 
-class BuiltNode(Struct, frozen=True, array_like=True):
+class BuiltNode(Struct, frozen=True):
     at: datetime
     # False if it was only compiled, or if its build failed.
     is_built: bool
     sql: str | None
     manifest_id: str | None
-    # Its key in `LastBuilt.variables`.
-    variables_id: str
+    # None where they were not recorded.
+    variables: dict[str, str] | None
 
 
 class LastBuilt(Struct):
-    manifest_id: str | None = None
-    manifest_seen_at: datetime | None = None
-    policy: Policy = field(default_factory=Policy)
+    # It names the last manifest, and the policy that goes with it.
+    state: TargetState
     nodes: dict[str, BuiltNode] = {}
-    # Each set of variables that a node was built with, or None where that was not recorded.
-    variables: dict[str, dict[str, str] | None] = {}
     # Each table's columns, and when they were read.
     columns: dict[str, tuple[datetime, tuple[str, ...]]] = {}
 
@@ -49,15 +47,10 @@ class LastBuilt(Struct):
 
     def add(self, record: Record, columns: Columns) -> None:
         """Takes in an attempt. They may come in any order, and more than once."""
-        seen_at = record.manifest_seen_at or record.at
-        if record.manifest_id and (not self.manifest_seen_at or seen_at >= self.manifest_seen_at):
-            self.manifest_id, self.manifest_seen_at = record.manifest_id, seen_at
-            self.policy = record.envelope.policy
         for node_id, node in _nodes_in(record):
             old = self.nodes.get(node_id)
             if old is None or (node.is_built, node.at) >= (old.is_built, old.at):
                 self.nodes[node_id] = node
-                self.variables[node.variables_id] = record.envelope.variables
         for node_id, names in columns.items():
             if node_id not in self.columns or record.at >= self.columns[node_id][0]:
                 self.columns[node_id] = record.at, names
@@ -65,7 +58,7 @@ class LastBuilt(Struct):
 
 def _nodes_in(record: Record) -> Iterator[tuple[str, BuiltNode]]:
     results = {result.node_id: result for result in record.results}
-    variables_id = digest(repr(record.envelope.variables))
+    variables = record.envelope.variables
     executes = record.ending is not None and executes_nodes(record.envelope.command)
     seeds = (i for i in results if i.startswith("seed."))
     for node_id in dict.fromkeys([*record.compiled_sql, *seeds]):
@@ -74,7 +67,7 @@ def _nodes_in(record: Record) -> Iterator[tuple[str, BuiltNode]]:
             result = results.get(node_id)
             went_well = result.outcome == "success" if result else record.status == "success"
             sql, is_built = record.compiled_sql.get(node_id), executes and went_well
-            yield node_id, BuiltNode(record.at, is_built, sql, record.manifest_id, variables_id)
+            yield node_id, BuiltNode(record.at, is_built, sql, record.manifest_id, variables)
 
 
 def without_run_values(sql: str) -> str:
@@ -84,9 +77,10 @@ def without_run_values(sql: str) -> str:
 def stamps_of(record: Record, columns: Columns) -> dict[str, str]:
     """A short digest of each thing that an attempt says, to tell quickly that nothing is new."""
     stamps = {f"columns {node_id}": digest(*names) for node_id, names in columns.items()}
+    variables = digest(record.envelope.variables)
     for node_id, node in _nodes_in(record):
-        facts = (node.manifest_id or "", node.variables_id, without_run_values(node.sql or ""))
+        facts = (node.manifest_id, variables, without_run_values(node.sql or ""))
         stamps[f"{'built' if node.is_built else 'compiled'} {node_id}"] = digest(*facts)
     if record.manifest_id:
-        stamps["manifest"] = digest(record.manifest_id, repr(record.envelope.policy))
+        stamps["manifest"] = digest(record.manifest_id, record.envelope.policy)
     return stamps

@@ -26,10 +26,8 @@ class Step(Struct, frozen=True):
 
     def ends(self, direction: Direction) -> tuple[Place, Place]:
         """The end that is nearer to the start, and the other."""
-        child, parent = (
-            (self.node_id, self.column_name),
-            (self.parent_node_id, self.parent_column_name),
-        )
+        child = self.node_id, self.column_name
+        parent = self.parent_node_id, self.parent_column_name
         return (child, parent) if direction == "up" else (parent, child)
 
 
@@ -60,8 +58,7 @@ def starts(
     lineage: ColumnLineage, node_id: str, column: str | None, direction: Direction
 ) -> list[Place]:
     node = lineage.nodes.get(node_id, NodeLineage())
-    is_open = not node.columns or any(edge.column == ANY for edge in node.edges)
-    columns = [column] if column else [*node.columns, *([ANY] if is_open else [])]
+    columns = [column] if column else [*node.columns, *([ANY] if node.is_open else [])]
     return [(node_id, name) for name in [*columns, *([None] if direction == "up" else [])]]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
+from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.lineage.rules.analysis import (
     EPHEMERAL_PREFIX,
@@ -18,7 +19,6 @@ from dbt_obs_dagster.lineage.rules.analysis import (
     Formula,
     KnownTable,
     Rest,
-    digest,
 )
 
 NOT_COMPILED = "dbt has not compiled it yet"
@@ -137,7 +137,7 @@ class Analyser:
         reachable = [*parents, *others]
         names = [(other.node_id, table_name(other)) for other in reachable]
         facts = (RULES_VERSION, graph.adapter_type, node.resource_type, names, known)
-        key = digest(repr(facts), sql)
+        key = digest(facts, sql)
 
         def find(name: Name) -> KnownTable | None:
             matches = [other for other in reachable if _is_called(other, name)]

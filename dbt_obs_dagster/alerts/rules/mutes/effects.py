@@ -22,21 +22,18 @@ def _covered(
             yield origin, scope, found
 
 
-def start_mute(state: AlertState, mute: Mute, rules: Rules, now: datetime) -> list[Incident]:
-    """Replaces any mute of the same selection, and returns the open incidents that are muted."""
+def start_mute(state: AlertState, mute: Mute, rules: Rules, now: datetime) -> None:
+    """Replaces any mute of the same selection."""
     replaced = [old for old in state.mutes if _terms(old) == _terms(mute)]
     state.mutes = [*(old for old in state.mutes if _terms(old) != _terms(mute)), mute]
     release(state, replaced, f"{mute.muted_by} changed the mute.", rules, now)
     for notice in [notice for notice in state.outbox if notice.is_alarm]:
         about = notice.problems + notice.blockers
         state.take_out(notice, [p.key for p in about if mute.covers(p, notice.origin)], now)
-    muted = []
     for origin, scope, incidents in _covered(state, [mute], now):
         Announcer(state, scope, origin, rules, now).note(incidents, f"Muted {mute.words}")
         for incident in incidents:
             incident.was_muted, incident.revision = True, incident.revision + 1
-        muted += incidents
-    return muted
 
 
 def _terms(mute: Mute) -> tuple[object, ...]:
@@ -51,23 +48,20 @@ def end_expired_mutes(state: AlertState, rules: Rules, now: datetime) -> None:
 
 def release(
     state: AlertState, ended: Sequence[Mute], note: str, rules: Rules, now: datetime
-) -> list[Incident]:
+) -> None:
     """Alerts on what the ended mutes held back, unless it is over or another mute covers it."""
-    released = []
     for origin, scope, incidents in _covered(state, ended, now):
         free = [i for i in incidents if not state.mute_of(i.problem, origin)]
         by_domains = defaultdict(list)
         for incident in free:
-            incident.opened, incident.notified_at = incident.opening(origin.scope), now
+            incident.notified_at = now
             by_domains[incident.problem.domains].append(incident)
         for own in by_domains.values():
             # The message links to the run in which its domain last had one of these problems.
-            seen = (i.latest or i.opening(origin.scope) for i in own)
+            seen = (i.latest or i.opened for i in own)
             announcer = Announcer(state, scope, max(seen, key=lambda o: o.at), rules, now)
             announcer.alarm(
                 [i.problem for i in own if not i.threads], [i.problem for i in own if i.threads]
             )
             for notice in announcer.posted.values():
                 notice.notes = [note]
-        released += free
-    return released

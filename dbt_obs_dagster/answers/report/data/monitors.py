@@ -10,6 +10,7 @@ from dbt_obs_dagster.answers.report.data.target import TargetData
 from dbt_obs_dagster.answers.report.rows import Json, seconds
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.monitors.listing import Listed
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.monitors.stored import standings
 from dbt_obs_dagster.settings import Settings
@@ -69,8 +70,7 @@ def _short(figure: float) -> float:
 def _monitor(standing: Standing, result: Result) -> Json:
     shown: Json = {"title": result.title, "unit": result.unit, "status": result.status}
     if result.is_anomaly:
-        cause = result.explained_by and standing.name_of(result.explained_by)
-        shown |= {"since": seconds(result.since), "cause": cause}
+        shown |= {"since": seconds(result.since), "cause": Listed(standing, result).cause}
     return shown | {"words": result.words, "isRate": result.monitor == "null_rate"}
 
 

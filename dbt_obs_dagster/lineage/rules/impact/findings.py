@@ -63,17 +63,13 @@ def affected_in(comparison: Comparison, domain_of: Callable[[str], str | None]) 
     found = []
     for node in graph.in_order:
         node_id = node.node_id
-        effect, edit = (
-            comparison.effects.get(node_id, Effect()),
-            comparison.edits.get(node_id, Edit()),
-        )
+        effect = comparison.effects.get(node_id, Effect())
+        edit = comparison.edits.get(node_id, Edit())
         if effect:
             kind, reason = _kind(effect, edit), _reason(comparison, node, effect)
         elif edit.rebuilds:
-            kind, reason = (
-                "config_changed",
-                f"{_some(edit.what)} changed, and its rows stay the same",
-            )
+            kind = "config_changed"
+            reason = f"{_some(edit.what)} changed, and its rows stay the same"
         elif node_id in repointed and node.materialized in VIEWS:
             parent = graph.node(repointed[node_id]).label
             kind, reason = "config_changed", f"it is a view on {parent}, whose table is replaced"

@@ -37,23 +37,18 @@ def _needs_full_refresh(comparison: Comparison, node: Node) -> bool:
 
 
 def hazards_in(comparison: Comparison, protected: Container[str]) -> list[Hazard]:
-    found = [
-        Hazard(node_id=node.node_id, name=node.label, severity=severity, kind=kind, message=message)
+    findings = [
+        (node, finding)
         for node in comparison.graph.in_order
-        for severity, kind, message in _of_node(comparison, node, protected)
+        for finding in _of_node(comparison, node, protected)
     ]
     for node in comparison.removed:
-        if comparison.before.definitions[node.node_id].contract if node.is_asset else None:
-            message = "It has a contract, and is removed."
-            found.append(
-                Hazard(
-                    node_id=node.node_id,
-                    name=node.label,
-                    severity="breaking",
-                    kind="contract",
-                    message=message,
-                )
-            )
+        if node.is_asset and comparison.before.definitions[node.node_id].contract:
+            findings.append((node, ("breaking", "contract", "It has a contract, and is removed.")))
+    found = [
+        Hazard(node_id=node.node_id, name=node.label, severity=severity, kind=kind, message=message)
+        for node, (severity, kind, message) in findings
+    ]
     return sorted(found, key=lambda hazard: hazard.severity)
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_obs_dagster.lineage.rules.analysis import Input, digest
+from dbt_obs_dagster.domain.digests import digest
+from dbt_obs_dagster.lineage.rules.analysis import Input
 from dbt_obs_dagster.lineage.rules.sql.hidden_columns import IS_BUILT_IN, IS_GUESS
 from dbt_obs_dagster.lineage.rules.sql.relations import Relation, Trace, combined
 from dbt_obs_dagster.lineage.rules.sql.scopes import VisibleNames

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.lineage.rules.analysis import (
     NAMELESS,
@@ -14,7 +15,6 @@ from dbt_obs_dagster.lineage.rules.analysis import (
     Formula,
     Input,
     KnownTable,
-    digest,
     unnumbered,
 )
 

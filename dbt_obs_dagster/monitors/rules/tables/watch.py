@@ -110,21 +110,16 @@ class Watch:
             return [] if counts.grows else [self._settle(self._again(last))]
         sensitivity = self.options.sensitivity
         if not counts.grows:
-            return [
-                self._judged(
-                    "volume", judge_rows(counts, at, rows, self.clock, sensitivity), unit=unit
-                )
-            ]
+            verdict = judge_rows(counts, at, rows, self.clock, sensitivity)
+            return [self._judged("volume", verdict, unit=unit)]
         owed = history.owed if at < history.owed_until else 0
         verdict = judge_rows_added(counts, at, rows, self.clock, sensitivity, owed)
         if step == 0:
             # It has only just been learnt, and the last load is not this attempt's to judge.
             verdict = verdict if verdict.status == "pass" else Verdict(0)
         if verdict.low is not None and verdict.usual is not None and verdict.value < verdict.low:
-            history.owed, history.owed_until = (
-                owed + verdict.usual - verdict.value,
-                at + _OWED_FOR_S,
-            )
+            history.owed = owed + verdict.usual - verdict.value
+            history.owed_until = at + _OWED_FOR_S
         return [self._judged("volume", verdict, unit=unit)]
 
     def _freshness(self) -> list[Result]:
@@ -180,10 +175,8 @@ class Watch:
         for change in changes:
             is_lost, detail = change in lost, change.words
             if not (is_lost or change.is_harmless):
-                detail, history.edited_at = (
-                    f"{detail}, after an edit",
-                    read.state.read_at.timestamp(),
-                )
+                detail += ", after an edit"
+                history.edited_at = read.state.read_at.timestamp()
             verdict = intact if is_lost else structs.replace(intact, value=len(before))
             found.append(
                 self._result("schema", verdict, change.name, unit="columns", detail=detail)
