@@ -204,3 +204,4 @@ def test_an_old_incident_for_a_damaged_bundle_is_not_told_again(workspace):
     state = StoredAlerts(workspace.archive).state
     assert list(state.scopes["/"].incidents) == ["record record"]
     assert list(state.said) == ["set_aside attempts/an-attempt.zip"]
+    assert state.incidents[0].opened.at == datetime.fromisoformat(at)
