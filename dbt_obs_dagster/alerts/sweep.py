@@ -59,7 +59,7 @@ class SweepResult:
 def sweep(
     settings: Settings,
     archive: Archive,
-    show: Show,
+    show: Show = lambda text, _: print(text),
     *,
     others: Sequence[Findings] = (),
     once: Sequence[Problem] = (),

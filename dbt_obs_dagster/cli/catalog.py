@@ -35,9 +35,7 @@ def publish(
     try:
         done = publish_all(settings, archive, Request(output, project, target), print)
     finally:
-        if not output and (
-            unsent := sweep(settings, archive, lambda text, _: print(text)).complaint
-        ):
+        if not output and (unsent := sweep(settings, archive).complaint):
             note(f"Warning: {unsent}")
     for published in done:
         models, tests = counted(published.models, "model"), published.test_results

@@ -12,16 +12,14 @@ import typer
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.output import note
+from dbt_obs_dagster.cli.state import project_settings
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.instance import dagster_home
 from dbt_obs_dagster.settings import (
     CONFIG_VARIABLE,
     UI_VARIABLE,
-    load_settings,
     settings_path,
-    with_overrides,
 )
-from dbt_obs_dagster.settings.projects import require_projects
 from dbt_obs_dagster.setup.init import WORKSPACE, WORKSPACE_FILE
 
 LOOPBACK = "127.0.0.1"
@@ -36,8 +34,7 @@ def dev(
         bool, typer.Option("--open", help="Open the UI in a browser once it is up.")
     ] = False,
 ) -> None:
-    settings = with_overrides(load_settings())
-    require_projects(settings)
+    settings = project_settings()
     try:
         socket.create_server((LOOPBACK, port)).close()
     except OSError as error:

@@ -6,9 +6,7 @@ from typing import Annotated
 import typer
 
 from dbt_obs_dagster.cli.output import AsJson, note, print_json
-from dbt_obs_dagster.settings import (
-    load_settings,
-)
+from dbt_obs_dagster.settings import load_settings
 from dbt_obs_dagster.setup.doctor import Doctor
 
 _MARGIN = " " * 9

@@ -8,11 +8,11 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from dbt_obs_dagster.cli.output import AsJson, print_json
+from dbt_obs_dagster.cli.output import AsJson, print_json, say
 from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.project.graph import node_from_id
-from dbt_obs_dagster.domain.text import amount, counted, listed, printable, shortened, span
+from dbt_obs_dagster.domain.text import amount, counted, listed, shortened, span
 from dbt_obs_dagster.lineage.impact.assess import assess
 from dbt_obs_dagster.lineage.rules.impact.answer import Affected, Impact, Rebuild
 from dbt_obs_dagster.lineage.rules.impact.findings import columns_in_words
@@ -63,7 +63,7 @@ def impact(
     if as_json:
         print_json(found)
     elif markdown:
-        print(printable(as_markdown(found)))
+        say(as_markdown(found))
     else:
         print_impact(found)
     fails = {FailOn.breaking: found.is_breaking, FailOn.warning: bool(found.warnings)}
@@ -162,8 +162,8 @@ def print_impact(impact: Impact) -> None:
         print(f"\n{table.title}")
         print_table(table.columns, table.rows)
     if impact.rebuild.node_ids:
-        print(printable("\n  ".join([f"\n{_estimate(impact.rebuild)}", *impact.rebuild.commands])))
-    print(printable("\n".join(["", *_remarks(impact)])))
+        say("\n  ".join([f"\n{_estimate(impact.rebuild)}", *impact.rebuild.commands]))
+    say("", *_remarks(impact))
 
 
 def _escaped(text: str) -> str:

@@ -7,11 +7,11 @@ import typer
 
 from dbt_obs_dagster.answers.column_lineage import Coverage, TargetLineage, Traced, find_among
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json
+from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json, say
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.domain.targets import title_of
-from dbt_obs_dagster.domain.text import counted, printable
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.lineage.recorded import recorded_targets
 from dbt_obs_dagster.lineage.rules.paths import Direction, Place, Step, edges_from, starts
 from dbt_obs_dagster.settings.projects import recorded_name
@@ -45,13 +45,13 @@ def lineage(
         coverages = [own.coverage() for own in targets]
         if as_json:
             return print_json(coverages)
-        return print(printable("\n".join(coverage_lines(targets, coverages))))
+        return say(*coverage_lines(targets, coverages))
     own, node, column = find_among(targets, name)
     directions: set[Direction] = {"up", "down"} if up == down else {"up" if up else "down"}
     traced = own.traced(node, column, directions, depth)
     if as_json:
         return print_json(traced)
-    return print(printable("\n".join(traced_lines(own, traced, depth))))
+    return say(*traced_lines(own, traced, depth))
 
 
 def coverage_lines(

@@ -36,6 +36,10 @@ def outlive_the_reader() -> None:
             setattr(sys, name, text)
 
 
+def say(*lines: str) -> None:
+    print(printable("\n".join(lines)))
+
+
 def complain(message: str) -> None:
     print(f"Error: {printable(message)}", file=sys.stderr, flush=True)
 

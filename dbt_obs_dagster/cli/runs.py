@@ -1,6 +1,6 @@
 """Commands that run jobs: run, record, launch and retry."""
 
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -9,13 +9,11 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.health import discard_damaged
 from dbt_obs_dagster.cli.catalog import publish
 from dbt_obs_dagster.cli.output import complain, note
-from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
+from dbt_obs_dagster.cli.state import project_settings, recorded_settings, warn_of_archive
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.foreground import FinishedRun, Foreground
 from dbt_obs_dagster.runs.launch import PHRASE_LINE
 from dbt_obs_dagster.runs.project import restore_last_parse
-from dbt_obs_dagster.settings import load_settings, with_overrides
-from dbt_obs_dagster.settings.projects import require_projects
 from dbt_obs_dagster.store.load import retry_set_aside
 
 Project = Annotated[str | None, typer.Option(help="The project, if the settings have several.")]
@@ -40,14 +38,8 @@ def run(
     if job == "catalog":
         publish()
         return
-    with foreground() as dagster:
+    with Foreground.open(project_settings()) as dagster:
         report_and_record(dagster, dagster.run(job, project, reuse=not no_reuse))
-
-
-def foreground() -> AbstractContextManager[Foreground]:
-    settings = with_overrides(load_settings())
-    require_projects(settings)
-    return Foreground.open(settings)
 
 
 def report_and_record(dagster: Foreground, finished: list[FinishedRun]) -> None:
@@ -144,7 +136,7 @@ def launch(
         "dry_run": dry_run,
         "reason": reason,
     }
-    with foreground() as dagster:
+    with Foreground.open(project_settings()) as dagster:
         report_and_record(dagster, [dagster.launch(config, project)])
 
 
@@ -155,7 +147,7 @@ def retry(
     ] = None,
     confirm: Phrase = "",
 ) -> None:
-    with foreground() as dagster:
+    with Foreground.open(project_settings()) as dagster:
         if finished := dagster.retry(run, confirm):
             report_and_record(dagster, [finished])
     print("That run succeeded, so there is nothing to retry.")

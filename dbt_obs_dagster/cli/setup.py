@@ -7,11 +7,10 @@ import typer
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.output import AsJson, note, print_json
+from dbt_obs_dagster.cli.state import project_settings
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.runs.project import current_projects
-from dbt_obs_dagster.settings import load_settings, with_overrides
-from dbt_obs_dagster.settings.projects import require_projects
 from dbt_obs_dagster.setup.check import breaches, connections
 from dbt_obs_dagster.setup.init import initialise
 
@@ -27,8 +26,7 @@ def init(
 
 
 def check(as_json: AsJson = False) -> None:
-    settings = with_overrides(load_settings())
-    require_projects(settings)
+    settings = project_settings()
     projects = current_projects(settings, Archive(settings))
     for project in projects:
         if project.parse_error:

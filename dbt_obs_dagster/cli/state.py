@@ -1,4 +1,4 @@
-"""Loads the settings and checks the archive, for the commands that work on earlier records."""
+"""Loads the settings and checks the archive, for the commands."""
 
 from pathlib import Path
 
@@ -6,7 +6,8 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.domain.errors import EmptyStoreError
-from dbt_obs_dagster.settings import FILE_NAME, Settings, load_settings
+from dbt_obs_dagster.settings import FILE_NAME, Settings, load_settings, with_overrides
+from dbt_obs_dagster.settings.projects import require_projects
 
 
 def recorded_settings() -> Settings:
@@ -17,6 +18,13 @@ def recorded_settings() -> Settings:
             f"{Path.cwd()}: nothing has been recorded yet, and there is no {FILE_NAME} here or in "
             "a folder above. Run `dbt-obs init DBT_PROJECT_DIR`, or `dbt-obs ingest TARGET_FOLDER`."
         )
+    return settings
+
+
+def project_settings() -> Settings:
+    """Loads the settings for a command that needs a dbt project."""
+    settings = with_overrides(load_settings())
+    require_projects(settings)
     return settings
 
 

@@ -60,7 +60,7 @@ def ingest(
         else:
             print(f"{count}{path}: {'; '.join(map(_describe, done))}.", flush=True)
     unsent = None
-    if alert and (unsent := sweep(settings, archive, lambda text, _: print(text)).complaint):
+    if alert and (unsent := sweep(settings, archive).complaint):
         complain(unsent)
     if refused < len(paths):
         try:

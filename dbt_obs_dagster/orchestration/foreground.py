@@ -114,8 +114,9 @@ class Foreground:
         return [trouble for trouble in troubles if trouble]
 
     def _sweep(self, *, deliver: bool = True) -> str | None:
+        budget_s = inf if deliver else 0
         try:
-            return sweep_alerts(self._settings, self._instance, inf if deliver else 0).complaint
+            return sweep_alerts(self._settings, self._archive, self._instance, budget_s).complaint
         except (ObsError, OSError) as error:
             return f"Alerts could not be checked: {error}"
 

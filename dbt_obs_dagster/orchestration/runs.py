@@ -51,16 +51,13 @@ def job_tags(settings: Settings, job: str) -> dict[str, str]:
     name side by side.
     """
     selector = {SELECTOR_TAG: settings.selector} if settings.selector and job != RECORD else {}
-    return deployment_tags(settings) | {JOB_TAG: job} | selector | _project_tags(settings)
+    return step_tags(settings) | {JOB_TAG: job} | selector
 
 
 def step_tags(settings: Settings) -> dict[str, str]:
     """Returns the tags of our ops, by which a run is known as ours before any of them begins."""
-    return deployment_tags(settings) | _project_tags(settings)
-
-
-def _project_tags(settings: Settings) -> dict[str, str]:
-    return {PROJECT_TAG: settings.project_name} if settings.project_name else {}
+    project = {PROJECT_TAG: settings.project_name} if settings.project_name else {}
+    return deployment_tags(settings) | project
 
 
 def job_of(run: dg.DagsterRun) -> str:
@@ -145,10 +142,8 @@ def claim_run(instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settin
     The worker is recorded only for our own jobs, since only there is this process known to last for
     the whole run.
     """
-    tags = deployment_tags(settings) | (worker_tags(run.run_id) if JOB_TAG in run.tags else {})
-    # A Materialize click has no tags of a job's.
-    tags |= _project_tags(settings)
-    instance.add_run_tags(run.run_id, tags)
+    worker = worker_tags(run.run_id) if JOB_TAG in run.tags else {}
+    instance.add_run_tags(run.run_id, step_tags(settings) | worker)
 
 
 def newest_first(

@@ -24,7 +24,7 @@ from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals, with_blame
 from dbt_obs_dagster.runs.rules.bottlenecks import find_bottleneck, with_true_times
 from dbt_obs_dagster.runs.rules.root_causes import blockers, failed_start_hook
 from dbt_obs_dagster.store.tables import raw as tables
-from dbt_obs_dagster.store.tables.raw import Row
+from dbt_obs_dagster.store.tables.table import Row
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 Rows = dict[str, list[Row]]

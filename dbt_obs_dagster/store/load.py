@@ -27,14 +27,15 @@ from dbt_obs_dagster.store.queued_rows import batch_rows, row_batches
 from dbt_obs_dagster.store.store import Store, Writer
 from dbt_obs_dagster.store.tables import raw as tables
 from dbt_obs_dagster.store.tables.copied import GROUPS
-from dbt_obs_dagster.store.tables.ownership import (
+from dbt_obs_dagster.store.tables.table import Row, Table
+from dbt_obs_dagster.store.writer import (
     MOST_IDS,
+    RowsByKey,
+    Wanted,
     rows_keyed_by,
     rows_of_bundles,
     rows_of_snapshots,
 )
-from dbt_obs_dagster.store.tables.raw import Row, Table
-from dbt_obs_dagster.store.writer import RowsByKey, Wanted
 from dbt_obs_dagster.warehouses.session import ConflictError
 
 T = TypeVar("T")

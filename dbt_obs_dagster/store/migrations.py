@@ -9,12 +9,12 @@ Snowflake and BigQuery cannot undo DDL. So every step can be repeated, and a ver
 after its steps: a migration that is killed, or started twice, is finished by whoever comes next.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dbt_obs_dagster.store.tables import raw as tables
-from dbt_obs_dagster.store.tables.costs import QUERIES, QUERY_USAGE
-from dbt_obs_dagster.store.tables.raw import Table
+from dbt_obs_dagster.store.tables.costs import QUERIES
+from dbt_obs_dagster.store.tables.table import Table
 from dbt_obs_dagster.store.writer import SETTINGS, TYPES, VERSION
 from dbt_obs_dagster.warehouses.session import SCHEMA, Relation, Session, Statement
 
@@ -64,15 +64,6 @@ MIGRATIONS: dict[int, Sequence[AddColumns | Cluster]] = {
     # From this version on, the archive keeps query history too.
     3: [AddColumns(table, ["statement_s"]) for table in (tables.ATTEMPTS, tables.NODE_RESULTS)],
 }
-
-
-def finished_version(session: Session, stored_version: int, relations: Collection[str]) -> int:
-    """The last version whose steps were all applied. `relations` are those that were found.
-
-    A store that says version 2 and lacks `raw_query_usage` has had only some of those steps.
-    """
-    is_early = bool(relations) and session.fold(QUERY_USAGE.name) not in relations
-    return 1 if stored_version == 2 and is_early else stored_version
 
 
 def migrate(session: Session, stored_version: int) -> None:

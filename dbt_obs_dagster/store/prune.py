@@ -19,7 +19,8 @@ from dbt_obs_dagster.store.queued_rows import row_batches
 from dbt_obs_dagster.store.store import Store, Writer
 from dbt_obs_dagster.store.tables import raw as tables
 from dbt_obs_dagster.store.tables.copied import HISTORY
-from dbt_obs_dagster.store.tables.ownership import in_parts, rows_of_bundles, rows_of_snapshots
+from dbt_obs_dagster.store.tables.queued import QUEUED_TABLES
+from dbt_obs_dagster.store.writer import in_parts, rows_of_bundles, rows_of_snapshots
 
 _DONE = "pruned"
 _DATED_ROWS = (
@@ -27,7 +28,7 @@ _DATED_ROWS = (
     (tables.LAUNCHES, "launched_at"),
     *((copied.table, copied.time) for copied in HISTORY.tables),
     (tables.BATCHES, "prunable_at"),
-    *((table, "batch_at") for table in tables.QUEUED_TABLES if not table.is_kept),
+    *((table, "batch_at") for table in QUEUED_TABLES if not table.is_kept),
 )
 # The last manifest, the last catalog, and the last of each kind of attempt.
 _LAST_OF_A_KIND = """select bundle_id from (

@@ -16,7 +16,7 @@ from dbt_obs_dagster.domain.errors import (
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.store.marts.project_info import fingerprint
-from dbt_obs_dagster.store.migrations import finished_version, migrate, restore_columns
+from dbt_obs_dagster.store.migrations import migrate, restore_columns
 from dbt_obs_dagster.store.tables.raw import SCHEMA_VERSION
 from dbt_obs_dagster.store.writer import (
     SETTINGS,
@@ -224,14 +224,10 @@ class Store(ReadOnlyStore):
             create_settings(session, 1 if relations else SCHEMA_VERSION)
         settings = self._settings(session)
         create_missing_tables(session, relations or {})
-        version = finished_version(session, int(settings.get(VERSION, 1)), relations or {})
-        if version < SCHEMA_VERSION:
+        if (version := int(settings.get(VERSION, 1))) < SCHEMA_VERSION:
             migrate(session, version)
             settings[VERSION] = str(SCHEMA_VERSION)
         return settings, relations or {}
-
-    def dbt_connection(self) -> dict[str, Any]:
-        return self.warehouse.dbt_connection()
 
 
 def read_store(settings: Settings) -> ReadOnlyStore:

@@ -10,7 +10,8 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.copies.copies import Copies
 from dbt_obs_dagster.store.store import Writer
 from dbt_obs_dagster.store.tables.copied import SETTING_VERSIONS
-from dbt_obs_dagster.store.tables.raw import THRESHOLDS, Row, Table
+from dbt_obs_dagster.store.tables.raw import THRESHOLDS
+from dbt_obs_dagster.store.tables.table import Row, Table
 
 
 def store_thresholds(settings: Settings, archive: Archive, writer: Writer) -> None:

@@ -6,7 +6,8 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dbt_obs_dagster.store.tables.raw import RAW_TABLES, Row, Table
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES
+from dbt_obs_dagster.store.tables.table import Row, Table
 from dbt_obs_dagster.warehouses.session import (
     SCHEMA,
     Load,
@@ -33,6 +34,8 @@ TYPES = {
 }
 # BigQuery takes 10,000 parameters, and both it and Snowflake 1 MB of statement.
 _MOST_VALUES = 5_000
+# A delete names each id once for every table.
+MOST_IDS = 500
 
 
 class RowsByKey(NamedTuple):
@@ -57,6 +60,23 @@ class Wanted(NamedTuple):
     table: str
     column: str
     values: Collection[str] | None = None
+
+
+def rows_keyed_by(column: str, ids: Collection[str]) -> list[RowsByKey]:
+    return [RowsByKey(t.name, column, ids) for t in RAW_TABLES.values() if t.key == column]
+
+
+def rows_of_bundles(ids: Collection[str]) -> list[RowsByKey]:
+    return rows_keyed_by("bundle_id", ids) + rows_keyed_by("attempt_id", ids)
+
+
+def rows_of_snapshots(ids: Collection[str]) -> list[RowsByKey]:
+    return rows_keyed_by("snapshot_id", ids)
+
+
+def in_parts(ids: Collection[str]) -> list[list[str]]:
+    listed = list(ids)
+    return [listed[start : start + MOST_IDS] for start in range(0, len(listed), MOST_IDS)]
 
 
 def read_settings(session: Session) -> dict[str, str]:

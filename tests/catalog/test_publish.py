@@ -142,7 +142,7 @@ def test_the_asset_runs_the_ingestion_whose_failure_alerts_once_and_is_no_attemp
         job = build_definitions(shop.settings).resolve_job_def("catalog")
         with shop.instance() as instance:
             done = job.execute_in_process(instance=instance, raise_on_error=False)
-            sweep_alerts(shop.settings, instance)
+            sweep_alerts(shop.settings, shop.archive, instance)
         return done.success, len(done.get_asset_materialization_events())
 
     assert materialize() == (True, 0)

@@ -62,7 +62,7 @@ class Team:
     def alerts(self):
         deliveries = self.workspace.archive.deliveries
         before = deliveries.names()
-        sweep_alerts(self.workspace.settings, self.instance)
+        sweep_alerts(self.workspace.settings, self.workspace.archive, self.instance)
         return "\n".join(deliveries.get(i).text for i in deliveries.names() if i not in before)
 
     def attempts(self):

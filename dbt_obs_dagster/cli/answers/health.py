@@ -13,10 +13,9 @@ from dbt_obs_dagster.answers.why_data import data_answer
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.cli.answers.health_text import print_answer, print_status
 from dbt_obs_dagster.cli.oncall.text import print_mutes
-from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json
+from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json, say
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 from dbt_obs_dagster.domain.errors import EmptyStoreError
-from dbt_obs_dagster.domain.text import printable
 from dbt_obs_dagster.monitors.listing import anomalies_in
 from dbt_obs_dagster.settings.projects import recorded_name
 
@@ -52,7 +51,7 @@ def status(
         print_mutes(mutes)
         warnings = [f"Left out: {part}" for part in health.left_out]
         if warnings := warnings + (damage.warnings() if damage else []):
-            print("\n" + printable("\n".join(warnings)))
+            say("", *warnings)
     raise typer.Exit(int(check and not found.healthy))
 
 

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.answers.monitors_text import print_listed, print_replay, print_watched
-from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json
+from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json, say
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.targets import choose, title_of
-from dbt_obs_dagster.domain.text import counted, printable
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.monitors.listing import Listed, find_table, todays_anomalies
 from dbt_obs_dagster.monitors.rules.results import Standing
 from dbt_obs_dagster.monitors.stored import standings
@@ -118,7 +118,7 @@ def _accept(
         print_json([Listed(standing, anomaly, datetime.now(UTC)).as_json() for anomaly in accepted])
     else:
         for anomaly in accepted:
-            print(printable(f"Accepted: {anomaly.name} {anomaly.found}."))
+            say(f"Accepted: {anomaly.name} {anomaly.found}.")
 
 
 def _replay(file: Path, given: dict[str, str], sensitivity: Sensitivity, as_json: bool) -> None:

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from dbt_obs_dagster.cli.output import note
+from dbt_obs_dagster.cli.output import note, say
 from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.targets import title_of
-from dbt_obs_dagster.domain.text import counted, moment, printable
+from dbt_obs_dagster.domain.text import counted, moment
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.answers.why import Answer
@@ -100,7 +100,7 @@ def print_replay(judged: "Sequence[Replayed]") -> None:
     for row in judged:
         figures = (row.value, row.expected_low, row.expected_high)
         cells = (f"{_rounded(figure):>14}" for figure in figures)
-        print(printable(f"{row.at.isoformat(' ', 'seconds'):25} {' '.join(cells)}  {row.status}"))
+        say(f"{row.at.isoformat(' ', 'seconds'):25} {' '.join(cells)}  {row.status}")
     sys.stdout.flush()
     statuses = Counter(row.status for row in judged)
     note(

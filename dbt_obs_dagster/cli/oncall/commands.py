@@ -14,7 +14,7 @@ from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.oncall.text import print_board, print_new_mute
-from dbt_obs_dagster.cli.output import AsJson, note, print_json
+from dbt_obs_dagster.cli.output import AsJson, note, print_json, say
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.text import counted, printable
@@ -94,7 +94,7 @@ def unmute(
     settings = recorded_settings()
     archive, typed = Archive(settings), " ".join(selection) if selection else None
     done = muting.unmute(settings, archive, typed, _who(by), datetime.now(UTC))
-    print(printable("\n".join(done) or "Nothing is muted."))
+    say("\n".join(done) or "Nothing is muted.")
     _send(settings, archive)
 
 
@@ -106,5 +106,5 @@ def _who(given: str | None) -> str:
 
 
 def _send(settings: Settings, archive: Archive) -> None:
-    if complaint := sweep(settings, archive, lambda text, _: print(text)).complaint:
+    if complaint := sweep(settings, archive).complaint:
         note(f"Warning: {complaint}")

@@ -13,7 +13,7 @@ from dbt_obs_dagster.answers.reliability.digest import compose_digests
 from dbt_obs_dagster.answers.reliability.reading import read_reliability
 from dbt_obs_dagster.answers.rules.reliability import Reliability
 from dbt_obs_dagster.channels.file import body_text
-from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json
+from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json, say
 from dbt_obs_dagster.cli.state import warn_of_archive
 from dbt_obs_dagster.cli.store_reading import settings_for_reading
 from dbt_obs_dagster.cli.tables import print_table
@@ -21,7 +21,6 @@ from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN, Period
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, did_you_mean
 from dbt_obs_dagster.domain.targets import choose
-from dbt_obs_dagster.domain.text import printable
 from dbt_obs_dagster.settings.projects import recorded_name
 from dbt_obs_dagster.store.store import read_store
 
@@ -65,15 +64,11 @@ def print_digest(domain: str) -> None:
     print(body_text(Message("", covers, tuple(items))))
 
 
-def _print(*lines: str) -> None:
-    print(printable("\n".join(lines)))
-
-
 def print_reliability(found: Reliability, title: str, period: Period) -> None:
     if found.total.current is None:
-        _print(f"{title}: nothing was recorded in {period.words}. Try more --days.")
+        say(f"{title}: nothing was recorded in {period.words}. Try more --days.")
         return
-    _print(f"{title}: {period.words}, against the {period.length} before.", "")
+    say(f"{title}: {period.words}, against the {period.length} before.", "")
     named = [(row.domain or NO_DOMAIN, row) for row in found.domains]
     sayings = (words.on_time, words.incidents, words.recovery, words.manual)
     print_table(
@@ -91,13 +86,13 @@ def print_reliability(found: Reliability, title: str, period: Period) -> None:
     _print_ranking("Failed most", [(m.name, m.domain, words.failing(m)) for m in total.failing])
     _print_ranking("Slowed most", [(m.name, m.domain, words.slowed(m)) for m in total.slowed])
     if trouble := words.manual_trouble(total.current):
-        _print("", f"Manual runs are counted apart: {trouble}.")
+        say("", f"Manual runs are counted apart: {trouble}.")
     if found.total.current.still_open:
-        _print("", f"Still open: {found.total.current.still_open:,}. `dbt-obs alerts` lists them.")
+        say("", f"Still open: {found.total.current.still_open:,}. `dbt-obs alerts` lists them.")
 
 
 def _print_ranking(heading: str, models: Sequence[tuple[str, str | None, str]]) -> None:
     if models:
-        _print("", f"{heading}:")
+        say("", f"{heading}:")
     for name, domain, said in models[:_MOST_MODELS]:
-        _print(f"- {name} ({domain}) {said}" if domain else f"- {name} {said}")
+        say(f"- {name} ({domain}) {said}" if domain else f"- {name} {said}")

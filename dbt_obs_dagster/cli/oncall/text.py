@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from dbt_obs_dagster.cli.output import say
 from dbt_obs_dagster.domain.project.graph import node_from_id
-from dbt_obs_dagster.domain.text import counted, listed, moment, printable
+from dbt_obs_dagster.domain.text import counted, listed, moment
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.alerts.oncall.board import ActiveMute, Board, OpenIncident
@@ -13,10 +14,6 @@ if TYPE_CHECKING:
 
 _MOST_INCIDENTS = 50
 _MOST_MODELS = 5
-
-
-def _print(*lines: str) -> None:
-    print(printable("\n".join(lines)))
 
 
 def _told(incident: "OpenIncident") -> str:
@@ -32,7 +29,7 @@ def _told(incident: "OpenIncident") -> str:
 
 def print_board(board: "Board") -> None:
     count = len(board.incidents)
-    _print(f"{counted(count, 'open incident')}." if count else "No incident is open.")
+    say(f"{counted(count, 'open incident')}." if count else "No incident is open.")
     for incident in board.incidents[-_MOST_INCIDENTS:]:
         where = [
             ", ".join(incident.domains),
@@ -40,24 +37,24 @@ def print_board(board: "Board") -> None:
             incident.target_name and f"target {incident.target_name}",
         ]
         place = ", ".join(filter(None, where))
-        _print("", f"- {incident.summary}" + f" ({place})" * bool(place), f"  {_told(incident)}")
+        say("", f"- {incident.summary}" + f" ({place})" * bool(place), f"  {_told(incident)}")
         if incident.owners:
-            _print(f"  Owners: {listed(incident.owners, 10)}")
+            say(f"  Owners: {listed(incident.owners, 10)}")
         if incident.change:
-            _print(f"  {incident.change.summary}")
+            say(f"  {incident.change.summary}")
     if count > _MOST_INCIDENTS:
-        _print("", f"… and {count - _MOST_INCIDENTS:,} older: see --json.")
+        say("", f"… and {count - _MOST_INCIDENTS:,} older: see --json.")
     print_mutes(board.mutes)
     if board.waiting:
         errors = dict.fromkeys(f" {waiting.error}." for waiting in board.waiting if waiting.error)
-        _print("", f"{counted(len(board.waiting), 'message')} in the outbox.{''.join(errors)}")
+        say("", f"{counted(len(board.waiting), 'message')} in the outbox.{''.join(errors)}")
 
 
 def print_mutes(mutes: "Sequence[ActiveMute] | None") -> None:
     if mutes:
-        _print("", "Muted:")
+        say("", "Muted:")
     for mute in mutes or ():
-        _print(f"- {mute.sentence}", *_open_under(mute, "  "))
+        say(f"- {mute.sentence}", *_open_under(mute, "  "))
 
 
 def _open_under(mute: "ActiveMute", indent: str = "") -> list[str]:
@@ -68,9 +65,7 @@ def print_new_mute(mute: "ActiveMute", subjects: frozenset[str] | None) -> None:
     kinds = Counter(node_from_id(subject).resource_type for subject in subjects or ())
     nodes = [counted(n, kind.replace("_", " ")) for kind, n in sorted(kinds.items()) if kind]
     names = sorted(subject for subject in subjects or () if not node_from_id(subject).resource_type)
-    _print(mute.sentence, f"It covers {', '.join(nodes + names) or 'everything'}.")
-    for line in _open_under(mute):
-        _print(line)
+    say(mute.sentence, f"It covers {', '.join(nodes + names) or 'everything'}.", *_open_under(mute))
 
 
 def on_call_facts(found: "OnCall | None") -> Iterator[tuple[str, list[str]]]:

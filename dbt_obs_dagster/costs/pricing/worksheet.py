@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
@@ -12,11 +11,10 @@ import pyarrow as pa
 from dbt_obs_dagster.costs.pricing.stored import literal
 from dbt_obs_dagster.costs.rules.spans import HOUR, Span
 from dbt_obs_dagster.store.tables.costs import METERING, QUERIES, QUERY_READINGS, QUERY_USAGE
+from dbt_obs_dagster.warehouses.duckdb.connection import small_database
 from dbt_obs_dagster.warehouses.session import BATCH_ROWS
 
 _STEPS = ("owners.sql", "credits.sql", "usage.sql")
-# One thread adds floats in a fixed order, so that an unchanged row keeps its digest.
-_LIMITS = {"threads": "1", "memory_limit": "256MB", "autoinstall_known_extensions": "false"}
 _READINGS_KEYS = {
     METERING.name: "warehouse_name, hour_number",
     QUERY_READINGS.name: "query_id, kind, hour_number",
@@ -96,11 +94,8 @@ class Worksheet:
 
 @contextmanager
 def worksheet(stored: Mapping[str, pa.Table]) -> Iterator[Worksheet]:
-    with (
-        TemporaryDirectory() as spill,
-        duckdb.connect(config={**_LIMITS, "temp_directory": spill}) as db,
-    ):
-        db.execute("set enable_progress_bar = false")
+    # Floats are added in a fixed order there, so that an unchanged row keeps its digest.
+    with small_database() as db:
         # DuckDB does not know the size of an Arrow table, and would hold the wrong side of a join.
         db.execute("set disabled_optimizers = 'join_order,build_side_probe_side'")
         yield Worksheet(db, stored)

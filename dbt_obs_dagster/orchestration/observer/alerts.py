@@ -31,17 +31,11 @@ _BUDGET_S = 20
 
 
 def sweep_alerts(
-    settings: Settings, instance: dg.DagsterInstance, budget_s: float = inf
-) -> SweepResult:
-    return _sweep(settings, Archive(settings), instance, inf, budget_s)
-
-
-def _sweep(
     settings: Settings,
     archive: Archive,
     instance: dg.DagsterInstance,
-    reading_s: float,
-    budget_s: float,
+    budget_s: float = inf,
+    reading_s: float = inf,
 ) -> SweepResult:
     def show(text: str, run_id: str | None) -> None:
         print(text, flush=True)
@@ -90,7 +84,7 @@ def alert_sensors(settings: Settings, *, takes_slack: bool) -> list[dg.SensorDef
     def sweep_unless_busy(own: Settings, instance: dg.DagsterInstance) -> SweepResult | None:
         if (archive := Archive(own)).leases.is_held(ALERTS):
             return None
-        return _sweep(own, archive, instance, _READING_S, _BUDGET_S)
+        return sweep_alerts(own, archive, instance, _BUDGET_S, _READING_S)
 
     last_began = 0.0
 

@@ -16,7 +16,7 @@ from dbt_obs_dagster.orchestration.observer.steps import (
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.project_info import Mart, marts
 from dbt_obs_dagster.store.tables.costs import COST_TABLES
-from dbt_obs_dagster.store.tables.raw import Table
+from dbt_obs_dagster.store.tables.table import Table
 from dbt_obs_dagster.warehouses.session import SCHEMA
 
 

@@ -19,7 +19,6 @@ _BUDGET_S = 20
 
 
 class _Progress(msgspec.Struct):
-    version: int = 1
     # Every run that was created before this time has been looked at.
     until: datetime | None = None
     # The old runs that were still needed then.

@@ -19,7 +19,6 @@ _NEWEST = 50
 
 
 class _Place(msgspec.Struct):
-    version: int = 1
     # When the unfinished walk began, and the last run that it dealt with.
     began: datetime | None = None
     below: str | None = None

@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
 
 from dbt_obs_dagster.store.tables.arrow import to_arrow
 from dbt_obs_dagster.store.tables.copied import CopiedTable
+from dbt_obs_dagster.warehouses.duckdb.connection import small_database
 from dbt_obs_dagster.warehouses.session import naive_utc
 
 Span = tuple[datetime, datetime]
-
-_LIMITS = {"threads": "1", "memory_limit": "256MB", "autoinstall_known_extensions": "false"}
 
 
 class Differences:
@@ -73,11 +71,7 @@ def differences(
     copied: CopiedTable, files: Iterable[pa.Table | None], stored: Iterable[pa.Table]
 ) -> Iterator[Differences]:
     """`files` come in the order of their writing, with None for one that is lost."""
-    with (
-        TemporaryDirectory() as spill,
-        duckdb.connect(config={**_LIMITS, "temp_directory": spill}) as db,
-    ):
-        db.execute("set enable_progress_bar = false")
+    with small_database() as db:
         for name, parts in (("files", files), ("stored", stored)):
             db.from_arrow(to_arrow(copied.table, [])).create(name)
             for rows in filter(None, parts):

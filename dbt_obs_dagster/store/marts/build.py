@@ -55,7 +55,7 @@ def ensure_marts(
         if current and not (force or test):
             return False
         scrubber = scrubber_for(settings)
-        output, variables = by_variables(store.dbt_connection(), scrubber)
+        output, variables = by_variables(store.warehouse.dbt_connection(), scrubber)
         profile = {PROFILE: {"target": "store", "outputs": {"store": output}}}
         (folder / PROFILES_FILE).write_text(yaml.safe_dump(profile), encoding="utf-8")
         command = Command("build" if test else "run", flags=_OUR_OWN, vars=vars_for(store.adapter))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dbt_obs_dagster.domain.secrets import Scrubber
-from dbt_obs_dagster.store.tables.raw import Row, Table
+from dbt_obs_dagster.store.tables.table import Row, Table
 
 # Times are stored without a zone, in UTC, because that alone reads the same everywhere.
 _TYPES = {

@@ -1,15 +1,7 @@
 """The raw tables. Their columns are flat and typed, so the marts need no JSON functions."""
 
 from dbt_obs_dagster.store.tables.costs import COST_TABLES
-from dbt_obs_dagster.store.tables.queued import (
-    FAILING_ROWS,
-    INCIDENTS,
-    LINEAGE_TABLES,
-    MONITOR_RESULTS,
-)
-from dbt_obs_dagster.store.tables.table import Kind as Kind
-from dbt_obs_dagster.store.tables.table import Row as Row
-from dbt_obs_dagster.store.tables.table import Table as Table
+from dbt_obs_dagster.store.tables.queued import QUEUED_TABLES
 from dbt_obs_dagster.store.tables.table import define, define_queued
 
 # Any change to the tables below needs a step in migrations.py, under this version.
@@ -291,7 +283,6 @@ BATCHES = define_queued(
     # NULL if the batch outlives the retention.
     prunable_at="timestamp",
 )
-QUEUED_TABLES: tuple[Table, ...] = (INCIDENTS, MONITOR_RESULTS, FAILING_ROWS, *LINEAGE_TABLES)
 
 RAW_TABLES = {
     table.name: table

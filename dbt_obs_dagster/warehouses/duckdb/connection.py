@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
@@ -36,6 +37,18 @@ def file_error(path: Path | str, error: duckdb.Error) -> UnavailableError:
 def is_damage(error: duckdb.Error) -> bool:
     is_from_file = isinstance(error, duckdb.IOException | duckdb.SerializationException)
     return is_from_file and bool(_DAMAGE.search(str(error)))
+
+
+@contextmanager
+def small_database() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A database in memory that spills to disk. Its one thread adds floats in a fixed order."""
+    limits = {"threads": "1", "memory_limit": "256MB", "autoinstall_known_extensions": "false"}
+    with (
+        TemporaryDirectory() as spill,
+        duckdb.connect(config={**limits, "temp_directory": spill}) as db,
+    ):
+        db.execute("set enable_progress_bar = false")
+        yield db
 
 
 @contextmanager

@@ -100,7 +100,7 @@ class ProjectSpecs:
     translated: Mapping[str, dg.AssetSpec]
     asset_keys: Mapping[str, dg.AssetKey]
     columns: Mapping[str, TableColumns]
-    lineage: ColumnLineage = field(default_factory=lambda: ColumnLineage({}))
+    lineage: ColumnLineage
 
     def with_translations(self) -> "ProjectSpecs":
         """Lets a team's translator speak in the project's policy, and so in records and alerts."""
