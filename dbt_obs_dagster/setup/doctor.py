@@ -94,7 +94,9 @@ class Doctor:
             yield self._try(f"target {target}{of}", other._profile, other._profile_grants)
 
     def _rehearse(self, rehearsal: Rehearsal) -> Iterator[Finding]:
-        made = self._try("scratch store", rehearsal.create, self._scratch_grants)
+        made = self._try(
+            "scratch store", rehearsal.create, partial(self._store_grants, for_scratch=True)
+        )
         if made.status != "ok":
             yield made
             return
@@ -197,17 +199,11 @@ class Doctor:
         warehouse = warehouse_of(ProjectFiles.of(self._settings).profile, self._settings)
         return _filled(warehouse, warehouse.grants[:1]) if warehouse else []
 
-    def _store_grants(self) -> list[str]:
-        warehouse = store_warehouse(self._settings)
-        return (
-            _filled(warehouse, warehouse.grants) if isinstance(warehouse, RemoteWarehouse) else []
-        )
-
-    def _scratch_grants(self) -> list[str]:
+    def _store_grants(self, *, for_scratch: bool = False) -> list[str]:
         warehouse = store_warehouse(self._settings)
         if not isinstance(warehouse, RemoteWarehouse):
             return []
-        return _filled(warehouse, [warehouse.schema_grant])
+        return _filled(warehouse, [warehouse.schema_grant] if for_scratch else warehouse.grants)
 
     def _history(self, *, reachable: bool) -> Iterator[Finding]:
         warehouse = store_warehouse(self._settings)

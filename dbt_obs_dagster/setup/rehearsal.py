@@ -21,7 +21,7 @@ from dbt_obs_dagster.store.tables.costs import METERING, QUERIES
 from dbt_obs_dagster.store.tables.raw import EDGES
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDb
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.scratch import Scratch
+from dbt_obs_dagster.warehouses.session import Relation
 
 _NODE = "model.trial.sample"
 _AWKWARD = 'it\'s "quoted"; \\ ? Café 日本\n'
@@ -41,7 +41,7 @@ class Rehearsal:
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         real = store_warehouse(settings)
-        self._scratch = Scratch(real) if isinstance(real, RemoteWarehouse) else None
+        self._scratch = real.scratch() if isinstance(real, RemoteWarehouse) else None
         self._store = Store(self._scratch or DuckDb(folder / "store.duckdb", 0))
         costs = settings.costs.model_copy(update={"backfill_days": _HISTORY_HOURS / 24})
         elsewhere = {"archive": None, "state_dir": folder, "costs": costs}
@@ -51,13 +51,16 @@ class Rehearsal:
 
     def create(self) -> str:
         if self._scratch:
-            self._scratch.create()
+            with self._scratch.connect() as session:
+                session.create_schema(self._scratch.schema)
         return f"{self._store.location} was made"
 
     def drop(self) -> str:
         if self._scratch:
             try:
-                self._scratch.drop()
+                with self._scratch.connect() as session:
+                    schema = session.path(Relation(self._scratch.schema, "any")).rpartition(".")[0]
+                    session.define(f"drop schema {schema} cascade")
             except ObsError as error:
                 raise ObsError(f"{error}\nDrop schema {self._scratch.schema} by hand.") from None
         return f"{self._store.location} was dropped"

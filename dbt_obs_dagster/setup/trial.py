@@ -26,7 +26,6 @@ from dbt_obs_dagster.warehouses.session import (
     Session,
     Statement,
     Warehouse,
-    create_table,
 )
 
 
@@ -66,7 +65,7 @@ def write_and_read(warehouse: Warehouse) -> None:
         if relations is None:
             session.create_schema(SCHEMA)
         columns = {session.fold("token"): "VARCHAR"}
-        create_table(session, table, columns)
+        session.create_table(table, columns)
         cleanup.callback(session.define, f"drop table {session.path(table)}")
         session.commit([Load(table, columns, pa.table([[token]], names=list(columns)))])
         session.define(f"create view {session.path(view)} as select * from {session.path(table)}")

@@ -13,7 +13,6 @@ from dbt_obs_dagster.warehouses.session import (
     Relation,
     Session,
     Statement,
-    create_table,
     naive_utc,
 )
 
@@ -80,7 +79,7 @@ def create_missing_tables(session: Session, relations: Collection[str]) -> None:
     for table in RAW_TABLES.values():
         if session.fold(table.name) not in relations:
             relation = Relation(SCHEMA, table.name)
-            create_table(session, relation, _columns(session, table))
+            session.create_table(relation, _columns(session, table))
             session.index(relation, table.search_columns)
 
 

@@ -1,23 +1,46 @@
 """What the warehouses that are reached with the user's dbt profile have in common."""
 
+import copy
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from importlib.util import find_spec
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.facts import Adapter
-from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
+from dbt_obs_dagster.warehouses.session import SCHEMA, Relation, Session
 from dbt_obs_dagster.warehouses.table_states import TableReader
 
 SEE_DOCTOR = "\n`dbt-obs doctor` prints the grant that is missing."
 # The query tag or label by which query history shows a statement to be ours.
 OUR_TAG = "dbt-obs"
 _MART_THREADS = 4
+
+
+class RemoteSession(Session):
+    def __init__(self, warehouse: "RemoteWarehouse") -> None:
+        self._warehouse = warehouse
+
+    def column_type(self, kind: str) -> str:
+        return self._warehouse.adapter.column_type(kind)
+
+    def is_one_select(self, sql: str) -> bool:
+        from dbt_obs_dagster.warehouses.sql_text import is_one_select
+
+        return is_one_select(sql, self._warehouse.adapter.name)
+
+    def identity(self) -> dict[str, str]:
+        """Returns the values for the `<names>` in the warehouse's grants."""
+        return {}
+
+    @abstractmethod
+    def declared_types(self, relation: Relation) -> dict[str, str]:
+        """Each column's type, in the database's own words."""
 
 
 class RemoteWarehouse(ABC):
@@ -32,6 +55,16 @@ class RemoteWarehouse(ABC):
         self.timeout_s = timeout_s
         # Where a session looks for a table that is named alone, and where the marts are built.
         self.schema = SCHEMA
+
+    def scratch(self) -> Self:
+        """The same warehouse with its store in a schema of its own, which has no real record."""
+        other = copy.copy(self)
+        other.schema = f"{SCHEMA}_trial_{uuid.uuid4().hex[:8]}"
+        return other
+
+    def real_schema(self, name: str) -> str:
+        """Sessions pass each schema's name through this, so that the store's can be another."""
+        return self.schema if name == SCHEMA else name
 
     @cached_property
     def output(self) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""The protocols that each database implements, with their errors and the store's schema name.
+"""What each database implements, with its errors and the store's schema name.
 
-They let one store and one file loader serve every database, with the same Python types from each.
+It lets one store and one file loader serve every database, with the same Python types from each.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -65,51 +66,68 @@ class Load:
     parsed: Mapping[str, str] = field(default_factory=dict)
 
 
-class Session(Protocol):
-    """One connection. Parameters are written `?`, and our own tables need no schema in a read."""
+class Session(ABC):
+    """One connection. Parameters are written `?`, and our own tables need no schema in a read.
+
+    Each default is what most databases do.
+    """
 
     def fold(self, name: str) -> str:
         """Returns the exact name that the database gives to a name written without quotes."""
+        return name
 
-    def quote(self, exact: str) -> str: ...
+    def quote(self, exact: str) -> str:
+        return quoted(exact)
 
-    def path(self, relation: Relation) -> str: ...
-
-    def column_type(self, kind: str) -> str: ...
-
-    def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
-        """Returns whether each relation is a view, by exact name, or None if there is no schema."""
-
-    def create_schema(self, schema: str, database: str | None = None) -> None: ...
+    def column_type(self, kind: str) -> str:
+        return kind
 
     def define(self, sql: str) -> None:
         """Runs one statement of DDL."""
+        self.fetch(sql)
+
+    def create_table(self, relation: Relation, columns: Columns) -> None:
+        declared = ", ".join(self._declared(columns))
+        self.define(f"create table if not exists {self.path(relation)} ({declared})")
 
     def add_columns(self, relation: Relation, columns: Columns) -> None:
         """Adds those of the columns that the table lacks."""
+        added = (f"add column if not exists {column}" for column in self._declared(columns))
+        self.define(f"alter table {self.path(relation)} {', '.join(added)}")
 
-    def index(self, relation: Relation, columns: Sequence[str]) -> None:
-        """Indexes or clusters a table by these columns. A time, if there is one, comes first."""
+    def _declared(self, columns: Columns) -> list[str]:
+        return [f"{self.quote(name)} {self.column_type(kind)}" for name, kind in columns.items()]
 
     def large_tables(self, schema: str) -> dict[str, int]:
         """Returns estimated row counts for the tables that would be slow to count exactly."""
+        return {}
 
+    @abstractmethod
+    def path(self, relation: Relation) -> str: ...
+
+    @abstractmethod
+    def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
+        """Returns whether each relation is a view, by exact name, or None if there is no schema."""
+
+    @abstractmethod
+    def create_schema(self, schema: str, database: str | None = None) -> None: ...
+
+    @abstractmethod
+    def index(self, relation: Relation, columns: Sequence[str]) -> None:
+        """Indexes or clusters a table by these columns. A time, if there is one, comes first."""
+
+    @abstractmethod
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         """Runs all the steps in one transaction. Rows that do not fit raise an `InputError`."""
 
+    @abstractmethod
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result: ...
 
+    @abstractmethod
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]: ...
 
+    @abstractmethod
     def is_one_select(self, sql: str) -> bool: ...
-
-
-class RemoteSession(Session, Protocol):
-    def declared_types(self, relation: Relation) -> dict[str, str]:
-        """Each column's type, in the database's own words."""
-
-    def identity(self) -> dict[str, str]:
-        """Returns the values for the `<names>` in the warehouse's grants."""
 
 
 class Warehouse(Protocol):
@@ -126,20 +144,6 @@ class Warehouse(Protocol):
 
     def dbt_connection(self) -> dict[str, Any]:
         """The profile with which dbt builds the marts. It may hold secrets."""
-
-
-def create_table(session: Session, relation: Relation, columns: Columns) -> None:
-    declared = (f"{session.quote(c)} {session.column_type(kind)}" for c, kind in columns.items())
-    session.define(f"create table if not exists {session.path(relation)} ({', '.join(declared)})")
-
-
-def alter_to_add(session: Session, relation: Relation, columns: Columns) -> None:
-    """Adds the columns by one statement. DuckDB and Snowflake take this form for only one."""
-    added = (
-        f"add column if not exists {session.quote(name)} {session.column_type(kind)}"
-        for name, kind in columns.items()
-    )
-    session.define(f"alter table {session.path(relation)} {', '.join(added)}")
 
 
 def quoted(*identifiers: str) -> str:

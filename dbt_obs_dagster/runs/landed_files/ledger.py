@@ -11,7 +11,6 @@ from dbt_obs_dagster.warehouses.session import (
     Relation,
     Session,
     Statement,
-    create_table,
     naive_utc,
 )
 
@@ -53,4 +52,4 @@ def ensure_table(session: Session, relation: Relation, columns: Columns) -> None
     if found is None:
         session.create_schema(relation.schema, relation.database)
     if session.fold(relation.name) not in (found or {}):
-        create_table(session, relation, columns)
+        session.create_table(relation, columns)

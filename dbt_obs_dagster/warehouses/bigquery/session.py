@@ -26,16 +26,14 @@ from dbt_obs_dagster.warehouses.bigquery.client import (
     within_rate_limits,
 )
 from dbt_obs_dagster.warehouses.inline_rows import field_names, inline_rows
-from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteWarehouse
+from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteSession, RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
-    Columns,
     Load,
     Relation,
     Result,
     Statement,
     StatementError,
-    alter_to_add,
 )
 
 _PARAMETERS = {bool: "BOOL", int: "INT64", float: "FLOAT64", datetime: "DATETIME", date: "DATE"}
@@ -63,11 +61,11 @@ def connect(warehouse: RemoteWarehouse) -> Iterator["BigQuerySession"]:
         yield BigQuerySession(warehouse, client, profile, credentials)
 
 
-class BigQuerySession:
+class BigQuerySession(RemoteSession):
     def __init__(
         self, warehouse: RemoteWarehouse, client: bigquery.Client, profile: Any, credentials: Any
     ) -> None:
-        self._warehouse = warehouse
+        super().__init__(warehouse)
         self._client = client
         self._profile = profile
         self._credentials = credentials
@@ -77,9 +75,6 @@ class BigQuerySession:
             "timeout": _REQUEST_TIMEOUT_S,
         }
 
-    def fold(self, name: str) -> str:
-        return name
-
     def quote(self, exact: str) -> str:
         return "`" + exact.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
@@ -88,6 +83,7 @@ class BigQuerySession:
         return ".".join(map(self.quote, (table.project, table.dataset_id, table.table_id)))
 
     def _dataset(self, schema: str, database: str | None = None) -> bigquery.DatasetReference:
+        schema = self._warehouse.real_schema(schema)
         return bigquery.DatasetReference(database or self._profile.database, schema)
 
     def _table(self, relation: Relation) -> bigquery.TableReference:
@@ -97,7 +93,7 @@ class BigQuerySession:
         if decimal := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", kind):
             precision, scale = map(int, decimal.groups())
             return "NUMERIC" if scale <= 9 and precision - scale <= 29 else "BIGNUMERIC"
-        return self._warehouse.adapter.column_type(kind)
+        return super().column_type(kind)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         """Lists tables through the API, which is free, whereas the information schema is billed."""
@@ -139,16 +135,13 @@ class BigQuerySession:
         if self._profile.location:
             return str(self._profile.location)
         with explained(self._warehouse), suppress(exceptions.NotFound):
-            dataset = self._dataset(self._profile.schema)
+            dataset = bigquery.DatasetReference(self._profile.database, self._profile.schema)
             return str(self._client.get_dataset(dataset, **self._request_options).location)
         return None
 
     def define(self, sql: str) -> None:
         with explained(self._warehouse):
             self._run(sql)
-
-    def add_columns(self, relation: Relation, columns: Columns) -> None:
-        alter_to_add(self, relation, columns)
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         """Clusters the table where it stands. Partitioning it would take a copy and a swap."""
@@ -168,9 +161,6 @@ class BigQuerySession:
             # The rows that are there already are clustered only when they are written again.
             first = self.quote(columns[0])
             self.define(f"update {self.path(relation)} set {first} = {first} where true")
-
-    def large_tables(self, schema: str) -> dict[str, int]:
-        return {}
 
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         loads = [step for step in steps if isinstance(step, Load)]
@@ -248,9 +238,6 @@ class BigQuerySession:
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[pa.RecordBatch]:
         with explained(self._warehouse):
             yield from self._run(sql, parameters, BATCH_ROWS).to_arrow_iterable()
-
-    def is_one_select(self, sql: str) -> bool:
-        return sql_text.is_one_select(sql, "bigquery")
 
     def _run(self, sql: str, parameters: Sequence[Any] = (), page_rows: int | None = None) -> Any:
         config = bigquery.QueryJobConfig(labels=_LABELS)

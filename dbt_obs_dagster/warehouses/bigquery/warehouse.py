@@ -5,8 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 from dbt_obs_dagster.warehouses.bigquery.facts import BIGQUERY
-from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import RemoteSession
+from dbt_obs_dagster.warehouses.remote import RemoteSession, RemoteWarehouse
 from dbt_obs_dagster.warehouses.table_states import TableReader
 
 if TYPE_CHECKING:

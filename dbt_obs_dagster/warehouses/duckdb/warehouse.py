@@ -19,9 +19,9 @@ from dbt_obs_dagster.warehouses.session import (
     Load,
     Relation,
     Result,
+    Session,
     Statement,
     StatementError,
-    alter_to_add,
     quoted,
 )
 
@@ -59,21 +59,12 @@ def _naming_the_fix() -> Iterator[None]:
         raise DamagedFileError(f"{error}\n{fix}") from None
 
 
-class DuckDbSession:
+class DuckDbSession(Session):
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._db = connection
 
-    def fold(self, name: str) -> str:
-        return name
-
-    def quote(self, exact: str) -> str:
-        return quoted(exact)
-
     def path(self, relation: Relation) -> str:
         return quoted(relation.schema, relation.name)
-
-    def column_type(self, kind: str) -> str:
-        return kind
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         # A parameter would make DuckDB import pandas, where that is installed.
@@ -84,29 +75,16 @@ class DuckDbSession:
         )
         return dict(rows) or None
 
-    def columns(self, database: str | None, schema: str) -> list[tuple[Any, ...]]:
-        return self.fetch(
-            f"""select table_name, column_name, data_type from duckdb_columns()
-            where lower(schema_name) = {duckdb.ConstantExpression(schema.lower())}
-                and lower(database_name) = {duckdb.ConstantExpression((database or "").lower())}
-            order by column_index"""
-        )[1]
-
     def create_schema(self, schema: str, database: str | None = None) -> None:
         self.define(f"create schema if not exists {quoted(schema)}")
 
-    def define(self, sql: str) -> None:
-        self.fetch(sql)
-
     def add_columns(self, relation: Relation, columns: Columns) -> None:
+        # An ALTER takes only one such clause here.
         for name, kind in columns.items():
-            alter_to_add(self, relation, {name: kind})
+            super().add_columns(relation, {name: kind})
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         """DuckDB stores data by column, and needs no index."""
-
-    def large_tables(self, schema: str) -> dict[str, int]:
-        return {}
 
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         with _refusals():

@@ -12,18 +12,16 @@ from psycopg2.extensions import cursor as Cursor
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError, UnavailableError
 from dbt_obs_dagster.warehouses import sql_text
-from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.remote import RemoteSession, RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
     SCHEMA,
-    Columns,
     ConflictError,
     Load,
     Relation,
     Result,
     Statement,
     StatementError,
-    alter_to_add,
     quoted,
 )
 
@@ -65,23 +63,13 @@ def _explained(warehouse: RemoteWarehouse) -> Iterator[None]:
         raise kind(warehouse.explain(error)) from None
 
 
-class PostgresSession:
+class PostgresSession(RemoteSession):
     def __init__(self, warehouse: RemoteWarehouse, connection: Connection) -> None:
-        self._warehouse = warehouse
+        super().__init__(warehouse)
         self._connection = connection
 
-    def fold(self, name: str) -> str:
-        """Returns the name unchanged, because dbt quotes every name on Postgres."""
-        return name
-
-    def quote(self, exact: str) -> str:
-        return quoted(exact)
-
     def path(self, relation: Relation) -> str:
-        return quoted(relation.schema, relation.name)
-
-    def column_type(self, kind: str) -> str:
-        return self._warehouse.adapter.column_type(kind)
+        return quoted(self._warehouse.real_schema(relation.schema), relation.name)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         own = self._warehouse.output["database"]
@@ -90,7 +78,7 @@ class PostgresSession:
         _, rows = self.fetch(
             """select relname, relkind = 'v' from pg_namespace
             left join pg_class on relnamespace = pg_namespace.oid where nspname = ?""",
-            [schema],
+            [self._warehouse.real_schema(schema)],
         )
         return {name: is_view for name, is_view in rows if name} if rows else None
 
@@ -103,30 +91,13 @@ class PostgresSession:
         )
         return dict(rows)
 
-    def identity(self) -> dict[str, str]:
-        return {}
-
-    def columns(self, database: str | None, schema: str) -> list[tuple[Any, ...]]:
-        return self.fetch(
-            """select relname, attname, format_type(atttypid, atttypmod) from pg_attribute
-            inner join pg_class on attrelid = pg_class.oid
-            inner join pg_namespace on relnamespace = pg_namespace.oid
-            where nspname = ? and relkind in ('r', 'p', 'v', 'm') and attnum > 0
-                and not attisdropped
-            order by attnum""",
-            [schema],
-        )[1]
-
     def create_schema(self, schema: str, database: str | None = None) -> None:
-        self.define(f"create schema if not exists {self.quote(schema)}")
+        self.define(f"create schema if not exists {quoted(self._warehouse.real_schema(schema))}")
 
     def define(self, sql: str) -> None:
         with self._transaction() as cursor:
             # Two sessions that create the same thing at once fail, in spite of IF NOT EXISTS.
             cursor.execute(f"select pg_advisory_xact_lock(hashtext('{SCHEMA}')); {sql}")
-
-    def add_columns(self, relation: Relation, columns: Columns) -> None:
-        alter_to_add(self, relation, columns)
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         for column in columns:
@@ -135,6 +106,7 @@ class PostgresSession:
 
     def large_tables(self, schema: str) -> dict[str, int]:
         sql = "select relname, n_live_tup from pg_stat_user_tables where schemaname = ?"
+        schema = self._warehouse.real_schema(schema)
         return dict(self.fetch(f"{sql} and n_live_tup > {_QUICK_TO_COUNT}", [schema])[1])
 
     def commit(self, steps: Sequence[Statement | Load]) -> None:
@@ -176,9 +148,6 @@ class PostgresSession:
             while rows := cursor.fetchmany(BATCH_ROWS):
                 names = [column.name for column in cursor.description or ()]
                 yield pa.record_batch(list(map(list, zip(*rows, strict=True))), names)
-
-    def is_one_select(self, sql: str) -> bool:
-        return sql_text.is_one_select(sql, "postgres")
 
     @contextmanager
     def _transaction(self) -> Iterator[Cursor]:

@@ -9,8 +9,8 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.warehouses.postgres.facts import POSTGRES
 from dbt_obs_dagster.warehouses.postgres.table_states import Tables
-from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession, quoted
+from dbt_obs_dagster.warehouses.remote import RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import SCHEMA, quoted
 
 # dbt logs a statement just before it sends it, and may have to connect in between.
 _EARLIEST_S, _LATEST_S = -0.5, 3

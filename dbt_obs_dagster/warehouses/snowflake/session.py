@@ -15,9 +15,8 @@ from dagster_snowflake import SnowflakeResource
 from snowflake.connector import errors
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
-from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.inline_rows import field_names, inline_rows
-from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteWarehouse
+from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteSession, RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
     Columns,
     ConflictError,
@@ -27,8 +26,6 @@ from dbt_obs_dagster.warehouses.session import (
     Result,
     Statement,
     StatementError,
-    alter_to_add,
-    quoted,
 )
 from dbt_obs_dagster.warehouses.snowflake import loading
 
@@ -136,9 +133,9 @@ def _explained(warehouse: RemoteWarehouse) -> Iterator[None]:
         raise UnavailableError(warehouse.explain(error)) from None
 
 
-class SnowflakeSession:
+class SnowflakeSession(RemoteSession):
     def __init__(self, warehouse: RemoteWarehouse, sign_in: Callable[[], Any]) -> None:
-        self._warehouse = warehouse
+        super().__init__(warehouse)
         self._sign_in = sign_in
         self._connection = sign_in()
 
@@ -170,18 +167,13 @@ class SnowflakeSession:
             return name[1:-1].replace('""', '"')
         return name.upper() if _NEEDS_NO_QUOTES.fullmatch(name) else name
 
-    def quote(self, exact: str) -> str:
-        return quoted(exact)
-
     def path(self, relation: Relation) -> str:
         return self._path(relation.database, relation.schema, relation.name)
 
-    def _path(self, database: str | None, *below: str) -> str:
-        names = (database or self._warehouse.output["database"], *below)
+    def _path(self, database: str | None, schema: str, *below: str) -> str:
+        warehouse = self._warehouse
+        names = (database or warehouse.output["database"], warehouse.real_schema(schema), *below)
         return ".".join(self.quote(self.fold(name)) for name in names)
-
-    def column_type(self, kind: str) -> str:
-        return self._warehouse.adapter.column_type(kind)
 
     def relations(self, schema: str, database: str | None = None) -> dict[str, bool] | None:
         """Uses SHOW, which needs no running warehouse. The information schema would start one."""
@@ -202,12 +194,10 @@ class SnowflakeSession:
     def create_schema(self, schema: str, database: str | None = None) -> None:
         self.define(f"create schema if not exists {self._path(database, schema)}")
 
-    def define(self, sql: str) -> None:
-        self.fetch(sql)
-
     def add_columns(self, relation: Relation, columns: Columns) -> None:
+        # An ALTER takes only one such clause here.
         for name, kind in columns.items():
-            alter_to_add(self, relation, {name: kind})
+            super().add_columns(relation, {name: kind})
 
     def index(self, relation: Relation, columns: Sequence[str]) -> None:
         """Declares the time as the clustering key, without the reclustering that is billed.
@@ -218,9 +208,6 @@ class SnowflakeSession:
             table, time = self.path(relation), self.quote(self.fold(columns[0]))
             self.define(f"alter table {table} cluster by (to_date({time}))")
             self.define(f"alter table {table} suspend recluster")
-
-    def large_tables(self, schema: str) -> dict[str, int]:
-        return {}
 
     def commit(self, steps: Sequence[Statement | Load]) -> None:
         self._signed_in(lambda: self._change_all(steps))
@@ -305,9 +292,6 @@ class SnowflakeSession:
         with self._executed(sql, parameters) as cursor:
             for table in cursor.fetch_arrow_batches():
                 yield from table.to_batches()
-
-    def is_one_select(self, sql: str) -> bool:
-        return sql_text.is_one_select(sql, "snowflake")
 
 
 def _as_dicts(cursor: Any) -> list[dict[str, Any]]:

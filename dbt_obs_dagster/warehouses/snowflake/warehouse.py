@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteWarehouse
-from dbt_obs_dagster.warehouses.session import SCHEMA, RemoteSession
+from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.session import SCHEMA
 from dbt_obs_dagster.warehouses.snowflake.facts import SNOWFLAKE
 from dbt_obs_dagster.warehouses.snowflake.table_states import Tables
 
