@@ -22,12 +22,12 @@ from benchmarks.generated_project import generate
 from benchmarks.processes import usage_of, verdict
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
-from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
 from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.records import Envelope
 from dbt_obs_dagster.runs.attempts.seal import conclude, read_contents, seal
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.store import open_store
 from tests.support.workspace import Workspace
@@ -40,8 +40,8 @@ def cpu_of(command: list[str], cwd: Path, **variables: str) -> float:
 
 
 def build_for_sealing(settings: Settings, folder: Path) -> None:
-    files = ProjectFiles.of(settings)
-    error = DbtProcess(Command("build"), files.paths, folder, files.scrubber()).run()
+    profile = Profile.of(settings)
+    error = DbtProcess(Command("build"), ProjectPaths.of(profile), folder, profile.scrubber()).run()
     assert error is None, error
 
 
@@ -55,7 +55,7 @@ def seal_and_load(settings: Settings, left_by_dbt: Path, attempt_id: str) -> tup
         attempt_id=attempt_id, started_at=datetime.now(UTC), policy=fresh.policy, command="build"
     )
     cpu, wall = time.process_time(), time.monotonic()
-    contents = read_contents(envelope, folder, ProjectFiles.of(fresh).scrubber())
+    contents = read_contents(envelope, folder, Profile.of(fresh).scrubber())
     seal(archive, conclude(contents, None), contents, folder)
     loaded = load_pending(archive, store)
     spent = time.process_time() - cpu, time.monotonic() - wall

@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.support import warehouses, warm_dbt
 from tests.support.postgres_server import PostgresServer, find_programs
 from tests.support.slack_server import serving_slack

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.reuse_trial.databases import DuckDb, Postgres
 from benchmarks.reuse_trial.trial import EVENTS, Trial
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.support import warm_dbt
 from tests.support.postgres_server import PostgresServer
 

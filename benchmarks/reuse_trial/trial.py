@@ -29,7 +29,7 @@ from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.runs.guard import Guard
 from dbt_obs_dagster.runs.project import current_project
 from dbt_obs_dagster.settings import load_settings
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 
 # What happens between a round's changes and its run. Changing a var makes dbt parse everything.
 EVENTS = ("kill", "other job", "var", "measured run", "kill", "other job", "var", "damaged facts")

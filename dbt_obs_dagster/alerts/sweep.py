@@ -26,7 +26,6 @@ from dbt_obs_dagster.archive.contents.dagster_facts import shown_assets
 from dbt_obs_dagster.archive.contents.publications import Publications
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.own_schedules import timetables_of
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.alerts import DIGEST, Item, Origin
 from dbt_obs_dagster.domain.jobs import ALL
 from dbt_obs_dagster.domain.project.graph import Graph
@@ -36,6 +35,7 @@ from dbt_obs_dagster.runs.parses import last_good_graphs
 from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.settings.projects import dbt_name, several_by_dbt_name
 
 
@@ -257,10 +257,14 @@ def _silence(
     envelopes = list(filter(None, map(archive.envelope, archive.open_ids())))
     found = []
     for own in settings.projects:
-        files = ProjectFiles.of(own)
-        origin = Origin(at=now, project=files.name, target=files.target_name)
+        profile = Profile.of(own)
+        origin = Origin(at=now, project=profile.project_name, target=profile.target_name)
         if target := states.targets.get(origin.key):
-            running = {e.job_name or "" for e in envelopes if e.project_name in (None, files.name)}
+            running = {
+                e.job_name or ""
+                for e in envelopes
+                if e.project_name in (None, profile.project_name)
+            }
             if ALL in running:
                 running |= own.policy.timetables.keys()
             building = {on.job for on in target.schedules.current().values()}

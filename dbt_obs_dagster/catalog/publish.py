@@ -20,13 +20,13 @@ from dbt_obs_dagster.catalog.ingestion import run_ingestion
 from dbt_obs_dagster.catalog.rules import files as catalog_files
 from dbt_obs_dagster.catalog.rules.latest import Latest, NothingToPublishError, choose_state
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.domains import Domains
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.settings.projects import dbt_name
 
 
@@ -101,9 +101,9 @@ def _domain_of(settings: Settings, graph: Graph) -> Callable[[str], str | None]:
 
 
 def _scope(settings: Settings, request: Request) -> tuple[str | None, str | None]:
-    files = ProjectFiles.of(settings) if settings.project_dir else None
-    if files and request.project in (None, files.name):
-        return files.name, request.target or files.target_name
+    profile = Profile.of(settings) if settings.project_dir else None
+    if profile and request.project in (None, profile.project_name):
+        return profile.project_name, request.target or profile.target_name
     return request.project, request.target
 
 

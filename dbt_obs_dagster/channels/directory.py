@@ -10,8 +10,12 @@ from typing import TYPE_CHECKING, NoReturn
 from dbt_obs_dagster.channels.base import Channel, CredentialsError
 from dbt_obs_dagster.channels.file import FileChannel
 from dbt_obs_dagster.domain.alerts import Message, is_pager
-from dbt_obs_dagster.settings import TOKEN_VARIABLE, WEBHOOK_VARIABLE, Settings
-from dbt_obs_dagster.settings.variables import SMTP_VARIABLE
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.sections.channels import (
+    SMTP_VARIABLE,
+    TOKEN_VARIABLE,
+    WEBHOOK_VARIABLE,
+)
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.channels.slack import SlackWorkspace

@@ -15,7 +15,8 @@ from slack_sdk.webhook import WebhookClient
 from dbt_obs_dagster.channels.base import BadChannelError, ChannelDownError, CredentialsError
 from dbt_obs_dagster.channels.slack_format import slack_payload
 from dbt_obs_dagster.domain.alerts import Message
-from dbt_obs_dagster.settings import TOKEN_VARIABLE, Slack
+from dbt_obs_dagster.settings.sections.alerts import Slack
+from dbt_obs_dagster.settings.sections.channels import TOKEN_VARIABLE
 
 _TIMEOUT_S = 8
 _SHORT_WAIT_S = 3

@@ -14,14 +14,10 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.instance import dagster_home
-from dbt_obs_dagster.settings import (
-    CONFIG_VARIABLE,
-    UI_VARIABLE,
-    load_settings,
-    settings_path,
-    with_overrides,
-)
+from dbt_obs_dagster.settings import load_settings, settings_path, with_overrides
 from dbt_obs_dagster.settings.projects import require_projects
+from dbt_obs_dagster.settings.reading import CONFIG_VARIABLE
+from dbt_obs_dagster.settings.schema import UI_VARIABLE
 from dbt_obs_dagster.setup.init import WORKSPACE, WORKSPACE_FILE
 
 LOOPBACK = "127.0.0.1"

@@ -19,7 +19,6 @@ from dbt_obs_dagster.archive.contents.row_files import RowFiles
 from dbt_obs_dagster.cli.output import complain, note
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 from dbt_obs_dagster.costs.collect import collect_costs
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.lineage.update import trace_ingested
@@ -27,6 +26,7 @@ from dbt_obs_dagster.runs.ingest import Ingested
 from dbt_obs_dagster.runs.ingest import ingest as ingest_path
 from dbt_obs_dagster.runs.project import restore_last_parse
 from dbt_obs_dagster.settings import load_settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.store.load import load_again, load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
 from dbt_obs_dagster.store.prune import prune as prune_now

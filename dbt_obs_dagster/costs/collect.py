@@ -9,9 +9,9 @@ from functools import partial
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.pricing.ledger import Ledger, OvertakenError
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.store.load import write_in_turn
 from dbt_obs_dagster.store.store import ReadOnlyStore, Store, Writer
 from dbt_obs_dagster.store.tables.costs import RATES

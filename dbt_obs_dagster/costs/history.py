@@ -9,9 +9,9 @@ from msgspec import structs
 from dbt_obs_dagster.costs.pricing.ledger import Ledger
 from dbt_obs_dagster.costs.progress import Coverage
 from dbt_obs_dagster.costs.rules.spans import HOUR, Span, on_the_hour
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import DeniedError
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.store.tables.arrow import to_arrow, without_secrets
 from dbt_obs_dagster.store.tables.costs import METERING, QUERIES, QUERY_READINGS
 from dbt_obs_dagster.warehouses.history import Meter, QueryHistory, Read

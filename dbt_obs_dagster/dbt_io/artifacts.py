@@ -3,21 +3,19 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import yaml
 from msgspec import Struct
 
 from dbt_obs_dagster.dbt_io.times import CLOCK_SKEW, as_utc, run_time
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secret_values import secret_defaults
 from dbt_obs_dagster.domain.secrets import Scrubber
-from dbt_obs_dagster.settings.yaml_text import load_yaml
+from dbt_obs_dagster.settings.yaml_text import as_mapping
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 T = TypeVar("T")
@@ -101,9 +99,7 @@ def masked(found: Mapping[str, Artifact], scrubber: Scrubber) -> dict[str, Artif
     arguments = found[RUN_RESULTS].document.get("args") if RUN_RESULTS in found else None
     for given in map(arguments.get, ("vars", "args")) if isinstance(arguments, dict) else ():
         # Before dbt 1.5 they were kept as typed.
-        with suppress(yaml.YAMLError):
-            values = load_yaml(given) if isinstance(given, str) else given
-            scrubber = scrubber.with_values(values if isinstance(values, dict) else {})
+        scrubber = scrubber.with_values(as_mapping(given) or {})
     if MANIFEST in found:
         scrubber = scrubber.including(
             secret_defaults("\n".join(_templates(found[MANIFEST].document)))

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from dbt_obs_dagster.dbt_io.results import as_count
+
 
 class _Where(Struct):
     type: str | None = None
@@ -40,8 +42,7 @@ class Relation(Struct):
     def _stat(self, *names: str) -> int | None:
         """Each adapter has its own name for a statistic."""
         values = (self.stats[name].value for name in names if name in self.stats)
-        counts = (v for v in values if isinstance(v, int | float) and 0 <= v < 2**63)
-        return next(map(int, counts), None)
+        return next((n for n in map(as_count, values) if n is not None), None)
 
 
 class Catalog(Struct):

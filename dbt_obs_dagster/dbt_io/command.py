@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import yaml
 
 from dbt_obs_dagster.dbt_io.refusals import WITHHELD
 from dbt_obs_dagster.settings.installation import Installation
+from dbt_obs_dagster.settings.profile import Profile, dbt_variable
 
 # dbt has no selector for node ids, and it matches names by prefix. But `result:` selects exactly
 # the ids in a run_results.json, so the planned nodes are written to one, in this subfolder.
@@ -25,6 +27,13 @@ class ProjectPaths:
     # Where dbt runs, if that is not the project's folder.
     working_dir: Path | None = None
     dbt: Installation = field(default_factory=Installation)
+
+    @classmethod
+    def of(cls, profile: Profile) -> "ProjectPaths":
+        target = profile.chosen_target
+        return cls(
+            profile.project_dir, profile.file.parent, target, profile.working_dir, profile.dbt
+        )
 
 
 @dataclass(frozen=True)
@@ -139,9 +148,6 @@ def environment(inherited: Mapping[str, str], dotenv: Mapping[str, str]) -> dict
 
 def deferral(environ: Mapping[str, str]) -> dict[str, str]:
     """Returns what keeps the user's own state in use for `--defer`, although `--state` is ours."""
-
-    def given(name: str) -> str | None:
-        return environ.get(f"DBT_ENGINE_{name}") or environ.get(f"DBT_{name}")
-
+    given = partial(dbt_variable, environ)
     state = given("DEFER_STATE") or next(filter(None, map(given, _STATE_VARIABLES)), None)
     return {"DBT_DEFER_STATE": state} if state else {}

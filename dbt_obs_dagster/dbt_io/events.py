@@ -111,7 +111,6 @@ class ListResult(Struct, frozen=True):
 
 
 class Selected(_Event, frozen=True):
-    label: str
     listed: ListResult
 
 

@@ -15,8 +15,8 @@ from dbt_obs_dagster.dbt_io.project_files import (
     PROJECT_FILE,
     ProjectFiles,
 )
-from dbt_obs_dagster.domain.digests import digest
-from dbt_obs_dagster.settings.profile import mapping_in
+from dbt_obs_dagster.domain.text import digest
+from dbt_obs_dagster.settings.profile import Profile, mapping_in
 from dbt_obs_dagster.settings.templates import is_template
 
 # Says what the packages beside it were installed from. `dbt deps` empties that folder, so the
@@ -35,7 +35,11 @@ Entry = dict[str, Any]
 
 @dataclass(frozen=True)
 class PackageFiles:
-    files: ProjectFiles
+    profile: Profile
+
+    @property
+    def folder(self) -> Path:
+        return ProjectFiles(self.profile).packages_folder
 
     def declared(self) -> list[Entry]:
         return [entry for name in PACKAGE_FILES for entry in self._entries(name)]
@@ -45,7 +49,7 @@ class PackageFiles:
 
     def state(self) -> Literal["installed", "outdated", "in_doubt"]:
         """Packages are `in_doubt` if only the times of the files speak against them."""
-        folder, declared, locked = self.files.packages_folder, self.declared(), self.locked()
+        folder, declared, locked = self.folder, self.declared(), self.locked()
         # Their folders can have any name, so they are only counted.
         installed = len(list(folder.glob(f"*/{PROJECT_FILE}")))
         if installed < len(declared):
@@ -61,7 +65,7 @@ class PackageFiles:
         # The team ran `dbt deps` itself, which leaves no note of what it installed.
         if locked and (installed < len(locked) or not all(_is_in(locked, e) for e in declared)):
             return "outdated"
-        named = (self.files.paths.project_dir / name for name in (*PACKAGE_FILES, LOCK_FILE))
+        named = (self.profile.project_dir / name for name in (*PACKAGE_FILES, LOCK_FILE))
         edited = max(path.stat().st_mtime_ns for path in named if path.exists())
         is_newer = edited > folder.stat().st_mtime_ns
         return "in_doubt" if is_newer and os.access(folder, os.W_OK) else "installed"
@@ -72,10 +76,10 @@ class PackageFiles:
             self._write_stamp(self._stamp_for(declared))
 
     def copy_to(self, folder: Path) -> None:
-        shutil.copytree(self.files.packages_folder, folder, symlinks=True)
+        shutil.copytree(self.folder, folder, symlinks=True)
 
     def restore(self, kept_in: Path) -> None:
-        folder = self.files.packages_folder
+        folder = self.folder
         shutil.rmtree(folder, ignore_errors=True)
         # What could not be deleted is still in place.
         with suppress(shutil.Error):
@@ -83,29 +87,29 @@ class PackageFiles:
         self._write_stamp(self._stamp_for(self.declared()) + _KEPT)
 
     def _entries(self, name: str) -> list[Entry]:
-        listed = mapping_in(self.files.paths.project_dir / name).get("packages")
+        listed = mapping_in(self.profile.project_dir / name).get("packages")
         return [e for e in listed if isinstance(e, dict)] if isinstance(listed, list) else []
 
     def _holds_originals(self) -> bool:
         """Whether a local package's own files are in the folder, which `dbt deps` would delete."""
-        root, folder = self.files.paths.project_dir, os.path.normpath(self.files.packages_folder)
+        root, folder = self.profile.project_dir, os.path.normpath(self.folder)
         local = (root / str(entry["local"]) for entry in self.declared() if "local" in entry)
         return any(Path(os.path.normpath(path)).is_relative_to(folder) for path in local)
 
     def _stamp_for(self, declared: list[Entry]) -> str:
         texts = [str(value) for entry in declared for value in entry.values()]
-        values = self.files.values_read("\n".join(texts))
+        values = ProjectFiles(self.profile).values_read("\n".join(texts))
         return f"{_STAMP_VERSION} {digest(repr((declared, self.locked(), values)))}"
 
     def _stamp(self) -> str | None:
         with suppress(OSError):
-            return (self.files.packages_folder / _STAMP).read_text(errors="replace")
+            return (self.folder / _STAMP).read_text(errors="replace")
         return None
 
     def _write_stamp(self, text: str) -> None:
         # The project may be read-only. The file is replaced whole, as other processes read it.
         with suppress(OSError):
-            draft = self.files.packages_folder / f"{_STAMP}.{os.getpid()}"
+            draft = self.folder / f"{_STAMP}.{os.getpid()}"
             draft.write_text(text)
             draft.replace(draft.with_name(_STAMP))
 

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -24,11 +25,12 @@ from dbt_obs_dagster.dbt_io.command import (
     deferral,
     environment,
 )
-from dbt_obs_dagster.dbt_io.supervisor.json_log import without_colour
 from dbt_obs_dagster.dbt_io.wrapper_secrets import with_added
 from dbt_obs_dagster.domain.dbt_versions import dotenv_in, has_foreign_dotenv, reads_dotenv
+from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import MASK, Scrubber
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.domain.text import without_colour
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE, Installation
 
 _SUPERVISOR = "dbt_obs_dagster.dbt_io.supervisor"
 _CONSOLE = "console.txt"
@@ -253,3 +255,26 @@ def _program(executable: str | None) -> list[str]:
     if chosen := executable or os.environ.get(BUNDLED_DBT_VARIABLE):
         return [chosen]
     return [sys.executable, "-P", "-m", f"{_SUPERVISOR}.bundled"]
+
+
+def version_of(dbt: Installation, working_dir: Path | None = None) -> str:
+    """Reads the version from the installed files. Behind a wrapper, dbt has to be started once.
+
+    `dbt --version` is never used, as it asks the package index.
+    """
+    version = dbt.known_version() or _reported_version(dbt, working_dir)
+    if problem := refusals.unsupported(dbt.label, version):
+        raise InputError(problem)
+    return version
+
+
+def _reported_version(dbt: Installation, working_dir: Path | None) -> str:
+    # dbt logs its version first, and then finds that the empty folder is no project.
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        paths = ProjectPaths(folder, folder, working_dir=working_dir or Path.cwd(), dbt=dbt)
+        process = DbtProcess(Command("parse"), paths, folder, Scrubber.of(os.environ))
+        error = process.run()
+    if process.version is None or process.refusal:
+        raise InputError(error or refusals.not_dbt(dbt.label, ""))
+    return process.version

@@ -8,16 +8,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from dbt_obs_dagster.dbt_io.command import ProjectPaths
-from dbt_obs_dagster.dbt_io.versions import version_of
+from dbt_obs_dagster.dbt_io.process import version_of
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secret_values import is_secret_name
-from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.settings.credentials import credentials_scrubber
-from dbt_obs_dagster.settings.installation import Installation
 from dbt_obs_dagster.settings.profile import PROFILES_FILE as PROFILES_FILE
 from dbt_obs_dagster.settings.profile import PROJECT_FILE as PROJECT_FILE
 from dbt_obs_dagster.settings.profile import VARS_FILE, Profile, mapping_in
@@ -72,43 +67,17 @@ def short_digest(value: object) -> str:
 class ProjectFiles:
     """A project's files. Missing or broken values read as unknown, and dbt reports them later."""
 
-    paths: ProjectPaths
     profile: Profile
 
     @classmethod
     def of(cls, settings: Settings, environ: Mapping[str, str] = os.environ) -> "ProjectFiles":
-        profile = Profile.of(settings, environ)
-        paths = ProjectPaths(
-            profile.project_dir,
-            profile.file.parent,
-            settings.target,
-            settings.working_dir,
-            Installation.of(settings),
-        )
-        return cls(paths, profile)
-
-    @property
-    def name(self) -> str | None:
-        return self.profile.project_name
-
-    @property
-    def target_name(self) -> str | None:
-        return self.profile.target_name
-
-    def connection(self, key: str) -> str | None:
-        return self.profile.connection(key)
-
-    def require(self) -> None:
-        self.profile.require()
-
-    def scrubber(self, *given: Mapping[str, Any]) -> Scrubber:
-        return self.profile.scrubber(*given)
+        return cls(Profile.of(settings, environ))
 
     @property
     def packages_folder(self) -> Path:
         key = "packages-install-path"
         folder = self.profile.project_text(self.profile.project.get(key)) or _RESOURCE_FOLDERS[key]
-        return self.paths.project_dir / folder
+        return self.profile.project_dir / folder
 
     def values_read(self, text: str) -> dict[str, object]:
         """The vars and environment variables that a template reads, but for secret ones."""
@@ -119,19 +88,19 @@ class ProjectFiles:
 
     def required_vars(self) -> set[str]:
         """The vars with no default that dbt reads before it parses any model."""
-        packages = [mapping_in(self.paths.project_dir / name) for name in PACKAGE_FILES]
+        packages = [mapping_in(self.profile.project_dir / name) for name in PACKAGE_FILES]
         texts = _rendered_at_once([self.profile.project, *packages])
         return {name for text in texts for name, end in _VAR.findall(text) if end == ")"}
 
     def fingerprint(self) -> Fingerprint:
-        dbt, version = self.paths.dbt, None
+        dbt, version = self.profile.dbt, None
         # The parse reports an executable that does not work.
         with suppress(InputError, OSError):
             version = version_of(dbt, self.profile.working_dir)
         digest = hashlib.sha256(
-            repr((dbt.identity, version, self.profile.name, self.target_name)).encode()
+            repr((dbt.identity, version, self.profile.name, self.profile.target_name)).encode()
         )
-        root, environ = f"{self.paths.project_dir}{os.sep}", self.profile.environ
+        root, environ = f"{self.profile.project_dir}{os.sep}", self.profile.environ
         texts, declared = [], defaultdict(list)
         for path in filter(Path.is_file, sorted(set(self._parsed_files()), key=str)):
             data = path.read_bytes()
@@ -163,23 +132,15 @@ class ProjectFiles:
             yield from _vars_in(mapping_in(path).get("vars"))
 
     def _declares_vars(self, path: Path) -> bool:
-        return path.name == PROJECT_FILE or path == self.paths.project_dir / VARS_FILE
+        return path.name == PROJECT_FILE or path == self.profile.project_dir / VARS_FILE
 
     def _parsed_files(self) -> Iterator[Path]:
-        root = self.paths.project_dir
+        root = self.profile.project_dir
         yield from (root / name for name in _PROJECT_LEVEL)
         for key, default in _RESOURCE_FOLDERS.items():
             given = self.profile.project.get(key, default)
             for folder in given if isinstance(given, list) else [given]:
                 yield from _files_below(root / (self.profile.project_text(folder) or default))
-
-
-def scrubber_for(settings: Settings) -> Scrubber:
-    """Masks the secrets of all the deployment's projects."""
-    scrubber = credentials_scrubber(settings, os.environ)
-    for own in settings.projects:
-        scrubber |= ProjectFiles.of(own).scrubber()
-    return scrubber
 
 
 def _vars_in(given: object) -> Iterator[tuple[str, object]]:

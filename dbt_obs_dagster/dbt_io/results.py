@@ -17,7 +17,7 @@ _COMMANDS = {
 _PERIOD_S = {"minute": 60, "hour": 3600, "day": 86400}
 
 
-def _count(value: object) -> int | None:
+def as_count(value: object) -> int | None:
     """Returns a count, or None for the -1 or the word with which adapters report an unknown."""
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else None
 
@@ -27,10 +27,10 @@ def node_result(node_id: str, status: str, response: Mapping[str, Any], **known:
     result = NodeResult(
         node_id=node_id,
         status=status,
-        rows_affected=_count(response.get("rows_affected")),
-        bytes_processed=_count(response.get("bytes_processed")),
-        bytes_billed=_count(response.get("bytes_billed")),
-        slot_ms=_count(response.get("slot_ms")),
+        rows_affected=as_count(response.get("rows_affected")),
+        bytes_processed=as_count(response.get("bytes_processed")),
+        bytes_billed=as_count(response.get("bytes_billed")),
+        slot_ms=as_count(response.get("slot_ms")),
         query_id=str(query_id) if query_id else None,
         **known,
     )
@@ -73,7 +73,7 @@ class _Arguments(Struct):
     invocation_command: str | None = None
 
     def __post_init__(self) -> None:
-        self.threads = _count(self.threads)
+        self.threads = as_count(self.threads)
 
 
 class RunResults(Struct):
@@ -111,7 +111,7 @@ def _node_result(result: _Result) -> NodeResult:
         started_at=min(filter(None, (run_time(t.started_at) for t in timing)), default=None),
         finished_at=max(filter(None, (run_time(t.completed_at) for t in timing)), default=None),
         duration_s=run_seconds(result.execution_time),
-        failures=_count(result.failures),
+        failures=as_count(result.failures),
     )
 
 

@@ -1,4 +1,7 @@
-"""Expected errors. Each message gives the cause and the fix, and is shown without a traceback."""
+"""Expected errors, and the checks that several packages share.
+
+Each message gives the cause and the fix, and is shown without a traceback.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -48,3 +51,21 @@ def did_you_mean(word: str, choices: Iterable[str], *, limit: int = 1, cutoff: f
     """Returns a sentence that suggests the nearest choices, with a leading space, or ''."""
     near = get_close_matches(word, sorted(set(choices)), n=limit, cutoff=cutoff)
     return f" Did you mean {' or '.join(repr(choice) for choice in near)}?" if near else ""
+
+
+def check_selection(name: str, selection: str) -> None:
+    """Refuses a selection that dbt's command line would misread."""
+    if flag := next((word for word in selection.split() if word.startswith("-")), None):
+        raise InputError(f"{name} takes a dbt selection, and {flag!r} looks like a flag.")
+    if ", " in selection or " ," in selection:
+        raise InputError(
+            f"{name} has a space beside a comma. In dbt a comma alone means both, and a space "
+            "alone means either: use one or the other."
+        )
+
+
+def positive(name: str, value: object) -> int:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit() and 0 < len(text.lstrip("0")) <= 18):
+        raise InputError(f"{name} must be a positive whole number, not {value!r}.")
+    return int(text)

@@ -8,10 +8,10 @@ from itertools import filterfalse
 from typing import Any
 from urllib.parse import quote
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.row_values.vocabulary import is_common
 from dbt_obs_dagster.domain.secret_values import declared_secrets, secrets_in
 from dbt_obs_dagster.domain.sql_spans import code_of, with_text, without_comments
+from dbt_obs_dagster.domain.text import digest
 
 MASK = "*****"
 # Takes the place of a mask in a name, so that the name is still one word.

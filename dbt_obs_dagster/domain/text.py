@@ -1,5 +1,6 @@
-"""Formats durations, times, counts, amounts and SQL for people, and makes text safe to print."""
+"""Turns values into text: figures, times and SQL for people, and digests for comparing."""
 
+import hashlib
 import re
 from datetime import datetime
 from math import floor, log10
@@ -9,9 +10,13 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def without_colour(text: str) -> str:
+    return _COLOURS.sub("", text)
+
+
 def printable(text: str) -> str:
     """Removes dbt's colours, and replaces other control characters that could steer a terminal."""
-    return _CONTROLS.sub("\ufffd", _COLOURS.sub("", text.replace("\r\n", "\n")))
+    return _CONTROLS.sub("\ufffd", without_colour(text.replace("\r\n", "\n")))
 
 
 def span(seconds: float) -> str:
@@ -53,3 +58,8 @@ def amount(value: float) -> str:
     places = 2 if value == 0 or abs(value) >= 1 else 2 - floor(log10(abs(value)))
     whole, _, fraction = f"{value:,.{places}f}".partition(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def digest(*parts: object) -> str:
+    """A short stand-in for values that only have to be compared."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

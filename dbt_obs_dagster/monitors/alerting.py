@@ -10,7 +10,7 @@ from dbt_obs_dagster.alerts.sweep import queue_once, raise_findings
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.column_lineage import column_lineage
 from dbt_obs_dagster.archive.contents.dagster_facts import shown_assets
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for, short_digest
+from dbt_obs_dagster.dbt_io.project_files import short_digest
 from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.project.column_lineage import ColumnLineage
 from dbt_obs_dagster.domain.records import Record
@@ -19,6 +19,7 @@ from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.monitors.judging import Judged, Unjudged, judge_attempts
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.settings.projects import several_by_dbt_name
 
 _MOST_NAMES = 12

@@ -12,7 +12,7 @@ from dbt_obs_dagster.monitors.rules.replay import Point
 from dbt_obs_dagster.runs.landed_files.conversions import converted, matches, text_of
 from dbt_obs_dagster.runs.landed_files.csv_file import read_csv
 from dbt_obs_dagster.runs.rules.landed_files import ExpectedColumns
-from dbt_obs_dagster.settings import CsvFormat
+from dbt_obs_dagster.settings.sections.sources import CsvFormat
 
 MOST_POINTS = 100_000
 _MOST_BYTES = 20_000_000

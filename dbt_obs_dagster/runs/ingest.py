@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -191,9 +190,6 @@ def _started_at(artifact: Artifact, main: RunResults | Sources) -> datetime:
 
 
 def _commonest_package(run: RunResults | None, sources: Sources | None) -> str | None:
-    def node_ids() -> Iterator[str]:
-        for artifact in (run, sources):
-            yield from (result.unique_id for result in artifact.results) if artifact else ()
-
-    packages = Counter(i.split(".")[1] for i in node_ids() if i.count(".") >= 2)
+    node_ids = [result.unique_id for found in (run, sources) if found for result in found.results]
+    packages = Counter(i.split(".")[1] for i in node_ids if i.count(".") >= 2)
     return packages.most_common(1)[0][0] if packages else None

@@ -11,12 +11,12 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import as_yaml
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import GivenValues, Partitions
 from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
 from dbt_obs_dagster.runs.rules.backfills import partition_vars, told_by_vars
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.settings.sections.dbt_vars import vars_at
 
 
@@ -43,13 +43,13 @@ def job_values(
     settings: Settings, archive: Archive, job: str, scheduled_time: datetime, retry_of: str | None
 ) -> JobValues:
     """A retry gets the values of the run that it retries, whatever the settings say by now."""
-    files = ProjectFiles.of(settings)
-    given = _given_to(retry_of, files.name, archive) or _from_settings(
-        settings, job, scheduled_time, files.target_name
+    profile = Profile.of(settings)
+    given = _given_to(retry_of, profile.project_name, archive) or _from_settings(
+        settings, job, scheduled_time, profile.target_name
     )
     dbt_vars = job_vars(settings, job, given)
     text = as_yaml(dbt_vars)
-    if not files.scrubber(dbt_vars).found_in(text):
+    if not profile.scrubber(dbt_vars).found_in(text):
         given = structs.replace(given, vars=text)
     return JobValues(settings.for_job(job, given, dbt_vars), given)
 

@@ -10,7 +10,6 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.confirmations import LIFETIME_MINUTES, Confirmations
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Selection, as_yaml
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.project.graph import Graph, Node
@@ -25,6 +24,7 @@ from dbt_obs_dagster.runs.retries import Retry
 from dbt_obs_dagster.runs.rules.launch import COMMANDS, RUN_OPERATION, LaunchRequest
 from dbt_obs_dagster.runs.typed_values import mapping, masked, scrubber_of, typed_in
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 
 PHRASE_LINE = "confirm_full_refresh: "
 _LAUNCH = "this launch"
@@ -60,7 +60,7 @@ class LaunchReview:
         self._archive = archive
         self._launcher = launcher
         self._last_durations = last_durations
-        self._files = ProjectFiles.of(settings)
+        self._profile = Profile.of(settings)
         self._nodes: set[str] | None = None
         self._rebuilds: list[Node] = []
 
@@ -159,8 +159,8 @@ class LaunchReview:
         return launched, retry.left_to_do(nodes, launched) & nodes
 
     def _confirm(self, request: LaunchRequest) -> None:
-        confirmations, target = Confirmations(self._archive), self._files.target_name
-        binding = request.binding(self._files.name, target, self._nodes or ())
+        confirmations, target = Confirmations(self._archive), self._profile.target_name
+        binding = request.binding(self._profile.project_name, target, self._nodes or ())
         objection = ""
         if request.phrase and self._launcher.is_replay:
             objection = "A re-executed run cannot confirm a full refresh."
@@ -209,7 +209,7 @@ class LaunchReview:
         status: Literal["started", "dry_run", "needs_confirmation", "refused"],
         refusal: str | None = None,
     ) -> None:
-        scrubber, run_id = scrubber_of(typed, self._files.profile), self._launcher.run_id
+        scrubber, run_id = scrubber_of(typed, self._profile), self._launcher.run_id
         values = request.args or request.vars or masked(typed["args"] or typed["vars"], scrubber)
 
         def text(value: str | None) -> str | None:
@@ -219,8 +219,8 @@ class LaunchReview:
             launch_id=run_id,
             attempt_id=next(attempt_ids(run_id)) if status == "started" else None,
             dagster_run_id=run_id,
-            project_name=self._files.name,
-            target_name=self._files.target_name,
+            project_name=self._profile.project_name,
+            target_name=self._profile.target_name,
             launched_at=datetime.now(UTC),
             launched_by=self._launcher.user,
             command=scrubber.text(request.command),

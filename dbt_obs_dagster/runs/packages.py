@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
 from dbt_obs_dagster.dbt_io.package_files import PackageFiles
 from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 
 _log = logging.getLogger("dagster.dbt_obs")
 
@@ -18,15 +18,15 @@ _log = logging.getLogger("dagster.dbt_obs")
 def install_missing_packages(
     settings: Settings, archive: Archive, on_wait: Callable[[str], None] | None = None
 ) -> None:
-    files, resource = ProjectFiles.of(settings), f"packages of {settings.project_dir}"
-    packages = PackageFiles(files)
+    profile, resource = Profile.of(settings), f"packages of {settings.project_dir}"
+    packages = PackageFiles(profile)
     if not (declared := packages.declared()):
         return
     # While another process installs them, they can look complete before they are.
     if packages.state() == "installed" and not archive.leases.is_held(resource):
         packages.note_installed(declared)
         return
-    files.require()
+    profile.require()
     with leased_folder(settings, archive, "installing dbt packages") as (lease, folder):
         lease.acquire([resource], on_wait)
         if (state := packages.state()) == "installed":
@@ -35,7 +35,12 @@ def install_missing_packages(
         if state == "in_doubt":
             # dbt empties the folder before it fetches anything.
             packages.copy_to(folder / "packages")
-        dbt = DbtProcess(Command("deps", vars=settings.vars), files.paths, folder, files.scrubber())
+        dbt = DbtProcess(
+            Command("deps", vars=settings.vars),
+            ProjectPaths.of(profile),
+            folder,
+            profile.scrubber(),
+        )
         lease.cover(dbt)
         error = dbt.run()
         if not error:
@@ -46,7 +51,7 @@ def install_missing_packages(
             _log.warning(
                 "`dbt deps` failed, so the packages installed in %s are used, although the files "
                 "that declare them are newer:\n%s",
-                files.packages_folder,
+                packages.folder,
                 error,
             )
             return

@@ -4,8 +4,8 @@ import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, masked, read_unmasked
+from dbt_obs_dagster.dbt_io.command import ProjectPaths
 from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.records import Record
@@ -15,20 +15,21 @@ from dbt_obs_dagster.runs.guard import Guard
 from dbt_obs_dagster.runs.job_values import job_vars
 from dbt_obs_dagster.runs.project import Project
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 
 
 def unmasked_sql(settings: Settings, record: Record, node_id: str) -> str:
     """Has dbt compile the node again, and checks that it gives the SQL which the attempt ran."""
-    envelope, archive, files = record.envelope, Archive(settings), ProjectFiles.of(settings)
+    envelope, archive, profile = record.envelope, Archive(settings), Profile.of(settings)
     if envelope.given and envelope.job_name:
         dbt_vars = job_vars(settings, envelope.job_name, envelope.given)
         settings = settings.for_job(envelope.job_name, envelope.given, dbt_vars)
     project = Project(settings, extra_vars=_readable_vars(envelope.arguments))
     plan = Guard(archive, project, project).plan("show", "compile", {node_id})
-    scrubber = files.scrubber(plan.command.vars)
+    scrubber = profile.scrubber(plan.command.vars)
     with leased_folder(settings, archive, "compiling a test") as (lease, folder):
         lease.acquire(plan.resources)
-        dbt = DbtProcess(plan.command, files.paths, folder, scrubber)
+        dbt = DbtProcess(plan.command, ProjectPaths.of(profile), folder, scrubber)
         lease.cover(dbt)
         if error := dbt.run():
             raise ObsError(f"Its SQL holds a secret, and dbt could not compile it again:\n{error}")

@@ -8,7 +8,6 @@ from itertools import takewhile
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.manifests.changes import changed_nodes
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.runs.attempts.attempt import Plan, attempt_ids
@@ -21,6 +20,7 @@ from dbt_obs_dagster.runs.rules.backfills import Window
 from dbt_obs_dagster.runs.rules.retry import left_to_do
 from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 
 
 class Retry:
@@ -36,13 +36,13 @@ class Retry:
             if not all(map(archive.is_sealed, ids)):
                 seal_dead_attempts(settings, archive)
             records = list(filter(None, map(archive.record, reversed(ids))))
-            files = ProjectFiles.of(settings)
+            profile = Profile.of(settings)
             # What was built on another target is not built on this one.
             self._earlier += [
                 r
                 for r in records
-                if (r.envelope.command, r.envelope.target_name) == (command, files.target_name)
-                and r.envelope.project_name in (None, files.name)
+                if (r.envelope.command, r.envelope.target_name) == (command, profile.target_name)
+                and r.envelope.project_name in (None, profile.project_name)
             ]
             run_id = next(filter(None, (record.envelope.retry_of for record in records)), None)
 

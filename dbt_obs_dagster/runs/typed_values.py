@@ -12,7 +12,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secret_values import is_secret_name, secrets_in
 from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.settings.yaml_text import load_yaml
+from dbt_obs_dagster.settings.yaml_text import as_mapping, load_yaml
 
 _NAMES = ("vars", "args")
 # Dagster stores a run's config. So a launch at a terminal puts masks there, and leaves what was
@@ -26,7 +26,7 @@ def typed_in(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def vars_in(config: Mapping[str, Any]) -> dict[str, Any]:
     """Vars that cannot be read count as none here, since the run refuses them and records that."""
-    return {str(name): value for name, value in (_as_mapping(config.get("vars")) or {}).items()}
+    return {str(name): value for name, value in (as_mapping(config.get("vars")) or {}).items()}
 
 
 @contextmanager
@@ -42,12 +42,12 @@ def withholding_secrets(config: Mapping[str, Any], profile: Profile) -> Iterator
 
 
 def scrubber_of(typed: Mapping[str, Any], profile: Profile) -> Scrubber:
-    return profile.scrubber(*filter(None, map(_as_mapping, typed.values())))
+    return profile.scrubber(*filter(None, map(as_mapping, typed.values())))
 
 
 def masked(given: Any, scrubber: Scrubber) -> Any:
     """Returns what was typed, or the same with its secrets masked."""
-    if (values := _as_mapping(given)) is None:
+    if (values := as_mapping(given)) is None:
         # What cannot be read cannot be searched for its secrets either.
         words = "".join(c if c.isalnum() or c == "_" else " " for c in str(given)).split()
         is_suspect = any(map(is_secret_name, words)) or scrubber.found_in(str(given))
@@ -76,11 +76,3 @@ def mapping(name: str, given: object) -> dict[str, Any]:
             "Launch it again, with the secret."
         )
     return value
-
-
-def _as_mapping(given: object) -> dict[str, Any] | None:
-    try:
-        value = load_yaml(given) if isinstance(given, str) else given
-    except yaml.YAMLError:
-        return None
-    return value if isinstance(value, dict) else None

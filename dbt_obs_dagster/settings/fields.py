@@ -19,8 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from dbt_obs_dagster.domain.arguments import check_selection, positive
-from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.errors import InputError, check_selection, did_you_mean, positive
 
 _CRON_NICKNAMES = {
     "@hourly": "0 * * * *",

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from dbt_obs_dagster.settings.schema import Settings
 
+# A program to run in place of the bundled dbt, and of the same version. The tests use it.
+BUNDLED_DBT_VARIABLE = "DBT_OBS_BUNDLED_DBT"
 _START_BYTES = 2**16
 # The first lines of the script that pip, uv, pipx or conda installs. A long path is on the second.
 _INTERPRETER = re.compile(rb"""\A#!(?:/bin/sh\n'''exec' ['"]?)?(/[^\n'"]*)/bin/python""")

@@ -1,26 +1,29 @@
-"""The user's dbt profile, read without starting dbt, which takes seconds."""
+"""The user's dbt profile, read without starting dbt, and the secrets to mask."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from dbt_obs_dagster.domain.dbt_versions import dotenv_in, reads_dotenv
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
-from dbt_obs_dagster.domain.secret_values import declared_secrets, secrets_in_broken_yaml
+from dbt_obs_dagster.domain.secret_values import (
+    credential,
+    declared_secrets,
+    secrets_in_broken_yaml,
+)
 from dbt_obs_dagster.domain.secrets import Scrubber
-from dbt_obs_dagster.settings.credentials import credentials_scrubber
 from dbt_obs_dagster.settings.installation import Installation
 from dbt_obs_dagster.settings.reading import FILE_NAME
 from dbt_obs_dagster.settings.schema import Settings
+from dbt_obs_dagster.settings.sections.channels import SMTP_VARIABLE, variable_of
 from dbt_obs_dagster.settings.sections.dbt_vars import ANY_TIME, vars_at
 from dbt_obs_dagster.settings.templates import UnsetError, is_template, render
-from dbt_obs_dagster.settings.yaml_text import load_yaml
+from dbt_obs_dagster.settings.yaml_text import as_mapping, map_leaves
 
 PROJECT_FILE = "dbt_project.yml"
 PROFILES_FILE = "profiles.yml"
@@ -81,7 +84,7 @@ class Profile:
 
     @property
     def name(self) -> str | None:
-        return _dbt_variable(self.environ, "PROFILE") or self.text(self.project.get("profile"))
+        return dbt_variable(self.environ, "PROFILE") or self.text(self.project.get("profile"))
 
     @property
     def project_name(self) -> str | None:
@@ -89,7 +92,7 @@ class Profile:
 
     @property
     def target_name(self) -> str | None:
-        chosen = self.chosen_target or _dbt_variable(self.environ, "TARGET")
+        chosen = self.chosen_target or dbt_variable(self.environ, "TARGET")
         profile = _child(self.profiles, self.name)
         return chosen or (self.text(profile.get("target", "default")) if profile else None)
 
@@ -110,7 +113,7 @@ class Profile:
                 f"{self.file}: found no target with a `type` for the profile that {PROJECT_FILE} "
                 "names. `dbt debug` shows what is wrong with the two files."
             )
-        output = {_ALIASES.get(k, k): self._rendered(k, value) for k, value in section.items()}
+        output = {_ALIASES.get(k, k): v for k, v in map_leaves(section, self._rendered).items()}
         for key in _FILE_KEYS:
             if output.get(key) and output[key] != "system":
                 output[key] = str(self.local_path(str(output[key])))
@@ -151,8 +154,8 @@ class Profile:
             *(vars_at(usual.own_vars(job), ANY_TIME) for job in usual.scheduled),
             *given,
         ]
-        scrubber = credentials_scrubber(self.settings, self.environ, self.dotenv)
-        scrubber = scrubber.with_values(*map(self._rendered_where_possible, mappings))
+        scrubber = _credentials_scrubber(self.settings, self.environ, self.dotenv)
+        scrubber = scrubber.with_values(*map_leaves(mappings, self._rendered_if_possible))
         for file, content in ((self.file, self.profiles), *project_files.items()):
             with suppress(OSError):
                 text = "" if content else file.read_text("utf-8", errors="replace")
@@ -163,7 +166,7 @@ class Profile:
     def text(self, value: object, target: Mapping[str, Any] | None = None) -> str | None:
         """Renders a value of dbt_project.yml or profiles.yml. Returns None if that fails."""
         with suppress(InputError):
-            if (rendered := self._rendered("", value, target)) is not None:
+            if (rendered := map_leaves(value, partial(self._rendered, target=target))) is not None:
                 return str(rendered)
         return None
 
@@ -177,20 +180,12 @@ class Profile:
             target["profile_name"] = self.name
         return self.text(value, target)
 
-    def _rendered_where_possible(self, value: Any, key: str = "") -> Any:
-        if isinstance(value, dict):
-            return {k: self._rendered_where_possible(item, k) for k, item in value.items()}
-        if isinstance(value, list):
-            return [self._rendered_where_possible(item, key) for item in value]
+    def _rendered_if_possible(self, key: str, value: Any) -> Any:
         with suppress(InputError):
             return self._rendered(key, value)
         return None
 
     def _rendered(self, key: str, value: Any, target: Mapping[str, Any] | None = None) -> Any:
-        if isinstance(value, dict):
-            return {name: self._rendered(name, item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self._rendered(key, item) for item in value]
         if not isinstance(value, str) or not is_template(value):
             return value.isoformat() if isinstance(value, date) else value
         try:
@@ -213,22 +208,43 @@ class Profile:
             ) from None
 
 
-def _dbt_variable(environ: Mapping[str, str], name: str) -> str | None:
+def scrubber_for(settings: Settings) -> Scrubber:
+    """Masks the secrets of all the deployment's projects."""
+    scrubber = _credentials_scrubber(settings, os.environ)
+    for own in settings.projects:
+        scrubber |= Profile.of(own).scrubber()
+    return scrubber
+
+
+def _credentials_scrubber(settings: Settings, *environments: Mapping[str, str]) -> Scrubber:
+    """Masks the secrets in the environments, and all that dbt-obs signs in with, by any name."""
+    variables = {SMTP_VARIABLE, *filter(None, map(variable_of, _channels(settings)))}
+    values = [environ[name] for environ in environments for name in variables & environ.keys()]
+    values += filter(None, [settings.alerts.heartbeat_url])
+    return Scrubber.of(*environments).including(s for value in values for s in credential(value))
+
+
+def _channels(settings: Settings) -> Iterator[str]:
+    for own in (settings, settings.deployment):
+        yield own.slack.default_channel or ""
+        yield from (route.channel for route in own.alerts.routes)
+        yield from (name for domain in own.domains.values() for name in domain.channels)
+
+
+def dbt_variable(environ: Mapping[str, str], name: str) -> str | None:
     return environ.get(f"DBT_ENGINE_{name}") or environ.get(f"DBT_{name}")
 
 
 def _search_profiles(folders: list[Path], environ: Mapping[str, str]) -> Path:
-    if from_variable := _dbt_variable(environ, "PROFILES_DIR"):
+    if from_variable := dbt_variable(environ, "PROFILES_DIR"):
         return Path(os.path.expanduser(from_variable)).absolute()  # noqa: PTH111 - Path's would raise.
     return next((f for f in folders if (f / PROFILES_FILE).exists()), Path.home() / ".dbt")
 
 
 def mapping_in(path: Path) -> dict[str, Any]:
-    try:
-        content = load_yaml(path.read_bytes())
-    except (OSError, yaml.YAMLError):
-        return {}
-    return content if isinstance(content, dict) else {}
+    with suppress(OSError):
+        return as_mapping(path.read_bytes()) or {}
+    return {}
 
 
 def _child(mapping: dict[str, Any], key: str | None) -> dict[str, Any]:

@@ -12,16 +12,16 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from dbt_obs_dagster.domain.arguments import check_selection, positive
-from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.errors import InputError, check_selection, did_you_mean, positive
 from dbt_obs_dagster.domain.trust import open_to_others
 from dbt_obs_dagster.settings.fields import Section
 from dbt_obs_dagster.settings.schema import Settings
 from dbt_obs_dagster.settings.sections.projects import project_sections
 from dbt_obs_dagster.settings.sections.schedules import DBT_JOBS, Cadence
-from dbt_obs_dagster.settings.variables import ARCHIVE_VARIABLE, CONFIG_VARIABLE
 from dbt_obs_dagster.settings.yaml_text import load_yaml
 
+CONFIG_VARIABLE = "DBT_OBS_CONFIG"
+ARCHIVE_VARIABLE = "DBT_OBS_ARCHIVE"
 FILE_NAME = "dbt_obs.yml"
 
 

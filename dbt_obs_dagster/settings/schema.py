@@ -47,7 +47,9 @@ from dbt_obs_dagster.settings.sections.schedules import (
 )
 from dbt_obs_dagster.settings.sections.sources import Source
 from dbt_obs_dagster.settings.sections.store import Retention, StoreOptions
-from dbt_obs_dagster.settings.variables import UI_VARIABLE
+
+# Set by `dbt-obs dev`, which knows its port.
+UI_VARIABLE = "DBT_OBS_DAGSTER_URL"
 
 
 class Manual(Section):

@@ -1,6 +1,6 @@
 """Reads YAML that a user typed, so that whatever is wrong with it is a `yaml.YAMLError`."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import yaml
@@ -41,6 +41,24 @@ def load_yaml(text: str | bytes, *, repeated_keys: bool = True) -> Any:
         return yaml.load(text, _Loader if repeated_keys else _NoRepeatedKeys)
     except RecursionError:
         raise yaml.MarkedYAMLError(problem="it is nested too deeply") from None
+
+
+def as_mapping(given: object) -> dict[str, Any] | None:
+    """Returns a mapping that is given as one or as YAML, or None for anything else."""
+    try:
+        value = load_yaml(given) if isinstance(given, str | bytes) else given
+    except yaml.YAMLError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def map_leaves(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+    """Changes each value in nested mappings and lists. `change` also gets the key above it."""
+    if isinstance(value, dict):
+        return {name: map_leaves(item, change, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(item, change, key) for item in value]
+    return change(key, value)
 
 
 def _refuse_if_huge(root: yaml.Node) -> None:

@@ -6,7 +6,6 @@ from itertools import combinations
 
 from msgspec import structs
 
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.guard import protected_with_full_refresh
@@ -77,8 +76,8 @@ def connections(project: Project) -> str:
 
     Each attempt opens one for each thread, and one more of its own.
     """
-    settings, files = project.settings, ProjectFiles.of(project.settings)
-    in_profile = files.connection("threads") or ""
+    settings, profile = project.settings, Profile.of(project.settings)
+    in_profile = profile.connection("threads") or ""
 
     def opened(job: str) -> int:
         return (settings.threads_for(job) or (int(in_profile) if in_profile.isdigit() else 1)) + 1
@@ -86,7 +85,7 @@ def connections(project: Project) -> str:
     lanes = {lane: opened(lane) for lane in settings.lanes}
     cadences = [opened(job) for job in project.cadences.names if project.cadences.assets(job)]
     each = ", ".join(f"{lane} {count}" for lane, count in lanes.items())
-    if (adapter := adapter_of(files.profile)).files:
+    if (adapter := adapter_of(profile)).files:
         most = max(lanes.values())
         return (
             f"Lanes queue on {adapter.title}, so they open at most {most} connections together "

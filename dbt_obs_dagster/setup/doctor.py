@@ -19,15 +19,15 @@ from dbt_obs_dagster.archive.index import stored_index
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.latest import latest_costs
-from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
 from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.setup.rehearsal import Rehearsal, ShortfallError
 from dbt_obs_dagster.setup.trial import DbtTrial, try_dbt, write_and_read
 from dbt_obs_dagster.store.load import STORE
@@ -155,13 +155,13 @@ class Doctor:
         return self._dbt.description
 
     def _profile(self) -> str:
-        files = ProjectFiles.of(self._settings)
-        warehouse = warehouse_of(files.profile, self._settings)
+        profile = Profile.of(self._settings)
+        warehouse = warehouse_of(profile, self._settings)
         # A wrapper can set variables that only dbt sees.
         if warehouse or not self._settings.dbt_executable:
-            files.profile.output()
-        files.require()
-        adapter = files.connection("type")
+            profile.output()
+        profile.require()
+        adapter = profile.connection("type")
         if warehouse:
             with warehouse.connect() as session:
                 session.fetch("select 1")
@@ -172,16 +172,16 @@ class Doctor:
         if not warehouse:
             if not self._dbt:
                 raise _SkippedError("it is tried through dbt, which comes first")
-            self._query_through_dbt(files)
-        return f"target {files.target_name} of {files.profile.name} connects to {adapter}"
+            self._query_through_dbt(profile)
+        return f"target {profile.target_name} of {profile.name} connects to {adapter}"
 
-    def _query_through_dbt(self, files: ProjectFiles) -> None:
+    def _query_through_dbt(self, profile: Profile) -> None:
         install_missing_packages(self._settings, Archive(self._settings), self._on_wait)
         command = Command("show", flags=("--inline=select 1 as one",), vars=self._settings.vars)
         with leased_folder(self._settings, Archive(self._settings), "doctor") as (lease, folder):
-            if adapter_of(files.profile).files:
+            if adapter_of(profile).files:
                 lease.acquire([database_resource(self._settings)], self._on_wait)
-            error = DbtProcess(command, files.paths, folder, files.scrubber()).run()
+            error = DbtProcess(command, ProjectPaths.of(profile), folder, profile.scrubber()).run()
         if error:
             raise ObsError(f"dbt could not run a query: {error}")
 
@@ -196,7 +196,7 @@ class Doctor:
 
     def _profile_grants(self) -> list[str]:
         """Returns only the warehouse's first grant, which lets a role run any query at all."""
-        warehouse = warehouse_of(ProjectFiles.of(self._settings).profile, self._settings)
+        warehouse = warehouse_of(Profile.of(self._settings), self._settings)
         return _filled(warehouse, warehouse.grants[:1]) if warehouse else []
 
     def _store_grants(self, *, for_scratch: bool = False) -> list[str]:

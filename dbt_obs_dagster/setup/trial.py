@@ -9,14 +9,13 @@ import pyarrow as pa
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.command import Command
-from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-from dbt_obs_dagster.dbt_io.versions import version_of
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
+from dbt_obs_dagster.dbt_io.process import DbtProcess, version_of
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.installation import Installation
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.store.tables.raw import RAW_TABLES
 from dbt_obs_dagster.store.writer import SETTINGS
 from dbt_obs_dagster.warehouses.session import (
@@ -41,16 +40,16 @@ def try_dbt(settings: Settings) -> DbtTrial:
     What is wrong with the profile or the project is left to the checks that are about them.
     """
     dbt = Installation.of(settings)
-    files = ProjectFiles.of(settings) if settings.project_dir else None
-    if not (files and files.profile.working_dir.is_dir()):
+    profile = Profile.of(settings) if settings.project_dir else None
+    if not (profile and profile.working_dir.is_dir()):
         return DbtTrial(f"dbt {version_of(dbt)} ({dbt.label})")
     with leased_folder(settings, Archive(settings), "doctor") as (_, folder):
         command = Command("parse", vars=settings.vars)
-        process = DbtProcess(command, files.paths, folder, files.scrubber())
+        process = DbtProcess(command, ProjectPaths.of(profile), folder, profile.scrubber())
         error = process.run(until=events.AdapterLoaded) or ""
     if process.refusal or "This version of dbt is not supported" in error:
         raise ObsError(error)
-    found = f"dbt {process.version or version_of(dbt, files.profile.working_dir)} ({dbt.label})"
+    found = f"dbt {process.version or version_of(dbt, profile.working_dir)} ({dbt.label})"
     if adapter := process.adapter:
         return DbtTrial(f"{found} with adapter {adapter.name} {adapter.version}")
     return DbtTrial(found, "Could not find adapter type" in error)

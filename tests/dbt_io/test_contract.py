@@ -19,7 +19,7 @@ from dbt_obs_dagster.domain.dbt_versions import is_before
 from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun, Plan
 from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.runs.project import current_project
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.support.workspace import is_gone
 
 pytestmark = pytest.mark.e2e

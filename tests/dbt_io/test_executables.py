@@ -18,9 +18,8 @@ from hypothesis import strategies as st
 from dbt_obs_dagster.archive.files import Folder
 from dbt_obs_dagster.dbt_io import events, refusals
 from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, deferral
-from dbt_obs_dagster.dbt_io.process import LOST_LEASE, DbtProcess
+from dbt_obs_dagster.dbt_io.process import LOST_LEASE, DbtProcess, version_of
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-from dbt_obs_dagster.dbt_io.versions import version_of
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.settings.installation import Installation
@@ -80,12 +79,15 @@ def test_an_upgrade_behind_a_wrapper_changes_the_fingerprint_and_what_dotenv_doe
     (team.root / ".env").write_text("DBT_TARGET=prod\nURL=postgres://me:open-sesame@host/db\n")
     before = ProjectFiles.of(team.settings).fingerprint()
     files = ProjectFiles.of(team.settings)
-    assert (files.target_name, files.scrubber().text("open-sesame")) == ("dev", "*****")
+    assert (files.profile.target_name, files.profile.scrubber().text("open-sesame")) == (
+        "dev",
+        "*****",
+    )
 
     team.script("inner", claims("1.12.0"))
     process_of(team, team.settings.dbt_executable).run()
     files = ProjectFiles.of(team.settings)
-    assert (files.target_name, files.fingerprint() == before) == ("prod", False)
+    assert (files.profile.target_name, files.fingerprint() == before) == ("prod", False)
 
 
 def test_vars_yml_and_dotenv_are_part_of_the_fingerprint(team):

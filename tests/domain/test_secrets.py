@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from dbt_obs_dagster.dbt_io.artifacts import knowing_names, read_artifact
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.dbt_io.results import RunResults
 from dbt_obs_dagster.domain.secrets import Scrubber, has_mask, parseable
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from tests.support.artifacts import result, target_folder
 
 

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.support.browser import open_browser, visiting, write_report
 from tests.support.postgres_server import PASSWORD
 from tests.support.warehouses import use_target

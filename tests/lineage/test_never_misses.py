@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.lineage.versions import version
 from tests.support.random_models import RandomGraph, contents, try_with_dbt
 from tests.support.workspace import Workspace

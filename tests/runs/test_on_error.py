@@ -6,7 +6,7 @@ import pytest
 
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.runs.reuse.rules.results import held_back
+from dbt_obs_dagster.runs.reuse.rules.decide import held_back
 from dbt_obs_dagster.runs.rules.root_causes import blockers
 from tests.support.artifacts import entry
 

@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from dbt_obs_dagster.dbt_io.package_files import PackageFiles
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 
 UTILS = "packages: [{package: dbt-labs/dbt_utils, version: 1.3.0}]"
 BY_VARIABLES = """
@@ -28,7 +28,7 @@ def installed_by_the_team(root, declared=UTILS):
 
 
 def packages_in(root, dbt_vars=None, **environ):
-    return PackageFiles(ProjectFiles.of(Settings(project_dir=root, vars=dbt_vars or {}), environ))
+    return PackageFiles(Profile.of(Settings(project_dir=root, vars=dbt_vars or {}), environ))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from dbt_obs_dagster.dbt_io.manifests.changes import config_may_follow
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
 from dbt_obs_dagster.runs.project import current_project
-from dbt_obs_dagster.settings.variables import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 
 BY_REGION = "+materialized: table\n    +schema: \"{{ var('region') }}\""
 

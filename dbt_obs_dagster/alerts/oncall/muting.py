@@ -15,7 +15,6 @@ from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.alerts.stored_state import ALERTS, StoredAlerts
 from dbt_obs_dagster.alerts.sweep import rules_in
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles, scrubber_for
 from dbt_obs_dagster.domain.alerts import kinds_named
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL
@@ -23,6 +22,7 @@ from dbt_obs_dagster.domain.project.graph import Graph, node_from_id
 from dbt_obs_dagster.runs.parses import last_good_graphs
 from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.settings.projects import recorded_name
 
 _LONGEST_TEXT = 300
@@ -113,7 +113,9 @@ def _require_known(
 ) -> None:
     """A mistyped name would mute nothing, and seem to have worked."""
     places = [name.partition("/")[::2] for name in state.scopes]
-    places += [(f.name or "", f.target_name or "") for f in map(ProjectFiles.of, settings.projects)]
+    places += [
+        (p.project_name or "", p.target_name or "") for p in map(Profile.of, settings.projects)
+    ]
     for index, (what, name) in enumerate((("project", project), ("target", target))):
         known = {place[index] for place in places} - {""}
         if name is not None and name not in known:

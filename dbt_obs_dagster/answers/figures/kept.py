@@ -7,9 +7,9 @@ from msgspec import Struct
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.documents import GZIP, Document, Format
 from dbt_obs_dagster.archive.files import file_key
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.rows import Advice, UsualDuration
 

@@ -8,7 +8,6 @@ from dbt_obs_dagster.answers.history.attempts import ListedAttempt
 from dbt_obs_dagster.answers.history.compiled import CompiledSql
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.records import Record
@@ -98,7 +97,8 @@ def _from_warehouse(
     table = failures_table(details, envelope, test.node_id) if has_stored else None
     if has_mask(sql):
         sql = unmasked_sql(own, record, test.node_id)
-    dialect, scrubber = Profile.of(own).connection("type") or "", ProjectFiles.of(own).scrubber()
+    profile = Profile.of(own)
+    dialect, scrubber = profile.connection("type") or "", profile.scrubber()
     with table_reader(own) as reader:
         if reader is None:
             raise ObsError(

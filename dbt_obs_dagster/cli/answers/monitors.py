@@ -19,8 +19,9 @@ from dbt_obs_dagster.monitors.alerting import close_accepted
 from dbt_obs_dagster.monitors.listing import Listed, find_table, todays_anomalies
 from dbt_obs_dagster.monitors.rules.results import Standing
 from dbt_obs_dagster.monitors.stored import standings
-from dbt_obs_dagster.settings import CsvFormat, Settings
+from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import recorded_name
+from dbt_obs_dagster.settings.sections.sources import CsvFormat
 
 _REPLAY = "Replay"
 

@@ -14,10 +14,11 @@ import msgspec
 
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.results import node_result
-from dbt_obs_dagster.dbt_io.supervisor.json_log import MANIFEST_FILE, Line, Unmasker, without_colour
+from dbt_obs_dagster.dbt_io.supervisor.json_log import MANIFEST_FILE, Line, Unmasker
 from dbt_obs_dagster.domain.secret_values import secret_defaults
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import KNOWN_STATUSES, outcome_of
+from dbt_obs_dagster.domain.text import without_colour
 
 _SQL_KEPT = 1000
 # What the incremental_batch macro logs. `dbt` is a common password in development.
@@ -133,7 +134,7 @@ class Distiller:
         error = error and error.strip()
         if self._is_listing:
             unmatched = list(dict.fromkeys(self._unmatched))
-            self._write(events.Selected(now, "", events.ListResult(self._listed, unmatched, error)))
+            self._write(events.Selected(now, events.ListResult(self._listed, unmatched, error)))
         success = bool(self.success) and not refusal
         self._write(events.DbtEnded(now, success, error, refused=bool(refusal)))
 

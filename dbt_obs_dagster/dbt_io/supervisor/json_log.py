@@ -23,7 +23,6 @@ MANIFEST_FILE = "manifest.json"
 _MASKED_NUMBER = re.compile(rb'(?<=": )[\d.e+-]*\*[\d.e+*-]*(?=[,}])')
 _PID = re.compile(rb'"pid": ?([\d*]{1,16})')
 _START = re.compile(rb'{"(data|info)":')
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Info(Struct):
@@ -68,10 +67,6 @@ def pid_pattern(text: bytes) -> str:
     """A pattern for the id of the process that wrote a line, as dbt may have masked digits."""
     found = _PID.search(text)
     return found[1].decode().replace("*", r"\d*") if found else ""
-
-
-def without_colour(text: str) -> str:
-    return _COLOUR.sub("", text)
 
 
 class _NodeIds(Struct):

@@ -83,6 +83,13 @@ class Node(Struct, frozen=True, kw_only=True):
         return self.is_hook and "-on-run-start-" in self.name
 
     @property
+    def table_key(self) -> tuple[str, str, str]:
+        """The database, schema and name of its table, without quotes and in lower case."""
+        parts = (self.database, self.schema, self.identifier or self.name)
+        database, schema, name = ((part or "").strip('"`').lower() for part in parts)
+        return database, schema, name
+
+    @property
     def label(self) -> str:
         """The name that a person would type."""
         if self.source_name:
@@ -176,6 +183,17 @@ class Graph:
         return sorted(
             i for i in _reach([node_id], step) if i in self.assets or self.nodes[i].is_source
         )
+
+    def tables_seen(self, *node_ids: str) -> list[str]:
+        """The tables that the nodes read, and those that they see through the project's views."""
+        found = dict.fromkeys(table for i in node_ids for table in self.tables_read(i))
+        waiting = list(found)
+        while waiting:
+            if self.nodes[view := waiting.pop()].materialized == "view":
+                above = [i for i in self.tables_read(view) if i not in found]
+                found |= dict.fromkeys(above)
+                waiting += above
+        return list(found)
 
     def consumers(self, node_id: str) -> set[str]:
         """The assets that read a node, directly or through nodes that build no table."""

@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.lineage.impact.baseline import Baseline, from_state, last_run
@@ -23,7 +22,7 @@ from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, re
 from dbt_obs_dagster.lineage.rules.impact.versions import Version, merged
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.settings.projects import chosen_projects, dbt_name, project_label
 
 

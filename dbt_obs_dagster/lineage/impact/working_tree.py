@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, read_artifact
-from dbt_obs_dagster.dbt_io.command import Command, Selection
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, Selection
 from dbt_obs_dagster.dbt_io.process import PARTIAL_PARSE, DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError
@@ -22,6 +22,7 @@ from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.project import PROTECTED, Project
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 
 _JOB = "impact"
 # The project's hooks are left out, since a macro in one may write as soon as it is compiled.
@@ -35,11 +36,11 @@ class WorkingTree:
         # A parse goes to an archive of its own, so that a branch never becomes the last good one.
         self._apart = settings.model_copy(update={"state_dir": scratch, "archive": None})
         self._archive = Archive(self._apart)
-        self._files = ProjectFiles.of(settings)
+        self._profile = Profile.of(settings)
         self._runs = 0
         # dbt's error, if the project parses and does not compile.
         self.error: str | None = None
-        self._files.require()
+        self._profile.require()
         install_missing_packages(self._apart, self._archive)
         self._cache = scratch / "cache" / PARTIAL_PARSE
         self._cache.parent.mkdir()
@@ -50,7 +51,9 @@ class WorkingTree:
     def compiled(self, before: Version) -> Version:
         version, self.error = self._compile(None, (_COMPILED,))
         graph = version.graph
-        variables = Project(self.settings, fingerprint=self._files.fingerprint()).variables
+        variables = Project(
+            self.settings, fingerprint=ProjectFiles(self._profile).fingerprint()
+        ).variables
         columns = {i: names for i, names in before.columns.items() if i in graph.nodes}
         for seed in (node for node in graph.nodes.values() if node.resource_type == "seed"):
             columns[seed.node_id] = self._header(version, seed.node_id)
@@ -58,7 +61,7 @@ class WorkingTree:
             version,
             columns=columns,
             variables=dict.fromkeys(graph.nodes, variables),
-            targets=dict.fromkeys(graph.nodes, self._files.target_name),
+            targets=dict.fromkeys(graph.nodes, self._profile.target_name),
         )
 
     def first_build_sql(self, node_ids: Set[str]) -> dict[str, str]:
@@ -76,7 +79,7 @@ class WorkingTree:
     def _compile(
         self, nodes: Set[str] | None, flags: tuple[str, ...]
     ) -> tuple[Version, str | None]:
-        project, scrubber = Project(self.settings), self._files.scrubber()
+        project, scrubber = Project(self.settings), self._profile.scrubber()
         plan = Guard(self._archive, project, project).plan(_JOB, "compile", nodes, flags=flags)
         self._runs += 1
         folder = self._scratch / f"compile_{self._runs}"
@@ -87,7 +90,9 @@ class WorkingTree:
                     lease = stack.enter_context(Archive(self.settings).leases.open(_JOB))
                     lease.acquire(plan.resources)
             plan.check()
-            dbt = DbtProcess(plan.command, self._files.paths, folder, scrubber, self._cache)
+            dbt = DbtProcess(
+                plan.command, ProjectPaths.of(self._profile), folder, scrubber, self._cache
+            )
             error = dbt.run()
         manifest = folder / file_name(MANIFEST)
         if not manifest.exists():
@@ -102,7 +107,7 @@ class WorkingTree:
         delimiter = version.definitions[node_id].config.get("delimiter") or ","
         if node.package != version.graph.project_name:
             return ()
-        path = self._files.paths.project_dir / (node.path or "")
+        path = self._profile.project_dir / (node.path or "")
         try:
             with path.open(encoding="utf-8-sig", newline="") as file:
                 names = next(csv.reader(file, delimiter=delimiter), [])

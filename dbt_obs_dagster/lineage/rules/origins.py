@@ -20,7 +20,7 @@ from dbt_obs_dagster.lineage.rules.analysis import (
     unnumbered,
 )
 from dbt_obs_dagster.lineage.rules.edges import unexplained_parents
-from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject, table_name
+from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject
 
 _PLAIN_NAME = re.compile(r"[^\W\d][\w$]*")
 
@@ -104,7 +104,9 @@ class Origins(Analyser):
 
     def _chosen(self, matches: list[Node], known: Mapping[str, KnownTable]) -> KnownTable | None:
         # A name with no schema may fit several tables.
-        return self._as_table(matches[0]) if len(set(map(table_name, matches))) == 1 else None
+        return (
+            self._as_table(matches[0]) if len({match.table_key for match in matches}) == 1 else None
+        )
 
 
 def _values(inputs: Sequence[Input]) -> Iterator[Input]:

@@ -43,11 +43,6 @@ class CompiledProject:
     stands_for: Mapping[str, str] = field(default_factory=dict)
 
 
-def table_name(node: Node) -> Name:
-    parts = (node.database, node.schema, node.identifier or node.name)
-    return tuple((part or "").strip('"`').lower() for part in parts)
-
-
 class Analyser:
     """Gives the analysis of each node. It imports sqlglot only if the cache lacks one."""
 
@@ -121,7 +116,7 @@ class Analyser:
             self._tables[id(graph)] = tables = defaultdict(list)
             for node in graph.nodes.values():
                 if node.is_asset or node.is_source:
-                    tables[table_name(node)[-1]].append(node)
+                    tables[node.table_key[-1]].append(node)
         by_name, words = self._tables[id(graph)], set(_WORD.findall(sql.lower()))
         return [node for word in sorted(words & by_name.keys()) for node in by_name[word]]
 
@@ -135,7 +130,7 @@ class Analyser:
         # `{{ this }}` is the node's own table, even if a source is on it too.
         others.sort(key=lambda other: (other is not node, other.is_source))
         reachable = [*parents, *others]
-        names = [(other.node_id, table_name(other)) for other in reachable]
+        names = [(other.node_id, other.table_key) for other in reachable]
         facts = (RULES_VERSION, graph.adapter_type, node.resource_type, names, known)
         key = digest(repr(facts), sql)
 
@@ -148,7 +143,7 @@ class Analyser:
 
             analysis = analyse_sql(sql, graph.adapter_type, find, self._caution)
             if analysis.unknown:
-                named = (n.node_id for n in reachable if table_name(n)[1] in sql.lower())
+                named = (n.node_id for n in reachable if n.table_key[1] in sql.lower())
                 analysis = structs.replace(analysis, tables=tuple(named))
             elif node.resource_type == "snapshot":
                 analysis = _as_snapshot(analysis)
@@ -164,7 +159,7 @@ def _with_table_for_file(sql: str, parent: Node) -> str:
     for key in ("name", "identifier", "schema", "database"):
         location = location.replace(f"{{{key}}}", getattr(parent, key) or "")
     written = location if "(" in location or location.startswith("'") else f"'{location}'"
-    return sql.replace(written, ".".join(f'"{part}"' for part in table_name(parent) if part))
+    return sql.replace(written, ".".join(f'"{part}"' for part in parent.table_key if part))
 
 
 def _rows(node_id: str) -> Formula:
@@ -178,7 +173,7 @@ def _is_called(node: Node, name: Name) -> bool:
         return is_cte and name[0].removeprefix(EPHEMERAL_PREFIX) in called
     if not (node.is_asset or node.is_source):
         return False
-    pairs = zip(reversed(name), reversed(table_name(node)), strict=False)
+    pairs = zip(reversed(name), reversed(node.table_key), strict=False)
     return all(written == own or not own for written, own in pairs)
 
 

@@ -4,7 +4,9 @@ import os
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
+from http.client import HTTPException
 from math import inf
+from urllib.request import urlopen
 
 import dagster as dg
 
@@ -12,8 +14,6 @@ from dbt_obs_dagster.alerts.rules.problems import Findings, Problem
 from dbt_obs_dagster.alerts.stored_state import ALERTS
 from dbt_obs_dagster.alerts.sweep import SweepResult, sweep
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.channels.heartbeat import ping
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.orchestration import runs
@@ -23,7 +23,9 @@ from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.observer.resources import SLACK, with_resources
 from dbt_obs_dagster.orchestration.observer.run_plans import our_part
 from dbt_obs_dagster.orchestration.observer.switches import follow_switches
-from dbt_obs_dagster.settings import HEARTBEAT_VARIABLE, Settings
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
+from dbt_obs_dagster.settings.sections.channels import HEARTBEAT_VARIABLE
 
 # Dagster gives up on a sensor after 60 s.
 _READING_S = 10
@@ -60,7 +62,7 @@ def _sweep(
 
 def send_heartbeat(settings: Settings) -> str | None:
     url = os.environ.get(HEARTBEAT_VARIABLE) or settings.alerts.heartbeat_url
-    return ping(url.strip()) if url else None
+    return _ping(url.strip()) if url else None
 
 
 def _recording(settings: Settings, instance: dg.DagsterInstance) -> list[Findings]:
@@ -143,3 +145,16 @@ def alert_sensors(settings: Settings, *, takes_slack: bool) -> list[dg.SensorDef
         return dg.SkipReason(swept.complaint or f"Sent {counted(swept.sent, 'alert')}.{more}")
 
     return [alert_on_failure, alert_sweep]
+
+
+def _ping(url: str) -> str | None:
+    """Requests the URL and returns what went wrong, if anything. The secret URL is left out."""
+    try:
+        if not url.startswith(("https://", "http://")):
+            raise ValueError(url)
+        urlopen(url, timeout=5).close()
+    except OSError as error:
+        return f"The heartbeat URL did not answer: {getattr(error, 'reason', None) or error}"
+    except (ValueError, HTTPException):
+        return "The heartbeat URL is not a working http or https URL."
+    return None

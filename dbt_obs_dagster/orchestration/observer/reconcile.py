@@ -9,7 +9,6 @@ import dagster as dg
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.jobs import MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS, LOAD
@@ -29,6 +28,7 @@ from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.attempts.recover import KILLED, seal_dead_attempts
 from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 
 # How long a run may go without a lease, a visible process or an event before it counts as lost.
 # Each step of our jobs holds a lease, so once the worker is up only moments pass without one.

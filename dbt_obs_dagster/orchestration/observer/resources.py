@@ -10,9 +10,10 @@ from typing import Any, Final
 
 import dagster as dg
 
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.settings import TOKEN_VARIABLE, Settings
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
+from dbt_obs_dagster.settings.sections.channels import TOKEN_VARIABLE
 from dbt_obs_dagster.store.store import store_warehouse
 from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse

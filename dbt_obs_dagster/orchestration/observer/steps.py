@@ -13,7 +13,6 @@ from dbt_obs_dagster.alerts.stored_state import unsent_alerts
 from dbt_obs_dagster.answers.reliability.digest import queue_digests
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.collect import collect_costs
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.lineage.update import update_lineage
@@ -26,6 +25,7 @@ from dbt_obs_dagster.orchestration.observer.resources import with_resources
 from dbt_obs_dagster.orchestration.observer.retention import prune_runs
 from dbt_obs_dagster.orchestration.runs import claim_run
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
 from dbt_obs_dagster.store.marts.project_info import mart_names

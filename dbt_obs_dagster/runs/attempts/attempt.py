@@ -4,43 +4,44 @@ import itertools
 import signal
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 import psutil
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.archive.files import BucketError
 from dbt_obs_dagster.archive.leases import Lease
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
 from dbt_obs_dagster.dbt_io.git import read_revision
 from dbt_obs_dagster.dbt_io.process import LOST_LEASE, DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Envelope, GivenValues, NodeResult, Policy, Record
 from dbt_obs_dagster.domain.row_values.records import of_command
 from dbt_obs_dagster.runs.attempts.inspection import Inspection, Inspector
-from dbt_obs_dagster.runs.attempts.orphans import end_orphans
+from dbt_obs_dagster.runs.attempts.recover import end_orphans
 from dbt_obs_dagster.runs.attempts.seal import (
     StopReason,
     TargetFolderContents,
     conclude,
+    note_reused,
     read_contents,
     seal,
 )
-from dbt_obs_dagster.runs.attempts.tables import Tables
+from dbt_obs_dagster.runs.attempts.tables import Tables, touched
 from dbt_obs_dagster.runs.attempts.work_folders import parse_cache, work_folder
 from dbt_obs_dagster.runs.reuse.attempt import Reuse
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
-from dbt_obs_dagster.runs.reuse.reused_file import note_reused
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 
 def attempt_ids(dagster_run_id: str) -> Iterator[str]:
@@ -54,13 +55,13 @@ def attempt_ids(dagster_run_id: str) -> Iterator[str]:
 
 
 def new_envelope(settings: Settings, attempt_id: str, job: str, run_id: str) -> Envelope:
-    files = ProjectFiles.of(settings)
+    profile = Profile.of(settings)
     return Envelope(
         attempt_id=attempt_id,
         started_at=datetime.now(UTC),
         policy=settings.policy,
-        project_name=files.name,
-        target_name=files.target_name,
+        project_name=profile.project_name,
+        target_name=profile.target_name,
         job_name=job,
         dagster_run_id=run_id,
     )
@@ -108,8 +109,8 @@ class Attempt:
         self._archive = archive
         self._caller = caller
         self._plan = plan
-        self._files = ProjectFiles.of(settings)
-        self._scrubber = self._files.scrubber(*plan.command.given)
+        self._profile = Profile.of(settings)
+        self._scrubber = self._profile.scrubber(*plan.command.given)
         self._tables = Tables(
             settings, plan.graph, lambda text: caller.note(self._scrubber.text(text))
         )
@@ -154,7 +155,7 @@ class Attempt:
             if not self._plan.error:
                 lease.acquire(self._plan.resources, self._caller.warn)
             # The project may be edited during the wait, so git is asked after it.
-            revision = read_revision(self._files.paths.project_dir, self._scrubber)
+            revision = read_revision(self._profile.project_dir, self._scrubber)
             envelope = structs.replace(envelope, revision=revision)
             if self._plan.error:
                 raise ObsError(self._plan.error)
@@ -172,7 +173,9 @@ class Attempt:
             if command.planned or not reuse.reused:
                 self._tables.before_dbt(self._reuse.unaffected())
                 cache = parse_cache(self._settings, command)
-                dbt = DbtProcess(command, self._files.paths, folder, self._scrubber, cache)
+                dbt = DbtProcess(
+                    command, ProjectPaths.of(self._profile), folder, self._scrubber, cache
+                )
                 lease.cover(dbt)
                 for event in dbt.follow():
                     if isinstance(event, events.DbtWrapped):
@@ -212,12 +215,7 @@ class Attempt:
             self.succeeded = self.record.status == "success"
             try:
                 if contents.dbt_finished:
-                    inspectors = [
-                        partial(self._inspect, inspect, contents)
-                        for inspect in self._caller.inspectors
-                    ]
-                    warn = self._caller.warn
-                    read = self._tables.files(self._archive, self.record, inspectors, warn)
+                    read = self._table_files(self.record, contents)
                     contents = replace(contents, files=contents.files | read)
                     with self._tables.noting("Nothing was learnt for reuse"):
                         self._reuse.learn(self.record)
@@ -232,11 +230,29 @@ class Attempt:
         if self.record:
             end_orphans(self._settings, self.record)
 
-    def _inspect(
-        self, inspect: Inspector, contents: TargetFolderContents, inspection: Inspection
-    ) -> Mapping[str, bytes]:
-        unmasked_sql = contents.unmasked_sql
-        return inspect(replace(inspection, scrubber=self._scrubber, unmasked_sql=unmasked_sql))
+    def _table_files(self, record: Record, contents: TargetFolderContents) -> dict[str, bytes]:
+        """Returns what the bundle keeps of the attempt's tables, once dbt has ended."""
+        tables, graph = self._tables, self._plan.graph
+        if not (states := tables.states(touched(record, graph))) or not tables.reader:
+            return {}
+        files = TABLE_STATES.holding(states)
+        inspection = Inspection(
+            self._settings,
+            self._archive,
+            record,
+            graph,
+            states,
+            tables.paths(states),
+            tables.reader.session,
+            adapter_for(graph.adapter_type),
+            self._caller.warn,
+            self._scrubber,
+            contents.unmasked_sql,
+        )
+        for inspect in self._caller.inspectors:
+            with tables.noting("The tables were not inspected"):
+                files |= inspect(inspection)
+        return files
 
     def _seal(self, record: Record, contents: TargetFolderContents, folder: Path) -> None:
         """Seals the attempt, waiting out a bucket's outage, as the worker's disk may be lost."""

@@ -1,6 +1,8 @@
-"""Seals the attempts whose process died before it could."""
+"""Seals the attempts whose process died first, and ends the queries that dbt left running."""
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from time import sleep
 
@@ -8,14 +10,17 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, RUN_RESULTS, file_name
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
+from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record
 from dbt_obs_dagster.domain.row_values.records import without_row_values
 from dbt_obs_dagster.domain.secrets import MASK
-from dbt_obs_dagster.runs.attempts.orphans import end_orphans
+from dbt_obs_dagster.domain.statuses import INTERRUPTED
 from dbt_obs_dagster.runs.attempts.seal import StopReason, conclude, read_contents, seal
 from dbt_obs_dagster.runs.attempts.work_folders import remove_abandoned, work_folder
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile, scrubber_for
+from dbt_obs_dagster.settings.projects import dbt_name
+from dbt_obs_dagster.warehouses.choose import warehouse_of
 
 KILLED = StopReason("killed", "The process that ran dbt was killed, or its machine was lost.")
 _LAST_CHANCE_S = 15
@@ -92,3 +97,22 @@ def _drop_what_cannot_be_masked(envelope: Envelope, folder: Path) -> None:
     """A secret that a launch gave died with its process, unless dbt's results name it."""
     if MASK in "".join(envelope.arguments) and not (folder / file_name(RUN_RESULTS)).exists():
         (folder / file_name(MANIFEST)).unlink(missing_ok=True)
+
+
+def end_orphans(settings: Settings, record: Record) -> None:
+    """Ends a stopped attempt's queries. Call it last, so that an error loses no record."""
+    unfinished = [statement for statement in record.statements if statement.status == INTERRUPTED]
+    if record.status not in ("killed", "canceled") or not (unfinished and settings.project_dir):
+        return
+    try:
+        if warehouse := warehouse_of(_profile_of(record.envelope, settings), settings):
+            warehouse.end_queries(unfinished)
+    except ObsError as error:
+        logging.getLogger(__name__).warning(
+            "A query of attempt %s may still be running: %s", record.attempt_id, error
+        )
+
+
+def _profile_of(envelope: Envelope, settings: Settings) -> Profile:
+    own = next((p for p in settings.projects if dbt_name(p) == envelope.project_name), settings)
+    return replace(Profile.of(own), chosen_target=envelope.target_name or own.target)

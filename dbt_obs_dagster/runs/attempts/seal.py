@@ -1,12 +1,13 @@
 """Turns whatever dbt left in its folder into a sealed bundle. Touches no warehouse."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive, Bundle
@@ -36,11 +37,11 @@ from dbt_obs_dagster.domain.statuses import (
 )
 from dbt_obs_dagster.domain.text import counted, listed
 from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
-from dbt_obs_dagster.runs.reuse.reused_file import reused_in
 from dbt_obs_dagster.runs.rules.blame import with_blame
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 
 MANIFEST_RUN_PART = "manifest_run.json"
+_REUSED_FILE = "reused.jsonl"
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
     elif executes_nodes(envelope.command):
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
-        results = merge_results(results, log_summary) + reused_in(folder)
+        results = merge_results(results, log_summary) + _reused_in(folder)
         record = structs.replace(record, results=results)
     return TargetFolderContents(record, files, log_summary, manifest, unmasked_sql)
 
@@ -251,3 +252,21 @@ def seal(archive: Archive, record: Record, contents: TargetFolderContents, folde
         record = structs.replace(record, manifest_id=archive.put_manifest(contents.manifest))
     archive.seal(Bundle(with_nodes_of_other_vars(archive, record), contents.files))
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def note_reused(folder: Path, results: Iterable[NodeResult]) -> list[NodeResult]:
+    """Leaves the results beside dbt's, to be sealed even after the worker has died."""
+    if new := list(results):
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / _REUSED_FILE).open("ab", buffering=0) as file:
+            file.write(msgspec.json.Encoder().encode_lines(new))
+    return new
+
+
+def _reused_in(folder: Path) -> list[NodeResult]:
+    found = []
+    # A kill can cut the last line short.
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        for line in (folder / _REUSED_FILE).read_bytes().splitlines():
+            found.append(msgspec.json.decode(line, type=NodeResult))
+    return found

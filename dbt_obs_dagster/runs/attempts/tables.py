@@ -1,17 +1,14 @@
 """Reads the state of an attempt's tables. A failure here is noted, and never fails the run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
-from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS
-from dbt_obs_dagster.runs.attempts.inspection import Inspection, Inspector
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.choose import table_reader
@@ -30,14 +27,14 @@ class Tables:
         self._read: dict[str, Table | None] = {}
 
     @cached_property
-    def _reader(self) -> TableReader | None:
+    def reader(self) -> TableReader | None:
         if self._settings.table_state.enabled:
             with self.noting("The state of the tables was not read"):
                 return self._connection.enter_context(table_reader(self._settings))
         return None
 
     def close(self) -> None:
-        self.__dict__.pop("_reader", None)
+        self.__dict__.pop("reader", None)
         with self.noting("The connection for the state of the tables did not close"):
             self._connection.close()
 
@@ -56,7 +53,7 @@ class Tables:
             if node.schema and not _is_file(node):
                 schemas[node.database, node.schema].append(node)
         options = self._settings.table_state
-        if schemas and (reader := self._reader):
+        if schemas and (reader := self.reader):
             budget = ScanBudget(options.max_scan_rows, options.max_scan_seconds)
             for (database, schema), nodes in schemas.items():
                 names = {node.node_id: node.identifier or node.name for node in nodes}
@@ -67,35 +64,12 @@ class Tables:
 
     def time_zone(self) -> str | None:
         with self.noting("The warehouse's time zone was not read"):
-            return self._reader.time_zone() if self._reader else None
+            return self.reader.time_zone() if self.reader else None
         return None
 
-    def files(
-        self,
-        archive: Archive,
-        record: Record,
-        inspectors: Sequence[Inspector],
-        warn: Callable[[str], None],
-    ) -> dict[str, bytes]:
-        """Returns what an attempt's bundle keeps of its tables, once dbt has ended."""
-        if not (states := self.states(touched(record, self._graph))) or not self._reader:
-            return {}
-        files = TABLE_STATES.holding(states)
-        inspection = Inspection(
-            self._settings,
-            archive,
-            record,
-            self._graph,
-            states,
-            {i: table.path for i in states if (table := self._read[i]) and table.state.exists},
-            self._reader.session,
-            self._adapter,
-            warn,
-        )
-        for inspect in inspectors:
-            with self.noting("The tables were not inspected"):
-                files |= inspect(inspection)
-        return files
+    def paths(self, node_ids: Iterable[str]) -> dict[str, str]:
+        """The name in SQL of each of these tables that was read, and exists."""
+        return {i: table.path for i in node_ids if (table := self._read[i]) and table.state.exists}
 
     @contextmanager
     def noting(self, what: str) -> Iterator[None]:
@@ -110,14 +84,8 @@ def touched(record: Record, graph: Graph) -> set[str]:
     if record.envelope.command == FRESHNESS:
         return {result.node_id for result in record.freshness}
     ran = {result.node_id for result in record.results if result.outcome != "skipped"}
-    read = {table for node_id in ran & graph.nodes.keys() for table in graph.tables_read(node_id)}
     # A view shows the rows that its sources have now, whichever job built it.
-    views = [node_id for node_id in read - ran if graph.node(node_id).materialized == "view"]
-    while views:
-        above = set(graph.tables_read(views.pop())) - read
-        read |= above
-        views += [node_id for node_id in above if graph.node(node_id).materialized == "view"]
-    return (ran & graph.assets) | read
+    return (ran & graph.assets).union(graph.tables_seen(*ran))
 
 
 def _is_file(node: Node) -> bool:

@@ -14,12 +14,13 @@ from upath import UPath
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.documents import Documents, Format
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.runs.resources import database_resource
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, is_data_file
-from dbt_obs_dagster.settings import Settings, Source
+from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.settings.sections.sources import Source
 from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 
@@ -133,8 +134,8 @@ def load_waiting(
     any other error the file stays waiting.
     """
     name, source = settings.dagster_name(table.label), settings.sources[table.label]
-    files = ProjectFiles.of(settings)
-    load_file = _loader(settings, files)
+    profile = Profile.of(settings)
+    load_file = _loader(settings, profile)
     done = []
     with archive.leases.hold(database_resource(settings), f"the load of {table.label}", on_wait):
         refused = _refused_files(archive, name, source, retrying)
@@ -151,7 +152,7 @@ def load_waiting(
                 try:
                     rows = load_file(table, source, arrival, copy)
                 except InputError as error:
-                    cause = files.scrubber().text(str(error).replace(str(copy), path.name))
+                    cause = profile.scrubber().text(str(error).replace(str(copy), path.name))
                     refusal = f"{path} was refused, and nothing was loaded from it: {cause}"
                     runs = (*refused.get(arrival, ()), run_id)
                     done.append(mark_handled(archive, arrival, refusal=refusal, refused_in=runs))
@@ -161,20 +162,20 @@ def load_waiting(
 
 
 def _loader(
-    settings: Settings, files: ProjectFiles
+    settings: Settings, profile: Profile
 ) -> Callable[[Node, Source, Arrival, Path], int | None]:
     """Returns the loader for the warehouse where dbt reads its sources, wherever the store is."""
     from dbt_obs_dagster.runs.landed_files import into_warehouse as landing
     from dbt_obs_dagster.runs.landed_files.into_duckdb import load_file
     from dbt_obs_dagster.warehouses.duckdb.connection import database_file
 
-    if warehouse := warehouse_of(files.profile, settings):
+    if warehouse := warehouse_of(profile, settings):
         return partial(landing.load_file, warehouse)
-    if not (database := database_file(files.profile)):
+    if not (database := database_file(profile)):
         remote = ", ".join(adapter.title for adapter in ADAPTERS if adapter.warehouse)
         raise ObsError(
             f"Landed files load only into {remote} or a DuckDB file, and "
-            f"target {files.target_name!r} is none of those. Remove `load` from the source's "
+            f"target {profile.target_name!r} is none of those. Remove `load` from the source's "
             "settings, and load it with a tool of your own."
         )
     return partial(load_file, database, settings.lock_wait_seconds)

@@ -6,7 +6,7 @@ import duckdb
 
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.rules.csv_layout import DATE, NUMBER
-from dbt_obs_dagster.settings import CsvFormat
+from dbt_obs_dagster.settings.sections.sources import CsvFormat
 from dbt_obs_dagster.warehouses.session import quoted
 
 _EXACT_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?$|DECIMAL")

@@ -10,7 +10,7 @@ from dbt_obs_dagster.domain.row_values.errors import Origin
 from dbt_obs_dagster.runs.landed_files.ledger import LedgerEntry
 from dbt_obs_dagster.runs.landed_files.reading import LANDED, read_file
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, ExpectedColumns
-from dbt_obs_dagster.settings import Source
+from dbt_obs_dagster.settings.sections.sources import Source
 from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
 from dbt_obs_dagster.warehouses.session import Relation, quoted

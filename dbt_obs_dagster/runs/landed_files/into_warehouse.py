@@ -14,7 +14,7 @@ from dbt_obs_dagster.runs.landed_files.column_types import parsed_columns, porta
 from dbt_obs_dagster.runs.landed_files.ledger import LedgerEntry, ensure_table
 from dbt_obs_dagster.runs.landed_files.reading import LANDED, read_file
 from dbt_obs_dagster.runs.rules.landed_files import Arrival, ExpectedColumns
-from dbt_obs_dagster.settings import Source
+from dbt_obs_dagster.settings.sections.sources import Source
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import Load, Relation, Statement, StatementError, quoted
 

@@ -8,7 +8,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.landed_files.conversions import converted, inferred_type
 from dbt_obs_dagster.runs.landed_files.csv_file import read_csv
 from dbt_obs_dagster.runs.rules.landed_files import ExpectedColumns
-from dbt_obs_dagster.settings import CsvFormat
+from dbt_obs_dagster.settings.sections.sources import CsvFormat
 from dbt_obs_dagster.warehouses.session import quoted
 
 # The temporary table that `read_file` leaves its rows in.

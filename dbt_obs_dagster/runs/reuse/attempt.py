@@ -22,13 +22,13 @@ from dbt_obs_dagster.runs.attempts.tables import Tables
 from dbt_obs_dagster.runs.reuse.last_runs import last_facts, last_sql
 from dbt_obs_dagster.runs.reuse.project_code import CodeReader
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
-from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Judge, Knowledge
+from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Judge, Knowledge, carrier, held_back
 from dbt_obs_dagster.runs.reuse.rules.facts import Fact, Reason
 from dbt_obs_dagster.runs.reuse.rules.remember import Outcome, marks_of
-from dbt_obs_dagster.runs.reuse.rules.results import carrier, held_back
 from dbt_obs_dagster.runs.rules.launch import BUILDING
 from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.settings.sections.reuse import Mode
 
 _UNCHANGED = "nothing that it depends on had changed since its last run"
@@ -200,7 +200,7 @@ class Reuse:
         built = self._decided.reasons.keys() - self.reused
         if self._known and built and not self._was_edited():
             tables = (built & self._graph.assets).union(*map(self._known.inputs, built))
-            scrub = ProjectFiles.of(self._settings).scrubber().text
+            scrub = Profile.of(self._settings).scrubber().text
             states = self._tables.states(tables | self.reused & self._graph.assets)
             outcome = Outcome(self._known, self._states, states, self._decided, record, scrub)
             self._facts = outcome.facts()

@@ -13,11 +13,12 @@ from dbt_obs_dagster.archive.documents import GZIP, Format
 from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.secret_values import is_secret_name
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.reuse.rules.code import ProjectCode, Surroundings, read_code
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 
 # dbt's variables that change what a node compiles to, or whether it passes.
 _OPTIONS = ("DEFER", "STATE", "STORE_FAILURES", "WARN_ERROR", "WARN_ERROR_OPTIONS")
@@ -31,9 +32,11 @@ class _KnownCode(Struct):
 class CodeReader:
     def __init__(self, settings: Settings, archive: Archive) -> None:
         self._settings = settings
-        self._files = ProjectFiles.of(settings)
+        self._profile = Profile.of(settings)
         self._known = archive.documents("reuse", Format(_KnownCode, packing=GZIP))
-        self.name = f"{settings.project_name or self._files.name}.{self._files.target_name}"
+        self.name = (
+            f"{settings.project_name or self._profile.project_name}.{self._profile.target_name}"
+        )
 
     def code(
         self, manifest: bytes, graph: Graph, fingerprint: Fingerprint, command: Command
@@ -43,7 +46,7 @@ class CodeReader:
         made_from = digest(hashlib.sha256(manifest).digest(), around)
         known = file.get()
         if not known or known.made_from != made_from:
-            scrub = self._files.scrubber().text
+            scrub = self._profile.scrubber().text
             code = read_code(msgspec.json.decode(manifest), graph, around, scrub)
             file.put(known := _KnownCode(made_from, code))
         return known.code
@@ -51,12 +54,12 @@ class CodeReader:
     def _surroundings(
         self, graph: Graph, fingerprint: Fingerprint, command: Command
     ) -> Surroundings:
-        profile, values = self._files.profile, defaultdict(list)
-        for name, value in [*command.vars.items(), *self._files.declared_vars()]:
+        profile, values = self._profile, defaultdict(list)
+        for name, value in [*command.vars.items(), *ProjectFiles(profile).declared_vars()]:
             values[name].append(value)
         environment = {name: profile.environ.get(name) for name in fingerprint.variables}
         # A digest of a whole secret would let a weak one be guessed.
-        found_in = self._files.scrubber().found_in
+        found_in = self._profile.scrubber().found_in
         environment |= {n: short_digest(v) for n, v in environment.items() if found_in(v or "")}
         options = sorted(
             (name, value)
@@ -82,7 +85,7 @@ class CodeReader:
             if node.package == graph.project_name:
                 with (
                     suppress(OSError),
-                    (self._files.paths.project_dir / (node.path or "")).open("rb") as file,
+                    (self._profile.project_dir / (node.path or "")).open("rb") as file,
                 ):
                     seeds[node.node_id] = hashlib.file_digest(file, "sha256").hexdigest()
             # For a file over 1 MB, dbt's checksum is only its path.

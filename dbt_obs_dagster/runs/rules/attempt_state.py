@@ -12,7 +12,6 @@ from typing import Any
 
 from msgspec import Raw
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.jobs import SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.project.table_states import TableState
@@ -29,6 +28,7 @@ from dbt_obs_dagster.domain.state.schedules import ScheduleLog, Schedules
 from dbt_obs_dagster.domain.state.target import AttemptState, TargetState
 from dbt_obs_dagster.domain.statuses import LOAD, executes_nodes
 from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.rules.backfills import backfilled
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals, with_blame
 from dbt_obs_dagster.runs.rules.bottlenecks import with_true_times

@@ -10,7 +10,6 @@ from dbt_obs_dagster.domain.project.graph import Graph, Node
 
 # Whatever tells the projects apart.
 Key = TypeVar("Key", bound=Hashable)
-_Table = tuple[str, ...]
 
 
 class Border(NamedTuple, Generic[Key]):
@@ -27,13 +26,13 @@ def borders(graphs: Mapping[Key, Graph]) -> dict[Key, dict[str, Border[Key]]]:
     brings in. If several projects qualify, the first does.
     """
     found = {key: dict(_referenced(graph, graphs)) for key, graph in graphs.items()}
-    builders: dict[_Table, list[Border[Key]]] = {}
+    builders: dict[tuple[str, ...], list[Border[Key]]] = {}
     for key, graph in graphs.items():
         for node_id in sorted(graph.built - found[key].keys()):
-            builders.setdefault(_table(graph.nodes[node_id]), []).append(Border(key, node_id))
+            builders.setdefault(graph.nodes[node_id].table_key, []).append(Border(key, node_id))
     for key, graph in graphs.items():
         for source in filter(lambda node: node.identifier, graph.sources):
-            for builder in builders.get(_table(source), ()):
+            for builder in builders.get(source.table_key, ()):
                 if graphs[builder.project].project_name != graph.project_name:
                     found[key].setdefault(source.node_id, builder)
     return found
@@ -44,7 +43,7 @@ def _referenced(graph: Graph, graphs: Mapping[Key, Graph]) -> Iterator[tuple[str
         if node.package == graph.project_name:
             continue
         homes = {
-            key: _table(other.nodes[node.node_id]) == _table(node)
+            key: other.nodes[node.node_id].table_key == node.table_key
             for key, other in graphs.items()
             if other.project_name == node.package and node.node_id in other.built
         }
@@ -53,12 +52,6 @@ def _referenced(graph: Graph, graphs: Mapping[Key, Graph]) -> Iterator[tuple[str
         same_table = [key for key in homes if homes[key]]
         for key in (same_table or (list(homes) if node.never_runs else []))[:1]:
             yield node.node_id, Border(key, node.node_id)
-
-
-def _table(node: Node) -> _Table:
-    return tuple(
-        (part or "").strip('"`').lower() for part in (node.database, node.schema, node.identifier)
-    )
 
 
 def built_elsewhere(graph: Graph, found: Mapping[str, Border[Key]]) -> list[str]:

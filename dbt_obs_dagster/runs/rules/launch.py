@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Final
 
-from dbt_obs_dagster.domain.arguments import check_selection, positive
-from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.errors import InputError, check_selection, did_you_mean, positive
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.statuses import FRESHNESS
 from dbt_obs_dagster.runs.rules.backfills import Window

@@ -10,7 +10,12 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator, Validation
 from dbt_obs_dagster.domain.alerts import DIGEST, Route, kinds_named
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.settings.fields import beside_file
-from dbt_obs_dagster.settings.variables import WEBHOOK_VARIABLE
+
+# Secrets come only from the environment.
+TOKEN_VARIABLE = "SLACK_BOT_TOKEN"
+WEBHOOK_VARIABLE = "SLACK_WEBHOOK_URL"
+SMTP_VARIABLE = "DBT_OBS_SMTP_URL"
+HEARTBEAT_VARIABLE = "DBT_OBS_HEARTBEAT_URL"
 
 _VARIABLE = r"[A-Za-z_]\w*"
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.settings.fields import Section
+from dbt_obs_dagster.settings.yaml_text import map_leaves
 
 SCHEDULED_TIME = "scheduled_time"
 # Stands in for the scheduled time where no run is meant, as when a code location loads. It is
@@ -17,14 +19,13 @@ ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 def vars_at(given: Mapping[str, Any], scheduled_time: datetime) -> dict[str, Any]:
     """Fills in the scheduled time. Any other Jinja is left for dbt, which renders vars itself."""
-    return {name: _filled(name, value, scheduled_time) for name, value in given.items()}
+    return {
+        name: map_leaves(value, partial(_filled, name, scheduled_time))
+        for name, value in given.items()
+    }
 
 
-def _filled(name: str, value: Any, scheduled_time: datetime) -> Any:
-    if isinstance(value, dict):
-        return {key: _filled(name, item, scheduled_time) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_filled(name, item, scheduled_time) for item in value]
+def _filled(name: str, scheduled_time: datetime, _key: str, value: Any) -> Any:
     if not isinstance(value, str) or not ("{{" in value or "{%" in value):
         return value
     try:

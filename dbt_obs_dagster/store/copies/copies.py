@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.row_files import RowFile, RowFiles
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.settings.sections.store import retention_start
 from dbt_obs_dagster.store.tables.copied import CopiedTable, TableGroup
 from dbt_obs_dagster.store.tables.table import Row

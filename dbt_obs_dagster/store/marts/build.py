@@ -10,12 +10,13 @@ import yaml
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
 from dbt_obs_dagster.dbt_io.process import DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE, scrubber_for
+from dbt_obs_dagster.dbt_io.project_files import PROFILES_FILE
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.secret_values import SECRET_PREFIX
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.store.load import STORE
 from dbt_obs_dagster.store.marts.project_info import (
     PROFILE,

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 from google.cloud import bigquery
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.errors import DeniedError
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.table_states import TableState
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.bigquery.session import BigQuerySession
 from dbt_obs_dagster.warehouses.session import Relation
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table

@@ -10,9 +10,9 @@ from typing import Any
 import duckdb
 from msgspec import structs
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.table_states import TableState
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession

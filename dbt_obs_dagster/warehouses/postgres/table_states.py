@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import structs
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.table_states import TableState
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.session import Session, quoted
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.table_states import TableState
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.session import Session, quoted
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
 

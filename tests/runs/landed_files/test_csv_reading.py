@@ -13,7 +13,7 @@ from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.runs.landed_files.into_duckdb import load_file
 from dbt_obs_dagster.runs.rules.landed_files import Arrival
-from dbt_obs_dagster.settings import Source
+from dbt_obs_dagster.settings.sections.sources import Source
 from tests.support.artifacts import node
 
 HEADER = "day,channel,campaign,clicks,spend\n"

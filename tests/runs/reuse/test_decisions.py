@@ -8,10 +8,9 @@ from msgspec import structs
 from dbt_obs_dagster.domain.project.graph import Column, Graph, Node
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record, Statement
-from dbt_obs_dagster.runs.reuse.rules.decide import Judge, Knowledge
+from dbt_obs_dagster.runs.reuse.rules.decide import Judge, Knowledge, carrier, held_back
 from dbt_obs_dagster.runs.reuse.rules.facts import Code, unseen
 from dbt_obs_dagster.runs.reuse.rules.remember import Outcome, marks_of
-from dbt_obs_dagster.runs.reuse.rules.results import carrier, held_back
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 KINDS = {"raw": "source", "checked": "test", "unit": "unit_test"}

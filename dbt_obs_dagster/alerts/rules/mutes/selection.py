@@ -8,8 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from dbt_obs_dagster.domain.arguments import check_selection
-from dbt_obs_dagster.domain.errors import InputError, did_you_mean
+from dbt_obs_dagster.domain.errors import InputError, check_selection, did_you_mean
 from dbt_obs_dagster.domain.project.domains import Domains
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 

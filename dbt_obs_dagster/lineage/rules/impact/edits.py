@@ -9,7 +9,6 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.lineage.rules.impact.jinja import has_same_jinja
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
-from dbt_obs_dagster.lineage.rules.project import table_name
 
 # These only describe a node.
 _DESCRIBES = frozenset({"tags", "meta", "docs", "group", "access", "enabled", "static_analysis"})
@@ -118,12 +117,12 @@ def _hidden_branch(
 
 
 def _compare_source(edit: Edit, source: Node, before: Version, after: Version) -> None:
-    old, new = table_name(before.graph.node(source.node_id)), table_name(source)
+    old, new = before.graph.node(source.node_id).table_key, source.table_key
     if old == new:
         return
     # On another target, a source moves along with the models that share its database or schema.
     models = after.graph.assets & before.graph.assets
-    moves = [(table_name(before.graph.nodes[i]), table_name(after.graph.nodes[i])) for i in models]
+    moves = [(before.graph.nodes[i].table_key, after.graph.nodes[i].table_key) for i in models]
     shifts = {(place, a[place], b[place]) for a, b in moves for place in (0, 1)}
     if any(old[p] != new[p] and (p, old[p], new[p]) not in shifts for p in range(3)):
         edit.rewrite("its table")

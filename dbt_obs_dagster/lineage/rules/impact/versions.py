@@ -6,7 +6,6 @@ from typing import Any
 
 from dbt_obs_dagster.domain.project.definitions import Definition
 from dbt_obs_dagster.domain.project.graph import Graph
-from dbt_obs_dagster.lineage.rules.project import table_name
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,6 @@ def sources_on_models(graphs: Iterable[Graph]) -> dict[str, str]:
     """The sources that are on the table of a model in any of these graphs, each with that model."""
     found: dict[str, str] = {}
     for graph in graphs:
-        builders = {table_name(graph.nodes[i]): i for i in sorted(graph.built)}
-        found |= {s.node_id: builders[t] for s in graph.sources if (t := table_name(s)) in builders}
+        builders = {graph.nodes[i].table_key: i for i in sorted(graph.built)}
+        found |= {s.node_id: builders[t] for s in graph.sources if (t := s.table_key) in builders}
     return found

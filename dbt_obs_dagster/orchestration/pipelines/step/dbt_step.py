@@ -9,7 +9,6 @@ import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for
 from dbt_obs_dagster.domain.jobs import MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import NodeResult, Partitions
 from dbt_obs_dagster.domain.row_values.errors import Origin
@@ -42,6 +41,7 @@ from dbt_obs_dagster.runs.project import Project, current_project
 from dbt_obs_dagster.runs.retries import Retry
 from dbt_obs_dagster.runs.rules.backfills import Window
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 
 CLEANUP = "dbt_obs_cleanup"
 # The features that query the warehouse at the end of each attempt.

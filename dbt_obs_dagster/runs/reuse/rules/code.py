@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Graph, Node
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.reuse.rules.facts import Code, Reason, unseen
 from dbt_obs_dagster.runs.reuse.rules.jinja import COLUMNS, Uses
 from dbt_obs_dagster.runs.reuse.rules.macros import Json, Macros, texts_in

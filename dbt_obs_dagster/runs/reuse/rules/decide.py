@@ -1,11 +1,13 @@
 """Decides, for each planned node, whether building it could change anything."""
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from dbt_obs_dagster.domain.project.graph import Graph, Node
+from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.runs.reuse.rules.facts import Code, Fact, Input, Mark, Reason
+from dbt_obs_dagster.runs.rules.root_causes import blocked_by
 from dbt_obs_dagster.settings.sections.reuse import Mode
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
@@ -25,15 +27,7 @@ class Knowledge:
     vouched: Set[str] = frozenset()
 
     def inputs(self, node_id: str) -> list[str]:
-        """The relations that a node reads, and those that it sees through the project's views."""
-        found = dict.fromkeys(self.graph.tables_read(node_id))
-        waiting = list(found)
-        while waiting:
-            if is_view(self.graph.node(view := waiting.pop())):
-                above = [i for i in self.graph.tables_read(view) if i not in found]
-                found |= dict.fromkeys(above)
-                waiting += above
-        return list(found)
+        return self.graph.tables_seen(node_id)
 
     def standing(self, node_id: str) -> Fact | None:
         """The node's fact, if its relation is still as that build left it."""
@@ -222,3 +216,29 @@ class Judge:
             yield Reason(
                 "not_settled", "its last build changed its rows, so it may have more to add"
             )
+
+
+def held_back(graph: Graph, given: Set[str], results: Collection[NodeResult]) -> set[str]:
+    """The nodes that plain dbt would have skipped, given the results of those that it ran."""
+    passed = {r.node_id for r in results if r.outcome in ("success", "warning")}
+    skipped_tests = {
+        r.node_id for r in results if r.outcome == "skipped" and graph.node(r.node_id).is_test
+    }
+    held: set[str] = set()
+    failed = (graph.node(r.node_id) for r in results if r.outcome == "failure")
+    stopped = given - passed - skipped_tests - {n.node_id for n in failed if n.continues_on_error}
+    for node in graph.in_order:
+        if node.node_id in stopped and node.node_id not in held:
+            held |= blocked_by(graph, node.node_id)
+    return held
+
+
+def carrier(graph: Graph, reused: Set[str], seconds: dict[str, float]) -> str:
+    """Chooses the quickest node that can be built without any other having to be."""
+
+    def stands_alone(node_id: str) -> bool:
+        is_unit_test = graph.node(node_id).resource_type == "unit_test"
+        return not is_unit_test and reused.isdisjoint(graph.descendants(node_id) - units)
+
+    units = {i for i in reused if graph.node(i).resource_type == "unit_test"}
+    return next(filter(stands_alone, sorted(reused, key=lambda i: (seconds.get(i, 0), i))))

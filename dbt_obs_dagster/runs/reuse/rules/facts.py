@@ -9,8 +9,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.table_states import TableState
+from dbt_obs_dagster.domain.text import digest
 
 Cause = Literal[
     "unchanged",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.secrets import MASK, MASKED
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.reuse.rules.facts import Reason, unseen
 from dbt_obs_dagster.runs.reuse.rules.jinja import COLUMNS, KEYWORDS, Uses, uses_of
 from dbt_obs_dagster.warehouses.adapters import ADAPTERS

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import NodeResult, Record
 from dbt_obs_dagster.domain.secrets import MASK, MASKED, parseable
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Knowledge
 from dbt_obs_dagster.runs.reuse.rules.facts import FAULTS, UNFINISHED, Fact, Mark, Reason, Verdict
 from dbt_obs_dagster.runs.reuse.rules.words import written_tables
@@ -92,18 +92,13 @@ class Outcome:
         if sql is None or set(code.doubts).intersection(known.doubts(node.node_id)):
             return _NOT_JUDGED
         read = [*known.graph.tables_read(node.node_id), *[node.node_id] * code.reads_itself]
-        names = sorted(self._name(known.graph.node(node_id)) for node_id in read)
+        names = sorted(known.graph.node(node_id).table_key for node_id in read)
         if (key := digest(sql, names)) == last.digest:
             return last
         from dbt_obs_dagster.runs.reuse.rules.sql import judge_sql
 
         verdict = judge_sql(parseable(sql), known.graph.adapter_type or "", set(names))
         return Verdict(key, verdict.doubts, verdict.reads_date)
-
-    def _name(self, node: Node) -> tuple[str, str, str]:
-        parts = (node.database, node.schema, node.identifier or node.name)
-        database, schema, name = ((part or "").strip('"`').lower() for part in parts)
-        return database, schema, name
 
     @cached_property
     def _writers(self) -> dict[str, set[str | None]]:
