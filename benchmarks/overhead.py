@@ -22,7 +22,7 @@ from benchmarks.generated_project import generate
 from benchmarks.processes import usage_of, verdict
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
+from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.domain.records import Envelope
 from dbt_obs_dagster.runs.attempts.seal import conclude, read_contents, seal
@@ -41,7 +41,7 @@ def cpu_of(command: list[str], cwd: Path, **variables: str) -> float:
 
 def build_for_sealing(settings: Settings, folder: Path) -> None:
     profile = Profile.of(settings)
-    error = DbtProcess(Command("build"), ProjectPaths.of(profile), folder, profile.scrubber()).run()
+    error = DbtProcess.of(Command("build"), profile, folder).run()
     assert error is None, error
 
 

@@ -31,6 +31,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.domain.text import without_colour
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE, Installation
+from dbt_obs_dagster.settings.profile import Profile
 
 _SUPERVISOR = "dbt_obs_dagster.dbt_io.supervisor"
 _CONSOLE = "console.txt"
@@ -102,6 +103,14 @@ class DbtProcess:
         self.adapter: events.AdapterLoaded | None = None
         self.refusal: str | None = None
         self.listed: events.ListResult | None = None
+
+    @classmethod
+    def of(
+        cls, command: Command, profile: Profile, folder: Path, parse_cache: Path | None = None
+    ) -> "DbtProcess":
+        """Runs the user's project, with its secrets and those in the command masked."""
+        scrubber = profile.scrubber(*command.given)
+        return cls(command, ProjectPaths.of(profile), folder, scrubber, parse_cache)
 
     @property
     def pid(self) -> int:

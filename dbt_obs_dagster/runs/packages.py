@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
+from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.package_files import PackageFiles
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.domain.errors import InputError
@@ -35,12 +35,7 @@ def install_missing_packages(
         if state == "in_doubt":
             # dbt empties the folder before it fetches anything.
             packages.copy_to(folder / "packages")
-        dbt = DbtProcess(
-            Command("deps", vars=settings.vars),
-            ProjectPaths.of(profile),
-            folder,
-            profile.scrubber(),
-        )
+        dbt = DbtProcess.of(Command("deps", vars=settings.vars), profile, folder)
         lease.cover(dbt)
         error = dbt.run()
         if not error:

@@ -10,7 +10,7 @@ from typing import Any
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, read_artifact
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, Selection
+from dbt_obs_dagster.dbt_io.command import Command, Selection
 from dbt_obs_dagster.dbt_io.manifests.manifest import split_manifest
 from dbt_obs_dagster.dbt_io.process import PARTIAL_PARSE, DbtProcess
 from dbt_obs_dagster.domain.errors import InputError
@@ -35,14 +35,14 @@ def parse(
     settings = settings.with_vars(extra_vars or {})
     profile = Profile.of(settings)
     profile.require()
-    variables, scrubber = settings.vars, profile.scrubber()
+    variables = settings.vars
     distinct = list(dict.fromkeys(selections.values()))
     listings = [Command.listing(selection, variables) for selection in distinct]
     # `dbt ls` writes the manifest too, so the first listing does the parse.
     first = listings[0] if listings else Command("parse", vars=variables)
     cache = parse_cache(settings, first)
     with leased_folder(settings, archive, "parsing the project") as (_, folder):
-        dbt = DbtProcess(first, ProjectPaths.of(profile), folder, scrubber, cache)
+        dbt = DbtProcess.of(first, profile, folder, cache)
         error, manifest = dbt.run(), folder / file_name(MANIFEST)
         if error and not (dbt.listed and manifest.exists()):
             raise InputError(error)
@@ -65,9 +65,7 @@ def _list(
             (folder := top / str(number)).mkdir(parents=True)
             with suppress(FileNotFoundError):
                 shutil.copyfile(parsed, folder / PARTIAL_PARSE)
-            running.append(
-                dbt := DbtProcess(command, ProjectPaths.of(profile), folder, profile.scrubber())
-            )
+            running.append(dbt := DbtProcess.of(command, profile, folder))
             stack.callback(dbt.stop)
             dbt.begin()
         listed = []

@@ -4,7 +4,6 @@ import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, masked, read_unmasked
-from dbt_obs_dagster.dbt_io.command import ProjectPaths
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import node_from_id
@@ -26,10 +25,9 @@ def unmasked_sql(settings: Settings, record: Record, node_id: str) -> str:
         settings = settings.for_job(envelope.job_name, envelope.given, dbt_vars)
     project = Project(settings, extra_vars=_readable_vars(envelope.arguments))
     plan = Guard(archive, project, project).plan("show", "compile", {node_id})
-    scrubber = profile.scrubber(plan.command.vars)
     with leased_folder(settings, archive, "compiling a test") as (lease, folder):
         lease.acquire(plan.resources)
-        dbt = DbtProcess(plan.command, ProjectPaths.of(profile), folder, scrubber)
+        dbt = DbtProcess.of(plan.command, profile, folder)
         lease.cover(dbt)
         if error := dbt.run():
             raise ObsError(f"Its SQL holds a secret, and dbt could not compile it again:\n{error}")

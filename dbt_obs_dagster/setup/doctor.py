@@ -19,7 +19,7 @@ from dbt_obs_dagster.archive.index import stored_index
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.latest import latest_costs
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
+from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.domain.alerts import Message
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
@@ -181,7 +181,7 @@ class Doctor:
         with leased_folder(self._settings, Archive(self._settings), "doctor") as (lease, folder):
             if adapter_of(profile).files:
                 lease.acquire([database_resource(self._settings)], self._on_wait)
-            error = DbtProcess(command, ProjectPaths.of(profile), folder, profile.scrubber()).run()
+            error = DbtProcess.of(command, profile, folder).run()
         if error:
             raise ObsError(f"dbt could not run a query: {error}")
 

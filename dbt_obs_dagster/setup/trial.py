@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
+from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess, version_of
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
@@ -45,7 +45,7 @@ def try_dbt(settings: Settings) -> DbtTrial:
         return DbtTrial(f"dbt {version_of(dbt)} ({dbt.label})")
     with leased_folder(settings, Archive(settings), "doctor") as (_, folder):
         command = Command("parse", vars=settings.vars)
-        process = DbtProcess(command, ProjectPaths.of(profile), folder, profile.scrubber())
+        process = DbtProcess.of(command, profile, folder)
         error = process.run(until=events.AdapterLoaded) or ""
     if process.refusal or "This version of dbt is not supported" in error:
         raise ObsError(error)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, read_artifact
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths, Selection
+from dbt_obs_dagster.dbt_io.command import Command, Selection
 from dbt_obs_dagster.dbt_io.process import PARTIAL_PARSE, DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError, ObsError
@@ -51,9 +51,8 @@ class WorkingTree:
     def compiled(self, before: Version) -> Version:
         version, self.error = self._compile(None, (_COMPILED,))
         graph = version.graph
-        variables = Project(
-            self.settings, fingerprint=ProjectFiles(self._profile).fingerprint()
-        ).variables
+        fingerprint = ProjectFiles(self._profile).fingerprint()
+        variables = Project(self.settings, fingerprint=fingerprint).variables
         columns = {i: names for i, names in before.columns.items() if i in graph.nodes}
         for seed in (node for node in graph.nodes.values() if node.resource_type == "seed"):
             columns[seed.node_id] = self._header(version, seed.node_id)
@@ -79,7 +78,7 @@ class WorkingTree:
     def _compile(
         self, nodes: Set[str] | None, flags: tuple[str, ...]
     ) -> tuple[Version, str | None]:
-        project, scrubber = Project(self.settings), self._profile.scrubber()
+        project = Project(self.settings)
         plan = Guard(self._archive, project, project).plan(_JOB, "compile", nodes, flags=flags)
         self._runs += 1
         folder = self._scratch / f"compile_{self._runs}"
@@ -90,9 +89,7 @@ class WorkingTree:
                     lease = stack.enter_context(Archive(self.settings).leases.open(_JOB))
                     lease.acquire(plan.resources)
             plan.check()
-            dbt = DbtProcess(
-                plan.command, ProjectPaths.of(self._profile), folder, scrubber, self._cache
-            )
+            dbt = DbtProcess.of(plan.command, self._profile, folder, self._cache)
             error = dbt.run()
         manifest = folder / file_name(MANIFEST)
         if not manifest.exists():

@@ -104,9 +104,7 @@ class Origins(Analyser):
 
     def _chosen(self, matches: list[Node], known: Mapping[str, KnownTable]) -> KnownTable | None:
         # A name with no schema may fit several tables.
-        return (
-            self._as_table(matches[0]) if len({match.table_key for match in matches}) == 1 else None
-        )
+        return self._as_table(matches[0]) if len({m.table_key for m in matches}) == 1 else None
 
 
 def _values(inputs: Sequence[Input]) -> Iterator[Input]:

@@ -18,7 +18,7 @@ from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.archive.files import BucketError
 from dbt_obs_dagster.archive.leases import Lease
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.command import Command, ProjectPaths
+from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.git import read_revision
 from dbt_obs_dagster.dbt_io.process import LOST_LEASE, DbtProcess
 from dbt_obs_dagster.domain.errors import ObsError
@@ -173,9 +173,7 @@ class Attempt:
             if command.planned or not reuse.reused:
                 self._tables.before_dbt(self._reuse.unaffected())
                 cache = parse_cache(self._settings, command)
-                dbt = DbtProcess(
-                    command, ProjectPaths.of(self._profile), folder, self._scrubber, cache
-                )
+                dbt = DbtProcess.of(command, self._profile, folder, cache)
                 lease.cover(dbt)
                 for event in dbt.follow():
                     if isinstance(event, events.DbtWrapped):

@@ -32,11 +32,9 @@ class _KnownCode(Struct):
 class CodeReader:
     def __init__(self, settings: Settings, archive: Archive) -> None:
         self._settings = settings
-        self._profile = Profile.of(settings)
+        self._profile = profile = Profile.of(settings)
         self._known = archive.documents("reuse", Format(_KnownCode, packing=GZIP))
-        self.name = (
-            f"{settings.project_name or self._profile.project_name}.{self._profile.target_name}"
-        )
+        self.name = f"{settings.project_name or profile.project_name}.{profile.target_name}"
 
     def code(
         self, manifest: bytes, graph: Graph, fingerprint: Fingerprint, command: Command
