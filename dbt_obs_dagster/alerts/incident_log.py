@@ -5,8 +5,8 @@ from datetime import datetime
 from dbt_obs_dagster.alerts.rules.incidents import ClosedIncident, Incident
 from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.jobs import MANUAL
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.store.queued_rows import queue_rows
 from dbt_obs_dagster.store.tables.queued import INCIDENTS
 from dbt_obs_dagster.store.tables.table import Row

@@ -15,11 +15,9 @@ from dbt_obs_dagster.cli.output import note
 from dbt_obs_dagster.cli.state import project_settings
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.orchestration.instance import dagster_home
-from dbt_obs_dagster.settings import (
-    CONFIG_VARIABLE,
-    UI_VARIABLE,
-    settings_path,
-)
+from dbt_obs_dagster.settings import settings_path
+from dbt_obs_dagster.settings.reading import CONFIG_VARIABLE
+from dbt_obs_dagster.settings.schema import UI_VARIABLE
 from dbt_obs_dagster.setup.init import WORKSPACE, WORKSPACE_FILE
 
 LOOPBACK = "127.0.0.1"

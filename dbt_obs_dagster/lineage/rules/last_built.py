@@ -6,10 +6,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.domain.statuses import executes_nodes
+from dbt_obs_dagster.domain.text import digest
 
 Columns = Mapping[str, tuple[str, ...]]
 

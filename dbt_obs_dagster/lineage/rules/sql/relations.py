@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from dbt_obs_dagster.domain.digests import digest
 from dbt_obs_dagster.domain.project.column_lineage import ANY
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.lineage.rules.analysis import (
     NAMELESS,
     OUTSIDE,
