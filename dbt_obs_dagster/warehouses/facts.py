@@ -7,7 +7,9 @@ folder's `facts.py` load nothing else, so that rules and short-lived processes c
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import partial
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.settings.profile import Profile
@@ -82,3 +84,8 @@ class Adapter:
 
     def column_type(self, kind: str) -> str:
         return self.types.get(kind, kind)
+
+
+def lazily(name: str) -> Callable[[], Any]:
+    """Returns a function that imports a class of this package, named as `module:Class`."""
+    return partial(resolve_name, f"{__package__}.{name}")

@@ -1,12 +1,11 @@
 """The settings for OpenMetadata."""
 
-from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from dbt_obs_dagster.settings.fields import Cron, HttpUrl, Location, Section, beside_file
+from dbt_obs_dagster.settings.fields import Cron, Executable, HttpUrl, Location, Section
 
 TOKEN_VARIABLE = "OPENMETADATA_JWT_TOKEN"
 
@@ -22,7 +21,7 @@ class Catalog(Section):
     domains: dict[str, Name] = Field(default_factory=dict)
     overwrite: bool = True
     server: HttpUrl | None = None
-    executable: Name | None = None
+    executable: Executable | None = None
     timeout_minutes: Annotated[float, Field(gt=0, le=1440)] = 30
 
     @field_validator("server")
@@ -34,11 +33,6 @@ class Catalog(Section):
         if "@" in parts.netloc or parts.query:
             raise ValueError(f"leave credentials out of it, and set {TOKEN_VARIABLE}")
         return url.rstrip("/").removesuffix("/api") + "/api"
-
-    @field_validator("executable")
-    @classmethod
-    def _path_or_command(cls, given: str | None, info: ValidationInfo) -> str | None:
-        return str(beside_file(Path(given), info)) if given and "/" in given else given
 
     @model_validator(mode="after")
     def _executable_needs_a_server(self) -> Self:

@@ -1,26 +1,8 @@
 """What is true of BigQuery."""
 
-from typing import TYPE_CHECKING
-
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.warehouses.history import QueryHistory
-    from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
 
 _SORTED = "array_agg({0} ignore nulls order by {0})"
-
-
-def _warehouse() -> "type[RemoteWarehouse]":
-    from dbt_obs_dagster.warehouses.bigquery.warehouse import BigQuery
-
-    return BigQuery
-
-
-def _history() -> "type[QueryHistory]":
-    from dbt_obs_dagster.warehouses.bigquery.history import BigQueryHistory
-
-    return BigQueryHistory
 
 
 BIGQUERY = Adapter(
@@ -40,10 +22,10 @@ BIGQUERY = Adapter(
     # Its own aggregate is only approximate.
     median_sql=f"({_SORTED}[safe_offset(div(count({{0}}) - 1, 2))] + "
     f"{_SORTED}[safe_offset(div(count({{0}}), 2))]) / 2",
-    warehouse=_warehouse,
+    warehouse=lazily("bigquery.warehouse:BigQuery"),
     is_slow_to_sign_in=True,
     dagster_resource="BigQueryResource",
-    history=_history,
+    history=lazily("bigquery.history:BigQueryHistory"),
     rate="tib_price",
     is_metered=True,
     bills_reads=True,

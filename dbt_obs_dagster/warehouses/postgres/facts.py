@@ -1,18 +1,6 @@
 """What is true of Postgres."""
 
-from typing import TYPE_CHECKING
-
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-
-
-def _warehouse() -> "type[RemoteWarehouse]":
-    from dbt_obs_dagster.warehouses.postgres.warehouse import Postgres
-
-    return Postgres
-
+from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
 
 POSTGRES = Adapter(
     name="postgres",
@@ -26,5 +14,5 @@ POSTGRES = Adapter(
     ),
     drops_views=True,
     types={"VARCHAR": "text", "DOUBLE": "double precision"},
-    warehouse=_warehouse,
+    warehouse=lazily("postgres.warehouse:Postgres"),
 )

@@ -1,25 +1,6 @@
 """What is true of Snowflake."""
 
-from typing import TYPE_CHECKING
-
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar
-
-if TYPE_CHECKING:
-    from dbt_obs_dagster.warehouses.history import QueryHistory
-    from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
-
-
-def _warehouse() -> "type[RemoteWarehouse]":
-    from dbt_obs_dagster.warehouses.snowflake.warehouse import Snowflake
-
-    return Snowflake
-
-
-def _history() -> "type[QueryHistory]":
-    from dbt_obs_dagster.warehouses.snowflake.history import SnowflakeHistory
-
-    return SnowflakeHistory
-
+from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
 
 SNOWFLAKE = Adapter(
     name="snowflake",
@@ -34,10 +15,10 @@ SNOWFLAKE = Adapter(
     integers_as="DECIMAL(38,0)",
     epoch_sql="date_part(epoch_second, {})",
     utc_now_sql="sysdate()",
-    warehouse=_warehouse,
+    warehouse=lazily("snowflake.warehouse:Snowflake"),
     is_slow_to_sign_in=True,
     dagster_resource="SnowflakeResource",
-    history=_history,
+    history=lazily("snowflake.history:SnowflakeHistory"),
     rate="credit_price",
     is_metered=True,
 )
