@@ -10,7 +10,7 @@ from dbt_obs_dagster.alerts.sweep import queue_once, raise_findings
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.column_lineage import column_lineage
 from dbt_obs_dagster.archive.contents.dagster_facts import shown_assets
-from dbt_obs_dagster.dbt_io.project_files import scrubber_for, short_digest
+from dbt_obs_dagster.dbt_io.project_files import short_digest
 from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.project.column_lineage import ColumnLineage
 from dbt_obs_dagster.domain.records import Record
@@ -19,6 +19,7 @@ from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.monitors.judging import Judged, Unjudged, judge_attempts
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.settings.projects import several_by_dbt_name
 
 _MOST_NAMES = 12
@@ -32,7 +33,7 @@ def watch_tables(settings: Settings, archive: Archive, records: Sequence[Record]
     for judged in judge_attempts(settings, archive, records, unjudged.append):
         standing = judged.standing
         own = several_by_dbt_name(settings).get(standing.project_name, settings)
-        found = Findings(origin_of(judged.record), cleared=_cleared(standing))
+        found = Findings(origin_of(judged.record), cleared=recoveries(standing))
         if own.monitors.alert:
             describer = _Describer(own, archive, judged)
             for anomaly in (a for a in standing.anomalies if not a.explained_by):
@@ -70,14 +71,7 @@ def _unjudged_problem(lost: Unjudged, scrubber: Scrubber) -> Problem:
     )
 
 
-def close_accepted(settings: Settings, archive: Archive, standing: Standing) -> None:
-    origin = Origin(
-        at=datetime.now(UTC), project=standing.project_name, target=standing.target_name
-    )
-    raise_findings(settings, archive, Findings(origin, cleared=_cleared(standing)))
-
-
-def _cleared(standing: Standing) -> dict[str, str | None]:
+def recoveries(standing: Standing) -> dict[str, str | None]:
     still = {anomaly.key for anomaly in standing.anomalies}
     return {_key(e.anomaly): e.words for e in standing.endings if e.anomaly.key not in still}
 

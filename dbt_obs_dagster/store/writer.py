@@ -6,14 +6,14 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dbt_obs_dagster.store.tables.raw import RAW_TABLES, Row, Table
+from dbt_obs_dagster.store.tables.raw import RAW_TABLES
+from dbt_obs_dagster.store.tables.table import Row, Table
 from dbt_obs_dagster.warehouses.session import (
     SCHEMA,
     Load,
     Relation,
     Session,
     Statement,
-    create_table,
     naive_utc,
 )
 
@@ -33,6 +33,8 @@ TYPES = {
 }
 # BigQuery takes 10,000 parameters, and both it and Snowflake 1 MB of statement.
 _MOST_VALUES = 5_000
+# A delete names each id once for every table.
+MOST_IDS = 500
 
 
 class RowsByKey(NamedTuple):
@@ -59,6 +61,23 @@ class Wanted(NamedTuple):
     values: Collection[str] | None = None
 
 
+def rows_keyed_by(column: str, ids: Collection[str]) -> list[RowsByKey]:
+    return [RowsByKey(t.name, column, ids) for t in RAW_TABLES.values() if t.key == column]
+
+
+def rows_of_bundles(ids: Collection[str]) -> list[RowsByKey]:
+    return rows_keyed_by("bundle_id", ids) + rows_keyed_by("attempt_id", ids)
+
+
+def rows_of_snapshots(ids: Collection[str]) -> list[RowsByKey]:
+    return rows_keyed_by("snapshot_id", ids)
+
+
+def in_parts(ids: Collection[str]) -> list[list[str]]:
+    listed = list(ids)
+    return [listed[start : start + MOST_IDS] for start in range(0, len(listed), MOST_IDS)]
+
+
 def read_settings(session: Session) -> dict[str, str]:
     return dict(session.fetch(f"select name, value from {session.path(SETTINGS)}")[1])
 
@@ -80,7 +99,7 @@ def create_missing_tables(session: Session, relations: Collection[str]) -> None:
     for table in RAW_TABLES.values():
         if session.fold(table.name) not in relations:
             relation = Relation(SCHEMA, table.name)
-            create_table(session, relation, _columns(session, table))
+            session.create_table(relation, _columns(session, table))
             session.index(relation, table.search_columns)
 
 

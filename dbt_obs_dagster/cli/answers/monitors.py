@@ -10,17 +10,17 @@ from pydantic import ValidationError
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.answers.monitors_text import print_listed, print_replay, print_watched
-from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json
+from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json, say
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.targets import choose, title_of
-from dbt_obs_dagster.domain.text import counted, printable
-from dbt_obs_dagster.monitors.alerting import close_accepted
+from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.monitors.listing import Listed, find_table, todays_anomalies
 from dbt_obs_dagster.monitors.rules.results import Standing
 from dbt_obs_dagster.monitors.stored import standings
-from dbt_obs_dagster.settings import CsvFormat, Settings
+from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.projects import recorded_name
+from dbt_obs_dagster.settings.sections.sources import CsvFormat
 
 _REPLAY = "Replay"
 
@@ -114,13 +114,12 @@ def _accept(
         titles = "; ".join(title_of(standing.scope) for standing, _ in places)
         raise InputError(f"{table} has anomalies in: {titles}. Give --project or --target.")
     [(standing, node)] = places
-    standing, accepted = accept_anomalies(archive, standing.scope, node.node_id, only)
-    close_accepted(settings, archive, standing)
+    standing, accepted = accept_anomalies(settings, archive, standing.scope, node.node_id, only)
     if as_json:
         print_json([Listed(standing, anomaly, datetime.now(UTC)).as_json() for anomaly in accepted])
     else:
         for anomaly in accepted:
-            print(printable(f"Accepted: {anomaly.name} {anomaly.found}."))
+            say(f"Accepted: {anomaly.name} {anomaly.found}.")
 
 
 def _replay(file: Path, given: dict[str, str], sensitivity: Sensitivity, as_json: bool) -> None:

@@ -51,7 +51,7 @@ const TABLE = { width: 196, head: 32, row: 21, foot: 5, across: 56, down: 14, mo
 const ANY_COLUMN = "*";
 const columnGraphs = new WeakMap();
 
-/** Links the columns of a project, from lineage_data.py. A column named null stands for the rows. */
+/** Links the columns of a project, from data/lineage.py. A column named null stands for the rows. */
 function columnsByNode(scope) {
   if (columnGraphs.has(scope)) return columnGraphs.get(scope);
   const names = DATA.lineageNames;
