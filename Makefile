@@ -101,5 +101,5 @@ lint: install ## Run ruff, mypy, import-linter and sqlfluff
 
 bench: bench-overhead
 
-bench-%: install ## Run a benchmark that docs/performance.md names, such as bench-answers
+bench-%: compiled ## Run a benchmark that docs/performance.md names, such as bench-answers
 	$(BIN)/python -m benchmarks.$* $(ARGS)

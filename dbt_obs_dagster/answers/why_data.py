@@ -6,7 +6,6 @@ from dbt_obs_dagster.answers.health import Health
 from dbt_obs_dagster.answers.why import Answer
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.project.graph import node_from_id
-from dbt_obs_dagster.monitors.failing_rows import failures_table
 from dbt_obs_dagster.monitors.rules.results import Result
 from dbt_obs_dagster.monitors.stored import standing_of
 from dbt_obs_dagster.store.marts.rows import scope_of
@@ -34,6 +33,7 @@ def data_answer(health: Health, answer: Answer) -> DataAnswer:
         if record := archive.record(attempt_id):
             if record.manifest_id not in details:
                 details[record.manifest_id] = Details(archive.manifest(record.manifest_id))
-            if table := failures_table(details[record.manifest_id], record.envelope, test_id):
+            test = details[record.manifest_id].of(test_id)
+            if table := test.failures_table(record.envelope.arguments):
                 stored[node_from_id(test_id).name] = table
     return DataAnswer(standing.results.get(answer.node_id, []), upstream, stored)

@@ -38,8 +38,8 @@ COMMANDS = {
         "List every breach of the tag policy, and lanes that overlap. Exits 1 if there is one.",
     ),
     "sql": ("answers.sql", "Run a read-only query on the store. Mart names need no schema."),
-    "status": ("answers.health", "Show health by domain and job, with the root causes."),
-    "why": ("answers.health", "Say why a model is or is not up to date, and what repairs it."),
+    "status": ("answers.status", "Show health by domain and job, with the root causes."),
+    "why": ("answers.why", "Say why a model is or is not up to date, and what repairs it."),
     "monitor": (
         "answers.monitors",
         "List today's anomalies in the data, or judge a series from a file.",

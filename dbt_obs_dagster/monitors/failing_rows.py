@@ -7,7 +7,6 @@ from typing import Any
 
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.records import Envelope
 from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.domain.text import shortened
 from dbt_obs_dagster.monitors.rules.masking import Masking
@@ -16,10 +15,6 @@ from dbt_obs_dagster.warehouses.session import Session
 
 _LONGEST_VALUE = 200
 _NOT_NULL = re.compile(r"select ([^\n]+)(\s+from .+\swhere \1 is null\s*)\Z", re.DOTALL)
-
-
-def failures_table(details: Details, envelope: Envelope, test_id: str) -> str | None:
-    return details.of(test_id).failures_table(has_flag="--store-failures" in envelope.arguments)
 
 
 @dataclass(frozen=True)

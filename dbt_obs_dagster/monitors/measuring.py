@@ -16,7 +16,7 @@ from dbt_obs_dagster.domain.errors import ObsError, UnavailableError, did_you_me
 from dbt_obs_dagster.domain.project.graph import Column, Node
 from dbt_obs_dagster.domain.row_values.errors import Origin
 from dbt_obs_dagster.monitors import stored
-from dbt_obs_dagster.monitors.failing_rows import Sampler, failures_table
+from dbt_obs_dagster.monitors.failing_rows import Sampler
 from dbt_obs_dagster.monitors.rules.masking import Masking
 from dbt_obs_dagster.monitors.rules.measurements import Measurements, Past
 from dbt_obs_dagster.monitors.rules.options import Options, our_meta
@@ -164,7 +164,7 @@ class _Measurer:
         for result in run.record.results:
             test, sql = result.node_id, run.unmasked_sql.get(result.node_id)
             if result.status in ("fail", "warn") and sql and self._has_time:
-                table = failures_table(self._details, run.record.envelope, test)
+                table = self._details.of(test).failures_table(run.record.envelope.arguments)
                 # The warehouse's error may quote a row's values, so it is left out.
                 try:
                     sampler = Sampler(run.session, self._details, self._masking, self._run.scrubber)

@@ -12,7 +12,7 @@ from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.secrets import has_mask
-from dbt_obs_dagster.monitors.failing_rows import Sampler, failures_table
+from dbt_obs_dagster.monitors.failing_rows import Sampler
 from dbt_obs_dagster.monitors.rules.measurements import Sample
 from dbt_obs_dagster.monitors.sensitivity import masking_now
 from dbt_obs_dagster.monitors.stored import MEASUREMENTS
@@ -94,7 +94,7 @@ def _from_warehouse(
     details, options = Details(manifest), own.failing_rows
     # The table holds the failures of the last run, which may not be the one that is asked for.
     has_stored = test.status in ("fail", "warn") and not as_it_was
-    table = failures_table(details, envelope, test.node_id) if has_stored else None
+    table = details.of(test.node_id).failures_table(envelope.arguments) if has_stored else None
     if has_mask(sql):
         sql = unmasked_sql(own, record, test.node_id)
     profile = Profile.of(own)

@@ -1,6 +1,5 @@
-"""The monitors' results as text, for `monitor`, `status` and `why`."""
+"""The monitors' results as text, for `monitor` and `status`."""
 
-import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,13 +7,10 @@ from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.cli.output import note, say
 from dbt_obs_dagster.cli.tables import print_table
-from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.targets import title_of
 from dbt_obs_dagster.domain.text import counted, moment
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.answers.why import Answer
-    from dbt_obs_dagster.answers.why_data import DataAnswer
     from dbt_obs_dagster.monitors.listing import Listed
     from dbt_obs_dagster.monitors.rules.replay import Replayed
     from dbt_obs_dagster.monitors.rules.results import Standing
@@ -71,27 +67,6 @@ def status_lines(found: "Sequence[Listed]") -> Iterator[str]:
         yield f"{result.name} {result.words}.{effect}"
     if len(roots) > _SHOWN:
         yield f"and {len(roots) - _SHOWN:,} more: see `dbt-obs monitor`"
-
-
-def why_facts(answer: "Answer", data: "DataAnswer") -> Iterator[tuple[str, list[str]]]:
-    tests = [node_from_id(test_id).name for test_id in answer.failing_tests]
-    yield "Failing rows", [f"dbt-obs show {shlex.quote(test)} --rows" for test in tests[:_SHOWN]]
-    yield "Stored in", [f"{table} ({test})" for test, table in data.stored_failures.items()]
-    if data.monitors is None:
-        yield "Monitors", ["unknown: the archive could not be read"]
-        return
-    anomalies = [result for result in data.monitors if result.is_anomaly]
-    yield (
-        "Anomaly",
-        [f"{r.name} {r.words}, since {moment(r.since or r.measured_at)}" for r in anomalies],
-    )
-    yield "Anomaly above", [f"{r.name} {r.words}" for r in data.upstream_anomalies[:_SHOWN]]
-    by_status = (
-        (word, dict.fromkeys(r.title for r in data.monitors if r.status == status))
-        for status, word in (("pass", "passing"), ("learning", "learning"))
-    )
-    summary = "; ".join(f"{word}: {', '.join(titles)}" for word, titles in by_status if titles)
-    yield "Monitors", [summary] if summary else []
 
 
 def print_replay(judged: "Sequence[Replayed]") -> None:

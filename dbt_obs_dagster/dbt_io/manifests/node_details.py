@@ -1,7 +1,7 @@
 """The parts of a manifest that only the monitors and the samples of failing rows need."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -105,9 +105,9 @@ class NodeDetails(Struct):
         names = config.snapshot_meta_column_names or {}
         return {str(names.get(name) or name).lower(): sql for name, sql in made.items()}
 
-    def failures_table(self, *, has_flag: bool) -> str | None:
-        """Where dbt stores a test's failing rows. `has_flag` says if it had --store-failures."""
-        config = self.config
+    def failures_table(self, arguments: Sequence[str]) -> str | None:
+        """Where dbt stores a test's failing rows, in a run with these arguments."""
+        config, has_flag = self.config, "--store-failures" in arguments
         is_stored = has_flag if config.store_failures is None else config.store_failures
         if config.store_failures_as:
             is_stored = config.store_failures_as != "ephemeral"

@@ -18,7 +18,8 @@ def find_node(nodes: Iterable[Node], typed: str) -> list[Node]:
     kind, _, rest = wanted.partition(":")
     if kind in _PREFIXES:
         wanted, nodes = rest, [node for node in nodes if node.resource_type == kind]
-    ranks = {node: rank for node in nodes if (rank := _rank(node, wanted))}
+    file = PurePath(wanted).name
+    ranks = {node: rank for node in nodes if (rank := _rank(node, wanted, file))}
     found = sorted(ranks, key=ranks.__getitem__)
     best = [node for node in found if ranks[node] == ranks[found[0]]]
     if len(best) > 1:
@@ -28,7 +29,7 @@ def find_node(nodes: Iterable[Node], typed: str) -> list[Node]:
     return found[:1] + [node for node in found[1:] if node.name.lower() == wanted]
 
 
-def _rank(node: Node, wanted: str) -> tuple[int, int] | None:
+def _rank(node: Node, wanted: str, file: str) -> tuple[int, int] | None:
     """Ranks a match by the kind of node and then by exactness.
 
     Lower is better; None is no match.
@@ -36,5 +37,5 @@ def _rank(node: Node, wanted: str) -> tuple[int, int] | None:
     kind = 0 if node.is_asset or node.is_ephemeral else 2 if node.is_test else 1
     if wanted in (node.node_id.lower(), node.label.lower()):
         return kind, 0
-    is_its_file = node.path and PurePath(node.path.lower()).name == PurePath(wanted).name
+    is_its_file = node.path and node.path.lower().rpartition("/")[2] == file
     return (kind, 1) if wanted == node.name.lower() or is_its_file else None
