@@ -115,9 +115,20 @@ def arranged(settings: Settings, found: Sequence[TargetHealth]) -> list[TargetHe
         return wanted is not None and own.scope[1] == wanted, own.runs_here, last
 
     options = {name: project_label(own) for name, own in ours.items()}
-    targets = [replace(own, project_option=options.get(own.scope[0])) for own in found]
+    targets = [
+        replace(
+            own,
+            project_option=options.get(own.scope[0]),
+            jobs_with_values=_jobs_with_values(ours.get(own.scope[0], settings)),
+        )
+        for own in found
+    ]
     targets.sort(key=preference, reverse=True)
     return _linked(targets) if len({own.scope[0] for own in targets}) > 1 else targets
+
+
+def _jobs_with_values(settings: Settings) -> frozenset[str]:
+    return frozenset(job for job, own in settings.scheduled.items() if own.vars or own.target)
 
 
 def _linked(targets: list[TargetHealth]) -> list[TargetHealth]:

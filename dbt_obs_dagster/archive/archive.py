@@ -105,7 +105,7 @@ class Archive:
         return Journal(self.documents(name, form), self.documents(f"{name}_to_load", _MARK))
 
     def before_write(self, folder: str) -> None:
-        if folder not in _READ_BY_ANY_RELEASE:
+        if self._stamp.version is None or folder not in _READ_BY_ANY_RELEASE:
             self._stamp.bring_up_to_date()
 
     def keep_damaged(self, path: "Path | UPath", data: bytes, error: Exception) -> None:

@@ -29,7 +29,8 @@ class FormatStamp:
     def __init__(self, stamp: Document[Stamp], location: str) -> None:
         self._stamp = stamp
         self._location = location
-        self._is_current = False
+        # None while the archive has no stamp, as when it is new.
+        self.version: int | None = None
 
     def check(self) -> None:
         """Refuses an archive from a newer release. It writes nothing, so read access is enough."""
@@ -37,17 +38,17 @@ class FormatStamp:
             stamp = self._stamp.get()
         except OSError as error:
             raise self._unusable(error) from None
-        self._is_current = stamp is not None and stamp.version == FORMAT_VERSION
+        self.version = stamp.version if stamp else None
 
     def bring_up_to_date(self) -> None:
-        if self._is_current:
+        if self.version == FORMAT_VERSION:
             return
         # Set first, because writing the stamp is itself a write to the archive.
-        self._is_current = True
+        before, self.version = self.version, FORMAT_VERSION
         try:
             self._stamp.put(Stamp(FORMAT_VERSION))
         except OSError as error:
-            self._is_current = False
+            self.version = before
             raise self._unusable(error) from None
 
     def _unusable(self, error: OSError) -> "UnusableArchiveError":

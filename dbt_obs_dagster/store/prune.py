@@ -46,6 +46,7 @@ _LAST_OF_A_KIND = """select bundle_id from (
             on bundles.bundle_id = catalogs.bundle_id
     ) as ranked
     where recency = 1"""
+_OLDEST = "select min(seen_at) from raw_bundles"
 _OLD = """select bundles.bundle_id, attempts.invocation_id
     from raw_bundles as bundles
     left join raw_attempts as attempts on bundles.bundle_id = attempts.attempt_id
@@ -131,9 +132,6 @@ def prune(
             if archive_from:
                 _prune_archive(archive, in_archive, set(in_outbox), archive_from)
                 drop_from_index(archive, index, in_archive)
-            # Removed models are listed for as long as `removed_models` has them.
-            if store_from:
-                States(archive, alerted=True).save(forget_before=store_from)
 
             def write(writer: Writer) -> None:
                 if store_from:
@@ -143,6 +141,9 @@ def prune(
                 _forget_invocations(archive, writer, in_archive | in_store)
 
             write_in_turn(archive, store, write, on_wait)
+            # A removed model is listed for as long as any attempt that may have had it is kept.
+            if store_from and (oldest := _rows(store, _OLDEST)[0][0]):
+                States(archive, alerted=True).save(min(store_from, oldest.replace(tzinfo=UTC)))
     return PruneResult(len(in_archive), len(in_store), len(spared))
 
 

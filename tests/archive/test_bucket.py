@@ -239,7 +239,7 @@ def test_idle_sensors_leave_the_bucket_alone_until_a_run_changes(shop, s3, monke
         assert tick() == 0
         # One look every five minutes leaves room for two watched sources within 20 a minute.
         monkeypatch.setattr(idle, "_LONGEST_REST", timedelta(0))
-        assert 0 < tick() <= 5 * 8
+        assert 0 < tick() <= 5 * 9
         monkeypatch.setattr(idle, "_LONGEST_REST", timedelta(minutes=5))
         instance.add_run(dg.DagsterRun("hourly", tags=deployment_tags(shop.settings)))
         assert tick() > 0

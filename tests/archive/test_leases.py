@@ -78,13 +78,13 @@ def test_of_racing_claims_one_wins(tmp_path, location):
     with ThreadPoolExecutor(8) as pool:
         won = list(pool.map(claim, range(8)))
     assert won.count(True) == 1
-    assert folder.get("../a b/c", int) == won.index(True)
+    assert int(folder.read("../a b/c")) == won.index(True)
     assert folder.names() == ["../a b/c"]
 
 
 def test_an_archive_from_a_newer_version_is_refused(tmp_path):
     (tmp_path / "format.json").write_text('{"version": 99}')
-    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
+    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
         Archive(Settings(archive=str(tmp_path)))
 
 

@@ -46,3 +46,9 @@ def test_a_model_that_an_edit_disables_leaves_at_once(shop, workspace):
     [target] = read_health(workspace.settings, None, None).targets
     shop(40, {EXTRA: "error"}, enabled=True, day=1, manifest_id=target.state.manifest_id)
     assert shop(30, HOURLY, enabled=False) == "removed"
+
+
+def test_an_ingested_model_that_needed_no_vars_leaves_when_an_edit_disables_it(shop):
+    shop(50, {EXTRA: "success"}, enabled=True, ingested=True)
+    assert shop(40, {EXTRA: "error"}, enabled=True, day=1, ingested=True) == "failure"
+    assert [shop(at, HOURLY, enabled=False, ingested=True) for at in (30, 20)] == ["removed"] * 2

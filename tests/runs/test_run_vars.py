@@ -54,6 +54,7 @@ def test_a_model_that_only_one_jobs_vars_enable_keeps_failing_while_other_jobs_r
     assert [workspace.cli("run", job).code for job in ("weekly", "hourly")] == [1, 0]
     answer = workspace.cli("why", "extra", "--json").json()
     assert (answer["state"], "nothing" in answer["error"]) == ("failing", True)
+    assert answer["command"] == f"dbt-obs retry {workspace.runs('weekly')[0].run_id[:8]}"
     assert [post.words.count("recovered") for post in slack.to("#finance")] == [0]
     health = "select last_outcome, job_name from model_health where name = 'extra'"
     assert workspace.query(health) == [("failure", "weekly")]

@@ -169,3 +169,16 @@ def test_a_rebuild_mends_the_store_and_keeps_what_the_archive_cannot_give(timeli
 def test_an_empty_archive_rebuilds_nothing(workspace):
     outcome = workspace.cli("rebuild")
     assert (outcome.code, "the archive is empty" in outcome.err) == (1, True)
+
+
+def test_a_removed_model_keeps_its_dates_while_an_attempt_that_had_it_is_kept(workspace):
+    timeline, without = Timeline(workspace), [e for e in SHOP if e["unique_id"] != REVENUE]
+    timeline.run(100 * 24 * 60, EVERYTHING, "all")
+    timeline.run(90 * 24 * 60, {REVENUE: "success"})
+    for days in (80, 1):
+        timeline.run(days * 24 * 60, {STG: "success"}, entries=without)
+    before = timeline.ask("status")["removed"]
+    assert "Pruned 2 attempts" in prune(timeline, 10)
+    assert timeline.ask("status")["removed"] == before
+    assert workspace.cli("rebuild").code == 0
+    assert timeline.ask("status")["removed"] == before != []

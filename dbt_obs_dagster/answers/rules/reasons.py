@@ -134,7 +134,6 @@ class Reasons:
             self._culprits[attempt.attempt_id] = named_in(attempt.error_message, nodes)
         culprit = self._culprits[attempt.attempt_id]
         kind, verb = _ENDINGS[attempt.status]
-        run = (attempt.dagster_run_id or attempt.attempt_id)[:8]
         fix = f"Fix {culprit.path}" if culprit and culprit.path else "Fix the error"
         ended = f"the {attempt.job} run {verb} at {moment(attempt.finished_at)}"
         return Reason(
@@ -144,7 +143,7 @@ class Reasons:
             f"{ended}, {stage} " if stage else ended,
             "",
             remedy=fix if kind == "run_failed" else "",
-            command="dbt build" if attempt.is_ingested else f"dbt-obs retry {shlex.quote(run)}",
+            command="dbt build" if attempt.is_ingested else _retry(attempt),
             at=attempt.finished_at,
             error=attempt.error_message,
             attempt_id=attempt.attempt_id,
@@ -155,13 +154,15 @@ class Reasons:
         self, kind: Kind, row: NodeHealth, node_id: str, words: tuple[str, str], remedy: str
     ) -> Reason:
         """Builds a reason from the last result of the node in `row`."""
+        attempt = self._target_health.attempts.get(row.last_attempt_id or "")
+        needs_values = attempt and attempt.job_name in self._target_health.jobs_with_values
         return Reason(
             kind,
             row.node_id,
             node_id,
             *words,
             remedy=remedy,
-            command=self.build([node_id]),
+            command=_retry(attempt) if attempt and needs_values else self.build([node_id]),
             at=row.last_attempt_at,
             error=row.last_message,
             attempt_id=row.last_attempt_id,
@@ -365,6 +366,10 @@ def stopped_runs(target_health: TargetHealth) -> list[Attempt]:
         if attempt.status in ("failed", "killed") and not attempt.node_count and job != MANUAL
         if job == SOURCE_FRESHNESS or passed is None or attempt.finished_at > passed
     ]
+
+
+def _retry(attempt: Attempt) -> str:
+    return f"dbt-obs retry {shlex.quote((attempt.dagster_run_id or attempt.attempt_id)[:8])}"
 
 
 def _when(row: NodeHealth) -> str:

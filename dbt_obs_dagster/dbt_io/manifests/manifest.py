@@ -143,11 +143,13 @@ def decode_graph(manifest: bytes) -> Graph:
 
 
 class _Disabled(Struct):
-    disabled: dict[str, msgspec.Raw] | None = None
+    # Some releases of dbt write an empty list.
+    disabled: dict[str, msgspec.Raw] | list[msgspec.Raw] | None = None
 
 
 def disabled_nodes(manifest: bytes) -> set[str]:
-    return set(msgspec.json.decode(manifest, type=_Disabled).disabled or ())
+    found = msgspec.json.decode(manifest, type=_Disabled).disabled
+    return set(found) if isinstance(found, dict) else set()
 
 
 def _node(

@@ -4,12 +4,14 @@ Each manifest is made with one job's vars. Without this, an hourly run would see
 that only the weekly job's vars enable, and so to end its failure.
 """
 
+from contextlib import suppress
 from datetime import timedelta
 
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.manifests.manifest import disabled_nodes
+from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import KeptNode, Record
 from dbt_obs_dagster.domain.state.target import AttemptState, TargetState, last_manifests
@@ -21,6 +23,13 @@ _INSTANT = timedelta(microseconds=1)
 
 def with_nodes_of_other_vars(archive: Archive, record: Record) -> Record:
     """Call it once the record's manifest is stored."""
+    # An attempt has to be sealed, even if a manifest or the state has a shape that we cannot read.
+    with suppress(ObsError, LookupError, TypeError, ValueError):
+        return _with_kept_nodes(archive, record)
+    return record
+
+
+def _with_kept_nodes(archive: Archive, record: Record) -> Record:
     manifest = archive.manifest(record.manifest_id)
     disabled, own_vars = disabled_nodes(manifest) if manifest else set(), vars_key(record)
     if not manifest or not (disabled or own_vars):
@@ -29,7 +38,12 @@ def with_nodes_of_other_vars(archive: Archive, record: Record) -> Record:
     state = states.of(target_of(record))
     usual = states.projects.graph(record.envelope.manifest_id) or Graph({})
     kept: dict[str, KeptNode] = {}
-    for other, node_ids in _enabled_elsewhere(state, disabled, own_vars):
+    candidates = disabled & state.in_project().keys()
+    # An ingested run has no manifest without vars. What its own vars last enabled has been edited.
+    if record.envelope.ingested and (last_id := last_manifests(state, {own_vars}).get(own_vars)):
+        before = states.projects.graph(state.attempts[last_id].manifest_id)
+        candidates -= before.nodes.keys() if before else set()
+    for other, node_ids in _enabled_elsewhere(state, candidates, own_vars):
         theirs = archive.record(other.attempt_id)
         if not (theirs and (project := states.projects.of(theirs))):
             continue

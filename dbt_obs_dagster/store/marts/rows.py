@@ -201,6 +201,8 @@ class TargetHealth:
     )
     # What `--project` takes to reach this project, if the deployment has several.
     project_option: str | None = None
+    # The jobs that have vars or a target of their own, which a launch would lack.
+    jobs_with_values: frozenset[str] = frozenset()
     # None if the rows were read from the marts.
     state: TargetState | None = field(default=None, repr=False, compare=False)
     # What the monitors say of each table that has not changed for unusually long.

@@ -87,7 +87,7 @@ def test_from_the_overview_to_the_run_and_the_model(report, visit):
     page.locator(".task.bad").first.click()
     expect(page.locator(".lead")).to_contain_text("orders is not up to date: it failed at")
     expect(page.locator(".box title")).to_have_text(
-        ["stg: Up to date", "shim: Ephemeral", "orders: Failing", "revenue: At risk"]
+        ["stg: At risk", "shim: At risk", "orders: Failing", "revenue: At risk"]
     )
     page.locator(".box").last.click()
     expect(page.locator(".lead")).to_contain_text("its ancestor orders failed")
@@ -170,9 +170,12 @@ def test_a_search_and_a_sort_outlast_a_filter_and_a_visit_to_a_model(report, vis
 def test_search_finds_statuses_and_ephemeral_models(report, visit):
     page = visit(report, "models")
     found = dict.fromkeys(("error", "failed", "Failing"), "orders")
-    for words, name in (found | {"at risk": "revenue", "shim": "shim", "ephem": "shim"}).items():
+    for words, name in (found | {"shim": "shim", "ephem": "shim"}).items():
         page.get_by_role("searchbox").fill(words)
         expect(page.locator("#models .name")).to_have_text([name])
+    # The source is late.
+    page.get_by_role("searchbox").fill("at risk")
+    expect(page.locator("#models .name")).to_have_text(["revenue", "shim", "stg"])
 
 
 def test_every_link_names_its_project_and_target(report, visit):
