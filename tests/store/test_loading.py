@@ -12,7 +12,7 @@ from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.store.load import has_pending, load_again, load_pending
 from dbt_obs_dagster.store.queued_rows import queue_rows
 from dbt_obs_dagster.store.store import Store, Writer, open_store
-from dbt_obs_dagster.store.tables import raw as tables
+from dbt_obs_dagster.store.tables.queued import MONITOR_RESULTS
 from tests.support.dev_server import free_port
 from tests.support.history import at
 from tests.support.scenario import seal
@@ -172,7 +172,7 @@ def test_queued_rows_are_loaded_once_and_again_by_a_rebuild(workspace):
     archive, store, table = (
         workspace.archive,
         open_store(workspace.settings),
-        tables.MONITOR_RESULTS,
+        MONITOR_RESULTS,
     )
     when = datetime(2026, 3, 1, 12, tzinfo=UTC)
     for value in (1.5, 2.5):

@@ -115,7 +115,13 @@ class TargetState(Struct, frozen=True, kw_only=True):
 
     def needed_bundles(self) -> set[str]:
         """The attempts from which the nodes that are in the project would get this state again."""
-        needed = self.last_of_each_kind()
+        last = {(a.job, a.status == "success"): a for a in reversed(self.newest_first())}
+        passed_at = {job: a.finished_at for (job, passed), a in last.items() if passed}
+        needed = {
+            a.attempt_id
+            for a in last.values()
+            if a.finished_at >= passed_at.get(a.job, a.finished_at)
+        }
         for node_id, on in self.schedules.current().items():
             built_at = self.built_at(node_id)
             if node_id in self.nodes and (built_at is None or built_at < on.since.at):

@@ -44,8 +44,6 @@ models:
         description: Seconds that build took.
       - name: next_due_at
         description: After a successful build, when the next one is due.
-      - name: last_backfill_at
-        description: When a backfill of it last succeeded, in UTC. That is not a success here.
       - name: failure_attempt_id
         description: >
           The attempt in which it last failed, unless it has passed since. Being skipped does not
@@ -54,3 +52,5 @@ models:
         description: When that failure was reported.
       - name: failure_message
         description: dbt's message for that failure.
+      - name: last_backfill_at
+        description: When a backfill of it last succeeded, in UTC. That is not a success here.

@@ -91,13 +91,6 @@ models:
         description: The on-run-start hook that failed in last_attempt_id, if one did.
       - name: never_runs
         description: Whether it is a model that dbt never runs, because it has no code.
-      - name: freshness
-        description: "For a source: fresh, late, stale, check_failed, not_checked, or old if it
-          passed longer ago than its first limit."
-      - name: is_overdue
-        description: Whether due_at has passed.
-        data_tests:
-          - not_null
       - name: failure_attempt_id
         description: >
           The attempt in which it last failed, unless it has passed since. Being skipped does not
@@ -106,3 +99,10 @@ models:
         description: When that failure was reported.
       - name: failure_message
         description: dbt's message for that failure.
+      - name: freshness
+        description: "For a source: fresh, late, stale, check_failed, not_checked, or old if it
+          passed longer ago than its first limit."
+      - name: is_overdue
+        description: Whether due_at has passed.
+        data_tests:
+          - not_null
