@@ -165,7 +165,7 @@ def test_an_error_about_a_table_that_was_never_built_is_traced_to_why_it_was_not
     assert verdict(shop, "revenue") == ("failing", "own_error", REVENUE)
 
 
-def test_a_skip_whose_cause_has_been_mended(shop):
+def test_a_skip_whose_cause_has_been_repaired(shop):
     shop.run(20, STG_FAILS)
     shop.run(10, {STG: "success"}, "manual")
     assert verdict(shop, "orders") == ("blocked", "skipped", STG)

@@ -1,5 +1,6 @@
 """Released versions of dbt-obs, run from this repository's own history."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -20,6 +21,8 @@ class Release:
         packed = subprocess.run(command, capture_output=True, check=True).stdout
         with tarfile.open(fileobj=io.BytesIO(packed)) as tar:
             tar.extractall(folder, filter="data")
+        # Each of its many processes would compile it again if Python keeps no cache.
+        compileall.compile_dir(folder, quiet=1)
         self._folder = folder
 
     def cli(self, workspace, *arguments):

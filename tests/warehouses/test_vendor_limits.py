@@ -9,7 +9,7 @@ import pytest
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.runs.attempts.tables import Tables
-from dbt_obs_dagster.store.migrations import migrate, restore_columns
+from dbt_obs_dagster.store.migrations import MIGRATIONS, migrate, restore_columns
 from dbt_obs_dagster.store.store import open_store
 from dbt_obs_dagster.store.tables.raw import EDGES, NODE_RESULTS
 from dbt_obs_dagster.warehouses import inline_rows
@@ -68,17 +68,21 @@ def test_a_commit_that_finds_its_session_ended_is_no_success(snowflake):
         writer.append({EDGES.name: [EDGE]})
 
 
-def test_a_migration_or_a_repair_alters_each_table_once(bigquery):
+def test_a_migration_or_a_repair_alters_each_table_once_for_a_version(bigquery):
     relation = Relation(SCHEMA, NODE_RESULTS.name)
     dropped = list(NODE_RESULTS.columns)[-7:]
     with open_store(bigquery.settings).warehouse.connect() as session:
-        for mend in (lambda: migrate(session, 1), lambda: restore_columns(session)):
+        steps = (
+            (lambda: migrate(session, 1), len(MIGRATIONS)),
+            (lambda: restore_columns(session), 1),
+        )
+        for step, most in steps:
             for column in dropped:
                 session.define(f"alter table {session.path(relation)} drop column {column}")
             before = len(bigquery.server.statements(bigquery.target))
-            mend()
+            step()
             sent = "\n".join(bigquery.server.statements(bigquery.target)[before:])
-            assert set(Counter(re.findall(r"alter table (\S+)", sent)).values()) == {1}
+            assert max(Counter(re.findall(r"alter table (\S+)", sent)).values()) == most
             assert set(session.declared_types(relation)) == set(NODE_RESULTS.columns)
 
 
