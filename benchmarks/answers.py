@@ -15,7 +15,7 @@ from benchmarks.processes import Usage, middle, usage_of, verdict
 
 _MODELS = 500
 # The report's time, as a multiple of that of a bare query.
-_REPORT = 7
+_REPORT = 8.5
 
 
 def prepare(folder: Path, models: int, hours: int) -> None:

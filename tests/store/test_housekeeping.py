@@ -173,10 +173,10 @@ def test_an_empty_archive_rebuilds_nothing(workspace):
 
 def test_a_removed_model_keeps_its_dates_while_an_attempt_that_had_it_is_kept(workspace):
     timeline, without = Timeline(workspace), [e for e in SHOP if e["unique_id"] != REVENUE]
-    timeline.run(100 * 24 * 60, EVERYTHING, "all")
-    timeline.run(90 * 24 * 60, {REVENUE: "success"})
+    timeline.run(100 * 24 * 60, EVERYTHING, "all", alert=False)
+    timeline.run(90 * 24 * 60, {REVENUE: "success"}, alert=False)
     for days in (80, 1):
-        timeline.run(days * 24 * 60, {STG: "success"}, entries=without)
+        timeline.run(days * 24 * 60, {STG: "success"}, entries=without, alert=False)
     before = timeline.ask("status")["removed"]
     assert "Pruned 2 attempts" in prune(timeline, 10)
     assert timeline.ask("status")["removed"] == before
