@@ -25,6 +25,19 @@ from dbt_obs_dagster.store.marts.reading import read_rows
 from dbt_obs_dagster.store.marts.rows import Advice, NodeHealth, UsualDuration, scope_of
 from dbt_obs_dagster.store.store import Reader, ReadOnlyStore, read_store
 
+_COLUMNS = ", ".join(
+    f"{table}.{name} as {table}_{name}"
+    for table, row in (("usual", UsualDuration), ("advised", Advice))
+    for name in row.__struct_fields__
+)
+# It is one statement, since each keeps a warehouse awake for longer.
+_TIMINGS = f"""select {_COLUMNS}
+    from (select * from model_durations {{where}}) as usual
+    full outer join (select * from model_advice {{where}}) as advised
+        on usual.node_id = advised.node_id
+            and coalesce(usual.project_name, '') = coalesce(advised.project_name, '')
+            and coalesce(usual.target_name, '') = coalesce(advised.target_name, '')
+    order by advised_advice"""
 _SQL = """select compiled_sql from fct_node_executions
     where node_id = ? and attempt_id = ? and reported_at = ? and compiled_sql is not null"""
 
@@ -38,13 +51,16 @@ class MartFigures:
         return cls(stack.enter_context(read_store(settings).reader()))
 
     def timings(self, node_id: str | None = None) -> Mapping[ProjectTarget, dict[str, Timing]]:
-        where, values = ("where node_id = ?", [node_id]) if node_id else ("", [])
+        where, values = ("where node_id = ?", [node_id] * 2) if node_id else ("", [])
         found: dict[ProjectTarget, dict[str, Timing]] = defaultdict(dict)
-        for usual in read_rows(self.reader, UsualDuration, f"model_durations {where}", values):
-            found[scope_of(usual)][usual.node_id] = Timing(usual)
-        for item in read_rows(self.reader, Advice, f"model_advice {where} order by advice", values):
-            timing = found[scope_of(item)].get(item.node_id, Timing())
-            found[scope_of(item)][item.node_id] = Timing(timing.usual, (*timing.advice, item))
+        split = len(UsualDuration.__struct_fields__)
+        for row in self.reader.query(_TIMINGS.format(where=where), values)[1]:
+            usual, item = UsualDuration(*row[:split]), Advice(*row[split:])
+            own = usual if usual.node_id else item
+            advice = found[scope_of(own)].get(own.node_id, Timing()).advice
+            found[scope_of(own)][own.node_id] = Timing(
+                usual if usual.node_id else None, (*advice, item) if item.node_id else advice
+            )
         return found
 
     def cost(self, node_id: str, attempt_id: str) -> Cost | None:

@@ -42,18 +42,22 @@ def record_sensor(settings: Settings) -> dg.SensorDefinition:
         """Launches `record` once any dbt run has ended, however it ended."""
         if may_rest(context, settings):
             return dg.SkipReason(RESTING)
-        reason = _why_not_record(settings, context.instance, sealed_at)
+        reason = why_not_record(settings, context.instance, datetime.now(UTC), sealed_at)
         looked(context, settings, is_done=reason is not None)
         return dg.SkipReason(reason) if reason else dg.RunRequest()
 
     return record_ended_runs
 
 
-def _why_not_record(
-    settings: Settings, instance: dg.DagsterInstance, sealed_at: dict[str, datetime | None]
+def why_not_record(
+    settings: Settings,
+    instance: dg.DagsterInstance,
+    now: datetime,
+    sealed_at: dict[str, datetime | None] | None = None,
 ) -> str | None:
     """`sealed_at` keeps what earlier ticks have read of the waiting attempts."""
-    archive, now = Archive(settings), datetime.now(UTC)
+    sealed_at = {} if sealed_at is None else sealed_at
+    archive = Archive(settings)
     reconciler = Reconciler(settings, archive, instance)
     reconciler.end_lost_runs()
     if run := runs.unfinished_run(instance, settings, RECORD):
