@@ -25,15 +25,15 @@ from dbt_obs_dagster.store.store import open_store
 from tests.support.random_histories import RandomHistory
 from tests.support.timeline import EVERYTHING, Timeline
 
-# More seeds find more: DBT_OBS_TEST_SEEDS=50 is for a change to the rules.
-SEEDS = range(int(os.environ.get("DBT_OBS_TEST_SEEDS", "2")))
+# More seeds find more: RANDOM_HISTORIES=50 is for a change to the rules.
+SEEDS = range(5, 5 + int(os.environ.get("RANDOM_HISTORIES", "2")))
 FAILED = ("error", "test", "hook", "stale_source", "unchecked_source")
 
 
 def comparable(target):
     """The marts also name the cadence that a model in a lane is tagged with."""
     rows = {i: structs.replace(row, cadence=row.job, lane=None) for i, row in target.health.items()}
-    return {i: structs.asdict(row) for i, row in rows.items()}, dict(target.removed)
+    return {i: structs.asdict(row) for i, row in rows.items()}
 
 
 def check_agreement(workspace, monkeypatch, step):
@@ -46,7 +46,10 @@ def check_agreement(workspace, monkeypatch, step):
     everything = read_health(settings, None, None).targets
     assert {own.scope for own in everything} == set(in_marts), step
     for own in everything:
-        assert comparable(own) == comparable(in_marts[own.scope]), step
+        ours, theirs = comparable(own), comparable(in_marts[own.scope])
+        assert (ours.keys(), own.removed) == (theirs.keys(), in_marts[own.scope].removed), step
+        for node_id, row in ours.items():
+            assert row == theirs[node_id], step
         status = status_of(own)
         assert status == status_of(in_marts[own.scope]), step
 

@@ -10,6 +10,7 @@ from dbt_obs_dagster.domain.state.node import NodeState, Result, Seen, merged
 from dbt_obs_dagster.domain.state.schedules import Scheduled, ScheduleLog, deadline
 from dbt_obs_dagster.domain.statuses import AttemptStatus
 from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.domain.timetables import Timetable
 
 # An attempt that arrives later than this many others no longer moves the start of a schedule or
 # the time of a removal. Everything else takes it in at any time.
@@ -39,6 +40,8 @@ class AttemptState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     variables: dict[str, str] | None = None
     # The same for attempts whose vars and target enable the same nodes.
     vars_key: str = ""
+    # For an ingested attempt, those of the settings then, which no run here may have seen yet.
+    timetables: dict[str, Timetable] = {}
 
     @property
     def job(self) -> str:
@@ -99,7 +102,11 @@ class TargetState(Struct, frozen=True, kw_only=True):
         return None if is_later else failure
 
     def due_at(self, node_id: str, on: Scheduled) -> datetime | None:
-        return deadline(on.timetable, on.since.at, self.built_at(node_id)) if on.timetable else None
+        timetable, success = on.timetable, self.node(node_id).success
+        built = self.attempts[success.attempt_id] if success else None
+        if built and built.finished_at >= on.since.at:
+            timetable = built.timetables.get(on.job, timetable)
+        return deadline(timetable, on.since.at, self.built_at(node_id)) if timetable else None
 
     def removed_at(self, node: NodeState) -> datetime | None:
         if node.listed is None or node.listed == self.manifest_seen:

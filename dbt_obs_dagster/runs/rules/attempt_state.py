@@ -198,6 +198,7 @@ def _attempt(record: Record, project: ProjectView) -> AttemptState:
         commit_id=envelope.revision.commit_id if envelope.revision else None,
         variables=envelope.variables,
         vars_key=vars_key(record),
+        timetables=envelope.policy.timetables if envelope.ingested else {},
     )
 
 
