@@ -137,7 +137,8 @@ class States:
                 archive.to_fold.delete(attempt_id)
 
     def _read_bundles(self) -> None:
-        left = [i for i in self._archive.sealed_ids() if i > (self._read_until or "")]
+        after = self._read_until or ""
+        left = [i for i in self._archive.sealed_ids() if i > after and i not in self._new]
         wanted = self._without_unalerted(left)
         self._to_mark += sorted(set(left).difference(wanted, self._marked))
         for attempt_id in wanted:

@@ -37,7 +37,6 @@ class AttemptState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     planned_manifest_id: str | None = None
     manifest_seen_at: datetime | None = None
     commit_id: str | None = None
-    variables: dict[str, str] | None = None
     # The same for attempts whose vars and target enable the same nodes.
     vars_key: str = ""
     # For an ingested attempt, those of the settings then, which no run here may have seen yet.
@@ -164,7 +163,8 @@ def trimmed(state: TargetState, forget_before: datetime | None = None) -> Target
     """
     nodes = {}
     for node_id, node in state.nodes.items():
-        if node.unreached and not node_id.startswith("source.") and _has_run(node, node.unreached):
+        cut, success = node.unreached, node.success
+        if cut and success and success.at > cut.at and not node_id.startswith("source."):
             node = structs.replace(node, unreached=None)
         if not (node.listed and (removed_at := state.removed_at(node))):
             nodes[node_id] = node
@@ -188,10 +188,6 @@ def trimmed(state: TargetState, forget_before: datetime | None = None) -> Target
         manifest_times=state.manifest_times[-_MOST_LATE:],
         schedules=state.schedules.keeping_apart(_MOST_LATE),
     )
-
-
-def _has_run(node: NodeState, since: Seen) -> bool:
-    return node.success is not None and node.success.at > since.at
 
 
 def last_manifests(state: TargetState, vars_keys: set[str]) -> dict[str, str]:

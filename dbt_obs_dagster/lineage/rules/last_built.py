@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.state.target import TargetState
-from dbt_obs_dagster.domain.statuses import executes_nodes
 from dbt_obs_dagster.domain.text import digest
+from dbt_obs_dagster.runs.rules.attempt_state import built_well
 
 Columns = Mapping[str, tuple[str, ...]]
 
@@ -57,17 +57,12 @@ class LastBuilt(Struct):
 
 
 def _nodes_in(record: Record) -> Iterator[tuple[str, BuiltNode]]:
-    results = {result.node_id: result for result in record.results}
-    variables = record.envelope.variables
-    executes = record.ending is not None and executes_nodes(record.envelope.command)
-    seeds = (i for i in results if i.startswith("seed."))
-    for node_id in dict.fromkeys([*record.compiled_sql, *seeds]):
-        if node_id.startswith(TRACED):
-            # An ephemeral model has SQL and no result.
-            result = results.get(node_id)
-            went_well = result.outcome == "success" if result else record.status == "success"
-            sql, is_built = record.compiled_sql.get(node_id), executes and went_well
-            yield node_id, BuiltNode(record.at, is_built, sql, record.manifest_id, variables)
+    seeds = (result.node_id for result in record.results if result.node_id.startswith("seed."))
+    traced = [i for i in dict.fromkeys([*record.compiled_sql, *seeds]) if i.startswith(TRACED)]
+    built, variables = built_well(record, traced), record.envelope.variables
+    for node_id in traced:
+        sql = record.compiled_sql.get(node_id)
+        yield node_id, BuiltNode(record.at, node_id in built, sql, record.manifest_id, variables)
 
 
 def without_run_values(sql: str) -> str:

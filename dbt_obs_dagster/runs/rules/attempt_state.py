@@ -144,7 +144,7 @@ def state_of_attempt(
     note("unreached", (i for i in unreached(record) if is_load or not graph.node(i).is_source))
     note("inlined", compiled_ephemerals(record.results, graph))
     note("compiled_sql", record.compiled_sql)
-    note("built_sql", built_with_sql(record))
+    note("built_sql", built_well(record, record.compiled_sql))
     note("catalogued", catalogued)
     for name, values in (("table", tables), ("reuse_fact", reuse_facts)):
         for node_id, value in values.items():
@@ -165,13 +165,13 @@ def state_of_attempt(
     )
 
 
-def built_with_sql(record: Record) -> set[str]:
-    """The nodes whose compiled SQL in the record is that of a build that went well."""
+def built_well(record: Record, node_ids: Iterable[str]) -> set[str]:
+    """Those of these nodes that the attempt built, and did not only compile or fail on."""
     if record.ending is None or not executes_nodes(record.envelope.command):
         return set()
     outcomes = {result.node_id: result.outcome for result in record.results}
     # An ephemeral model has SQL and no result.
-    return {i for i in record.compiled_sql if outcomes.get(i, record.status) == "success"}
+    return {i for i in node_ids if outcomes.get(i, record.status) == "success"}
 
 
 def manifest_seen_at(record: Record) -> datetime:
@@ -196,7 +196,6 @@ def _attempt(record: Record, project: ProjectView) -> AttemptState:
         planned_manifest_id=envelope.manifest_id,
         manifest_seen_at=manifest_seen_at(record) if record.manifest_id else None,
         commit_id=envelope.revision.commit_id if envelope.revision else None,
-        variables=envelope.variables,
         vars_key=vars_key(record),
         timetables=envelope.policy.timetables if envelope.ingested else {},
     )
