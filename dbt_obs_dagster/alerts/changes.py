@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from dbt_obs_dagster.alerts.rules.changes import describe, describe_failed_run
 from dbt_obs_dagster.alerts.rules.problems import Change, Problem
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.manifests.edits import Code, edits_of
+from dbt_obs_dagster.dbt_io.manifests.edits import ancestors, edits_of
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import SETTING, Fingerprints
 from dbt_obs_dagster.domain.project.revisions import Edit
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.state.target import TargetState
@@ -27,14 +28,13 @@ class Changes:
     """It reads nothing until it is asked, and keeps the few things that it read last."""
 
     def __init__(self, archive: Archive) -> None:
-        def code(manifest_id: str | None) -> Code | None:
+        def code(manifest_id: str | None) -> Fingerprints | None:
             manifest = archive.manifest(manifest_id)
-            return Code(manifest) if manifest else None
+            return Fingerprints.decode(manifest) if manifest else None
 
         self._record = lru_cache(8)(archive.record)
         self._code = lru_cache(4)(code)
         self._edits = cache(self._find_edits)
-        self._variables = cache(self._find_variables)
 
     def since_last_good(
         self, problem: Problem, bad: Record, before: TargetState, after: TargetState
@@ -63,12 +63,12 @@ class Changes:
     ) -> Change | None:
         """Returns None, which means unknown, if either manifest is lost or lacks the node."""
         before, after = self._code(good.manifest_id), self._code(bad.manifest_id)
-        if not (before and after and node_id in before.nodes and node_id in after.nodes):
+        if not (before and after and node_id in before.entries and node_id in after.entries):
             return None
         variables = _changed_variables(good, bad)
         edits: list[Edit] = []
         is_rollout = False
-        for current in [node_id, *after.ancestors(node_id)]:
+        for current in [node_id, *ancestors(after, node_id)]:
             found = self._edits(current, good.manifest_id, bad.manifest_id)
             # A nightly model's edit is in the manifest for hours before its hourly children read
             # the new table, so comparing the two manifests does not find it.
@@ -80,7 +80,7 @@ class Changes:
                 is_rollout = True
             edits += found
             if variables:
-                read = self._variables(current, bad.manifest_id)
+                read = set(after.of(current).names("variable", "build_variable"))
                 edits += [Edit("var", name) for name in variables if {name, ""} & read]
         edits += _upgrade(before, after)
         return describe(node_id, list(dict.fromkeys(edits)), good, bad, is_rollout=is_rollout)
@@ -90,10 +90,6 @@ class Changes:
             return ()
         before, after = self._code(old_id), self._code(new_id)
         return tuple(edits_of(node_id, before, after)) if before and after else ()
-
-    def _find_variables(self, node_id: str, manifest_id: str | None) -> frozenset[str]:
-        code = self._code(manifest_id)
-        return code.uses(node_id).variables if code else frozenset()
 
 
 def change_behind_regression(changes: Changes, reader: "Reader", slow: "Advice") -> Change | None:
@@ -109,9 +105,10 @@ def _changed_variables(good: Record, bad: Record) -> list[str]:
     old, new = good.envelope.variables, bad.envelope.variables
     if old is None or new is None:
         return []
-    return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    differing = (name for name in {*old, *new} if old.get(name) != new.get(name))
+    return sorted(name for name in differing if not name.startswith(SETTING))
 
 
-def _upgrade(before: Code, after: Code) -> Iterator[Edit]:
+def _upgrade(before: Fingerprints, after: Fingerprints) -> Iterator[Edit]:
     if before.dbt_version != after.dbt_version:
         yield Edit("dbt", f"from {before.dbt_version} to {after.dbt_version}")

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import SETTING
 from dbt_obs_dagster.dbt_io.process import version_of
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secret_values import is_secret_name
@@ -40,13 +42,24 @@ _PROJECT_LEVEL = (
     ".dbtignore",
 )
 _PARSED_SUFFIXES = (".sql", ".yml", ".yaml", ".md", ".csv", ".py", ".jinja", ".j2")
-# Matches an `env_var` call. It captures the quoted name that starts the argument, and the bracket
+# Matches a use of `env_var`. It captures the quoted name that starts the argument, and the bracket
 # or comma that follows if that is the whole name.
-_ENV_VAR = re.compile(r"""env_var\(\s*(?:\\?['"]+(\w+)\\?['"]+\s*([,)])?)?""")
+_ENV_VAR = re.compile(r"""\benv_var\b\s*(?:\(\s*(?:\\?['"]+([^'"\\]+)\\?['"]+\s*([,)])?)?)?""")
 # Matches a `var` call. It captures the name, and the bracket or comma that follows.
-_VAR = re.compile(r"""\bvar\(\s*\\?['"](\w+)\\?['"]\s*([,)])""")
+_VAR = re.compile(r"""\bvar\s*\(\s*\\?['"](\w+)\\?['"]\s*([,)])""")
 # The keys of dbt_project.yml whose values dbt renders only when it needs them.
 _RENDERED_LATER = re.compile(r"vars|query-comment|on-run-(start|end)|\+?(pre|post)[-_]hook")
+# The keys of dbt_project.yml that dbt works into the manifest, or that change nothing that it
+# builds. Any other is a setting of every node.
+_HARMLESS_KEYS = re.compile(
+    r"""name|version|config-version|profile|vars|.+-paths?|clean-targets|on-run-(start|end)
+    |models|seeds|snapshots|sources|analyses|(data_|unit_)?tests|functions|exposures|metrics
+    |semantic-models|saved-queries|query-comment|require-dbt-version|restrict-access|dbt-cloud
+    |flags\.(send_anonymous_usage_stats|use_colors.*|log_.+|printer_width|partial_parse
+    |version_check|state_modified_.+|validate_macro_args|require_resource_names_without_spaces
+    |require_generic_test_arguments_property|source_freshness_run_project_hooks)""",
+    re.VERBOSE,
+)
 _QUOTED_WORD = re.compile(r"""['"](\w+)\\?['"]|: +(\w+)""")
 
 
@@ -54,7 +67,7 @@ _QUOTED_WORD = re.compile(r"""['"](\w+)\\?['"]|: +(\w+)""")
 class Fingerprint:
     # The digest changes with anything that could change the manifest: files, variables, dbt itself.
     digest: str
-    # A short digest of each var and environment variable that the project reads, by its name.
+    # A short digest of each var, environment variable and setting of the project, by its name.
     variables: dict[str, str]
 
 
@@ -108,15 +121,18 @@ class ProjectFiles:
             if path.suffix != ".csv":
                 texts.append(data.decode(errors="replace"))
             if self._declares_vars(path):
-                for name, value in _vars_in(mapping_in(path).get("vars")):
+                for name, value, *scope in _vars_in(mapping_in(path).get("vars")):
                     # A var's value can be a template that reads the environment.
                     read = _variables_read([str(value)], environ)
-                    declared[name].append((value, [environ.get(other) for other in read]))
+                    declared[name].append((value, [environ.get(other) for other in read], *scope))
         values = {name: environ.get(name) for name in _variables_read(texts, environ)}
         variables = {
             name: short_digest((values.get(name), declared.get(name)))
             for name in sorted({*values, *declared})
         }
+        for name, value in self._settings():
+            read = _variables_read([str(value)], environ)
+            variables[SETTING + name] = short_digest((value, list(map(environ.get, read))))
         profile = self.profile.file.read_bytes() if self.profile.file.is_file() else b""
         # A password that is rotated changes no model, so only its presence counts.
         connection = [
@@ -129,7 +145,19 @@ class ProjectFiles:
     def declared_vars(self) -> Iterator[tuple[str, object]]:
         """Yields each var that the project or one of its packages declares, with its value."""
         for path in filter(self._declares_vars, sorted(set(self._parsed_files()), key=str)):
-            yield from _vars_in(mapping_in(path).get("vars"))
+            yield from ((name, value) for name, value, *_ in _vars_in(mapping_in(path).get("vars")))
+
+    def _settings(self) -> Iterator[tuple[str, object]]:
+        # This one is always there, and so shows that the settings were recorded.
+        yield "catalogs", mapping_in(self.profile.project_dir / "catalogs.yml")
+        for key, value in self.profile.project.items():
+            named = {str(key): value}
+            if key == "flags" and isinstance(value, dict):
+                named = {f"flags.{flag}": item for flag, item in value.items()}
+            elif key == "dispatch" and isinstance(value, list):
+                entries = (item for item in value if isinstance(item, dict))
+                named = {f"dispatch.{item.get('macro_namespace')}": item for item in entries}
+            yield from (item for item in named.items() if not _HARMLESS_KEYS.fullmatch(item[0]))
 
     def _declares_vars(self, path: Path) -> bool:
         return path.name == PROJECT_FILE or path == self.profile.project_dir / VARS_FILE
@@ -143,11 +171,14 @@ class ProjectFiles:
                 yield from _files_below(root / (self.profile.project_text(folder) or default))
 
 
-def _vars_in(given: object) -> Iterator[tuple[str, object]]:
-    """Yields the declared vars. A mapping may be one var or a package's vars, so it is both."""
+def _vars_in(given: object) -> Iterator[tuple[Any, ...]]:
+    """Yields each var's name and value, and then its package if it is declared for only one.
+
+    A mapping may be one var or a package's vars, so it is both.
+    """
     for name, value in given.items() if isinstance(given, dict) else ():
         yield str(name), value
-        yield from ((str(k), v) for k, v in value.items()) if isinstance(value, dict) else ()
+        yield from ((str(k), v, name) for k, v in value.items()) if isinstance(value, dict) else ()
 
 
 def _rendered_at_once(value: object) -> Iterator[str]:

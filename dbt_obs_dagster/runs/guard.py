@@ -11,7 +11,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import Command
-from dbt_obs_dagster.dbt_io.manifests.changes import config_may_follow
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.jobs import MANUAL
@@ -223,7 +223,9 @@ class Guard:
 def _may_follow(project: Project, key: str) -> set[str]:
     """The nodes whose config `key` may depend on one of the project's borrowed vars."""
     manifest, variables = project.manifest, project.borrowed_vars.keys()
-    return config_may_follow(manifest, key, variables) if manifest and variables else set()
+    if not (manifest and variables):
+        return set()
+    return Fingerprints.decode(manifest, project.surroundings).config_may_follow(key, variables)
 
 
 def protected_with_full_refresh(project: Project, nodes: Iterable[str]) -> list[Node]:

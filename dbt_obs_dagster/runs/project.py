@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import shown_assets, unscheduled_jobs
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.command import Selection
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Surroundings
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph, disabled_nodes
 from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
 from dbt_obs_dagster.domain.errors import InputError
@@ -71,10 +73,18 @@ class Project:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Returns a short digest of each var and environment variable that the project reads."""
+        """Returns a short digest of each var, environment variable and setting of the project."""
         given = self.settings.vars | dict(self.extra_vars)
         in_files = self.fingerprint.variables if self.fingerprint else {}
         return in_files | {name: short_digest(value) for name, value in given.items()}
+
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        files, values = ProjectFiles.of(self.settings), defaultdict(list)
+        given = self.settings.vars | dict(self.extra_vars)
+        for name, value in [*given.items(), *files.declared_vars()]:
+            values[name].append(value)
+        return Surroundings(self.variables, dict(values), files.profile.project)
 
     @property
     def manifest_id(self) -> str | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.manifests.changes import changed_nodes
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.runs.attempts.attempt import Plan, attempt_ids
@@ -67,8 +67,12 @@ class Retry:
             before = self._archive.manifest(record.manifest_id)
             if before is None or project.manifest is None:
                 return project.graph.nodes.keys()
-            variables = record.envelope.variables
-            return changed_nodes(before, project.manifest, variables, project.variables)
+            now = project.surroundings
+            then = now.as_recorded(record.envelope.variables)
+            if (before, then) == (project.manifest, now):
+                return set()
+            after = Fingerprints.decode(project.manifest, now)
+            return after.changed_since(Fingerprints.decode(before, then))
 
         left = left_to_do(wanted, self._earlier, project.graph, outdated_since)
         # A retry that was cut short can end on a good batch, with others still to do.

@@ -1,12 +1,12 @@
 """What changed between a node's last good build and a bad one."""
 
-import json
 import subprocess
 
 import pytest
 
 from dbt_obs_dagster.dbt_io.git import read_revision
-from dbt_obs_dagster.dbt_io.manifests.edits import Code, edits_of
+from dbt_obs_dagster.dbt_io.manifests.edits import edits_of
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.domain.project.revisions import Commit, Revision
 from dbt_obs_dagster.domain.secrets import Scrubber
 from tests.alerts.shop import BROKEN, Week
@@ -126,7 +126,7 @@ def test_only_the_macros_that_a_model_calls_are_blamed():
             for name, sql in (macros | bodies).items()
         }
         nodes = {ORDERS: entry(ORDERS, raw_code="select id,\r\n{{ shop.outer() }}")}
-        return Code(json.dumps({"nodes": nodes, "macros": listed}).encode())
+        return Fingerprints({"nodes": nodes, "macros": listed})
 
     edits = edits_of(ORDERS, code(), code(default__inner="2", id="2"))
     assert [(e.kind, e.name, e.after) for e in edits] == [("macro", "default__inner", "2")]

@@ -1,13 +1,12 @@
 """A project that needs a run's vars in order to parse, or to have anything to build."""
 
-import json
 import os
 import re
 
 import dagster as dg
 import pytest
 
-from dbt_obs_dagster.dbt_io.manifests.changes import config_may_follow
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
 from dbt_obs_dagster.runs.project import current_project
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
@@ -127,5 +126,5 @@ def test_which_configs_may_follow_a_var(code, in_yaml, follows):
         "nodes": {"a": {"raw_code": code, "unrendered_config": {"full_refresh": in_yaml}}},
         "macros": {"m": {"name": "usual_config", "package_name": "shop", "macro_sql": macro}},
     }
-    found = config_may_follow(json.dumps(manifest).encode(), "full_refresh", {"region"})
+    found = Fingerprints(manifest).config_may_follow("full_refresh", {"region"})
     assert bool(found) == follows

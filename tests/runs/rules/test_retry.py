@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbt_obs_dagster.dbt_io.manifests.changes import changed_nodes
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints, Surroundings
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record
 from dbt_obs_dagster.runs.rules.retry import left_to_do
@@ -62,6 +62,11 @@ def test_a_retry_is_never_empty_and_drops_nothing_unfinished(statuses):
     left = left_to_do(set(), [attempt(statuses)], SHOP)
     assert left >= {i for i, status in statuses.items() if status != "success"}
     assert set() < left <= set(SHOP.nodes)
+
+
+def changed_nodes(before, after, variables_before, variables_after):
+    then = Fingerprints.decode(before, Surroundings(variables_before))
+    return Fingerprints.decode(after, Surroundings(variables_after)).changed_since(then)
 
 
 def model(code, *parents, materialized="table"):
@@ -142,6 +147,9 @@ def test_which_nodes_a_variable_changes(before, changed):
         ("{{ env_var('REGION') }}", "REGION"),
         ('{{ env_var("TOKEN_TABLE", "none") }}', "TOKEN_TABLE"),
         ("{{ env_var('SCHEMA_' ~ target.name | upper) }}", "SCHEMA_DEV"),
+        ("{{ env_var ('REGION') }}", "REGION"),
+        ("{{ env_var(var='REGION') }}", "REGION"),
+        ("{% set read = env_var %}{{ read('REGION') }}", "REGION"),
         ("{% set name = 'ENABLED' %}{{ env_var(name) }}", "ENABLED"),
     ],
 )
