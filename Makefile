@@ -78,7 +78,7 @@ TEST_TOOLS := filelock hypothesis playwright pytest
 # The main job, and the tests that ask the most of sqlglot, DuckDB, Typer and the warehouses' clients.
 VERSION_TESTS := \
 	tests/deployment/test_demo.py::test_all_succeeds_on_an_empty_database_and_the_switch_breaks_it \
-	tests/lineage tests/monitors tests/runs/reuse tests/costs tests/warehouses tests/cli/test_everyday_use.py \
+	tests/sql tests/lineage tests/monitors tests/runs/reuse tests/costs tests/warehouses tests/cli/test_everyday_use.py \
 	tests/store/test_copies.py tests/store/test_marts.py
 
 # The environment is made anew each time, so that it follows pyproject.toml. The tools go in second,

@@ -21,13 +21,13 @@ from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.state.target import TargetState
 from dbt_obs_dagster.domain.targets import ProjectTarget, choose
-from dbt_obs_dagster.lineage.rules.analysis import Analysis
 from dbt_obs_dagster.lineage.rules.last_built import TRACED, Columns, LastBuilt
 from dbt_obs_dagster.lineage.rules.project import Analyser, CompiledProject
 from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.sql.analysis import Analysis
 
 # How many attempts of different nodes are opened to see a target as it was earlier.
 _MOST_ATTEMPTS = 100

@@ -14,11 +14,11 @@ from dbt_obs_dagster.domain.project.column_lineage import NodeLineage
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.lineage.recorded import Recorded, read_attempt
-from dbt_obs_dagster.lineage.rules.analysis import RULES_VERSION
 from dbt_obs_dagster.lineage.rules.edges import lineage_of
 from dbt_obs_dagster.lineage.rules.last_built import Columns, stamps_of
 from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.sql.analysis import RULES_VERSION
 from dbt_obs_dagster.store.queued_rows import queue_rows
 from dbt_obs_dagster.store.tables.queued import COLUMN_EDGES, LINEAGE_NODES
 

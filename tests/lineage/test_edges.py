@@ -1,11 +1,11 @@
 """Which columns a query's columns and rows are made from."""
 
 import pytest
-import sqlglot
 
 from dbt_obs_dagster.domain.project.column_lineage import ColumnLineage
 from dbt_obs_dagster.lineage.rules.edges import lineage_of
 from dbt_obs_dagster.lineage.rules.project import Analyser, CompiledProject
+from dbt_obs_dagster.sql.columns import queries
 from tests.lineage.versions import ref, version
 
 # The columns of `raw` were never read.
@@ -122,13 +122,13 @@ def test_what_cannot_be_analysed_depends_on_everything(sql, why):
 
 
 def test_an_error_of_any_kind_costs_only_its_own_model(monkeypatch):
-    parse = sqlglot.parse
+    parse = queries.parse_query
 
     def failing(sql, *arguments):
         assert "odd" not in sql
         return parse(sql, *arguments)
 
-    monkeypatch.setattr(sqlglot, "parse", failing)
+    monkeypatch.setattr(queries, "parse_query", failing)
 
     found = lineage({"m": "select a as odd from @t", "below": "select x from @m", "n": "from @u"})
 

@@ -21,8 +21,8 @@ from dbt_obs_dagster.domain.statuses import executes_nodes
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.lineage.recorded import Recorded, catalog_columns
-from dbt_obs_dagster.lineage.rules.analysis import Analysis
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
+from dbt_obs_dagster.sql.analysis import Analysis
 
 
 @dataclass(frozen=True)

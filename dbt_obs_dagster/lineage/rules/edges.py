@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY, Edge, NodeLineage
 from dbt_obs_dagster.domain.project.graph import Graph
-from dbt_obs_dagster.lineage.rules.analysis import ROWS, Analysis, Input
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser
+from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
 
 
 def lineage_of(analyser: Analyser) -> dict[str, NodeLineage]:

@@ -9,7 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.lineage.rules.analysis import (
+from dbt_obs_dagster.lineage.rules.edges import unexplained_parents
+from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject
+from dbt_obs_dagster.sql.analysis import (
     NAMELESS,
     OUTSIDE,
     ROWS,
@@ -19,8 +21,6 @@ from dbt_obs_dagster.lineage.rules.analysis import (
     KnownTable,
     unnumbered,
 )
-from dbt_obs_dagster.lineage.rules.edges import unexplained_parents
-from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject
 
 _PLAIN_NAME = re.compile(r"[^\W\d][\w$]*")
 

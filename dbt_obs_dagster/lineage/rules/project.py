@@ -10,7 +10,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.text import digest
-from dbt_obs_dagster.lineage.rules.analysis import (
+from dbt_obs_dagster.sql.analysis import (
     EPHEMERAL_PREFIX,
     ROWS,
     RULES_VERSION,
@@ -139,7 +139,7 @@ class Analyser:
             return self._chosen(matches, known) if matches else None
 
         if (analysis := self._cache.get(key)) is None:
-            from dbt_obs_dagster.lineage.rules.sql.queries import analyse_sql
+            from dbt_obs_dagster.sql.columns.queries import analyse_sql
 
             analysis = analyse_sql(sql, graph.adapter_type, find, self._caution)
             if analysis.unknown:

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
-from dbt_obs_dagster.lineage.rules.analysis import OUTSIDE, Caution, Input
 from dbt_obs_dagster.lineage.rules.origins import Origins
 from dbt_obs_dagster.lineage.rules.project import CompiledProject
 from dbt_obs_dagster.monitors.rules.options import our_meta
+from dbt_obs_dagster.sql.analysis import OUTSIDE, Caution, Input
 
 _MARKS = ("sensitive", "pii", "contains_pii", "is_pii")
 _PIVOT = re.compile(r"\bpivot(_wider)?\b")

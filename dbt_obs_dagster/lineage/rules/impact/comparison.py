@@ -13,7 +13,6 @@ from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.domain.project.definitions import Definition
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
-from dbt_obs_dagster.lineage.rules.analysis import ROWS, Analysis, Input
 from dbt_obs_dagster.lineage.rules.edges import unexplained_parents
 from dbt_obs_dagster.lineage.rules.impact.edits import Edit, edit_of
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect, difference, inherit, touched
@@ -21,7 +20,8 @@ from dbt_obs_dagster.lineage.rules.impact.jinja import compiled_like, parts_of
 from dbt_obs_dagster.lineage.rules.impact.versions import Version, sources_on_models
 from dbt_obs_dagster.lineage.rules.last_built import without_run_values
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject
-from dbt_obs_dagster.runs.reuse.rules.words import is_harmless_hook
+from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
+from dbt_obs_dagster.sql.words import is_harmless_hook
 
 NEW = "it is new"
 _OF_THE_RUN = ("run_started_at", "invocation_id", "modules")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
-from dbt_obs_dagster.lineage.rules.analysis import ROWS, Analysis, Input
+from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
 
 
 @dataclass

@@ -18,7 +18,7 @@ from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.reuse.rules.facts import Code, Reason, unseen
 from dbt_obs_dagster.runs.reuse.rules.jinja import COLUMNS, Uses
 from dbt_obs_dagster.runs.reuse.rules.macros import Json, Macros, texts_in
-from dbt_obs_dagster.runs.reuse.rules.words import is_harmless_hook, volatile_word
+from dbt_obs_dagster.sql.words import is_harmless_hook, volatile_word
 
 _CODE = """raw_code language config relation_name test_metadata column_name contract constraints
     version given expect overrides""".split()  # noqa: SIM905

@@ -9,11 +9,11 @@ from functools import cached_property
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import NodeResult, Record
-from dbt_obs_dagster.domain.secrets import MASK, MASKED, parseable
+from dbt_obs_dagster.domain.secrets import MASK, MASKED
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Knowledge
 from dbt_obs_dagster.runs.reuse.rules.facts import FAULTS, UNFINISHED, Fact, Mark, Reason, Verdict
-from dbt_obs_dagster.runs.reuse.rules.words import written_tables
+from dbt_obs_dagster.sql.words import written_tables
 
 _OVERWRITTEN = Reason("table_changed", "something else wrote to it during its last run")
 _NOT_JUDGED = Verdict(doubts=(Reason("no_good_build", "its SQL has not been judged yet"),))
@@ -95,10 +95,10 @@ class Outcome:
         names = sorted(known.graph.node(node_id).table_key for node_id in read)
         if (key := digest(sql, names)) == last.digest:
             return last
-        from dbt_obs_dagster.runs.reuse.rules.sql import judge_sql
+        from dbt_obs_dagster.sql.volatility import judge_sql
 
-        verdict = judge_sql(parseable(sql), known.graph.adapter_type or "", set(names))
-        return Verdict(key, verdict.doubts, verdict.reads_date)
+        doubts, reads_date = judge_sql(sql, known.graph.adapter_type or "", set(names))
+        return Verdict(key, tuple(Reason(*doubt) for doubt in doubts), reads_date)
 
     @cached_property
     def _writers(self) -> dict[str, set[str | None]]:

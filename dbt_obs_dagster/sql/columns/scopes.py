@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from sqlglot import Dialect, exp
 
-from dbt_obs_dagster.lineage.rules.analysis import NAMELESS, OUTSIDE, Caution, Input
-from dbt_obs_dagster.lineage.rules.sql.relations import Relation, Trace, combined, either
+from dbt_obs_dagster.sql.analysis import NAMELESS, OUTSIDE, Caution, Input
+from dbt_obs_dagster.sql.columns.relations import Relation, Trace, combined, either
 
 # Pseudo-columns, the session's values, and the names that warehouses make up for columns.
 _BUILT_IN = re.compile(

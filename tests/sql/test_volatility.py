@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbt_obs_dagster.runs.reuse.rules.sql import judge_sql
-from dbt_obs_dagster.runs.reuse.rules.words import is_harmless_hook, written_tables
+from dbt_obs_dagster.sql.volatility import judge_sql
+from dbt_obs_dagster.sql.words import is_harmless_hook, written_tables
 
 DIALECTS = ("duckdb", "postgres", "snowflake", "bigquery")
 

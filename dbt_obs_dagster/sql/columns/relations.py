@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.domain.text import digest
-from dbt_obs_dagster.lineage.rules.analysis import (
+from dbt_obs_dagster.sql.analysis import (
     NAMELESS,
     OUTSIDE,
     ROWS,
@@ -17,10 +17,6 @@ from dbt_obs_dagster.lineage.rules.analysis import (
     KnownTable,
     unnumbered,
 )
-
-
-class UnsupportedError(Exception):
-    """The SQL parses, but its lineage cannot be followed."""
 
 
 class Trace(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_obs_dagster.lineage.rules.analysis import NAMELESS
-from dbt_obs_dagster.lineage.rules.sql.expressions import (
+from dbt_obs_dagster.sql.analysis import NAMELESS
+from dbt_obs_dagster.sql.columns.expressions import (
     Subqueries,
     aggregates,
     may_make_rows,
@@ -17,14 +17,14 @@ from dbt_obs_dagster.lineage.rules.sql.expressions import (
     traced,
     unknown_functions,
 )
-from dbt_obs_dagster.lineage.rules.sql.relations import (
+from dbt_obs_dagster.sql.columns.relations import (
     Relation,
     Trace,
-    UnsupportedError,
     combined,
     either,
 )
-from dbt_obs_dagster.lineage.rules.sql.scopes import VisibleNames
+from dbt_obs_dagster.sql.columns.scopes import VisibleNames
+from dbt_obs_dagster.sql.parsing import UnreadableError
 from dbt_obs_dagster.warehouses.facts import Grammar
 
 _TRACED_ELSEWHERE = ("with_", "expressions", "from_", "joins", "laterals", "windows", "hint")
@@ -142,7 +142,7 @@ class SelectList:
                 continue
             if key in ("match", "into"):
                 what = "MATCH_RECOGNIZE" if key == "match" else "SELECT INTO"
-                raise UnsupportedError(f"it uses {what}")
+                raise UnreadableError(f"it uses {what}")
             if key == "distinct":
                 on = clause.args.get("on")
                 yield (self._key(on) if on else self._all_keys()).marked(key)

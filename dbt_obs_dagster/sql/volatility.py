@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Set
+from typing import Literal, NamedTuple
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
-from dbt_obs_dagster.runs.reuse.rules.facts import Reason, Verdict, unseen
-from dbt_obs_dagster.runs.reuse.rules.words import BARE, CALLED, DATES, volatile_word
+from dbt_obs_dagster.sql.parsing import UnreadableError, parse_query
+from dbt_obs_dagster.sql.words import BARE, CALLED, DATES, volatile_word
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 # A table's database, schema and name, in lower case.
@@ -51,25 +51,39 @@ _MOMENT = re.compile(r"\s*(now|today|tomorrow|yesterday)\b[\s\d:.+-]*", re.IGNOR
 _SYSTEM_COLUMNS = frozenset({"rowid", "ctid", "xmin", "xmax", "tableoid"})
 
 
-def judge_sql(sql: str, dialect: str, inputs: Set[Name]) -> Verdict:
+class Doubt(NamedTuple):
+    cause: Literal["volatile", "unseen_input"]
+    # A clause that can follow "It was built because".
+    text: str
+
+
+class Judgement(NamedTuple):
+    doubts: tuple[Doubt, ...] = ()
+    reads_date: bool = False
+
+
+def judge_sql(sql: str, dialect: str, inputs: Set[Name]) -> Judgement:
     """`inputs` are the tables that the node may read."""
     try:
-        parsed = sqlglot.parse(sql, dialect)
-        statements = [s for s in parsed if s and not isinstance(s, exp.Semicolon)]
-        if len(statements) == 1 and isinstance(query := statements[0], exp.Query | exp.Values):
+        query = parse_query(sql, dialect).query
+        if not isinstance(query, exp.Pivot):
             dates = [part for part in query.walk() if _is_date(part)]
             doubts = [*_doubts(query, dialect), *_other_tables(query, inputs)]
-            return Verdict(doubts=tuple(dict.fromkeys(doubts)), reads_date=bool(dates))
-    except (SqlglotError, RecursionError, ValueError):
+            return Judgement(tuple(dict.fromkeys(doubts)), reads_date=bool(dates))
+    except (UnreadableError, SqlglotError, RecursionError, ValueError):
         pass
-    doubts = [unseen("its SQL could not be parsed")]
+    doubts = [_unseen("its SQL could not be parsed")]
     if word := volatile_word(sql):
         doubts.insert(0, _volatile(word))
-    return Verdict(doubts=tuple(doubts))
+    return Judgement(tuple(doubts))
 
 
-def _volatile(what: str) -> Reason:
-    return Reason("volatile", f"it uses {what}, which differs in each run")
+def _unseen(text: str) -> Doubt:
+    return Doubt("unseen_input", text)
+
+
+def _volatile(what: str) -> Doubt:
+    return Doubt("volatile", f"it uses {what}, which differs in each run")
 
 
 def _name_of(function: exp.Func) -> str:
@@ -85,7 +99,7 @@ def _is_date(part: exp.Expr) -> bool:
     return isinstance(part, exp.Func) and _name_of(part) in DATES and not _has_arguments(part)
 
 
-def _doubts(query: exp.Expr, dialect: str) -> Iterator[Reason]:
+def _doubts(query: exp.Expr, dialect: str) -> Iterator[Doubt]:
     strings_read_clock = adapter_for(dialect).grammar.strings_read_clock
     for part in query.walk():
         if isinstance(part, _VOLATILE):
@@ -93,24 +107,24 @@ def _doubts(query: exp.Expr, dialect: str) -> Iterator[Reason]:
         elif isinstance(part, exp.DynamicIdentifier) or (
             isinstance(part, exp.TableFromRows) and not isinstance(part.this, exp.Func)
         ):
-            yield unseen("it takes the name of a table or column from a text")
+            yield _unseen("it takes the name of a table or column from a text")
         elif isinstance(part, exp.Func) and not _is_date(part):
             yield from _doubts_about_function(part)
         elif isinstance(part, exp.Column) and part.name.lower() in BARE:
             yield _volatile(part.name.lower())
         elif isinstance(part, exp.Column) and part.name.lower() in _SYSTEM_COLUMNS:
-            yield unseen(f"it reads {part.name}")
+            yield _unseen(f"it reads {part.name}")
         elif isinstance(part, exp.Dot) and part.name.lower() in BARE:
             yield _volatile(part.name.lower())
         elif isinstance(part, exp.Literal) and part.is_string and strings_read_clock:
             if _MOMENT.fullmatch(part.name):
                 yield _volatile(f"'{part.name}'")
         elif isinstance(part, exp.Parameter | exp.SessionParameter | exp.Placeholder):
-            yield unseen("it reads a variable of the session")
+            yield _unseen("it reads a variable of the session")
         elif isinstance(part, exp.DML | exp.DDL | exp.Into | exp.Command):
-            yield unseen("its SQL is more than a query")
+            yield _unseen("its SQL is more than a query")
         elif isinstance(part, exp.Pivot) and not (part.args.get("unpivot") or _lists_values(part)):
-            yield unseen("its PIVOT takes its columns from the rows")
+            yield _unseen("its PIVOT takes its columns from the rows")
 
 
 def _lists_values(pivot: exp.Pivot) -> bool:
@@ -128,7 +142,7 @@ def may_read_elsewhere(function: exp.Func) -> bool:
     )
 
 
-def _doubts_about_function(function: exp.Func) -> Iterator[Reason]:
+def _doubts_about_function(function: exp.Func) -> Iterator[Doubt]:
     name = _name_of(function)
     # `age` with one argument counts up to today.
     if name in CALLED | DATES or (name == "age" and len(function.expressions) < 2):
@@ -138,12 +152,12 @@ def _doubts_about_function(function: exp.Func) -> Iterator[Reason]:
         # A function in a schema is the team's own, whatever its name.
         or (isinstance(function.parent, exp.Dot) and function.arg_key == "expression")
     ):
-        yield unseen(f"it calls {name}, a function whose inputs are not known")
+        yield _unseen(f"it calls {name}, a function whose inputs are not known")
     elif not _has_arguments(function) and name not in _NEED_NO_ARGUMENT:
         yield _volatile(name)
 
 
-def _other_tables(query: exp.Expr, inputs: Set[Name]) -> Iterator[Reason]:
+def _other_tables(query: exp.Expr, inputs: Set[Name]) -> Iterator[Doubt]:
     own_queries = {
         id(table)
         for scope in traverse_scope(query)
@@ -156,4 +170,4 @@ def _other_tables(query: exp.Expr, inputs: Set[Name]) -> Iterator[Reason]:
         # A function in FROM is judged as any other function is.
         if not (is_input or id(table) in own_queries or isinstance(table.this, exp.Func)):
             shown = ".".join(part.name for part in table.parts) or "a table"
-            yield unseen(f"it reads {shown} without ref or source")
+            yield _unseen(f"it reads {shown} without ref or source")

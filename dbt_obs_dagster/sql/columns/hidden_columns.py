@@ -6,9 +6,9 @@ parameter of a lambda.
 
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
 
+from dbt_obs_dagster.sql.parsing import dialect_of
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 # In a column's `meta`: it is some other kind of name if no table in reach has it.
@@ -55,7 +55,7 @@ def _restore_call(dot: Any, dialect: str | None) -> None:
     for node in list(before.walk(prune=lambda part: bool(_path(part)))):
         if (path := _path(node)) and not _is_other_name(node, path[0].name):
             node.replace(_column(path, is_guess=node is before))
-    known = sqlglot.Dialect.get_or_raise(dialect).parser_class.FUNCTIONS
+    known = dialect_of(dialect).parser_class.FUNCTIONS
     call.meta[IS_BUILT_IN] = call.name.upper() in known
 
 

@@ -1,43 +1,38 @@
 """Walks a statement's CTEs, unions and FROM clauses, and gives its analysis."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ParseError
 
-from dbt_obs_dagster.domain.secrets import parseable
-from dbt_obs_dagster.lineage.rules.analysis import (
+from dbt_obs_dagster.sql.analysis import (
     EPHEMERAL_PREFIX,
     Analysis,
     Caution,
     KnownTable,
     Rest,
 )
-from dbt_obs_dagster.lineage.rules.sql.expressions import QUERIES, traced
-from dbt_obs_dagster.lineage.rules.sql.hidden_columns import restore_columns
-from dbt_obs_dagster.lineage.rules.sql.relations import (
+from dbt_obs_dagster.sql.columns.expressions import traced
+from dbt_obs_dagster.sql.columns.hidden_columns import restore_columns
+from dbt_obs_dagster.sql.columns.relations import (
     Relation,
     Trace,
-    UnsupportedError,
     combined,
     either,
     stacked_by_name,
     stacked_by_position,
 )
-from dbt_obs_dagster.lineage.rules.sql.scopes import Notes, VisibleNames
-from dbt_obs_dagster.lineage.rules.sql.select_list import SelectList, ordering
+from dbt_obs_dagster.sql.columns.scopes import Notes, VisibleNames
+from dbt_obs_dagster.sql.columns.select_list import SelectList, ordering
+from dbt_obs_dagster.sql.parsing import QUERIES, UnreadableError, parse_query
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.facts import Grammar
 
 # Finds the node that a table's dotted name, in lower case, stands for.
 Finder = Callable[[tuple[str, ...]], KnownTable | None]
 
-MOST_CHARACTERS = 2_000_000
 _JOIN_WORDS = ("side", "kind", "method")
 _NOT_A_CLAUSE = ("this", "expression", "with_", "alias", "db", "catalog", "joins", "pivots")
 _HOLD_A_CALL = (exp.Table, exp.Lateral, exp.TableFromRows)
@@ -51,26 +46,14 @@ _ROWS_FROM_ARGUMENTS = (
     exp.Anonymous,
 )
 
-# sqlglot warns of each statement that it only half understands, which is reported as unknown here.
-logging.getLogger("sqlglot").setLevel(logging.ERROR)
-
 
 def analyse_sql(sql: str, dialect: str | None, find: Finder, caution: Caution | None) -> Analysis:
-    if len(sql) > MOST_CHARACTERS:
-        return Analysis(unknown=f"its SQL is over {MOST_CHARACTERS:,} characters long")
-    known_dialect = dialect if dialect and sqlglot.Dialect.get(dialect) else None
     walker = _Walker(adapter_for(dialect).grammar, find, Notes(caution=caution))
     try:
-        parsed = sqlglot.parse(parseable(sql.removeprefix("\ufeff")), known_dialect)
-        statements = [s for s in parsed if s and not isinstance(s, exp.Semicolon)]
-        if len(statements) != 1 or not isinstance(statements[0], (*QUERIES, exp.Values, exp.Pivot)):
-            raise UnsupportedError("it is not one SELECT")
-        restore_columns(statements[0], known_dialect)
-        return walker.analysis(statements[0])
-    except ParseError as error:
-        where = f" at line {error.errors[0]['line']}" if error.errors else ""
-        return Analysis(unknown=f"its SQL does not parse{where}")
-    except UnsupportedError as error:
+        query = parse_query(sql, dialect).query
+        restore_columns(query, dialect)
+        return walker.analysis(query)
+    except UnreadableError as error:
         return Analysis(unknown=str(error))
     except RecursionError:
         return Analysis(unknown="its SQL is nested too deeply")
@@ -135,7 +118,7 @@ class _Walker:
                 # An ephemeral model is a node with an analysis of its own.
                 continue
             if not isinstance(body, (*QUERIES, exp.Values, exp.Pivot, exp.Table)):
-                raise UnsupportedError("one of its CTEs is not a SELECT")
+                raise UnreadableError("one of its CTEs is not a SELECT")
             union = body.unnest() if isinstance(body, exp.Subquery) else body
             may_recur = isinstance(union, exp.SetOperation) and (
                 clause.recursive or name not in ctes
@@ -309,7 +292,7 @@ def _clauses_of(query: Any) -> list[tuple[str, Any]]:
     ignored = (*_NOT_A_CLAUSE, "distinct", "by_name", "side", "kind")
     clauses = [(k, v) for k, v in sorted(query.args.items()) if v and k not in ignored]
     if query.args.get("match"):
-        raise UnsupportedError("it uses MATCH_RECOGNIZE")
+        raise UnreadableError("it uses MATCH_RECOGNIZE")
     return clauses
 
 

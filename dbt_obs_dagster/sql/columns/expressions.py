@@ -6,17 +6,17 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_obs_dagster.domain.text import digest
-from dbt_obs_dagster.lineage.rules.analysis import Input
-from dbt_obs_dagster.lineage.rules.sql.hidden_columns import IS_BUILT_IN, IS_GUESS
-from dbt_obs_dagster.lineage.rules.sql.relations import Relation, Trace, combined
-from dbt_obs_dagster.lineage.rules.sql.scopes import VisibleNames
-from dbt_obs_dagster.runs.reuse.rules.sql import may_read_elsewhere
+from dbt_obs_dagster.sql.analysis import Input
+from dbt_obs_dagster.sql.columns.hidden_columns import IS_BUILT_IN, IS_GUESS
+from dbt_obs_dagster.sql.columns.relations import Relation, Trace, combined
+from dbt_obs_dagster.sql.columns.scopes import VisibleNames
+from dbt_obs_dagster.sql.parsing import QUERIES
+from dbt_obs_dagster.sql.volatility import may_read_elsewhere
 from dbt_obs_dagster.warehouses.facts import Grammar
 
 # Traces a subquery, which can see the names of the given scope.
 Subqueries = Callable[[Any, VisibleNames], Relation]
 
-QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
 # These read columns by position, by pattern or by a name in a string.
 _READS_ANY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Parameter)
 _MAKES_ROWS = (exp.Explode, exp.Unnest, exp.GenerateSeries, exp.Inline)

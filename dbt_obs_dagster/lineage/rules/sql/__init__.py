@@ -1,1 +1,0 @@
-"""Traces a query's columns and rows to the tables that it reads. Only this imports sqlglot."""

@@ -1,0 +1,1 @@
+"""Traces a query's columns and rows to the tables that it reads."""
