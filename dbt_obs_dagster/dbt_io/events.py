@@ -9,14 +9,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
 
-from dbt_obs_dagster.domain.records import NodeResult, Statement
+from dbt_obs_dagster.domain.records import NodeResult, Statement, WholeStatement
 from dbt_obs_dagster.domain.statuses import INTERRUPTED
 
 FILE_NAME = "events.jsonl"
+# It lies beside the log, which has only the start of each statement, and is not archived.
+STATEMENTS_FILE = "statements.jsonl"
 
 
 class Request(Struct):
@@ -160,6 +163,15 @@ class Log:
                 lines[0] = lines[0][os.write(self._file, lines[0]) :]
                 if not lines[0]:
                     lines.popleft()
+
+
+def whole_statements(folder: Path, count: int) -> list[WholeStatement] | None:
+    """Returns None unless the file has all the `count` statements that dbt logged."""
+    with suppress(OSError, msgspec.DecodeError):
+        lines = (folder / STATEMENTS_FILE).read_bytes() if count else b""
+        statements = msgspec.json.Decoder(WholeStatement).decode_lines(lines)
+        return statements if len(statements) == count else None
+    return None
 
 
 def decode(lines: Iterable[bytes]) -> Iterator[Event]:

@@ -200,6 +200,15 @@ class Statement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sql: str
 
 
+class WholeStatement(Struct, frozen=True, array_like=True):
+    """All that dbt logged of a statement. It is not stored."""
+
+    node_id: str | None
+    # False while the node's SQL is being compiled.
+    is_building: bool
+    sql: str
+
+
 class Record(Struct, frozen=True, kw_only=True):
     """The main file of a bundle: an attempt's envelope, ending and results.
 

@@ -7,6 +7,7 @@ _COMMENT = r"--[^\n]*|/\*.*?\*/|\{#.*?#\}|(?<!\S)# [^\n]*"
 _STRING = r"'(?:[^'\\]|\\.)*+'|\$\$.*?\$\$"
 _QUOTED = r'"(?:[^"\\]|\\.)*+"|`[^`]*+`'
 _SPAN = re.compile(rf"(?P<comment>{_COMMENT})|(?P<string>{_STRING})|(?P<quoted>{_QUOTED})", re.S)
+_BODY_OR_SPAN = re.compile(rf"(\$[a-zA-Z_]\w*\$).*?\1|{_STRING}|{_QUOTED}", re.S)
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
 
 
@@ -18,6 +19,14 @@ def with_text(sql: str, change: Callable[[str], str]) -> str:
 def without_comments(sql: str) -> str:
     """Blanks the comments out. The rest stays on its line."""
     return _SPAN.sub(lambda s: " " + "\n" * s[0].count("\n") if s["comment"] else s[0], sql)
+
+
+def statements_in(sql: str) -> list[str]:
+    """Splits at each `;` in the code, and leaves the comments out."""
+    sql = without_comments(sql)
+    code = _BODY_OR_SPAN.sub(lambda span: "_" * len(span[0]), sql)
+    parts = (sql[part.start() : part.end()].strip() for part in re.finditer("[^;]+", code))
+    return list(filter(None, parts))
 
 
 def code_of(template: str, *, quotes_are_names: bool) -> str:

@@ -1,19 +1,22 @@
 """Finds what compiled SQL reads besides its inputs. Importing this imports sqlglot."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
+from sqlglot.tokens import Token, TokenType
 
-from dbt_obs_dagster.sql.parsing import UnreadableError, parse_query
+from dbt_obs_dagster.domain.project.session_states import Name, SessionState
+from dbt_obs_dagster.domain.secrets import MASKED
+from dbt_obs_dagster.sql.parsing import Parsed, UnreadableError, dialect_of, parse_query
+from dbt_obs_dagster.sql.statements import words_in
 from dbt_obs_dagster.sql.words import BARE, CALLED, DATES, volatile_word
 from dbt_obs_dagster.warehouses.adapters import adapter_for
-
-# A table's database, schema and name, in lower case.
-Name = tuple[str, str, str]
 
 _VOLATILE = (
     exp.Rand,
@@ -32,7 +35,8 @@ _NEED_NO_ARGUMENT = frozenset(
     object_construct array_construct json_object json_build_object jsonb_build_object
     json_build_array jsonb_build_array count_star""".split()  # noqa: SIM905
 )
-# Built-in functions that sqlglot has no class for, and that depend only on their arguments.
+# Built-in functions that sqlglot has no class for, and that depend only on their arguments. The
+# list serves where the warehouse does not say so itself.
 _PLAIN = _NEED_NO_ARGUMENT | frozenset(
     """age array_dims array_lower array_ndims array_upper btrim cardinality date_part datepart
     date_sub epoch every gcd hash hashtext isfinite json_agg json_array_elements
@@ -46,6 +50,12 @@ _PLAIN = _NEED_NO_ARGUMENT | frozenset(
     to_days to_hours to_json to_jsonb to_minutes to_months to_seconds to_timestamp to_varchar
     to_weeks to_years trunc try_strptime try_to_date try_to_timestamp""".split()  # noqa: SIM905
 )
+# These look like functions, and are in no catalog since they are a part of the grammar.
+_SYNTAX = frozenset(
+    """array case cast coalesce columns cube extract greatest grouping grouping_id ifnull least
+    nullif position rollup row trim try try_cast unpack""".split()  # noqa: SIM905
+)
+_NOT_NAMES = (TokenType.STRING, TokenType.NUMBER, TokenType.HEREDOC_STRING)
 # The strings that may read the clock when they are cast.
 _MOMENT = re.compile(r"\s*(now|today|tomorrow|yesterday)\b[\s\d:.+-]*", re.IGNORECASE)
 _SYSTEM_COLUMNS = frozenset({"rowid", "ctid", "xmin", "xmax", "tableoid"})
@@ -57,25 +67,111 @@ class Doubt(NamedTuple):
     text: str
 
 
-class Judgement(NamedTuple):
-    doubts: tuple[Doubt, ...] = ()
+@dataclass
+class Judgement:
+    doubts: list[Doubt] = field(default_factory=list)
     reads_date: bool = False
+    tables: set[Name] = field(default_factory=set)
+    # The functions and types that it uses, also through one another.
+    names: set[str] = field(default_factory=set)
 
 
-def judge_sql(sql: str, dialect: str, inputs: Set[Name]) -> Judgement:
-    """`inputs` are the tables that the node may read."""
+def judge_sql(
+    sql: str, dialect: str, session: SessionState, *, may_write: bool = False
+) -> Judgement:
+    """With `may_write` it can be any one statement, and its tables include those it writes."""
+    found, waiting = _judged(sql, dialect, session, may_write=may_write)
+    waiting |= session.implicit
+    followed = set()
+    while waiting:
+        followed.add(name := min(waiting))
+        for definition in session.definitions.get(name, ()):
+            if definition.queries is None:
+                found.doubts.append(_unknown_function(name))
+            for query in definition.queries or ():
+                inner, more = _judged(query, dialect, session, may_write=False)
+                waiting |= more
+                found.names |= inner.names
+                found.reads_date |= inner.reads_date
+                found.doubts += (
+                    Doubt(c, f"it uses {name}, and there {t}") for c, t in inner.doubts
+                )
+                found.doubts += [_unseen(f"it uses {name}, which reads a table")] * bool(
+                    inner.tables
+                )
+        waiting -= followed
+    found.doubts = list(dict.fromkeys(found.doubts))
+    return found
+
+
+def _judged(
+    sql: str, dialect: str, session: SessionState, *, may_write: bool
+) -> tuple[Judgement, set[str]]:
+    """Also returns the names whose definitions are run."""
     try:
-        query = parse_query(sql, dialect).query
-        if not isinstance(query, exp.Pivot):
-            dates = [part for part in query.walk() if _is_date(part)]
-            doubts = [*_doubts(query, dialect), *_other_tables(query, inputs)]
-            return Judgement(tuple(dict.fromkeys(doubts)), reads_date=bool(dates))
+        tree, tokens = _parse_statement(sql, dialect) if may_write else parse_query(sql, dialect)
+        found = Judgement(list(_doubts(tree, dialect, session)), tables=_tables(tree))
     except (UnreadableError, SqlglotError, RecursionError, ValueError):
-        pass
-    doubts = [_unseen("its SQL could not be parsed")]
-    if word := volatile_word(sql):
-        doubts.insert(0, _volatile(word))
-    return Judgement(tuple(doubts))
+        doubts = [_volatile(word) for word in [volatile_word(sql)] if word]
+        unread = [*doubts, _unseen("its SQL could not be parsed")]
+        return Judgement(unread, names=_defined(words_in(sql), session)), set()
+    if not may_write and tree.find(exp.DML, exp.DDL, exp.Into):
+        found.doubts.append(_unseen("its SQL is more than a query"))
+    found.reads_date = any(map(_is_date, tree.walk()))
+    words = [token for token in tokens if token.token_type not in _NOT_NAMES]
+    calls = [
+        a
+        for a, b in pairwise(tokens)
+        if b.token_type == TokenType.L_PAREN and a.token_type not in _NOT_NAMES
+    ]
+    called = {token.text.lower() for token in calls}
+    defined = _defined({token.text.lower() for token in words}, session)
+    found.names = defined | {name for name in called if name.isidentifier()}
+    found.doubts += _doubts_of_catalog(tree, calls, dialect, session)
+    if adapter_for(dialect).grammar.fields_call_functions:
+        called |= {b.text.lower() for a, b in pairwise(tokens) if a.token_type == TokenType.DOT}
+    types = {name for name in defined if any(d.is_type for d in session.definitions[name])}
+    return found, (defined & called) | types
+
+
+def _parse_statement(sql: str, adapter_type: str) -> Parsed:
+    dialect = dialect_of(adapter_type)
+    tokens = dialect.tokenize(sql)
+    [tree] = dialect.parser().parse(tokens, sql)
+    if not isinstance(tree, exp.Query | exp.DML | exp.Alter | exp.Create):
+        raise UnreadableError
+    return Parsed(tree, tokens)
+
+
+def _defined(words: set[str], session: SessionState) -> set[str]:
+    """A word with a masked secret in it may be any name."""
+    is_hidden = any(MASKED in word for word in words)
+    return set(session.definitions) if is_hidden else words & session.definitions.keys()
+
+
+def _doubts_of_catalog(
+    tree: exp.Expr, calls: list[Token], dialect: str, session: SessionState
+) -> Iterator[Doubt]:
+    """Goes by each name as it was typed, since sqlglot gives many of them one meaning."""
+    if session.builtins is None:
+        return
+    anonymous = {_name_of(f) for f in tree.find_all(exp.Anonymous, exp.AnonymousAggFunc)}
+    of_sqlglot = dialect_of(dialect).parser_class.FUNCTIONS
+    for token in calls:
+        name = token.text.lower()
+        trust = session.builtins.get(name)
+        is_word = token.token_type in (TokenType.VAR, TokenType.IDENTIFIER)
+        is_function = name in anonymous or (is_word and name.upper() in of_sqlglot)
+        if trust == "volatile":
+            yield _volatile(name)
+        elif name in DATES | CALLED or trust == "steady":
+            continue
+        elif trust or (is_function and name not in _SYNTAX and name not in session.definitions):
+            yield _unknown_function(name)
+
+
+def _unknown_function(name: str) -> Doubt:
+    return _unseen(f"it calls {name}, a function whose inputs are not known")
 
 
 def _unseen(text: str) -> Doubt:
@@ -99,7 +195,7 @@ def _is_date(part: exp.Expr) -> bool:
     return isinstance(part, exp.Func) and _name_of(part) in DATES and not _has_arguments(part)
 
 
-def _doubts(query: exp.Expr, dialect: str) -> Iterator[Doubt]:
+def _doubts(query: exp.Expr, dialect: str, session: SessionState) -> Iterator[Doubt]:
     strings_read_clock = adapter_for(dialect).grammar.strings_read_clock
     for part in query.walk():
         if isinstance(part, _VOLATILE):
@@ -109,7 +205,7 @@ def _doubts(query: exp.Expr, dialect: str) -> Iterator[Doubt]:
         ):
             yield _unseen("it takes the name of a table or column from a text")
         elif isinstance(part, exp.Func) and not _is_date(part):
-            yield from _doubts_about_function(part)
+            yield from _doubts_about_function(part, session)
         elif isinstance(part, exp.Column) and part.name.lower() in BARE:
             yield _volatile(part.name.lower())
         elif isinstance(part, exp.Column) and part.name.lower() in _SYSTEM_COLUMNS:
@@ -121,7 +217,7 @@ def _doubts(query: exp.Expr, dialect: str) -> Iterator[Doubt]:
                 yield _volatile(f"'{part.name}'")
         elif isinstance(part, exp.Parameter | exp.SessionParameter | exp.Placeholder):
             yield _unseen("it reads a variable of the session")
-        elif isinstance(part, exp.DML | exp.DDL | exp.Into | exp.Command):
+        elif isinstance(part, exp.Command):
             yield _unseen("its SQL is more than a query")
         elif isinstance(part, exp.Pivot) and not (part.args.get("unpivot") or _lists_values(part)):
             yield _unseen("its PIVOT takes its columns from the rows")
@@ -142,32 +238,34 @@ def may_read_elsewhere(function: exp.Func) -> bool:
     )
 
 
-def _doubts_about_function(function: exp.Func) -> Iterator[Doubt]:
+def _doubts_about_function(function: exp.Func, session: SessionState) -> Iterator[Doubt]:
     name = _name_of(function)
+    is_left_to_catalog = session.builtins is not None and isinstance(function, exp.Anonymous)
     # `age` with one argument counts up to today.
     if name in CALLED | DATES or (name == "age" and len(function.expressions) < 2):
         yield _volatile(name)
-    elif (
+    elif session.builtins is None and (
         may_read_elsewhere(function)
         # A function in a schema is the team's own, whatever its name.
         or (isinstance(function.parent, exp.Dot) and function.arg_key == "expression")
+        or (isinstance(function.parent, exp.Table) and function.parent.db)
     ):
-        yield _unseen(f"it calls {name}, a function whose inputs are not known")
-    elif not _has_arguments(function) and name not in _NEED_NO_ARGUMENT:
+        yield _unknown_function(name)
+    # sqlglot has a class for `current_user` and the like, which need no brackets.
+    elif not (_has_arguments(function) or name in _NEED_NO_ARGUMENT or is_left_to_catalog):
         yield _volatile(name)
 
 
-def _other_tables(query: exp.Expr, inputs: Set[Name]) -> Iterator[Doubt]:
+def _tables(query: exp.Expr) -> set[Name]:
     own_queries = {
         id(table)
         for scope in traverse_scope(query)
         for table in scope.tables
         if not table.db and table.name.lower() in map(str.lower, scope.cte_sources)
     }
-    for table in query.find_all(exp.Table):
-        name = (table.catalog.lower(), table.db.lower(), table.name.lower())
-        is_input = name in inputs or (not name[0] and any(name[1:] == i[1:] for i in inputs))
+    return {
+        (table.catalog.lower(), table.db.lower(), table.name.lower())
+        for table in query.find_all(exp.Table)
         # A function in FROM is judged as any other function is.
-        if not (is_input or id(table) in own_queries or isinstance(table.this, exp.Func)):
-            shown = ".".join(part.name for part in table.parts) or "a table"
-            yield _unseen(f"it reads {shown} without ref or source")
+        if id(table) not in own_queries and not isinstance(table.this, exp.Func)
+    }

@@ -2,6 +2,8 @@
 
 import re
 
+from dbt_obs_dagster.sql.statements import pieces_of
+
 # These read the clock, or give another value each time, without brackets too.
 BARE = frozenset(
     """current_timestamp current_time current_datetime localtime localtimestamp systimestamp
@@ -20,15 +22,6 @@ _VOLATILE = re.compile(
     rf"\b({'|'.join(BARE)}|current_date)\b|\b({'|'.join(CALLED | DATES)})\s*\(", re.IGNORECASE
 )
 _SIMPLE_JINJA = re.compile(r"\{\{-?\s*(this|target)(\.\w+)?\s*-?\}\}")
-_HARMLESS = re.compile(
-    r"\s*($|(grant|revoke|analyze|vacuum|comment\s+on|create\s+(unique\s+)?index)\b)", re.IGNORECASE
-)
-_WRITE = re.compile(
-    r"""\b(?:(?:insert|merge|copy)\s+(?:\w+\s+){0,2}?into|insert|merge|update|delete(?:\s+from)?
-    |truncate(?:\s+table)?|(?:alter|replace|create)\s+(?:\w+\s+)?(?:table|view))
-    \s+(?:only\s+|if\s+(?:not\s+)?exists\s+)?((?:"[^"]+"|`[^`]+`|[\w$.])+)""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 def volatile_word(sql: str) -> str | None:
@@ -37,11 +30,6 @@ def volatile_word(sql: str) -> str | None:
 
 
 def is_harmless_hook(hook: str) -> bool:
-    """Whether the hook surely changes no row: it only grants, comments, indexes or analyses."""
+    """Whether the hook surely changes no row, as when it only grants, comments or indexes."""
     sql = _SIMPLE_JINJA.sub("name", hook)
-    return "{" not in sql and all(_HARMLESS.match(statement) for statement in sql.split(";"))
-
-
-def written_tables(sql: str) -> set[str]:
-    """The names, in lower case and with no schema, of the tables that a statement may write."""
-    return {re.sub('["`]', "", name).rpartition(".")[2].lower() for name in _WRITE.findall(sql)}
+    return "{" not in sql and not any(pieces_of(sql))

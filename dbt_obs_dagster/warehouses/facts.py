@@ -38,6 +38,8 @@ class Grammar:
     # Whether `doc->'a'` reads JSON, and whether `x.f(y)` means `f(x, y)`.
     has_json_arrow: bool = False
     chains_calls: bool = False
+    # Whether `t.f` may mean `f(t)`.
+    fields_call_functions: bool = False
     # Whether any function may return a set of rows.
     has_set_functions: bool = False
     # Whether casting a string such as 'now' reads the clock.

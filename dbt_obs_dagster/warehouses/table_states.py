@@ -1,9 +1,10 @@
 """The protocol through which each warehouse tells the state of its tables."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.warehouses.session import Session
 
@@ -38,5 +39,8 @@ class TableReader(Protocol):
         One that is not there has a state that says so. One of which nothing is known is left out.
         """
 
-    def time_zone(self) -> str:
-        """Returns the name of the zone in which dbt's sessions take `current_date`."""
+    def session_state(self, environ: Mapping[str, str]) -> SessionState:
+        """Returns what dbt's sessions will find, if dbt starts with these variables."""
+
+    def policies(self, tables: Sequence[Table]) -> dict[str, str]:
+        """Names what may hide rows or values in a way that the state does not show, by path."""

@@ -11,8 +11,11 @@ _STEADY = frozenset(
     sql compiled_code pre_hooks post_hooks api.Column api.Relation adapter.dispatch adapter.quote
     adapter.quote_as_configured adapter.type adapter.Column adapter.Relation target.type
     modules.re modules.itertools modules.pytz modules.datetime _dbt_generic_test_kwargs
+    adapter.behavior adapter.standardize_grants_dict adapter.warn_once adapter.convert_type
     """.split()  # noqa: SIM905
 )
+# dbt does not define these, and yet well-known packages mention them.
+_UNDEFINED = frozenset({"null", "NULL", "quote"})
 _READS = {
     name: read
     for read in (
@@ -50,6 +53,6 @@ MAKES_RELATION = frozenset({"create", "create_from", "incorporate", "replace_pat
 
 def read_by(name: str, attribute: str | None) -> Read | None:
     dotted = f"{name}.{attribute}" if attribute else name
-    if dotted in _STEADY or name in _STEADY:
+    if dotted in _STEADY or name in _STEADY or name in _UNDEFINED:
         return None
     return _READS.get(dotted) or _READS.get(name) or Read("unknown", dotted)

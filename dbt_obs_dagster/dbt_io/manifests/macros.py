@@ -30,11 +30,13 @@ class Reach:
     """What templates use, themselves and through their macros and vars."""
 
     macro_ids: set[str] = field(default_factory=set)
+    # Those of dbt's own macros that they call. Only `follow` sets them apart.
+    dbts_macro_ids: set[str] = field(default_factory=set)
     # Vars and environment variables.
     variables: set[str] = field(default_factory=set)
     reads_any_variable: bool = False
     reads: set[Read] = field(default_factory=set)
-    # Those of `model`, `config`, `graph` and `modules` that the project's own Jinja looks into.
+    # Those of `this`, `model`, `config`, `graph` and `modules` that the project's Jinja uses.
     objects: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
 
@@ -116,7 +118,8 @@ class Macros:
             total.attributes & context.MAKES_RELATION or "graph" in total.objects
         ):
             total.reads.add(Read("unknown", "a table that it names itself"))
-        total.macro_ids = {i for i in total.macro_ids if not self.is_dbts(i)}
+        total.dbts_macro_ids = set(filter(self.is_dbts, total.macro_ids))
+        total.macro_ids -= total.dbts_macro_ids
         return total
 
     def _follow_macro(self, first: str) -> Reach:
@@ -177,7 +180,7 @@ class Macros:
                 self._may_use_anything(reach, "a macro whose name it computes")
         elif name in context.NAMES or not called:
             reach.reads.update(filter(None, [context.read_by(name, attribute)]))
-            if name in ("model", "graph", "modules") or (name == "config" and path[1:]):
+            if name in ("this", "model", "graph", "modules") or (name == "config" and path[1:]):
                 reach.objects.add(name)
             if name == "adapter" and attribute:
                 # The adapter does much of its work through the macro of the same name.

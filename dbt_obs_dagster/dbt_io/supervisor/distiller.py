@@ -15,6 +15,7 @@ import msgspec
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.results import node_result
 from dbt_obs_dagster.dbt_io.supervisor.json_log import MANIFEST_FILE, Line, Unmasker
+from dbt_obs_dagster.domain.records import WholeStatement
 from dbt_obs_dagster.domain.secret_values import secret_defaults
 from dbt_obs_dagster.domain.secrets import Scrubber
 from dbt_obs_dagster.domain.statuses import KNOWN_STATUSES, outcome_of
@@ -161,8 +162,10 @@ class Distiller:
                 self._note_defaults()
                 self._write(events.Connected(at, data["target_name"], data["num_threads"] or 0))
             case "SQLQuery":
-                sql = self._scrubber.text(data["sql"]).strip()[:_SQL_KEPT]
-                self._write(events.StatementSent(at, info.thread, node_id or None, sql))
+                sql = self._scrubber.text(data["sql"]).strip()
+                self._write(events.StatementSent(at, info.thread, node_id or None, sql[:_SQL_KEPT]))
+                is_building = (data.get("node_info") or {}).get("node_status") == "executing"
+                self._keep(WholeStatement(node_id or None, is_building, sql))
             case "SQLQueryStatus":
                 elapsed = round(data.get("elapsed") or 0, 6)
                 query_id = data.get("query_id") or None
@@ -272,6 +275,10 @@ class Distiller:
             failures=run.get("num_failures") if counted else None,
         )
         self._write(events.NodeFinished(at, result))
+
+    def _keep(self, statement: WholeStatement) -> None:
+        with suppress(OSError), (self._folder / events.STATEMENTS_FILE).open("ab") as file:
+            file.write(msgspec.json.encode(statement) + b"\n")
 
     def _note_defaults(self) -> None:
         with suppress(OSError):

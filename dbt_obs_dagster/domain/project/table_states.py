@@ -34,3 +34,5 @@ class TableState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     definition: str | None = None
     # The last write, if the warehouse keeps its time.
     changed_at: datetime | None = None
+    # Whether the warehouse deletes it, or its partitions, once they reach an age.
+    expires: bool = False

@@ -216,7 +216,8 @@ class Attempt:
                     read = self._table_files(self.record, contents)
                     contents = replace(contents, files=contents.files | read)
                     with self._tables.noting("Nothing was learnt for reuse"):
-                        self._reuse.learn(self.record)
+                        sent = events.whole_statements(folder, len(self.record.statements))
+                        self._reuse.learn(self.record, sent)
                         contents = replace(contents, files=contents.files | self._reuse.files())
             finally:
                 # The attempt is sealed even if the run is canceled while the tables are read.

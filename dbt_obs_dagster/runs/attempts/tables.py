@@ -6,10 +6,12 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 from dbt_obs_dagster.domain.project.graph import Graph, Node
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS
 from dbt_obs_dagster.settings import Settings
+from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.choose import table_reader
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, TableReader
@@ -62,10 +64,19 @@ class Tables:
                     self._read |= {node_id: found.get(name) for node_id, name in names.items()}
         return {i: table.state for i in wanted if (table := self._read[i])}
 
-    def time_zone(self) -> str | None:
-        with self.noting("The warehouse's time zone was not read"):
-            return self.reader.time_zone() if self.reader else None
+    def session_state(self) -> SessionState | None:
+        with self.noting("The warehouse's settings and functions were not read"):
+            environ = Profile.of(self._settings).environ
+            return self.reader.session_state(environ) if self.reader else None
         return None
+
+    def policies(self, node_ids: Iterable[str]) -> dict[str, str]:
+        """The policy on each of these tables that was read, if it has one."""
+        tables = {i: t for i in node_ids if (t := self._read.get(i)) and t.state.exists}
+        with self.noting("The tables' policies were not read"):
+            found = self.reader.policies(list(tables.values())) if tables and self.reader else {}
+            return {i: found[table.path] for i, table in tables.items() if table.path in found}
+        return dict.fromkeys(tables, "policies that could not be read")
 
     def paths(self, node_ids: Iterable[str]) -> dict[str, str]:
         """The name in SQL of each of these tables that was read, and exists."""

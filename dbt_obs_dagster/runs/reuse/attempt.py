@@ -1,10 +1,9 @@
 """Reuse in one attempt: the decisions before dbt starts, and the facts once it has ended."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
-from zoneinfo import ZoneInfo
+from functools import cached_property, partial
 
 import msgspec
 from msgspec import structs
@@ -15,20 +14,27 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record, ReuseDecision
+from dbt_obs_dagster.domain.records import (
+    Envelope,
+    NodeResult,
+    Record,
+    ReuseDecision,
+    WholeStatement,
+)
 from dbt_obs_dagster.domain.statuses import REUSED
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.runs.attempts.tables import Tables
 from dbt_obs_dagster.runs.reuse.last_runs import last_facts, last_sql
 from dbt_obs_dagster.runs.reuse.project_code import CodeReader
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
-from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Judge, Knowledge, carrier, held_back
+from dbt_obs_dagster.runs.reuse.rules.decide import Decisions, Judge, carrier, held_back
 from dbt_obs_dagster.runs.reuse.rules.facts import Fact, Reason
+from dbt_obs_dagster.runs.reuse.rules.knowledge import Knowledge
 from dbt_obs_dagster.runs.reuse.rules.remember import Outcome, marks_of
+from dbt_obs_dagster.runs.reuse.rules.side_effects import reason_of_hooks
 from dbt_obs_dagster.runs.rules.launch import BUILDING
 from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.settings.sections.reuse import Mode
 
 _UNCHANGED = "nothing that it depends on had changed since its last run"
@@ -74,23 +80,29 @@ class Reuse:
         if not (judged := {node_id for node_id, mode in modes.items() if mode != "never"}):
             return
         reader = CodeReader(self._settings, self._archive)
-        code = reader.code(request.manifest, self._graph, request.fingerprint, command)
-        judged &= code.nodes.keys()
-        if obstacle := self._obstacle(code.writing_hooks):
+        read = partial(reader.codes, request.manifest, self._graph, request.fingerprint, command)
+        hooks = {node.node_id for node in self._graph.nodes.values() if node.is_hook}
+        trusted = hooks if self._settings.reuse.vouch_for_hooks else ()
+        vouched = request.selected("vouch_for").union(trusted)
+        known = Knowledge(self._graph, read(frozenset()), {}, {}, vouched)
+        judged &= known.codes.keys()
+        if obstacle := self._obstacle(known):
             self._decided = Decisions(dict.fromkeys(judged, obstacle))
             return
-        vouched = request.selected("vouch_for")
+        if session := self._tables.session_state():
+            codes = read(session.writers) if session.writers else known.codes
+            known = replace(known, codes=codes, session=session)
         states = States(self._archive, BRIEFLY_S)
         state = states.of((envelope.project_name, envelope.deployment_target))
         facts = last_facts(self._archive, state, envelope.attempt_id, reader.name)
         # A state that is still being made may lack the failure that voids a fact.
-        known = Knowledge(self._graph, code.nodes, facts if states.is_whole else {}, {}, vouched)
+        known = replace(known, facts=facts if states.is_whole else {})
         known, decided = self._judge(known, modes)
         if forced := request.forced or (
             (label := request.wrong_exception()) and f"the selection in {label} is wrong"
         ):
             decided = Decisions(dict.fromkeys(judged, Reason("forced", forced)))
-        elif decided.reused == modes.keys() and any(n.is_hook for n in self._graph.nodes.values()):
+        elif decided.reused == modes.keys() and hooks:
             seconds = {i: known.facts[i].duration_s or 0 for i in decided.reused}
             chosen = carrier(self._graph, decided.reused, seconds)
             # If it is a model, its unit tests are all that follows it.
@@ -101,11 +113,11 @@ class Reuse:
         self._reused_sql = last_sql(self._archive, state, decided.reused)
         self._known, self._decided, self._unreported = known, decided, set(decided.reused)
 
-    def _obstacle(self, writing_hooks: tuple[str, ...]) -> Reason | None:
-        """Returns why no node can be judged, if that is so."""
-        if writing_hooks and not self._settings.reuse.vouch_for_hooks:
-            text = f"the project's hook {writing_hooks[0]} may write (see reuse.vouch_for_hooks)"
-            return Reason("project_hook", text)
+    def _obstacle(self, known: Knowledge) -> Reason | None:
+        """Returns why no node can be judged, if that is so whatever the last runs did."""
+        lasting = {i: code for i, code in known.codes.items() if not code.repeats_writes}
+        if reason := reason_of_hooks(replace(known, codes=lasting)):
+            return reason
         if not self._settings.table_state.enabled:
             return Reason("input_unknown", "table_state is turned off")
         if self._was_edited():
@@ -124,10 +136,10 @@ class Reuse:
             i for node_id in modes if modes[node_id] != "never" for i in known.inputs(node_id)
         }
         own = self._graph.assets & modes.keys()
-        self._states = self._tables.states(inputs - own)
+        self._states = self._tables.states((inputs - own) | (inputs & {*known.twins.values()}))
         hoped = {i: known.facts[i].table for i in own if i in known.facts and known.facts[i].table}
         known = replace(known, marks=hoped | marks_of(self._states))
-        first = Judge(known, modes, self._is_today).decide()
+        first = Judge(known, modes).decide()
         unread = {
             node_id
             for node_id in own & first.reasons.keys()
@@ -135,23 +147,13 @@ class Reuse:
         }
         self._states |= self._tables.states(unread)
         hoped = {i: mark for i, mark in hoped.items() if i not in unread}
-        known = replace(known, marks=hoped | marks_of(self._states))
-        return known, Judge(known, modes, self._is_today).decide()
-
-    @cached_property
-    def _zone(self) -> ZoneInfo | None:
-        try:
-            return ZoneInfo(self._tables.time_zone() or "")
-        except (ValueError, LookupError, OSError):
-            return None
-
-    def _is_today(self, then: datetime) -> bool:
-        zone = self._zone
-        return zone is not None and then.astimezone(zone).date() == datetime.now(zone).date()
+        policies = self._tables.policies(inputs)
+        known = replace(known, marks=hoped | marks_of(self._states), policies=policies)
+        return known, Judge(known, modes).decide()
 
     def unaffected(self) -> set[str]:
         """The tables whose state need not be read again once dbt has ended."""
-        if not self._known:
+        if not self._known or any(self._known.writes(hook.node_id) for hook in self._known.hooks):
             return set()
         built = self._decided.reasons.keys() - self.reused
         return self.reused.difference(*map(self._known.inputs, built))
@@ -195,14 +197,17 @@ class Reuse:
     def _places(self) -> dict[str, int]:
         return {node.node_id: place for place, node in enumerate(self._graph.in_order)}
 
-    def learn(self, record: Record) -> None:
+    def learn(self, record: Record, statements: Sequence[WholeStatement] | None) -> None:
         """Works out the new facts. Call it only if dbt has ended by itself."""
         built = self._decided.reasons.keys() - self.reused
         if self._known and built and not self._was_edited():
             tables = (built & self._graph.assets).union(*map(self._known.inputs, built))
-            scrub = Profile.of(self._settings).scrubber().text
             states = self._tables.states(tables | self.reused & self._graph.assets)
-            outcome = Outcome(self._known, self._states, states, self._decided, record, scrub)
+            known = self._known
+            if known.session is None and (session := self._tables.session_state()):
+                # dbt has only now made the database, so none of its tables was there before.
+                known = replace(known, session=replace(session, relations=session.relations and {}))
+            outcome = Outcome(known, self._states, states, self._decided, record, statements)
             self._facts = outcome.facts()
 
     def with_decisions(self, record: Record) -> Record:

@@ -109,6 +109,13 @@ class BigQuerySession(RemoteSession):
             return self._client.get_table(self._table(relation), **self._request_options)
         return None
 
+    def has_row_policy(self, table: bigquery.Table) -> bool:
+        """The client has no method of its own for this request of the API."""
+        request = {"method": "GET", "path": f"{table.path}/rowAccessPolicies"}
+        with explained(self._warehouse):
+            answer = self._client._call_api(**request, **self._request_options)
+        return bool(answer.get("rowAccessPolicies"))
+
     def declared_types(self, relation: Relation) -> dict[str, str]:
         with explained(self._warehouse):
             fields = self._client.get_table(self._table(relation), **self._request_options).schema

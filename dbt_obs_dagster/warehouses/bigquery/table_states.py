@@ -1,6 +1,6 @@
-"""The state of BigQuery's tables, from its tables API, which is free. No query is sent."""
+"""The state of BigQuery's tables, from its tables API, which is free. No table is queried."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -8,6 +8,7 @@ from google.cloud import bigquery
 
 from dbt_obs_dagster.domain.errors import DeniedError
 from dbt_obs_dagster.domain.project.graph import Column
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.bigquery.session import BigQuerySession
@@ -22,6 +23,7 @@ _TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
 class Tables:
     def __init__(self, session: BigQuerySession) -> None:
         self.session = session
+        self._found: dict[str, bigquery.Table] = {}
 
     def read(
         self, database: str | None, schema: str, names: Sequence[str], budget: ScanBudget
@@ -44,6 +46,8 @@ class Tables:
             return None
         if table is None:
             return TableState(read_at=now, exists=False)
+        self._found[self.session.path(relation)] = table
+        partitions = table.time_partitioning
         # Rows in the streaming buffer can be read, but are neither counted nor dated yet.
         is_exact = table.table_type == "TABLE" and table.streaming_buffer is None
         is_view = table.table_type == "VIEW"
@@ -55,10 +59,34 @@ class Tables:
             token=digest(table.created, table.modified, table.num_rows) if is_exact else None,
             definition=digest(table.view_query) if is_view else None,
             changed_at=table.modified if is_exact else None,
+            expires=bool(table.expires or (partitions and partitions.expiration_ms)),
         )
 
-    def time_zone(self) -> str:
-        return str(self.session.fetch("select @@time_zone")[1][0][0])
+    def session_state(self, environ: Mapping[str, str]) -> SessionState:
+        """A function of the team's is always called with its dataset, so none need be listed."""
+        zone = str(self.session.fetch("select @@time_zone")[1][0][0])
+        return SessionState(settings=digest(zone), time_zone=zone)
+
+    def policies(self, tables: Sequence[Table]) -> dict[str, str]:
+        paths = [table.path for table in tables]
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            found = pool.map(self._policy, map(self._found.__getitem__, paths))
+            return {path: policy for path, policy in zip(paths, found, strict=True) if policy}
+
+    def _policy(self, table: bigquery.Table) -> str | None:
+        if any(map(_has_policy, table.schema)):
+            return "a policy on a column"
+        try:
+            has_one = table.table_type == "TABLE" and self.session.has_row_policy(table)
+        except DeniedError:
+            return "row access policies that only bigquery.rowAccessPolicies.list would rule out"
+        return "a row access policy" if has_one else None
+
+
+def _has_policy(field: bigquery.SchemaField) -> bool:
+    is_tagged = field.policy_tags and field.policy_tags.names
+    is_masked = field.to_api_repr().get("dataPolicies")
+    return bool(is_tagged or is_masked) or any(map(_has_policy, field.fields))
 
 
 def _type_of(field: bigquery.SchemaField) -> str:

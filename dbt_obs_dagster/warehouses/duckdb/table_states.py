@@ -11,10 +11,12 @@ import duckdb
 from msgspec import structs
 
 from dbt_obs_dagster.domain.project.graph import Column
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.duckdb.connection import connect
+from dbt_obs_dagster.warehouses.duckdb.session_state import session_state
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
 from dbt_obs_dagster.warehouses.session import StatementError, quoted
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
@@ -34,7 +36,6 @@ def open_tables(profile: Profile) -> Iterator["Tables | None"]:
         yield None
         return
     output = profile.output()
-    options = {name.lower(): value for name, value in (output.get("settings") or {}).items()}
     with connect(path, 0, read_only=True) as connection:
         session = DuckDbSession(connection)
         for own in output.get("attach") or ():
@@ -45,7 +46,7 @@ def open_tables(profile: Profile) -> Iterator["Tables | None"]:
                 # The tables of a file that cannot be opened have no state.
                 with suppress(StatementError):
                     session.define(f"attach {_text(str(file))} as {alias} (read_only)")
-        yield Tables(session, options.get("timezone"))
+        yield Tables(session, output)
 
 
 def _existing(profile: Profile, path: str | None) -> Path | None:
@@ -53,9 +54,9 @@ def _existing(profile: Profile, path: str | None) -> Path | None:
 
 
 class Tables:
-    def __init__(self, session: DuckDbSession, zone: str | None) -> None:
+    def __init__(self, session: DuckDbSession, output: Mapping[str, Any]) -> None:
         self.session = session
-        self._zone = zone
+        self._output = output
 
     def read(
         self, database: str | None, schema: str, names: Sequence[str], budget: ScanBudget
@@ -129,12 +130,11 @@ class Tables:
         rows = self.session.fetch(" union all ".join(selects))[1] if selects else []
         return {name: rest for name, *rest in rows}
 
-    def time_zone(self) -> str:
-        if self._zone:
-            return self._zone
-        # Our own connections are set to UTC.
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as plain:
-            return str(plain.execute("select current_setting('TimeZone')").fetchall()[0][0])
+    def session_state(self, environ: Mapping[str, str]) -> SessionState:
+        return session_state(self.session, self._output, environ)
+
+    def policies(self, tables: Sequence[Table]) -> dict[str, str]:
+        return {}
 
 
 def _checksum(columns: Sequence[Column]) -> str:

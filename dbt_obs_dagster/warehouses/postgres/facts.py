@@ -9,6 +9,7 @@ POSTGRES = Adapter(
         fold=str.lower,
         cast_keeps_name=True,
         has_json_arrow=True,
+        fields_call_functions=True,
         has_set_functions=True,
         strings_read_clock=True,
     ),

@@ -8,8 +8,10 @@ from msgspec import structs
 
 from dbt_obs_dagster.domain.errors import UnavailableError
 from dbt_obs_dagster.domain.project.graph import Column
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
+from dbt_obs_dagster.warehouses.postgres.session_state import session_state
 from dbt_obs_dagster.warehouses.session import Session, quoted
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
 
@@ -95,9 +97,12 @@ class Tables:
             return first | second
         return {names[n]: _with_scan(tables[names[n]], budget.max_rows, *scan) for n, *scan in rows}
 
-    def time_zone(self) -> str:
-        sql = "select reset_val from pg_settings where name = 'TimeZone'"
-        return str(self.session.fetch(sql)[1][0][0])
+    def session_state(self, environ: Mapping[str, str]) -> SessionState:
+        return session_state(self.session, environ)
+
+    def policies(self, tables: Sequence[Table]) -> dict[str, str]:
+        """A scan has dbt's role, so its checksum is of the rows that a policy leaves."""
+        return {}
 
 
 def _with_scan(

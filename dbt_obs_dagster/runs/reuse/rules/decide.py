@@ -1,57 +1,22 @@
 """Decides, for each planned node, whether building it could change anything."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.runs.reuse.rules.facts import Code, Fact, Input, Mark, Reason
+from dbt_obs_dagster.runs.reuse.rules.facts import Fact, Reason, unseen
+from dbt_obs_dagster.runs.reuse.rules.knowledge import Knowledge, is_view
+from dbt_obs_dagster.runs.reuse.rules.side_effects import SideEffects, reason_of_hooks
 from dbt_obs_dagster.runs.rules.root_causes import blocked_by
 from dbt_obs_dagster.settings.sections.reuse import Mode
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
 NO_BUILD = Reason("no_good_build", "no good run of it is on record")
-_ERRATIC = Reason("volatile", "it has given another result from the same code and inputs")
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """What is known of a project and its tables at one moment."""
-
-    graph: Graph
-    codes: Mapping[str, Code]
-    facts: Mapping[str, Fact]
-    # A relation that is missing has None, and one of which nothing is known has no entry.
-    marks: Mapping[str, Mark | None]
-    vouched: Set[str] = frozenset()
-
-    def inputs(self, node_id: str) -> list[str]:
-        return self.graph.tables_seen(node_id)
-
-    def standing(self, node_id: str) -> Fact | None:
-        """The node's fact, if its relation is still as that build left it."""
-        fact = self.facts.get(node_id)
-        is_same = (
-            fact and fact.table and fact.table.content and fact.table == self.marks.get(node_id)
-        )
-        return fact if is_same else None
-
-    def input(self, node_id: str) -> Input | None:
-        mark, fact = self.marks.get(node_id), self.standing(node_id)
-        return Input(mark, fact.version if fact else "") if mark else None
-
-    def doubts(self, node_id: str) -> list[Reason]:
-        fact = self.facts.get(node_id) or Fact()
-        code = self.codes[node_id]
-        doubts = list(code.doubts)
-        if fact.code == code.digest:
-            doubts += [*fact.verdict.doubts, *[_ERRATIC] * fact.is_erratic]
-        return [d for d in doubts if d.cause != "unseen_input" or node_id not in self.vouched]
-
-
-def is_view(node: Node) -> bool:
-    return node.materialized == "view"
+_OTHER_CONTEXT = "a setting of the session, a function or a type changed"
+_OTHER_TABLES = "the list of tables, a setting of the session or a function changed"
 
 
 @dataclass
@@ -65,20 +30,32 @@ class Decisions:
 
 class Judge:
     def __init__(
-        self,
-        known: Knowledge,
-        modes: Mapping[str, Mode],
-        is_today: Callable[[datetime], bool],
+        self, known: Knowledge, modes: Mapping[str, Mode], now: datetime | None = None
     ) -> None:
         """`modes` has each planned node."""
         self._known, self._graph = known, known.graph
         self._modes = modes
-        self._is_today = is_today
+        self._now = now or datetime.now(UTC)
         self._decided = Decisions()
 
     def decide(self) -> Decisions:
-        decided = self._decided
-        for node in self._graph.in_order:
+        """A write that the graph does not show can reach back, so it judges until none is new."""
+        if reason := reason_of_hooks(self._known):
+            return self._round(dict.fromkeys(self._modes, reason))
+        effects, forced = SideEffects(self._known, self._modes), dict[str, Reason]()
+        while True:
+            decided, count = self._round(forced), len(forced)
+            for node_id, reason in effects.reasons(
+                lambda a, b: self._is_built(a, self._graph.node(b))
+            ):
+                if node_id in self._modes:
+                    forced.setdefault(node_id, reason)
+            if len(forced) == count:
+                return decided
+
+    def _round(self, forced: Mapping[str, Reason]) -> Decisions:
+        self._decided = decided = Decisions()
+        for node in self._known.flow.in_order:
             node_id = node.node_id
             if node_id not in self._modes:
                 continue
@@ -86,8 +63,8 @@ class Judge:
                 decided.reshaped.add(node_id)
                 continue
             if node.resource_type == "unit_test":
-                reason = next(self._unit_test_reasons(node), None)
-            elif reason := next(self._reasons_of_shape(node), None):
+                reason = forced.get(node_id) or next(self._unit_test_reasons(node), None)
+            elif reason := forced.get(node_id) or next(self._reasons_of_shape(node), None):
                 decided.reshaped.add(node_id)
             else:
                 reason = next(self._reasons_of_rows(node), None)
@@ -111,6 +88,11 @@ class Judge:
             yield (fact and fact.fault) or NO_BUILD
         elif fact.code != known.codes[node_id].digest:
             yield Reason("code_changed", "its SQL, its config, or a macro or variable changed")
+        elif known.session is None:
+            yield Reason("input_unknown", "the warehouse's settings could not be read")
+        elif not known.has_same_context(node_id):
+            looks_up = known.codes[node_id].looks_up
+            yield Reason("code_changed", _OTHER_TABLES if looks_up else _OTHER_CONTEXT)
 
     def _unit_test_reasons(self, test: Node) -> Iterator[Reason]:
         yield from self._own_reasons(test.node_id)
@@ -143,15 +125,20 @@ class Judge:
         own = known.marks.get(node.node_id)
         if own and fact.table and own.columns != fact.table.columns:
             yield Reason("table_changed", "something else changed its columns")
+        if fact.verdict.asks_rows:
+            yield from self._changes_of_inputs(node, fact)
+
+    def _changes_of_inputs(self, node: Node, fact: Fact) -> Iterator[Reason]:
+        for other in map(self._graph.node, self._known.inputs(node.node_id)):
+            yield from self._changes_of(other, node, fact)
+        if fact.verdict.reads_date and not self._ran_today(fact):
+            yield Reason("new_day", "it uses current_date, and the date changed")
 
     def _reasons_of_rows(self, node: Node) -> Iterator[Reason]:
         known, fact = self._known, self._known.facts[node.node_id]
         inputs = [self._graph.node(i) for i in known.inputs(node.node_id)]
         if not is_view(node):
-            for other in inputs:
-                yield from self._changes_of(other, node, fact)
-            if fact.verdict.reads_date and not self._ran_today(fact):
-                yield Reason("new_day", "it uses current_date, and the date changed")
+            yield from self._changes_of_inputs(node, fact)
         elif adapter_for(self._graph.adapter_type).drops_views:
             for other in inputs:
                 if self._is_built(other.node_id, node):
@@ -167,6 +154,10 @@ class Judge:
             yield from self._doubts_about_view(other, fact)
         if self._is_built(other.node_id, node):
             yield Reason("parent_built", f"{name} was built")
+        elif other.node_id in known.policies and node.node_id not in known.vouched:
+            yield unseen(f"{name} has {known.policies[other.node_id]}")
+        elif now.mark.expires and not now.mark.is_view:
+            yield Reason("input_unknown", f"the rows of {name} expire")
         elif now.mark.is_view and not is_view(other):
             yield Reason("input_unknown", f"{name} is a view, whose changes cannot be seen")
         elif now.mark.content is None:
@@ -189,7 +180,9 @@ class Judge:
         if self._decided.reasons.get(view.node_id):
             return
         fact, code = known.standing(view.node_id), known.codes.get(view.node_id)
-        if not (fact and code and fact.code == code.digest):
+        if not (
+            fact and code and fact.code == code.digest and known.has_same_context(view.node_id)
+        ):
             yield Reason("input_unknown", f"the view {view.label} may not be as the project has it")
         elif fact.verdict.reads_date and not self._ran_today(reader):
             yield Reason(
@@ -197,7 +190,14 @@ class Judge:
             )
 
     def _ran_today(self, fact: Fact) -> bool:
-        return fact.started_at is not None and self._is_today(fact.started_at)
+        try:
+            zone = ZoneInfo((self._known.session and self._known.session.time_zone) or "")
+        except (ValueError, LookupError, OSError):
+            return False
+        then = fact.started_at
+        return (
+            then is not None and then.astimezone(zone).date() == self._now.astimezone(zone).date()
+        )
 
     def _changes_of_own_table(self, node: Node, fact: Fact) -> Iterator[Reason]:
         marks, noun = self._known.marks, "view" if is_view(node) else "table"
@@ -206,6 +206,8 @@ class Judge:
             yield Reason("table_unknown", f"the state of its {noun} could not be read")
         elif mark is None:
             yield Reason("table_changed", f"its {noun} was missing")
+        elif mark.expires:
+            yield Reason("always_runs", f"its {noun} expires unless it is built again")
         elif mark.content is None or mark.is_view != is_view(node):
             yield Reason(
                 "table_unknown", f"its {noun} is too large to scan, or shows no sign of change"

@@ -9,6 +9,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dbt_obs_dagster.domain.project.graph import Node
+from dbt_obs_dagster.domain.project.session_states import Name
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
 
@@ -54,14 +56,33 @@ class Code(Struct, frozen=True, omit_defaults=True):
     # Whether its result also depends on its own table, as an incremental model's does.
     reads_itself: bool = False
     has_sql: bool = True
+    # Whether compiling it asks the warehouse anything, and whether it asks which tables exist.
+    inspects: bool = False
+    looks_up: bool = False
+    # Whether its build sends more than dbt's own statements: hooks, or the project's own macros.
+    has_scripts: bool = False
+    sees_selection: bool = False
+    type_words: tuple[str, ...] = ()
+    # The tables, other than its own, that any branch of its Jinja may write.
+    writes: tuple[Name, ...] = ()
+    # A digest of what those writes follow from, and whether one run shows those of the next.
+    scripts: str = ""
+    repeats_writes: bool = True
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
-    """What a node's compiled SQL shows. `digest` saves parsing the same SQL again."""
+    """What a node's statements show. `digest` saves parsing the same SQL again."""
 
     digest: str = ""
     doubts: tuple[Reason, ...] = ()
     reads_date: bool = False
+    # Whether a query of its Jinja or its hooks reads rows, which may then decide its columns too.
+    asks_rows: bool = False
+    # The functions and types that it uses, and a digest of them and of the session's settings.
+    names: tuple[str, ...] = ()
+    context: str = ""
+    # The tables that it names without `ref` or `source`.
+    strays: tuple[Name, ...] = ()
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -72,12 +93,13 @@ class Mark(Struct, frozen=True, array_like=True):
     content: str | None
     writes: str | None
     is_view: bool
+    expires: bool = False
 
     @classmethod
     def of(cls, state: TableState) -> "Mark":
         columns = digest([(column.name, column.data_type) for column in state.columns])
         content = state.definition if state.is_view else state.token
-        return cls(columns, content, state.write_mark, state.is_view)
+        return cls(columns, content, state.write_mark, state.is_view, state.expires)
 
 
 class Input(Struct, frozen=True, array_like=True):
@@ -87,7 +109,7 @@ class Input(Struct, frozen=True, array_like=True):
 
 
 class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A node's last run."""
+    """The last run of a node or a hook."""
 
     # Why that run cannot be relied on. The fields below `verdict` are then empty.
     fault: Reason | None = None
@@ -104,8 +126,21 @@ class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_settled: bool = True
     # Whether a build that was judged needless gave other SQL or other rows after all.
     is_erratic: bool = False
+    # The other tables that it has written for as long as its `Code.scripts` was this.
+    writes: tuple[Name, ...] = ()
+    scripts: str = ""
 
 
 def unseen(text: str) -> Reason:
     """A doubt that the user can lift with `vouch_for`."""
     return Reason("unseen_input", text)
+
+
+def is_scratch(name: Name) -> bool:
+    """Whether it is a table that dbt makes and drops during a build."""
+    return "__dbt_" in name[2]
+
+
+def is_own(name: Name, node: Node) -> bool:
+    database, *rest = node.table_key
+    return is_scratch(name) or (node.is_asset and [*name[1:]] == rest and name[0] in ("", database))
