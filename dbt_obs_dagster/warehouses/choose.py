@@ -1,7 +1,8 @@
-"""Finds the warehouse that a dbt profile names, and opens its tables."""
+"""Finds the warehouse that a dbt profile names, and opens its tables or binds queries."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
@@ -9,6 +10,9 @@ from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.facts import Adapter
 from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
 from dbt_obs_dagster.warehouses.table_states import TableReader
+
+if TYPE_CHECKING:
+    from dbt_obs_dagster.warehouses.binding import Binder
 
 
 def adapter_of(profile: Profile) -> Adapter:
@@ -35,3 +39,15 @@ def table_reader(settings: Settings) -> Iterator[TableReader | None]:
             yield reader
     else:
         yield None
+
+
+@contextmanager
+def binder(settings: Settings) -> Iterator["Binder | None"]:
+    """Yields None for an adapter that dbt-obs cannot connect to."""
+    profile = Profile.of(settings)
+    if not (load := adapter_of(profile).binder):
+        yield None
+        return
+    warehouse = warehouse_of(profile, settings)
+    with closing(load()(profile, warehouse) if warehouse else load()(profile)) as found:
+        yield found

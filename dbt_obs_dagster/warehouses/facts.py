@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.settings.profile import Profile
+    from dbt_obs_dagster.warehouses.binding import Binder
     from dbt_obs_dagster.warehouses.history import QueryHistory
     from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
     from dbt_obs_dagster.warehouses.table_states import TableReader
@@ -72,6 +73,8 @@ class Adapter:
     files: "Callable[[Profile], list[str | None]] | None" = None
     # Opens the tables of such a database, or gives None if its files are not here.
     local_tables: "Callable[[Profile], AbstractContextManager[TableReader | None]] | None" = None
+    # Imports the class that binds queries. It takes the profile, and the warehouse if there is one.
+    binder: "Callable[[], Callable[..., Binder]] | None" = None
 
     # Imports the reader of its query history. With none, costs are estimated from dbt's log.
     history: "Callable[[], type[QueryHistory]] | None" = None

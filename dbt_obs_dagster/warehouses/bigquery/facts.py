@@ -3,6 +3,12 @@
 from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
 
 _SORTED = "array_agg({0} ignore nulls order by {0})"
+# The API has the names of legacy SQL.
+STANDARD_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
+
+
+def backquoted(exact: str) -> str:
+    return "`" + exact.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
 
 BIGQUERY = Adapter(
@@ -23,6 +29,7 @@ BIGQUERY = Adapter(
     median_sql=f"({_SORTED}[safe_offset(div(count({{0}}) - 1, 2))] + "
     f"{_SORTED}[safe_offset(div(count({{0}}), 2))]) / 2",
     warehouse=lazily("bigquery.warehouse:BigQuery"),
+    binder=lazily("bigquery.binding:BigQueryBinder"),
     is_slow_to_sign_in=True,
     dagster_resource="BigQueryResource",
     history=lazily("bigquery.history:BigQueryHistory"),

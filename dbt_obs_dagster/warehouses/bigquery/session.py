@@ -25,6 +25,7 @@ from dbt_obs_dagster.warehouses.bigquery.client import (
     resource_for,
     within_rate_limits,
 )
+from dbt_obs_dagster.warehouses.bigquery.facts import backquoted
 from dbt_obs_dagster.warehouses.inline_rows import field_names, inline_rows
 from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteSession, RemoteWarehouse
 from dbt_obs_dagster.warehouses.session import (
@@ -76,7 +77,7 @@ class BigQuerySession(RemoteSession):
         }
 
     def quote(self, exact: str) -> str:
-        return "`" + exact.replace("\\", "\\\\").replace("`", "\\`") + "`"
+        return backquoted(exact)
 
     def path(self, relation: Relation) -> str:
         table = self._table(relation)
@@ -108,6 +109,17 @@ class BigQuerySession(RemoteSession):
         with explained(self._warehouse), suppress(exceptions.NotFound):
             return self._client.get_table(self._table(relation), **self._request_options)
         return None
+
+    def has_project(self, name: str) -> bool:
+        with explained(self._warehouse), suppress(exceptions.NotFound):
+            list(self._client.list_datasets(name, max_results=1, **self._request_options))
+            return True
+        return False
+
+    def dry_run(self, sql: str) -> bigquery.QueryJob:
+        """As in dbt's jobs, there is no default dataset."""
+        config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False, labels=_LABELS)
+        return self._client.query(sql, config, job_retry=None, **self._request_options)
 
     def declared_types(self, relation: Relation) -> dict[str, str]:
         with explained(self._warehouse):

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar
+from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.settings.profile import Profile
@@ -39,4 +39,5 @@ DUCKDB = Adapter(
     epoch_sql="epoch(cast({} as timestamptz))",
     files=_files,
     local_tables=_tables,
+    binder=lazily("duckdb.binding:DuckDbBinder"),
 )

@@ -15,4 +15,5 @@ POSTGRES = Adapter(
     drops_views=True,
     types={"VARCHAR": "text", "DOUBLE": "double precision"},
     warehouse=lazily("postgres.warehouse:Postgres"),
+    binder=lazily("postgres.binding:PostgresBinder"),
 )

@@ -66,7 +66,7 @@ def _explained(warehouse: RemoteWarehouse) -> Iterator[None]:
 class PostgresSession(RemoteSession):
     def __init__(self, warehouse: RemoteWarehouse, connection: Connection) -> None:
         super().__init__(warehouse)
-        self._connection = connection
+        self.connection = connection
 
     def path(self, relation: Relation) -> str:
         return quoted(self._warehouse.real_schema(relation.schema), relation.name)
@@ -143,7 +143,7 @@ class PostgresSession(RemoteSession):
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
         import pyarrow as pa
 
-        with self._transaction(), self._connection.cursor("stream") as cursor:
+        with self._transaction(), self.connection.cursor("stream") as cursor:
             _execute(cursor, sql, parameters)
             while rows := cursor.fetchmany(BATCH_ROWS):
                 names = [column.name for column in cursor.description or ()]
@@ -153,7 +153,7 @@ class PostgresSession(RemoteSession):
     def _transaction(self) -> Iterator[Cursor]:
         """Opens a transaction with local settings, since a pooler may reuse the connection."""
         role = self._warehouse.output.get("role")
-        with _explained(self._warehouse), self._connection, self._connection.cursor() as cursor:
+        with _explained(self._warehouse), self.connection, self.connection.cursor() as cursor:
             # Compiling the marts' long plans to machine code takes longer than running them, and
             # the default price of a random read makes a day's costs scan whole tables.
             cursor.execute(

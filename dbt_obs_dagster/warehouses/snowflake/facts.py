@@ -16,6 +16,7 @@ SNOWFLAKE = Adapter(
     epoch_sql="date_part(epoch_second, {})",
     utc_now_sql="sysdate()",
     warehouse=lazily("snowflake.warehouse:Snowflake"),
+    binder=lazily("snowflake.binding:SnowflakeBinder"),
     is_slow_to_sign_in=True,
     dagster_resource="SnowflakeResource",
     history=lazily("snowflake.history:SnowflakeHistory"),

@@ -162,6 +162,13 @@ class SnowflakeSession(RemoteSession):
         with self._signed_in(execute) as cursor, _explained(self._warehouse):
             yield cursor
 
+    def with_cursor(self, work: Callable[[Any], T]) -> T:
+        def explained() -> T:
+            with _explained(self._warehouse), self._connection.cursor() as cursor:
+                return work(cursor)
+
+        return self._signed_in(explained)
+
     def fold(self, name: str) -> str:
         if name.startswith('"') and name.endswith('"'):
             return name[1:-1].replace('""', '"')

@@ -144,6 +144,9 @@ async def run(request, body):
     headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-encoding"]
     response = await server.query_request(Request(request.scope | {"headers": headers}, receive))
     answer = json.loads(response.body)
+    if column := re.search(r'Referenced column "(.*?)" not found', answer.get("message") or ""):
+        answer = refusal("000904", f"SQL compilation error:\ninvalid identifier '{column[1]}'")
+        return answer | {"data": answer["data"] | {"sqlState": "42000"}}
     # The connector would retry a 500 for minutes.
     return refusal("000603", answer["message"]) if response.status_code == 500 else answer
 

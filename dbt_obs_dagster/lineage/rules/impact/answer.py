@@ -22,6 +22,8 @@ class Columns(Struct, frozen=True):
     changed: list[str] = []
     added: list[str] = []
     removed: list[str] = []
+    # How each type differs, such as "INTEGER to VARCHAR". These names are in `changed` too.
+    retyped: dict[str, str] = {}
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -55,6 +57,8 @@ class Hazard(Struct, frozen=True, kw_only=True):
     severity: Literal["breaking", "warning"]
     kind: str
     message: str
+    owners: list[str] = []
+    domain: str | None = None
 
 
 class Rebuild(Struct, frozen=True, kw_only=True):
@@ -64,6 +68,8 @@ class Rebuild(Struct, frozen=True, kw_only=True):
     # The part of the selection that needs `--full-refresh`.
     full_refresh: str = ""
     commands: list[str] = []
+    # The ids of the tables in the full refresh whose history it may not rebuild.
+    loses_history: list[str] = []
     # These add up what is known of the nodes and their tests, and are None if nothing is.
     seconds: float | None = None
     longest_chain_s: float | None = None
@@ -87,3 +93,7 @@ class Impact(Struct, frozen=True, kw_only=True):
     # Why each model that could not be analysed was not, by its id.
     unknown: dict[str, str]
     notes: list[str]
+    # Why each affected node that the warehouse could not bind was not, by its id.
+    not_checked: dict[str, str] = {}
+    # How many nodes the warehouse did bind or refuse.
+    checked: int = 0
