@@ -115,7 +115,7 @@ class ProjectFiles:
         )
         root, environ = f"{self.profile.project_dir}{os.sep}", self.profile.environ
         texts, declared = [], defaultdict(list)
-        for path in filter(Path.is_file, sorted(set(self._parsed_files()), key=str)):
+        for path in filter(Path.is_file, sorted(set(self.parsed_files()), key=str)):
             data = path.read_bytes()
             digest.update(repr((str(path).removeprefix(root), len(data))).encode() + data)
             if path.suffix != ".csv":
@@ -144,7 +144,7 @@ class ProjectFiles:
 
     def declared_vars(self) -> Iterator[tuple[str, object]]:
         """Yields each var that the project or one of its packages declares, with its value."""
-        for path in filter(self._declares_vars, sorted(set(self._parsed_files()), key=str)):
+        for path in filter(self._declares_vars, sorted(set(self.parsed_files()), key=str)):
             yield from ((name, value) for name, value, *_ in _vars_in(mapping_in(path).get("vars")))
 
     def _settings(self) -> Iterator[tuple[str, object]]:
@@ -162,7 +162,7 @@ class ProjectFiles:
     def _declares_vars(self, path: Path) -> bool:
         return path.name == PROJECT_FILE or path == self.profile.project_dir / VARS_FILE
 
-    def _parsed_files(self) -> Iterator[Path]:
+    def parsed_files(self) -> Iterator[Path]:
         root = self.profile.project_dir
         yield from (root / name for name in _PROJECT_LEVEL)
         for key, default in _RESOURCE_FOLDERS.items():

@@ -10,13 +10,12 @@ from dbt_obs_dagster.domain.errors import DeniedError
 from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
+from dbt_obs_dagster.warehouses.bigquery.facts import STANDARD_TYPES
 from dbt_obs_dagster.warehouses.bigquery.session import BigQuerySession
 from dbt_obs_dagster.warehouses.session import Relation
 from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
 
 _REQUESTS_AT_ONCE = 8
-# The API has the names of legacy SQL.
-_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
 
 
 class Tables:
@@ -62,7 +61,7 @@ class Tables:
 
 
 def _type_of(field: bigquery.SchemaField) -> str:
-    kind = _TYPES.get(field.field_type, field.field_type)
+    kind = STANDARD_TYPES.get(field.field_type, field.field_type)
     if field.fields:
         kind = f"STRUCT<{', '.join(f'{own.name} {_type_of(own)}' for own in field.fields)}>"
     return f"ARRAY<{kind}>" if field.mode == "REPEATED" else kind
