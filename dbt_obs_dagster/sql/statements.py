@@ -15,8 +15,9 @@ _WRITE = re.compile(
     rf"""\b(?:(?:insert|merge|copy)\s+(?:\w+\s+){{0,2}}?into|delete\s+from|truncate(?:\s+table)?
     |(?:create|alter|drop|refresh)\s+(?:(?:or|replace|global|local|temp\w*|transient|unlogged
         |secure|materialized|dynamic|external|recursive)\s+)*(?:table|view)
+    |(?:create|alter|drop)(?=\s+(?:or\s+replace\s+)?(?:\{{|['"]\s*[~+]))
     |rename\s+to|swap\s+with
-    |update(?=\s+(?:only\s+)?{_TABLE}(?:\s+\w+){{0,2}}?\s+set\b|\s+['"]\s*[~+])
+    |update(?=\s+(?:only\s+)?{_TABLE}(?:\s+\w+){{0,2}}?\s+set\b|\s+(?:['"]\s*[~+]|\{{\w*\}}|%s))
     |(?:insert|merge|delete|copy)(?=\s+{_TABLE}\s*(?:\(|\s(?:using|where|from|select|values)\b)))
     \s+(?:(?:only|concurrently|if\s+(?:not\s+)?exists)\s+)?(?P<table>{_TABLE})?(?P<more>\s*,)?""",
     _FLAGS & ~re.DOTALL,
@@ -57,7 +58,11 @@ _WORD = re.compile(r"[\w$]+")
 
 def pieces_of(sql: str) -> Iterator[str]:
     """The statements in what dbt sent, without comments and without the harmless ones."""
-    return (own for own in statements_in(sql.replace(MASK, MASKED)) if not _HARMLESS.match(own))
+    sql = sql.replace(MASK, MASKED)
+    # Dialects differ on whether a backslash before a quote ends a string, so both are tried.
+    readings = dict.fromkeys([sql, sql.replace("\\'", " '")])
+    pieces = dict.fromkeys(piece for reading in readings for piece in statements_in(reading))
+    return (piece for piece in pieces if not _HARMLESS.match(piece))
 
 
 def words_in(text: str) -> set[str]:

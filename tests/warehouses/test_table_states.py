@@ -1,12 +1,14 @@
-"""What every warehouse says of its tables, on each of the four."""
+"""What every warehouse says of its tables and of dbt's sessions, on each of the four."""
 
 import uuid
 from contextlib import contextmanager
+from zoneinfo import ZoneInfo
 
 import duckdb
 import pytest
 
 from dbt_obs_dagster.settings.profile import Profile
+from dbt_obs_dagster.sql.volatility import judge_sql
 from dbt_obs_dagster.warehouses.choose import table_reader, warehouse_of
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
 from dbt_obs_dagster.warehouses.session import Relation, Statement
@@ -50,6 +52,21 @@ class Site:
     def read(self, *names, schema="shop", rows=100, seconds=60):
         with table_reader(self.settings) as reader:
             return reader.read(self.database, schema, names, ScanBudget(rows, seconds))
+
+    def session_state(self, **environ):
+        with table_reader(self.settings) as reader:
+            return reader.session_state(environ)
+
+    def policies(self, *names):
+        with table_reader(self.settings) as reader:
+            tables = reader.read(self.database, "shop", names, ScanBudget(100, 60))
+            found = reader.policies(list(tables.values()))
+        return {name: found[table.path] for name, table in tables.items() if table.path in found}
+
+    def define(self, *statements):
+        with self.session() as session:
+            for sql in statements:
+                session.define(sql)
 
     def state(self, name, **limits):
         return self.read(name, **limits)[name].state
@@ -95,11 +112,172 @@ def test_the_token_moves_with_each_kind_of_write_and_only_then(site):
     assert site.state(name).row_count == 0
 
 
-def test_the_time_zone_is_one_that_python_knows(site):
-    from zoneinfo import ZoneInfo
+def on(kind):
+    return pytest.mark.parametrize("site", [kind], indirect=True)
 
-    with table_reader(site.settings) as reader:
-        assert ZoneInfo(reader.time_zone())
+
+def test_the_session_is_the_same_each_time_and_has_a_zone_that_python_knows(site):
+    state = site.session_state()
+    assert ZoneInfo(state.time_zone) and site.session_state() == state
+
+
+@SCANNED
+def test_the_zone_in_the_environment_is_a_setting(site):
+    other = site.session_state(TZ="Asia/Tokyo", PGTZ="Asia/Tokyo")
+    assert other.time_zone == "Asia/Tokyo" and other.settings != site.session_state().settings
+
+
+@on("postgres")
+def test_the_settings_of_the_role_count_unless_they_are_harmless(site):
+    seen = [site.session_state().settings]
+    for setting in ("work_mem = '9MB'", "timezone = 'Asia/Tokyo'", "intervalstyle = iso_8601"):
+        site.define(f"alter role current_user set {setting}")
+        seen.append(site.session_state().settings)
+    assert site.session_state().time_zone == "Asia/Tokyo"
+    site.define("alter role current_user reset all")
+    assert seen[0] == seen[1] and len(set(seen)) == 3
+
+
+DEFINED = {
+    "duckdb": [
+        "create table shop.rates as select 1 as rate",
+        "create macro shop.half(a, b := 2) as a / b",
+        "create macro shop.safe_divide(a, b) as shop.half(a) / nullif(b, 0)",
+        "create macro shop.rate() as (select max(rate) from shop.rates)",
+        "create macro shop.stamp() as now()",
+        "create macro shop.opaque() as table from glob('*')",
+    ],
+    "postgres": [
+        "create table shop.rates as select 1 as rate",
+        "create function shop.half(a int, b int = 2) returns int language sql as 'select $1 / b'",
+        """create function shop.safe_divide(a int, b int) returns int language sql
+            return shop.half(a) / nullif(b, 0)""",
+        """create function shop.rate() returns int immutable language sql
+            as 'select max(rate) from shop.rates'""",
+        "create function shop.stamp(t timestamptz = now()) returns date language sql return t::date",
+        """create function shop.opaque() returns int language plpgsql
+            as 'begin delete from shop.rates; return 1; end'""",
+        "create function shop.outer_one() returns int language sql as 'select shop.opaque()'",
+    ],
+}
+REDEFINED = {
+    "duckdb": "create or replace macro shop.half(a, b := 3) as a / b",
+    "postgres": """create or replace function shop.half(a int, b int = 3) returns int language sql
+        as 'select $1 / b'""",
+}
+TRUST = {
+    "duckdb": {
+        "select list_dot_product(a, b), s.lower(), split_part(s, 'a', 1), list_sum(a)": None,
+        "select coalesce(a, 1), ifnull(a, 1), try_cast(a as decimal(6, 2)), if(a, 1, 2)": None,
+        "select date_trunc('day', t), strftime(t, '%Y'), ago from range(3) as r(ago)": None,
+        "select ago(interval 1 day)": "volatile",
+        "select current_query()": "volatile",
+        "select current_setting('a')": "unseen_input",
+        "select * from read_csv('a')": "unseen_input",
+        "select * from duckdb_tables()": "unseen_input",
+    },
+    "postgres": {
+        "select to_char(t, 'YYYY'), concat(a, b), width_bucket(1, 2, 3, 4), scale(a)": None,
+        "select coalesce(a, 1), greatest(a, 1), extract(day from t), a::numeric(6, 2)": None,
+        "select date_trunc('day', t), trim(both from s), count(*) filter (where a) over ()": None,
+        "select pg_sleep(1)": "volatile",
+        "select t.stamp from (select 1) as t": "volatile",
+        "select current_setting('a.b')": "unseen_input",
+        "select table_to_xml('a', true, true, '')": "unseen_input",
+    },
+}
+
+
+@SCANNED
+def test_a_function_or_a_type_counts_by_what_the_warehouse_says_it_is(site):
+    site.define(*DEFINED[site.kind], "create type shop.mood as enum ('low', 'high')")
+    state = site.session_state()
+    expected = TRUST[site.kind] | {
+        "select shop.safe_divide(1, 2), cast('low' as shop.mood)": None,
+        "select shop.stamp()": "volatile",
+        "select shop.rate()": "unseen_input",
+        "select * from shop.opaque()": "unseen_input",
+        # It is built in elsewhere. Here it can only have come from a hook or a plugin.
+        "select soundex_p123(1)": "unseen_input",
+    }
+    found = {sql: judge_sql(sql, site.kind, state).doubts for sql in expected}
+    assert {
+        sql: min((d.cause for d in own), default=None) for sql, own in found.items()
+    } == expected
+    assert state.writers == ({"opaque", "outer_one"} if site.kind == "postgres" else set())
+
+    def digests():
+        now = site.session_state()
+        queries = ("select shop.safe_divide(1, 2)", "select 'low'::shop.mood", "select abs(1)")
+        return [now.digest_of(judge_sql(sql, site.kind, state).names) for sql in queries]
+
+    before = digests()
+    site.define(REDEFINED[site.kind])
+    assert [a == b for a, b in zip(before, digests(), strict=True)] == [False, True, True]
+    site.define("drop type shop.mood", "create type shop.mood as enum ('high', 'low')")
+    assert [a == b for a, b in zip(before, digests(), strict=True)] == [False, False, True]
+
+
+@on("postgres")
+def test_an_operator_is_used_without_its_name_and_a_trigger_spreads_a_write(site):
+    name, before = site.table(), site.session_state()
+    site.define(
+        "create function shop.luck(int, int) returns float8 language sql as 'select random()'",
+        "create operator shop.### (function = shop.luck, leftarg = int, rightarg = int)",
+        f"""create trigger t before update on shop.{name} for each row
+            execute function suppress_redundant_updates_trigger()""",
+    )
+    state = site.session_state()
+    site.define("drop function shop.luck cascade")
+    assert state.settings != before.settings and judge_sql("select 1", "postgres", state).doubts
+    assert state.spreading - before.spreading == {name}
+
+
+@on("snowflake")
+def test_snowflakes_policies_commits_parameters_and_functions(site):
+    server, target = site.workspace.server, site.workspace.target
+    plain, masked, filtered = site.table(), site.table(), site.table()
+    token, before = site.state(plain).token, site.session_state()
+    assert site.policies(plain, masked, filtered) == {}
+    server.report(target, {"parameters": {"QUERY_TAG": "a"}})
+    assert site.session_state() == before
+    facts = {"masking": [masked], "row access": [filtered], "commit": 1, "functions": True}
+    server.report(target, facts | {"parameters": {"WEEK_START": 3}})
+    found = site.policies(plain, masked, filtered)
+    assert found == {masked: "a masking policy", filtered: "a row access policy"}
+    assert site.state(plain).token not in (None, token)
+    state = site.session_state()
+    assert state.settings != before.settings
+    doubts = [judge_sql("select safe_divide(1, 2)", "snowflake", s).doubts for s in (before, state)]
+    assert list(map(bool, doubts)) == [False, True]
+    server.report(target, {})
+    server.deny(target, f"commit_time.*{masked}")
+    tokens = [table.state.token for table in site.read(plain, masked).values()]
+    server.deny(target, None)
+    assert tokens == [token, None]
+
+
+@on("bigquery")
+def test_bigquerys_expiry_and_policies(site):
+    plain, filtered, tagged = site.table(), site.table(), site.table()
+    site.run(
+        filtered, "create row access policy p on {} grant to ('allUsers') filter using (id = 1)"
+    )
+    with site.session() as session:
+        table = session.table(Relation("shop", tagged))
+        fields = [field.to_api_repr() | {"policyTags": {"names": ["t"]}} for field in table.schema]
+        table.schema = fields
+        session._client.update_table(table, ["schema"])
+    found = site.policies(plain, filtered, tagged)
+    assert found == {filtered: "a row access policy", tagged: "a policy on a column"}
+    site.run(
+        "dated", "create table {} (d date) options (expiration_timestamp = timestamp '2099-01-01')"
+    )
+    site.run(
+        "parted", "create table {} (d date) partition by d options (partition_expiration_days = 3)"
+    )
+    states = site.read(plain, "dated", "parted").values()
+    assert [table.state.expires for table in states] == [False, True, True]
 
 
 @SCANNED
@@ -136,7 +314,7 @@ def test_a_scan_is_bounded_by_rows_and_by_time(site):
         assert (state.row_count, state.is_estimate, state.token) == (2, True, None)
 
 
-@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+@on("postgres")
 def test_a_locked_table_keeps_no_other_from_being_scanned(site):
     locked, free = site.table(), site.table()
     with site.session() as session, session._transaction() as cursor:

@@ -36,6 +36,7 @@ _MAY_ACT = re.compile(r"adapter(?!\.(get_|list_|check_|commit$))")
 # The parts that can change what a hook or a materialization sends, apart from the node's own SQL.
 _OF_SCRIPTS = ("config", "property", "description", "build_macro", "build_variable", "setting")
 _RELATION = re.compile(r"\{\{-?\s*(?:this|(?:ref|source)\s*\(([^()]*)\))\s*-?\}\}")
+_SENDS = re.compile(r"\b(run_query|statement|get_column_schema_from_query)\b|\.execute\b")
 _JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.S)
 
 
@@ -93,6 +94,10 @@ class _Reader:
         by_template, by_builders = self._writes(node, own, hooks, builders)
         writes = by_template.union(by_builders, *(code.writes for code in inlined))
         is_steady = kinds <= {"command", "target"} and not any(c.writes for c in inlined)
+        scripts = [
+            *hooks,
+            *(str(own.parts[Part("build_macro", i)]) for i in own.names("build_macro")),
+        ]
         doubts = [
             *_doubts_about_config(node, own),
             *filter(None, map(_doubt_about, sorted(reads))),
@@ -116,6 +121,9 @@ class _Reader:
                 or own.config.get("incremental_predicates")
                 or own.config.get("predicates")
             ),
+            asks=own.asks("query", "unknown")
+            or any(code.asks for code in inlined)
+            or any(map(_SENDS.search, scripts)),
             sees_selection=any(read.what in _OF_THE_SELECTION for read in reads),
             type_words=tuple(sorted(_type_words(own))),
             writes=tuple(sorted(name for name in writes if not is_own(name, node))),

@@ -1,25 +1,33 @@
 """The decisions over several attempts, on a warehouse that is only a mapping of states."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
 from msgspec import structs
 
 from dbt_obs_dagster.domain.project.graph import Column, Graph, Node
+from dbt_obs_dagster.domain.project.session_states import ANY_TABLE, Definition, SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record, Statement
-from dbt_obs_dagster.runs.reuse.rules.decide import Judge, Knowledge, carrier, held_back
-from dbt_obs_dagster.runs.reuse.rules.facts import Code, unseen
+from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record, WholeStatement
+from dbt_obs_dagster.runs.reuse.rules.decide import Judge, carrier, held_back
+from dbt_obs_dagster.runs.reuse.rules.facts import Code, Fact, unseen
+from dbt_obs_dagster.runs.reuse.rules.knowledge import Knowledge
 from dbt_obs_dagster.runs.reuse.rules.remember import Outcome, marks_of
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
-KINDS = {"raw": "source", "checked": "test", "unit": "unit_test"}
+START, END = "shop-on-run-start-0", "shop-on-run-end-0"
+KINDS = {"raw": "source", "twin": "source", "checked": "test", "unit": "unit_test"}
+KINDS |= dict.fromkeys((START, END), "operation")
+RAW = ("", "s", "raw")
 
 
 class World:
     """raw > staged (view) > orders (table, with a test) > shown (view) > totals (table)."""
 
-    def __init__(self, adapter="snowflake", orders="table", extra=()):
+    def __init__(self, adapter="snowflake", orders="table", extra=(), twin="orders"):
+        """If `extra` has the source `twin`, it is the table of that model."""
         self.graph = Graph.of(
             [
                 Node(
@@ -30,6 +38,7 @@ class World:
                     parents=parents,
                     database="db",
                     schema="s",
+                    identifier=twin if name == "twin" else name,
                 )
                 for name, kind, *parents in [
                     ("raw", None),
@@ -43,10 +52,14 @@ class World:
             ],
             adapter_type=adapter,
         )
-        self.all = set(self.graph.nodes) - {"raw"}
+        self.hooks = {START, END} & self.graph.nodes.keys()
+        self.all = set(self.graph.nodes) - {"raw", "twin"} - self.hooks
         self.codes = {
-            i: Code("1", reads_itself=orders != "table" and i == "orders") for i in self.all
+            i: Code("1", reads_itself=orders != "table" and i == "orders")
+            for i in self.all | self.hooks
         }
+        self.session, self.policies, self.sends = SessionState(time_zone="UTC"), {}, {}
+        self.twin = twin
         self.sql = dict.fromkeys(self.all, "select 1")
         self.states, self.facts, self.vouched, self.now, self.writes = {}, {}, set(), NOON, 0
         self.write("raw")
@@ -59,17 +72,28 @@ class World:
         own = {"is_view": True, "definition": mark} if is_view else {"token": mark, "row_count": 1}
         usual = {"read_at": self.now, "columns": (Column("id"),), "changed_at": self.now}
         self.states[name] = TableState(**usual | own | state)
+        if name == self.twin:
+            self.states["twin"] = self.states[name]
 
-    def run(self, only=None, mode="skip", results=None, during=None, statements=(), **modes):
+    def run(self, only=None, mode="skip", results=None, during=None, is_logged=True, **modes):
         """Returns the nodes that were built. `results` has fields for some nodes' results."""
         self.now += timedelta(minutes=1)
         before = dict(self.states)
-        known = Knowledge(self.graph, self.codes, self.facts, marks_of(before), self.vouched)
+        known = Knowledge(
+            self.graph,
+            self.codes,
+            self.facts,
+            marks_of(before),
+            self.vouched,
+            self.session,
+            self.policies,
+        )
         planned = dict.fromkeys(only or self.all, mode) | modes
-        self.decided = Judge(known, planned, lambda at: at.date() == self.now.date()).decide()
+        self.decided = Judge(known, planned, self.now).decide()
         built, reported = planned.keys() - self.decided.reused, []
-        for node_id in sorted(built):
-            own = {"status": "success", "finished_at": self.now} | (results or {}).get(node_id, {})
+        for node_id in sorted(built | self.hooks):
+            own = {"status": "success", "started_at": self.now, "finished_at": self.now}
+            own |= (results or {}).get(node_id, {})
             reported.append(NodeResult(node_id=node_id, **own))
             if own["status"] == "success" and node_id in self.graph.assets:
                 self.write(node_id)
@@ -80,14 +104,28 @@ class World:
             ending=None,
             results=reported,
             compiled_sql=self.sql,
-            statements=list(statements),
         )
-        self.facts = self.facts | Outcome(known, before, self.states, self.decided, record).facts()
+        sent = [self.sends[i] for i in built | self.hooks if i in self.sends] if is_logged else None
+        self.facts |= Outcome(known, before, self.states, self.decided, record, sent).facts()
         return built
 
     def edit(self, name, sql="select 2", **code):
         self.sql[name] = sql
         self.codes[name] = structs.replace(self.codes[name], digest=sql, **code)
+
+    def hook(self, name, sql, **code):
+        """Gives the node a hook that sends this, or edits the project's hook."""
+        self.sends[name] = WholeStatement(name, True, sql)
+        self.codes[name] = Code(sql, has_scripts=True, scripts=sql, **code)
+
+    def query(self, name, sql, **code):
+        """Lets the node's Jinja send this while it is compiled."""
+        self.sends[name] = WholeStatement(name, False, sql)
+        self.codes[name] = Code(sql, inspects=True, asks=True, scripts=sql, **code)
+
+    def settled(self):
+        self.run(), self.run()
+        return self.run()
 
     def cause(self, name):
         return self.decided.reasons[name] and self.decided.reasons[name].cause
@@ -184,11 +222,6 @@ def test_a_write_between_the_build_and_our_read_is_not_taken_for_the_build(world
     world.run(during=lambda: world.write("totals", changed_at=world.now + timedelta(seconds=30)))
     assert (world.run(), world.cause("totals")) == ({"totals"}, "table_changed")
 
-    world.edit("totals", "select 3")
-    hook = Statement(status="success", started_at=NOON, sql='update "s"."totals" set v = v + 1')
-    world.run(statements=[hook])
-    assert world.run() == {"totals"}
-
 
 def test_a_parent_that_another_job_built_builds_its_readers(world):
     world.write("raw")
@@ -253,3 +286,173 @@ def test_a_model_whose_needless_build_gave_other_sql_is_never_reused(world):
 def test_lost_facts_mean_a_build(world):
     world.facts = {}
     assert world.run() == world.all
+
+
+def test_a_fact_of_an_older_release_opens_and_means_one_build(world):
+    mark = '["columns", "rows", null, false]'
+    stored = f'{{"verdict": {{"digest": "a"}}, "code": "1", "table": {mark}}}'
+    world.facts = dict.fromkeys(world.all, msgspec.json.decode(stored, type=Fact))
+    assert (world.run(), world.run()) == (world.all, set())
+
+
+def test_a_setting_builds_everything_and_a_function_only_its_users(world):
+    def define(value):
+        definitions = {"lower": [Definition(value, (f"select {value}",))]}
+        world.session = replace(world.session, definitions=definitions)
+
+    world.session = replace(world.session, settings="other")
+    assert world.run() == world.all
+    world.edit("shown", "select lower('a')")
+    assert world.settled() == set()
+    define("1")
+    assert (world.run(), world.run()) == ({"shown", "totals"}, set())
+    # A job that has only the view's reader runs while the function is another.
+    define("2")
+    assert world.run({"totals"}) == {"totals"}
+    define("1")
+    assert world.run() == {"totals"}
+    world.session = None
+    assert world.run() == world.all
+
+
+def test_a_table_with_a_policy_or_an_expiry_is_always_read_again(world):
+    world.policies = {"raw": "a masking policy"}
+    assert world.settled() == READERS
+    assert world.decided.reasons["orders"].text == "raw has a masking policy"
+    world.policies = {}
+    assert (world.run(), world.run()) == (READERS, set())
+    world.write("raw", expires=True)
+    assert world.settled() == READERS
+
+
+def test_a_table_that_expires_is_built(world):
+    world.edit("totals")
+    world.run(during=lambda: world.write("totals", expires=True))
+    assert (world.run(), world.cause("totals")) == ({"totals"}, "always_runs")
+
+
+TWIN = [("twin", None), ("other", "table"), ("side", "view", "twin"), ("mart", "table", "side")]
+
+
+def test_a_source_that_is_a_models_table_is_that_table_and_dbts_order_is_kept():
+    world = World(extra=TWIN, twin="other")
+    assert world.run() == set()
+    world.edit("other")
+    assert (world.run(), world.run()) == ({"other", "side", "mart"}, set())
+
+    # The reader ran first, so plain dbt gives it the new rows only in the next run.
+    world.edit("other", "select 3")
+    world.run(results={"mart": {"started_at": NOON}})
+    assert (world.run(), world.run()) == ({"mart"}, set())
+
+    world = World(extra=TWIN)
+    world.write("raw")
+    assert world.run() == READERS | {"staged", "shown", "side", "mart"}
+
+
+def test_a_source_that_is_a_models_view_is_seen_through():
+    world = World(extra=TWIN, twin="staged")
+    assert world.run() == set()
+    world.write("raw")
+    assert "mart" in world.run()
+
+
+def test_a_source_that_is_the_table_of_a_model_below_is_read_until_it_stays_the_same():
+    world = World(
+        extra=[("twin", None), ("first", "table", "twin"), ("last", "table", "first")], twin="last"
+    )
+    assert world.settled() == {"first", "last"}
+
+
+@pytest.mark.parametrize("writer", [START, "other"])
+def test_what_a_hook_writes_builds_its_readers_through_views(writer):
+    world = World(extra=[(writer, "table" if writer == "other" else None), ("apart", "table")])
+    world.hook(writer, "delete from s.raw", writes=(ANY_TABLE,))
+    assert world.run() == world.all
+    assert world.settled() == world.all - {"apart"}
+    world.hook(writer, "delete from s.raw where true", writes=(ANY_TABLE,), repeats_writes=False)
+    assert world.settled() == world.all
+    world.vouched.add(writer)
+    assert "apart" not in world.settled()
+
+
+def test_a_hook_that_writes_only_sometimes_counts_when_it_did_not():
+    world = World(extra=[(START, None), ("apart", "table")])
+    world.hook(START, "select 1", writes=(RAW,))
+    assert world.settled() == world.all - {"apart"}
+    world.session = replace(world.session, spreading={"raw"})
+    assert world.run() == world.all
+
+
+@pytest.mark.parametrize(
+    ("sql", "code", "built"),
+    [
+        ("select count(*) from elsewhere", {"sees_selection": True}, set()),
+        ("insert into audit values (1)", {}, set()),
+        ('update "s"."totals" set v = v + 1', {}, {"totals"}),
+        ("insert into audit values (1)", {"sees_selection": True}, None),
+        ("call tidy()", {}, None),
+    ],
+)
+def test_a_hook_at_the_end_counts_by_what_it_ran(sql, code, built):
+    world = World(extra=[(END, None)])
+    world.hook(END, sql, **code)
+    world.facts = {}
+    assert world.settled() == (world.all if built is None else built)
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_reused"),
+    [
+        ("delete from db.s.totals where id in (select id from db.s.shown)", True),
+        ("create index i on db.s.totals (id); alter table db.s.totals add column a int", True),
+        ("delete from db.s.totals where id in (select id from db.s.elsewhere)", False),
+        ("update db.s.totals set at = current_timestamp", False),
+        ("insert into db.other.totals values (1)", False),
+    ],
+)
+def test_a_nodes_hook_may_write_its_own_table_from_its_own_inputs(world, sql, is_reused):
+    world.hook("totals", sql)
+    assert world.settled() == (set() if is_reused else {"totals"})
+
+
+def test_a_query_of_a_parent_is_covered_by_that_parents_rows_even_in_a_view(world):
+    world.query("staged", "select distinct kind from db.s.raw")
+    assert world.settled() == set()
+    world.write("raw")
+    assert world.run() == world.all
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_reused"),
+    [
+        ('describe table "DB"."S"."SHOWN"', True),
+        ("describe table db.s.elsewhere", False),
+        ("select max(id) from db.s.orders", False),
+        ("select table_name from information_schema.tables", False),
+        ("select max(id) from db.*****.shown", False),
+        ("select random() from db.s.shown", False),
+        (f"select {'1, ' * 500} 1 from db.s.shown, db.s.elsewhere", False),
+    ],
+    ids=range(7),
+)
+def test_any_other_query_is_a_doubt(world, sql, is_reused):
+    world.query("totals", sql)
+    assert world.settled() == (set() if is_reused else {"totals"})
+
+
+def test_a_query_that_is_missing_from_the_log_is_a_doubt(world):
+    world.query("totals", "select 1")
+    world.run(is_logged=False)
+    assert "totals" in world.run()
+
+
+def test_jinja_that_looks_for_a_table_is_built_when_the_list_of_tables_changes(world):
+    world.query("totals", "select 1", looks_up=True)
+    assert world.settled() == {"totals"}
+    nodes = map(world.graph.node, world.graph.assets)
+    relations = {node.table_key: node.materialized == "view" for node in nodes}
+    world.session = replace(world.session, relations=relations)
+    assert world.settled() == set()
+    world.session = replace(world.session, relations=relations | {("db", "s", "new"): False})
+    assert (world.run(), world.run()) == ({"totals"}, set())

@@ -3,9 +3,11 @@
 Usage: snowflake_app.py PORT FOLDER. It logs each statement to FOLDER/DATABASE.log and each sign-in
 to FOLDER/DATABASE.sign_ins, and denies the statements that match the pattern in
 FOLDER/DATABASE.deny. The first statement that matches the pattern in FOLDER/DATABASE.expire finds
-that its session has expired. It takes one statement in each request, and no script.
+that its session has expired. FOLDER/DATABASE.facts has the parameters and policies to report. It
+takes one statement in each request, and no script.
 """
 
+import asyncio
 import gzip
 import importlib
 import json
@@ -32,6 +34,8 @@ HISTORY = defaultdict(list)
 # The parameters that each session signed in with, and the sessions that have a transaction open.
 SESSIONS, IN_TRANSACTION = {}, set()
 EXPIRED = set()
+# A session of fakesnow's is one connection to DuckDB, which takes one statement at a time.
+TURNS = defaultdict(asyncio.Lock)
 USAGE = """
 create or replace table snowflake.account_usage.query_history as select
     QUERY_ID, QUERY_TEXT, START_TIME, END_TIME, EXECUTION_TIME,
@@ -96,6 +100,29 @@ def with_true_tables(sql, database):
     return re.sub(r"\S+information_schema.tables", "snowflake.account_usage.tables_now", sql)
 
 
+def with_governance(sql, database):
+    """fakesnow has no parameters, list of functions, time of a commit, or policies."""
+    file = FOLDER / f"{database}.facts"
+    facts = json.loads(file.read_text()) if file.exists() else {}
+
+    def named(kind):
+        return [name for name in facts.get(kind, ()) if f'"{name.upper()}"' in sql]
+
+    if sql == "show parameters in user":
+        given = {"TIMEZONE": "America/Los_Angeles"} | facts.get("parameters", {})
+        return " union all ".join(
+            f"select '{key}' as k, '{value}' as v" for key, value in given.items()
+        )
+    if sql == "show user functions in account":
+        return f"select 0 as created_on, 'SAFE_DIVIDE' as name where {'functions' in facts}"
+    if sql.startswith("explain select hash(*)"):
+        policy = " (+ RowAccessPolicy)" if named("row access") else ""
+        return f"select '{'DynamicSecureView' if policy else 'TableScan'}' as operation, 'T{policy}' as objects"
+    if sql.startswith("describe table") and named("masking"):
+        return """select 'ID' as "name", 'HIDDEN' as "policy name" """
+    return re.sub(r"system\$last_change_commit_time\('.*?'\)", str(facts.get("commit", 0)), sql)
+
+
 def to_snowflake_arrow(table, rowtype, convert=server.to_sf):
     """fakesnow sends a NULL time as 1970."""
     sent = convert(table, rowtype)
@@ -144,6 +171,9 @@ async def run(request, body):
     headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-encoding"]
     response = await server.query_request(Request(request.scope | {"headers": headers}, receive))
     answer = json.loads(response.body)
+    if column := re.search(r'Referenced column "(.*?)" not found', answer.get("message") or ""):
+        answer = refusal("000904", f"SQL compilation error:\ninvalid identifier '{column[1]}'")
+        return answer | {"data": answer["data"] | {"sqlState": "42000"}}
     # The connector would retry a 500 for minutes.
     return refusal("000603", answer["message"]) if response.status_code == 500 else answer
 
@@ -196,6 +226,11 @@ async def has_expired(request, sql, file):
 
 
 async def query_request(request):
+    async with TURNS[server.to_token(request)]:
+        return await answer_to(request)
+
+
+async def answer_to(request):
     body = await body_of(request)
     sql, database = body["sqlText"], server.to_conn(server.to_token(request)).database.lower()
     with (FOLDER / f"{database}.log").open("a") as log:
@@ -219,8 +254,7 @@ async def query_request(request):
     note_write(sql)
     if "t.last_altered" in sql:
         readable = with_true_tables(sql, database)
-    if sql == "show parameters like 'TIMEZONE' in user":
-        readable = "select 'TIMEZONE', 'America/Los_Angeles'"
+    readable = with_governance(readable, database)
     answer = await run_as_snowflake(request, body | {"sqlText": readable})
     token = server.to_token(request)
     HISTORY[database].append(

@@ -61,6 +61,8 @@ class Code(Struct, frozen=True, omit_defaults=True):
     looks_up: bool = False
     # Whether its build sends more than dbt's own statements: hooks, or the project's own macros.
     has_scripts: bool = False
+    # Whether the project's own Jinja sends a query, and so can act on the answer.
+    asks: bool = False
     sees_selection: bool = False
     type_words: tuple[str, ...] = ()
     # The tables, other than its own, that any branch of its Jinja may write.

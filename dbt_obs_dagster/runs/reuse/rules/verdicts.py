@@ -30,6 +30,10 @@ _TABLES = re.compile(
     r"select\s+'[^']*'\s+as\s+database,\s+table_?name\s+as\s+name,|show\s+(terse\s+)?objects\s",
     _FLAGS,
 )
+# What dbt asks during a build. These are its own only if the project's Jinja asks nothing.
+_ASKED_BY_DBT = re.compile(
+    r"describe\s*\(.*|select\s+version\(\)|select\s[\w\s,]+\sfrom\s+\w+\(\)\s+where\s.*", _FLAGS
+)
 _LOADS_SEED = re.compile(
     r"""insert\s+into\s+\S+\s+\([^()]*\)\s+values\s+\((%s|\?)
     |copy\s+\S+\s+from\s+'[^']+\.csv'\s+\(format\s+csv""",
@@ -108,8 +112,10 @@ class Sent:
         verdict = Verdict(key)
         if sql is not None and code.has_sql:
             verdict = self._with_sql(verdict, sql, tables)
-        for piece in self._pieces(node):
-            verdict = self._with_piece(verdict, piece, node, tables)
+        # A unit test reads only its fixtures, and runs whenever its model does.
+        for piece in self._pieces(node) if node.resource_type != "unit_test" else ():
+            if code.asks or not _ASKED_BY_DBT.fullmatch(piece):
+                verdict = self._with_piece(verdict, piece, node, tables)
         doubts = list(verdict.doubts)
         if not (is_plain or self._is_whole):
             doubts.append(Reason("no_good_build", "a part of dbt's log of its last run was lost"))
