@@ -260,8 +260,8 @@ def test_snowflakes_policies_commits_parameters_and_functions(site):
 @on("bigquery")
 def test_bigquerys_expiry_and_policies(site):
     plain, filtered, tagged = site.table(), site.table(), site.table()
-    site.run(
-        filtered, "create row access policy p on {} grant to ('allUsers') filter using (id = 1)"
+    site.define(
+        f"create row access policy p on shop.{filtered} grant to ('allUsers') filter using (id = 1)"
     )
     with site.session() as session:
         table = session.table(Relation("shop", tagged))

@@ -13,7 +13,7 @@ SETUP = Setup("build", "dev")
 DBTS = {
     "is_incremental": "{{ adapter.get_relation() }}",
     "run_query": "{{ adapter.execute(sql) }}",
-    "create_table_as": "create table {{ relation }} as {{ sql }}",
+    "create_table_as": "{% macro m(relation) %} create table {{ relation }} {% endmacro %}",
 }
 MODEL, HOOK, SOURCE = "model.shop.m", "operation.shop.h", "source.shop.raw.carts"
 

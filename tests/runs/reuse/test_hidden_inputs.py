@@ -1,5 +1,7 @@
 """Changes that dbt's graph does not show, and Jinja that asks the warehouse, with real dbt."""
 
+import shutil
+
 import pytest
 
 from benchmarks.reuse_trial.trial import run_attempt
@@ -66,8 +68,7 @@ def test_each_is_reused_until_what_it_depends_on_changes(
     def value(name):
         return workspace.warehouse(f"from {name}")[0][0]
 
-    for name in ("first", "second"):
-        (workspace.project / f"models/{name}.sql").unlink()
+    shutil.rmtree(workspace.project / "models")
     for name, text in (FILES | {f"models/{n}.sql": sql for n, sql in MODELS.items()}).items():
         workspace.write(name, text)
     project = (workspace.project / "dbt_project.yml").read_text()

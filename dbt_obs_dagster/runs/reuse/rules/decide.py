@@ -154,8 +154,10 @@ class Judge:
             yield from self._doubts_about_view(other, fact)
         if self._is_built(other.node_id, node):
             yield Reason("parent_built", f"{name} was built")
-        elif other.node_id in known.policies and node.node_id not in known.vouched:
+        elif now.has_policy and node.node_id not in known.vouched:
             yield unseen(f"{name} has {known.policies[other.node_id]}")
+        elif before.has_policy and not now.has_policy:
+            yield Reason("input_changed", f"a policy was taken off {name}")
         elif now.mark.expires and not now.mark.is_view:
             yield Reason("input_unknown", f"the rows of {name} expire")
         elif now.mark.is_view and not is_view(other):

@@ -108,6 +108,7 @@ class Input(Struct, frozen=True, array_like=True):
     mark: Mark
     # The `version` of a model's fact, or '' if it had none.
     version: str
+    has_policy: bool = False
 
 
 class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):

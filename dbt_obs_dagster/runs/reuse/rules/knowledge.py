@@ -63,7 +63,7 @@ class Knowledge:
 
     def input(self, node_id: str) -> Input | None:
         mark, fact = self.marks.get(node_id), self.standing(node_id)
-        return Input(mark, fact.version if fact else "") if mark else None
+        return Input(mark, fact.version if fact else "", node_id in self.policies) if mark else None
 
     def doubts(self, node_id: str) -> list[Reason]:
         fact = self.facts.get(node_id) or Fact()

@@ -153,8 +153,6 @@ class Outcome:
         """Whether the relation was in its present state for as long as the reader ran."""
         before, after = self.states_before.get(node_id), self.states.get(node_id)
         marks = [Mark.of(state) for state in (before, after) if state]
-        if node_id in self.before.policies and reader.node_id not in self.before.vouched:
-            return False
         if not (result := self._results.get(node_id)):
             return len(marks) == 2 and marks[0] == marks[1] and not self._written_by_other(node_id)
         if result.outcome != "success" or self._fault_of_table(node_id):
