@@ -1,0 +1,139 @@
+"""Takes one project's mutations through the judge, then through impact and reuse."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from benchmarks.mutations.edits.draw import ids
+from benchmarks.mutations.judge import Judge, Verdict, load, save
+from benchmarks.mutations.plain import copy_folder, dbt, tables_of
+from benchmarks.mutations.product import Product
+from benchmarks.mutations.scores import (
+    TABLES_DIFFER,
+    Score,
+    score_impact,
+    score_no_edit,
+    score_share,
+)
+from benchmarks.mutations.tables import Tables, difference, noise_between
+
+
+@dataclass(frozen=True)
+class Options:
+    mutations: int
+    patterns: list[str]
+    # Of judge, impact and reuse.
+    only: str | None
+    baselines: list[str]
+    resume: bool
+
+
+class Trial:
+    def __init__(self, project: Path, work: Path, options: Options) -> None:
+        self._work, self._options = work, options
+        self._judge = Judge(project, work)
+        self._product = Product(self._judge.base, work / "product")
+
+    def run(self) -> Counter[str]:
+        counts, options = Counter[str](), self._options
+        verdicts = [self._judge.verdict(mutation_id) for mutation_id in self._ids()]
+        counts.update(f"verdict: {verdict.outcome}" for verdict in verdicts)
+        if options.only in (None, "impact"):
+            for baseline in options.baselines:
+                counts += self._scored(f"no edit, {baseline}", partial(self._no_edit, baseline))
+            for verdict in verdicts:
+                name = f"{verdict.mutation.id}, {self._baseline(verdict)}"
+                counts += self._scored(name, partial(self._impact, verdict), verdict)
+        if options.only in (None, "reuse"):
+            counts += self._scored("no edit, reuse", self._share)
+            for verdict in verdicts:
+                name = f"{verdict.mutation.id}, reuse"
+                counts += self._scored(name, partial(self._reuse, verdict), verdict)
+        return counts
+
+    def look(self) -> None:
+        """Leaves the first chosen mutation in place, with nothing run on it."""
+        for mutation_id in islice(self._ids(), 1):
+            verdict, product = self._judge.verdict(mutation_id), self._product
+            if self._options.only == "reuse":
+                product.prepare(product.settled, verdict.mutation)
+                command = ["run", "all"]
+            else:
+                command = product.impact(self._baseline(verdict), verdict.mutation)
+            print(verdict.mutation.diff, f"With plain dbt: {verdict.outcome}", sep="")
+            print(f"cd {product.root} && dbt-obs {' '.join(command)}")
+
+    def _ids(self) -> Iterator[str]:
+        for mutation_id in islice(ids(self._work.name), self._options.mutations):
+            if any(fnmatch(mutation_id, pattern) for pattern in self._options.patterns):
+                yield mutation_id
+
+    def _scored(
+        self, name: str, work_out: Callable[[], Score], verdict: Verdict | None = None
+    ) -> Counter[str]:
+        file = self._work / "scores" / f"{name}.json"
+        if kept := self._options.resume and load(file, tuple[dict[str, int], list[str]]):
+            score = Score(Counter(kept[0]), kept[1])
+        else:
+            score = work_out()
+            save(file, (dict(score.counts), score.misses))
+        if score.misses:
+            about = f"({verdict.mutation.kind})" if verdict else f"of {self._work.name}"
+            diff = verdict.mutation.diff.splitlines()[:40] if verdict else []
+            print("\n".join([f"\n== {name} {about}", *diff, *score.misses]), flush=True)
+        return score.counts
+
+    def _baseline(self, verdict: Verdict) -> str:
+        number = int(verdict.mutation.id.rpartition("-")[2])
+        baselines = self._options.baselines
+        return baselines[number % len(baselines)]
+
+    def _answer(self, command: list[str]) -> dict[str, Any] | str:
+        done = self._product.cli(*command)
+        return done.json() if done.code == 0 else done.out + done.err
+
+    def _no_edit(self, baseline: str) -> Score:
+        return score_no_edit(self._answer(self._product.impact(baseline, None)))
+
+    def _impact(self, verdict: Verdict) -> Score:
+        command = self._product.impact(self._baseline(verdict), verdict.mutation)
+        return score_impact(verdict, self._answer(command))
+
+    def _share(self) -> Score:
+        self._product.prepare(self._product.settled, None)
+        self._product.cli("run", "all")
+        manifest = json.loads((self._judge.base / "target" / "manifest.json").read_text())
+        return score_share(manifest, self._product.statuses())
+
+    def _reuse(self, verdict: Verdict) -> Score:
+        product, score = self._product, Score()
+        product.prepare(product.settled, verdict.mutation)
+        done = product.cli("run", "all")
+        found = _unlike(verdict.tables, tables := tables_of(product.project, verdict.noise))
+        score.counts.update({"runs under reuse": 1, "tables compared": len(tables)})
+        if found and (found := self._confirmed(verdict)):
+            said = {f"dbt-obs, with exit code {done.code}": (done.out + done.err)[-400:]}
+            score.miss(TABLES_DIFFER, found | verdict.errors | said, len(found))
+        return score
+
+    def _confirmed(self, verdict: Verdict) -> dict[str, str]:
+        """The judge built at another time, and after fewer runs. So plain dbt now starts from
+        the very same database, twice, which also shows what the mutation has made noisy."""
+        sites = [self._work / "product" / name for name in ("plain_1", "plain_2")]
+        for site in sites:
+            copy_folder(self._product.settled / "project", site)
+            verdict.mutation.apply(site)
+            dbt(site, "build")
+        noise = noise_between(*(tables_of(site, {}) for site in sites))
+        return _unlike(tables_of(sites[0], noise), tables_of(self._product.project, noise))
+
+
+def _unlike(plain: Tables, ours: Tables) -> dict[str, str]:
+    names = sorted(plain.keys() | ours.keys())
+    return {name: how for name in names if (how := difference(plain.get(name), ours.get(name)))}
