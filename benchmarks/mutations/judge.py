@@ -1,6 +1,7 @@
 """What each mutation really does, found by building it with plain dbt, and kept on disk."""
 
 import fcntl
+import re
 import shutil
 import sys
 import time
@@ -15,7 +16,7 @@ import msgspec
 from benchmarks.mutations.edits.draw import draw
 from benchmarks.mutations.edits.subject import Mutation
 from benchmarks.mutations.plain import Build, adopt, breaks_contract, copy_folder, dbt, tables_of
-from benchmarks.mutations.tables import Noise, Tables, difference, noise_between
+from benchmarks.mutations.tables import BROKEN_VIEW, Noise, Tables, difference, noise_between
 
 T = TypeVar("T")
 _REFRESH = ("run", "--full-refresh", "--select=config.materialized:incremental+")
@@ -45,10 +46,14 @@ class Verdict:
     @property
     def outcome(self) -> str:
         outcomes = {
+            "dbt stops before any node": re.search("(Runtime|Database) Error", self.refusal),
             "does not parse": self.refusal,
             "a node errors": self.errors,
             "a test fails": self.failed_tests,
             "a full refresh errors": self.later_errors,
+            "a view can no longer be read": any(
+                f"is a {BROKEN_VIEW}" in change for change in self.changed.values()
+            ),
             "dbt says that a contract breaks": self.broken_contract,
             "harmless, changes tables": self.changed,
         }

@@ -19,7 +19,7 @@ STEADY = "models with no clock in or above them"
 STEADY_REBUILT = "of those, not reused"
 
 # DuckDB raises these for a value in a row, so no check without a scan could find them.
-_FROM_ROWS = re.compile(r"(Conversion|Constraint|Out of Range|Invalid Input) Error")
+_FROM_ROWS = re.compile(r"(Conversion|Constraint|Out of Range|Invalid Input) Error(?!.*sniffing)")
 _CLOCK = re.compile(
     r"(?i)\b(current_(date|time|timestamp)|localtime(stamp)?|"
     r"(now|today|get_current_time\w*|random|uuid\w*|gen_random_uuid)\s*\(|run_started_at|invocation_id)"

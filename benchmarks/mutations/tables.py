@@ -7,6 +7,7 @@ import duckdb
 
 # For each relation, the columns that differ between two builds of the same project.
 Noise = dict[str, list[str]]
+BROKEN_VIEW = "broken view"
 _RELATIONS = """
 select table_schema, table_name, table_type from information_schema.tables
 where table_catalog = current_database() and table_name not like '%__dbt_%'
@@ -38,7 +39,7 @@ def read_tables(database: Path, noise: Noise) -> Tables:
             try:
                 found[name] = _read(connection, relation, kind.lower(), noise.get(name, []))
             except duckdb.Error:
-                found[name] = Table("broken view")
+                found[name] = Table(BROKEN_VIEW)
         return found
 
 
