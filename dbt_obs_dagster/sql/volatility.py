@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from dbt_obs_dagster.domain.project.session_states import Name, SessionState
 from dbt_obs_dagster.domain.secrets import MASKED

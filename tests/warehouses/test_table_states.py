@@ -154,7 +154,7 @@ DEFINED = {
             return shop.half(a) / nullif(b, 0)""",
         """create function shop.rate() returns int immutable language sql
             as 'select max(rate) from shop.rates'""",
-        "create function shop.stamp(t timestamptz = now()) returns date language sql return t::date",
+        "create function shop.stamp(t date = now()) returns date language sql return t",
         """create function shop.opaque() returns int language plpgsql
             as 'begin delete from shop.rates; return 1; end'""",
         "create function shop.outer_one() returns int language sql as 'select shop.opaque()'",
@@ -259,6 +259,8 @@ def test_snowflakes_policies_commits_parameters_and_functions(site):
 
 @on("bigquery")
 def test_bigquerys_expiry_and_policies(site):
+    from google.cloud import bigquery
+
     plain, filtered, tagged = site.table(), site.table(), site.table()
     site.define(
         f"create row access policy p on shop.{filtered} grant to ('allUsers') filter using (id = 1)"
@@ -273,9 +275,10 @@ def test_bigquerys_expiry_and_policies(site):
     site.run(
         "dated", "create table {} (d date) options (expiration_timestamp = timestamp '2099-01-01')"
     )
-    site.run(
-        "parted", "create table {} (d date) partition by d options (partition_expiration_days = 3)"
-    )
+    with site.session() as session:
+        parted = bigquery.Table(f"{site.database}.shop.parted", [bigquery.SchemaField("d", "DATE")])
+        parted.time_partitioning = bigquery.TimePartitioning(field="d", expiration_ms=10**9)
+        session._client.create_table(parted)
     states = site.read(plain, "dated", "parted").values()
     assert [table.state.expires for table in states] == [False, True, True]
 

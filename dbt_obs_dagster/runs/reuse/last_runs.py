@@ -35,7 +35,7 @@ def last_facts(archive: Archive, state: TargetState, own_id: str, name: str) -> 
     }
     for node_id, fact in facts.items():
         fault = UNFINISHED if node_id in begun else _fault(state, state.node(node_id), fact)
-        facts[node_id] = Fact(fault=fault, verdict=fact.verdict) if fault else fact
+        facts[node_id] = fact.voided(fault) if fault else fact
     return facts
 
 

@@ -27,7 +27,7 @@ class Reuse(Section):
     # The models whose result depends only on their code and on what they `ref` and `source`,
     # although that cannot be seen from their SQL.
     vouch_for: Selections = Field(default_factory=list)
-    # The project's on-run-start hooks change nothing that a model reads.
+    # The project's hooks write only the tables that their statements name.
     vouch_for_hooks: bool = False
 
     @model_validator(mode="before")

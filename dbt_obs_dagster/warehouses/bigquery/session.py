@@ -112,9 +112,9 @@ class BigQuerySession(RemoteSession):
 
     def has_row_policy(self, table: bigquery.Table) -> bool:
         """The client has no method of its own for this request of the API."""
-        request = {"method": "GET", "path": f"{table.path}/rowAccessPolicies"}
+        path = f"{table.path}/rowAccessPolicies"
         with explained(self._warehouse):
-            answer = self._client._call_api(**request, **self._request_options)
+            answer = self._client._call_api(method="GET", path=path, **self._request_options)
         return bool(answer.get("rowAccessPolicies"))
 
     def has_project(self, name: str) -> bool:

@@ -65,6 +65,7 @@ _FROM_LIBPQ = ("PGTZ", "PGDATESTYLE", "PGOPTIONS")
 
 def session_state(session: Session, environ: Mapping[str, str]) -> SessionState:
     settings = session.fetch(_SETTINGS)[1]
+    zone = next(value for name, value in settings if name == "TimeZone")
     definitions, implicit, bodies = defaultdict(list), set(), defaultdict[str, str](str)
     functions = session.fetch(_FUNCTIONS)[1]
     for name, is_sql, is_volatile, source, text, defaults, is_implicit in functions:
@@ -79,7 +80,7 @@ def session_state(session: Session, environ: Mapping[str, str]) -> SessionState:
     relations = session.fetch(_RELATIONS)[1]
     return SessionState(
         settings=digest(settings, [environ.get(name) for name in _FROM_LIBPQ]),
-        time_zone=environ.get("PGTZ") or dict(settings)["TimeZone"],
+        time_zone=environ.get("PGTZ") or zone,
         builtins={name: _trust(name, kinds) for name, kinds in session.fetch(_BUILTINS)[1]},
         definitions=dict(definitions),
         implicit=implicit,

@@ -24,7 +24,8 @@ MODELS = {
         select {{ run_query('select count(*) from ' ~ from)[0][0] if execute }} as n""",
     "hidden": "select {{ run_query('select max(id) from raw.landing')[0][0] if execute }}",
     "probe": "select {{ adapter.get_relation(target.database, 'raw', 'later') is none }}",
-    "tidied": "{{ config(post_hook='{{ tidy() }}') }} {% set adapter = target.type %} select 1 as id",
+    "tidied": """{{ config(post_hook='{{ tidy() }}') }}
+        {% set adapter = target.type %} select 1 as id -- {{ adapter }}""",
     "tested": "select id from {{ ref('tidied') }}",
 }
 FILES = {

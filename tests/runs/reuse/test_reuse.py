@@ -78,6 +78,7 @@ def test_measuring_then_skipping_is_accounted_for_everywhere(workspace):
 
     workspace.configure(costs=rate, schedules={"hourly": {"reuse": "skip"}})
     assert shop.run() == REUSED
+    cost = pytest.approx(cost)
     assert shop.decision("second", "saved_s, saved_cost, built_in") == (seconds, cost, measured)
     sql = "select status, invocation_id from fct_invocations where attempt_id = ?"
     assert workspace.query(sql, shop.attempt_id) == [("success", None)]

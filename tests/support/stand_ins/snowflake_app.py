@@ -116,8 +116,8 @@ def with_governance(sql, database):
     if sql == "show user functions in account":
         return f"select 0 as created_on, 'SAFE_DIVIDE' as name where {'functions' in facts}"
     if sql.startswith("explain select hash(*)"):
-        policy = " (+ RowAccessPolicy)" if named("row access") else ""
-        return f"select '{'DynamicSecureView' if policy else 'TableScan'}' as operation, 'T{policy}' as objects"
+        step = "'DynamicSecureView' as operation, 'T (+ RowAccessPolicy)' as objects"
+        return f"select {step}" if named("row access") else "select 'TableScan' as operation"
     if sql.startswith("describe table") and named("masking"):
         return """select 'ID' as "name", 'HIDDEN' as "policy name" """
     return re.sub(r"system\$last_change_commit_time\('.*?'\)", str(facts.get("commit", 0)), sql)

@@ -114,7 +114,7 @@ class Input(Struct, frozen=True, array_like=True):
 class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The last run of a node or a hook."""
 
-    # Why that run cannot be relied on. The fields below `verdict` are then empty.
+    # Why that run cannot be relied on. Nothing is then stated of its tables.
     fault: Reason | None = None
     verdict: Verdict = Verdict()
     code: str = ""
@@ -132,6 +132,10 @@ class Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The other tables that it has written for as long as its `Code.scripts` was this.
     writes: tuple[Name, ...] = ()
     scripts: str = ""
+
+    def voided(self, fault: Reason) -> "Fact":
+        """Keeps only what was learnt of the node's code, which a bad run does not change."""
+        return Fact(fault=fault, verdict=self.verdict, writes=self.writes, scripts=self.scripts)
 
 
 def unseen(text: str) -> Reason:

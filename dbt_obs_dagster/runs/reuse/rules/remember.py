@@ -13,7 +13,7 @@ from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import NodeResult, Record, WholeStatement
 from dbt_obs_dagster.runs.reuse.rules.decide import Decisions
 from dbt_obs_dagster.runs.reuse.rules.facts import FAULTS, UNFINISHED, Fact, Mark, Reason, Verdict
-from dbt_obs_dagster.runs.reuse.rules.knowledge import Knowledge
+from dbt_obs_dagster.runs.reuse.rules.knowledge import Knowledge, is_view
 from dbt_obs_dagster.runs.reuse.rules.side_effects import may_write_anything
 from dbt_obs_dagster.runs.reuse.rules.verdicts import Sent
 
@@ -70,7 +70,7 @@ class Outcome:
         node_id = node.node_id
         last, code = self.before.facts.get(node_id) or Fact(), after.codes[node_id]
         if result.outcome != "success":
-            return Fact(fault=FAULTS.get(result.outcome, UNFINISHED), verdict=last.verdict)
+            return last.voided(FAULTS.get(result.outcome, UNFINISHED))
         writes = self._writes[node_id].union(last.writes if last.scripts == code.scripts else ())
         fact = Fact(attempt_id=self.record.attempt_id)
         if writes or code.writes:
@@ -161,13 +161,15 @@ class Outcome:
         ended, began = result.finished_at, reader.started_at
         if node_id not in self._twins or (ended and began and ended <= began):
             return True
-        return len(marks) == 2 and len({(mark.columns, mark.content) for mark in marks}) == 1
+        node, code = self.before.graph.node(reader.node_id), self.before.codes[reader.node_id]
+        needs_rows = not is_view(node) or code.asks or code.has_scripts
+        return len(marks) == 2 and len({(m.columns, needs_rows and m.content) for m in marks}) == 1
 
     @cached_property
     def _twins(self) -> set[str]:
         """The tables that are read as sources, and those that are seen through such views."""
         twins = self.before.twins.values()
-        views = (i for i in twins if self.before.graph.node(i).materialized == "view")
+        views = (i for i in twins if is_view(self.before.graph.node(i)))
         return {*twins, *self.before.flow.tables_seen(*views)}
 
     def _has_other_rows(self, node_id: str) -> bool:
