@@ -46,11 +46,31 @@ class Grammar:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Builds:
+    """How dbt's adapter builds a table, from its macros and its Python."""
+
+    # Its incremental strategies, or none if they are not known, and the one that it takes unasked.
+    strategies: tuple[str, ...] = ()
+    default_strategy: str = "merge"
+    # The constraints of a contract that the warehouse enforces.
+    enforces: tuple[str, ...] = ("not_null", "check", "unique", "primary_key", "foreign_key")
+    # The types that it reads as others in a contract.
+    type_aliases: Mapping[str, str] = field(default_factory=lambda: {"string": "text"})
+    # The configs that name columns by which a table is laid out. It ignores the others.
+    layout_configs: tuple[str, ...] = ()
+    # Whether a seed's values go into its table by their place, and not by their header.
+    loads_seeds_by_position: bool = False
+    # Whether a seed's column names are quoted unless `quote_columns` says otherwise.
+    quotes_seed_columns: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class Adapter:
     # The profile's `type`, which is also the name of the extra and of sqlglot's dialect.
     name: str
     title: str = ""
     grammar: Grammar = Grammar()
+    builds: Builds = Builds()
     # Whether dbt replaces a table with `drop ... cascade`, which takes the views on it along.
     drops_views: bool = False
 

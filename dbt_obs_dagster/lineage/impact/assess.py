@@ -1,29 +1,49 @@
 """Works out the impact of the working tree's changes."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.dbt_io.command import Command, Selection
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
-from dbt_obs_dagster.domain.text import counted
-from dbt_obs_dagster.lineage.impact.baseline import Baseline, from_state, last_run
+from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.domain.targets import ProjectTarget
+from dbt_obs_dagster.lineage.impact.baseline import Baseline, from_state, last_run, version_of
+from dbt_obs_dagster.lineage.impact.checkout import checked_out
+from dbt_obs_dagster.lineage.impact.compiler import JOB, Compiler
+from dbt_obs_dagster.lineage.impact.files import OnDisk, Restored
 from dbt_obs_dagster.lineage.impact.history import read_past_builds
-from dbt_obs_dagster.lineage.impact.working_tree import WorkingTree, working_tree
+from dbt_obs_dagster.lineage.impact.sides import Pair, Sides
+from dbt_obs_dagster.lineage.impact.warehouse import Warehouse
 from dbt_obs_dagster.lineage.recorded import recorded_targets
 from dbt_obs_dagster.lineage.rules.impact.answer import Hazard, Impact
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
 from dbt_obs_dagster.lineage.rules.impact.findings import affected_in, changes_in, spared_in
-from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in, needing_full_refresh
+from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in, not_checked_in, stored_rows
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, rebuild_of, to_build
-from dbt_obs_dagster.lineage.rules.impact.versions import Version, merged
+from dbt_obs_dagster.lineage.rules.impact.versions import Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
+from dbt_obs_dagster.runs.attempts.work_folders import parse_cache
+from dbt_obs_dagster.runs.packages import install_missing_packages
+from dbt_obs_dagster.runs.parsing import parse
+from dbt_obs_dagster.runs.project import PROTECTED
+from dbt_obs_dagster.runs.resources import table_resources
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.settings.projects import chosen_projects, dbt_name, project_label
+from dbt_obs_dagster.warehouses.choose import binder
+
+# A project's name under `projects`, or None where there is only one.
+Name = str | None
+_UNRECORDED_VARS = (
+    "The values that vars had then are not recorded, so a var counts as changed only where it "
+    "changes SQL that was compiled then. --base compares them."
+)
 
 
 def assess(
@@ -32,69 +52,124 @@ def assess(
     project: str | None = None,
     target: str | None = None,
     state: Path | None = None,
+    base: str | None = None,
 ) -> Impact:
     """Projects that are not chosen count as unchanged, and are still followed into."""
     chosen = [own.project_name for own in chosen_projects(settings, project)]
-    baselines, notes = _baselines(settings, chosen, target, state)
+    baselines, notes = _baselines(settings, chosen, target, state, has_base=base is not None)
+    titles = [baseline.title for baseline in baselines.values()]
+    job_vars = {v for own in settings.projects for job in own.scheduled for v in own.own_vars(job)}
     with ExitStack() as stack:
-        trees = {
-            name: stack.enter_context(working_tree(settings.project(name)))
-            for name in baselines
-            if name in chosen and not (state and baselines[name].policy)
-        }
-        before = {name: baseline.version for name, baseline in baselines.items()}
-        after = before | {name: tree.compiled(before[name]) for name, tree in trees.items()}
-        before = {name: _with_seed_columns(before[name], after[name]) for name in before}
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="dbt_obs_impact_")))
+        compilers, pairs = {}, {}
+        for own in settings.projects:
+            name, baseline = own.project_name, baselines.get(own.project_name)
+            warehouse = Warehouse(stack.enter_context(binder(own)))
+            if name in chosen and (base is not None or baseline) and not (state and baseline and baseline.policy):
+                compilers[name] = compiler = _working_tree(own, scratch)
+                if baseline:
+                    pairs[name] = _with_recorded(compiler, baseline, warehouse)
+                else:
+                    pairs[name], title = _with_base(compiler, base or "", scratch, warehouse)
+                    titles.insert(0, title)
+            elif baseline:
+                version = baseline.version(None)[0]
+                pairs[name] = Pair(version, version, warehouse)
+        sides = Sides(list(pairs.values()), job_vars if base is None else set())
+        with _holding(settings, list(pairs)):
+            before, after = sides.settled()
         cache = {key: own for b in baselines.values() for key, own in b.cache.items()}
-        job_vars = {
-            v for own in settings.projects for job in own.scheduled for v in own.own_vars(job)
-        }
+        comparison = Comparison(before, after, cache, reach=sides.reach)
+        stored = stored_rows(comparison).values()
+        refreshed = [rows.node for rows in stored if rows.needs_full_refresh]
+        is_at_stake = refreshed or any(rows.is_replaced for rows in stored)
+        protected = {i for own in compilers.values() if is_at_stake for i in _protected(own)}
 
-        def compare() -> Comparison:
-            old, new = (merged(list(side.values())) for side in (before, after))
-            return Comparison(old, new, cache, job_vars)
-
-        comparison = compare()
-        for name, tree in trees.items():
-            if doubtful := comparison.maybe_first_builds() & after[name].graph.nodes.keys():
-                after[name] = replace(after[name], first_build_sql=tree.first_build_sql(doubtful))
-                cache |= comparison.old.used | comparison.new.used
-                comparison = compare()
-        refreshed = needing_full_refresh(comparison)
-        protected = {i for tree in trees.values() if refreshed for i in tree.protected()}
-
-    graph = comparison.graph
-    changes = list(changes_in(comparison))
-    affected = affected_in(comparison, _domains(settings, baselines, after))
-    hazards = [*_compile_errors(list(trees.values())), *hazards_in(comparison, protected)]
-    adapters = {i: comparison.after.graph_of(i).adapter_type for i in graph.nodes}
+    graph, domain_of = comparison.graph, _domains(settings, baselines, pairs)
+    changes, affected = list(changes_in(comparison)), affected_in(comparison, domain_of)
+    hazards = [*_project_errors(compilers), *hazards_in(comparison, protected, domain_of)]
+    adapters = {i: after.graph_of(i).adapter_type for i in graph.nodes}
     nodes = to_build(graph, (one.node_id for one in affected), adapters)
-    history = _history(settings, list(baselines.values()), notes) if nodes else PastBuilds()
+    scopes = [_scope(settings.project(name), baselines.get(name), target) for name in pairs]
     options = {
         node_id: project_label(settings.project(name))
-        for name, version in after.items()
+        for name, pair in pairs.items()
         if len(settings.projects) > 1
-        for node_id in version.graph.built
-        if comparison.after.graph_of(node_id).project_name == version.graph.project_name
+        for node_id in pair.after.graph.built
+        if after.graph_of(node_id) is pair.after.graph
     }
-    models = (node.node_id for node in graph.in_order if node.resource_type in WITH_SQL)
+    history = _history(settings, baselines, scopes, notes) if nodes else PastBuilds()
+    if any(part.kind == "variable" for edit in comparison.edits.values() for part in edit.unrecorded):
+        notes.append(_UNRECORDED_VARS)
+    not_checked = not_checked_in(comparison)
+    bound = {node_id for node_id, own in after.bound.items() if own.is_checked or own.failures}
+    models = (i for i in after.sql if graph.node(i).resource_type in WITH_SQL)
     return Impact(
-        compared_with="; ".join(dict.fromkeys(b.title for b in baselines.values())),
+        compared_with="; ".join(dict.fromkeys(titles)),
         is_breaking=any(hazard.severity == "breaking" for hazard in hazards),
         changes=changes,
         affected=affected,
         spared=spared_in(comparison, changes, affected),
         warnings=hazards,
-        rebuild=rebuild_of(graph, nodes, refreshed, history, options),
+        rebuild=rebuild_of(graph, nodes, refreshed, history, options, before.graph),
         unknown={i: why for i in models if (why := comparison.new.of(i).unknown)},
+        not_checked=not_checked,
+        checked=sum(one.node_id in bound and one.node_id not in not_checked for one in affected),
         notes=notes,
     )
 
 
+def _working_tree(settings: Settings, scratch: Path) -> Compiler:
+    compiler = Compiler(settings, scratch, parse_cache(settings, Command("parse", vars=settings.vars)))
+    compiler.profile.require()
+    install_missing_packages(compiler.apart, compiler.archive)
+    return compiler
+
+
+def _with_recorded(compiler: Compiler, baseline: Baseline, warehouse: Warehouse) -> Pair:
+    before, macros = baseline.version(compiler.parsed)
+    old_files = Restored(compiler, before, macros)
+    return Pair(before, version_of(compiler.parsed), warehouse, OnDisk(compiler), old_files)
+
+
+def _with_base(compiler: Compiler, ref: str, scratch: Path, warehouse: Warehouse) -> tuple[Pair, str]:
+    checkout = checked_out(compiler.settings, ref, Path(mkdtemp(dir=scratch)))
+    after, title = version_of(compiler.parsed), f"the merge base of {ref}, {checkout.commit[:7]}"
+    if checkout.project_dir is None:
+        return Pair(Version(Graph({}), {}), after, warehouse, OnDisk(compiler)), title
+    old = compiler.at(checkout.project_dir)
+    try:
+        before = version_of(old.parsed)
+    except InputError as error:
+        raise ObsError(f"There is nothing to compare with at {title}. {error}") from None
+    return Pair(before, after, warehouse, OnDisk(compiler), OnDisk(old), is_checked_out=True), title
+
+
+@contextmanager
+def _holding(settings: Settings, names: Sequence[Name]) -> Iterator[None]:
+    """Only DuckDB's files have to be held, since even a reader keeps their writer out."""
+    projects = map(settings.project, names)
+    resources = frozenset[str]().union(*(table_resources(own, own, ()) for own in projects))
+    with ExitStack() as stack:
+        if resources and settings.state_dir.exists():
+            with suppress(PermissionError):
+                stack.enter_context(Archive(settings).leases.open(JOB)).acquire(resources)
+        yield
+
+
+def _protected(compiler: Compiler) -> list[str]:
+    if not (chosen := compiler.settings.manual.protected):
+        return []
+    listed = parse(compiler.apart, compiler.archive, {PROTECTED: Selection(" ".join(chosen))})[1]
+    if problem := listed[PROTECTED].error:
+        raise InputError(f"{PROTECTED} is wrong: {problem}")
+    return listed[PROTECTED].node_ids
+
+
 def _baselines(
-    settings: Settings, chosen: Sequence[str | None], target: str | None, state: Path | None
-) -> tuple[dict[str | None, Baseline], list[str]]:
-    """Returns each project's baseline by its name under `projects`, and notes on what they lack."""
+    settings: Settings, chosen: Sequence[Name], target: str | None, state: Path | None, *, has_base: bool
+) -> tuple[dict[Name, Baseline], list[str]]:
+    """Returns the recorded baselines, and notes on what they lack."""
     found, notes = {}, []
     if state:
         given = from_state(state, scrubber_for(settings), target)
@@ -104,14 +179,10 @@ def _baselines(
             raise InputError(f"--state {state} is of the project {project}, not of {ours}.")
         own_target = target or Profile.of(settings.project(names[project])).target_name
         found[names[project]] = replace(given, scope=(project, own_target))
-        models = [n for n in given.version.graph.nodes.values() if n.resource_type in WITH_SQL]
-        if bare := sum(node.node_id not in given.version.sql for node in models):
-            notes.append(
-                f"The state has no compiled SQL for {counted(bare, 'model')}, so more may be named "
-                "than is affected. The manifest of a whole `dbt compile` or `dbt build` has it."
-            )
     for own in (own for own in settings.projects if own.project_name not in found):
         is_needed = not state and own.project_name in chosen
+        if is_needed and has_base:
+            continue
         try:
             archive = Archive(settings)
             scope = recorded_targets(
@@ -121,8 +192,8 @@ def _baselines(
         except EmptyStoreError:
             if is_needed:
                 raise ObsError(
-                    "Nothing has been recorded to compare with. Run `dbt-obs run all` first, or "
-                    "give the folder of production's manifest.json with --state."
+                    "Nothing has been recorded to compare with. Give a git ref with --base, or the "
+                    "folder of production's manifest.json with --state, or run `dbt-obs run all`."
                 ) from None
         except (ObsError, OSError):
             if is_needed:
@@ -132,46 +203,43 @@ def _baselines(
     return found, notes
 
 
-def _with_seed_columns(before: Version, after: Version) -> Version:
-    """A seed whose file is the same had the columns that it has now."""
-    same = {
-        node_id: names
-        for node_id, names in after.columns.items()
-        if node_id.startswith("seed.") and node_id in before.definitions
-        if before.definitions[node_id].facts == after.definitions[node_id].facts
-    }
-    return replace(before, columns={**before.columns, **same})
+def _scope(settings: Settings, baseline: Baseline | None, target: str | None) -> ProjectTarget:
+    if baseline:
+        return baseline.scope
+    return dbt_name(settings), target or Profile.of(settings).target_name
 
 
 def _domains(
-    settings: Settings, baselines: dict[str | None, Baseline], after: dict[str | None, Version]
+    settings: Settings, baselines: Mapping[Name, Baseline], pairs: Mapping[Name, Pair]
 ) -> Callable[[str], str | None]:
     each = []
-    for name, version in after.items():
-        recorded, policy = baselines[name].policy, settings.project(name).policy
+    for name, pair in pairs.items():
+        recorded, policy = name in baselines and baselines[name].policy, settings.project(name).policy
         policy = structs.replace(policy, translated=recorded.translated) if recorded else policy
-        each.append(policy.domains_in(version.graph))
+        each.append(policy.domains_in(pair.after.graph))
     return lambda node_id: next(filter(None, (domains.of(node_id) for domains in each)), None)
 
 
-def _compile_errors(trees: list[WorkingTree]) -> list[Hazard]:
+def _project_errors(compilers: Mapping[Name, Compiler]) -> list[Hazard]:
     return [
         Hazard(
             node_id=None,
-            name=project_label(tree.settings),
+            name=project_label(compiler.settings),
             severity="breaking",
             kind="does_not_compile",
-            message=f"It does not compile: {' '.join(tree.error.split())}",
+            message=f"It does not compile: {' '.join(compiler.error.split())}",
         )
-        for tree in trees
-        if tree.error
+        for compiler in compilers.values()
+        if compiler.error
     ]
 
 
-def _history(settings: Settings, baselines: list[Baseline], notes: list[str]) -> PastBuilds:
-    from_state = {i: Figures(s) for baseline in baselines for i, s in baseline.seconds.items()}
+def _history(
+    settings: Settings, baselines: Mapping[Name, Baseline], scopes: list[ProjectTarget], notes: list[str]
+) -> PastBuilds:
+    from_state = {i: Figures(s) for own in baselines.values() for i, s in own.seconds.items()}
     try:
-        history = read_past_builds(settings, [baseline.scope for baseline in baselines])
+        history = read_past_builds(settings, scopes)
     except EmptyStoreError:
         history = PastBuilds()
     except (ObsError, OSError) as error:

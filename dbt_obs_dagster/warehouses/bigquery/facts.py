@@ -1,6 +1,6 @@
 """What is true of BigQuery."""
 
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
 
 _SORTED = "array_agg({0} ignore nulls order by {0})"
 # The API has the names of legacy SQL.
@@ -15,6 +15,7 @@ BIGQUERY = Adapter(
     name="bigquery",
     title="BigQuery",
     grammar=Grammar(quotes_make_strings=True, unnests_fields=True),
+    builds=Builds(strategies=("merge", "microbatch", "insert_overwrite"), enforces=("not_null",), type_aliases={"text": "string", "float": "float64"}, layout_configs=("partition_by", "cluster_by"),),
     types={
         "VARCHAR": "STRING",
         "BIGINT": "INT64",

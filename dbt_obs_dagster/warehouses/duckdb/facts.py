@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.settings.profile import Profile
@@ -36,6 +36,7 @@ DUCKDB = Adapter(
         chains_calls=True,
         has_set_functions=True,
     ),
+    builds=Builds(strategies=("append", "delete+insert", "merge", "microbatch"), default_strategy="delete+insert", layout_configs=("indexes",), loads_seeds_by_position=True,),
     epoch_sql="epoch(cast({} as timestamptz))",
     files=_files,
     local_tables=_tables,

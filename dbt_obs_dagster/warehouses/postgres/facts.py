@@ -1,6 +1,6 @@
 """What is true of Postgres."""
 
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
 
 POSTGRES = Adapter(
     name="postgres",
@@ -12,6 +12,7 @@ POSTGRES = Adapter(
         has_set_functions=True,
         strings_read_clock=True,
     ),
+    builds=Builds(strategies=("append", "delete+insert", "merge", "microbatch"), default_strategy="delete+insert", layout_configs=("indexes",),),
     drops_views=True,
     types={"VARCHAR": "text", "DOUBLE": "double precision"},
     warehouse=lazily("postgres.warehouse:Postgres"),

@@ -14,6 +14,8 @@ Kind = Literal[
     "new",
     "removed",
 ]
+# A hazard's severity, kind and message.
+Finding = tuple[Literal["breaking", "warning"], str, str]
 
 
 class Columns(Struct, frozen=True):

@@ -1,7 +1,8 @@
-"""Compares two versions of a project, and follows each difference to all that it reaches.
+"""Follows each difference between two versions of a project to all that it reaches.
 
-Both versions are analysed in full, so that an added column is seen wherever a `*` takes it up.
-Where anything is unknown, a node counts as affected.
+Both versions are analysed, so that an added column is seen wherever a `*` takes it up. Where the
+warehouse has bound a node, its word on errors and types stands. Where anything is unknown, a node
+counts as affected.
 """
 
 import re
@@ -10,125 +11,102 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
-from dbt_obs_dagster.domain.project.definitions import Definition
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.rules.edges import unexplained_parents
-from dbt_obs_dagster.lineage.rules.impact.edits import Edit, edit_of
-from dbt_obs_dagster.lineage.rules.impact.effects import Effect, difference, inherit, touched
-from dbt_obs_dagster.lineage.rules.impact.jinja import compiled_like, parts_of
-from dbt_obs_dagster.lineage.rules.impact.versions import Version, sources_on_models
-from dbt_obs_dagster.lineage.rules.last_built import without_run_values
+from dbt_obs_dagster.lineage.rules.impact.edits import Edit, edits_between
+from dbt_obs_dagster.lineage.rules.impact.effects import (
+    Effect,
+    difference,
+    inherit,
+    touched,
+    with_bound_columns,
+)
+from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook
+from dbt_obs_dagster.lineage.rules.impact.reach import Reach
+from dbt_obs_dagster.lineage.rules.impact.unit_tests import fixture_failures
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Version, types_of
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject
 from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
-from dbt_obs_dagster.sql.words import is_harmless_hook
 
 NEW = "it is new"
-_OF_THE_RUN = ("run_started_at", "invocation_id", "modules")
+_SKIPPED = "dbt skips it"
 _WORD = re.compile(r"\w+")
 # The configs that name the columns by which an incremental model finds the rows to replace.
 _KEYS = ("unique_key", "event_time", "partition_by", "incremental_predicates", "predicates")
 
 
 class Comparison:
+    """A node that the change cannot reach needs no SQL in either version."""
+
     def __init__(
         self,
         before: Version,
         after: Version,
         cache: Mapping[str, Analysis] = {},
         job_vars: Set[str] = frozenset(),
+        reach: Reach | None = None,
     ) -> None:
         self.before, self.after, self.graph = before, after, after.graph
         self.removed = [n for i, n in before.graph.nodes.items() if i not in after.graph.nodes]
-        self.edits = {
-            node_id: edit_of(node, before, after, job_vars)
-            for node_id, node in after.graph.nodes.items()
-            if node_id in before.graph.nodes
-        }
-        self._stands_for = sources_on_models([before.graph, after.graph])
-        self.new = Analyser(self._compiled(after, before), cache)
-        self.old = Analyser(self._compiled(before, after), ChainMap(self.new.used, dict(cache)))
-        self._start_hook = next(
-            filter(None, map(self._edited_start_hook, self.graph.in_order)), None
-        )
+        self.reach = reach or Reach(before, after, edits_between(before, after, job_vars))
+        self.edits = self.reach.edits
+        self.new = Analyser(self._compiled(after), cache)
+        self.old = Analyser(self._compiled(before), ChainMap(self.new.used, dict(cache)))
         # What each node's own edit does, and what happens to it in all.
         self.own: dict[str, Effect] = {}
         self.effects = {node.node_id: Effect(rows="it is removed") for node in self.removed}
-        # What a node's SQL will fail on.
-        self.failures: dict[str, list[str]] = {}
-        # The name of the failing node at or above a node.
-        self._stopped_by: dict[str, str] = {}
+        self.failures: dict[str, list[Failure]] = {}
+        # The name of the failing node or test that keeps dbt from building a node.
+        self.stopped_by: dict[str, str] = {}
+        recompiled = {i for i, sql in after.sql.items() if before.sql.get(i, sql) != sql}
+        self._reached = self.reach.of(self.reach.edited | recompiled)
         # One pass is not enough where a model names a later one's table without `ref`.
         while self._follow():
             pass
 
-    def definition(self, node_id: str) -> Definition:
-        return self.after.definitions.get(node_id, Definition())
+    def _compiled(self, version: Version) -> CompiledProject:
+        return CompiledProject(
+            version.graph, version.sql, version.columns, version.homes, self.reach.stands_for
+        )
 
     def edited(self, node_id: str) -> list[str]:
         """What differs in a node's own definition, as opposed to what it reads."""
         if (edit := self.edits.get(node_id)) is None or edit.what:
             return edit.what if edit else []
-        differs = self.old.project.sql.get(node_id) != self.new.project.sql.get(node_id)
-        return ["its compiled SQL"] if differs and self.own.get(node_id) else []
-
-    def maybe_first_builds(self) -> set[str]:
-        """The incremental models that may differ only because their last build was their first."""
-        return {
-            node_id
-            for node_id, own in self.own.items()
-            if own.rows and not self.edits[node_id].rewrites and node_id in self.before.sql
-            if self.edits[node_id].has_other_inputs and node_id not in self.old.of(node_id).tables
-            if "is_incremental" in self.definition(node_id).words
-        }
+        differs = self.before.sql.get(node_id) != self.after.sql.get(node_id)
+        is_own = edit.unrecorded or edit.has("setting", "description")
+        return ["its compiled SQL"] if differs and is_own and self.own.get(node_id) else []
 
     def label(self, read: Input) -> str:
         node = self.graph.nodes.get(read[0]) or self.before.graph.node(read[0])
         return node.label if read[1] in (ROWS, ANY) else f"{node.label}.{read[1]}"
 
-    def _compiled(self, version: Version, other: Version) -> CompiledProject:
-        """Takes a node's SQL from the other version wherever that shows only the edit.
+    def is_only_skipped(self, node_id: str) -> bool:
+        return (self.effects.get(node_id, Effect()).rows or "").startswith(_SKIPPED)
 
-        Two compilations also differ in the target, the time, and whether an incremental model's
-        table existed. The SQL of the version before may be missing, and so may that of the version
-        after, if it does not compile.
-        """
-        sql, graphs = dict(version.sql), dict(version.compiled_in)
-        for node_id, edit in self.edits.items():
-            theirs, is_before = other.sql.get(node_id), version is self.before
-            if not theirs or edit.has_other_inputs or (node_id in sql and not is_before):
-                continue
-            is_incremental = self.graph.nodes[node_id].materialized == "incremental"
-            if not edit.may_recompile or is_incremental or node_id not in sql:
-                code, their_code = (
-                    v.definitions.get(node_id, Definition()).code for v in (version, other)
-                )
-                if (
-                    same := compiled_like(code, their_code, theirs)
-                    if edit.may_recompile
-                    else theirs
-                ):
-                    sql[node_id], graphs[node_id] = same, other.graph_of(node_id)
-        return CompiledProject(version.graph, sql, version.columns, graphs, self._stands_for)
+    def frozen_parents(self, node: Node) -> list[str]:
+        """The models whose old table it still reads by name, although that is no longer built."""
+        read = list(node.parents) if node.resource_type == "exposure" else []
+        if model := self.reach.stands_for.get(node.node_id):
+            is_still_built = self.graph.node(model).table_key == node.table_key
+            read += [] if is_still_built and model in self.graph.built else [model]
+        return [self.label((i, ROWS)) for i in read if i not in self.graph.nodes or self._moves(i)]
 
-    def _edited_start_hook(self, node: Node) -> str | None:
-        edit = self.edits.get(node.node_id)
-        if not node.is_start_hook or (edit and not edit.what):
-            return None
-        is_harmless = is_harmless_hook(self.definition(node.node_id).code)
-        return None if is_harmless else "an on-run-start hook changed, and may write any table"
+    def _moves(self, node_id: str) -> bool:
+        return node_id in self.edits and self.edits[node_id].moves
 
     def _follow(self) -> bool:
-        """Works out every node's effect once. Returns whether any has grown."""
-        has_grown = False
+        """Works out every node's effect once. Returns whether anything has grown."""
+        has_grown, stopped = False, len(self.stopped_by)
         for node in self.graph.in_order:
-            if node.is_hook or node.resource_type == "analysis":
+            if node.node_id not in self._reached or node.is_hook or node.resource_type == "analysis":
                 continue
             effect, known = self._effect(node), self.effects.get(node.node_id, Effect())
             effect.rows = known.rows or effect.rows
             if effect and effect != known:
                 self.effects[node.node_id], has_grown = effect, True
-        return has_grown
+        return has_grown or len(self.stopped_by) > stopped
 
     def _effect(self, node: Node) -> Effect:
         node_id = node.node_id
@@ -140,105 +118,114 @@ class Comparison:
         own = self.own[node_id]
         effect = replace(own, changed={*own.changed}, added={*own.added}, removed={*own.removed})
         effect.through = set()
-        if node.is_test and not effect and self.effects.keys().isdisjoint(node.parents):
-            return effect
+        reached = [(parent, ANY) for parent in node.parents if parent in self.effects]
+        if node.resource_type == "unit_test":
+            # It has rows of its own for the model's parents.
+            reached = [read for read in reached if self._reshapes(read[0])]
         if node.resource_type not in (*WITH_SQL, "test", "source", "seed"):
-            reached = [(parent, ANY) for parent in node.parents if parent in self.effects]
-            effect.rows = effect.rows or (self._reads("it reads", reached) if reached else None)
+            self._check(node)
+            reason = next(self._reasons_of_any_node(node), None)
+            effect.rows = effect.rows or reason or (reached and self._reads("it reads", reached)) or None
             return effect
-        analysis = self.new.of(node_id)
-        deciding = inherit(effect, analysis, self.effects)
+        deciding = inherit(effect, self.new.of(node_id), self.effects)
+        self._with_bound(node, effect)
         self._check(node)
-        reason = next(self._reasons_for_rows(node, effect, deciding), None)
-        effect.rows = effect.rows or reason
+        effect.rows = effect.rows or next(self._reasons_for_rows(node, effect, deciding), None)
         # A test counts rows, whatever is in them.
-        counts_rows = self.definition(node_id).config.get("fail_calc", "count(*)") == "count(*)"
+        counts_rows = self.after.of(node_id).config.get("fail_calc", "count(*)") == "count(*)"
         return Effect(rows=effect.rows) if node.is_test and counts_rows else effect
+
+    def _reshapes(self, model: str) -> bool:
+        parents = (self.effects.get(parent, Effect()) for parent in self.graph.node(model).parents)
+        return bool(self.own.get(model)) or any(p.added or p.removed or p.retyped for p in parents)
 
     def _own_effect(self, node: Node) -> Effect:
         node_id, edit = node.node_id, self.edits[node.node_id]
-        if node.is_test:
-            is_edited = any(not what.startswith("the config") for what in edit.what)
-            effect = Effect(rows=f"{listed(tuple(edit.what), 3)} changed" if is_edited else None)
-            sql = [v.sql.get(node_id) for v in (self.before, self.after)]
-            if not effect and edit.may_recompile and all(sql):
-                effect.rows = self._compared(node, edit).rows
-        elif node.resource_type in (*WITH_SQL, "seed"):
+        effect = Effect()
+        if node.resource_type in (*WITH_SQL, "seed", "test"):
             effect = self._compared(node, edit)
-        else:
-            effect = Effect()
+            # What a parent's new columns do to it is no edit of its own.
+            self._with_bound(node, effect) if edit.what else None
         if node.is_asset or node.is_source:
-            effect.rows = effect.rows or self._start_hook
+            effect.rows = effect.rows or self.reach.start_hook
         effect.rows = edit.rewrites or effect.rows
         return effect
 
     def _compared(self, node: Node, edit: Edit) -> Effect:
         node_id = node.node_id
         old, new = self.old.of(node_id), self.new.of(node_id)
-        sql = [analyser.project.sql.get(node_id) for analyser in (self.old, self.new)]
+        sql = [version.sql.get(node_id) for version in (self.before, self.after)]
         if unknown := old.unknown or new.unknown:
-            is_same = not edit.may_recompile or (all(sql) and sql[0] == sql[1])
-            is_same |= self.definition(node_id).facts.get("language") == "python"
+            is_same = sql[0] == sql[1] if all(sql) else not (edit.parts and (edit.what or any(sql)))
+            is_same |= self.after.of(node_id).entry.get("language") == "python"
             return Effect(rows=None if is_same else f"its SQL may differ, and {unknown}")
-        if not edit.what and sql[0] and sql[1] and self._differ_by_run(node_id, sql[0], sql[1]):
-            old = self.old.with_sql(node_id, sql[1], self.after.graph_of(node_id))
-        if old.rows != new.rows and (first := self._as_first_build(node_id)):
-            new = first if first.rows == old.rows else new
         effect = difference(old, new)
-        if effect.rows and sql[0] == sql[1]:
-            effect.rows = "its rows depend on which columns its parents have"
+        if effect.rows and not edit.what and not edit.unrecorded:
+            effect.rows = "its rows depend on which columns and tables it finds"
         return effect
 
-    def _as_first_build(self, node_id: str) -> Analysis | None:
-        """An incremental model's analysis for a first build, if its last build may have been one.
+    def _with_bound(self, node: Node, effect: Effect) -> None:
+        old, new = (side.bound.get(node.node_id, Bound()) for side in (self.before, self.after))
+        if old.columns and new.columns and new.is_checked:
+            with_bound_columns(effect, old.columns, new.columns)
+        if node.resource_type == "snapshot":
+            # It keeps the column, which is empty in new rows.
+            effect.changed |= effect.removed
+            effect.removed = set()
 
-        None if a difference in the other branch could then go unseen.
-        """
-        first_build, sql = self.after.first_build_sql.get(node_id), self.after.sql.get(node_id)
-        code = self.definition(node_id).code
-        blocks = [part for part in parts_of(code).jinja if "is_incremental" in part]
-        if not first_build or not sql or any("var(" in block for block in blocks):
-            return None
-        unedited = compiled_like(self.before.definitions[node_id].code, code, sql)
-        was = self.old.with_sql(node_id, unedited, self.after.graph_of(node_id))
-        is_same = not was.unknown and was.rows == self.new.of(node_id).rows
-        return self.new.with_sql(node_id, first_build) if is_same else None
+    def _reasons_of_any_node(self, node: Node) -> Iterator[str]:
+        node_id = node.node_id
+        if node_id in self.failures:
+            yield "it will fail"
+        if failing := self._failing_above(node):
+            self.stopped_by[node_id] = failing
+            if node.is_asset or node.is_ephemeral or node.is_test:
+                yield f"{_SKIPPED}, since {failing} will fail"
+        if frozen := self.frozen_parents(node):
+            yield f"the table of {listed(tuple(frozen), 3)} that it reads is no longer built"
+        for writer in sorted(self.reach.writers.get(node_id, ())):
+            if writer in self.effects or writer in self.reach.edited:
+                yield f"a hook of {self.label((writer, ROWS))} may write it"
 
-    def _differ_by_run(self, node_id: str, old: str, new: str) -> bool:
-        """Whether the SQL differs only in what each run writes into it, such as its start."""
-        writes_run = not self.definition(node_id).words.isdisjoint(_OF_THE_RUN)
-        return writes_run and old != new and without_run_values(old) == without_run_values(new)
+    def _failing_above(self, node: Node) -> str | None:
+        """dbt skips what is below a failure or a failed test, and a model whose unit test fails."""
+        causes = [t for t in self.graph.children(node.node_id) if t.resource_type == "unit_test"]
+        for parent in self.graph.parents(node.node_id):
+            is_own_model = node.resource_type == "unit_test"
+            if parent.node_id in self.stopped_by and not is_own_model:
+                return self.stopped_by[parent.node_id]
+            causes += [] if is_own_model or parent.continues_on_error else [parent]
+            if not node.is_test:
+                tests = (t for t in self.graph.children(parent.node_id) if t.is_test)
+                causes += [test for test in tests if node.node_id not in test.parents]
+        return next((cause.label for cause in causes if cause.node_id in self.failures), None)
 
     def _reasons_for_rows(self, node: Node, effect: Effect, deciding: list[Input]) -> Iterator[str]:
-        node_id, definition = node.node_id, self.definition(node.node_id)
+        node_id, fingerprint = node.node_id, self.after.of(node.node_id)
         analysis = self.new.of(node_id)
-        if node_id in self.failures:
-            self._stopped_by[node_id] = node.label
-            yield "its SQL will fail"
-        if failing := next(filter(None, map(self._stopped_by.get, node.parents)), None):
-            self._stopped_by[node_id] = failing
-            yield f"dbt skips it, since {failing} will fail"
+        yield from self._reasons_of_any_node(node)
         if rows := [read for read in deciding if read[1] == ROWS and read[0] != node_id]:
             yield self._reads("it reads the rows of", rows)
         if deciding:
             yield self._reads("its rows depend on", deciding)
-        unexplained = unexplained_parents(self.new.project.graph, node_id, analysis)
+        unexplained = unexplained_parents(self.graph, node_id, analysis)
         if reached := touched(((i, ANY) for i in unexplained), self.effects):
             why = analysis.unknown or "its SQL does not show how it uses a parent"
             yield self._reads(f"{why}, so it counts as reading all of", reached)
         reached = touched(((parent, ANY) for parent in node.parents), self.effects)
-        if reached and definition.introspects:
-            yield self._reads(
-                "its SQL is written from what the warehouse holds, and reads", reached
-            )
+        is_bound = self.after.bound.get(node_id, Bound()).is_checked
+        asked = {"query", "existence", "unknown", *([] if is_bound else ["columns"])}
+        if reached and fingerprint.asks(*asked):
+            opening = "its SQL is written from what the warehouse holds, and reads"
+            yield self._reads(opening, reached)
         if reached and node.is_microbatch:
             yield self._reads("its batches are cut from", reached)
-        if (reached or effect) and _has_writing_hook(definition):
-            yield "it has a hook, which may read any column"
+        if (reached or effect) and (has_writing_hook(fingerprint) or fingerprint.names("build_macro")):
+            yield "it has a hook or a materialization that may read any column"
         if effect and node.resource_type == "snapshot":
             yield "a snapshot adds a row for each that changes"
         if effect and node.materialized == "incremental":
-            named = _WORD.findall(str([definition.config.get(key) or "" for key in _KEYS]).lower())
+            named = _WORD.findall(str([fingerprint.config.get(key) or "" for key in _KEYS]).lower())
             if keys := sorted({word for word in named if effect.touches(word)}):
                 yield f"it finds the rows to replace by {listed(tuple(keys), 3)}"
 
@@ -246,9 +233,35 @@ class Comparison:
         return f"{opening} {listed(tuple(dict.fromkeys(map(self.label, inputs))), 3)}"
 
     def _check(self, node: Node) -> None:
-        """Notes what the node's SQL will fail on, and did not fail on before."""
-        if node.resource_type not in (*WITH_SQL, "test"):
-            return
+        """Notes what the node will fail on, and did not fail on before."""
+        node_id, bound = node.node_id, self.after.bound.get(node.node_id, Bound())
+        found = list(bound.failures)
+        if failing := self._failing_above(node):
+            self.stopped_by[node_id] = failing
+        if node.resource_type == "unit_test":
+            had = [*fixture_failures(node, self.before, self._had_column)] if node_id in self.edits else []
+            found = [f for f in fixture_failures(node, self.after, self._has_column) if f not in had]
+        elif node.resource_type in (*WITH_SQL, "test"):
+            is_refused = any(failure.kind == "invalid_sql" for failure in found)
+            read = list(self._read_failures(node, only_undeclared=bound.is_checked))
+            # Our own words name the parent that lost the column, and the warehouse's do not.
+            if read and (not is_refused or read[0].kind == "column_still_read"):
+                found = read + [failure for failure in found if failure.kind != "invalid_sql"]
+        if found:
+            self.failures[node_id] = found
+
+    def _had_column(self, node_id: str, name: str) -> bool:
+        table = self.before.bound.get(node_id, Bound()).table
+        return not table or name in types_of(table)
+
+    def _has_column(self, node_id: str, name: str) -> bool:
+        bound = self.after.bound.get(node_id, Bound())
+        if bound.table and not bound.guessed_from:
+            return name in types_of(bound.table)
+        return name not in self.effects.get(node_id, Effect()).removed
+
+    def _read_failures(self, node: Node, *, only_undeclared: bool) -> Iterator[Failure]:
+        """What our own reading shows. The warehouse sees a table without `ref` as it is today."""
         node_id, new = node.node_id, self.new.of(node.node_id)
         gone = [
             (parent, column)
@@ -259,26 +272,24 @@ class Comparison:
         old = self.old.of(node_id) if new.unresolved or new.ambiguous or new.faults else Analysis()
         gone += [(p, c) for p, c in new.named if c in new.unresolved and (p, c) in old.named]
         gone = [read for read in dict.fromkeys(gone) if read[1] not in old.unresolved]
-        found = [f"it still reads {self.label(read)}, which is removed" for read in gone]
+        for read in (read for read in gone if not self._keeps(*read)):
+            if not only_undeclared or read[0] not in node.parents:
+                yield Failure("column_still_read", f"it still reads {self.label(read)}, which is removed")
+        if only_undeclared or self.stopped_by.get(node_id):
+            return
         # A parent's table can have columns that its SQL does not show, such as a hook's.
         explained = {*old.unresolved, *(column for _, column in gone)}.union(
             *(self.after.columns.get(parent, ()) for parent in node.parents)
         )
-        found += [
-            f"no table that it reads has the column {name}"
-            for name in new.missing
-            if name not in explained
-        ]
-        found += [
-            f"the column {name} is now in more than one of the tables that it joins"
-            for name in new.ambiguous
-            if name not in old.ambiguous
-        ]
-        found += [fault for fault in new.faults if fault not in old.faults]
-        if found:
-            self.failures[node_id] = found
+        for name in (name for name in new.missing if name not in explained):
+            yield Failure("invalid_sql", f"no table that it reads has the column {name}")
+        for name in (name for name in new.ambiguous if name not in old.ambiguous):
+            text = f"the column {name} is now in more than one of the tables that it joins"
+            yield Failure("invalid_sql", text)
+        yield from (Failure("invalid_sql", fault) for fault in new.faults if fault not in old.faults)
 
-
-def _has_writing_hook(definition: Definition) -> bool:
-    hooks = [hook for key in ("pre-hook", "post-hook") for hook in definition.config.get(key) or ()]
-    return not all(is_harmless_hook(str(hook.get("sql"))) for hook in hooks)
+    def _keeps(self, node_id: str, column: str) -> bool:
+        return self.graph.node(node_id).resource_type == "snapshot" or (
+            column in types_of(self.after.bound.get(node_id, Bound()).table)
+            and self.after.bound[node_id].is_checked
+        )

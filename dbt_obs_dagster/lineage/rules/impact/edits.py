@@ -1,156 +1,215 @@
-"""What was edited in each node's own definition, before any SQL is looked at."""
+"""What the differences in a node's fingerprint mean for its table, before any SQL is looked at."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Set
 from dataclasses import dataclass, field
-from typing import Any
 
-from dbt_obs_dagster.domain.project.definitions import Definition
+from dbt_obs_dagster.domain.project.fingerprints import (
+    CODE,
+    DBT_VERSION,
+    UNRECORDED,
+    NodeFingerprint,
+    Part,
+    differences,
+)
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.secrets import has_mask
-from dbt_obs_dagster.lineage.rules.impact.jinja import has_same_jinja
+from dbt_obs_dagster.lineage.rules.impact.hooks import HOOKS, has_writing_hook
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
 
-# These only describe a node.
-_DESCRIBES = frozenset({"tags", "meta", "docs", "group", "access", "enabled", "static_analysis"})
-# These give its table another name.
-_MOVES = frozenset({"alias", "schema", "database", "target_schema", "target_database"})
+# What these do shows in the name of its table.
+_NAMES = frozenset({"alias", "schema", "database", "target_schema", "target_database", "quoting"})
 # These change how its table is made, and no value in it. Any config that is not listed may.
 _KEEPS_VALUES = frozenset(
     {
         *("grants", "copy_grants", "persist_docs", "contract", "labels", "query_tag"),
-        *("on_schema_change", "on_configuration_change", "full_refresh", "concurrent_batches"),
+        *("on_schema_change", "on_configuration_change", "concurrent_batches", "on_error"),
         *("cluster_by", "automatic_clustering", "indexes", "sort", "dist", "unlogged"),
-        *("transient", "secure", "snowflake_warehouse", "freshness"),
+        *("transient", "secure", "snowflake_warehouse"),
     }
 )
-_HOLD_THE_SAME_ROWS = ("table", "view", "ephemeral")
-_FACTS = {
-    "contents": "its file",
+# These say how new rows meet stored ones, and dbt ignores them where it stores none.
+_OF_STORED_ROWS = frozenset(
+    {
+        *("unique_key", "incremental_strategy", "incremental_predicates", "predicates"),
+        *("merge_update_columns", "merge_exclude_columns", "on_schema_change", "full_refresh"),
+        *("event_time", "batch_size", "begin", "lookback", "concurrent_batches"),
+    }
+)
+# What these do is worked out by our rules or asked of the warehouse. Any other is not checked.
+_UNDERSTOOD = (_OF_STORED_ROWS - {"incremental_predicates", "predicates"}) | {
+    *("materialized", "partition_by", "column_types", "quote_columns", "delimiter", "strategy"),
+    *("updated_at", "check_cols", "hard_deletes", "invalidate_hard_deletes", "severity", "where"),
+    *("dbt_valid_to_current", "snapshot_meta_column_names", "fail_calc", "warn_if", "error_if"),
+    *("limit", "store_failures", "store_failures_as", "external_location"),
+}
+STORES_NO_ROWS = ("table", "view", "ephemeral")
+_PROPERTIES = {
     "location": "its external_location",
     "test_metadata": "its arguments",
+    "relation_name": "its table",
+}
+# dbt renders one branch of a condition on these, and another run may take the other.
+_BRANCHES = {
+    "own_table": "is_incremental()",
+    "target": "a condition on the target",
+    "run": "a condition on the run",
+    **dict.fromkeys(("existence", "query", "unknown"), "a condition on what the warehouse holds"),
 }
 
 
 @dataclass
 class Edit:
+    # The parts of its fingerprint that differ, and the vars of which that is not known.
+    parts: list[Part] = field(default_factory=list)
+    unrecorded: list[Part] = field(default_factory=list)
     # What differs, in words, such as "its SQL" or "the macro cents".
     what: list[str] = field(default_factory=list)
     # Why all of its rows count as changed, whatever its SQL says.
     rewrites: str | None = None
-    # Whether it has to be built again although its rows stay the same, and under another name.
+    # Whether it has to be built again although its rows stay the same.
     rebuilds: bool = False
+    # Whether its table is no longer built under the name that it had.
     moves: bool = False
-    # Whether it may compile to other SQL than it did, and may do so with the same code.
-    may_recompile: bool = False
-    has_other_inputs: bool = False
+    not_checked: str | None = None
+
+    def add(self, what: str) -> None:
+        self.what += [] if what in self.what else [what]
 
     def rewrite(self, what: str, why: str | None = None) -> None:
-        self.what += [] if what in self.what else [what]
+        self.add(what)
         self.rewrites = self.rewrites or why or f"{what} changed"
 
+    def rebuild(self, what: str) -> None:
+        self.add(what)
+        self.rebuilds = True
 
-def edit_of(node: Node, before: Version, after: Version, job_vars: Set[str]) -> Edit:
-    """For a node that both versions have. `job_vars` are those that only some jobs are given."""
-    node_id, edit = node.node_id, Edit()
-    old, new = (v.definitions.get(node_id, Definition()) for v in (before, after))
-    differing = list(_differing(old.macros, new.macros))
-    # A macro that only one side calls usually follows from an edit of the code or of another macro.
-    edited = [name for name in differing if name in old.macros and name in new.macros]
-    edited = edited or (differing if old.code == new.code else [])
-    macros = [f"the macro {name}" for name in edited]
-    variables = _changed_variables(node_id, before, after, job_vars) if new.reads_variables else []
-    named = [f"the variable {name}" for name in variables or () if name in new.words]
-    edit.what += [*(["its SQL"] if old.code != new.code else []), *macros, *named]
-    has_other_parents = set(before.graph_of(node_id).node(node_id).parents) != set(node.parents)
-    edit.has_other_inputs = bool(macros or variables or variables is None or new.introspects)
-    edit.has_other_inputs |= has_other_parents or old.config != new.config
-    edit.may_recompile = edit.has_other_inputs or old.code != new.code
+    def has(self, *kinds: str) -> bool:
+        return any(part.kind in kinds for part in self.parts)
 
-    if branch := _hidden_branch(new, before, after, node_id, job_vars):
-        why = f"dbt compiles only one branch of {branch}"
-        for what in [*macros, *named, *([] if has_same_jinja(old.code, new.code) else ["its SQL"])]:
-            edit.rewrite(what, f"{'its Jinja' if what == 'its SQL' else what} changed, and {why}")
-    if has_mask(after.sql.get(node_id, "")):
-        for what in list(edit.what):
-            edit.rewrite(what, f"{what} changed, and a masked secret may hide how")
-    if node.resource_type == "function" or new.facts.get("language") == "python":
-        for what in list(edit.what):
-            edit.rewrite(what.replace("its SQL", "its code"))
-        edit.what = [what for what in edit.what if what != "its SQL"]
-    if node.is_source:
-        _compare_source(edit, node, before, after)
-    elif node.resource_type != "exposure":
-        _compare_configs(edit, node, old, new)
-    for key in _differing(old.facts, new.facts):
-        edit.rewrite(_FACTS.get(key, f"its {key}"))
-    if new.lacks_checksum:
-        edit.rewrite("perhaps its file", "it is over 1 MB, so dbt cannot tell whether it changed")
+
+def edits_between(before: Version, after: Version, job_vars: Set[str]) -> dict[str, Edit]:
+    """Has each node of both versions. `job_vars` are those that only some jobs are given."""
+    return {
+        node_id: _edit(node, before.of(node_id), after.of(node_id), job_vars)
+        for node_id, node in after.graph.nodes.items()
+        if node_id in before.graph.nodes
+    }
+
+
+def _edit(node: Node, old: NodeFingerprint, new: NodeFingerprint, job_vars: Set[str]) -> Edit:
+    edit = Edit()
+    for part in differences(old, new):
+        is_unrecorded = old.parts.get(part) == UNRECORDED and part.kind != "config"
+        # The dbt that compiles a pull request need not be production's.
+        if part != DBT_VERSION and not (part.kind.endswith("variable") and part.name in job_vars):
+            (edit.unrecorded if is_unrecorded else edit.parts).append(part)
+    _read_code(edit, node, old, new, job_vars)
+    for part in edit.parts:
+        _read_part(edit, node, part, old, new)
+    for key in sorted(old.config.keys() & new.config.keys()):
+        if Part("config", key) not in new.parts and old.config[key] != new.config[key]:
+            edit.add(f"the config {key}")
+    if CODE in edit.unrecorded:
+        edit.not_checked = "its file is over 1 MB, and no checksum of it was recorded"
+    elif names := [p.name or "any" for p in edit.unrecorded if p.kind == "build_variable"]:
+        edit.not_checked = f"its hook reads the var {names[0]}, whose last value is not recorded"
     return edit
 
 
-def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
-    """An empty value counts as none, since dbt's releases write different defaults."""
-    for key in sorted(old.keys() | new.keys()):
-        values = [None if m.get(key) in (None, "", [], {}) else m[key] for m in (old, new)]
-        if values[0] != values[1]:
-            yield key
+def _is_in_both(part: Part, old: NodeFingerprint, new: NodeFingerprint) -> bool:
+    return part in old.parts and part in new.parts
 
 
-def _changed_variables(
-    node_id: str, before: Version, after: Version, job_vars: Set[str]
-) -> list[str] | None:
-    old, new = before.variables.get(node_id), after.variables.get(node_id)
-    if old is None or new is None:
-        return None
-    return [name for name in _differing(old, new) if name not in job_vars]
+def _label(part: Part) -> str:
+    if part.kind.endswith("macro"):
+        return f"the macro {part.name.rpartition('.')[2]}"
+    return f"the {part.kind.removeprefix('build_')} {part.name}"
 
 
-def _hidden_branch(
-    new: Definition, before: Version, after: Version, node_id: str, job_vars: Set[str]
-) -> str | None:
-    if "is_incremental" in new.words and new.config.get("materialized") == "incremental":
-        return "is_incremental()"
-    target = before.targets.get(node_id)
-    if new.reads_target and (target is None or target != after.targets.get(node_id)):
-        return "a condition on the target"
-    return "a condition on a job's vars" if new.reads_variables and new.words & job_vars else None
+def _read_code(
+    edit: Edit, node: Node, old: NodeFingerprint, new: NodeFingerprint, job_vars: Set[str]
+) -> None:
+    """Notes the edits that its compiled SQL shows, and rewrites it where that cannot show them."""
+    used = [part for part in edit.parts if part.kind in ("macro", "variable")]
+    # What only one side uses follows from another edit, if there is one.
+    edited = [part for part in used if _is_in_both(part, old, new)]
+    names = list(map(_label, edited or ([] if CODE in edit.parts else used)))
+    has_sql = node.resource_type not in ("seed", "function") and not node.is_hook
+    has_sql &= new.entry.get("language") != "python"
+    own = "its SQL" if has_sql else "its file" if node.resource_type == "seed" else "its code"
+    everything = [own] * (CODE in edit.parts) + names
+    for what in everything:
+        edit.add(what) if has_sql else edit.rewrite(what)
+    branches = [_BRANCHES[r.kind] for r in sorted(old.reads | new.reads) if r.kind in _BRANCHES]
+    if node.materialized != "incremental":
+        branches = [branch for branch in branches if branch != _BRANCHES["own_table"]]
+    if not job_vars.isdisjoint(new.names("variable")):
+        branches.append("a condition on a job's vars")
+    for what in (names + [own] * (old.jinja != new.jinja)) if branches else ():
+        shown = "its Jinja" if what == own else what
+        edit.rewrite(what, f"{shown} changed, and dbt compiles only one branch of {branches[0]}")
+    for what in everything if has_mask(new.code) else ():
+        edit.rewrite(what, f"{what} changed, and a masked secret may hide how")
 
 
-def _compare_source(edit: Edit, source: Node, before: Version, after: Version) -> None:
-    old, new = before.graph.node(source.node_id).table_key, source.table_key
-    if old == new:
-        return
-    # On another target, a source moves along with the models that share its database or schema.
-    models = after.graph.assets & before.graph.assets
-    moves = [(before.graph.nodes[i].table_key, after.graph.nodes[i].table_key) for i in models]
-    shifts = {(place, a[place], b[place]) for a, b in moves for place in (0, 1)}
-    if any(old[p] != new[p] and (p, old[p], new[p]) not in shifts for p in range(3)):
-        edit.rewrite("its table")
-
-
-def _compare_configs(edit: Edit, node: Node, old: Definition, new: Definition) -> None:
-    for key in _differing(old.config, new.config):
-        what, values = f"the config {key}", (old.config.get(key), new.config.get(key))
-        if key in _DESCRIBES:
-            edit.what.append(what)
-        elif key in _MOVES and node.materialized in ("incremental", "snapshot"):
-            edit.rewrite(what, "it gets a new table, which starts from nothing")
-        elif key in _MOVES or (
-            key == "materialized" and all(value in _HOLD_THE_SAME_ROWS for value in values)
-        ):
-            edit.what.append(what)
-            edit.rebuilds = edit.moves = True
-        elif key in _KEEPS_VALUES or (key == "partition_by" and node.materialized == "table"):
-            edit.what.append(what)
+def _read_part(
+    edit: Edit, node: Node, part: Part, old: NodeFingerprint, new: NodeFingerprint
+) -> None:
+    match part:
+        case ("config", key):
+            _read_config(edit, node, key, old, new)
+        case ("property", "relation_name") if node.is_asset or node.is_ephemeral:
+            edit.moves = old.parts.get(part) is not None
             edit.rebuilds = True
-        else:
-            edit.rewrite(what)
-    if old.contract and new.contract and old.contract != new.contract:
-        edit.what.append("its contract")
-        edit.rebuilds = True
-        # dbt makes the table with the contract's types, and in the contract's order.
-        if any(old.contract.get(name, kind) != kind for name, kind in new.contract.items()):
-            edit.rewrite("its contract", "a type in its contract changed")
-    if old.config.get("materialized") == new.config.get("materialized"):
-        for name in _differing(old.build_macros, new.build_macros):
-            edit.rewrite(f"the macro {name}")
+            if not any(p.kind == "config" and p.name in {*_NAMES, "materialized"} for p in edit.parts):
+                edit.add("the name of its table")
+            if node.materialized in ("incremental", "snapshot"):
+                edit.rewrites = edit.rewrites or "it gets a new table, which starts from nothing"
+        case ("property", "contract"):
+            edit.rebuild("its contract")
+        case ("property", key):
+            what = _PROPERTIES.get(key, f"its {key}")
+            edit.add(what) if node.resource_type == "exposure" else edit.rewrite(what)
+        case ("description", _) if has_writing_hook(new) or new.names("build_macro"):
+            edit.rewrite("its description")
+        case ("description", _) if new.config.get("persist_docs"):
+            edit.rebuild("its description")
+        case ("build_macro" | "build_variable", _) if _is_in_both(part, old, new) or not (
+            edit.has("config")
+        ):
+            edit.rewrite(_label(part))
+            edit.not_checked = f"{_label(part)} is rendered only during a build"
+        case ("parent", _) if node.is_microbatch and _is_in_both(part, old, new):
+            edit.rewrite("the table or the event_time of a parent")
+        # What the graph, quoting and a package's search order do shows in the compiled SQL.
+        case ("setting", key) if key.partition(".")[0] not in ("graph", "quoting", "dispatch") or (
+            key == "dispatch.dbt"
+        ):
+            edit.rewrite(f"the project's {key}")
+            edit.not_checked = f"dbt-obs does not know what the project's {key} does"
+
+
+def _read_config(
+    edit: Edit, node: Node, key: str, old: NodeFingerprint, new: NodeFingerprint
+) -> None:
+    what, kinds = f"the config {key}", (old.config.get("materialized"), node.materialized)
+    is_plain = all(kind in STORES_NO_ROWS for kind in kinds) and not new.names("build_macro")
+    is_batched = node.is_microbatch or old.config.get("incremental_strategy") == "microbatch"
+    if key in _NAMES or (key in _OF_STORED_ROWS and is_plain):
+        edit.add(what)
+    elif key == "event_time" and not is_batched:
+        edit.add(what)
+    elif node.is_test and (key in _UNDERSTOOD or key in _KEEPS_VALUES):
+        edit.rewrite(what)
+    elif key in _KEEPS_VALUES or (key in ("materialized", "partition_by") and is_plain):
+        edit.rebuild(what)
+    elif key == "full_refresh" and not (new.config.get(key) or old.config.get(key)):
+        edit.rebuild(what)
+    elif key in HOOKS and not (has_writing_hook(old) or has_writing_hook(new)):
+        edit.rebuild(what)
+    else:
+        edit.rewrite(what)
+    if key in HOOKS and new.config.get(key):
+        edit.not_checked = f"its {key} runs only during a build"
+    elif key not in {*_UNDERSTOOD, *_KEEPS_VALUES, *_NAMES, *HOOKS}:
+        edit.not_checked = f"dbt-obs does not know what the config {key} does"

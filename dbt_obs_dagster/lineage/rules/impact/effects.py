@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
+from dbt_obs_dagster.lineage.rules.impact.versions import Table
 from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
 
 
@@ -16,6 +17,8 @@ class Effect:
     added: set[str] = field(default_factory=set)
     removed: set[str] = field(default_factory=set)
     is_reordered: bool = False
+    # The changed columns whose type differs, each with the two types in words.
+    retyped: dict[str, str] = field(default_factory=dict)
     # The parents' columns through which the changed ones change.
     through: set[Input] = field(default_factory=set)
 
@@ -85,3 +88,18 @@ def inherit(effect: Effect, new: Analysis, effects: Mapping[str, Effect]) -> lis
                 own.update(passed := theirs - set(rest.hidden))
                 effect.through.update((rest.node_id, name) for name in passed)
     return touched(new.rows.inputs, effects)
+
+
+def with_bound_columns(effect: Effect, old: Table, new: Table) -> None:
+    """Puts the warehouse's word on which columns come and go in the place of ours."""
+    was, now = ({column.name.lower(): column for column in table} for table in (old, new))
+    kept = [name for name in now if name in was]
+    effect.changed |= (effect.added | effect.removed).intersection(kept)
+    effect.changed |= {name for name in kept if was[name] != now[name]}
+    effect.added, effect.removed = now.keys() - was.keys(), was.keys() - now.keys()
+    effect.is_reordered |= kept != [name for name in was if name in now]
+    effect.retyped = {
+        name: f"{was[name].data_type} to {now[name].data_type}"
+        for name in kept
+        if was[name].data_type != now[name].data_type
+    }

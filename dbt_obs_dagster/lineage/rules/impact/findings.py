@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
+from dbt_obs_dagster.domain.project.fingerprints import Part
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.rules.impact.answer import Affected, Change, Columns, Kind
@@ -11,6 +12,7 @@ from dbt_obs_dagster.lineage.rules.impact.edits import Edit
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 
 _MOST_NAMES = 4
+_TABLE_NAME = Part("property", "relation_name")
 VIEWS = ("view", "materialized_view")
 
 
@@ -28,8 +30,8 @@ def _kind(effect: Effect, edit: Edit) -> Kind:
 
 def _columns(effect: Effect) -> Columns:
     # Where the rows change, so may every column.
-    changed = [] if effect.rows else sorted(effect.changed)
-    return Columns(changed, sorted(effect.added), sorted(effect.removed))
+    changed = sorted(effect.retyped if effect.rows else effect.changed)
+    return Columns(changed, sorted(effect.added), sorted(effect.removed), effect.retyped)
 
 
 def changes_in(comparison: Comparison) -> Iterator[Change]:
@@ -58,7 +60,7 @@ def changes_in(comparison: Comparison) -> Iterator[Change]:
 def affected_in(comparison: Comparison, domain_of: Callable[[str], str | None]) -> list[Affected]:
     graph = comparison.graph
     # A view holds the name of each table that it reads.
-    moved = [node_id for node_id, edit in comparison.edits.items() if edit.moves]
+    moved = [i for i, edit in comparison.edits.items() if _TABLE_NAME in edit.parts]
     repointed = {view: i for i in moved for view in graph.consumers(i)}
     found = []
     for node in graph.in_order:
@@ -75,7 +77,6 @@ def affected_in(comparison: Comparison, domain_of: Callable[[str], str | None]) 
             kind, reason = "config_changed", f"it is a view on {parent}, whose table is replaced"
         else:
             continue
-        owners = node.owners or graph.node(node.attached_to or "").owners
         found.append(
             Affected(
                 node_id=node_id,
@@ -84,11 +85,16 @@ def affected_in(comparison: Comparison, domain_of: Callable[[str], str | None]) 
                 kind=kind,
                 reason=reason,
                 columns=_columns(effect),
-                owners=list(owners),
+                owners=owners_of(comparison, node),
                 domain=domain_of(node_id),
             )
         )
     return found
+
+
+def owners_of(comparison: Comparison, node: Node) -> list[str]:
+    tested = node.declared_on[0] if node.is_test and node.declared_on else ""
+    return list(node.owners or comparison.graph.node(tested).owners)
 
 
 def _some(names: list[str]) -> str:

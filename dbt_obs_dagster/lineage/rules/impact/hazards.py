@@ -1,145 +1,193 @@
-"""What a change will break, and what it will silently leave wrong."""
+"""What a change will break, what it will silently leave wrong, and what was not checked."""
 
-from collections.abc import Container, Iterator
-from typing import Literal
+import re
+from collections.abc import Callable, Container, Iterator
 
-from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
-from dbt_obs_dagster.lineage.rules.impact.answer import Hazard
+from dbt_obs_dagster.lineage.rules.impact.answer import Finding, Hazard
 from dbt_obs_dagster.lineage.rules.impact.comparison import NEW, Comparison
+from dbt_obs_dagster.lineage.rules.impact.contracts import broken_promises, contract_of, enforced
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
+from dbt_obs_dagster.lineage.rules.impact.findings import owners_of
+from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
+from dbt_obs_dagster.lineage.rules.impact.stored_rows import StoredRows
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 
-_Finding = tuple[Literal["breaking", "warning"], str, str]
+_BOUND = (*WITH_SQL, "seed", "test")
 
 
-def needing_full_refresh(comparison: Comparison) -> list[Node]:
-    """The tables that an ordinary build would leave with old rows or old columns."""
-    return [node for node in comparison.graph.in_order if _needs_full_refresh(comparison, node)]
-
-
-def _needs_full_refresh(comparison: Comparison, node: Node) -> bool:
-    effect = comparison.effects.get(node.node_id)
-    if not effect or effect.rows == NEW:
-        return False
-    if node.resource_type == "seed":
-        return bool(
-            effect.added
-            or effect.removed
-            or "the config column_types" in comparison.edited(node.node_id)
+def stored_rows(comparison: Comparison) -> dict[str, StoredRows]:
+    """Has each table that both versions have, and that the change touches."""
+    before, after = comparison.before, comparison.after
+    return {
+        node_id: StoredRows(
+            node,
+            before.of(node_id),
+            after.of(node_id),
+            edit,
+            comparison.effects.get(node_id, Effect()),
+            after.bound.get(node_id, Bound()),
+            after.adapter_of(node_id).builds,
+            before.sql.get(node_id) or after.sql.get(node_id, ""),
         )
-    was = comparison.before.graph.node(node.node_id).materialized
-    # dbt matches an incremental table's columns by name, so their order alone does not count.
-    differs = effect.rows or effect.changed or effect.added or effect.removed
-    is_kept = node.materialized == "incremental" and was in ("incremental", "table")
-    return bool(differs) and is_kept and not node.full_refresh
+        for node_id, node in comparison.graph.nodes.items()
+        if (node.is_asset or node.is_ephemeral) and (edit := comparison.edits.get(node_id))
+        if edit.parts or (node_id in comparison.effects and not comparison.is_only_skipped(node_id))
+    }
 
 
-def hazards_in(comparison: Comparison, protected: Container[str]) -> list[Hazard]:
+def hazards_in(
+    comparison: Comparison,
+    protected: Container[str] = (),
+    domain_of: Callable[[str], str | None] = lambda _: None,
+) -> list[Hazard]:
+    stored = stored_rows(comparison)
     findings = [
         (node, finding)
         for node in comparison.graph.in_order
-        for finding in _of_node(comparison, node, protected)
+        if node.node_id in comparison.effects or node.node_id in comparison.reach.edited
+        for finding in _of_node(comparison, node)
     ]
-    for node in comparison.removed:
-        if node.is_asset and comparison.before.definitions[node.node_id].contract:
-            findings.append((node, ("breaking", "contract", "It has a contract, and is removed.")))
+    is_refreshed = any(rows.needs_full_refresh for rows in stored.values())
+    for rows in stored.values():
+        own = [*rows.findings(), *_of_refresh(rows, rows.node.node_id in protected, is_refreshed)]
+        findings += [(rows.node, finding) for finding in own]
+    findings += [(n, finding) for n in comparison.removed for finding in _of_removed(comparison, n)]
     found = [
-        Hazard(node_id=node.node_id, name=node.label, severity=severity, kind=kind, message=message)
+        Hazard(
+            node_id=node.node_id,
+            name=node.label,
+            severity=severity,
+            kind=kind,
+            message=message,
+            owners=owners_of(comparison, node),
+            domain=domain_of(node.node_id),
+        )
         for node, (severity, kind, message) in findings
     ]
     return sorted(found, key=lambda hazard: hazard.severity)
-
-
-def _of_node(comparison: Comparison, node: Node, protected: Container[str]) -> Iterator[_Finding]:
-    node_id = node.node_id
-    effect = comparison.effects.get(node_id, Effect())
-    for failure in comparison.failures.get(node_id, ()):
-        kind = "column_still_read" if "still reads" in failure else "invalid_sql"
-        yield "breaking", kind, f"It will fail: {failure}."
-    if node.resource_type in WITH_SQL and effect and node_id not in comparison.failures:
-        was = comparison.old.of(node_id)
-        if names := [n for n in comparison.new.of(node_id).unresolved if n not in was.unresolved]:
-            yield "warning", "unknown_column", f"No table that it reads has {_some(names)}."
-    yield from _of_contract(comparison, node, effect)
-    if _needs_full_refresh(comparison, node):
-        yield _of_full_refresh(comparison, node, effect)
-        if node_id in protected:
-            yield (
-                "breaking",
-                "protected",
-                "It needs a full refresh, which manual.protected forbids.",
-            )
-        elif node.full_refresh is False:
-            yield "warning", "protected", "It needs a full refresh, which its own config turns off."
-    if node.resource_type == "snapshot" and effect and effect.rows != NEW:
-        yield "warning", "snapshot", "Its history keeps the old values, and cannot be rebuilt."
-    if effect.removed and comparison.definition(node_id).config.get("access") == "public":
-        yield "warning", "public", f"It is public, and loses {_some(sorted(effect.removed))}."
-    if node.resource_type == "exposure":
-        lost = [(p, c) for p in node.parents for c in comparison.effects.get(p, Effect()).removed]
-        if lost:
-            gone = _some(sorted(map(comparison.label, lost)))
-            yield "warning", "exposure", f"It may read {gone}, which is removed."
 
 
 def _some(names: list[str]) -> str:
     return listed(tuple(names), 4)
 
 
-def _of_contract(comparison: Comparison, node: Node, effect: Effect) -> Iterator[_Finding]:
-    old = comparison.before.definitions.get(node.node_id)
-    was, now = old and old.contract, comparison.definition(node.node_id).contract
-    if was and now is None:
-        yield "breaking", "contract", "Its contract is no longer enforced."
-    if was and now and (lost := [n for n, kind in was.items() if now.get(n) != kind]):
-        yield "breaking", "contract", f"Its contract drops or changes the type of {_some(lost)}."
-    if now is None or not (effect or was != now):
+def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
+    node_id, after = node.node_id, comparison.after
+    effect, new = comparison.effects.get(node_id, Effect()), after.of(node_id)
+    bound = after.bound.get(node_id, Bound())
+    for kind, text in comparison.failures.get(node_id, ()):
+        yield "breaking", kind, f"It will fail: {text.rstrip('.')}."
+    if node.resource_type in WITH_SQL and effect and not bound.is_checked:
+        yield from _of_unbound(comparison, node, effect)
+    builds = after.adapter_of(node_id).builds
+    for message in broken_promises(comparison.before.of(node_id), new, builds):
+        yield "breaking", "contract", message
+    own_hooks = " ".join(hook for hook in hooks_of(new, "post-hook") if "this" in hook).lower()
+    if named := sorted(effect.removed.intersection(re.findall(r"\w+", own_hooks))):
+        yield "breaking", "hook", f"It will fail: its post-hook names {_some(named)}, which is gone."
+    if effect.removed and new.config.get("access") == "public":
+        yield "warning", "public", f"It is public, and loses {_some(sorted(effect.removed))}."
+    if frozen := comparison.frozen_parents(node):
+        message = f"It reads the old table of {_some(frozen)}, which stays and is no longer built."
+        yield "warning", "frozen", message
+    if node.resource_type == "exposure":
+        lost = [(p, c) for p in node.parents for c in comparison.effects.get(p, Effect()).removed]
+        if lost:
+            gone = _some(sorted(map(comparison.label, lost)))
+            yield "warning", "exposure", f"It may read {gone}, which is removed."
+    severities = [str(s.of(node_id).config.get("severity")).lower() for s in (comparison.before, after)]
+    if severities == ["error", "warn"]:
+        yield "warning", "test_removed", "It now only warns, and no longer stops a build."
+
+
+def _of_unbound(comparison: Comparison, node: Node, effect: Effect) -> Iterator[Finding]:
+    """What our own reading of the SQL shows, where the warehouse could not be asked."""
+    if node.node_id in comparison.failures or comparison.is_only_skipped(node.node_id):
         return
-    analysis = comparison.new.of(node.node_id)
-    is_known = not (analysis.rest or analysis.unknown)
-    missing = [n for n in now if n in effect.removed or (is_known and n not in analysis.columns)]
-    if missing:
-        yield (
-            "breaking",
-            "contract",
-            f"It will fail: its contract has {_some(missing)}, and its SQL does not.",
-        )
-    if extra := [
-        n for n in dict.fromkeys([*analysis.columns, *sorted(effect.added)]) if n not in now
-    ]:
-        yield (
-            "breaking",
-            "contract",
-            f"It will fail: its SQL has {_some(extra)}, and its contract does not.",
-        )
-    own = comparison.own.get(node.node_id, Effect())
-    if not own.rows and (changed := sorted(own.changed & now.keys())):
-        yield (
-            "warning",
-            "contract",
-            f"Its contract fixes the type of {_some(changed)}, whose SQL changed.",
-        )
+    was, analysis = comparison.old.of(node.node_id), comparison.new.of(node.node_id)
+    if names := [name for name in analysis.unresolved if name not in was.unresolved]:
+        yield "warning", "unknown_column", f"No table that it reads has {_some(names)}."
+    if (contract := contract_of(comparison.after.of(node.node_id))) is None:
+        return
+    promised, is_known = [n.lower() for n in contract], not (analysis.rest or analysis.unknown)
+    given = list(dict.fromkeys([*analysis.columns, *sorted(effect.added)]))
+    if missing := [n for n in promised if n in effect.removed or (is_known and n not in given)]:
+        message = f"It will fail: its contract has {_some(missing)}, and its SQL does not."
+        yield "breaking", "contract", message
+    if extra := [name for name in given if name not in promised]:
+        message = f"It will fail: its SQL has {_some(extra)}, and its contract does not."
+        yield "breaking", "contract", message
 
 
-def _of_full_refresh(comparison: Comparison, node: Node, effect: Effect) -> _Finding:
-    if node.resource_type == "seed":
-        return "breaking", "full_refresh", "Its columns change, so it needs a full refresh to load."
-    on_change = comparison.definition(node.node_id).config.get("on_schema_change") or "ignore"
-    added, removed = _some(sorted(effect.added)), _some(sorted(effect.removed))
-    if (on_change == "fail" and (added or removed)) or (on_change == "ignore" and removed):
-        change = f"loses {removed}" if removed else f"gains {added}"
-        message = (
-            f"It {change}, so with on_schema_change: {on_change} it fails until a full refresh."
-        )
-        return "breaking", "full_refresh", message
-    if added and on_change == "ignore":
-        left = f"its table lacks {added}, since on_schema_change is ignore"
-    elif effect.rows or ANY in effect.changed:
-        left = "its earlier rows stay as they are"
-    elif effect.changed:
-        left = f"its earlier rows keep the old {_some(sorted(effect.changed))}"
-    else:
-        left = f"its earlier rows have no {added}" if added else f"its earlier rows keep {removed}"
-    return "warning", "full_refresh", f"It is incremental: until a full refresh, {left}."
+def _of_refresh(rows: StoredRows, is_protected: bool, is_refreshed: bool) -> Iterator[Finding]:
+    """`is_refreshed` is whether the suggested command has `--full-refresh`, for any table."""
+    if rows.is_replaced and is_protected:
+        yield "breaking", "protected", "It is rebuilt from nothing, which manual.protected forbids."
+    elif rows.needs_full_refresh and is_protected:
+        yield "breaking", "protected", "It needs a full refresh, which manual.protected forbids."
+    elif rows.needs_full_refresh and rows.node.full_refresh is False:
+        yield "warning", "protected", "It needs a full refresh, which its own config turns off."
+    is_covered = is_refreshed and (rows.effect or rows.edit.rebuilds) and not rows.is_replaced
+    if is_covered and rows.history and rows.node.full_refresh is None:
+        yield "warning", "history", f"A full refresh cannot rebuild its history: {rows.history}."
+
+
+def _of_removed(comparison: Comparison, node: Node) -> Iterator[Finding]:
+    before, after = comparison.before, comparison.after
+    if contract_of(before.of(node.node_id)) is not None:
+        yield "breaking", "contract", "It has a contract, and is removed."
+    if node.resource_type == "snapshot":
+        yield "warning", "snapshot", "It is removed, so its history ends here."
+    if node.is_test and node.parents and all(i in after.graph.nodes for i in node.parents):
+        # A test gets another id with other arguments, and then it is only edited.
+        def purpose(entry: dict[str, object]) -> object:
+            kind = entry.get("test_metadata")
+            return isinstance(kind, dict) and (kind.get("name"), entry.get("column_name"))
+
+        own = purpose(dict(before.of(node.node_id).entry))
+        others = (t for i in node.declared_on for t in after.graph.children(i) if t.is_test)
+        new = (test.node_id for test in others if test.node_id not in before.graph.nodes)
+        if not own or own not in [purpose(dict(after.of(i).entry)) for i in new]:
+            tested = _some([after.graph.node(i).label for i in node.declared_on])
+            yield "warning", "test_removed", f"It is removed, and no longer checks {tested}."
+
+
+def not_checked_in(comparison: Comparison) -> dict[str, str]:
+    """Why each node that may break, or may have changed, could not be checked."""
+    found = {}
+    for node in comparison.graph.in_order:
+        node_id = node.node_id
+        is_stopped = node_id in comparison.failures or node_id in comparison.stopped_by
+        if not is_stopped and (why := next(_doubts(comparison, node), None)):
+            found[node_id] = why
+    return found
+
+
+def _doubts(comparison: Comparison, node: Node) -> Iterator[str]:
+    node_id, before, after = node.node_id, comparison.before, comparison.after
+    edit, effect = comparison.edits.get(node_id), comparison.effects.get(node_id)
+    new, builds = after.of(node_id), after.adapter_of(node_id).builds
+    if node.is_hook and node_id in comparison.reach.edited:
+        yield "a hook runs only during a build"
+    if edit and edit.not_checked:
+        yield edit.not_checked
+    if not effect and node_id in after.doubts:
+        yield after.doubts[node_id]
+    if not (effect or (edit and edit.rebuilds)):
+        return
+    bound = after.bound.get(node_id, Bound(not_checked="the warehouse was not asked"))
+    if node.resource_type in _BOUND and bound.not_checked:
+        yield bound.not_checked
+    if node.resource_type in ("unit_test", "function"):
+        yield f"only a build runs a {node.resource_type.replace('_', ' ')}"
+    changed = [p.label for p in after.graph.parents(node_id) if p.node_id in comparison.effects]
+    if changed and after.reads(node_id) & {"query", "unknown"}:
+        yield f"its SQL is written from what the warehouse holds, and {changed[0]} changes"
+    if has_writing_hook(new) and (not effect or effect.changes_columns or effect.rows == NEW):
+        yield "its hook runs only during a build"
+    had = enforced(before.of(node_id), builds)
+    if any(constraint not in had for constraint in enforced(new, builds)):
+        yield "only a build shows whether its rows meet its new constraint"

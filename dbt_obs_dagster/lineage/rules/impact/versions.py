@@ -1,11 +1,40 @@
-"""The two versions of a project that are compared, and the SQL that stands for each."""
+"""The two versions of a project that are compared, with what dbt and the warehouse say of each."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from dbt_obs_dagster.domain.project.definitions import Definition
-from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
+from dbt_obs_dagster.domain.project.graph import Column, Graph
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+from dbt_obs_dagster.warehouses.facts import Adapter
+
+Table = tuple[Column, ...]
+
+
+class Failure(NamedTuple):
+    kind: str
+    # A clause that can follow "It will fail:".
+    text: str
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What the warehouse says of a node, with its parents as they would be. None is unknown."""
+
+    # The columns that its SQL or its file gives.
+    columns: Table | None = None
+    # Its table as the next ordinary run finds it, and as that run leaves it.
+    found: Table | None = None
+    table: Table | None = None
+    failures: tuple[Failure, ...] = ()
+    not_checked: str | None = None
+    # The name of the node at or above it whose new columns are unknown, so that `table` is a guess.
+    guessed_from: str | None = None
+
+    @property
+    def is_checked(self) -> bool:
+        return self.columns is not None and self.guessed_from is None
 
 
 @dataclass(frozen=True)
@@ -13,20 +42,39 @@ class Version:
     """Everything but the graph is by node id."""
 
     graph: Graph
-    definitions: Mapping[str, Definition]
-    sql: Mapping[str, str]
+    fingerprints: Mapping[str, NodeFingerprint]
+    sql: Mapping[str, str] = field(default_factory=dict)
+    # The names of each table's columns, in lower case.
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # A digest of each var and environment variable that it was compiled with, if that is known.
-    variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    # The target that it was compiled on, if that is known.
-    targets: Mapping[str, str | None] = field(default_factory=dict)
-    # The graph that it was compiled in, if that is another.
-    compiled_in: Mapping[str, Graph] = field(default_factory=dict)
-    # An incremental model's SQL for a build from nothing.
-    first_build_sql: Mapping[str, str] = field(default_factory=dict)
+    bound: Mapping[str, Bound] = field(default_factory=dict)
+    # The name of its table in SQL, where that was built on another target than is compiled on.
+    built_as: Mapping[str, str] = field(default_factory=dict)
+    # The values of the vars that it reads, as text.
+    values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Why it cannot be told whether it has changed.
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    # The graph of its own project, where this is a version of several.
+    homes: Mapping[str, Graph] = field(default_factory=dict)
 
     def graph_of(self, node_id: str) -> Graph:
-        return self.compiled_in.get(node_id, self.graph)
+        return self.homes.get(node_id, self.graph)
+
+    def adapter_of(self, node_id: str) -> Adapter:
+        return adapter_for(self.graph_of(node_id).adapter_type)
+
+    def of(self, node_id: str) -> NodeFingerprint:
+        return self.fingerprints.get(node_id) or NodeFingerprint()
+
+    def relation(self, node_id: str) -> str | None:
+        return self.of(node_id).entry.get("relation_name")
+
+    def with_inlined(self, node_id: str) -> list[str]:
+        """The node, and the ephemeral models whose Jinja is rendered into its SQL."""
+        return [node_id, *sorted(self.graph.inlined(node_id))]
+
+    def reads(self, node_id: str) -> set[str]:
+        """The kinds of thing outside the project from which its SQL is written."""
+        return {read.kind for i in self.with_inlined(node_id) for read in self.of(i).reads}
 
 
 def merged(versions: Sequence[Version]) -> Version:
@@ -42,7 +90,7 @@ def merged(versions: Sequence[Version]) -> Version:
         name: {i: getattr(v, name)[i] for i, v in homes.items() if i in getattr(v, name)}
         for name in (own.name for own in fields(Version) if own.name != "graph")
     }
-    by_node["compiled_in"] = {node_id: home.graph_of(node_id) for node_id, home in homes.items()}
+    by_node["homes"] = {node_id: home.graph for node_id, home in homes.items()}
     return Version(Graph({i: home.graph.nodes[i] for i, home in homes.items()}), **by_node)
 
 
@@ -53,3 +101,7 @@ def sources_on_models(graphs: Iterable[Graph]) -> dict[str, str]:
         builders = {graph.nodes[i].table_key: i for i in sorted(graph.built)}
         found |= {s.node_id: builders[t] for s in graph.sources if (t := s.table_key) in builders}
     return found
+
+
+def types_of(table: Table | None) -> dict[str, str]:
+    return {column.name.lower(): column.data_type or "" for column in table or ()}

@@ -1,0 +1,139 @@
+"""Asks the warehouse about the SQL that dbt makes from a node's config, beside the node's own."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
+from dbt_obs_dagster.domain.project.graph import Node
+from dbt_obs_dagster.domain.text import listed
+from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
+from dbt_obs_dagster.lineage.rules.impact.contracts import constraints_of, contract_of
+from dbt_obs_dagster.lineage.rules.impact.stored_rows import on_schema_change, strategy_of
+from dbt_obs_dagster.lineage.rules.impact.versions import Failure, Table, types_of
+from dbt_obs_dagster.warehouses.facts import Builds
+
+_IS_TEXT = re.compile(r"char|text|string", re.IGNORECASE)
+
+
+def as_dbt_runs_test(sql: str, config: Mapping[str, Any]) -> str:
+    count = config.get("fail_calc") or "count(*)"
+    limit = "" if config.get("limit") is None else f"limit {config['limit']}"
+    warns, fails = (config.get(key) or "!= 0" for key in ("warn_if", "error_if"))
+    return (
+        f"select {count} as failures, {count} {warns} as should_warn, "
+        f"{count} {fails} as should_error from ({sql}\n{limit}) dbt_internal_test"
+    )
+
+
+@dataclass(frozen=True)
+class Checks:
+    node: Node
+    fingerprint: NodeFingerprint
+    builds: Builds
+    warehouse: Warehouse
+
+    @property
+    def _config(self) -> Mapping[str, Any]:
+        return self.fingerprint.config
+
+    def of_place(self) -> Iterator[Failure]:
+        """Whether dbt can make a table there at all."""
+        node, binder = self.node, self.warehouse.binder
+        if not (binder and self.fingerprint.entry.get("relation_name")):
+            return
+        if node.database and binder.has_database(node.database) is False:
+            yield Failure("config", f"there is no database {node.database}")
+        for grantees in (self._config.get("grants") or {}).values():
+            for role in _listed(grantees):
+                if binder.has_role(role) is False:
+                    yield Failure("config", f"its grants name {role}, and there is no such role")
+
+    def of_strategy(self) -> Iterator[Failure]:
+        strategy, known = self._config.get("incremental_strategy"), self.builds.strategies
+        is_own = any("get_incremental_" in name for name in self.fingerprint.names("build_macro"))
+        if self.node.materialized != "incremental" or not (strategy and known) or is_own:
+            return
+        if strategy not in (*known, "default"):
+            yield Failure("config", f"this adapter has no incremental_strategy {strategy}")
+
+    def of_columns(self, columns: Table, found: Table | None) -> Iterator[Failure]:
+        """`found` is the table that the next run finds."""
+        table = f"({self.warehouse.empty(columns)}) as own"
+        for key, expression in self._expressions(is_kept=found is not None):
+            if self.warehouse.ask(f"select {expression} from {table}").refusal:
+                yield Failure("config", f"its {key} has {expression}, which its columns do not give")
+        is_cast = self.node.resource_type == "snapshot" or (
+            self.node.materialized == "incremental"
+            and on_schema_change(self._config) in ("ignore", "append_new_columns")
+        )
+        stored = types_of(found)
+        for name, kind in types_of(columns).items() if is_cast else ():
+            if stored.get(name, kind) != kind and not _IS_TEXT.search(stored[name]):
+                both = f"select coalesce(cast(null as {kind}), cast(null as {stored[name]}))"
+                if self.warehouse.ask(both).refusal:
+                    text = f"{name} becomes {kind}, and its table keeps {stored[name]}"
+                    yield Failure("full_refresh", text)
+
+    def _expressions(self, *, is_kept: bool) -> Iterator[tuple[str, str]]:
+        config, keys = self._config, []
+        if self.node.resource_type == "snapshot":
+            checks = config.get("strategy") == "check" and config.get("check_cols") != "all"
+            keys += ["unique_key", "updated_at", *["check_cols"] * (checks and is_kept)]
+        elif self.node.materialized == "incremental" and is_kept and not self.node.full_refresh:
+            strategy = strategy_of(config, self.builds)
+            keys += ["unique_key"] if strategy in ("merge", "delete+insert") else []
+            keys += ["merge_update_columns"] if strategy == "merge" else []
+            keys += ["event_time"] if strategy == "microbatch" else []
+        if self.node.materialized == "table" or (self.node.materialized == "incremental" and not is_kept):
+            keys += self.builds.layout_configs
+        for key in keys:
+            for given in _listed(config.get(key)):
+                inner = given.get("columns", given.get("field")) if isinstance(given, dict) else given
+                yield from ((key, str(expression)) for expression in _listed(inner))
+        for _, constraint in constraints_of(self.fingerprint) if self.node.materialized != "view" else ():
+            if constraint.get("type") in self.builds.enforces:
+                expressions = constraint.get("columns") or []
+                if constraint["type"] == "check" and constraint.get("expression"):
+                    expressions = [f"({constraint['expression']})"]
+                yield from (("constraint", expression) for expression in expressions)
+
+    def contract(self) -> Answer | None:
+        """The table that its contract describes, or None if it has none to enforce."""
+        contract = contract_of(self.fingerprint)
+        if contract is None or self.node.is_ephemeral:
+            return None
+        if bare := [name for name, column in contract.items() if not column.get("data_type")]:
+            return Answer(refusal=f"no data_type is given for {listed(tuple(bare), 4)}")
+        if not contract:
+            return Answer(refusal="it has no columns")
+        if any("." in name for name in contract):
+            return Answer(not_bound="its contract has nested columns")
+        is_aliased = (self._config.get("contract") or {}).get("alias_types", True)
+        aliases = self.builds.type_aliases if is_aliased else {}
+        values = (
+            f"cast(null as {aliases.get(column['data_type'].lower(), column['data_type'])}) as "
+            + (self.warehouse.quote(name) if column.get("quote") else name)
+            for name, column in contract.items()
+        )
+        return self.warehouse.ask(f"select {', '.join(values)}")
+
+    def of_contract(self, promised: Answer, columns: Table) -> Iterator[Failure]:
+        if promised.refusal:
+            yield Failure("contract", f"its contract is wrong: {promised.refusal}")
+        if not (promised.columns and (binder := self.warehouse.binder)):
+            return
+        was, now = ({c.name: c.data_type or "" for c in own} for own in (promised.columns, columns))
+        if missing := [name for name in was if name not in now]:
+            yield Failure("contract", f"its contract has {listed(tuple(missing), 4)}, and its SQL does not")
+        if extra := [name for name in now if name not in was]:
+            yield Failure("contract", f"its SQL has {listed(tuple(extra), 4)}, and its contract does not")
+        for name in (name for name in was if name in now):
+            if not binder.same_contract_type(was[name], now[name]):
+                text = f"{name} is {now[name]} in its SQL, and {was[name]} in its contract"
+                yield Failure("contract", text)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []

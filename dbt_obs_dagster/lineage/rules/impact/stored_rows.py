@@ -1,0 +1,230 @@
+"""What a change does to the tables that keep their rows: incremental models, snapshots, seeds."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
+from dbt_obs_dagster.domain.project.graph import Column, Node
+from dbt_obs_dagster.domain.text import listed
+from dbt_obs_dagster.lineage.rules.impact.answer import Finding
+from dbt_obs_dagster.lineage.rules.impact.edits import STORES_NO_ROWS, Edit
+from dbt_obs_dagster.lineage.rules.impact.effects import Effect
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Table, types_of
+from dbt_obs_dagster.sql.words import volatile_word
+from dbt_obs_dagster.warehouses.facts import Builds
+
+Config = Mapping[str, Any]
+
+_BY_KEY = ("merge", "delete+insert")
+_ON_SCHEMA_CHANGE = ("fail", "append_new_columns", "sync_all_columns")
+_SNAPSHOT_TIMES = ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+
+
+def keys_of(config: Config) -> set[str]:
+    given = config.get("unique_key") or ()
+    parts = given.split(",") if isinstance(given, str) else map(str, given)
+    return {part.strip().lower() for part in parts}
+
+
+def strategy_of(config: Config, builds: Builds) -> str:
+    """How new rows meet the stored ones. With no key, a merge only appends."""
+    strategy = str(config.get("incremental_strategy") or builds.default_strategy)
+    return "append" if strategy in _BY_KEY and not keys_of(config) else strategy
+
+
+def on_schema_change(config: Config) -> str:
+    given = config.get("on_schema_change")
+    return str(given) if given in _ON_SCHEMA_CHANGE else "ignore"
+
+
+def keeps_table(node: Node) -> bool:
+    return node.resource_type == "snapshot" or (
+        node.materialized in ("incremental", "seed") and not node.full_refresh
+    )
+
+
+def table_after_run(
+    node: Node, config: Config, found: Table | None, columns: Table, text: str, time: str
+) -> Table:
+    """The columns that an ordinary run leaves. `text` and `time` are the warehouse's types."""
+    if node.resource_type == "snapshot" and not found:
+        names = config.get("snapshot_meta_column_names") or {}
+        own = {"dbt_scd_id": text, **dict.fromkeys(_SNAPSHOT_TIMES, time)}
+        own |= {"dbt_is_deleted": text} if config.get("hard_deletes") == "new_record" else {}
+        fold = str.upper if all(column.name.isupper() for column in columns) else str
+        return (*columns, *(Column(fold(names.get(n) or n), kind) for n, kind in own.items()))
+    if not found or not keeps_table(node):
+        return columns
+    now, mode = {column.name.lower(): column for column in columns}, on_schema_change(config)
+    added = [column for name, column in now.items() if name not in types_of(found)]
+    if node.resource_type == "snapshot":
+        return (*found, *added)
+    if node.resource_type == "seed" or mode in ("ignore", "fail"):
+        return found
+    if mode == "sync_all_columns":
+        return (*(now[name] for name in types_of(found) if name in now), *added)
+    return (*found, *added)
+
+
+def _some(names: set[str] | list[str]) -> str:
+    return listed(tuple(sorted(names)), 4)
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """A table that both versions have."""
+
+    node: Node
+    old: NodeFingerprint
+    new: NodeFingerprint
+    edit: Edit
+    effect: Effect
+    bound: Bound
+    builds: Builds
+    sql: str
+
+    @property
+    def _was(self) -> str | None:
+        return self.old.config.get("materialized")
+
+    def _edited(self, *keys: str) -> list[str]:
+        return [p.name for p in self.edit.parts if p.kind == "config" and p.name in keys]
+
+    @property
+    def needs_full_refresh(self) -> bool:
+        """Whether an ordinary build would leave it with old rows or old columns."""
+        effect = self.effect
+        if self.edit.moves or not keeps_table(self.node):
+            return False
+        if self.node.resource_type == "seed":
+            is_shifted = effect.is_reordered and self.builds.loads_seeds_by_position
+            return bool(effect.added or effect.removed or is_shifted or self._edited("column_types"))
+        # dbt matches an incremental table's columns by name, so their order alone does not count.
+        differs = effect.rows or effect.changed or effect.added or effect.removed
+        is_kept = self.node.materialized == "incremental" and self._was in ("incremental", "table")
+        return is_kept and bool(differs or self._edited(*self.builds.layout_configs))
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether the next ordinary run does to its rows what a full refresh would."""
+        had_history = self._was == "incremental" and not self.old.config.get("full_refresh")
+        return had_history and (
+            self.edit.moves or self.node.materialized in STORES_NO_ROWS or bool(self.node.full_refresh)
+        )
+
+    @property
+    def history(self) -> str | None:
+        """Why a build from nothing cannot give the rows that the table has, if its code shows it."""
+        if self._was != "incremental":
+            return None
+        if any(read.kind == "run" for read in self.old.reads):
+            return "each run writes its own time into the rows"
+        if word := volatile_word(self.sql):
+            return f"its rows depend on {word} at the time of each run"
+        if strategy_of(self.old.config, self.builds) == "append" and not self.old.asks("own_table"):
+            return "each run appends what its parents hold at that time"
+        return None
+
+    def findings(self) -> Iterator[Finding]:
+        if self.node.resource_type == "snapshot":
+            yield from self._of_snapshot()
+        elif self.node.resource_type == "seed":
+            yield from self._of_seed()
+        elif self.is_replaced:
+            does = "starts a new table, and its rows stay behind in the old one"
+            does = does if self.edit.moves else "replaces the rows that it has gathered"
+            lost = f" They cannot be rebuilt: {self.history}." if self.history else ""
+            yield "breaking" if lost else "warning", "history", f"The next run {does}.{lost}"
+        elif self.node.materialized == "incremental" and self._was in ("incremental", "table"):
+            if keeps_table(self.node) and not self.edit.moves:
+                yield from self._of_keys()
+                yield from self._of_columns()
+
+    def _of_keys(self) -> Iterator[Finding]:
+        was, now = (strategy_of(side.config, self.builds) for side in (self.old, self.new))
+        old_keys, keys = keys_of(self.old.config), keys_of(self.new.config)
+        if self._was == "table":
+            if now == "append" and not self.new.asks("own_table"):
+                yield "warning", "stored_rows", "Each run will append all of its rows once more."
+        elif now in _BY_KEY and was in _BY_KEY and keys > old_keys:
+            message = f"Its key gains {_some(keys - old_keys)}, so a run may add a row that it would"
+            yield "warning", "stored_rows", f"{message} have replaced."
+        elif now in _BY_KEY and (keys != old_keys or was not in _BY_KEY):
+            message = f"The next run replaces stored rows by {_some(keys)}, and may lose all but one"
+            yield "breaking", "stored_rows", f"{message} of those that share it."
+        elif now == "append" and was != now:
+            message = "The next run appends the rows that it would have replaced, which doubles them."
+            yield "breaking", "stored_rows", message
+        elif now not in (*_BY_KEY, "append") and (
+            was != now or self._edited("partition_by", "event_time", "batch_size")
+        ):
+            message = f"The next run deletes stored rows by other bounds than before ({now})."
+            yield "breaking", "stored_rows", message
+
+    def _of_columns(self) -> Iterator[Finding]:
+        effect, mode = self.effect, on_schema_change(self.new.config)
+        added, removed, retyped = set(effect.added), set(effect.removed), set[str]()
+        if self.bound.is_checked and self.bound.found and (effect or self.edit.parts):
+            stored, now = types_of(self.bound.found), types_of(self.bound.columns)
+            # The table may have differed from its SQL all along, which a new mode brings to light.
+            if mode in ("fail", "sync_all_columns") or effect.changes_columns:
+                added, removed = now.keys() - stored.keys(), stored.keys() - now.keys()
+            retyped = {n for n in now if _base(stored.get(n, now[n])) != _base(now[n])}
+        if (mode == "fail" and (added or removed or retyped)) or (mode == "ignore" and removed):
+            changes = {"loses": removed, "gains": added, "changes the type of": retyped}
+            change = next(f"{verb} {_some(names)}" for verb, names in changes.items() if names)
+            message = f"It {change}, so with on_schema_change: {mode} it fails until a full refresh."
+            yield "breaking", "full_refresh", message
+        elif mode == "sync_all_columns" and removed - effect.removed:
+            message = f"The next run drops {_some(removed)} from its table, with the stored values."
+            yield "breaking", "stored_rows", message
+        elif self.needs_full_refresh:
+            left = self._left(mode, added, removed, retyped & effect.changed)
+            yield "warning", "full_refresh", f"It is incremental: until a full refresh, {left}."
+
+    def _left(self, mode: str, added: set[str], removed: set[str], retyped: set[str]) -> str:
+        if added and mode == "ignore":
+            return f"its table lacks {_some(added)}, since on_schema_change is ignore"
+        if retyped and mode != "sync_all_columns":
+            return f"its table keeps the old type of {_some(retyped)}"
+        if self.effect.rows or "*" in self.effect.changed:
+            return "its stored rows are those of the old code"
+        if self.effect.changed:
+            return f"its earlier rows keep the old {_some(self.effect.changed)}"
+        if added:
+            return f"its earlier rows have no {_some(added)}"
+        if removed and mode == "sync_all_columns":
+            return f"its earlier rows stay, and the next run drops their {_some(removed)}"
+        return f"its earlier rows keep {_some(removed)}" if removed else "it keeps its old layout"
+
+    def _of_seed(self) -> Iterator[Finding]:
+        if self.needs_full_refresh and (self.effect.changes_columns and self.edit.has("code")):
+            yield "breaking", "full_refresh", "Its columns change, so it needs a full refresh to load."
+        elif self.needs_full_refresh:
+            yield "warning", "full_refresh", "Its table keeps its old types until a full refresh."
+
+    def _of_snapshot(self) -> Iterator[Finding]:
+        names = [side.config.get("snapshot_meta_column_names") or {} for side in (self.old, self.new)]
+        marks = [side.config.get("hard_deletes") == "new_record" for side in (self.old, self.new)]
+        if self.edit.moves:
+            message = "It starts a new table, and its history stays behind in the old one."
+        elif keys_of(self.old.config) != keys_of(self.new.config):
+            message = "Its unique_key changes, so new rows no longer meet the history that it has."
+        elif self._edited("strategy"):
+            message = "Its strategy changes, and its history was written by the old one."
+        elif any(names[0].get(key) != names[1].get(key) for key in {*names[0], *names[1]}):
+            message = "It will fail: its table has other names for dbt's own columns."
+        elif marks == [False, True]:
+            message = "It will fail: its table has no dbt_is_deleted for hard_deletes: new_record."
+        else:
+            if self.effect:
+                yield "warning", "snapshot", "Its history keeps the old values, and cannot be rebuilt."
+            return
+        yield "breaking", "snapshot", message
+
+
+def _base(data_type: str) -> str:
+    """dbt widens a text column by itself, so its length does not count."""
+    return re.sub(r"\(\d+\)$", "", data_type)
