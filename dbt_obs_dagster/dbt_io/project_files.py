@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dbt_obs_dagster.dbt_io.manifests.fingerprints import SETTING
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import LARGE_SEED, SETTING
 from dbt_obs_dagster.dbt_io.process import version_of
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.secret_values import is_secret_name
@@ -41,6 +41,8 @@ _PROJECT_LEVEL = (
     "catalogs.yml",
     ".dbtignore",
 )
+# dbt takes no checksum of a larger seed.
+_MOST_SEED_BYTES = 2**20
 _PARSED_SUFFIXES = (".sql", ".yml", ".yaml", ".md", ".csv", ".py", ".jinja", ".j2")
 # Matches a use of `env_var`. It captures the quoted name that starts the argument, and the bracket
 # or comma that follows if that is the whole name.
@@ -114,19 +116,22 @@ class ProjectFiles:
             repr((dbt.identity, version, self.profile.name, self.profile.target_name)).encode()
         )
         root, environ = f"{self.profile.project_dir}{os.sep}", self.profile.environ
-        texts, declared = [], defaultdict(list)
+        texts, declared, seeds = [], defaultdict(list), {}
         for path in filter(Path.is_file, sorted(set(self._parsed_files()), key=str)):
             data = path.read_bytes()
             digest.update(repr((str(path).removeprefix(root), len(data))).encode() + data)
             if path.suffix != ".csv":
                 texts.append(data.decode(errors="replace"))
+            elif len(data) > _MOST_SEED_BYTES:
+                place = str(path).removeprefix(f"{self.packages_folder}{os.sep}").removeprefix(root)
+                seeds[LARGE_SEED + place] = hashlib.sha256(data).hexdigest()[:24]
             if self._declares_vars(path):
                 for name, value, *scope in _vars_in(mapping_in(path).get("vars")):
                     # A var's value can be a template that reads the environment.
                     read = _variables_read([str(value)], environ)
                     declared[name].append((value, [environ.get(other) for other in read], *scope))
         values = {name: environ.get(name) for name in _variables_read(texts, environ)}
-        variables = {
+        variables = seeds | {
             name: short_digest((values.get(name), declared.get(name)))
             for name in sorted({*values, *declared})
         }

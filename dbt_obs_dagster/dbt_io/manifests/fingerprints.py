@@ -25,6 +25,8 @@ from dbt_obs_dagster.domain.text import digest
 
 # Among the recorded variables, the names of the project's settings start with this.
 SETTING = "setting "
+# And this starts the path of a seed that is too large for dbt to take its checksum.
+LARGE_SEED = f"{SETTING}seed "
 
 _SECTIONS = ("nodes", "sources", "unit_tests", "functions", "exposures")
 _SECTIONS_OF_METRICS = ("metrics", "semantic_models", "saved_queries")
@@ -69,7 +71,8 @@ class Surroundings:
     def as_recorded(self, variables: Mapping[str, str] | None) -> "Surroundings":
         """Those of an earlier attempt. If it recorded no settings, they count as today's."""
         if variables is not None and not any(name.startswith(SETTING) for name in variables):
-            settings = {n: v for n, v in (self.variables or {}).items() if n.startswith(SETTING)}
+            today = (self.variables or {}).items()
+            settings = {n: v for n, v in today if n.startswith(SETTING) and not n.startswith(LARGE_SEED)}
             variables = {**variables, **settings}
         return replace(self, variables=variables)
 
@@ -108,6 +111,11 @@ class Fingerprints:
             if node_id not in before.entries or differences(before.of(node_id), self.of(node_id))
         }
 
+    def names_tables_like(self, other: "Fingerprints") -> bool:
+        """Whether the macros that name tables, and their vars as far as known, are the same."""
+        own, theirs = (p._reached(p._follow((_NAMING,)), "macro", "variable") for p in (self, other))
+        return all(own.get(k) in (theirs.get(k), UNRECORDED) for k in own.keys() | theirs.keys())
+
     def _take(self, node_id: str, entry: Json) -> NodeFingerprint:
         config, code = entry.get("config") or {}, self._code(node_id, entry)
         has_jinja = entry.get("language") != "python" and entry.get("resource_type") != "seed"
@@ -140,7 +148,10 @@ class Fingerprints:
         if entry.get("resource_type") != "seed":
             return _unix(entry.get("raw_code") or entry.get("raw_sql") or "")
         checksum = entry["checksum"] if isinstance(entry.get("checksum"), dict) else {}
-        own = UNRECORDED if checksum.get("name") == "path" else checksum.get("checksum")
+        own = checksum.get("checksum")
+        if checksum.get("name") == "path":
+            paths = (f"{LARGE_SEED}{p}{own}" for p in (f"{entry.get('package_name')}/", ""))
+            own = next(filter(None, map((self._around.variables or {}).get, paths)), UNRECORDED)
         return self._around.seeds.get(node_id) or own or ""
 
     def _reached(self, reach: Reach, macro: Any, variable: Any) -> dict[Part, str | None]:
@@ -176,7 +187,7 @@ class Fingerprints:
         return {
             Part("setting", name.removeprefix(SETTING)): value
             for name, value in recorded.items()
-            if name.startswith(SETTING)
+            if name.startswith(SETTING) and not name.startswith(LARGE_SEED)
         }
 
     @cached_property

@@ -224,6 +224,9 @@ class Macros:
                 found |= dict.fromkeys(ours, theirs)
         return found
 
+    def has_materialization(self, kind: str | None) -> bool:
+        return any(name.startswith(f"materialization_{kind}_") for name in self._named)
+
     def builders(self, config: Json) -> list[str]:
         """The project's own macros that may take part in building a node with this config."""
         kind = config.get("materialized")

@@ -1,6 +1,6 @@
 """The recorded version that a change is compared with: what last ran, or a `--state` folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,7 +13,7 @@ from dbt_obs_dagster.dbt_io import artifacts
 from dbt_obs_dagster.dbt_io.artifacts import file_name, read_artifact
 from dbt_obs_dagster.dbt_io.catalog import Catalog
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints, Surroundings
-from dbt_obs_dagster.dbt_io.manifests.macros import Json, texts_in
+from dbt_obs_dagster.dbt_io.manifests.macros import Json
 from dbt_obs_dagster.dbt_io.manifests.manifest import Manifest, split_manifest
 from dbt_obs_dagster.dbt_io.results import RunResults
 from dbt_obs_dagster.domain.errors import InputError, ObsError
@@ -86,13 +86,21 @@ def graph_in(manifest: Json) -> Graph:
 
 def version_of(project: Parsed) -> Version:
     fingerprints = {node_id: project.fingerprints.of(node_id) for node_id in project.graph.nodes}
-    as_text = cache(lambda name: tuple(texts_in(project.around.values.get(name), with_numbers=True)))
+    as_text = cache(lambda name: tuple(_leaves(project.around.values.get(name))))
     values = {
         node_id: tuple(text for name in names for text in as_text(name))
         for node_id, own in fingerprints.items()
         if (names := own.names("variable"))
     }
     return Version(project.graph, fingerprints, values=values)
+
+
+def _leaves(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield str(value)
 
 
 def last_run(archive: Archive, scope: ProjectTarget) -> Baseline:

@@ -57,7 +57,7 @@ class Binding:
         self.bound: dict[str, Bound] = {}
         self.sql: dict[str, str] = {}
 
-    def bind(self, scope: Set[str]) -> None:
+    def bind(self, scope: Set[str], *, with_tests: bool = True) -> None:
         """Binds these nodes, and those above them that have no table to stand for them."""
         self._scope = set(scope & self._graph.nodes.keys())
         for node in reversed(self._graph.in_order):
@@ -66,7 +66,7 @@ class Binding:
                 if above not in self._scope and above in self._graph.nodes and not self._stored(above):
                     self._scope.add(above)
         for node in self._graph.in_order:
-            if node.node_id in self._scope:
+            if node.node_id in self._scope and (with_tests or not node.is_test):
                 self.of(node.node_id)
 
     def of(self, node_id: str) -> Bound:
@@ -100,8 +100,10 @@ class Binding:
         if node_id not in self._scope or node.never_runs:
             return Bound(table=stored)
         if node.resource_type not in (*WITH_SQL, "seed", "test"):
-            for parent in self._graph.ancestors(node_id) & self._scope if node.is_test else ():
-                self.of(parent)
+            # A unit test's fixtures name the columns of its model's parents.
+            for model in node.parents if node.is_test else ():
+                for parent in self._graph.parents(model):
+                    self.of(parent.node_id)
             return Bound(table=stored)
         # A test before the change matters only if it fails after it.
         was = self._earlier.of(node_id) if self._earlier and self._stays(node_id) and not node.is_test else None
@@ -199,8 +201,8 @@ class Binding:
             if guess := self.of(parent.node_id).guessed_from:
                 yield f"{guess} above it was not checked"
             # A source that is edited to name no table is as wrong as a mistyped name.
-            is_mistyped = parent.is_source and parent.node_id in earlier.version.graph.nodes
-            if not self.of(parent.node_id).table and not (is_mistyped and earlier.of(parent.node_id).table):
+            is_edited = parent.is_source and parent.node_id in self._reach.edited
+            if not (self.of(parent.node_id).table or is_edited):
                 yield f"the table of {parent.label} could not be read"
         if self.version.reads(node_id) & {"query", "existence", "unknown"} and self._replaced(node):
             yield "its SQL is written from tables that are not yet as they would be"

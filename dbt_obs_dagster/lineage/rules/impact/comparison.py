@@ -142,7 +142,8 @@ class Comparison:
     def _own_effect(self, node: Node) -> Effect:
         node_id, edit = node.node_id, self.edits[node.node_id]
         effect = Effect()
-        if node.resource_type in (*WITH_SQL, "seed", "test"):
+        is_recompiled = edit.unrecorded or any(part.kind != "parent" for part in edit.parts)
+        if node.resource_type in (*WITH_SQL, "seed") or (node.is_test and is_recompiled):
             effect = self._compared(node, edit)
             # What a parent's new columns do to it is no edit of its own.
             self._with_bound(node, effect) if edit.what else None

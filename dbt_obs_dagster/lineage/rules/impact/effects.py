@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.lineage.rules.impact.versions import Table
-from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
+from dbt_obs_dagster.sql.analysis import NAMELESS, ROWS, Analysis, Input
 
 
 @dataclass
@@ -96,7 +96,9 @@ def with_bound_columns(effect: Effect, old: Table, new: Table) -> None:
     kept = [name for name in now if name in was]
     effect.changed |= (effect.added | effect.removed).intersection(kept)
     effect.changed |= {name for name in kept if was[name] != now[name]}
-    effect.added, effect.removed = now.keys() - was.keys(), was.keys() - now.keys()
+    # An incremental model above it may hold a column back until it is fully refreshed.
+    later = {name for name in effect.added - now.keys() if not name.startswith(NAMELESS)}
+    effect.added, effect.removed = (now.keys() - was.keys()) | later, was.keys() - now.keys()
     effect.is_reordered |= kept != [name for name in was if name in now]
     effect.retyped = {
         name: f"{was[name].data_type} to {now[name].data_type}"

@@ -42,6 +42,7 @@ def rebuild_of(
     refreshed: Sequence[Node],
     history: PastBuilds,
     project_options: Mapping[str, str],
+    before: Graph,
 ) -> Rebuild:
     """`project_options` has what `--project` takes for each node, if there are several projects."""
     if not nodes:
@@ -65,6 +66,13 @@ def rebuild_of(
         else None,
         cost=sum(costs) if costs else None,
         currency=history.currency if costs else None,
+        # Only its owner knows whether its sources still have every row that it has gathered.
+        loses_history=[
+            node.node_id
+            for node in (nodes if full else ())
+            if node.materialized == before.node(node.node_id).materialized == "incremental"
+            and node.full_refresh is None
+        ],
         without_time=[i for i in node_ids if figures[i].seconds is None],
         without_cost=[i for i in node_ids if figures[i].cost is None],
         untimed_full_refresh=[i for i in node_ids if i in full and i not in history.full_refresh],
