@@ -29,7 +29,7 @@ def built_directly(graph, models, macro_adds):
 
 def as_version(graph, models, macro_adds):
     codes = {name: model.code for name, model in models.items()}
-    made = version(codes, definitions={n: {"macros": {"bump": str(macro_adds)}} for n in codes})
+    made = version(codes, macros={f"{graph.prefix}_bump": str(macro_adds)})
     made.sql.update({f"model.p.{n}": graph.plain(code, macro_adds) for n, code in codes.items()})
     return made
 

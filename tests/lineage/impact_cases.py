@@ -1,0 +1,305 @@
+"""One dbt project of unrelated cases, each with an edit and what `impact` must say of it.
+
+A case's `says` maps a node to `breaks`, `warns`, `changes`, `spared` or `not checked`, and to a
+piece of the message if there is a colon.
+"""
+# ruff: noqa: E501
+
+from typing import NamedTuple
+
+from tests.lineage.versions import ref
+
+
+class Case(NamedTuple):
+    files: dict
+    # Each has a file, the old text and the new.
+    edits: list
+    says: dict
+
+
+def model(sql, **config):
+    given = ", ".join(f"{key}={value!r}" for key, value in config.items())
+    return f"{{{{ config({given}) }}}}\n{ref(sql)}"
+
+
+def incremental(sql, **config):
+    return model(sql, materialized="incremental", **config)
+
+
+def snapshot(name, sql, **config):
+    body = model(sql, target_schema="main", unique_key="id", strategy="check", **config)
+    return f"{{% snapshot {name} %}}{body}{{% endsnapshot %}}"
+
+
+def contract(name, columns, more=""):
+    config = "config: {materialized: table, contract: {enforced: true}}"
+    return f"models: [{{name: {name}, {config}, columns: {columns}{more}}}]"
+
+
+ROWS = "select range::int as id, (range % 2)::int as customer_id, 5 as amount from range(4)"
+SHARED = {
+    "macros/shared.sql": """
+{% macro star(relation) %}
+  {{- adapter.get_columns_in_relation(relation) | map(attribute='quoted') | join(', ') or '*' -}}
+{% endmacro %}
+{% macro values(relation, column) %}
+  {{- run_query('select distinct ' ~ column ~ ' from ' ~ relation ~ ' order by 1').columns[0]
+      .values() | join(', ') if execute -}}
+{% endmacro %}""",
+}
+VARS = {"floor": 1, "stamp": "{{ run_started_at }}", "rate": 2, "unedited": 1}
+CASES = {
+    "json and method calls": Case(
+        {
+            "models/j.sql": model("""select 1 as id, '{"o":{"p":1}}'::json as j, 'A' as s"""),
+            "models/j_arrow.sql": model("select coalesce(j->'o'->>'p', 'none') as p from @j"),
+            "models/j_method.sql": model("select s.lower() as l from @j"),
+            "models/j_id.sql": model("select id from @j"),
+        },
+        [("models/j.sql", """, '{"o":{"p":1}}'::json as j, 'A' as s""", "")],
+        {"j_arrow": "breaks", "j_method": "breaks", "j_id": "spared"},
+    ),
+    "another unique key": Case(
+        {"models/keyed.sql": incremental(ROWS, unique_key="id")},
+        [("models/keyed.sql", "unique_key='id'", "unique_key='customer_id'")],
+        {"keyed": "breaks: replaces stored rows by customer_id"},
+    ),
+    "an alias under an exposure": Case(
+        {
+            "models/moved.sql": model(ROWS),
+            "models/moved_child.sql": model("select id from @moved", materialized="table"),
+            "models/moved.yml": "exposures: [{name: board, type: dashboard, owner: {name: Ann}, "
+            """depends_on: ["ref('moved')"]}]""",
+        },
+        [("models/moved.sql", "config(", "config(alias='elsewhere'")],
+        {"board": "warns: old table of moved", "moved": "changes", "moved_child": "spared"},
+    ),
+    "a column that is not grouped": Case(
+        {
+            "models/g.sql": model(ROWS),
+            "models/g_count.sql": model("select customer_id, count(*) as n from @g group by 1"),
+        },
+        [("models/g_count.sql", " as n ", " as n, amount ")],
+        {"g_count": "breaks: GROUP BY", "g": "spared"},
+    ),
+    "a sum of text, two models down": Case(
+        {
+            "models/t.sql": model(ROWS),
+            "models/t_all.sql": model("select * from @t", materialized="ephemeral"),
+            "models/t_sum.sql": model("select sum(amount) as total from @t_all"),
+            "models/t_last.sql": model("select 1 as one from @t_sum"),
+        },
+        [("models/t.sql", "5 as", "'five' as")],
+        {"t_sum": "breaks: sum(VARCHAR)", "t_last": "changes"},
+    ),
+    "a var of a hook": Case(
+        {
+            "models/hooked.sql": model(
+                ROWS,
+                materialized="table",
+                post_hook="delete from {{ this }} where id < {{ var('floor') }}",
+            )
+        },
+        [("dbt_project.yml", "floor: 1", "floor: 2")],
+        {"hooked": "changes"},
+    ),
+    "a var of a model": Case(
+        {
+            "models/rated.sql": model("select 1 as id, {{ var('rate') }} as rate"),
+            "models/rated_id.sql": model("select id from @rated"),
+            "models/rated_rate.sql": model("select rate from @rated"),
+        },
+        [("dbt_project.yml", "rate: 2", "rate: 3")],
+        {"rated_rate": "changes", "rated_id": "spared"},
+    ),
+    "the meta in a source's location": Case(
+        {
+            "2025.csv": "id\n1\n",
+            "2026.csv": "id\n2\n",
+            "models/yearly.yml": "sources: [{name: files, tables: [{name: yearly, config: {meta: "
+            "{year: 2025, external_location: '{year}.csv'}}}]}]",
+            "models/of_year.sql": model("select id from {{ source('files', 'yearly') }}"),
+        },
+        [("models/yearly.yml", "year: 2025", "year: 2026")],
+        {"of_year": "changes"},
+    ),
+    "the case of a quoted name": Case(
+        {
+            "models/q.sql": model(ROWS),
+            "models/q_json.sql": model("select to_json(t) as doc from @q as t"),
+        },
+        [("models/q.sql", "as amount", 'as "Amount"')],
+        {"q_json": "changes"},
+    ),
+    "a constraint of a versioned contract": Case(
+        {
+            "models/promised_v1.sql": "select 1 as id",
+            "models/promised.yml": contract(
+                "promised",
+                "[{name: id, data_type: int, constraints: [{type: not_null}]}]",
+                ", versions: [{v: 1}]",
+            ),
+        },
+        [("models/promised.yml", ", constraints: [{type: not_null}]", "")],
+        {"promised.v1": "breaks: not_null on id"},
+    ),
+    "the size of a type in a contract": Case(
+        {
+            "models/sized.sql": "select 'abc' as code, 1::decimal(6,2) as price",
+            "models/sized.yml": contract(
+                "sized",
+                "[{name: code, data_type: varchar(3)}, {name: price, data_type: 'decimal(6,2)'}]",
+            ),
+        },
+        [("models/sized.yml", "(3)", "(8)"), ("models/sized.yml", "6,2", "6, 2")],
+        {"sized": "changes"},
+    ),
+    "another type under a contract": Case(
+        {
+            "models/typed_parent.sql": model("select 1 as id"),
+            "models/typed.sql": ref("select id from @typed_parent"),
+            "models/typed.yml": contract("typed", "[{name: id, data_type: int}]"),
+        },
+        [("models/typed_parent.sql", "1 as", "1.5 as")],
+        {"typed": "breaks: INTEGER in its contract"},
+    ),
+    "a snapshot's check_cols": Case(
+        {
+            "models/c.sql": model(ROWS),
+            "snapshots/c_log.sql": snapshot("c_log", "select * from @c", check_cols=["amount"]),
+        },
+        [("models/c.sql", "as amount", "as total")],
+        {"c_log": "breaks: check_cols"},
+    ),
+    "a column that a snapshot keeps": Case(
+        {
+            "models/k.sql": model(ROWS),
+            "snapshots/k_log.sql": snapshot("k_log", "select * from @k", check_cols=["id"]),
+            "models/k_read.sql": model("select amount from @k_log"),
+        },
+        [("models/k.sql", ", 5 as amount", "")],
+        {"k_read": "changes", "k_log": "warns"},
+    ),
+    "a column of a fixture": Case(
+        {
+            "models/u.sql": model(ROWS),
+            "models/u_ids.sql": model("select id from @u"),
+            "models/u.yml": "unit_tests: [{name: keeps_ids, model: u_ids, given: [{input: "
+            """"ref('u')", rows: [{id: 1, amount: 2}]}], expect: {rows: [{id: 1}]}}]""",
+        },
+        [("models/u.sql", ", 5 as amount", "")],
+        {"keeps_ids": "breaks: u.amount", "u_ids": "changes"},
+    ),
+    "a deleted test": Case(
+        {
+            "models/d.sql": model(ROWS),
+            "models/d.yml": "models: [{name: d, columns: [{name: id, data_tests: [unique]}]}]",
+        },
+        [("models/d.yml", "[unique]", "[]")],
+        {"unique_d_id": "warns: no longer checks d", "d": "spared"},
+    ),
+    "history that cannot be rebuilt": Case(
+        {
+            "models/h.sql": model(ROWS),
+            "models/h_daily.sql": incremental("select current_date as day, amount from @h"),
+        },
+        [("models/h.sql", "5 as", "6 as")],
+        {"h_daily": "warns: cannot rebuild its history"},
+    ),
+    "a list comprehension": Case(
+        {
+            "models/l.sql": model("select 1 as id, nums from (select [1, 2] as nums)"),
+            "models/l_id.sql": model("select id from @l"),
+        },
+        [("models/l.sql", "id, nums", "id, nums, [n * 2 for n, k in nums if k > 1] as twice")],
+        {"l": "changes", "l_id": "spared"},
+    ),
+    "a star that follows its parent": Case(
+        {
+            "models/s.sql": model(ROWS),
+            "models/s_star.sql": model("select {{ star(ref('s')) }} from @s"),
+            "models/s_again.sql": model("select {{ star(ref('s_star')) }} from @s_star"),
+            "models/s_new.sql": model("select id from @s_again"),
+            "models/s_id.sql": model("select id from @s_again"),
+        },
+        [("models/s.sql", "as amount", 'as "to{{ "{%" }}tal"'), ("models/s_new.sql", "id", '"to{{ "{%" }}tal"')],
+        {"s_star": "changes", "s_again": "changes", "s_new": "changes", "s_id": "spared"},
+    ),
+    "a query in Jinja": Case(
+        {
+            "models/v.sql": model(ROWS),
+            "models/v_list.sql": model("select [{{ values(ref('v'), 'amount') }}] as amounts"),
+        },
+        [("models/v.sql", ", 5 as amount", "")],
+        {"v_list": "breaks: a query in its Jinja"},
+    ),
+    "a table without ref": Case(
+        {
+            "models/bare.sql": model(ROWS, materialized="table"),
+            "models/z_first.sql": model("select 1 as one from @bare"),
+            "models/z_bare.sql": model("select amount from main.bare, @z_first"),
+        },
+        [("models/bare.sql", ", 5 as amount", "")],
+        {"z_bare": "breaks"},
+    ),
+    "a column that an incremental table lacks": Case(
+        {
+            "models/i.sql": incremental(ROWS, unique_key="id"),
+            "models/i_read.sql": model("select id from @i"),
+        },
+        [("models/i.sql", "5 as", "1 as tax, 5 as"), ("models/i_read.sql", "id", "tax")],
+        {"i": "warns: lacks tax", "i_read": "breaks"},
+    ),
+    "the layout of an incremental model after its first build": Case(
+        {
+            "models/first.sql": incremental(
+                f"select *, {{{{ var('unedited') }}}} as n, '{{{{ var('stamp') }}}}' as at from ({ROWS}) "
+                "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"
+            )
+        },
+        [("models/first.sql", "select *", "-- Tidied.\nSELECT *")],
+        {"first": "spared"},
+    ),
+    "a seed's value of another type": Case(
+        {"seeds/codes.csv": "id,code\n1,10\n"},
+        [("seeds/codes.csv", "10", "ten")],
+        {"codes": "breaks: code has a value"},
+    ),
+    "Jinja that does not compile": Case(
+        {"models/m.sql": model(ROWS)},
+        [("models/m.sql", "select", "{{ no_such_macro() }} select")],
+        {"m": "breaks: no_such_macro"},
+    ),
+    "a Python model": Case(
+        {
+            "models/py_parent.sql": model(ROWS),
+            "models/py.py": "def model(dbt, session):\n    dbt.config(materialized='table')\n"
+            "    return dbt.ref('py_parent')",
+        },
+        [("models/py_parent.sql", "5 as", "6 as")],
+        {"py": "not checked"},
+    ),
+    "no edit, with the clock and a parent's columns": Case(
+        {
+            "models/n.sql": model(ROWS),
+            "models/n_clock.sql": model("select {{ star(ref('n')) }}, '{{ var('stamp') }}' as at from @n"),
+            "models/n_early.sql": model(
+                "select {{ var('unedited') }} as n, {{ adapter.get_relation("
+                "this.database, this.schema, 'n_late') is none }} as is_first"
+            ),
+            "models/n_late.sql": model("select 1 as one from @n_early"),
+        },
+        [],
+        {"n_clock": "spared", "n_early": "spared", "n_late": "spared"},
+    ),
+    "no edit, below a failed test": Case(
+        {
+            "models/f.sql": model(ROWS),
+            "tests/fails.sql": ref("select * from @f"),
+            "models/f_unbuilt.sql": model("select * from @f"),
+            "models/f_union.sql": model("select {{ star(ref('f_unbuilt')) }}, {{ var('unedited') }} as n from @f_unbuilt"),
+        },
+        [],
+        {"f_union": "spared"},
+    ),
+}  # fmt: skip
