@@ -128,7 +128,7 @@ def spared(edits: int) -> bool:
 
 
 def coverage(folder: Path) -> bool:
-    version = from_state(folder, Scrubber([]), None).version
+    version = from_state(folder, Scrubber([]), None).version(None)[0]
     analyser = Analyser(CompiledProject(version.graph, version.sql, version.columns))
     models = {i: analyser.of(i) for i in version.graph.nodes if i.startswith("model.")}
     analysed = {i: analysis for i, analysis in models.items() if not analysis.unknown}
