@@ -119,4 +119,4 @@ def _version(graph: Graph, built: LastBuilt) -> Version:
 def _project(versions: list[Version]) -> CompiledProject:
     whole = merged(versions)
     stands_for = sources_on_models([whole.graph])
-    return CompiledProject(whole.graph, whole.sql, whole.columns, whole.compiled_in, stands_for)
+    return CompiledProject(whole.graph, whole.sql, whole.columns, whole.homes, stands_for)

@@ -18,6 +18,7 @@ class Case(NamedTuple):
 
 
 def model(sql, **config):
+    config = {"materialized": "table"} | config
     given = ", ".join(f"{key}={value!r}" for key, value in config.items())
     return f"{{{{ config({given}) }}}}\n{ref(sql)}"
 
@@ -27,7 +28,7 @@ def incremental(sql, **config):
 
 
 def snapshot(name, sql, **config):
-    body = model(sql, target_schema="main", unique_key="id", strategy="check", **config)
+    body = model(sql, materialized="snapshot", target_schema="main", unique_key="id", strategy="check", **config)
     return f"{{% snapshot {name} %}}{body}{{% endsnapshot %}}"
 
 
@@ -67,11 +68,11 @@ CASES = {
     "an alias under an exposure": Case(
         {
             "models/moved.sql": model(ROWS),
-            "models/moved_child.sql": model("select id from @moved", materialized="table"),
+            "models/moved_child.sql": model("select id from @moved"),
             "models/moved.yml": "exposures: [{name: board, type: dashboard, owner: {name: Ann}, "
             """depends_on: ["ref('moved')"]}]""",
         },
-        [("models/moved.sql", "config(", "config(alias='elsewhere'")],
+        [("models/moved.sql", "config(", "config(alias='elsewhere', ")],
         {"board": "warns: old table of moved", "moved": "changes", "moved_child": "spared"},
     ),
     "a column that is not grouped": Case(
@@ -235,7 +236,7 @@ CASES = {
     ),
     "a table without ref": Case(
         {
-            "models/bare.sql": model(ROWS, materialized="table"),
+            "models/bare.sql": model(ROWS),
             "models/z_first.sql": model("select 1 as one from @bare"),
             "models/z_bare.sql": model("select amount from main.bare, @z_first"),
         },

@@ -1,7 +1,5 @@
 """How an edit is classed, what it reaches, and what it breaks."""
 
-from dataclasses import replace
-
 import pytest
 
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
@@ -242,7 +240,9 @@ def test_a_contract_breaks_when_a_star_brings_other_columns(edited, is_broken):
 def test_an_edited_config(config, kind, affected):
     models = {"m": PLAIN, "view": "select a from @m", "table": "select a from @m"}
     view = {"view": {"materialized": "view"}}
-    comparison = Comparison(made(models, configs=view | {"m": {"tags": []}}), made(models, configs=view | {"m": config}))
+    comparison = Comparison(
+        made(models, configs=view | {"m": {"tags": []}}), made(models, configs=view | {"m": config})
+    )
 
     assert [change.kind for change in changes_in(comparison)] == [kind]
     assert sorted(effects(comparison)) == affected

@@ -1,4 +1,4 @@
-"""`impact` on a project that dbt has built, against each kind of baseline. Plain dbt is the judge."""
+"""`impact` against each kind of baseline on a built project. Plain dbt is the judge."""
 
 import json
 import os
@@ -40,7 +40,9 @@ def trial(module_workspace):
     workspace.configure(default_cadence="hourly")
     workspace.cli("run", "all")
     [attempt] = workspace.archive.sealed_ids()
-    assert [i for i, status in workspace.statuses().items() if status in ("error", "fail")] == ["fails"]
+    assert [i for i, status in workspace.statuses().items() if status in ("error", "fail")] == [
+        "fails"
+    ]
     # What plain dbt would have left in its target folder.
     record = workspace.archive.record(attempt)
     manifest = json.loads(workspace.archive.manifest(record.manifest_id))

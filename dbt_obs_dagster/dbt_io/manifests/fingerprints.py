@@ -72,7 +72,9 @@ class Surroundings:
         """Those of an earlier attempt. If it recorded no settings, they count as today's."""
         if variables is not None and not any(name.startswith(SETTING) for name in variables):
             today = (self.variables or {}).items()
-            settings = {n: v for n, v in today if n.startswith(SETTING) and not n.startswith(LARGE_SEED)}
+            settings = {
+                n: v for n, v in today if n.startswith(SETTING) and not n.startswith(LARGE_SEED)
+            }
             variables = {**variables, **settings}
         return replace(self, variables=variables)
 
@@ -113,7 +115,9 @@ class Fingerprints:
 
     def names_tables_like(self, other: "Fingerprints") -> bool:
         """Whether the macros that name tables, and their vars as far as known, are the same."""
-        own, theirs = (p._reached(p._follow((_NAMING,)), "macro", "variable") for p in (self, other))
+        own, theirs = (
+            p._reached(p._follow((_NAMING,)), "macro", "variable") for p in (self, other)
+        )
         return all(own.get(k) in (theirs.get(k), UNRECORDED) for k in own.keys() | theirs.keys())
 
     def _take(self, node_id: str, entry: Json) -> NodeFingerprint:

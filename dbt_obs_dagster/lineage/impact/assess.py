@@ -65,7 +65,11 @@ def assess(
         for own in settings.projects:
             name, baseline = own.project_name, baselines.get(own.project_name)
             warehouse = Warehouse(stack.enter_context(binder(own)))
-            if name in chosen and (base is not None or baseline) and not (state and baseline and baseline.policy):
+            if (
+                name in chosen
+                and (base is not None or baseline)
+                and not (state and baseline and baseline.policy)
+            ):
                 compilers[name] = compiler = _working_tree(own, scratch)
                 if baseline:
                     pairs[name] = _with_recorded(compiler, baseline, warehouse)
@@ -99,7 +103,9 @@ def assess(
         if after.graph_of(node_id) is pair.after.graph
     }
     history = _history(settings, baselines, scopes, notes) if nodes else PastBuilds()
-    if any(part.kind == "variable" for edit in comparison.edits.values() for part in edit.unrecorded):
+    if any(
+        part.kind == "variable" for edit in comparison.edits.values() for part in edit.unrecorded
+    ):
         notes.append(_UNRECORDED_VARS)
     not_checked = not_checked_in(comparison)
     bound = {node_id for node_id, own in after.bound.items() if own.is_checked or own.failures}
@@ -120,7 +126,9 @@ def assess(
 
 
 def _working_tree(settings: Settings, scratch: Path) -> Compiler:
-    compiler = Compiler(settings, scratch, parse_cache(settings, Command("parse", vars=settings.vars)))
+    compiler = Compiler(
+        settings, scratch, parse_cache(settings, Command("parse", vars=settings.vars))
+    )
     compiler.profile.require()
     install_missing_packages(compiler.apart, compiler.archive)
     return compiler
@@ -132,7 +140,9 @@ def _with_recorded(compiler: Compiler, baseline: Baseline, warehouse: Warehouse)
     return Pair(before, version_of(compiler.parsed), warehouse, OnDisk(compiler), old_files)
 
 
-def _with_base(compiler: Compiler, ref: str, scratch: Path, warehouse: Warehouse) -> tuple[Pair, str]:
+def _with_base(
+    compiler: Compiler, ref: str, scratch: Path, warehouse: Warehouse
+) -> tuple[Pair, str]:
     checkout = checked_out(compiler.settings, ref, Path(mkdtemp(dir=scratch)))
     after, title = version_of(compiler.parsed), f"the merge base of {ref}, {checkout.commit[:7]}"
     if checkout.project_dir is None:
@@ -167,7 +177,12 @@ def _protected(compiler: Compiler) -> list[str]:
 
 
 def _baselines(
-    settings: Settings, chosen: Sequence[Name], target: str | None, state: Path | None, *, has_base: bool
+    settings: Settings,
+    chosen: Sequence[Name],
+    target: str | None,
+    state: Path | None,
+    *,
+    has_base: bool,
 ) -> tuple[dict[Name, Baseline], list[str]]:
     """Returns the recorded baselines, and notes on what they lack."""
     found, notes = {}, []
@@ -214,7 +229,10 @@ def _domains(
 ) -> Callable[[str], str | None]:
     each = []
     for name, pair in pairs.items():
-        recorded, policy = name in baselines and baselines[name].policy, settings.project(name).policy
+        recorded, policy = (
+            name in baselines and baselines[name].policy,
+            settings.project(name).policy,
+        )
         policy = structs.replace(policy, translated=recorded.translated) if recorded else policy
         each.append(policy.domains_in(pair.after.graph))
     return lambda node_id: next(filter(None, (domains.of(node_id) for domains in each)), None)
@@ -235,7 +253,10 @@ def _project_errors(compilers: Mapping[Name, Compiler]) -> list[Hazard]:
 
 
 def _history(
-    settings: Settings, baselines: Mapping[Name, Baseline], scopes: list[ProjectTarget], notes: list[str]
+    settings: Settings,
+    baselines: Mapping[Name, Baseline],
+    scopes: list[ProjectTarget],
+    notes: list[str],
 ) -> PastBuilds:
     from_state = {i: Figures(s) for own in baselines.values() for i, s in own.seconds.items()}
     try:

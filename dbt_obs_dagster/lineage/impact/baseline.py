@@ -67,7 +67,8 @@ class Baseline:
 
         project_of("")
         graph = graph_in(self.manifest)
-        fingerprints, sql, built_as, macros = {}, {}, {}, {}
+        fingerprints, sql, built_as = {}, {}, {}
+        macros: dict[str, Json] = {}
         new_names = cache(lambda key: dict(names[key].values()))
         for node_id in graph.nodes:
             manifest, project = project_of(node_id)

@@ -23,7 +23,9 @@ from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.sql.inlining import with_tables
 
 # Stands for a node that has yet to be compiled, or that is below one.
-_WAITING = Bound(not_checked="dbt was not started again to compile it", guessed_from="a model above it")
+_WAITING = Bound(
+    not_checked="dbt was not started again to compile it", guessed_from="a model above it"
+)
 _QUALIFIED = re.compile(r"""(\w+)["`]?\.["`]?(?=(\w+))""")
 _QUERY = re.compile(r"\s*(select|with)\b", re.IGNORECASE)
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
@@ -52,7 +54,9 @@ class Binding:
         """`earlier` is the binding of the version before, if this is the one after."""
         self._side, self._reach, self._earlier = side, reach, earlier
         self.version, self._graph = side.version, side.version.graph
-        self._tables = {n.table_key[1:]: n for n in map(self._graph.node, sorted(self._graph.assets))}
+        self._tables = {
+            n.table_key[1:]: n for n in map(self._graph.node, sorted(self._graph.assets))
+        }
         self._scope: set[str] = set()
         self.bound: dict[str, Bound] = {}
         self.sql: dict[str, str] = {}
@@ -63,7 +67,11 @@ class Binding:
         for node in reversed(self._graph.in_order):
             for parent in self._graph.parents(node.node_id) if node.node_id in self._scope else ():
                 above = self._reach.stands_for.get(parent.node_id, parent.node_id)
-                if above not in self._scope and above in self._graph.nodes and not self._stored(above):
+                if (
+                    above not in self._scope
+                    and above in self._graph.nodes
+                    and not self._stored(above)
+                ):
                     self._scope.add(above)
         for node in self._graph.in_order:
             if node.node_id in self._scope and (with_tests or not node.is_test):
@@ -89,14 +97,16 @@ class Binding:
 
     def _stays(self, node_id: str) -> bool:
         before = (self._earlier or self).version
-        return node_id in before.graph.nodes and before.relation(node_id) == self.version.relation(node_id)
+        return node_id in before.graph.nodes and before.relation(node_id) == self.version.relation(
+            node_id
+        )
 
     def _bind(self, node: Node) -> Bound:
         node_id, stored = node.node_id, self._stored(node.node_id)
-        if (model := self._reach.stands_for.get(node_id)) in self._graph.nodes and model:
-            if self._graph.node(model).table_key == node.table_key:
-                theirs = self.of(model)
-                return theirs if theirs is _WAITING else Bound(table=theirs.table, guessed_from=theirs.guessed_from)
+        model = self._graph.nodes.get(self._reach.stands_for.get(node_id, ""))
+        if model and model.table_key == node.table_key:
+            theirs = self.of(model.node_id)
+            return theirs if theirs is _WAITING else Bound(table=theirs.table, guessed_from=theirs.guessed_from)
         if node_id not in self._scope or node.never_runs:
             return Bound(table=stored)
         if node.resource_type not in (*WITH_SQL, "seed", "test"):
@@ -106,22 +116,36 @@ class Binding:
                     self.of(parent.node_id)
             return Bound(table=stored)
         # A test before the change matters only if it fails after it.
-        was = self._earlier.of(node_id) if self._earlier and self._stays(node_id) and not node.is_test else None
+        was = (
+            self._earlier.of(node_id)
+            if self._earlier and self._stays(node_id) and not node.is_test
+            else None
+        )
         found = stored if was is None or was is _WAITING else was.table
-        bound = self._bind_seed(node, found) if node.resource_type == "seed" else self._bind_sql(node, found)
+        bound = (
+            self._bind_seed(node, found)
+            if node.resource_type == "seed"
+            else self._bind_sql(node, found)
+        )
         if bound is _WAITING or was is _WAITING:
             return _WAITING
-        return self._without_old_failures(node, replace(bound, found=found, table=bound.table or found))
+        return self._without_old_failures(
+            node, replace(bound, found=found, table=bound.table or found)
+        )
 
     def _without_old_failures(self, node: Node, bound: Bound) -> Bound:
-        if not (bound.failures and self._earlier and node.node_id in self._earlier.version.graph.nodes):
+        if not (
+            bound.failures and self._earlier and node.node_id in self._earlier.version.graph.nodes
+        ):
             return bound
         was = self._earlier.of(node.node_id)
         if was is _WAITING:
             return _WAITING
         old = [failure for failure in bound.failures if failure in was.failures]
         why = f"it fails here before the change too: {old[0].text}" if old else bound.not_checked
-        return replace(bound, failures=tuple(f for f in bound.failures if f not in old), not_checked=why)
+        return replace(
+            bound, failures=tuple(f for f in bound.failures if f not in old), not_checked=why
+        )
 
     def told(self, node_id: str) -> Told:
         reads, tables = self.version.reads(node_id), []
@@ -131,8 +155,15 @@ class Binding:
                 tables.append((".".join(self._graph.node(other).table_key), would, here or ()))
         # Production's next run finds the table, also where this target has none.
         node = self._graph.node(node_id)
-        is_hidden = "own_table" in reads and "query" not in reads and node.materialized == "incremental"
-        is_hidden = is_hidden and keeps_table(node) and not self._here(node_id) and bool(self._stored(node_id))
+        is_hidden = (
+            "own_table" in reads and "query" not in reads and node.materialized == "incremental"
+        )
+        is_hidden = (
+            is_hidden
+            and keeps_table(node)
+            and not self._here(node_id)
+            and bool(self._stored(node_id))
+        )
         return Told(tuple(tables), is_hidden or None)
 
     def _bind_sql(self, node: Node, found: Table | None) -> Bound:
@@ -162,32 +193,55 @@ class Binding:
         failures = (*bound.failures, *self._of_other_queries(node, compiled, bound.table))
         guess = next(filter(None, (parent.guessed_from for parent in parents.values())), None)
         if guess:
-            return replace(bound, failures=(), not_checked=f"{guess} above it was not checked", guessed_from=guess)
+            return replace(
+                bound,
+                failures=(),
+                not_checked=f"{guess} above it was not checked",
+                guessed_from=guess,
+            )
         return replace(bound, failures=failures)
 
     def _ask(self, node: Node, sql: str, own: Table | None) -> Answer:
         warehouse = self._side.warehouse(node.node_id)
-        tables = self._replaced(node, sql) | ({node.node_id: own} if own and own != self._here(node.node_id) else {})
-        empty = {self._graph.node(i).table_key: warehouse.empty(table) for i, table in tables.items()} if warehouse.binder else {}
+        tables = self._replaced(node, sql) | (
+            {node.node_id: own} if own and own != self._here(node.node_id) else {}
+        )
+        empty = (
+            {self._graph.node(i).table_key: warehouse.empty(table) for i, table in tables.items()}
+            if warehouse.binder
+            else {}
+        )
         dialect = self.version.graph_of(node.node_id).adapter_type or ""
         return warehouse.ask(with_tables(sql, dialect, empty) if empty else sql)
 
     def _replaced(self, node: Node, sql: str = "") -> dict[str, Table]:
         """The tables that it reads, with or without `ref`, and that would differ from today's."""
         read = set(self._graph.tables_read(node.node_id))
-        named = {self._tables[n].node_id for n in _QUALIFIED.findall(sql.lower()) if n in self._tables}
+        named = {
+            self._tables[n].node_id for n in _QUALIFIED.findall(sql.lower()) if n in self._tables
+        }
         if named := named - read - {node.node_id}:
             read |= named - self._graph.descendants(node.node_id)
-        return {i: table for i in sorted(read) if (table := self.of(i).table) and table != self._here(i)}
+        return {
+            i: table for i in sorted(read) if (table := self.of(i).table) and table != self._here(i)
+        }
 
     def _unknown(self, node: Node, why: str) -> Bound:
         parents = (self.of(i).guessed_from for i in self._graph.tables_read(node.node_id))
-        may_differ = self._earlier and (node.node_id in self._reach.edited or self._is_reshaped(node))
-        return Bound(not_checked=why, guessed_from=next(filter(None, parents), node.label if may_differ else None))
+        may_differ = self._earlier and (
+            node.node_id in self._reach.edited or self._is_reshaped(node)
+        )
+        return Bound(
+            not_checked=why,
+            guessed_from=next(filter(None, parents), node.label if may_differ else None),
+        )
 
     def _is_reshaped(self, node: Node) -> bool:
         earlier, read = self._earlier or self, self._graph.tables_read(node.node_id)
-        return any(i not in earlier.version.graph.nodes or earlier.of(i).table != self.of(i).table for i in read)
+        return any(
+            i not in earlier.version.graph.nodes or earlier.of(i).table != self.of(i).table
+            for i in read
+        )
 
     def _refused(self, node: Node, failure: Failure) -> Bound:
         """A refusal counts only if nothing that a build would do first could explain it."""
@@ -236,20 +290,32 @@ class Binding:
         table = table_after_run(node, fingerprint.config, found, made, *types)
         if found and (has_writing_hook(fingerprint) or fingerprint.names("build_macro")):
             # A hook or a materialization may add columns, and will do so again.
-            had = (self._earlier.of(node_id).columns if self._earlier and self._stays(node_id) else None) or columns
+            had = (
+                self._earlier.of(node_id).columns
+                if self._earlier and self._stays(node_id)
+                else None
+            ) or columns
             table += tuple(c for c in found if c.name.lower() not in types_of((*had, *table)))
         return Bound(columns, found, table, tuple(failures), not_checked)
 
-    def _of_other_queries(self, node: Node, compiled: Compiled, table: Table | None) -> Iterator[Failure]:
-        """Binds what its Jinja sent while the old tables were there, and its hooks that only read."""
-        is_asking = self._earlier and "query" in self.version.reads(node.node_id) and self._replaced(node)
+    def _of_other_queries(
+        self, node: Node, compiled: Compiled, table: Table | None
+    ) -> Iterator[Failure]:
+        """Binds what its Jinja asked of the old tables, and its hooks that only read."""
+        is_asking = (
+            self._earlier and "query" in self.version.reads(node.node_id) and self._replaced(node)
+        )
         for sql in compiled.queries if is_asking else ():
             refusal = self._ask(node, sql, table).refusal
             if refusal and self._side.warehouse(node.node_id).ask(sql).columns:
                 yield Failure("invalid_sql", f"a query in its Jinja is refused: {refusal}")
         for hook in hooks_of(self.version.of(node.node_id), "post-hook"):
             sql = _THIS.sub(lambda _: self.version.relation(node.node_id) or "", hook).strip("; \n")
-            if _QUERY.match(sql) and "{" not in sql and (refusal := self._ask(node, sql, table).refusal):
+            if (
+                _QUERY.match(sql)
+                and "{" not in sql
+                and (refusal := self._ask(node, sql, table).refusal)
+            ):
                 yield Failure("hook", f"its post-hook is refused: {refusal}")
 
     def _bind_seed(self, node: Node, found: Table | None) -> Bound:
@@ -261,16 +327,29 @@ class Binding:
         if seed.problem or not seed.values:
             return self._refused(node, Failure("seed", seed.problem or "its file is empty"))
         is_quoted = config.get("quote_columns")
-        quote = warehouse.quote if is_quoted or (is_quoted is None and adapter.builds.quotes_seed_columns) else str
+        quote = (
+            warehouse.quote
+            if is_quoted or (is_quoted is None and adapter.builds.quotes_seed_columns)
+            else str
+        )
         stored = types_of(found) if keeps_table(node) else {}
         given = config.get("column_types") or {}
-        types = {n: stored.get(n.lower()) or given.get(n) or adapter.column_type(seed.kind(n)) for n in seed.values}
-        answer = warehouse.ask("select " + ", ".join(f"cast(null as {t}) as {quote(n)}" for n, t in types.items()))
+        types = {
+            n: stored.get(n.lower()) or given.get(n) or adapter.column_type(seed.kind(n))
+            for n in seed.values
+        }
+        answer = warehouse.ask(
+            "select " + ", ".join(f"cast(null as {t}) as {quote(n)}" for n, t in types.items())
+        )
         if answer.refusal:
             return self._refused(node, Failure("seed", answer.refusal))
         if answer.columns is None:
             return self._unknown(node, answer.not_bound or "")
         bound = self._checked(node, answer.columns, found)
-        unfit = (Failure("seed", f"{n} has a value that is no {t}") for n, t in types.items() if not seed.fits(n, t))
+        unfit = (
+            Failure("seed", f"{n} has a value that is no {t}")
+            for n, t in types.items()
+            if not seed.fits(n, t)
+        )
         # It has to be fully refreshed to take other columns, and its readers then see those.
         return replace(bound, table=answer.columns, failures=(*bound.failures, *unfit))

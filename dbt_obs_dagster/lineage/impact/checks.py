@@ -63,7 +63,9 @@ class Checks:
         table = f"({self.warehouse.empty(columns)}) as own"
         for key, expression in self._expressions(is_kept=found is not None):
             if self.warehouse.ask(f"select {expression} from {table}").refusal:
-                yield Failure("config", f"its {key} has {expression}, which its columns do not give")
+                yield Failure(
+                    "config", f"its {key} has {expression}, which its columns do not give"
+                )
         is_cast = self.node.resource_type == "snapshot" or (
             self.node.materialized == "incremental"
             and on_schema_change(self._config) in ("ignore", "append_new_columns")
@@ -86,13 +88,19 @@ class Checks:
             keys += ["unique_key"] if strategy in ("merge", "delete+insert") else []
             keys += ["merge_update_columns"] if strategy == "merge" else []
             keys += ["event_time"] if strategy == "microbatch" else []
-        if self.node.materialized == "table" or (self.node.materialized == "incremental" and not is_kept):
+        if self.node.materialized == "table" or (
+            self.node.materialized == "incremental" and not is_kept
+        ):
             keys += self.builds.layout_configs
         for key in keys:
             for given in _listed(config.get(key)):
-                inner = given.get("columns", given.get("field")) if isinstance(given, dict) else given
+                inner = (
+                    given.get("columns", given.get("field")) if isinstance(given, dict) else given
+                )
                 yield from ((key, str(expression)) for expression in _listed(inner))
-        for _, constraint in constraints_of(self.fingerprint) if self.node.materialized != "view" else ():
+        for _, constraint in (
+            constraints_of(self.fingerprint) if self.node.materialized != "view" else ()
+        ):
             if constraint.get("type") in self.builds.enforces:
                 expressions = constraint.get("columns") or []
                 if constraint["type"] == "check" and constraint.get("expression"):
@@ -126,9 +134,13 @@ class Checks:
             return
         was, now = ({c.name: c.data_type or "" for c in own} for own in (promised.columns, columns))
         if missing := [name for name in was if name not in now]:
-            yield Failure("contract", f"its contract has {listed(tuple(missing), 4)}, and its SQL does not")
+            yield Failure(
+                "contract", f"its contract has {listed(tuple(missing), 4)}, and its SQL does not"
+            )
         if extra := [name for name in now if name not in was]:
-            yield Failure("contract", f"its SQL has {listed(tuple(extra), 4)}, and its contract does not")
+            yield Failure(
+                "contract", f"its SQL has {listed(tuple(extra), 4)}, and its contract does not"
+            )
         for name in (name for name in was if name in now):
             if not binder.same_contract_type(was[name], now[name]):
                 text = f"{name} is {now[name]} in its SQL, and {was[name]} in its contract"

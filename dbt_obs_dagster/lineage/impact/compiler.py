@@ -80,9 +80,15 @@ class Compiler:
         folder, scrubber, error = self._run("parse", None)
         if error:
             raise InputError(f"The project does not parse:\n{error}")
-        manifest = masked({MANIFEST: read_unmasked(folder / file_name(MANIFEST))}, scrubber)[MANIFEST]
-        around = Project(self.settings, fingerprint=ProjectFiles(self.profile).fingerprint()).surroundings
-        return Parsed(manifest.view(Manifest).graph(), Fingerprints(manifest.document, around), around)
+        manifest = masked({MANIFEST: read_unmasked(folder / file_name(MANIFEST))}, scrubber)[
+            MANIFEST
+        ]
+        around = Project(
+            self.settings, fingerprint=ProjectFiles(self.profile).fingerprint()
+        ).surroundings
+        return Parsed(
+            manifest.view(Manifest).graph(), Fingerprints(manifest.document, around), around
+        )
 
     def path_of(self, entry: Mapping[str, Any]) -> PurePath:
         """The place in the project of the file that holds a node or a macro."""
@@ -92,7 +98,7 @@ class Compiler:
         packages = ProjectFiles(self.profile).packages_folder
         with suppress(ValueError):
             packages = packages.relative_to(self.profile.project_dir)
-        return packages / entry["package_name"] / path
+        return packages / str(entry["package_name"]) / path
 
     def read(self, path: PurePath) -> str:
         with suppress(FileNotFoundError):
@@ -127,10 +133,16 @@ class Compiler:
     def _try(self, compiler: "Compiler", node_ids: Iterable[str]) -> dict[str, Compiled]:
         """Gives all of the nodes, or else those that do not compile."""
         folder, scrubber, error = compiler._run("compile", frozenset(node_ids))
-        log = events.LogSummary.of(events.decode((folder / events.FILE_NAME).read_bytes().splitlines()))
+        log = events.LogSummary.of(
+            events.decode((folder / events.FILE_NAME).read_bytes().splitlines())
+        )
         if error:
-            failed = (r for r in log.results.values() if r.status == "error" and r.node_id in node_ids)
-            errors = {r.node_id: Compiled(error=" ".join((r.message or error).split())) for r in failed}
+            failed = (
+                r for r in log.results.values() if r.status == "error" and r.node_id in node_ids
+            )
+            errors = {
+                r.node_id: Compiled(error=" ".join((r.message or error).split())) for r in failed
+            }
             if not any(kind in error for kind in _OF_THE_PROJECT) and not errors:
                 raise ObsError(f"dbt could not compile the project:\n{error}")
             self._errors += 1
@@ -142,7 +154,11 @@ class Compiler:
         manifest = read_unmasked(folder / file_name(MANIFEST))
         sql = _compiled_sql(manifest, node_ids)
         has_secret = scrubber.found_in("\n".join(sql.values()))
-        stored = _compiled_sql(masked({MANIFEST: manifest}, scrubber)[MANIFEST], sql) if has_secret else sql
+        stored = (
+            _compiled_sql(masked({MANIFEST: manifest}, scrubber)[MANIFEST], sql)
+            if has_secret
+            else sql
+        )
         queries = defaultdict(list)
         for statement in log.statements:
             queries[statement.node_id].append(statement.sql)

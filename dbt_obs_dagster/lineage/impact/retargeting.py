@@ -29,10 +29,10 @@ def retarget(before: Fingerprints, after: Fingerprints) -> dict[str, tuple[str, 
         else:
             is_moved = _follows_target(old, new)
             _take_configs_of_target(old, new)
-        if is_moved and old.get("relation_name") != new.get("relation_name"):
-            if old.get("relation_name") and new.get("relation_name"):
-                names[node_id] = old["relation_name"], new["relation_name"]
-                old |= {key: new.get(key) for key in (*_PLACE, "alias", "relation_name")}
+        both = (old.get("relation_name") or "", new.get("relation_name") or "")
+        if is_moved and all(both) and both[0] != both[1]:
+            names[node_id] = both
+            old |= {key: new.get(key) for key in (*_PLACE, "alias", "relation_name")}
     return names
 
 
@@ -51,6 +51,6 @@ def _is_typed_by_target(old: Json, new: Json, *keys: str) -> bool:
 def _take_configs_of_target(old: Json, new: Json) -> None:
     typed = [entry.get("unrendered_config") or {} for entry in (old, new)]
     for key in typed[0]:
-        if _is_typed_by_target(*typed, key) and key in new["config"]:
+        if _is_typed_by_target(typed[0], typed[1], key) and key in new["config"]:
             old["config"][key] = new["config"][key]
             old["relation_name"] = old.get("relation_name") or new.get("relation_name")

@@ -53,7 +53,9 @@ def telling(asked: Mapping[str, Told], files: Mapping[PurePath, str], macros: Pu
     }
     branches = {node_id: told.is_incremental for node_id, told in asked.items()}
     values = {"TABLES": _literal(tables), "BRANCHES": _literal(branches)}
-    written: Files = {macros / "dbt_obs.sql": re.sub("|".join(values), lambda m: values[m[0]], _MACROS)}
+    written: Files = {
+        macros / "dbt_obs.sql": re.sub("|".join(values), lambda m: values[m[0]], _MACROS)
+    }
     for path, text in files.items():
         changed = text
         for call, ours in _ASKS.items():

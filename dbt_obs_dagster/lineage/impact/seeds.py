@@ -51,7 +51,9 @@ def read_seed(path: Path, config: Mapping[str, Any]) -> SeedFile | None:
             seed = SeedFile({name: set() for name in header})
             for row in rows:
                 if len(row) > len(header):
-                    seed.problem = f"line {rows.line_num} of its file has more values than its header"
+                    seed.problem = (
+                        f"line {rows.line_num} of its file has more values than its header"
+                    )
                 for name, value in zip(header, map(str.strip, row), strict=False):
                     if value.lower() not in ("", "null"):
                         seed.values[name].add(value)

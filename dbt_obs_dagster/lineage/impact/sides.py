@@ -96,7 +96,9 @@ class Sides:
         self._pairs, self._job_vars = pairs, job_vars
         self._before = merged([pair.before for pair in pairs])
         self._after = merged([pair.after for pair in pairs])
-        self.reach = Reach(self._before, self._after, edits_between(self._before, self._after, job_vars))
+        self.reach = Reach(
+            self._before, self._after, edits_between(self._before, self._after, job_vars)
+        )
         self.results: dict[tuple[Files, str, Told], Compiled] = {}
         self._old, self._new = _Side(self, self._before, False), _Side(self, self._after, True)
         self._doubts: dict[str, str] = {}
@@ -121,7 +123,7 @@ class Sides:
         }
         for _ in range(_MOST_ROUNDS):
             reached = reach.of(starts)
-            # The warehouse may lag behind the base, so the parents of an edit are not taken from it.
+            # The warehouse may lag behind the base, so an edit's parents are not taken from it.
             above = graph.ancestors(*(reach.edited & graph.nodes.keys()), *deeper)
             scope = reached | {i for i in above if not self._after.reads(i) & {"query", "unknown"}}
             old = Binding(self._old, reach)
@@ -137,8 +139,15 @@ class Sides:
 
     def _differs(self, node_id: str, old: Binding, new: Binding) -> bool:
         """For a node whose vars may have changed."""
-        sql = [side.compiled(node_id, own.told(node_id)) for side, own in ((self._old, old), (self._new, new))]
-        return bool(sql[0] and sql[1] and self._in_step(node_id, sql[0].masked, sql[1].masked) != sql[1].masked)
+        sql = [
+            side.compiled(node_id, own.told(node_id))
+            for side, own in ((self._old, old), (self._new, new))
+        ]
+        return bool(
+            sql[0]
+            and sql[1]
+            and self._in_step(node_id, sql[0].masked, sql[1].masked) != sql[1].masked
+        )
 
     def _compile(self) -> bool:
         """Returns whether anything was asked for."""
@@ -149,7 +158,9 @@ class Sides:
         self._new.asked.clear()
         self._old.asked.clear()
         for files, asked in batches:
-            if left := {i: told for i, told in asked.items() if (files, i, told) not in self.results}:
+            if left := {
+                i: told for i, told in asked.items() if (files, i, told) not in self.results
+            }:
                 self.results |= {(files, i, left[i]): own for i, own in files.compile(left).items()}
         return bool(batches)
 
@@ -164,7 +175,7 @@ class Sides:
         if pair.is_checked_out and pair.old_files:
             return self._old.from_files(pair.old_files, node_id, told)
         recorded, reads = before.sql.get(node_id), before.reads(node_id)
-        is_of_a_job = any(self._job_vars.intersection(before.of(i).names("variable")) for i in own)
+        is_of_a_job = any(n in self._job_vars for i in own for n in before.of(i).names("variable"))
         if (recorded and not reads and not is_of_a_job) or not all(edits):
             return _as_recorded(recorded)
         known = [edit for edit in edits if edit]
@@ -172,7 +183,9 @@ class Sides:
         now = self._old.from_files(files, node_id, told) if files else Compiled()
         if now is None or files is None or now.sql is None or now.masked is None:
             return now and _as_recorded(recorded)
-        now = replace(now, sql=renamed(now.sql, self._old_names), masked=renamed(now.masked, self._old_names))
+        now = replace(
+            now, sql=renamed(now.sql, self._old_names), masked=renamed(now.masked, self._old_names)
+        )
         # Today's files have today's vars and YAML, so only recorded SQL shows what those were.
         if any(edit.has(*_NOT_RESTORED) for edit in known):
             return _as_recorded(recorded)
@@ -192,10 +205,14 @@ class Sides:
         if "own_table" in reads:
             # The recorded build may have been its first, or this target may lack its table.
             was_incremental = (self._before.relation(node_id) or "") in recorded
-            other = self._old.from_files(files, node_id, told._replace(is_incremental=was_incremental))
+            other = self._old.from_files(
+                files, node_id, told._replace(is_incremental=was_incremental)
+            )
             if other is None or is_as_recorded(other.masked):
                 return other and now
-        values = (v for i in self._after.with_inlined(node_id) for v in self._after.values.get(i, ()))
+        values = (
+            v for i in self._after.with_inlined(node_id) for v in self._after.values.get(i, ())
+        )
         shows_var = any(value in (now.masked or "") and value not in recorded for value in values)
         if (reads & _UNSTEADY or told.tables) and not shows_var:
             self._doubts[node_id] = "its SQL differs, which may be due to a var or to the warehouse"
@@ -205,13 +222,16 @@ class Sides:
     def _in_step(self, node_id: str, old: str | None, new: str | None) -> str | None:
         before, after = self._before, self._after
         is_same_jinja = all(
-            (edit := self.reach.edits.get(i)) and not edit.has("macro", "variable")
+            (edit := self.reach.edits.get(i))
+            and not edit.has("macro", "variable")
             and before.of(i).jinja == after.of(i).jinja
             for i in after.with_inlined(node_id)
         )
         return with_same_clock(old, new, after, node_id) if old and new and is_same_jinja else old
 
-    def _with_results(self, old: Binding, new: Binding, reached: Set[str]) -> tuple[Version, Version]:
+    def _with_results(
+        self, old: Binding, new: Binding, reached: Set[str]
+    ) -> tuple[Version, Version]:
         # A table above the change needs no analysis if the warehouse has told its columns.
         sql = {i: own for i, own in new.sql.items() if i in reached or not new.bound[i].table}
         old_sql = {i: own for i, own in old.sql.items() if i in sql or i in reached}
@@ -227,5 +247,7 @@ class Sides:
 
         return (
             replace(self._before, sql=old_sql, columns=columns(old), bound=old.bound),
-            replace(self._after, sql=sql, columns=columns(new), bound=new.bound, doubts=self._doubts),
+            replace(
+                self._after, sql=sql, columns=columns(new), bound=new.bound, doubts=self._doubts
+            ),
         )

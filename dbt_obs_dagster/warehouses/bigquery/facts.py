@@ -15,7 +15,12 @@ BIGQUERY = Adapter(
     name="bigquery",
     title="BigQuery",
     grammar=Grammar(quotes_make_strings=True, unnests_fields=True),
-    builds=Builds(strategies=("merge", "microbatch", "insert_overwrite"), enforces=("not_null",), type_aliases={"text": "string", "float": "float64"}, layout_configs=("partition_by", "cluster_by"),),
+    builds=Builds(
+        strategies=("merge", "microbatch", "insert_overwrite"),
+        enforces=("not_null",),
+        type_aliases={"text": "string", "float": "float64"},
+        layout_configs=("partition_by", "cluster_by"),
+    ),
     types={
         "VARCHAR": "STRING",
         "BIGINT": "INT64",

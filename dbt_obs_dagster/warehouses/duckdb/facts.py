@@ -36,7 +36,12 @@ DUCKDB = Adapter(
         chains_calls=True,
         has_set_functions=True,
     ),
-    builds=Builds(strategies=("append", "delete+insert", "merge", "microbatch"), default_strategy="delete+insert", layout_configs=("indexes",), loads_seeds_by_position=True,),
+    builds=Builds(
+        strategies=("append", "delete+insert", "merge", "microbatch"),
+        default_strategy="delete+insert",
+        layout_configs=("indexes",),
+        loads_seeds_by_position=True,
+    ),
     epoch_sql="epoch(cast({} as timestamptz))",
     files=_files,
     local_tables=_tables,

@@ -12,7 +12,11 @@ POSTGRES = Adapter(
         has_set_functions=True,
         strings_read_clock=True,
     ),
-    builds=Builds(strategies=("append", "delete+insert", "merge", "microbatch"), default_strategy="delete+insert", layout_configs=("indexes",),),
+    builds=Builds(
+        strategies=("append", "delete+insert", "merge", "microbatch"),
+        default_strategy="delete+insert",
+        layout_configs=("indexes",),
+    ),
     drops_views=True,
     types={"VARCHAR": "text", "DOUBLE": "double precision"},
     warehouse=lazily("postgres.warehouse:Postgres"),

@@ -6,7 +6,12 @@ SNOWFLAKE = Adapter(
     name="snowflake",
     title="Snowflake",
     grammar=Grammar(fold=str.upper),
-    builds=Builds(strategies=("append", "delete+insert", "merge", "microbatch", "insert_overwrite"), enforces=("not_null",), layout_configs=("cluster_by",), quotes_seed_columns=False,),
+    builds=Builds(
+        strategies=("append", "delete+insert", "merge", "microbatch", "insert_overwrite"),
+        enforces=("not_null",),
+        layout_configs=("cluster_by",),
+        quotes_seed_columns=False,
+    ),
     types={
         # With no length, a table made from a query may take that of its first values.
         "VARCHAR": "VARCHAR(16777216)",

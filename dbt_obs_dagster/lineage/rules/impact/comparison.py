@@ -100,7 +100,11 @@ class Comparison:
         """Works out every node's effect once. Returns whether anything has grown."""
         has_grown, stopped = False, len(self.stopped_by)
         for node in self.graph.in_order:
-            if node.node_id not in self._reached or node.is_hook or node.resource_type == "analysis":
+            if (
+                node.node_id not in self._reached
+                or node.is_hook
+                or node.resource_type == "analysis"
+            ):
                 continue
             effect, known = self._effect(node), self.effects.get(node.node_id, Effect())
             effect.rows = known.rows or effect.rows
@@ -125,7 +129,9 @@ class Comparison:
         if node.resource_type not in (*WITH_SQL, "test", "source", "seed"):
             self._check(node)
             reason = next(self._reasons_of_any_node(node), None)
-            effect.rows = effect.rows or reason or (reached and self._reads("it reads", reached)) or None
+            effect.rows = (
+                effect.rows or reason or (reached and self._reads("it reads", reached)) or None
+            )
             return effect
         deciding = inherit(effect, self.new.of(node_id), self.effects)
         self._with_bound(node, effect)
@@ -140,8 +146,7 @@ class Comparison:
         return bool(self.own.get(model)) or any(p.added or p.removed or p.retyped for p in parents)
 
     def _own_effect(self, node: Node) -> Effect:
-        node_id, edit = node.node_id, self.edits[node.node_id]
-        effect = Effect()
+        edit, effect = self.edits[node.node_id], Effect()
         is_recompiled = edit.unrecorded or any(part.kind != "parent" for part in edit.parts)
         if node.resource_type in (*WITH_SQL, "seed") or (node.is_test and is_recompiled):
             effect = self._compared(node, edit)
@@ -221,7 +226,9 @@ class Comparison:
             yield self._reads(opening, reached)
         if reached and node.is_microbatch:
             yield self._reads("its batches are cut from", reached)
-        if (reached or effect) and (has_writing_hook(fingerprint) or fingerprint.names("build_macro")):
+        if (reached or effect) and (
+            has_writing_hook(fingerprint) or fingerprint.names("build_macro")
+        ):
             yield "it has a hook or a materialization that may read any column"
         if effect and node.resource_type == "snapshot":
             yield "a snapshot adds a row for each that changes"
@@ -240,8 +247,14 @@ class Comparison:
         if failing := self._failing_above(node):
             self.stopped_by[node_id] = failing
         if node.resource_type == "unit_test":
-            had = [*fixture_failures(node, self.before, self._had_column)] if node_id in self.edits else []
-            found = [f for f in fixture_failures(node, self.after, self._has_column) if f not in had]
+            had = (
+                [*fixture_failures(node, self.before, self._had_column)]
+                if node_id in self.edits
+                else []
+            )
+            found = [
+                f for f in fixture_failures(node, self.after, self._has_column) if f not in had
+            ]
         elif node.resource_type in (*WITH_SQL, "test"):
             is_refused = any(failure.kind == "invalid_sql" for failure in found)
             read = list(self._read_failures(node, only_undeclared=bound.is_checked))
@@ -275,7 +288,9 @@ class Comparison:
         gone = [read for read in dict.fromkeys(gone) if read[1] not in old.unresolved]
         for read in (read for read in gone if not self._keeps(*read)):
             if not only_undeclared or read[0] not in node.parents:
-                yield Failure("column_still_read", f"it still reads {self.label(read)}, which is removed")
+                yield Failure(
+                    "column_still_read", f"it still reads {self.label(read)}, which is removed"
+                )
         if only_undeclared or self.stopped_by.get(node_id):
             return
         # A parent's table can have columns that its SQL does not show, such as a hook's.
@@ -287,7 +302,9 @@ class Comparison:
         for name in (name for name in new.ambiguous if name not in old.ambiguous):
             text = f"the column {name} is now in more than one of the tables that it joins"
             yield Failure("invalid_sql", text)
-        yield from (Failure("invalid_sql", fault) for fault in new.faults if fault not in old.faults)
+        yield from (
+            Failure("invalid_sql", fault) for fault in new.faults if fault not in old.faults
+        )
 
     def _keeps(self, node_id: str, column: str) -> bool:
         return self.graph.node(node_id).resource_type == "snapshot" or (

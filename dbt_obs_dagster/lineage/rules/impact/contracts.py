@@ -49,7 +49,9 @@ def broken_promises(old: NodeFingerprint, new: NodeFingerprint, builds: Builds) 
         yield f"Its contract changes the type of {listed(tuple(retyped), 4)}."
     kept = constraints_of(new)
     if gone := [own for own in enforced(old, builds) if own not in kept and own[0] not in lost]:
-        names = (f"{c['type']} on {column or ', '.join(c.get('columns', ()))}" for column, c in gone)
+        names = (
+            f"{c['type']} on {column or ', '.join(c.get('columns', ()))}" for column, c in gone
+        )
         yield f"Its contract loses {listed(tuple(name.removesuffix(' on ') for name in names), 4)}."
     kinds = [side.config.get("materialized") for side in (old, new)]
     if constraints_of(old) and kinds[0] in _HAVE_CONSTRAINTS and kinds[1] not in _HAVE_CONSTRAINTS:

@@ -161,7 +161,9 @@ def _read_part(
         case ("property", "relation_name") if node.is_asset or node.is_ephemeral:
             edit.moves = old.parts.get(part) is not None
             edit.rebuilds = True
-            if not any(p.kind == "config" and p.name in {*_NAMES, "materialized"} for p in edit.parts):
+            if not any(
+                p.kind == "config" and p.name in {*_NAMES, "materialized"} for p in edit.parts
+            ):
                 edit.add("the name of its table")
             if node.materialized in ("incremental", "snapshot"):
                 edit.rewrites = edit.rewrites or "it gets a new table, which starts from nothing"
@@ -195,17 +197,16 @@ def _read_config(
     what, kinds = f"the config {key}", (old.config.get("materialized"), node.materialized)
     is_plain = all(kind in STORES_NO_ROWS for kind in kinds) and not new.names("build_macro")
     is_batched = node.is_microbatch or old.config.get("incremental_strategy") == "microbatch"
-    if key in _NAMES or (key in _OF_STORED_ROWS and is_plain):
+    is_ignored = (key in _OF_STORED_ROWS and is_plain) or (key == "event_time" and not is_batched)
+    keeps_values = (
+        key in _KEEPS_VALUES
+        or (key in ("materialized", "partition_by") and is_plain)
+        or (key == "full_refresh" and not (new.config.get(key) or old.config.get(key)))
+        or (key in HOOKS and not (has_writing_hook(old) or has_writing_hook(new)))
+    )
+    if key in _NAMES or is_ignored:
         edit.add(what)
-    elif key == "event_time" and not is_batched:
-        edit.add(what)
-    elif node.is_test and (key in _UNDERSTOOD or key in _KEEPS_VALUES):
-        edit.rewrite(what)
-    elif key in _KEEPS_VALUES or (key in ("materialized", "partition_by") and is_plain):
-        edit.rebuild(what)
-    elif key == "full_refresh" and not (new.config.get(key) or old.config.get(key)):
-        edit.rebuild(what)
-    elif key in HOOKS and not (has_writing_hook(old) or has_writing_hook(new)):
+    elif keeps_values and not node.is_test:
         edit.rebuild(what)
     else:
         edit.rewrite(what)

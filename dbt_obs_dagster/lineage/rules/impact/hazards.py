@@ -87,12 +87,20 @@ def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
         yield "breaking", "contract", message
     own_hooks = " ".join(hook for hook in hooks_of(new, "post-hook") if "this" in hook).lower()
     if named := sorted(effect.removed.intersection(re.findall(r"\w+", own_hooks))):
-        yield "breaking", "hook", f"It will fail: its post-hook names {_some(named)}, which is gone."
+        yield (
+            "breaking",
+            "hook",
+            f"It will fail: its post-hook names {_some(named)}, which is gone.",
+        )
     if node.resource_type in (*WITH_SQL, "test") and node_id not in comparison.failures:
         for parent, column in comparison.new.of(node_id).named if bound.is_checked else ():
             if parent != node_id and column in comparison.effects.get(parent, Effect()).removed:
                 read = comparison.label((parent, column))
-                yield "warning", "column_still_read", f"It reads {read}, which a full refresh removes."
+                yield (
+                    "warning",
+                    "column_still_read",
+                    f"It reads {read}, which a full refresh removes.",
+                )
     if effect.removed and new.config.get("access") == "public":
         yield "warning", "public", f"It is public, and loses {_some(sorted(effect.removed))}."
     if frozen := comparison.frozen_parents(node):
@@ -103,7 +111,9 @@ def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
         if lost:
             gone = _some(sorted(map(comparison.label, lost)))
             yield "warning", "exposure", f"It may read {gone}, which is removed."
-    severities = [str(s.of(node_id).config.get("severity")).lower() for s in (comparison.before, after)]
+    severities = [
+        str(s.of(node_id).config.get("severity")).lower() for s in (comparison.before, after)
+    ]
     if severities == ["error", "warn"]:
         yield "warning", "test_removed", "It now only warns, and no longer stops a build."
 

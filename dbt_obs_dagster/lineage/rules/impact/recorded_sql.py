@@ -7,7 +7,8 @@ from dbt_obs_dagster.lineage.rules.impact.versions import Version
 
 # What `invocation_id`, `run_started_at` and the like leave in the SQL.
 _OF_ONE_RUN = re.compile(
-    r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\d{4}-?\d\d-?\d\d(?:[ T_]?[\d:.+]*\d)?|\d{10,}"
+    r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+    r"|\d{4}-?\d\d-?\d\d(?:[ T_]?[\d:.+]*\d)?|\d{10,}"
 )
 
 

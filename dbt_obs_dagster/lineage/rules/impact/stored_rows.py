@@ -100,7 +100,9 @@ class StoredRows:
             return False
         if self.node.resource_type == "seed":
             is_shifted = effect.is_reordered and self.builds.loads_seeds_by_position
-            return bool(effect.added or effect.removed or is_shifted or self._edited("column_types"))
+            return bool(
+                effect.added or effect.removed or is_shifted or self._edited("column_types")
+            )
         # dbt matches an incremental table's columns by name, so their order alone does not count.
         differs = effect.rows or effect.changed or effect.added or effect.removed
         is_kept = self.node.materialized == "incremental" and self._was in ("incremental", "table")
@@ -111,12 +113,14 @@ class StoredRows:
         """Whether the next ordinary run does to its rows what a full refresh would."""
         had_history = self._was == "incremental" and not self.old.config.get("full_refresh")
         return had_history and (
-            self.edit.moves or self.node.materialized in STORES_NO_ROWS or bool(self.node.full_refresh)
+            self.edit.moves
+            or self.node.materialized in STORES_NO_ROWS
+            or bool(self.node.full_refresh)
         )
 
     @property
     def history(self) -> str | None:
-        """Why a build from nothing cannot give the rows that the table has, if its code shows it."""
+        """Why a build from nothing cannot give the rows that it has, if its code shows that."""
         if self._was != "incremental":
             return None
         if any(read.kind == "run" for read in self.old.reads):
@@ -137,10 +141,9 @@ class StoredRows:
             does = does if self.edit.moves else "replaces the rows that it has gathered"
             lost = f" They cannot be rebuilt: {self.history}." if self.history else ""
             yield "breaking" if lost else "warning", "history", f"The next run {does}.{lost}"
-        elif self.node.materialized == "incremental" and self._was in ("incremental", "table"):
-            if keeps_table(self.node) and not self.edit.moves:
-                yield from self._of_keys()
-                yield from self._of_columns()
+        elif keeps_table(self.node) and self._was in ("incremental", "table") and not self.edit.moves:
+            yield from self._of_keys()
+            yield from self._of_columns()
 
     def _of_keys(self) -> Iterator[Finding]:
         was, now = (strategy_of(side.config, self.builds) for side in (self.old, self.new))
@@ -149,13 +152,19 @@ class StoredRows:
             if now == "append" and not self.new.asks("own_table"):
                 yield "warning", "stored_rows", "Each run will append all of its rows once more."
         elif now in _BY_KEY and was in _BY_KEY and keys > old_keys:
-            message = f"Its key gains {_some(keys - old_keys)}, so a run may add a row that it would"
+            message = (
+                f"Its key gains {_some(keys - old_keys)}, so a run may add a row that it would"
+            )
             yield "warning", "stored_rows", f"{message} have replaced."
         elif now in _BY_KEY and (keys != old_keys or was not in _BY_KEY):
-            message = f"The next run replaces stored rows by {_some(keys)}, and may lose all but one"
+            message = (
+                f"The next run replaces stored rows by {_some(keys)}, and may lose all but one"
+            )
             yield "breaking", "stored_rows", f"{message} of those that share it."
         elif now == "append" and was != now:
-            message = "The next run appends the rows that it would have replaced, which doubles them."
+            message = (
+                "The next run appends the rows that it would have replaced, which doubles them."
+            )
             yield "breaking", "stored_rows", message
         elif now not in (*_BY_KEY, "append") and (
             was != now or self._edited("partition_by", "event_time", "batch_size")
@@ -175,7 +184,9 @@ class StoredRows:
         if (mode == "fail" and (added or removed or retyped)) or (mode == "ignore" and removed):
             changes = {"loses": removed, "gains": added, "changes the type of": retyped}
             change = next(f"{verb} {_some(names)}" for verb, names in changes.items() if names)
-            message = f"It {change}, so with on_schema_change: {mode} it fails until a full refresh."
+            message = (
+                f"It {change}, so with on_schema_change: {mode} it fails until a full refresh."
+            )
             yield "breaking", "full_refresh", message
         elif mode == "sync_all_columns" and removed - effect.removed:
             message = f"The next run drops {_some(removed)} from its table, with the stored values."
@@ -201,12 +212,18 @@ class StoredRows:
 
     def _of_seed(self) -> Iterator[Finding]:
         if self.needs_full_refresh and (self.effect.changes_columns and self.edit.has("code")):
-            yield "breaking", "full_refresh", "Its columns change, so it needs a full refresh to load."
+            yield (
+                "breaking",
+                "full_refresh",
+                "Its columns change, so it needs a full refresh to load.",
+            )
         elif self.needs_full_refresh:
             yield "warning", "full_refresh", "Its table keeps its old types until a full refresh."
 
     def _of_snapshot(self) -> Iterator[Finding]:
-        names = [side.config.get("snapshot_meta_column_names") or {} for side in (self.old, self.new)]
+        names = [
+            side.config.get("snapshot_meta_column_names") or {} for side in (self.old, self.new)
+        ]
         marks = [side.config.get("hard_deletes") == "new_record" for side in (self.old, self.new)]
         if self.edit.moves:
             message = "It starts a new table, and its history stays behind in the old one."
@@ -220,7 +237,11 @@ class StoredRows:
             message = "It will fail: its table has no dbt_is_deleted for hard_deletes: new_record."
         else:
             if self.effect:
-                yield "warning", "snapshot", "Its history keeps the old values, and cannot be rebuilt."
+                yield (
+                    "warning",
+                    "snapshot",
+                    "Its history keeps the old values, and cannot be rebuilt.",
+                )
             return
         yield "breaking", "snapshot", message
 
