@@ -28,7 +28,14 @@ def incremental(sql, **config):
 
 
 def snapshot(name, sql, **config):
-    body = model(sql, materialized="snapshot", target_schema="main", unique_key="id", strategy="check", **config)
+    body = model(
+        sql,
+        materialized="snapshot",
+        target_schema="main",
+        unique_key="id",
+        strategy="check",
+        **config,
+    )
     return f"{{% snapshot {name} %}}{body}{{% endsnapshot %}}"
 
 
@@ -52,12 +59,12 @@ VARS = {"floor": 1, "stamp": "{{ run_started_at }}", "rate": 2, "unedited": 1}
 CASES = {
     "json and method calls": Case(
         {
-            "models/j.sql": model("""select 1 as id, '{"o":{"p":1}}'::json as j, 'A' as s"""),
-            "models/j_arrow.sql": model("select coalesce(j->'o'->>'p', 'none') as p from @j"),
-            "models/j_method.sql": model("select s.lower() as l from @j"),
-            "models/j_id.sql": model("select id from @j"),
+            "models/js.sql": model("""select 1 as id, '{"o":{"p":1}}'::json as j, 'A' as s"""),
+            "models/j_arrow.sql": model("select coalesce(j->'o'->>'p', 'none') as p from @js"),
+            "models/j_method.sql": model("select s.lower() as l from @js"),
+            "models/j_id.sql": model("select id from @js"),
         },
-        [("models/j.sql", """, '{"o":{"p":1}}'::json as j, 'A' as s""", "")],
+        [("models/js.sql", """, '{"o":{"p":1}}'::json as j, 'A' as s""", "")],
         {"j_arrow": "breaks", "j_method": "breaks", "j_id": "spared"},
     ),
     "another unique key": Case(

@@ -59,8 +59,9 @@ _WORD = re.compile(r"\w+")
 class Surroundings:
     """What reaches a node from outside the manifest."""
 
-    # A digest of each var, environment variable and setting. None if they were not recorded.
-    variables: Mapping[str, str] | None = field(default_factory=dict)
+    # A digest of each var, environment variable and setting. The empty name stands for all
+    # the vars that were not recorded.
+    variables: Mapping[str, str] = field(default_factory=dict)
     # Each var's values, and dbt_project.yml. They only show which macros a node may call, so
     # today's serve for an older manifest too.
     values: Mapping[str, Any] = field(default_factory=dict)
@@ -70,12 +71,10 @@ class Surroundings:
 
     def as_recorded(self, variables: Mapping[str, str] | None) -> "Surroundings":
         """Those of an earlier attempt. If it recorded no settings, they count as today's."""
-        if variables is not None and not any(name.startswith(SETTING) for name in variables):
-            today = (self.variables or {}).items()
-            settings = {
-                n: v for n, v in today if n.startswith(SETTING) and not n.startswith(LARGE_SEED)
-            }
-            variables = {**variables, **settings}
+        variables = {"": UNRECORDED} if variables is None else dict(variables)
+        if not any(name.startswith(SETTING) for name in variables):
+            settings = (n for n in self.variables if n.startswith(SETTING))
+            variables |= {n: self.variables[n] for n in settings if not n.startswith(LARGE_SEED)}
         return replace(self, variables=variables)
 
 
@@ -155,21 +154,17 @@ class Fingerprints:
         own = checksum.get("checksum")
         if checksum.get("name") == "path":
             paths = (f"{LARGE_SEED}{p}{own}" for p in (f"{entry.get('package_name')}/", ""))
-            own = next(filter(None, map((self._around.variables or {}).get, paths)), UNRECORDED)
+            own = next(filter(None, map(self._around.variables.get, paths)), UNRECORDED)
         return self._around.seeds.get(node_id) or own or ""
 
     def _reached(self, reach: Reach, macro: Any, variable: Any) -> dict[Part, str | None]:
         recorded = self._around.variables
         names = set(reach.variables)
         if reach.reads_any_variable:
-            # The empty name stands for all those that were not recorded.
-            names |= {"", *(name for name in recorded or () if not name.startswith(SETTING))}
+            names |= {"", *(name for name in recorded if not name.startswith(SETTING))}
         return {
             **{Part(macro, i): _unix(self.macros.entries[i]["macro_sql"]) for i in reach.macro_ids},
-            **{
-                Part(variable, n): UNRECORDED if recorded is None else recorded.get(n)
-                for n in names
-            },
+            **{Part(variable, name): recorded.get(name, recorded.get("")) for name in names},
         }
 
     def _as_parent(self, parent_id: str, reader: Json) -> object:
@@ -187,7 +182,7 @@ class Fingerprints:
 
     @cached_property
     def _settings(self) -> dict[Part, str]:
-        recorded = self._around.variables or {}
+        recorded = self._around.variables
         return {
             Part("setting", name.removeprefix(SETTING)): value
             for name, value in recorded.items()

@@ -16,8 +16,8 @@ from dbt_obs_dagster.lineage.impact.rewrites import Told
 from dbt_obs_dagster.lineage.impact.seeds import SeedFile
 from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table, table_after_run
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
-from dbt_obs_dagster.lineage.rules.impact.stored_rows import keeps_table, table_after_run
 from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, Version, types_of
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.sql.inlining import with_tables
@@ -106,13 +106,17 @@ class Binding:
         model = self._graph.nodes.get(self._reach.stands_for.get(node_id, ""))
         if model and model.table_key == node.table_key:
             theirs = self.of(model.node_id)
-            return theirs if theirs is _WAITING else Bound(table=theirs.table, guessed_from=theirs.guessed_from)
+            return (
+                theirs
+                if theirs is _WAITING
+                else Bound(table=theirs.table, guessed_from=theirs.guessed_from)
+            )
         if node_id not in self._scope or node.never_runs:
             return Bound(table=stored)
         if node.resource_type not in (*WITH_SQL, "seed", "test"):
             # A unit test's fixtures name the columns of its model's parents.
-            for model in node.parents if node.is_test else ():
-                for parent in self._graph.parents(model):
+            for tested in node.parents if node.is_test else ():
+                for parent in self._graph.parents(tested):
                     self.of(parent.node_id)
             return Bound(table=stored)
         # A test before the change matters only if it fails after it.

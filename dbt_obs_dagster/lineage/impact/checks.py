@@ -10,7 +10,7 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
 from dbt_obs_dagster.lineage.rules.impact.contracts import constraints_of, contract_of
-from dbt_obs_dagster.lineage.rules.impact.stored_rows import on_schema_change, strategy_of
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import on_schema_change, strategy_of
 from dbt_obs_dagster.lineage.rules.impact.versions import Failure, Table, types_of
 from dbt_obs_dagster.warehouses.facts import Builds
 

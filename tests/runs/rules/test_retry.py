@@ -65,7 +65,7 @@ def test_a_retry_is_never_empty_and_drops_nothing_unfinished(statuses):
 
 
 def changed_nodes(before, after, variables_before, variables_after):
-    then = Fingerprints.decode(before, Surroundings(variables_before))
+    then = Fingerprints.decode(before, Surroundings().as_recorded(variables_before))
     return Fingerprints.decode(after, Surroundings(variables_after)).changed_since(then)
 
 

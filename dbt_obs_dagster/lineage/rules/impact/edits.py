@@ -14,7 +14,9 @@ from dbt_obs_dagster.domain.project.fingerprints import (
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.lineage.rules.impact.hooks import HOOKS, has_writing_hook
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import adds_rows_alike
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
+from dbt_obs_dagster.warehouses.facts import Builds
 
 # What these do shows in the name of its table.
 _NAMES = frozenset({"alias", "schema", "database", "target_schema", "target_database", "quoting"})
@@ -42,6 +44,7 @@ _UNDERSTOOD = (_OF_STORED_ROWS - {"incremental_predicates", "predicates"}) | {
     *("dbt_valid_to_current", "snapshot_meta_column_names", "fail_calc", "warn_if", "error_if"),
     *("limit", "store_failures", "store_failures_as", "external_location"),
 }
+_KEY_AND_STRATEGY = (Part("config", "unique_key"), Part("config", "incremental_strategy"))
 STORES_NO_ROWS = ("table", "view", "ephemeral")
 _PROPERTIES = {
     "location": "its external_location",
@@ -90,13 +93,17 @@ class Edit:
 def edits_between(before: Version, after: Version, job_vars: Set[str]) -> dict[str, Edit]:
     """Has each node of both versions. `job_vars` are those that only some jobs are given."""
     return {
-        node_id: _edit(node, before.of(node_id), after.of(node_id), job_vars)
+        node_id: _edit(
+            node, before.of(node_id), after.of(node_id), job_vars, after.adapter_of(node_id).builds
+        )
         for node_id, node in after.graph.nodes.items()
         if node_id in before.graph.nodes
     }
 
 
-def _edit(node: Node, old: NodeFingerprint, new: NodeFingerprint, job_vars: Set[str]) -> Edit:
+def _edit(
+    node: Node, old: NodeFingerprint, new: NodeFingerprint, job_vars: Set[str], builds: Builds
+) -> Edit:
     edit = Edit()
     for part in differences(old, new):
         is_unrecorded = old.parts.get(part) == UNRECORDED and part.kind != "config"
@@ -105,7 +112,10 @@ def _edit(node: Node, old: NodeFingerprint, new: NodeFingerprint, job_vars: Set[
             (edit.unrecorded if is_unrecorded else edit.parts).append(part)
     _read_code(edit, node, old, new, job_vars)
     for part in edit.parts:
-        _read_part(edit, node, part, old, new)
+        if part in _KEY_AND_STRATEGY and adds_rows_alike(old.config, new.config, builds):
+            edit.add(_label(part))
+        else:
+            _read_part(edit, node, part, old, new)
     for key in sorted(old.config.keys() & new.config.keys()):
         if Part("config", key) not in new.parts and old.config[key] != new.config[key]:
             edit.add(f"the config {key}")

@@ -1,71 +1,25 @@
-"""What a change does to the tables that keep their rows: incremental models, snapshots, seeds."""
+"""What a change does to the rows that an incremental model, a snapshot or a seed has stored."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
-from dbt_obs_dagster.domain.project.graph import Column, Node
+from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.rules.impact.answer import Finding
 from dbt_obs_dagster.lineage.rules.impact.edits import STORES_NO_ROWS, Edit
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Table, types_of
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import (
+    BY_KEY,
+    keeps_table,
+    keys_of,
+    on_schema_change,
+    strategy_of,
+)
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, types_of
 from dbt_obs_dagster.sql.words import volatile_word
 from dbt_obs_dagster.warehouses.facts import Builds
-
-Config = Mapping[str, Any]
-
-_BY_KEY = ("merge", "delete+insert")
-_ON_SCHEMA_CHANGE = ("fail", "append_new_columns", "sync_all_columns")
-_SNAPSHOT_TIMES = ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
-
-
-def keys_of(config: Config) -> set[str]:
-    given = config.get("unique_key") or ()
-    parts = given.split(",") if isinstance(given, str) else map(str, given)
-    return {part.strip().lower() for part in parts}
-
-
-def strategy_of(config: Config, builds: Builds) -> str:
-    """How new rows meet the stored ones. With no key, a merge only appends."""
-    strategy = str(config.get("incremental_strategy") or builds.default_strategy)
-    return "append" if strategy in _BY_KEY and not keys_of(config) else strategy
-
-
-def on_schema_change(config: Config) -> str:
-    given = config.get("on_schema_change")
-    return str(given) if given in _ON_SCHEMA_CHANGE else "ignore"
-
-
-def keeps_table(node: Node) -> bool:
-    return node.resource_type == "snapshot" or (
-        node.materialized in ("incremental", "seed") and not node.full_refresh
-    )
-
-
-def table_after_run(
-    node: Node, config: Config, found: Table | None, columns: Table, text: str, time: str
-) -> Table:
-    """The columns that an ordinary run leaves. `text` and `time` are the warehouse's types."""
-    if node.resource_type == "snapshot" and not found:
-        names = config.get("snapshot_meta_column_names") or {}
-        own = {"dbt_scd_id": text, **dict.fromkeys(_SNAPSHOT_TIMES, time)}
-        own |= {"dbt_is_deleted": text} if config.get("hard_deletes") == "new_record" else {}
-        fold = str.upper if all(column.name.isupper() for column in columns) else str
-        return (*columns, *(Column(fold(names.get(n) or n), kind) for n, kind in own.items()))
-    if not found or not keeps_table(node):
-        return columns
-    now, mode = {column.name.lower(): column for column in columns}, on_schema_change(config)
-    added = [column for name, column in now.items() if name not in types_of(found)]
-    if node.resource_type == "snapshot":
-        return (*found, *added)
-    if node.resource_type == "seed" or mode in ("ignore", "fail"):
-        return found
-    if mode == "sync_all_columns":
-        return (*(now[name] for name in types_of(found) if name in now), *added)
-    return (*found, *added)
 
 
 def _some(names: set[str] | list[str]) -> str:
@@ -141,7 +95,9 @@ class StoredRows:
             does = does if self.edit.moves else "replaces the rows that it has gathered"
             lost = f" They cannot be rebuilt: {self.history}." if self.history else ""
             yield "breaking" if lost else "warning", "history", f"The next run {does}.{lost}"
-        elif keeps_table(self.node) and self._was in ("incremental", "table") and not self.edit.moves:
+        elif (
+            keeps_table(self.node) and self._was in ("incremental", "table") and not self.edit.moves
+        ):
             yield from self._of_keys()
             yield from self._of_columns()
 
@@ -151,12 +107,12 @@ class StoredRows:
         if self._was == "table":
             if now == "append" and not self.new.asks("own_table"):
                 yield "warning", "stored_rows", "Each run will append all of its rows once more."
-        elif now in _BY_KEY and was in _BY_KEY and keys > old_keys:
+        elif now in BY_KEY and was in BY_KEY and keys > old_keys:
             message = (
                 f"Its key gains {_some(keys - old_keys)}, so a run may add a row that it would"
             )
             yield "warning", "stored_rows", f"{message} have replaced."
-        elif now in _BY_KEY and (keys != old_keys or was not in _BY_KEY):
+        elif now in BY_KEY and (keys != old_keys or was not in BY_KEY):
             message = (
                 f"The next run replaces stored rows by {_some(keys)}, and may lose all but one"
             )
@@ -166,7 +122,7 @@ class StoredRows:
                 "The next run appends the rows that it would have replaced, which doubles them."
             )
             yield "breaking", "stored_rows", message
-        elif now not in (*_BY_KEY, "append") and (
+        elif now not in (*BY_KEY, "append") and (
             was != now or self._edited("partition_by", "event_time", "batch_size")
         ):
             message = f"The next run deletes stored rows by other bounds than before ({now})."

@@ -1,0 +1,69 @@
+"""How dbt adds to a table that keeps its rows: an incremental model's, a snapshot's, a seed's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dbt_obs_dagster.domain.project.graph import Column, Node
+from dbt_obs_dagster.lineage.rules.impact.versions import Table, types_of
+from dbt_obs_dagster.warehouses.facts import Builds
+
+Config = Mapping[str, Any]
+
+BY_KEY = ("merge", "delete+insert")
+_ON_SCHEMA_CHANGE = ("fail", "append_new_columns", "sync_all_columns")
+_SNAPSHOT_TIMES = ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+
+
+def keys_of(config: Config) -> set[str]:
+    given = config.get("unique_key") or ()
+    parts = given.split(",") if isinstance(given, str) else map(str, given)
+    return {part.strip().lower() for part in parts}
+
+
+def strategy_of(config: Config, builds: Builds) -> str:
+    """How new rows meet the stored ones. With no key, a merge only appends."""
+    strategy = str(config.get("incremental_strategy") or builds.default_strategy)
+    return "append" if strategy in BY_KEY and not keys_of(config) else strategy
+
+
+def on_schema_change(config: Config) -> str:
+    given = config.get("on_schema_change")
+    return str(given) if given in _ON_SCHEMA_CHANGE else "ignore"
+
+
+def keeps_table(node: Node) -> bool:
+    return node.resource_type == "snapshot" or (
+        node.materialized in ("incremental", "seed") and not node.full_refresh
+    )
+
+
+def table_after_run(
+    node: Node, config: Config, found: Table | None, columns: Table, text: str, time: str
+) -> Table:
+    """The columns that an ordinary run leaves. `text` and `time` are the warehouse's types."""
+    if node.resource_type == "snapshot" and not found:
+        names = config.get("snapshot_meta_column_names") or {}
+        own = {"dbt_scd_id": text, **dict.fromkeys(_SNAPSHOT_TIMES, time)}
+        own |= {"dbt_is_deleted": text} if config.get("hard_deletes") == "new_record" else {}
+        fold = str.upper if all(column.name.isupper() for column in columns) else str
+        return (*columns, *(Column(fold(names.get(n) or n), kind) for n, kind in own.items()))
+    if not found or not keeps_table(node):
+        return columns
+    now, mode = {column.name.lower(): column for column in columns}, on_schema_change(config)
+    added = [column for name, column in now.items() if name not in types_of(found)]
+    if node.resource_type == "snapshot":
+        return (*found, *added)
+    if node.resource_type == "seed" or mode in ("ignore", "fail"):
+        return found
+    if mode == "sync_all_columns":
+        return (*(now[name] for name in types_of(found) if name in now), *added)
+    return (*found, *added)
+
+
+def adds_rows_alike(old: Config, new: Config, builds: Builds) -> bool:
+    """Whether the two have the same strategy and key, however those are written."""
+    if new.get("materialized") != "incremental":
+        return keys_of(old) == keys_of(new)
+    strategy = strategy_of(new, builds)
+    is_same_key = strategy == "append" or keys_of(old) == keys_of(new)
+    return strategy == strategy_of(old, builds) and is_same_key
