@@ -273,6 +273,11 @@ CASES = {
         [("seeds/codes.csv", "10", "ten")],
         {"codes": "breaks: code has a value"},
     ),
+    "a seed's header": Case(
+        {"seeds/areas.csv": "\ufeffid,region\r\n1,north\r\n", "models/areas_read.sql": model("select id from @areas")},
+        [("seeds/areas.csv", "region", "area")],
+        {"areas": "breaks: needs a full refresh", "areas_read": "spared"},
+    ),
     "Jinja that does not compile": Case(
         {"models/m.sql": model(ROWS)},
         [("models/m.sql", "select", "{{ no_such_macro() }} select")],

@@ -107,6 +107,7 @@ def test_the_mart_the_command_and_dagster_agree(built):
         (("impact", "--state", "nowhere"), "no such folder"),
         (("impact", "--state", "dbt_obs.yml"), "not JSON"),
         (("impact", "--json", "--markdown"), "not both"),
+        (("impact", "--base", "main", "--state", "target"), "not both"),
     ],
 )
 def test_bad_input_is_named(built, arguments, message):
@@ -166,40 +167,6 @@ def test_an_edited_macro_gives_a_comment_and_leaves_the_records_alone(branch):
     assert branch.warehouse("select max(cents) from orders") == [(2000,)]
 
 
-@pytest.mark.parametrize(
-    ("path", "old", "new", "affected", "breaks"),
-    [
-        ("models/regions.sql", "select", "-- Tidied.\r\nSELECT", set(), None),
-        (
-            "models/ledger.sql",
-            "cents +",
-            "cents -",
-            {"ledger", "not_null_ledger_total", "board"},
-            "protected",
-        ),
-        ("models/ledger.sql", "where id >", "where id >=", None, "protected"),
-        ("seeds/sales.csv", "region", "area", None, "column_still_read"),
-        (
-            "models/regions.sql",
-            "select",
-            "{{ no_such_macro() }} select",
-            {"regions"},
-            "does_not_compile",
-        ),
-    ],
-)
-def test_other_edits(branch, path, old, new, affected, breaks):
-    branch.edit(path, old, new)
-
-    outcome = branch.cli("impact", "--json")
-
-    answer = outcome.json()
-    assert outcome.code == 0
-    assert names(answer) == affected or (affected is None and "unique_ledger_id" in names(answer))
-    kinds = [w["kind"] for w in answer["warnings"] if w["severity"] == "breaking"]
-    assert breaks in kinds if breaks else not kinds
-
-
 def test_a_project_that_does_not_parse_is_bad_input(branch):
     branch.write("models/regions.sql", "select 1 from {{ ref('gone') }}")
     before = archived(branch)
@@ -220,7 +187,7 @@ def test_the_state_of_a_first_build_and_its_ingested_lineage(workspace):
     assert workspace.cli("impact", "--state", "project/state", "--json").json()["affected"] == []
     workspace.configure(vars={"fee": 2})
     answer = workspace.cli("impact", "--state", "project/state", "--json").json()
-    assert [(c["name"], c["kind"]) for c in answer["changes"]] == [("ledger", "column_changed")]
+    assert [(c["name"], c["kind"]) for c in answer["changes"]] == [("ledger", "rows_changed")]
     assert answer["rebuild"]["seconds"] > 0
 
     assert workspace.cli("ingest", "project/state").code == 0
@@ -267,5 +234,5 @@ def test_a_role_that_can_only_read_is_enough_on_another_target(workspace_on):
 
     answer = workspace.cli("impact", "--json").json()
 
-    assert names(answer) == {"orders"}
+    assert (names(answer), answer["not_checked"], answer["checked"]) == ({"orders"}, {}, 1)
     assert answer["rebuild"]["cost"] > 0
