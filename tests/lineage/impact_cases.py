@@ -273,6 +273,14 @@ CASES = {
         [("seeds/codes.csv", "10", "ten")],
         {"codes": "breaks: code has a value"},
     ),
+    "a new macro in the place of dbt's": Case(
+        {
+            "macros/later.sql": "",
+            "models/o.sql": model("select {{ dbt.hash(1) }} as h, '{{ target.name }}' as t"),
+        },
+        [("macros/later.sql", "", "{% macro duckdb__hash(field) %}'x'{% endmacro %}")],
+        {"o": "changes"},
+    ),
     "a seed's header": Case(
         {"seeds/areas.csv": "\ufeffid,region\r\n1,north\r\n", "models/areas_read.sql": model("select id from @areas")},
         [("seeds/areas.csv", "region", "area")],

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbt_obs_dagster.dbt_io.manifests import context
-from dbt_obs_dagster.domain.project.fingerprints import Read
+from dbt_obs_dagster.domain.project.fingerprints import COMPUTED_MACRO, Read
 from dbt_obs_dagster.domain.secrets import MASKED
 from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 
@@ -174,7 +174,7 @@ class Macros:
         elif name in ("context", "render", "builtins") or path == ("adapter", "dispatch"):
             # dbt's own macros choose only strategies and hooks by name, which are given to us.
             if not is_dbts:
-                self._may_use_anything(reach, "a macro whose name it computes")
+                self._may_use_anything(reach, COMPUTED_MACRO.what)
         elif name in context.NAMES or not called:
             reach.reads.update(filter(None, [context.read_by(name, attribute)]))
             if name in ("model", "graph", "modules") or (name == "config" and path[1:]):

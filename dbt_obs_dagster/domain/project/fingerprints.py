@@ -66,6 +66,9 @@ class Read(NamedTuple):
     what: str
 
 
+COMPUTED_MACRO = Read("unknown", "a macro whose name it computes")
+
+
 @dataclass(frozen=True)
 class NodeFingerprint:
     parts: Mapping[Part, Any] = field(default_factory=dict)

@@ -72,14 +72,14 @@ def assess(
             ):
                 compilers[name] = compiler = _working_tree(own, scratch)
                 if baseline:
-                    pairs[name] = _with_recorded(compiler, baseline, warehouse)
+                    pairs[name] = _with_recorded(compiler, baseline, warehouse, job_vars)
                 else:
                     pairs[name], title = _with_base(compiler, base or "", scratch, warehouse)
                     titles.insert(0, title)
             elif baseline:
                 version = baseline.version(None)[0]
                 pairs[name] = Pair(version, version, warehouse)
-        sides = Sides(list(pairs.values()), job_vars if base is None else set())
+        sides = Sides(list(pairs.values()), job_vars)
         with _holding(settings, list(pairs)):
             before, after = sides.settled()
         cache = {key: own for b in baselines.values() for key, own in b.cache.items()}
@@ -134,8 +134,10 @@ def _working_tree(settings: Settings, scratch: Path) -> Compiler:
     return compiler
 
 
-def _with_recorded(compiler: Compiler, baseline: Baseline, warehouse: Warehouse) -> Pair:
-    before, macros = baseline.version(compiler.parsed)
+def _with_recorded(
+    compiler: Compiler, baseline: Baseline, warehouse: Warehouse, job_vars: set[str]
+) -> Pair:
+    before, macros = baseline.version(compiler.parsed, job_vars)
     old_files = Restored(compiler, before, macros)
     return Pair(before, version_of(compiler.parsed), warehouse, OnDisk(compiler), old_files)
 

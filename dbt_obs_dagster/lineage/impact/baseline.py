@@ -1,8 +1,8 @@
 """The recorded version that a change is compared with: what last ran, or a `--state` folder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -49,7 +49,9 @@ class Baseline:
     # Each node's seconds in the run that a `--state` folder is from.
     seconds: dict[str, float] = field(default_factory=dict)
 
-    def version(self, today: Parsed | None) -> tuple[Version, dict[str, Json]]:
+    def version(
+        self, today: Parsed | None, job_vars: Set[str] = frozenset()
+    ) -> tuple[Version, dict[str, Json]]:
         """Returns it as it would be on today's target, and the macros that its nodes use."""
         around = today.around if today else Surroundings()
         taken: dict[tuple[int, str], Fingerprints] = {}
@@ -58,7 +60,12 @@ class Baseline:
         def project_of(node_id: str) -> tuple[Json, Fingerprints]:
             manifest, variables = self.built_from.get(node_id, (self.manifest, self.variables))
             if (key := (id(manifest), repr(variables))) not in taken:
+                # A job's own value of a var says nothing of the project's.
+                own = {name: around.variables.get(name, "") for name in job_vars}
                 then = around.as_recorded(variables)
+                then = replace(
+                    then, variables={n: v for n, v in {**then.variables, **own}.items() if v}
+                )
                 if id(manifest) not in names:
                     before = Fingerprints(manifest, then)
                     names[id(manifest)] = retarget(before, today.fingerprints) if today else {}

@@ -1,10 +1,13 @@
 """The two sets of files that dbt compiles: a project as it is on disk, and as it was recorded."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.dbt_io.manifests.macros import Json
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint, differences
 from dbt_obs_dagster.lineage.impact.compiler import Compiled, Compiler
 from dbt_obs_dagster.lineage.impact.rewrites import Told, restoring
 from dbt_obs_dagster.lineage.impact.seeds import SeedFile, read_seed
@@ -37,25 +40,46 @@ class Restored(OnDisk):
         self._before, self._macros = before, macros
 
     def compile(self, asked: Mapping[str, Told]) -> Mapping[str, Compiled]:
-        try:
-            return self._copy.compile(asked, self._compiler.parsed)
-        except (ObsError, OSError, UnicodeError):
-            # The old code may need what no manifest has, and the recorded SQL then stands in.
-            return dict.fromkeys(asked, Compiled())
+        found = dict.fromkeys(asked, Compiled())
+        # The old code may need what no manifest has, and the recorded SQL then stands in.
+        with suppress(ObsError, OSError, UnicodeError):
+            if whole := {i: told for i, told in asked.items() if self._has_its_macros(i)}:
+                found |= self._copy.compile(whole, self._compiler.parsed)
+        return found
+
+    def _has_its_macros(self, node_id: str) -> bool:
+        """A macro that is new today stays in the copy, and may take the place of another."""
+        own = (
+            (self._before.of(i), self._restored.of(i)) for i in self._before.with_inlined(node_id)
+        )
+        return not any(part.kind == "macro" for pair in own for part in differences(*pair))
+
+    @cached_property
+    def _restored(self) -> Fingerprints:
+        today = self._compiler.parsed
+        manifest = {
+            "metadata": {
+                "project_name": today.graph.project_name,
+                "adapter_type": today.graph.adapter_type,
+            },
+            "nodes": {node_id: own.entry for node_id, own in self._before.fingerprints.items()},
+            "macros": {**today.fingerprints.macros.entries, **self._macros},
+        }
+        return Fingerprints(manifest, today.around)
 
     @cached_property
     def _copy(self) -> Compiler:
         compiler, today = self._compiler, self._compiler.parsed.fingerprints
         nodes = [
-            (old, today.of(i) if i in today.entries else type(old)())
+            (old, today.of(i) if i in today.entries else NodeFingerprint())
             for i, old in self._before.fingerprints.items()
             if old.entry.get("resource_type") in ("model", "snapshot", "test")
+            and "test_metadata" not in old.entry
             if old.code != (today.of(i).code if i in today.entries else None)
         ]
-        pairs = {i: (self._macros.get(i), today.macros.entries.get(i)) for i in self._macros}
-        macros = {
-            macro_id: (was, now)
-            for macro_id, (was, now) in pairs.items()
-            if was and was["macro_sql"] != (now or {}).get("macro_sql")
-        }
+        macros = [
+            (was, now)
+            for macro_id, was in self._macros.items()
+            if was["macro_sql"] != (now := today.macros.entries.get(macro_id, {})).get("macro_sql")
+        ]
         return compiler.with_files(restoring(nodes, macros, compiler.path_of, compiler.read))

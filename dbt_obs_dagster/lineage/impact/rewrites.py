@@ -71,7 +71,7 @@ def _literal(value: object) -> str:
 
 def restoring(
     nodes: Iterable[tuple[NodeFingerprint, NodeFingerprint]],
-    macros: Mapping[str, tuple[Json | None, Json | None]],
+    macros: Iterable[tuple[Json, Json]],
     path_of: Callable[[Json], PurePath],
     read: Callable[[PurePath], str],
 ) -> Files:
@@ -82,6 +82,8 @@ def restoring(
         path = path_of(entry)
         text = files[path] if path in files else read(path).replace("\r\n", "\n")
         new = new.replace("\r\n", "\n")
+        if new not in text:
+            raise OSError(f"{path} does not hold the code that dbt read.")
         files[path] = text.replace(new, old, 1) if new else f"{text}\n{old}"
 
     for old_node, new_node in nodes:
@@ -89,7 +91,6 @@ def restoring(
             put_back(new_node.entry, new_node.code, old_node.code)
         elif old_node.entry.get("resource_type") == "model":
             files[path_of(old_node.entry)] = old_node.code
-    for was, now in macros.values():
-        texts = [macro["macro_sql"] if macro else "" for macro in (now, was)]
-        put_back(now or was or {}, *texts)
+    for was, now in macros:
+        put_back(now or was, now.get("macro_sql", ""), was["macro_sql"])
     return dict(files)

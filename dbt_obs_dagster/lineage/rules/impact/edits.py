@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from dbt_obs_dagster.domain.project.fingerprints import (
     CODE,
+    COMPUTED_MACRO,
     DBT_VERSION,
     UNRECORDED,
     NodeFingerprint,
@@ -107,8 +108,10 @@ def _edit(
     edit = Edit()
     for part in differences(old, new):
         is_unrecorded = old.parts.get(part) == UNRECORDED and part.kind != "config"
+        if node.is_hook and _is_only_within_reach(part, new):
+            edit.not_checked = edit.not_checked or "this hook may read what has changed"
         # The dbt that compiles a pull request need not be production's.
-        if part != DBT_VERSION and not (part.kind.endswith("variable") and part.name in job_vars):
+        elif part != DBT_VERSION:
             (edit.unrecorded if is_unrecorded else edit.parts).append(part)
     _read_code(edit, node, old, new, job_vars)
     for part in edit.parts:
@@ -121,9 +124,19 @@ def _edit(
             edit.add(f"the config {key}")
     if CODE in edit.unrecorded:
         edit.not_checked = "its file is over 1 MB, and no checksum of it was recorded"
-    elif names := [p.name or "any" for p in edit.unrecorded if p.kind == "build_variable"]:
-        edit.not_checked = f"its hook reads the var {names[0]}, whose last value is not recorded"
+    elif has_writing_hook(new) and any(
+        p.kind != "variable" or node.is_hook for p in edit.unrecorded
+    ):
+        edit.not_checked = "a hook reads a var whose last value is not recorded"
     return edit
+
+
+def _is_only_within_reach(part: Part, hook: NodeFingerprint) -> bool:
+    """A package's hook that picks macros by name, or reads the graph, could read any edit at all."""
+    is_others = part.kind == "variable" or (
+        part.kind == "macro" and part.name.split(".")[1] != hook.entry.get("package_name")
+    )
+    return part == Part("setting", "graph") or (is_others and COMPUTED_MACRO in hook.reads)
 
 
 def _is_in_both(part: Part, old: NodeFingerprint, new: NodeFingerprint) -> bool:
@@ -191,7 +204,7 @@ def _read_part(
         ):
             edit.rewrite(_label(part))
             edit.not_checked = f"{_label(part)} is rendered only during a build"
-        case ("parent", _) if node.is_microbatch and _is_in_both(part, old, new):
+        case ("parent", _) if node.is_microbatch and isinstance(old.parts.get(part), list):
             edit.rewrite("the table or the event_time of a parent")
         # What the graph, quoting and a package's search order do shows in the compiled SQL.
         case ("setting", key) if key.partition(".")[0] not in ("graph", "quoting", "dispatch") or (

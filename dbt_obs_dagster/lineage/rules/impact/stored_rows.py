@@ -137,6 +137,7 @@ class StoredRows:
             if mode in ("fail", "sync_all_columns") or effect.changes_columns:
                 added, removed = now.keys() - stored.keys(), stored.keys() - now.keys()
             retyped = {n for n in now if _base(stored.get(n, now[n])) != _base(now[n])}
+            retyped &= retyped if self._edited("on_schema_change") else effect.retyped.keys()
         if (mode == "fail" and (added or removed or retyped)) or (mode == "ignore" and removed):
             changes = {"loses": removed, "gains": added, "changes the type of": retyped}
             change = next(f"{verb} {_some(names)}" for verb, names in changes.items() if names)
@@ -167,7 +168,8 @@ class StoredRows:
         return f"its earlier rows keep {_some(removed)}" if removed else "it keeps its old layout"
 
     def _of_seed(self) -> Iterator[Finding]:
-        if self.needs_full_refresh and (self.effect.changes_columns and self.edit.has("code")):
+        effect = self.effect
+        if self.needs_full_refresh and (effect.added or effect.removed or effect.is_reordered):
             yield (
                 "breaking",
                 "full_refresh",
