@@ -132,7 +132,7 @@ def _edit(
 
 
 def _is_only_within_reach(part: Part, hook: NodeFingerprint) -> bool:
-    """A package's hook that picks macros by name, or reads the graph, could read any edit at all."""
+    """A hook that picks macros by name, or reads the graph, could read any edit at all."""
     is_others = part.kind == "variable" or (
         part.kind == "macro" and part.name.split(".")[1] != hook.entry.get("package_name")
     )

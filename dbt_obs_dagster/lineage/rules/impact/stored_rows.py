@@ -169,14 +169,12 @@ class StoredRows:
 
     def _of_seed(self) -> Iterator[Finding]:
         effect = self.effect
-        if self.needs_full_refresh and (effect.added or effect.removed or effect.is_reordered):
-            yield (
-                "breaking",
-                "full_refresh",
-                "Its columns change, so it needs a full refresh to load.",
-            )
+        is_shifted = self.builds.loads_seeds_by_position and (effect.removed or effect.is_reordered)
+        if self.needs_full_refresh and (effect.added or is_shifted):
+            message = "Its columns change, so it needs a full refresh to load as it is written."
+            yield "breaking", "full_refresh", message
         elif self.needs_full_refresh:
-            yield "warning", "full_refresh", "Its table keeps its old types until a full refresh."
+            yield "warning", "full_refresh", "Its table keeps its old columns until a full refresh."
 
     def _of_snapshot(self) -> Iterator[Finding]:
         names = [
