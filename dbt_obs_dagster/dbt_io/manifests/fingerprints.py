@@ -25,6 +25,8 @@ from dbt_obs_dagster.domain.text import digest
 
 # Among the recorded variables, the names of the project's settings start with this.
 SETTING = "setting "
+# And this starts the path of a seed that is too large for dbt to take its checksum.
+LARGE_SEED = f"{SETTING}seed "
 
 _SECTIONS = ("nodes", "sources", "unit_tests", "functions", "exposures")
 _SECTIONS_OF_METRICS = ("metrics", "semantic_models", "saved_queries")
@@ -57,8 +59,9 @@ _WORD = re.compile(r"\w+")
 class Surroundings:
     """What reaches a node from outside the manifest."""
 
-    # A digest of each var, environment variable and setting. None if they were not recorded.
-    variables: Mapping[str, str] | None = field(default_factory=dict)
+    # A digest of each var, environment variable and setting. The empty name stands for all
+    # the vars that were not recorded.
+    variables: Mapping[str, str] = field(default_factory=dict)
     # Each var's values, and dbt_project.yml. They only show which macros a node may call, so
     # today's serve for an older manifest too.
     values: Mapping[str, Any] = field(default_factory=dict)
@@ -68,9 +71,10 @@ class Surroundings:
 
     def as_recorded(self, variables: Mapping[str, str] | None) -> "Surroundings":
         """Those of an earlier attempt. If it recorded no settings, they count as today's."""
-        if variables is not None and not any(name.startswith(SETTING) for name in variables):
-            settings = {n: v for n, v in (self.variables or {}).items() if n.startswith(SETTING)}
-            variables = {**variables, **settings}
+        variables = {"": UNRECORDED} if variables is None else dict(variables)
+        if not any(name.startswith(SETTING) for name in variables):
+            settings = (n for n in self.variables if n.startswith(SETTING))
+            variables |= {n: self.variables[n] for n in settings if not n.startswith(LARGE_SEED)}
         return replace(self, variables=variables)
 
 
@@ -108,6 +112,13 @@ class Fingerprints:
             if node_id not in before.entries or differences(before.of(node_id), self.of(node_id))
         }
 
+    def names_tables_like(self, other: "Fingerprints") -> bool:
+        """Whether the macros that name tables, and their vars as far as known, are the same."""
+        own, theirs = (
+            p._reached(p._follow((_NAMING,)), "macro", "variable") for p in (self, other)
+        )
+        return all(own.get(k) in (theirs.get(k), UNRECORDED) for k in own.keys() | theirs.keys())
+
     def _take(self, node_id: str, entry: Json) -> NodeFingerprint:
         config, code = entry.get("config") or {}, self._code(node_id, entry)
         has_jinja = entry.get("language") != "python" and entry.get("resource_type") != "seed"
@@ -140,21 +151,20 @@ class Fingerprints:
         if entry.get("resource_type") != "seed":
             return _unix(entry.get("raw_code") or entry.get("raw_sql") or "")
         checksum = entry["checksum"] if isinstance(entry.get("checksum"), dict) else {}
-        own = UNRECORDED if checksum.get("name") == "path" else checksum.get("checksum")
+        own = checksum.get("checksum")
+        if checksum.get("name") == "path":
+            paths = (f"{LARGE_SEED}{p}{own}" for p in (f"{entry.get('package_name')}/", ""))
+            own = next(filter(None, map(self._around.variables.get, paths)), UNRECORDED)
         return self._around.seeds.get(node_id) or own or ""
 
     def _reached(self, reach: Reach, macro: Any, variable: Any) -> dict[Part, str | None]:
         recorded = self._around.variables
         names = set(reach.variables)
         if reach.reads_any_variable:
-            # The empty name stands for all those that were not recorded.
-            names |= {"", *(name for name in recorded or () if not name.startswith(SETTING))}
+            names |= {"", *(name for name in recorded if not name.startswith(SETTING))}
         return {
             **{Part(macro, i): _unix(self.macros.entries[i]["macro_sql"]) for i in reach.macro_ids},
-            **{
-                Part(variable, n): UNRECORDED if recorded is None else recorded.get(n)
-                for n in names
-            },
+            **{Part(variable, name): recorded.get(name, recorded.get("")) for name in names},
         }
 
     def _as_parent(self, parent_id: str, reader: Json) -> object:
@@ -172,11 +182,11 @@ class Fingerprints:
 
     @cached_property
     def _settings(self) -> dict[Part, str]:
-        recorded = self._around.variables or {}
+        recorded = self._around.variables
         return {
             Part("setting", name.removeprefix(SETTING)): value
             for name, value in recorded.items()
-            if name.startswith(SETTING)
+            if name.startswith(SETTING) and not name.startswith(LARGE_SEED)
         }
 
     @cached_property

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbt_obs_dagster.dbt_io.manifests import context
-from dbt_obs_dagster.domain.project.fingerprints import Read
+from dbt_obs_dagster.domain.project.fingerprints import COMPUTED_MACRO, Read
 from dbt_obs_dagster.domain.secrets import MASKED
 from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 
@@ -177,7 +177,7 @@ class Macros:
         elif name in ("context", "render", "builtins") or path == ("adapter", "dispatch"):
             # dbt's own macros choose only strategies and hooks by name, which are given to us.
             if not is_dbts:
-                self._may_use_anything(reach, "a macro whose name it computes")
+                self._may_use_anything(reach, COMPUTED_MACRO.what)
         elif name in context.NAMES or not called:
             reach.reads.update(filter(None, [context.read_by(name, attribute)]))
             if name in ("this", "model", "graph", "modules") or (name == "config" and path[1:]):
@@ -226,6 +226,9 @@ class Macros:
             if theirs and (macro_ids is not self._named.get(name) or "__" not in name):
                 found |= dict.fromkeys(ours, theirs)
         return found
+
+    def has_materialization(self, kind: str | None) -> bool:
+        return any(name.startswith(f"materialization_{kind}_") for name in self._named)
 
     def builders(self, config: Json) -> list[str]:
         """The project's own macros that may take part in building a node with this config."""
