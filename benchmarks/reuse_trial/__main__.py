@@ -39,6 +39,7 @@ def main() -> int:
                 trial.round(chance.choice(EVENTS) if chance.random() < 0.4 else None)
                 print(
                     f"seed {seed} on {database.kind}: {dict(trial.counts)}",
+                    dict(trial.causes),
                     *trial.mismatches,
                     sep="\n",
                     flush=True,

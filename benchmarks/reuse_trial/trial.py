@@ -43,6 +43,7 @@ class Trial:
         self._project = Project(top / "project", graphs, self._chance, database.function)
         self.counts: Counter[str] = Counter()
         self.changes: Counter[str] = Counter()
+        self.causes: Counter[str] = Counter()
         self.mismatches: list[str] = []
         for side in ("ours", "plain"):
             (top / side).mkdir(parents=True)
@@ -77,6 +78,7 @@ class Trial:
         self.changes.update([*made.values(), *filter(None, [event and f"round with {event}"])])
         self.counts.update({"steps": len(made), "rounds": 1, "nodes": len(expected)})
         self.counts.update(result.status for result in record.results)
+        self.causes.update(r.reuse.cause for r in record.results if r.reuse)
 
     def _happen(self, event: str | None) -> None:
         if event == "kill":

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import DESCRIPTIVE_CONFIG, Fingerprints
-from dbt_obs_dagster.dbt_io.manifests.macros import Reach, texts_in
+from dbt_obs_dagster.dbt_io.manifests.macros import texts_in
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint, Part, Read
 from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.domain.project.session_states import ANY_TABLE, Name
 from dbt_obs_dagster.domain.text import digest
-from dbt_obs_dagster.runs.reuse.rules.facts import Code, Reason, is_own, unseen
-from dbt_obs_dagster.sql.statements import named_writes, pieces_of, words_in, writes_of
+from dbt_obs_dagster.runs.reuse.rules.facts import Code, Reason, unseen
+from dbt_obs_dagster.runs.reuse.writes import WriteReader, Writes
+from dbt_obs_dagster.sql.statements import words_in
 from dbt_obs_dagster.sql.words import is_harmless_hook, volatile_word
 
 _KINDS = {
@@ -31,13 +31,10 @@ _NOT_SQL = DESCRIPTIVE_CONFIG | {*_HOOKS, "description", "labels", "grants"}
 _LOOK_UP = frozenset({"adapter.get_relation", "a table that it names itself"})
 # These follow dbt's selection, from which reused nodes are left out.
 _OF_THE_SELECTION = frozenset({"results", "selected_resources", "schemas"})
-# The adapter can also write through an API, which leaves no statement in the log.
-_MAY_ACT = re.compile(r"adapter(?!\.(get_|list_|check_|commit$))")
+_OF_A_FULL_REFRESH = ("flags.FULL_REFRESH", "should_full_refresh")
 # The parts that can change what a hook or a materialization sends, apart from the node's own SQL.
 _OF_SCRIPTS = ("config", "property", "description", "build_macro", "build_variable", "setting")
-_RELATION = re.compile(r"\{\{-?\s*(?:this|(?:ref|source)\s*\(([^()]*)\))\s*-?\}\}")
 _SENDS = re.compile(r"\b(run_query|statement|get_column_schema_from_query)\b|\.execute\b")
-_JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.S)
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,7 @@ class Setup:
     """What reaches every node, and no fingerprint holds."""
 
     command: str
+    is_full_refresh: bool
     # The target, dbt's version and its options.
     target: object
     # Each var's values.
@@ -72,28 +70,35 @@ class _Reader:
         dbts = [macros.entries[i]["macro_sql"] for i in sorted(macros.entries) if macros.is_dbts(i)]
         self._shared = digest(setup.target, dbts)
         self._follow = cache(macros.follow)
-        self._named_writes = cache(lambda text: named_writes(text, setup.writers))
+        self._writes = WriteReader(macros, graph, setup.values, setup.writers)
         self.codes: dict[str, Code] = {}
 
     def code_of(self, node: Node) -> Code:
         own = self._prints.of(node.node_id)
-        given = [own.code] if node.is_hook else texts_in([own.config.get(key) for key in _HOOKS])
-        hooks = tuple(hook for hook in given if not is_harmless_hook(hook))
-        builders = () if node.is_hook else tuple(self._prints.macros.builders(dict(own.config)))
-        reads = own.reads if node.is_hook else own.reads | own.build_reads
-        kinds = {read.kind for read in reads}
+        hooks, builders = self._scripts(node, own)
+        reads = own.reads if node.is_hook or node.is_ephemeral else own.reads | own.build_reads
         inlined = [
             self.codes[p.node_id]
             for p in self._graph.parents(node.node_id)
             if p.is_ephemeral and p.node_id in self.codes
         ]
-        whole = digest(own.digest, self._shared, "command" in kinds and self._setup.command)
+        asked = {read.what for read in reads if read.kind == "command"}
+        whole = digest(
+            own.digest,
+            self._shared,
+            "flags.WHICH" in asked and self._setup.command,
+            not asked.isdisjoint(_OF_A_FULL_REFRESH) and self._setup.is_full_refresh,
+        )
         of_scripts = sorted(item for item in own.parts.items() if item[0].kind in _OF_SCRIPTS)
         parents = [self._graph.node(parent).table_key for parent in node.parents]
-        is_by_own_code = node.is_hook or own.asks("query") or not _is_sql(own)
-        by_template, by_builders = self._writes(node, own, hooks, builders)
-        writes = by_template.union(by_builders, *(code.writes for code in inlined))
-        is_steady = kinds <= {"command", "target"} and not any(c.writes for c in inlined)
+        by_code = [Writes(frozenset(code.writes), code.repeats_writes) for code in inlined]
+        by_code += [] if node.is_hook else [self._writes.of_code(node, own)]
+        is_by_own_code = node.is_hook or any(found.tables for found in by_code)
+        writes = [
+            *by_code,
+            *(self._writes.of_hook(node, hook) for hook in hooks),
+            self._writes.of_builders(node, builders),
+        ]
         scripts = [
             *hooks,
             *(str(own.parts[Part("build_macro", i)]) for i in own.names("build_macro")),
@@ -126,11 +131,18 @@ class _Reader:
             or any(map(_SENDS.search, scripts)),
             sees_selection=any(read.what in _OF_THE_SELECTION for read in reads),
             type_words=tuple(sorted(_type_words(own))),
-            writes=tuple(sorted(name for name in writes if not is_own(name, node))),
+            writes=tuple(sorted({name for found in writes for name in found.tables})),
             scripts=whole if is_by_own_code else digest(of_scripts, parents, self._shared),
-            # A materialization always looks at the warehouse, and still writes the same tables.
-            repeats_writes=is_steady or ANY_TABLE not in by_template,
+            repeats_writes=all(found.repeat for found in writes),
         )
+
+    def _scripts(self, node: Node, own: NodeFingerprint) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The hooks that may do harm, and the project's macros that dbt builds the node with."""
+        if node.is_ephemeral:
+            return (), ()
+        given = [own.code] if node.is_hook else texts_in([own.config.get(key) for key in _HOOKS])
+        builders = () if node.is_hook else self._prints.macros.builders(dict(own.config))
+        return tuple(hook for hook in given if not is_harmless_hook(hook)), tuple(builders)
 
     def _looks_at_itself(self, own: NodeFingerprint, hooks: tuple[str, ...]) -> bool:
         reaches = (self._follow((own.code,)), self._follow(hooks)) if _is_sql(own) else ()
@@ -139,52 +151,6 @@ class _Reader:
             and any(r.kind in ("columns", "existence", "query", "unknown") for r in reach.reads)
             for reach in reaches
         )
-
-    def _writes(
-        self, node: Node, own: NodeFingerprint, hooks: tuple[str, ...], builders: tuple[str, ...]
-    ) -> tuple[frozenset[Name], frozenset[Name]]:
-        """What its own code and hooks may write, and what the project's materializations may."""
-        found: set[Name] = set()
-        for hook in hooks:
-            text = self._with_names(hook, node)
-            if "{{" in text or "{%" in text:
-                found |= self._written_by(node, self._follow((hook,)), hook)
-                continue
-            for piece in pieces_of(text):
-                found |= writes_of(piece, self._setup.writers, may_set=node.is_hook)
-        if not _is_sql(own):
-            found |= self._named_writes(own.code)
-        elif own.asks("query", "unknown") and not node.is_hook:
-            found |= self._written_by(node, self._follow((own.code,)), own.code)
-        elif self._setup.writers:
-            texts = [own.code, *(str(own.parts[Part("macro", i)]) for i in own.names("macro"))]
-            if any(self._setup.writers & words_in(text) for text in texts):
-                found.add(ANY_TABLE)
-        return frozenset(found), self._written_by(node, self._follow((), builders))
-
-    def _written_by(self, node: Node, reach: Reach, *templates: str) -> frozenset[Name]:
-        macros, values = self._prints.macros.entries, self._setup.values
-        texts = [
-            *templates,
-            *(macros[i]["macro_sql"] for i in reach.macro_ids | reach.dbts_macro_ids),
-            *texts_in(
-                [values[n] for n in values if reach.reads_any_variable or n in reach.variables]
-            ),
-        ]
-        found = [self._named_writes(self._with_names(text, node)) for text in texts]
-        acts = any(read.kind == "unknown" and _MAY_ACT.match(read.what) for read in reach.reads)
-        return frozenset([ANY_TABLE] * acts).union(*found)
-
-    def _with_names(self, template: str, node: Node) -> str:
-        """Fills in `this`, `ref` and `source`, where it is plain which table they stand for."""
-
-        def name(call: re.Match[str]) -> str:
-            label = ".".join(part.strip(" '\"") for part in (call[1] or "").split(","))
-            parents = self._graph.parents(node.node_id)
-            meant = [node] if call[1] is None else [p for p in parents if p.label == label]
-            return ".".join(f'"{part}"' for part in meant[0].table_key) if meant else call[0]
-
-        return _RELATION.sub(name, _JINJA_COMMENT.sub("", template))
 
     def _doubts_about_surroundings(self, node: Node, own: NodeFingerprint) -> Iterator[Reason]:
         if hidden := self._setup.hidden_variables & {*own.names("variable", "build_variable")}:

@@ -59,7 +59,8 @@ class CodeReader:
         output = _without_secrets(profile.output() | {"threads": None})
         target = (profile.target_name, output, profile.dbt.known_version(), options)
         of_manifest = hashlib.sha256(manifest).digest()
-        given = (command.name, target, variables, seeds, sorted(writers), profile.dbt.is_wrapper)
+        asked = (command.name, "--full-refresh" in command.flags)
+        given = (asked, target, variables, seeds, sorted(writers), profile.dbt.is_wrapper)
         made_from = digest(of_manifest, *given)
         kind = "code_with_writers" if writers else "code"
         file = self._known[safe_name(f"{self.name}.{kind}.{self._settings.job or ''}")]
@@ -68,7 +69,7 @@ class CodeReader:
             around = Surroundings(variables, values, profile.project, seeds)
             hidden = variables.keys() - values.keys() if profile.dbt.is_wrapper else set()
             unread = {i for i, n in graph.nodes.items() if n.resource_type == "seed"} - seeds.keys()
-            setup = Setup(command.name, target, values, hidden, unread, writers)
+            setup = Setup(*asked, target, values, hidden, unread, writers)
             codes = read_code(Fingerprints.decode(manifest, around), graph, setup)
             file.put(known := _KnownCode(made_from, codes))
         return known.codes

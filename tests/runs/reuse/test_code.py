@@ -9,7 +9,7 @@ from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints, Surround
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.runs.reuse.code import Setup, read_code
 
-SETUP = Setup("build", "dev")
+SETUP = Setup("build", False, "dev")
 DBTS = {
     "is_incremental": "{{ adapter.get_relation() }}",
     "run_query": "{{ adapter.execute(sql) }}",
@@ -57,6 +57,8 @@ def test_the_target_always_counts_and_the_command_only_where_it_is_read():
     run, prod = replace(SETUP, command="run"), replace(SETUP, target="prod")
     assert code() == code(setup=run) != code(setup=prod)
     assert code("{{ flags.WHICH }}").digest != code("{{ flags.WHICH }}", setup=run).digest
+    sql, refresh = "{{ flags.FULL_REFRESH }}", replace(SETUP, is_full_refresh=True)
+    assert code(sql, setup=run) == code(sql) != code(sql, setup=refresh)
 
 
 WRAPPED = replace(SETUP, hidden_variables={"REGION"})
@@ -120,7 +122,7 @@ LOGS = "{% for r in results %} {{ log(run_query('select 1')) }} {% endfor %}"
         (after(SOMETIMES.replace("TABLE", "{{ source('raw', 'carts') }}")), ["carts"], True),
         (after(SOMETIMES.replace("TABLE", "raw.m")), ["m"], True),
         (after(SOMETIMES.replace("TABLE", "{{ var('t') }}")), [""], False),
-        (after("delete from {{ var('t') }}"), [""], True),
+        (after("delete from {{ var('t') }}") | {"sql": "{{ run_query('select 1') }}"}, [""], True),
         (after("{{ create_table_as() }}"), [""], True),
         (after("{{ adapter.drop_relation(r) }}"), [""], False),
         (after("reload everything"), [""], True),

@@ -128,7 +128,8 @@ def test_what_always_builds(workspace):
     hook = "create table if not exists {{ 'audit' if run_started_at }} as select 1 as id"
     project = (workspace.project / "dbt_project.yml").read_text()
     workspace.write("dbt_project.yml", f'{project}on-run-start: "{hook}"\n')
-    assert decisions(vouch_for_hooks=True)["first"].cause == "code_changed"
+    assert decisions()["first"].cause == "project_hook"
+    decisions(vouch_for_hooks=True)
     shop.sql("drop table audit")
     assert sum(bool(own and own.reusable) for own in decisions(vouch_for_hooks=True).values()) == 3
     assert shop.sql("from audit") == [(1,)]

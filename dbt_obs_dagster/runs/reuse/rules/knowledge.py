@@ -1,8 +1,8 @@
 """What is known of a project and its warehouse at one moment."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec import structs
 
@@ -50,8 +50,9 @@ class Knowledge:
     def hooks(self) -> list[Node]:
         return [n for n in self.graph.nodes.values() if n.is_hook and n.node_id in self.codes]
 
-    def inputs(self, node_id: str) -> list[str]:
-        return self.flow.tables_seen(node_id)
+    @cached_property
+    def inputs(self) -> Callable[[str], list[str]]:
+        return cache(self.flow.tables_seen)
 
     def standing(self, node_id: str) -> Fact | None:
         """The node's fact, if its relation is still as that build left it."""
@@ -95,8 +96,8 @@ class Knowledge:
     @cached_property
     def _set_up(self) -> list[str]:
         """A hook at the start can change a setting, or define a function."""
-        codes = (self.codes[hook.node_id] for hook in self.hooks if hook.is_start_hook)
-        return [code.digest for code in codes if code.has_scripts]
+        starts = {hook.node_id for hook in self.hooks if hook.is_start_hook} - {*self.vouched}
+        return [self.codes[i].digest for i in sorted(starts) if self.codes[i].has_scripts]
 
     @cached_property
     def _listed(self) -> str:

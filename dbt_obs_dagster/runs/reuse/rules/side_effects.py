@@ -57,6 +57,13 @@ class SideEffects:
 
     def reasons(self, is_built: Callable[[str, str], bool]) -> Iterator[tuple[str, Reason]]:
         """`is_built` tells whether its first node is built, as its second is to take it."""
+        unbounded = [self._graph.node(i) for i, own in self._writes.items() if ANY_TABLE in own]
+        for node_id in self._planned:
+            others = (writer for writer in unbounded if writer.node_id != node_id)
+            if other := next(
+                (w for w in others if w.is_hook or is_built(w.node_id, node_id)), None
+            ):
+                yield node_id, may_write_anything(other)
         lookers = [i for i in self._planned if self._known.codes[i].looks_up]
         twins, unordered = set(self._known.twins.values()), set()
         for writer_id, writes in self._writes.items():
@@ -75,8 +82,6 @@ class SideEffects:
     def _reached(
         self, writer: Node, writes: frozenset[Name], *, is_twin: bool
     ) -> Iterator[tuple[str, Reason | None]]:
-        if ANY_TABLE in writes:
-            yield from ((node_id, may_write_anything(writer)) for node_id in self._planned)
         for written in sorted(writes):
             for name, node_id, _ in self._users.get(written[2], ()):
                 if may_be(written, name):
@@ -91,13 +96,16 @@ class SideEffects:
 
         Leaving some of those out could let a reader run before a writer that it follows otherwise.
         """
-        done: set[str] = set()
+        partners: dict[str, str] = {}
         for writer, reader in sorted(pairs):
-            if writer in self._above(reader) or reader in self._above(writer):
-                continue
-            labels = " and ".join(self._graph.node(i).label for i in (writer, reader))
+            if writer not in self._above(reader) and reader not in self._above(writer):
+                partners.setdefault(writer, reader)
+                partners.setdefault(reader, writer)
+        done: set[str] = set()
+        for pair in partners.items():
+            labels = " and ".join(self._graph.node(i).label for i in pair)
             reason = Reason("always_runs", f"dbt's order of {labels} depends on it")
-            for node_id in sorted((self._above(writer) | self._above(reader)) - done):
+            for node_id in sorted(self._above(pair[0]) - done):
                 done.add(node_id)
                 yield node_id, reason
                 yield from ((c.node_id, reason) for c in self._graph.children(node_id) if c.is_test)
