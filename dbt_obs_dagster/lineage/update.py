@@ -53,10 +53,9 @@ def _update(archive: Archive, recorded: Recorded, stamps: dict[str, str]) -> Non
     if (graph := recorded.graph_of(built)) is None:
         return
     analyser = recorded.analysed(built, graph)
+    file, nodes = edges_file(archive, *recorded.scope), lineage_of(analyser)
     if analyser.has_new:
         recorded.cache_analyses(analyser.used)
-
-    file, nodes = edges_file(archive, *recorded.scope), lineage_of(analyser)
     if nodes != (stored := file.get() or {}):
         changed = {i: node for i, node in nodes.items() if node != stored.get(i)}
         _queue(archive, recorded.scope, changed)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 # Stands for which rows a node has, as opposed to the values in one of its columns.
 ROWS = ""
 # dbt puts an ephemeral model into its readers as a CTE whose name starts with this.
@@ -18,7 +18,7 @@ EPHEMERAL_PREFIX = "__dbt__cte__"
 NAMELESS = "_col_"
 _NUMBERED = re.compile(r"(.+)[_:]\d+", re.DOTALL)
 
-# A node's id, and one of its columns in lower case, or `ANY`, or `ROWS`.
+# A node's id, and a key of its `Analysis.columns`, or `ANY`, or `ROWS`.
 Input = tuple[str, str]
 # Stands for data that is no node's: a file, another table, or what an unknown function reads.
 OUTSIDE: Input = ("", ROWS)
@@ -49,6 +49,7 @@ class Rest(Struct, frozen=True, array_like=True):
 
 
 class Analysis(Struct, frozen=True, omit_defaults=True):
+    # By name in lower case. Of two that differ only in case, the one that needs quotes has them.
     columns: dict[str, Formula] = {}
     rest: tuple[Rest, ...] = ()
     rows: Formula = Formula()
@@ -65,6 +66,11 @@ class Analysis(Struct, frozen=True, omit_defaults=True):
     missing: tuple[str, ...] = ()
     # Why there is no analysis.
     unknown: str | None = None
+    # The exact name of each column that the SQL gives another case than the warehouse's usual one.
+    # The column's digest holds it too.
+    exact_names: dict[str, str] = {}
+    # The constructs for which some columns, and the rows, count as reading everything in reach.
+    not_understood: tuple[str, ...] = ()
 
 
 class Caution(NamedTuple):
@@ -85,3 +91,4 @@ class KnownTable(NamedTuple):
     may_be_stale: bool = False
     # For an ephemeral model: whether to follow the copy of its SQL that the reader holds.
     is_inlined: bool = False
+    exact_names: tuple[tuple[str, str], ...] = ()

@@ -38,6 +38,12 @@ class Grammar:
     # Whether `doc->'a'` reads JSON, and whether `x.f(y)` means `f(x, y)`.
     has_json_arrow: bool = False
     chains_calls: bool = False
+    # Whether a part of a date is a bare word, as in `date_trunc(month, x)`, and not a value.
+    date_parts_are_words: bool = False
+    # Whether a column that is selected by its name keeps its table's case, however it is written.
+    column_keeps_case: bool = False
+    # Whether UNPIVOT puts the values before the column that names them.
+    unpivots_value_first: bool = False
     # Whether any function may return a set of rows.
     has_set_functions: bool = False
     # Whether casting a string such as 'now' reads the clock.

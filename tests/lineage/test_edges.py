@@ -61,7 +61,37 @@ CASES = {
         ("select id, unnest(a) as x from @t", "id: t.id; x: t.a; rows: t.a"),
         ("select * from @u semi join @t on a = c", "id: u.id; c: u.c; rows: t.a u.c"),
         ("select x.a from (@t x join @u y on x.id = y.id)", "a: t.a; rows: t.id u.id"),
-        ("select a.lower() as x, lower(b->'k'->>'n') as y from @t", "x: t.a; y: t.b; rows: t.a"),
+        ("select a.lower() as x, lower(b->'k'->>'n') as y from @t", "x: t.a; y: t.b"),
+        ("select coalesce(a->'o'->>'p', 'none') as x from @t", "x: t.a"),
+        ("select [n * 2 for n, k in a if k > b] as x from @t", "x: t.a t.b"),
+        ("select [b for b in a] as x, [id for id in id] as y from @t", "x: t.a; y: t.id"),
+        ("select list_transform(a, b -> b + id) as x from @t", "x: t.a t.id"),
+        (
+            "select * from @t unpivot (sold for region in (a, b))",
+            "id: t.id; region:; sold: t.a t.b; rows: t.a t.b",
+        ),
+        ("from @t unpivot include nulls (v for n in (a as 'x'))", "id: t.id; b: t.b; n:; v: t.a"),
+        ("unpivot @t on a, b", "id: t.id; name:; value: t.a t.b; rows: t.a t.b"),
+        ("unpivot @raw on a into name n value v", "n:; v: raw.a; *: raw.*; rows: raw.a"),
+        ("select date_trunc(a, b) as x, id from @t", "x: t.a t.b; id: t.id"),
+        ("select date_trunc(p, q) as x from @raw", "x: raw.p raw.q"),
+        (
+            "with x as (select a as day, b from @t) select b from x where date_trunc(day, b) = b",
+            "b: t.b; rows: t.a t.b",
+        ),
+        (
+            "select extract(year from p) + interval 1 day as x, p::date as y,"
+            " date '2020-01-01' as z from @raw order by p nulls last",
+            "x: raw.p; y: raw.p; z:; rows: raw.p",
+        ),
+        ("select 1 as x from @t join @u join @raw r on true on r.p = a", "x:; rows: raw.p t.a"),
+        ("select t.id, u.id from @t t, @u u", "id: t.id u.id; id_1: t.id u.id"),
+        ("select a + 1 as x, alias.x as y from @t", "x: t.a; y: t.a"),
+        ("select unnest(a) from @t", "*: t.a; rows: t.a"),
+        (
+            "select a from @t union all from query('select c from s.u'), @u limit 0",
+            "a: t.a u.c u.id; rows: u.c u.id",
+        ),
         ("from @u", "id: u.id; c: u.c"),
         ("select columns('i.*') from @u", "*: u.c u.id"),
         ("pivot @u on id using sum(c)", "*: u.c u.id; rows: u.c u.id"),
@@ -78,11 +108,20 @@ CASES = {
         ("select distinct on (id) a from @t order by id, b", "a: t.a; rows: t.b t.id"),
         ("select x from @t t, lateral (select t.a + 1 as x) as l", "x: t.a"),
         ("select e.key from @t, jsonb_each(a) as e", "key: t.a; rows: t.a"),
+        ("select jsonb_array_elements(a->'items') as x from @t", "x: t.a; rows: t.a"),
+        ("select n from @t, lateral unnest(a) with ordinality as e(v, n)", "n: t.a; rows: t.a"),
+        ("select c from @u for update", "c: u.c; rows: u.c u.id"),
         ("select count(*) filter (where b) as n from @t", "n: t.b"),
     ],
     "snowflake": [
         ("select A:Path::int as X from @t", "x: t.a"),
         ("select f.value as x from @t, lateral flatten(input => a) f", "x: t.a; rows: t.a"),
+        ('select a as "x", b as "X" from @t', '"x": t.a; x: t.b'),
+        ('select "x" as p, x as q from (select a as "x", b as "X" from @t)', "p: t.a; q: t.b"),
+        ('select * exclude ("x") from (select a as "x", b as x from @t)', "x: t.b"),
+        ("select a:id.b as x from @t", "x: t.a"),
+        ("select dateadd(dd, 1, p) as x from @raw", "x: raw.p"),
+        ("select connect_by_root id as x, c from @u", "x: u.c u.id; c: u.c; rows: u.c u.id"),
         ("select hash(*) as x from @u", "x: u.c u.id"),
         ("select dateadd(day, 1, a) as x from @t", "x: t.a"),
     ],
@@ -90,6 +129,8 @@ CASES = {
         ("select * except (a, b) from @t", "id: t.id"),
         ("select e.name from @t, unnest(a) as e", "name: t.a; rows: t.a"),
         ("select array(select x from unnest(a) x where x > b) as y from @t", "y: t.a t.b"),
+        ("select as value a from @t", "*: t.a"),
+        ("select * from @u unpivot (v for n in (c))", "id: u.id; v: u.c; n:; rows: u.c"),
         ("select id in unnest(a) as x from @t", "x: t.a t.id"),
     ],
 }
@@ -108,6 +149,15 @@ def test_edges(dialect, sql, expected):
         ("select a from @t where (", "does not parse"),
         ("select 1 from @t; select 2", "not one SELECT"),
         ("with x as (delete from @t returning a) select a from x", "CTEs is not a SELECT"),
+        (
+            "with recursive r as (select a from @t union all select a from r) "
+            "cycle a set looped using path select a from r",
+            "not understood (With.",
+        ),
+        (
+            "with recursive x as (select a from y), y as (select a from @t) select a from x",
+            "recursive",
+        ),
         (f"select {'(' * 3000}a{')' * 3000} from @t", "nested too deeply"),
         (f"select '{'x' * 2_000_000}' from @t", "characters long"),
     ],
@@ -167,6 +217,48 @@ def test_a_reader_is_one_that_names_the_column_even_if_it_is_gone_or_unused():
     assert found.readers("source.p.raw.t", "id") == []
 
 
+def test_a_reader_of_a_lost_column_is_found_however_it_names_it():
+    models = {
+        "arrow": "select coalesce(gone->'o'->>'p', 'none') as x from @t",
+        "call": "select gone.replace('a', 'b') as x from @t",
+        "unit": "select date_trunc(gone, a) as x from @t",
+        "window": "select a from @t window unused as (order by gone)",
+        "other": "select [gone for gone in a] as gone from @t",
+    }
+
+    readers = lineage(models).readers("source.p.raw.t", "gone")
+
+    assert readers == [f"model.p.{name}" for name in ("arrow", "call", "unit", "window")]
+
+
+def test_columns_that_differ_only_in_case_stay_apart_in_the_models_below():
+    models = {"m": 'select a as "x", b as x from @t', "n": 'select "x" as p, "X" as q from @m'}
+
+    assert described(lineage(models, "snowflake").nodes["model.p.n"]) == 'p: m."x"; q: m.x'
+
+
+def test_only_the_nodes_asked_for_and_their_ancestors_are_analysed_however_many():
+    models = {f"m{n + 1}": f"select * from @m{n}" for n in range(1100)}
+    models |= {"m0": "select a from @t", "aside": "select b from @t"}
+    made = version({name: ref(sql) for name, sql in models.items()}, SOURCES)
+    analyser = Analyser(CompiledProject(made.graph, made.sql, made.columns))
+
+    assert list(analyser.of("model.p.m1050").columns) == ["a"]
+    assert len(analyser.used) == 1051
+
+    sql = {"model.p.m0": made.sql["model.p.m0"], "model.p.m2": made.sql["model.p.m2"]}
+    analyser = Analyser(CompiledProject(made.graph, sql, {"model.p.m1": ("p", "q")}))
+
+    assert list(analyser.of("model.p.m2").columns) == ["p", "q"]
+    assert len(analyser.used) == 1
+
+
+def test_models_that_read_each_other_are_analysed():
+    found = lineage({"m": "select a from @n", "n": "select a from @m"})
+
+    assert described(found.nodes["model.p.m"]) == "a: n.a"
+
+
 def test_only_an_edited_model_and_those_whose_parents_columns_change_are_analysed_again():
     models = {
         "a": "select a from @t",
@@ -177,7 +269,9 @@ def test_only_an_edited_model_and_those_whose_parents_columns_change_are_analyse
 
     def analysed(edit, cache):
         made = version({name: ref(sql) for name, sql in (models | edit).items()}, SOURCES)
-        return Analyser(CompiledProject(made.graph, made.sql, made.columns), cache).used
+        analyser = Analyser(CompiledProject(made.graph, made.sql, made.columns), cache)
+        lineage_of(analyser)
+        return analyser.used
 
     cache = analysed({}, {})
 

@@ -38,6 +38,10 @@ CASES = {
         ("select id, email.lower() from @people", "id lower(email)", "id"),
         ("select id, lower(doc->'a'->>'n') as x from @people", "id x", "id"),
         ("select city.lower() as x, list_transform([id], v -> v + 1) y from @people", "x y", "x y"),
+        ("select id, coalesce(doc->'o'->>'p', 'none') as x from @people", "id x", "id"),
+        ("select id, date_trunc(email, now()) as x from @people", "id x", "id"),
+        ("select [c for c in [email]] as x, [email for email in [id]] y from @people", "x y", "y"),
+        ("select id, n, v from @people unpivot (v for n in (email, city))", "id n v", "id n"),
         ("select city, count(*) from @people group by 1", "city count_star()", "city count_star()"),
         ("select email as unique_field, count(*) n from @people group by 1", "unique_field n", "n"),
         ("select id from @people where email is null", "id", "id"),
@@ -73,6 +77,8 @@ CASES = {
     "snowflake": [
         ("select id, doc:a.n::text as x, $2 as y from @people", "ID X Y", "ID"),
         ("select id, f.value as x from @people, lateral flatten(input => doc) f", "ID X", "ID"),
+        ("select id, connect_by_root city as x from @people", "ID X", "ID"),
+        ('select id, email as "x", city as x from @people', "ID x X", "ID"),
         ("select id, object_construct(*) as x from @people", "ID X", "ID"),
         ("select id, identifier('email') as x from @people", "ID X", "ID"),
     ],
@@ -160,7 +166,7 @@ def check_random_project(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(50), pytest.param(range(50, 1000), marks=pytest.mark.repeat)]
+    "seeds", [range(25), pytest.param(range(25, 1000), marks=pytest.mark.repeat)]
 )
 def test_no_column_that_is_shown_changes_with_the_sensitive_values(seeds):
     assert sum(map(check_random_project, seeds)) > 8 * len(seeds)

@@ -21,6 +21,7 @@ from dbt_obs_dagster.sql.analysis import (
     KnownTable,
     unnumbered,
 )
+from dbt_obs_dagster.sql.names import plain
 
 _PLAIN_NAME = re.compile(r"[^\W\d][\w$]*")
 
@@ -30,7 +31,6 @@ class Origins(Analyser):
 
     def __init__(self, project: CompiledProject, caution: Caution) -> None:
         self._caution = caution
-        self._begun: set[str] = set()
         super().__init__(project)
 
     def of_column(self, node_id: str, column: str) -> Iterator[Input]:
@@ -64,7 +64,7 @@ class Origins(Analyser):
             if parent.is_asset or parent.is_source:
                 yield parent.node_id, ANY
         if column == ANY:
-            yield from ((node_id, name) for name in (*real, *analysis.columns))
+            yield from ((node_id, name) for name in (*real, *map(plain, analysis.columns)))
         else:
             meant = _meant(analysis, column, real)
             if not (meant or analysis.rest):
@@ -79,8 +79,9 @@ class Origins(Analyser):
             yield from [(rest.node_id, column)] if rest.node_id else ()
             yield from _values(rest.formula.inputs)
 
-    def _start(self) -> None:
-        pass
+    def _is_needed(self, node: Node) -> bool:
+        is_read = bool(self.project.columns.get(node.node_id))
+        return not (node.is_ephemeral or is_read) and super()._is_needed(node)
 
     def _parents(self, node: Node, graph: Graph) -> list[Node]:
         inlined = sorted(graph.inlined(node.node_id))
@@ -93,12 +94,9 @@ class Origins(Analyser):
         node_id = node.node_id
         if read := self.project.columns.get(node_id):
             return KnownTable(node_id, read, is_open=False, may_be_stale=True)
-        # An incremental model reads itself.
-        if node.resource_type not in WITH_SQL or node_id in self._begun:
-            return KnownTable(node_id)
-        self._begun.add(node_id)
-        names = tuple(self.of(node_id).columns)
-        self._begun.remove(node_id)
+        # An incremental model reads itself, and a model can be named without `ref`.
+        analysis = self._found.get(node_id) if node.resource_type in WITH_SQL else None
+        names = tuple(dict.fromkeys(map(plain, analysis.columns))) if analysis else ()
         # It stays open, as the SQL does not give every column's name or place.
         return KnownTable(node_id, names)
 
@@ -114,6 +112,8 @@ def _values(inputs: Sequence[Input]) -> Iterator[Input]:
 def _meant(analysis: Analysis, column: str, real: Sequence[str]) -> list[str]:
     """The columns of the analysis that the warehouse may have given this name."""
     listed = analysis.columns
+    if twins := [name for name in listed if name != column and plain(name) == column]:
+        return [name for name in (column, *twins) if name in listed]
     nameless = [name for name in listed if name.startswith(NAMELESS)]
     made_up = [name for name in real if name not in listed and unnumbered(name) not in listed]
     stem = [name for name in [unnumbered(column)] if name in listed]

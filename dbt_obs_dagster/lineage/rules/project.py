@@ -1,10 +1,11 @@
-"""Analyses every node of a project, parents first, and only those whose inputs have changed."""
+"""Analyses the nodes of a project, parents first, and only those whose inputs have changed."""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from msgspec import structs
 
@@ -44,7 +45,7 @@ class CompiledProject:
 
 
 class Analyser:
-    """Gives the analysis of each node. It imports sqlglot only if the cache lacks one."""
+    """Analyses the nodes that are asked for. It imports sqlglot only if the cache lacks one."""
 
     _caution: Caution | None = None
 
@@ -52,22 +53,17 @@ class Analyser:
         self.project = project
         self._cache = cache
         self._found: dict[str, Analysis] = {}
+        # The nodes that wait for their ancestors. In a cycle, one of them is met again.
+        self._begun: set[str] = set()
         self._tables: dict[int, Mapping[str, list[Node]]] = {}
         # The analyses that were used, each by a digest of all that it was made from.
         self.used: dict[str, Analysis] = {}
-        self._start()
-
-    def _start(self) -> None:
-        for node in self.project.graph.in_order:
-            if node.resource_type in WITH_SQL:
-                self.of(node.node_id)
 
     @property
     def has_new(self) -> bool:
         return not self.used.keys() <= self._cache.keys()
 
     def of(self, node_id: str) -> Analysis:
-        """The analysis of any node. A test's is made when it is first asked for."""
         if node_id not in self._found:
             self._found[node_id] = self.with_sql(node_id, self.project.sql.get(node_id))
         return self._found[node_id]
@@ -92,6 +88,29 @@ class Analyser:
             # sqlglot has hundreds of kinds of node. One in an odd place must cost no other model.
             return Analysis(unknown=f"its SQL could not be followed ({type(error).__name__})")
 
+    def _analyse_above(self, node: Node, graph: Graph) -> None:
+        """Analyses the ancestors that give its parents their columns. A chain of them can be
+        longer than Python's recursion allows."""
+        project, begun = self.project, self._begun
+        begun.add(node.node_id)
+        path = [(node.node_id, iter(self._parents(node, graph)))]
+        while path:
+            node_id, parents = path[-1]
+            if (parent := next((p for p in parents if self._is_needed(p)), None)) is not None:
+                begun.add(parent.node_id)
+                own = project.compiled_in.get(parent.node_id, project.graph)
+                path.append((parent.node_id, iter(self._parents(parent, own))))
+                continue
+            path.pop()
+            if path:
+                self.of(node_id)
+            begun.discard(node_id)
+
+    def _is_needed(self, node: Node) -> bool:
+        node_id = node.node_id
+        is_new = node_id not in self._found and node_id not in self._begun
+        return is_new and node.resource_type in WITH_SQL and bool(self.project.sql.get(node_id))
+
     def _parents(self, node: Node, graph: Graph) -> list[Node]:
         return graph.parents(node.node_id)
 
@@ -108,7 +127,8 @@ class Analyser:
         analysis = self._found.get(node_id)
         if analysis is None or analysis.unknown:
             return KnownTable(node_id, read, not read, may_be_stale=True)
-        return KnownTable(node_id, tuple(analysis.columns), bool(analysis.rest))
+        exact = tuple(analysis.exact_names.items())
+        return KnownTable(node_id, tuple(analysis.columns), bool(analysis.rest), exact_names=exact)
 
     def _named_in(self, sql: str, graph: Graph) -> list[Node]:
         """The nodes whose schema and table the SQL may name, with or without `ref`."""
@@ -121,6 +141,7 @@ class Analyser:
         return [node for word in sorted(words & by_name.keys()) for node in by_name[word]]
 
     def _analysed(self, node: Node, sql: str, graph: Graph) -> Analysis:
+        self._analyse_above(node, graph)
         parents = self._parents(node, graph)
         for parent in parents:
             sql = _with_table_for_file(sql, parent)
@@ -134,6 +155,7 @@ class Analyser:
         facts = (RULES_VERSION, graph.adapter_type, node.resource_type, names, known)
         key = digest(facts, sql)
 
+        @cache
         def find(name: Name) -> KnownTable | None:
             matches = [other for other in reachable if _is_called(other, name)]
             return self._chosen(matches, known) if matches else None

@@ -1,5 +1,6 @@
 """Traces one expression, and says whether it can change the number of rows."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,9 +8,11 @@ from sqlglot import exp
 
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.sql.analysis import Input
-from dbt_obs_dagster.sql.columns.hidden_columns import IS_BUILT_IN, IS_GUESS
+from dbt_obs_dagster.sql.bound import spend
+from dbt_obs_dagster.sql.columns.hidden_columns import IS_BUILT_IN, IS_GUESS, IS_SCALAR, MAKES_ROWS
 from dbt_obs_dagster.sql.columns.relations import Relation, Trace, combined
 from dbt_obs_dagster.sql.columns.scopes import VisibleNames
+from dbt_obs_dagster.sql.names import plain
 from dbt_obs_dagster.sql.parsing import QUERIES
 from dbt_obs_dagster.sql.volatility import may_read_elsewhere
 from dbt_obs_dagster.warehouses.facts import Grammar
@@ -19,7 +22,7 @@ Subqueries = Callable[[Any, VisibleNames], Relation]
 
 # These read columns by position, by pattern or by a name in a string.
 _READS_ANY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Parameter)
-_MAKES_ROWS = (exp.Explode, exp.Unnest, exp.GenerateSeries, exp.Inline)
+_WORD = re.compile(r"[\w$]+")
 
 
 def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trace:
@@ -36,7 +39,7 @@ def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trac
         elif not isinstance(node, exp.Expression):
             words.append(str(node))
         elif isinstance(node, exp.Identifier):
-            words.append(node.name)
+            words.append(repr(node.name) if node.quoted else node.name)
         elif isinstance(node, exp.Var):
             words.append(node.name.upper())
         else:
@@ -44,7 +47,7 @@ def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trac
             if trace:
                 words.append(trace.digest)
                 inputs |= trace.inputs
-            if trace and isinstance(node, (*QUERIES, exp.Column)) and not _is_star(node):
+            if trace and isinstance(node, (*QUERIES, exp.Table, exp.Column)) and not _is_star(node):
                 continue
             args = {k: v for k, v in node.args.items() if v is not None and v != []}
             if isinstance(node, exp.Anonymous) and isinstance(node.this, str):
@@ -52,6 +55,7 @@ def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trac
             keys = sorted(args)
             words.append(f"{node.key}({','.join(keys)})")
             stack += (args[key] for key in reversed(keys))
+    spend(len(words) // 4 + len(inputs) // 32)
     return Trace(digest(*words), frozenset(inputs))
 
 
@@ -62,33 +66,55 @@ def _is_star(node: Any) -> bool:
 def _read_by(node: Any, scope: VisibleNames, subqueries: Subqueries) -> Trace | None:
     if isinstance(node, exp.Column):
         if isinstance(node.this, exp.Identifier):
-            parts = [part.name for part in node.parts]
-            if node.meta.get(IS_GUESS):
-                return scope.lookup(parts) or Trace.outside(".".join(parts))
+            parts = scope.notes.path(node)
+            if node.meta_get(IS_GUESS):
+                return scope.lookup(parts) or _schema_or_lost_column(parts, scope)
             return scope.resolve(parts)
         return starred(node, scope).values
-    if isinstance(node, QUERIES):
+    if isinstance(node, (*QUERIES, exp.Table)):
         relation = subqueries(node, scope)
         return relation.rows if isinstance(node.parent, exp.Exists) else relation.whole
     if isinstance(node, exp.Star):
         is_whole_row = not isinstance(node.parent, (exp.Count, exp.Column, exp.Dot))
         return scope.star.values if is_whole_row else None
-    if isinstance(node, _READS_ANY_COLUMN) or node.key == "dynamicidentifier":
+    if isinstance(node, _READS_ANY_COLUMN):
         return scope.star.values
-    if isinstance(node, exp.Func) and not node.meta.get(IS_BUILT_IN):
+    if isinstance(node, exp.DynamicIdentifier):
+        return scope.everything()
+    if isinstance(node, exp.Func) and not node.meta_get(IS_BUILT_IN):
         # A function in a schema is the team's own, whatever its name.
         is_in_schema = isinstance(node.parent, exp.Dot) and node.arg_key == "expression"
         if may_read_elsewhere(node) or (is_in_schema and IS_BUILT_IN not in node.meta):
-            return Trace.outside("function")
+            return combined("function", [Trace.outside("function"), *_tables_in_text(node, scope)])
     return None
+
+
+def _schema_or_lost_column(parts: list[str], scope: VisibleNames) -> Trace:
+    scope.notes.named |= {(table.node_id, plain(parts[0])) for table in scope.star.starred}
+    scope.notes.unresolved.add(plain(parts[0]))
+    return Trace.outside(".".join(parts))
+
+
+def _tables_in_text(call: Any, scope: VisibleNames) -> Iterator[Trace]:
+    """A function such as `query` or `crosstab` is given a table, or a whole query, as a text."""
+    texts = (node.name for node in call.walk() if node.is_string or isinstance(node, exp.RawString))
+    words = dict.fromkeys(word for text in texts for word in _WORD.findall(text.lower()))
+    spend(len(words))
+    for word in words:
+        if cte := scope.ctes.get(word):
+            yield cte.whole
+        elif known := scope.notes.find((word,)):
+            yield scope.notes.table(known).whole
 
 
 def starred(column: exp.Column, scope: VisibleNames) -> Relation:
     """What `t.*` stands for. `t` is a table, or a struct whose fields are unknown."""
-    if relation := scope.source(column.table.lower()):
-        return relation
-    if not (path := [part.name for part in column.parts[:-1]]):
+    if not (path := scope.notes.path(column)[:-1]):
         return scope.star
+    if relation := scope.source(path[-1]):
+        return relation
+    if scope.outer and not scope.lists(path[0]) and (relation := scope.outer.source(path[-1])):
+        return relation.marked("outer")
     return Relation.opaque(combined("fields", [scope.resolve(path)]))
 
 
@@ -114,13 +140,19 @@ def _is_windowed(call: Any) -> bool:
 
 
 def unknown_functions(expression: Any) -> list[str]:
-    return [n.name.lower() for n in own_nodes(expression) if isinstance(n, exp.Anonymous)]
+    return [n.name.lower() for n in own_nodes(expression) if _is_unknown_call(n)]
+
+
+def _is_unknown_call(node: Any) -> bool:
+    return isinstance(node, exp.Anonymous) and not node.meta_get(IS_SCALAR)
 
 
 def may_make_rows(expression: Any, grammar: Grammar) -> bool:
-    # Where any function may, one that sqlglot does not know counts as doing so.
-    kinds = (*_MAKES_ROWS, exp.Anonymous) if grammar.has_set_functions else _MAKES_ROWS
-    # In `x IN UNNEST(...)`, the rows are only searched.
-    return any(
-        isinstance(node, kinds) and node.arg_key != "unnest" for node in own_nodes(expression)
-    )
+    for node in own_nodes(expression):
+        # In `x IN UNNEST(...)`, the rows are only searched.
+        if isinstance(node, MAKES_ROWS) and node.arg_key != "unnest":
+            return True
+        # Where any function may, one that sqlglot does not know counts as doing so.
+        if grammar.has_set_functions and _is_unknown_call(node):
+            return True
+    return False

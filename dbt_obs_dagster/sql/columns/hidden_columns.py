@@ -1,13 +1,14 @@
 """Puts back the columns that sqlglot takes for other names, since it does not know the tables.
 
 To it, the `email` of `email.lower()` is a schema, and the `doc` of `lower(doc->'a')` is the
-parameter of a lambda.
+parameter of a lambda. In turn it takes the `n` of `[n * 2 for n in numbers]` for a column.
 """
 
 from typing import Any
 
 from sqlglot import exp
 
+from dbt_obs_dagster.sql.bound import spend
 from dbt_obs_dagster.sql.parsing import dialect_of
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
@@ -15,6 +16,10 @@ from dbt_obs_dagster.warehouses.adapters import adapter_for
 IS_GUESS = "dbt_obs_is_guess"
 # In a call's `meta`: sqlglot knows the function, and did not look it up.
 IS_BUILT_IN = "dbt_obs_is_built_in"
+
+# In a chained call's `meta`: it is known neither to aggregate nor to make rows.
+IS_SCALAR = "dbt_obs_is_scalar"
+MAKES_ROWS = (exp.Explode, exp.Unnest, exp.GenerateSeries, exp.Inline)
 
 _TAKE_A_LAMBDA = frozenset(
     kind + verb
@@ -26,13 +31,46 @@ _HOLD_NAMES = (exp.Column, exp.Table, exp.TableAlias, exp.ColumnDef, exp.DataTyp
 
 def restore_columns(statement: Any, dialect: str | None) -> None:
     """Changes the tree in place."""
-    for node in list(statement.find_all(exp.Lambda, exp.Dot)):
-        if isinstance(node, exp.Lambda):
-            if adapter_for(dialect).grammar.has_json_arrow and _is_json_arrow(node):
-                document = _column(node.expressions, is_guess=True)
+    for node in list(statement.find_all(exp.Lambda, exp.Dot, exp.Comprehension, exp.Collate)):
+        spend(node.depth)
+        if isinstance(node, exp.Collate):
+            if isinstance(node.expression, exp.Column):
+                node.expression.replace(exp.Var(this=node.expression.sql()))
+        elif isinstance(node, exp.Comprehension):
+            _unname_variables(node)
+        elif isinstance(node, exp.Lambda):
+            grammar = adapter_for(dialect).grammar
+            if grammar.has_json_arrow and _is_json_arrow(node):
+                document = _column(node.expressions, is_guess=not _starts_with_literal(node.this))
                 node.replace(exp.JSONExtract(this=document, expression=node.this))
         elif isinstance(node.expression, exp.Func):
             _restore_call(node, dialect)
+
+
+def is_bound(node: Any, name: str) -> bool:
+    """Whether a lambda or a comprehension around the node has a variable of this name."""
+    while parent := node.parent:
+        spend()
+        variables = parent.expressions if isinstance(parent, exp.Lambda) else []
+        if isinstance(parent, exp.Comprehension) and node.arg_key != "iterator":
+            variables = [parent.expression, parent.args.get("position")]
+        if any(variable and variable.name.lower() == name.lower() for variable in variables):
+            return True
+        node = parent
+    return False
+
+
+def _unname_variables(comprehension: Any) -> None:
+    for column in list(comprehension.find_all(exp.Column)):
+        if is_bound(column, column.parts[0].name):
+            parts = [part.copy() for part in column.parts]
+            column.replace(exp.Dot.build(parts) if parts[1:] else parts[0])
+
+
+def _starts_with_literal(node: Any) -> bool:
+    while isinstance(node, exp.Binary | exp.Cast | exp.In | exp.Not):
+        node = node.this
+    return isinstance(node, exp.Literal)
 
 
 def _is_json_arrow(node: Any) -> bool:
@@ -52,11 +90,16 @@ def _restore_call(dot: Any, dialect: str | None) -> None:
     before, call = dot.this, dot.expression
     if _path(before) and not adapter_for(dialect).grammar.chains_calls:
         return
-    for node in list(before.walk(prune=lambda part: bool(_path(part)))):
+    call.meta[IS_BUILT_IN] = call.name.upper() in dialect_of(dialect).parser_class.FUNCTIONS
+    kind = exp.FUNCTION_BY_NAME.get(call.name.upper())
+    call.meta[IS_SCALAR] = kind is not None and not issubclass(kind, (exp.AggFunc, *MAKES_ROWS))
+    # With no argument but what stands before it, a built-in function is not one in a schema.
+    is_sure = call.meta[IS_BUILT_IN] and not call.expressions
+    nodes = list(before.walk(prune=lambda part: bool(_path(part))))
+    spend(len(nodes) // 4)
+    for node in nodes:
         if (path := _path(node)) and not _is_other_name(node, path[0].name):
-            node.replace(_column(path, is_guess=node is before))
-    known = dialect_of(dialect).parser_class.FUNCTIONS
-    call.meta[IS_BUILT_IN] = call.name.upper() in known
+            node.replace(_column(path, is_guess=node is before and not is_sure))
 
 
 def _path(node: Any) -> list[Any]:
@@ -74,10 +117,7 @@ def _is_other_name(node: Any, name: str) -> bool:
         return True
     if (type(parent), key) in ((exp.Dot, "expression"), (exp.PropertyEQ, "this")):
         return True
-    while node := node.find_ancestor(exp.Lambda):
-        if any(parameter.name == name for parameter in node.expressions):
-            return True
-    return False
+    return is_bound(node, name)
 
 
 def _column(path: list[Any], *, is_guess: bool) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_obs_dagster.sql.analysis import NAMELESS
+from dbt_obs_dagster.sql.bound import UnreadableError, spend
 from dbt_obs_dagster.sql.columns.expressions import (
     Subqueries,
     aggregates,
@@ -23,29 +24,36 @@ from dbt_obs_dagster.sql.columns.relations import (
     combined,
     either,
 )
+from dbt_obs_dagster.sql.columns.remainders import Remainders
 from dbt_obs_dagster.sql.columns.scopes import VisibleNames
-from dbt_obs_dagster.sql.parsing import UnreadableError
+from dbt_obs_dagster.sql.names import key_of, spelling_of
 from dbt_obs_dagster.warehouses.facts import Grammar
 
-_TRACED_ELSEWHERE = ("with_", "expressions", "from_", "joins", "laterals", "windows", "hint")
+_TRACED_ELSEWHERE = ("with_", "expressions", "from_", "joins", "laterals", "windows")
 _SETS_OF_KEYS = (exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Paren)
 
 
 class SelectList:
     def __init__(
-        self, select: exp.Select, scope: VisibleNames, subqueries: Subqueries, grammar: Grammar
+        self,
+        select: exp.Select,
+        scope: VisibleNames,
+        subqueries: Subqueries,
+        remainders: Remainders,
     ) -> None:
         self._select = select
         self._scope = scope
         self._subqueries = subqueries
-        self._grammar = grammar
+        self._remainders = remainders
+        self._grammar = grammar = scope.notes.grammar
+        self._computed = {id(item) for item in select.expressions if not _only_passes_on(item)}
         self._items = [(item, self._item(item, i)) for i, item in enumerate(select.expressions)]
         if scope.notes.caution and grammar.numbers_repeated_columns:
             self._items = list(_with_clashes(self._items))
         self._output = Relation(
             tuple(column for _, part in self._items for column in part.columns),
             tuple(rest for _, part in self._items for rest in part.rest),
-            starred=tuple(table for _, part in self._items for table in part.starred),
+            starred=frozenset(table for _, part in self._items for table in part.starred),
         )
 
     def relation(self) -> Relation:
@@ -57,9 +65,12 @@ class SelectList:
         columns = [
             column
             for item, part in self._items
-            for column in (part if _only_passes_on(item) else part.marked(rows.digest)).columns
+            for column in (part.marked(rows.digest) if id(item) in self._computed else part).columns
         ]
-        return replace(self._output, columns=tuple(columns), rows=rows)
+        result = replace(self._output, columns=tuple(columns), rows=rows)
+        # BigQuery's SELECT AS VALUE makes a column of each field of its one value.
+        is_value = self._select.args.get("kind") == "VALUE"
+        return replace(Relation.opaque(result.values), rows=rows) if is_value else result
 
     def _trace(self, expression: Any) -> Trace:
         trace = traced(expression, self._scope, self._subqueries)
@@ -69,23 +80,49 @@ class SelectList:
         return trace
 
     def _item(self, item: Any, place: int) -> Relation:
+        spend(6)
         if isinstance(item, exp.Star):
-            return self._with_changes(self._scope.star, item)
-        if isinstance(item, exp.Column) and isinstance(item.this, exp.Star):
-            return self._with_changes(starred(item, self._scope), item.this)
-        if any(map(_expands, own_nodes(item))):
-            return Relation.opaque(self._trace(item))
+            relation = self._with_changes(self._scope.star, item)
+        elif isinstance(item, exp.Column) and isinstance(item.this, exp.Star):
+            relation = self._with_changes(starred(item, self._scope), item.this)
+        elif id(item) in self._computed and _expands(item, self._grammar):
+            relation = Relation.opaque(self._trace(item))
+        else:
+            return Relation((self._column(item, place),))
+        extra = self._remainders.of(item, self._scope)
+        return relation.with_added(extra) if extra else relation
+
+    def _column(self, item: Any, place: int) -> tuple[str, Trace]:
+        scope, grammar = self._scope, self._grammar
         value = item.this if isinstance(item, exp.Alias) else item
-        trace = self._scope.resolve(_parts(value)) if _is_name(value) else self._trace(value)
-        name = (_name_of(item, self._grammar) or f"{NAMELESS}{place}").lower()
-        trace = self._scope.notes.called(trace, [name])
-        written = item.args.get("alias")
-        if isinstance(written, exp.Identifier) and written.quoted and (fold := self._grammar.fold):
-            is_folded = fold(written.name) == written.name
-            trace = trace if is_folded else trace.marked(written.name)
+        trace = self._value(value, item)
+        if (written := _name_of(item, grammar)) is None:
+            # The name that the warehouse makes up may hold the names in the expression.
+            name = f"{NAMELESS}{place}"
+            trace = trace.marked(repr([i.name for i in item.find_all(exp.Identifier)])).spelled("")
+        else:
+            name = key_of(written, grammar)
+            if isinstance(item, exp.Alias) or not self._keeps_case(written.parent, name):
+                trace = trace.spelled(spelling_of(written, grammar))
+        trace = scope.notes.called(trace, [name])
         if isinstance(item, exp.Alias):
-            self._scope.aliases[name] = trace
-        return Relation(((name, trace),))
+            scope.aliases[name] = either([scope.aliases.get(name, trace), trace])
+        return name, trace
+
+    def _keeps_case(self, column: Any, name: str) -> bool:
+        """An alias, a whole row and a struct's field are named as they are written."""
+        scope = self._scope
+        if not self._grammar.column_keeps_case or name in scope.aliases or scope.source(name):
+            return False
+        return not column.table or scope.has_source(column.table.lower())
+
+    def _value(self, value: Any, item: Any) -> Trace:
+        scope = self._scope
+        while isinstance(value, exp.Paren):
+            value = value.this
+        trace = scope.resolve(scope.notes.path(value)) if _is_name(value) else self._trace(value)
+        extra = self._remainders.of(item, scope)
+        return combined("with", [trace, extra]) if extra else trace
 
     def _with_changes(self, relation: Relation, star: exp.Star) -> Relation:
         """Applies EXCLUDE or EXCEPT, REPLACE and RENAME."""
@@ -93,38 +130,56 @@ class SelectList:
             return Relation.opaque(combined("ilike", [relation.values, self._trace(star)]))
         columns, rest = list(relation.columns), relation.rest
 
-        def take(name: str) -> Trace:
+        notes = self._scope.notes
+
+        def path_of(column: Any) -> list[str]:
+            if not _is_name(column):
+                raise UnreadableError("its `*` has a change that is not understood")
+            return notes.path(column)
+
+        def take(written: str) -> str:
             nonlocal rest
+            spend(len(columns) // 8)
+            name = relation.key_for(written)
             if (trace := relation.column(name)) is None:
                 trace = self._scope.resolve([name])
             elif name not in relation.by_name:
                 columns.append((name, trace))
-            self._scope.notes.named |= trace.inputs
+            notes.named |= trace.inputs
             rest = tuple(part.without([name]) for part in rest)
-            return trace
+            return name
 
         for left_out in star.args.get("except_") or ():
-            name = left_out.name.lower()
+            path = path_of(left_out)
             # `EXCLUDE (t.id)` leaves the other tables' `id` in.
-            only = self._scope.resolve(_parts(left_out)) if left_out.text("table") else None
-            take(name)
+            only = self._scope.resolve(path) if path[1:] else None
+            name = take(path[-1])
             columns[:] = [(n, t) for n, t in columns if n != name or (only and t != only)]
         for change in star.args.get("replace") or ():
-            take(name := change.alias.lower())
-            trace = self._trace(change.this)
+            name = take(key_of(alias := change.args["alias"], self._grammar))
+            trace = self._value(change.this, change).spelled(spelling_of(alias, self._grammar))
             columns[:] = [(n, trace if n == name else t) for n, t in columns]
-        renames = {c.this.name.lower(): c.alias.lower() for c in star.args.get("rename") or ()}
-        for name in renames:
-            take(name)
-        renamed = tuple((renames.get(name, name), trace) for name, trace in columns)
-        return Relation(renamed, rest, starred=relation.starred)
+        renames = {}
+        for change in star.args.get("rename") or ():
+            path, alias = path_of(change.this), change.args["alias"]
+            if path[1:]:
+                raise UnreadableError("it renames a column of one table under a `*`")
+            renames[take(path[0])] = alias
+        for place, (name, trace) in enumerate(columns):
+            if alias := renames.get(name):
+                spelling = spelling_of(alias, self._grammar)
+                columns[place] = key_of(alias, self._grammar), trace.spelled(spelling)
+        return Relation(tuple(columns), rest, starred=relation.starred)
 
     def _implied_steps(self) -> Iterator[Trace]:
         """What the SELECT list itself does to the rows."""
-        computed = [(item, part) for item, part in self._items if not _only_passes_on(item)]
+        computed = [(item, part) for item, part in self._items if id(item) in self._computed]
         for item, part in computed:
             if may_make_rows(item, self._grammar):
                 yield part.values
+        # What is not understood may make rows, or aggregate them.
+        if self._remainders.not_understood:
+            yield from (p.values for item, p in self._items if self._remainders.is_unknown(item))
         if self._select.args.get("group"):
             return
         if any(surely_aggregates(item) for item, _ in computed):
@@ -137,12 +192,11 @@ class SelectList:
 
     def _clauses(self) -> Iterator[Trace]:
         self._scope.aliases_may_win = True
+        # A window that nothing uses changes no row, but its columns have to exist.
+        traced(self._select.args.get("windows") or [], self._scope, self._subqueries)
         for key, clause in sorted(self._select.args.items()):
             if not clause or key in _TRACED_ELSEWHERE:
                 continue
-            if key in ("match", "into"):
-                what = "MATCH_RECOGNIZE" if key == "match" else "SELECT INTO"
-                raise UnreadableError(f"it uses {what}")
             if key == "distinct":
                 on = clause.args.get("on")
                 yield (self._key(on) if on else self._all_keys()).marked(key)
@@ -163,36 +217,45 @@ class SelectList:
 
     def _grouping(self, group: exp.Group) -> Trace:
         keys = [self._key(key) for key in group.iter_expressions()]
-        if group.args.get("all") or any(map(_says_all, group.expressions)):
+        if group.args.get("all") or any(_says_all(k, self._scope) for k in group.expressions):
             keys += [part.values for item, part in self._items if not surely_aggregates(item)]
-        return combined(f"group {bool(group.args.get('totals'))}", keys)
+        return combined("group", keys)
 
     def _key(self, key: Any) -> Trace:
         if isinstance(key, _SETS_OF_KEYS):
             return combined(key.key, list(map(self._key, key.iter_expressions())))
-        if _says_all(key):
+        if _says_all(key, self._scope):
             return Trace()
         if key.is_int:
             return _at_position(key, self._output)
-        return self._scope.resolve(_parts(key)) if _is_name(key) else self._trace(key)
+        if _is_name(key):
+            return self._scope.resolve(self._scope.notes.path(key))
+        return _with_positions(self._trace(key), key, self._output)
 
 
 def ordering(order: Any, output: Relation, scope: VisibleNames, subqueries: Subqueries) -> Trace:
     keys = []
     for ordered in order.expressions:
         key = ordered.this
-        if _says_all(key):
+        if _says_all(key, scope):
             trace = output.values
         elif key.is_int:
             trace = _at_position(key, output)
-        elif _is_name(key) and not key.table and key.name.lower() in output.by_name:
-            trace = output.by_name[key.name.lower()]
+        elif _is_name(key) and not key.table and (own := output.listed(scope.notes.path(key)[0])):
+            trace = own
         else:
-            trace = traced(key, scope, subqueries)
+            trace = _with_positions(traced(key, scope, subqueries), key, output)
         keys.append(
             trace.marked(repr([bool(ordered.args.get(k)) for k in ("desc", "nulls_first")]))
         )
     return combined("order", keys)
+
+
+def _with_positions(trace: Trace, key: Any, output: Relation) -> Trace:
+    """In a key, `#1` and `COLUMNS(...)` may stand for the query's own columns."""
+    is_by_place = key.find(exp.PositionalColumn, exp.Columns, exp.Star, exp.Parameter, exp.Collate)
+    is_count = isinstance(key, exp.Count)
+    return combined("key", [trace, output.values]) if is_by_place and not is_count else trace
 
 
 def _with_clashes(items: list[tuple[Any, Relation]]) -> Iterator[tuple[Any, Relation]]:
@@ -208,13 +271,16 @@ def _with_clashes(items: list[tuple[Any, Relation]]) -> Iterator[tuple[Any, Rela
         yield item, replace(part, columns=columns, rest=part.rest + fields)
 
 
-def _name_of(item: Any, grammar: Grammar) -> str:
+def _name_of(item: Any, grammar: Grammar) -> Any:
     """The name that every warehouse gives it. sqlglot would also call `doc->>'a'` `a`."""
     while isinstance(item, exp.Paren) or (isinstance(item, exp.Cast) and grammar.cast_keeps_name):
         item = item.this
     is_field = isinstance(item, exp.Dot) and isinstance(item.expression, exp.Identifier)
-    is_named = isinstance(item, (exp.Alias, exp.Column)) or (is_field and grammar.field_gives_name)
-    return str(item.output_name) if is_named else ""
+    if is_field and grammar.field_gives_name:
+        return item.expression
+    return (
+        item.args["alias"] if isinstance(item, exp.Alias) else item.this if _is_name(item) else None
+    )
 
 
 def _at_position(key: Any, output: Relation) -> Trace:
@@ -224,17 +290,15 @@ def _at_position(key: Any, output: Relation) -> Trace:
     return output.columns[place - 1][1]
 
 
-def _says_all(key: Any) -> bool:
+def _says_all(key: Any, scope: VisibleNames) -> bool:
     is_word = isinstance(key, exp.Var) or (_is_name(key) and not key.table and not key.this.quoted)
-    return is_word and key.name.upper() == "ALL"
+    if is_all := is_word and key.name.upper() == "ALL":
+        scope.notes.seen.add(id(key))
+    return is_all
 
 
 def _is_name(node: Any) -> bool:
     return isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier)
-
-
-def _parts(column: Any) -> list[str]:
-    return [part.name for part in column.parts]
 
 
 def _only_passes_on(item: Any) -> bool:
@@ -243,8 +307,20 @@ def _only_passes_on(item: Any) -> bool:
     return _is_name(value) or (isinstance(star, exp.Star) and not star.args.get("replace"))
 
 
-def _expands(node: Any) -> bool:
+def _expands(item: Any, grammar: Grammar) -> bool:
     """Whether it makes several columns, as do `COLUMNS(...)`, `(x).*` and `* LIKE 'a%'`."""
-    if isinstance(node, exp.Columns):
-        return not node.args.get("unpack")
-    return isinstance(node, exp.Star) and isinstance(node.parent, exp.Binary)
+    value = item.unalias().unnest()
+    if isinstance(value, exp.Star | exp.Column):
+        return bool(value.is_star)
+    # The `unnest` of a struct makes a column of each field. One of a list is given an alias.
+    is_unnest = isinstance(value, exp.Explode) and grammar.numbers_repeated_columns
+    if is_unnest and (value.expressions or not item.alias):
+        return True
+    for node in own_nodes(item):
+        if isinstance(node, exp.Columns) and not node.args.get("unpack"):
+            return True
+        if isinstance(node, exp.Star):
+            holder = node.parent.parent if isinstance(node.parent, exp.Column) else node.parent
+            if isinstance(holder, exp.Binary):
+                return True
+    return False

@@ -8,7 +8,12 @@ _SORTED = "array_agg({0} ignore nulls order by {0})"
 BIGQUERY = Adapter(
     name="bigquery",
     title="BigQuery",
-    grammar=Grammar(quotes_make_strings=True, unnests_fields=True),
+    grammar=Grammar(
+        quotes_make_strings=True,
+        unnests_fields=True,
+        date_parts_are_words=True,
+        unpivots_value_first=True,
+    ),
     types={
         "VARCHAR": "STRING",
         "BIGINT": "INT64",

@@ -34,6 +34,7 @@ DUCKDB = Adapter(
         field_gives_name=False,
         has_json_arrow=True,
         chains_calls=True,
+        column_keeps_case=True,
         has_set_functions=True,
     ),
     epoch_sql="epoch(cast({} as timestamptz))",

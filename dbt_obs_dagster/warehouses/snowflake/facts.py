@@ -5,7 +5,7 @@ from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
 SNOWFLAKE = Adapter(
     name="snowflake",
     title="Snowflake",
-    grammar=Grammar(fold=str.upper),
+    grammar=Grammar(fold=str.upper, date_parts_are_words=True),
     types={
         # With no length, a table made from a query may take that of its first values.
         "VARCHAR": "VARCHAR(16777216)",
