@@ -20,6 +20,9 @@ class FailOn(StrEnum):
 
 
 def impact(
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Compare with this git ref's merge base.")
+    ] = None,
     state: Annotated[
         Path | None,
         typer.Option(
@@ -43,7 +46,9 @@ def impact(
 ) -> None:
     if markdown and as_json:
         raise InputError("Give --json or --markdown, not both.")
-    found = assess(load_settings(), project=project, target=target, state=state)
+    if base is not None and state:
+        raise InputError("Give --base or --state, not both.")
+    found = assess(load_settings(), project=project, target=target, state=state, base=base)
     if as_json:
         print_json(found)
     elif markdown:

@@ -1,6 +1,6 @@
 """What is true of BigQuery."""
 
-from dbt_obs_dagster.warehouses.facts import Adapter, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
 
 _SORTED = "array_agg({0} ignore nulls order by {0})"
 # The API has the names of legacy SQL.
@@ -19,6 +19,12 @@ BIGQUERY = Adapter(
         unnests_fields=True,
         date_parts_are_words=True,
         unpivots_value_first=True,
+    ),
+    builds=Builds(
+        strategies=("merge", "microbatch", "insert_overwrite"),
+        enforces=("not_null",),
+        type_aliases={"text": "string", "float": "float64"},
+        layout_configs=("partition_by", "cluster_by"),
     ),
     types={
         "VARCHAR": "STRING",
