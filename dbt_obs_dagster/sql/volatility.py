@@ -13,7 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from dbt_obs_dagster.domain.project.session_states import Name, SessionState
 from dbt_obs_dagster.domain.secrets import MASKED
-from dbt_obs_dagster.sql.parsing import Parsed, UnreadableError, dialect_of, parse_query
+from dbt_obs_dagster.sql.parsing import UnreadableError, dialect_of, parse_query
 from dbt_obs_dagster.sql.statements import words_in
 from dbt_obs_dagster.sql.words import BARE, CALLED, DATES, volatile_word
 from dbt_obs_dagster.warehouses.adapters import adapter_for
@@ -109,7 +109,7 @@ def _judged(
 ) -> tuple[Judgement, set[str]]:
     """Also returns the names whose definitions are run."""
     try:
-        tree, tokens = _parse_statement(sql, dialect) if may_write else parse_query(sql, dialect)
+        tree, tokens = parse_query(sql, dialect, may_write=may_write)
         found = Judgement(list(_doubts(tree, dialect, session)), tables=_tables(tree))
     except (UnreadableError, SqlglotError, RecursionError, ValueError):
         doubts = [_volatile(word) for word in [volatile_word(sql)] if word]
@@ -132,15 +132,6 @@ def _judged(
         called |= {b.text.lower() for a, b in pairwise(tokens) if a.token_type == TokenType.DOT}
     types = {name for name in defined if any(d.is_type for d in session.definitions[name])}
     return found, (defined & called) | types
-
-
-def _parse_statement(sql: str, adapter_type: str) -> Parsed:
-    dialect = dialect_of(adapter_type)
-    tokens = dialect.tokenize(sql)
-    [tree] = dialect.parser().parse(tokens, sql)
-    if not isinstance(tree, exp.Query | exp.DML | exp.Alter | exp.Create):
-        raise UnreadableError
-    return Parsed(tree, tokens)
 
 
 def _defined(words: set[str], session: SessionState) -> set[str]:

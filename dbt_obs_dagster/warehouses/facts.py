@@ -41,6 +41,12 @@ class Grammar:
     chains_calls: bool = False
     # Whether `t.f` may mean `f(t)`.
     fields_call_functions: bool = False
+    # Whether a part of a date is a bare word, as in `date_trunc(month, x)`, and not a value.
+    date_parts_are_words: bool = False
+    # Whether a column that is selected by its name keeps its table's case, however it is written.
+    column_keeps_case: bool = False
+    # Whether UNPIVOT puts the values before the column that names them.
+    unpivots_value_first: bool = False
     # Whether any function may return a set of rows.
     has_set_functions: bool = False
     # Whether casting a string such as 'now' reads the clock.

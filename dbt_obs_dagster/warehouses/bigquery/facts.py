@@ -14,7 +14,12 @@ def backquoted(exact: str) -> str:
 BIGQUERY = Adapter(
     name="bigquery",
     title="BigQuery",
-    grammar=Grammar(quotes_make_strings=True, unnests_fields=True),
+    grammar=Grammar(
+        quotes_make_strings=True,
+        unnests_fields=True,
+        date_parts_are_words=True,
+        unpivots_value_first=True,
+    ),
     builds=Builds(
         strategies=("merge", "microbatch", "insert_overwrite"),
         enforces=("not_null",),

@@ -5,7 +5,7 @@ from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
 SNOWFLAKE = Adapter(
     name="snowflake",
     title="Snowflake",
-    grammar=Grammar(fold=str.upper),
+    grammar=Grammar(fold=str.upper, date_parts_are_words=True),
     builds=Builds(
         strategies=("append", "delete+insert", "merge", "microbatch", "insert_overwrite"),
         enforces=("not_null",),
