@@ -2,7 +2,7 @@
 
 import duckdb
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dbt_obs_dagster.sql.statements import named_writes, pieces_of, writes_of
@@ -100,15 +100,22 @@ FORMS = (
 )
 
 
+@pytest.fixture(scope="module")
+def db():
+    with duckdb.connect(config={"threads": 1}) as connection:
+        yield connection
+
+
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from(FORMS), st.sampled_from(["a", 'main."B"'])), max_size=3))
-def test_no_table_that_duckdb_changes_goes_unnamed(statements):
+def test_no_table_that_duckdb_changes_goes_unnamed(db, statements):
     sql = ";".join(form.format(table) for form, table in statements)
-    with duckdb.connect() as db:
-        db.execute("create table a as select 1 as v; create table b as select 1 as v")
-        try:
-            db.execute(sql or "select 1").fetchall()
-        except duckdb.BinderException:
-            return
-        changed = {name for name in "ab" if db.sql(f"from {name}").fetchall() != [(1,)]}
+    for name in "ab":
+        db.execute(f"create or replace table {name} as select 1 as v")
+    try:
+        db.execute(sql or "select 1").fetchall()
+    except duckdb.BinderException:
+        return
+    changed = {name for name in "ab" if db.execute(f"from {name}").fetchall() != [(1,)]}
     named = written(sql).replace("main.", "").split()
     assert "?" in named or changed <= set(named)

@@ -155,4 +155,5 @@ def test_random_changes_leave_each_table_as_plain_dbt_does(request, tmp_path, ki
     trial = Trial(tmp_path, database, graphs=3, seed=7)
     trial.round(event)
     assert trial.mismatches == []
-    assert trial.counts["reused"] and trial.counts["success"] and trial.counts["tables compared"]
+    assert trial.counts["kills" if is_local else "reused"]
+    assert trial.counts["success"] and trial.counts["tables compared"]

@@ -3,7 +3,8 @@
 import re
 
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
-from dbt_obs_dagster.sql.words import is_harmless_hook, written_tables
+from dbt_obs_dagster.sql.statements import named_writes
+from dbt_obs_dagster.sql.words import is_harmless_hook
 
 HOOKS = ("pre-hook", "post-hook", "sql_header")
 _LAST_NAME = re.compile(r"""\{\{-?\s*(?:ref|source)\s*\([^}]*?(\w+)['"]\s*\)\s*-?\}\}""")
@@ -34,7 +35,7 @@ def names_written(node: NodeFingerprint) -> set[str]:
     macros = [str(text) for part, text in node.parts.items() if part.kind == kind]
     hooks = hooks_of(node)
     texts = (_TAG.sub("given", _LAST_NAME.sub(r"\1", text)) for text in [*hooks, *macros])
-    names = set[str]().union(*map(written_tables, texts))
+    names = {table[2] for text in texts for table in named_writes(text)} - {""}
     # A macro that writes a table which it is given may be given any that the hook names.
     if macros and "given" in names:
         names |= {name.lower() for hook in hooks for name in _QUOTED.findall(hook)}
