@@ -136,6 +136,8 @@ def coverage(folder: Path) -> bool:
     same = sum(tuple(analysed[i].columns) == version.columns[i] for i in checked)
     print(f"{version.graph.project_name} on {version.graph.adapter_type}:")
     print(f"  {len(analysed)} of {len(models)} models analysed")
+    in_part = sum(bool(analysis.not_understood) for analysis in analysed.values())
+    print(f"  {in_part} of those have an expression that is not understood")
     print(f"  {same} of the {len(checked)} in its catalog have the same columns, in the same order")
     return verdict("  Not analysed", 100 - 100 * len(analysed) / len(models), 5, "%")
 

@@ -32,7 +32,7 @@ _EXPRESSIONS = _with_arguments(
     """All Any BitString BitwiseNot Boolean Having IgnoreNulls National Neg Not Null Paren PivotAny
         PositionalColumn Qualify RawString RespectNulls Var Variadic Where JSONPathRoot
         JSONPathSubscript JSONPathRecursive JSONPathWildcard: this;
-    Add Adjacent BitwiseAnd BitwiseOr BitwiseXor DataTypeParam Distance Dot EQ Escape ExtendsLeft
+    Add Adjacent DataTypeParam Distance Dot EQ Escape ExtendsLeft
         ExtendsRight Filter Glob GT GTE IntDiv IntervalSpan JSONKeyValue Kwarg LT LTE Mod Mul NEQ
         NullSafeEQ NullSafeNEQ Overlaps Parameter PropertyEQ SimilarTo Sub WithinGroup:
         this expression;
@@ -40,6 +40,7 @@ _EXPRESSIONS = _with_arguments(
     Order UnpivotColumns: this expressions; Alias PivotAlias: this alias;
     AtTimeZone FromTimeZone: this zone; Like ILike Is: this expression negate;
     BitwiseLeftShift BitwiseRightShift: this expression requires_int128;
+    BitwiseAnd BitwiseOr BitwiseXor: this expression padside; JSON: this with_ unique;
     Between: this low high symmetric; ByteString: this is_bytes;
     Bracket: this expressions offset safe returns_list_for_maps json_access;
     Column: this table db catalog; ColumnDef: this kind;

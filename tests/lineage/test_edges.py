@@ -74,6 +74,11 @@ CASES = {
         ("unpivot @t on a, b", "id: t.id; name:; value: t.a t.b; rows: t.a t.b"),
         ("unpivot @raw on a into name n value v", "n:; v: raw.a; *: raw.*; rows: raw.a"),
         ("select date_trunc(a, b) as x, id from @t", "x: t.a t.b; id: t.id"),
+        ("select date_trunc(t.a, b) as x from @t t", "x: t.a t.b"),
+        (
+            "select id from @t window w as (order by b) order by sum(a) over w",
+            "id: t.id; rows: t.a t.b",
+        ),
         ("select date_trunc(p, q) as x from @raw", "x: raw.p raw.q"),
         (
             "with x as (select a as day, b from @t) select b from x where date_trunc(day, b) = b",
@@ -110,6 +115,7 @@ CASES = {
         ("select e.key from @t, jsonb_each(a) as e", "key: t.a; rows: t.a"),
         ("select jsonb_array_elements(a->'items') as x from @t", "x: t.a; rows: t.a"),
         ("select n from @t, lateral unnest(a) with ordinality as e(v, n)", "n: t.a; rows: t.a"),
+        ("select sum as x from (select sum(a) from @t) q, @raw", "x: raw.sum t.a"),
         ("select c from @u for update", "c: u.c; rows: u.c u.id"),
         ("select count(*) filter (where b) as n from @t", "n: t.b"),
     ],
@@ -129,6 +135,7 @@ CASES = {
         ("select * except (a, b) from @t", "id: t.id"),
         ("select e.name from @t, unnest(a) as e", "name: t.a; rows: t.a"),
         ("select array(select x from unnest(a) x where x > b) as y from @t", "y: t.a t.b"),
+        ("select e.v from @t, a.items as e", "v: t.a; rows: t.a"),
         ("select as value a from @t", "*: t.a"),
         ("select * from @u unpivot (v for n in (c))", "id: u.id; v: u.c; n:; rows: u.c"),
         ("select id in unnest(a) as x from @t", "x: t.a t.id"),
@@ -156,7 +163,7 @@ def test_edges(dialect, sql, expected):
         ),
         (
             "with recursive x as (select a from y), y as (select a from @t) select a from x",
-            "recursive",
+            "later one",
         ),
         (f"select {'(' * 3000}a{')' * 3000} from @t", "nested too deeply"),
         (f"select '{'x' * 2_000_000}' from @t", "characters long"),

@@ -64,6 +64,8 @@ def result(db, sql):
 QUERIES = [
     "select coalesce(j->'o'->>'p', 'none') as x, s.lower() as y, pair.x.abs() as z from t",
     "select date_trunc(part, at_) as x, date_diff(part, at_, timestamp '2021-01-01') y, id from t",
+    "select map {s: n} as x, {s: id} as y, map {'id': 1} as z from t",
+    "select date_trunc(interval, at_) as x, id from (select part as interval, at_, id from t)",
     "select id from t where date_trunc(part, at_) < timestamp '2020-04-02'",
     "select [v * n for v, k in nums if k > 1] as x, list_filter(nums, lambda v: v > id) y from t",
     "select * from (select id, n, pair.x as x, s from t) unpivot (sold for region in (n, x))",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from sqlglot import exp
@@ -79,6 +80,8 @@ def _read_by(node: Any, scope: VisibleNames, subqueries: Subqueries) -> Trace | 
         return scope.star.values if is_whole_row else None
     if isinstance(node, _READS_ANY_COLUMN):
         return scope.star.values
+    if isinstance(node, exp.Window) and node.args.get("alias") and node.arg_key != "windows":
+        return traced(scope.windows, replace(scope, windows=[]), subqueries)
     if isinstance(node, exp.DynamicIdentifier):
         return scope.everything()
     if isinstance(node, exp.Func) and not node.meta_get(IS_BUILT_IN):

@@ -26,14 +26,20 @@ _TAKE_A_LAMBDA = frozenset(
     for kind in ("", "list_", "array_")
     for verb in ("transform", "apply", "filter", "reduce")
 )
+_MAY_HIDE_ONE = (exp.Lambda, exp.Dot, exp.Comprehension, exp.Collate, exp.ToMap)
 _HOLD_NAMES = (exp.Column, exp.Table, exp.TableAlias, exp.ColumnDef, exp.DataType, exp.Window)
 
 
 def restore_columns(statement: Any, dialect: str | None) -> None:
     """Changes the tree in place."""
-    for node in list(statement.find_all(exp.Lambda, exp.Dot, exp.Comprehension, exp.Collate)):
+    for node in list(statement.find_all(*_MAY_HIDE_ONE)):
         spend(node.depth)
-        if isinstance(node, exp.Collate):
+        if isinstance(node, exp.ToMap):
+            # In a map, unlike a struct, a key without quotes is a value.
+            for key in (entry.this for entry in node.this.expressions):
+                if isinstance(key, exp.Identifier) and not is_bound(key, key.name):
+                    key.replace(_column([key], is_guess=False))
+        elif isinstance(node, exp.Collate):
             if isinstance(node.expression, exp.Column):
                 node.expression.replace(exp.Var(this=node.expression.sql()))
         elif isinstance(node, exp.Comprehension):

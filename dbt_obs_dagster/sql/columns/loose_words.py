@@ -31,6 +31,7 @@ _KEYWORDS = _words(
     materialized natural not null offset on or outer over positional qualify recursive rename
     replace right select semi then true union using values when where window with"""
 ) | {"group by", "order by", "partition by"}
+_CONSTANTS = _words("null true false all")
 # These are no column either, but the digest keeps them.
 _SYNTAX = _words(
     """unbounded preceding following nulls ignore respect within group interval at to for into
@@ -74,6 +75,9 @@ class Word(NamedTuple):
     may_be_listed: bool = False
     may_be_unlisted: bool = False
     is_quoted: bool = False
+    # Whether a dot follows it, and whether one comes before it.
+    has_parts: bool = False
+    is_part: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -169,22 +173,29 @@ class LooseWords:
         kind, text = token.token_type, token.text.lower()
         if kind in _LITERALS:
             return Word(repr(token.text))
-        if kind == TokenType.IDENTIFIER:
-            return Word(token.text, True, True, is_quoted=True)
-        if not (text[:1].isalpha() or text[:1] == "_"):
+        if not (kind == TokenType.IDENTIFIER or text[:1].isalpha() or text[:1] == "_"):
             return None
         before, after = self._tokens[at - 1], self._tokens[min(at + 1, len(self._tokens) - 1)]
-        if text in _KEYWORDS and before.token_type != TokenType.DOT:
-            return None
-        if (
-            text in _SYNTAX
-            or before.token_type in _BEFORE_NO_COLUMN
-            or after.token_type in _AFTER_NO_COLUMN
-            or not _PHRASES.isdisjoint([(before.text.lower(), text), (text, after.text.lower())])
-            or (self._grammar.date_parts_are_words and is_date_part(text))
-        ):
-            return Word(_SYNONYMS.get(text, text))
-        return Word(text, True, kind == TokenType.VAR)
+        dots = after.token_type == TokenType.DOT, before.token_type == TokenType.DOT
+        if kind == TokenType.IDENTIFIER:
+            return Word(token.text, True, True, True, *dots)
+        if self._grammar.date_parts_are_words and is_date_part(text):
+            return Word(text)
+        # Whatever it is elsewhere, a word that is a whole argument or follows a dot can be a name.
+        is_argument = before.text in ("(", ",") and after.text in (",", ")")
+        if not (dots[1] or (is_argument and text not in _CONSTANTS)):
+            if text in _KEYWORDS:
+                return None
+            if text in _SYNTAX or _neighbours_rule_out(before, text, after):
+                return Word(_SYNONYMS.get(text, text))
+        is_call = after.token_type == TokenType.L_PAREN
+        return Word(text, not is_call, kind == TokenType.VAR, False, *dots)
+
+
+def _neighbours_rule_out(before: Token, word: str, after: Token) -> bool:
+    if before.token_type in _BEFORE_NO_COLUMN or after.token_type in _AFTER_NO_COLUMN:
+        return True
+    return not _PHRASES.isdisjoint([(before.text.lower(), word), (word, after.text.lower())])
 
 
 def is_date_part(word: str) -> bool:

@@ -135,8 +135,12 @@ class _Walker:
         own = [cte for cte in clause.expressions if not self._has_own_analysis(cte)]
         names = [key_of(cte.args["alias"].this, self._grammar) for cte in own]
         spend(len(around) // 8)
-        ctes = {**around, **dict.fromkeys(names if clause.recursive else ())}
+        # Some warehouses let a CTE read a later one, with or without RECURSIVE.
+        waiting = dict.fromkeys(names)
+        ctes = {**around, **waiting} if clause.recursive else {**waiting, **around}
         for name, cte in zip(names, own, strict=True):
+            if not clause.recursive and ctes[name] is None:
+                del ctes[name]
             body, columns = cte.this, self._notes.column_names(cte)
             if not isinstance(body, (*QUERIES, exp.Values, exp.Pivot, exp.Table)):
                 raise UnreadableError("one of its CTEs is not a SELECT")
@@ -259,14 +263,17 @@ class _Walker:
         parts = [key_of(part, self._grammar) for part in table.parts]
         if len(parts) == 1 and parts[0] in scope.ctes:
             if (cte := scope.ctes[parts[0]]) is None:
-                raise UnreadableError("its recursive CTE is not a plain UNION")
+                raise UnreadableError("a CTE reads a later one, or itself outside a plain UNION")
             return cte
         if known := self._notes.find(tuple(map(plain, parts))):
             return self._notes.table(known)
         # BigQuery unnests an array that is named in FROM.
-        if len(parts) > 1 and scope.has_source(parts[0]):
+        if len(parts) > 1 and (scope.has_source(parts[0]) or self._is_array(parts, scope)):
             return Relation.opaque(scope.resolve(parts))
         return Relation.opaque(Trace.outside(repr([parts, table.name])))
+
+    def _is_array(self, parts: list[str], scope: VisibleNames) -> bool:
+        return self._grammar.unnests_fields and scope.lists(parts[0])
 
     def _function(self, source: Any, scope: VisibleNames) -> Relation:
         """UNNEST, FLATTEN, VALUES and table functions."""

@@ -152,11 +152,14 @@ class Relation:
     def guesses(self, name: str) -> list[Trace]:
         """What the name means if it is among the unknown columns, or the warehouse made it up."""
         spend(len(self.rest))
-        if not (found := [part.column(name) for part in self.rest if name not in part.hidden]):
-            return []
+        found = [part.column(name) for part in self.rest if name not in part.hidden]
+        return found and found + self.made_up(name)
+
+    def made_up(self, name: str) -> list[Trace]:
+        """The columns for which the warehouse may have made up this name."""
         spend(len(self.columns) // 8)
         stem = unnumbered(name)
-        return found + [t for own, t in self.columns if own == stem or own.startswith(NAMELESS)]
+        return [t for own, t in self.columns if own == stem or own.startswith(NAMELESS)]
 
     def column(self, name: str) -> Trace | None:
         if trace := self.listed(name):

@@ -63,6 +63,9 @@ def _column(word: Word, part: Part, scope: VisibleNames) -> Trace | None:
     if not word.may_be_listed or name in part.other_names:
         return None
     key = quoted(word.text) if word.is_quoted and fold and fold(word.text) != word.text else name
-    if name in part.units and not (is_date_part(name) or scope.notes.grammar.date_parts_are_words):
+    if word.has_parts and scope.has_source(key):
+        return None
+    is_sure = not (word.is_part or is_date_part(name) or scope.notes.grammar.date_parts_are_words)
+    if name in part.units and is_sure:
         return scope.resolve([key])
-    return scope.lookup([key]) if word.may_be_unlisted or scope.lists(key) else None
+    return scope.lenient().lookup([key]) if word.may_be_unlisted or scope.lists(key) else None

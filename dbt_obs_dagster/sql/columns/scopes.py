@@ -73,7 +73,7 @@ class VisibleNames:
     """The names in reach of one SELECT."""
 
     notes: Notes
-    # None for a CTE of a recursive WITH that has not been traced yet.
+    # None for a CTE that has not been traced yet.
     ctes: Mapping[str, Relation | None]
     outer: "VisibleNames | None" = None
     sources: list[tuple[str, Relation]] = field(default_factory=list)
@@ -84,6 +84,8 @@ class VisibleNames:
     aliases: dict[str, Trace] = field(default_factory=dict)
     # Warehouses differ in whether an alias or a table's column wins after the SELECT list.
     aliases_may_win: bool = False
+    # The definitions in the SELECT's WINDOW clause.
+    windows: list[Any] = field(default_factory=list)
 
     def only(self, relation: Relation) -> "VisibleNames":
         return VisibleNames(self.notes, self.ctes, self.outer, [("", relation)], relation)
@@ -156,7 +158,8 @@ class VisibleNames:
         guesses = [guess for _, r in self.sources for guess in r.guesses(name)]
         further = self.outer._unqualified(name) if self.outer and (guesses or not alias) else None
         found = [*guesses, *alias, *row, *([further.marked("outer")] if further else [])]
-        return self._named(found) if found else None
+        made_up = [trace for _, r in self.sources for trace in r.made_up(name)] if found else []
+        return self._named(found + made_up) if found else None
 
     def _named(self, traces: list[Trace]) -> Trace:
         trace = either(traces)

@@ -46,6 +46,7 @@ class SelectList:
         self._subqueries = subqueries
         self._remainders = remainders
         self._grammar = grammar = scope.notes.grammar
+        scope.windows = select.args.get("windows") or []
         self._computed = {id(item) for item in select.expressions if not _only_passes_on(item)}
         self._items = [(item, self._item(item, i)) for i, item in enumerate(select.expressions)]
         if scope.notes.caution and grammar.numbers_repeated_columns:
@@ -73,11 +74,7 @@ class SelectList:
         return replace(Relation.opaque(result.values), rows=rows) if is_value else result
 
     def _trace(self, expression: Any) -> Trace:
-        trace = traced(expression, self._scope, self._subqueries)
-        windows = self._select.args.get("windows")
-        if windows and any(w.args.get("alias") for w in expression.find_all(exp.Window)):
-            return combined("over", [trace, traced(windows, self._scope, self._subqueries)])
-        return trace
+        return traced(expression, self._scope, self._subqueries)
 
     def _item(self, item: Any, place: int) -> Relation:
         spend(6)
@@ -193,7 +190,7 @@ class SelectList:
     def _clauses(self) -> Iterator[Trace]:
         self._scope.aliases_may_win = True
         # A window that nothing uses changes no row, but its columns have to exist.
-        traced(self._select.args.get("windows") or [], self._scope, self._subqueries)
+        self._trace(self._scope.windows)
         for key, clause in sorted(self._select.args.items()):
             if not clause or key in _TRACED_ELSEWHERE:
                 continue
@@ -207,7 +204,7 @@ class SelectList:
             elif isinstance(clause, exp.Expression):
                 yield self._trace(clause)
             else:
-                yield traced(clause, self._scope, self._subqueries).marked(key)
+                yield self._trace(clause).marked(key)
 
     def _all_keys(self) -> Trace:
         """Every column, whatever its name and place."""
