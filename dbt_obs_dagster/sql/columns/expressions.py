@@ -60,6 +60,10 @@ def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trac
     return Trace(digest(*words), frozenset(inputs))
 
 
+def is_name(node: Any) -> bool:
+    return isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier)
+
+
 def _is_star(node: Any) -> bool:
     return isinstance(node, exp.Column) and isinstance(node.this, exp.Star)
 

@@ -1,19 +1,16 @@
 """The columns and rows of a join."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from dbt_obs_dagster.sql.columns.relations import Relation, Trace, combined, either
-from dbt_obs_dagster.sql.columns.scopes import VisibleNames
+from dbt_obs_dagster.sql.columns.scopes import Tracer, VisibleNames
 from dbt_obs_dagster.sql.names import key_of, plain
 
 _WORDS = ("side", "kind", "method")
 
 
-def joined(
-    scope: VisibleNames, right: Relation, join: Any, trace: Callable[[Any, VisibleNames], Trace]
-) -> Relation:
+def joined(scope: VisibleNames, right: Relation, join: Any, trace: Tracer) -> Relation:
     """Joins the last of the scope's sources to those before it. A comma has no `join`."""
     left, args, grammar = scope.star, join.args if join else {}, scope.notes.grammar
     side, kind, method = (str(args.get(word) or "").upper() for word in _WORDS)

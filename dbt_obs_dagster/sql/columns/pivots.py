@@ -1,15 +1,13 @@
 """The columns and rows of PIVOT and UNPIVOT."""
 
-from collections.abc import Callable
 from typing import Any
 
 from sqlglot import exp
 
+from dbt_obs_dagster.sql.columns.expressions import is_name
 from dbt_obs_dagster.sql.columns.relations import Relation, Trace, combined
-from dbt_obs_dagster.sql.columns.scopes import VisibleNames
+from dbt_obs_dagster.sql.columns.scopes import Tracer, VisibleNames
 from dbt_obs_dagster.sql.names import key_of, spelling_of
-
-Tracer = Callable[[Any, VisibleNames], Trace]
 
 
 def pivoted(relation: Relation, pivots: list[Any], around: VisibleNames, trace: Tracer) -> Relation:
@@ -41,9 +39,11 @@ def _unpivoted(pivot: Any, scope: VisibleNames, trace: Tracer) -> Relation | Non
     else:
         return None
     stacked = [_listed(e.this if isinstance(e, exp.Alias) else e) for e in entries]
-    if not stacked or not all(len(row) == len(made) and all(map(_is_name, row)) for row in stacked):
+    if not stacked or not all(
+        len(row) == len(made) and all(map(_is_bare_name, row)) for row in stacked
+    ):
         return None
-    if not all(isinstance(name, exp.Identifier) or _is_name(name) for name in (label, *made)):
+    if not all(isinstance(name, exp.Identifier) or _is_bare_name(name) for name in (label, *made)):
         return None
     values = [
         combined("unpivot", [trace(c, scope) for c in own]) for own in zip(*stacked, strict=True)
@@ -58,7 +58,7 @@ def _unpivoted(pivot: Any, scope: VisibleNames, trace: Tracer) -> Relation | Non
     gone = {relation.key_for(notes.path(column)[-1]) for row in stacked for column in row}
     columns = [column for column in relation.columns if column[0] not in gone]
     for name, value in new:
-        name = notes.last_name(name) if _is_name(name) else name
+        name = notes.last_name(name) if _is_bare_name(name) else name
         key = key_of(name, notes.grammar)
         columns.append((key, notes.called(value, [key]).spelled(spelling_of(name, notes.grammar))))
     # A row whose values are null is left out.
@@ -72,5 +72,5 @@ def _listed(node: Any) -> list[Any]:
     return node.expressions if isinstance(node, exp.Tuple) else [node.unnest()]
 
 
-def _is_name(node: Any) -> bool:
-    return isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier) and not node.table
+def _is_bare_name(node: Any) -> bool:
+    return is_name(node) and not node.table

@@ -24,6 +24,7 @@ from dbt_obs_dagster.sql.columns.relations import (
 from dbt_obs_dagster.sql.columns.remainders import Remainders
 from dbt_obs_dagster.sql.columns.scopes import Finder, Notes, VisibleNames
 from dbt_obs_dagster.sql.columns.select_list import SelectList, ordering
+from dbt_obs_dagster.sql.columns.table_functions import table_function
 from dbt_obs_dagster.sql.names import is_quoted, key_of, plain
 from dbt_obs_dagster.sql.parsing import QUERIES, Parsed, parse_query
 from dbt_obs_dagster.warehouses.adapters import adapter_for
@@ -31,16 +32,6 @@ from dbt_obs_dagster.warehouses.adapters import adapter_for
 Ctes = Mapping[str, Relation | None]
 
 _NOT_A_CLAUSE = ("this", "expression", "with_", "alias", "db", "catalog", "joins", "pivots")
-_HOLD_A_CALL = (exp.Table, exp.Lateral, exp.TableFromRows)
-# A function that sqlglot does not know is judged by its name, as it is anywhere else.
-_ROWS_FROM_ARGUMENTS = (
-    exp.Values,
-    exp.Unnest,
-    exp.Explode,
-    exp.GenerateSeries,
-    exp.Generator,
-    exp.Anonymous,
-)
 
 
 def analyse_sql(sql: str, dialect: str | None, find: Finder, caution: Caution | None) -> Analysis:
@@ -248,7 +239,7 @@ class _Walker:
         elif isinstance(source, exp.Lateral) and isinstance(source.this, QUERIES):
             relation = self._subquery(source.this, scope)
         else:
-            relation = self._function(source, scope)
+            relation = table_function(source, scope, self._trace)
         before = relation = relation.renamed(self._notes.column_names(source))
         if pivots := source.args.get("pivots"):
             relation = pivoted(relation, pivots, scope, self._trace)
@@ -274,35 +265,6 @@ class _Walker:
 
     def _is_array(self, parts: list[str], scope: VisibleNames) -> bool:
         return self._grammar.unnests_fields and scope.lists(parts[0])
-
-    def _function(self, source: Any, scope: VisibleNames) -> Relation:
-        """UNNEST, FLATTEN, VALUES and table functions."""
-        call = [[k, v] for k, v in sorted(source.args.items()) if k not in _NOT_A_CLAUSE[3:] and v]
-        trace = self._trace([source.key, call], scope)
-        # A function can be given a whole CTE by its name.
-        names = (word.name.lower() for word in source.find_all(exp.Column, exp.Literal))
-        given = [cte.whole for name in names if (cte := scope.ctes.get(name))]
-        callee = source.this if isinstance(source, _HOLD_A_CALL) else source
-        if not isinstance(callee, _ROWS_FROM_ARGUMENTS):
-            given.append(Trace.outside("table"))
-        trace = combined("function", [trace, *given])
-        names_given = [name for name, _ in self._notes.column_names(source)]
-        if isinstance(offset := callee and callee.args.get("offset"), exp.Identifier):
-            names_given.append(key_of(offset, self._grammar))
-        if len(names_given) == _width(callee) and not self._grammar.unnests_fields:
-            columns = [(name, trace.marked(str(i))) for i, name in enumerate(names_given)]
-            return Relation(tuple(columns), (), trace)
-        return Relation.opaque(trace)
-
-
-def _width(callee: Any) -> int | None:
-    """How many columns a table function has, if that is known."""
-    if isinstance(callee, exp.Values):
-        return len(callee.expressions[0].expressions) or 1
-    if isinstance(callee, exp.Unnest):
-        return len(callee.expressions) + bool(callee.args.get("offset"))
-    # sqlglot names the six columns of Snowflake's FLATTEN.
-    return 6 if isinstance(callee, exp.Explode) else None
 
 
 def _clauses_of(query: Any) -> list[tuple[str, Any]]:

@@ -16,6 +16,8 @@ from dbt_obs_dagster.warehouses.facts import Grammar
 
 # Finds the node that a table's dotted name, in lower case, stands for.
 Finder = Callable[[tuple[str, ...]], KnownTable | None]
+# Traces an expression in a scope.
+Tracer = Callable[[Any, "VisibleNames"], Trace]
 
 # Pseudo-columns, the session's values, and the names that warehouses make up for columns.
 _BUILT_IN = re.compile(

@@ -7,12 +7,12 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_obs_dagster.sql.analysis import NAMELESS
-from dbt_obs_dagster.sql.bound import UnreadableError, spend
+from dbt_obs_dagster.sql.bound import spend
 from dbt_obs_dagster.sql.columns.expressions import (
     Subqueries,
     aggregates,
+    is_name,
     may_make_rows,
-    own_nodes,
     starred,
     surely_aggregates,
     traced,
@@ -26,6 +26,7 @@ from dbt_obs_dagster.sql.columns.relations import (
 )
 from dbt_obs_dagster.sql.columns.remainders import Remainders
 from dbt_obs_dagster.sql.columns.scopes import VisibleNames
+from dbt_obs_dagster.sql.columns.stars import expands, with_changes
 from dbt_obs_dagster.sql.names import key_of, spelling_of
 from dbt_obs_dagster.warehouses.facts import Grammar
 
@@ -79,10 +80,10 @@ class SelectList:
     def _item(self, item: Any, place: int) -> Relation:
         spend(6)
         if isinstance(item, exp.Star):
-            relation = self._with_changes(self._scope.star, item)
+            relation = with_changes(self._scope.star, item, self._scope, self._value)
         elif isinstance(item, exp.Column) and isinstance(item.this, exp.Star):
-            relation = self._with_changes(starred(item, self._scope), item.this)
-        elif id(item) in self._computed and _expands(item, self._grammar):
+            relation = with_changes(starred(item, self._scope), item.this, self._scope, self._value)
+        elif id(item) in self._computed and expands(item, self._grammar):
             relation = Relation.opaque(self._trace(item))
         else:
             return Relation((self._column(item, place),))
@@ -91,8 +92,7 @@ class SelectList:
 
     def _column(self, item: Any, place: int) -> tuple[str, Trace]:
         scope, grammar = self._scope, self._grammar
-        value = item.this if isinstance(item, exp.Alias) else item
-        trace = self._value(value, item)
+        trace = self._value(item, scope)
         if (written := _name_of(item, grammar)) is None:
             # The name that the warehouse makes up may hold the names in the expression.
             name = f"{NAMELESS}{place}"
@@ -113,60 +113,13 @@ class SelectList:
             return False
         return not column.table or scope.has_source(column.table.lower())
 
-    def _value(self, value: Any, item: Any) -> Trace:
-        scope = self._scope
+    def _value(self, item: Any, scope: VisibleNames) -> Trace:
+        value = item.unalias()
         while isinstance(value, exp.Paren):
             value = value.this
-        trace = scope.resolve(scope.notes.path(value)) if _is_name(value) else self._trace(value)
+        trace = scope.resolve(scope.notes.path(value)) if is_name(value) else self._trace(value)
         extra = self._remainders.of(item, scope)
         return combined("with", [trace, extra]) if extra else trace
-
-    def _with_changes(self, relation: Relation, star: exp.Star) -> Relation:
-        """Applies EXCLUDE or EXCEPT, REPLACE and RENAME."""
-        if star.args.get("ilike"):
-            return Relation.opaque(combined("ilike", [relation.values, self._trace(star)]))
-        columns, rest = list(relation.columns), relation.rest
-
-        notes = self._scope.notes
-
-        def path_of(column: Any) -> list[str]:
-            if not _is_name(column):
-                raise UnreadableError("its `*` has a change that is not understood")
-            return notes.path(column)
-
-        def take(written: str) -> str:
-            nonlocal rest
-            spend(len(columns) // 8)
-            name = relation.key_for(written)
-            if (trace := relation.column(name)) is None:
-                trace = self._scope.resolve([name])
-            elif name not in relation.by_name:
-                columns.append((name, trace))
-            notes.named |= trace.inputs
-            rest = tuple(part.without([name]) for part in rest)
-            return name
-
-        for left_out in star.args.get("except_") or ():
-            path = path_of(left_out)
-            # `EXCLUDE (t.id)` leaves the other tables' `id` in.
-            only = self._scope.resolve(path) if path[1:] else None
-            name = take(path[-1])
-            columns[:] = [(n, t) for n, t in columns if n != name or (only and t != only)]
-        for change in star.args.get("replace") or ():
-            name = take(key_of(alias := change.args["alias"], self._grammar))
-            trace = self._value(change.this, change).spelled(spelling_of(alias, self._grammar))
-            columns[:] = [(n, trace if n == name else t) for n, t in columns]
-        renames = {}
-        for change in star.args.get("rename") or ():
-            path, alias = path_of(change.this), change.args["alias"]
-            if path[1:]:
-                raise UnreadableError("it renames a column of one table under a `*`")
-            renames[take(path[0])] = alias
-        for place, (name, trace) in enumerate(columns):
-            if alias := renames.get(name):
-                spelling = spelling_of(alias, self._grammar)
-                columns[place] = key_of(alias, self._grammar), trace.spelled(spelling)
-        return Relation(tuple(columns), rest, starred=relation.starred)
 
     def _implied_steps(self) -> Iterator[Trace]:
         """What the SELECT list itself does to the rows."""
@@ -225,7 +178,7 @@ class SelectList:
             return Trace()
         if key.is_int:
             return _at_position(key, self._output)
-        if _is_name(key):
+        if is_name(key):
             return self._scope.resolve(self._scope.notes.path(key))
         return _with_positions(self._trace(key), key, self._output)
 
@@ -238,7 +191,7 @@ def ordering(order: Any, output: Relation, scope: VisibleNames, subqueries: Subq
             trace = output.values
         elif key.is_int:
             trace = _at_position(key, output)
-        elif _is_name(key) and not key.table and (own := output.listed(scope.notes.path(key)[0])):
+        elif is_name(key) and not key.table and (own := output.listed(scope.notes.path(key)[0])):
             trace = own
         else:
             trace = _with_positions(traced(key, scope, subqueries), key, output)
@@ -276,7 +229,7 @@ def _name_of(item: Any, grammar: Grammar) -> Any:
     if is_field and grammar.field_gives_name:
         return item.expression
     return (
-        item.args["alias"] if isinstance(item, exp.Alias) else item.this if _is_name(item) else None
+        item.args["alias"] if isinstance(item, exp.Alias) else item.this if is_name(item) else None
     )
 
 
@@ -288,36 +241,13 @@ def _at_position(key: Any, output: Relation) -> Trace:
 
 
 def _says_all(key: Any, scope: VisibleNames) -> bool:
-    is_word = isinstance(key, exp.Var) or (_is_name(key) and not key.table and not key.this.quoted)
+    is_word = isinstance(key, exp.Var) or (is_name(key) and not key.table and not key.this.quoted)
     if is_all := is_word and key.name.upper() == "ALL":
         scope.notes.seen.add(id(key))
     return is_all
 
 
-def _is_name(node: Any) -> bool:
-    return isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier)
-
-
 def _only_passes_on(item: Any) -> bool:
     value = item.this if isinstance(item, exp.Alias) else item
     star = value.this if isinstance(value, exp.Column) else value
-    return _is_name(value) or (isinstance(star, exp.Star) and not star.args.get("replace"))
-
-
-def _expands(item: Any, grammar: Grammar) -> bool:
-    """Whether it makes several columns, as do `COLUMNS(...)`, `(x).*` and `* LIKE 'a%'`."""
-    value = item.unalias().unnest()
-    if isinstance(value, exp.Star | exp.Column):
-        return bool(value.is_star)
-    # The `unnest` of a struct makes a column of each field. One of a list is given an alias.
-    is_unnest = isinstance(value, exp.Explode) and grammar.numbers_repeated_columns
-    if is_unnest and (value.expressions or not item.alias):
-        return True
-    for node in own_nodes(item):
-        if isinstance(node, exp.Columns) and not node.args.get("unpack"):
-            return True
-        if isinstance(node, exp.Star):
-            holder = node.parent.parent if isinstance(node.parent, exp.Column) else node.parent
-            if isinstance(holder, exp.Binary):
-                return True
-    return False
+    return is_name(value) or (isinstance(star, exp.Star) and not star.args.get("replace"))
