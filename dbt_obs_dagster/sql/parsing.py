@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ class Parsed(NamedTuple):
     tokens: list[Token]
 
 
+@cache
 def dialect_of(adapter_type: str | None) -> Dialect:
     """An adapter that sqlglot does not know gets its general dialect."""
     return Dialect.get_or_raise(adapter_type if Dialect.get(adapter_type or "") else None)

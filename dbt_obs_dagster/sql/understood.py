@@ -140,6 +140,8 @@ def not_understood(node: Any) -> str | None:
     name = type(node).__name__
     if (listed := _ARGUMENTS.get(name)) is None:
         return None if name in _FUNCTIONS else name
+    if node.args.keys() <= listed:
+        return None
     for key, value in node.args.items():
         if value and key not in listed:
             return f"{name}.{key.rstrip('_')}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from sqlglot import exp
@@ -23,6 +24,10 @@ Subqueries = Callable[[Any, VisibleNames], Relation]
 
 # These read columns by position, by pattern or by a name in a string.
 _READS_ANY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Parameter)
+_TRACED_WHOLE = (exp.Column, exp.Table, *QUERIES)
+_MAY_READ = (*_TRACED_WHOLE, *_READS_ANY_COLUMN, exp.Star, exp.Window, exp.Func)
+# `isinstance` is slow to say no for sqlglot's compiled classes.
+_is_a = cache(issubclass)
 _WORD = re.compile(r"[\w$]+")
 
 
@@ -44,12 +49,11 @@ def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trac
         elif isinstance(node, exp.Var):
             words.append(node.name.upper())
         else:
-            trace = _read_by(node, scope, subqueries)
-            if trace:
+            if _is_a(node.__class__, _MAY_READ) and (trace := _read_by(node, scope, subqueries)):
                 words.append(trace.digest)
                 inputs |= trace.inputs
-            if trace and isinstance(node, (*QUERIES, exp.Table, exp.Column)) and not _is_star(node):
-                continue
+                if isinstance(node, _TRACED_WHOLE) and not _is_star(node):
+                    continue
             args = {k: v for k, v in node.args.items() if v is not None and v != []}
             if isinstance(node, exp.Anonymous) and isinstance(node.this, str):
                 args["this"] = node.this.lower()
@@ -125,9 +129,12 @@ def starred(column: exp.Column, scope: VisibleNames) -> Relation:
     return Relation.opaque(combined("fields", [scope.resolve(path)]))
 
 
-def own_nodes(expression: Any) -> Iterator[Any]:
-    """The parts of an expression, without those of its subqueries."""
-    return iter(expression.walk(prune=lambda node: isinstance(node, QUERIES)))
+def own_nodes(expression: Any, *kinds: Any) -> list[Any]:
+    """The parts of these kinds in an expression, without those of its subqueries."""
+    if not any(_is_a(kind, kinds) for kind in set(map(type, expression.walk()))):
+        return []
+    nodes = expression.walk(prune=lambda node: isinstance(node, QUERIES))
+    return [node for node in nodes if isinstance(node, kinds)]
 
 
 def aggregates(expression: Any) -> bool:
@@ -136,8 +143,7 @@ def aggregates(expression: Any) -> bool:
 
 
 def surely_aggregates(expression: Any) -> bool:
-    calls = (node for node in own_nodes(expression) if isinstance(node, exp.AggFunc))
-    return any(not _is_windowed(call) for call in calls)
+    return any(not _is_windowed(call) for call in own_nodes(expression, exp.AggFunc))
 
 
 def _is_windowed(call: Any) -> bool:
@@ -147,7 +153,7 @@ def _is_windowed(call: Any) -> bool:
 
 
 def unknown_functions(expression: Any) -> list[str]:
-    return [n.name.lower() for n in own_nodes(expression) if _is_unknown_call(n)]
+    return [n.name.lower() for n in own_nodes(expression, exp.Anonymous) if _is_unknown_call(n)]
 
 
 def _is_unknown_call(node: Any) -> bool:
@@ -155,7 +161,7 @@ def _is_unknown_call(node: Any) -> bool:
 
 
 def may_make_rows(expression: Any, grammar: Grammar) -> bool:
-    for node in own_nodes(expression):
+    for node in own_nodes(expression, exp.Anonymous, *MAKES_ROWS):
         # In `x IN UNNEST(...)`, the rows are only searched.
         if isinstance(node, MAKES_ROWS) and node.arg_key != "unnest":
             return True

@@ -26,13 +26,13 @@ _TAKE_A_LAMBDA = frozenset(
     for kind in ("", "list_", "array_")
     for verb in ("transform", "apply", "filter", "reduce")
 )
-_MAY_HIDE_ONE = (exp.Lambda, exp.Dot, exp.Comprehension, exp.Collate, exp.ToMap)
+_MAY_HIDE_ONE = {exp.Lambda, exp.Dot, exp.Comprehension, exp.Collate, exp.ToMap}
 _HOLD_NAMES = (exp.Column, exp.Table, exp.TableAlias, exp.ColumnDef, exp.DataType, exp.Window)
 
 
 def restore_columns(statement: Any, dialect: str | None) -> None:
     """Changes the tree in place."""
-    for node in list(statement.find_all(*_MAY_HIDE_ONE)):
+    for node in [node for node in statement.walk() if type(node) in _MAY_HIDE_ONE]:
         spend(node.depth)
         if isinstance(node, exp.ToMap):
             # In a map, unlike a struct, a key without quotes is a value.

@@ -1,6 +1,5 @@
 """The columns and rows of a join."""
 
-from dataclasses import replace
 from typing import Any
 
 from dbt_obs_dagster.sql.columns.relations import Relation, Trace, combined, either
@@ -36,8 +35,8 @@ def joined(scope: VisibleNames, right: Relation, join: Any, trace: Tracer) -> Re
     rows = combined(how, [left.rows, right.rows, *conditions])
     if kind in ("SEMI", "ANTI") and side != "RIGHT":
         scope.sources.pop()
-        return replace(left, rows=rows)
-    return replace(scope.star, rows=rows)
+        return left.with_rows(rows)
+    return scope.star.with_rows(rows)
 
 
 def _without(relation: Relation, names: list[str]) -> list[tuple[str, Trace]]:

@@ -121,7 +121,7 @@ class LooseWords:
                 part, counts = Part(), False
             elif counts and (place in _START_A_PART or kind in _QUERIES):
                 part = self.parts[id(node)] = Part()
-            if counts and kind != "Identifier" and (unknown := not_understood(node)):
+            if counts and (unknown := not_understood(node)):
                 if gives_shape(node):
                     raise UnreadableError(f"it has a clause that is not understood ({unknown})")
                 part.not_understood = unknown
@@ -137,12 +137,14 @@ class LooseWords:
                 part.other_names += ("name", "value")
             elif kind == "Column":
                 part.columns.append(node)
-            if kind != "Identifier":
-                for child in node.iter_expressions():
+            for child in node.iter_expressions():
+                if kind == "Column" and type(child) is exp.Identifier:
+                    self._placed[child.meta_get("start")] = part, True
+                else:
                     stack.append((child, part, f"{kind}.{child.arg_key}", counts))
 
     def _is_known(self, name: Any, place: str) -> bool:
-        if place.startswith("Column.") or place in _OTHER_NAMES:
+        if place in _OTHER_NAMES:
             return True
         # What stands before a function is its schema, unless `hidden_columns` made it a column.
         if place == "Dot.this" and not self._grammar.chains_calls:

@@ -117,7 +117,7 @@ class _Walker:
             self._add_source(query, scope, is_alone=not query.args.get("joins"))
             return scope.star
         if extra := self._remainders.of(query, scope):
-            return replace(result, rows=combined("with", [result.rows, extra]))
+            return result.with_rows(combined("with", [result.rows, extra]))
         return result
 
     def _with(self, clause: Any, around: Ctes, outer: VisibleNames | None) -> Ctes:
@@ -172,7 +172,7 @@ class _Walker:
             is_distinct = bool(step.args.get("distinct"))
             compared = [result.values] if is_distinct or not isinstance(step, exp.Union) else []
             how = f"{step.key} {is_distinct}"
-            result = replace(result, rows=combined(how, [left.rows, right.rows, *compared]))
+            result = result.with_rows(combined(how, [left.rows, right.rows, *compared]))
         return result
 
     def _with_clauses(self, query: Any, relation: Relation, around: VisibleNames) -> Relation:
@@ -186,7 +186,7 @@ class _Walker:
             for key, clause in _clauses_of(query)
         ]
         rows = combined("clauses", [relation.rows, *steps]) if steps else relation.rows
-        return replace(relation, rows=rows)
+        return relation.with_rows(rows)
 
     def _from(self, select: exp.Select, scope: VisibleNames) -> None:
         joins = select.args.get("joins") or []
@@ -243,7 +243,7 @@ class _Walker:
         before = relation = relation.renamed(self._notes.column_names(source))
         if pivots := source.args.get("pivots"):
             relation = pivoted(relation, pivots, scope, self._trace)
-        within = replace(scope, sources=[*scope.sources, ("", before)])
+        within = VisibleNames(self._notes, scope.ctes, scope, [("", before)], before)
         if extra := self._remainders.of(source, within):
             return replace(
                 relation.with_added(extra), rows=combined("with", [relation.rows, extra])

@@ -62,6 +62,8 @@ def combined(how: str, traces: Sequence[Trace]) -> Trace:
 
 def either(traces: Sequence[Trace]) -> Trace:
     """For a name that may mean any of several things."""
+    if len(traces) == 1:
+        return traces[0]
     distinct = list(dict.fromkeys(traces))
     return distinct[0] if len(distinct) == 1 else combined("either", distinct)
 
@@ -182,6 +184,9 @@ class Relation:
             columns, tuple(part.marked(mark) for part in self.rest), self.rows, self.starred
         )
 
+    def with_rows(self, rows: Trace) -> "Relation":
+        return Relation(self.columns, self.rest, rows, self.starred)
+
     def as_node(self, node_id: str) -> "Relation":
         """The same, with each column also counted as this node's column of that name."""
         columns = [(n, either([trace, Trace.of(node_id, plain(n))])) for n, trace in self.columns]
@@ -218,7 +223,7 @@ def stacked_by_position(left: Relation, right: Relation) -> Relation:
         # Which column lies under which is unknown, and so is every place after a `*`.
         below = combined("below", [right.values, *(part.whole for part in left.rest)])
         order = ",".join(name for name, _ in left.columns)
-        return replace(left.with_added(below.marked(order)), rows=_NOTHING)
+        return left.with_added(below.marked(order))
     pairs = zip(left.columns, right.columns, strict=True)
     columns = [(name, _under(top, bottom)) for (name, top), (_, bottom) in pairs]
     return Relation(tuple(columns), starred=left.starred)

@@ -1,6 +1,5 @@
 """Traces what is left of each part of a query once its tree has been followed."""
 
-from dataclasses import replace
 from typing import Any
 
 from dbt_obs_dagster.domain.text import digest
@@ -40,7 +39,7 @@ class Remainders:
             return result
         extra = combined("unplaced", traces)
         result = result.with_added(extra) if extra.inputs else result
-        return replace(result, rows=combined("with", [result.rows, extra]))
+        return result.with_rows(combined("with", [result.rows, extra]))
 
     def _traced(self, part: Part, scope: VisibleNames) -> Trace | None:
         notes = scope.notes

@@ -119,11 +119,13 @@ class VisibleNames:
     def lookup(self, parts: Sequence[str]) -> Trace | None:
         """The same, or None if nothing in reach can have its first part."""
         spend(1 + len(self.sources) // 4)
+        if len(parts) == 1:
+            return (trace := self._unqualified(parts[0])) and self.notes.called(trace, parts)
         for at in range(len(parts) - 1):
             if trace := self._qualified(parts[at], parts[at + 1]):
                 return self.notes.called(trace, parts[at + 1 :]).marked(".".join(parts[at + 2 :]))
         trace = self._unqualified(parts[0])
-        if not trace and parts[1:] and self.source(parts[1]):
+        if not trace and self.source(parts[1]):
             # A whole row, named with its schema.
             return self.lookup(parts[1:])
         return trace and self.notes.called(trace, parts).marked(".".join(parts[1:]))
@@ -165,7 +167,8 @@ class VisibleNames:
 
     def _named(self, traces: list[Trace]) -> Trace:
         trace = either(traces)
-        spend(len(trace.inputs) // 32)
+        if len(trace.inputs) > 32:
+            spend(len(trace.inputs) // 32)
         self.notes.named |= trace.inputs
         return trace
 

@@ -69,10 +69,10 @@ class SelectList:
             for item, part in self._items
             for column in (part.marked(rows.digest) if id(item) in self._computed else part).columns
         ]
-        result = replace(self._output, columns=tuple(columns), rows=rows)
+        result = Relation(tuple(columns), self._output.rest, rows, self._output.starred)
         # BigQuery's SELECT AS VALUE makes a column of each field of its one value.
         is_value = self._select.args.get("kind") == "VALUE"
-        return replace(Relation.opaque(result.values), rows=rows) if is_value else result
+        return Relation.opaque(result.values).with_rows(rows) if is_value else result
 
     def _trace(self, expression: Any) -> Trace:
         return traced(expression, self._scope, self._subqueries)

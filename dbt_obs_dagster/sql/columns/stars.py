@@ -70,7 +70,7 @@ def expands(item: Any, grammar: Grammar) -> bool:
     is_unnest = isinstance(value, exp.Explode) and grammar.numbers_repeated_columns
     if is_unnest and (value.expressions or not item.alias):
         return True
-    for node in own_nodes(item):
+    for node in own_nodes(item, exp.Columns, exp.Star):
         if isinstance(node, exp.Columns) and not node.args.get("unpack"):
             return True
         if isinstance(node, exp.Star):
