@@ -27,7 +27,7 @@ _READS_ANY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Parameter)
 _TRACED_WHOLE = (exp.Column, exp.Table, *QUERIES)
 _MAY_READ = (*_TRACED_WHOLE, *_READS_ANY_COLUMN, exp.Star, exp.Window, exp.Func)
 # `isinstance` is slow to say no for sqlglot's compiled classes.
-_is_a = cache(issubclass)
+_is_a: Callable[[type, tuple[type, ...]], bool] = cache(issubclass)
 _WORD = re.compile(r"[\w$]+")
 
 
