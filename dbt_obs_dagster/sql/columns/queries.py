@@ -24,6 +24,7 @@ from dbt_obs_dagster.sql.columns.relations import (
 from dbt_obs_dagster.sql.columns.remainders import Remainders
 from dbt_obs_dagster.sql.columns.scopes import Finder, Notes, VisibleNames
 from dbt_obs_dagster.sql.columns.select_list import SelectList, ordering
+from dbt_obs_dagster.sql.columns.table_functions import table_function
 from dbt_obs_dagster.sql.names import is_quoted, key_of, plain
 from dbt_obs_dagster.sql.parsing import QUERIES, Parsed, parse_query
 from dbt_obs_dagster.warehouses.adapters import adapter_for
@@ -31,16 +32,6 @@ from dbt_obs_dagster.warehouses.adapters import adapter_for
 Ctes = Mapping[str, Relation | None]
 
 _NOT_A_CLAUSE = ("this", "expression", "with_", "alias", "db", "catalog", "joins", "pivots")
-_HOLD_A_CALL = (exp.Table, exp.Lateral, exp.TableFromRows)
-# A function that sqlglot does not know is judged by its name, as it is anywhere else.
-_ROWS_FROM_ARGUMENTS = (
-    exp.Values,
-    exp.Unnest,
-    exp.Explode,
-    exp.GenerateSeries,
-    exp.Generator,
-    exp.Anonymous,
-)
 
 
 def analyse_sql(sql: str, dialect: str | None, find: Finder, caution: Caution | None) -> Analysis:
@@ -126,7 +117,7 @@ class _Walker:
             self._add_source(query, scope, is_alone=not query.args.get("joins"))
             return scope.star
         if extra := self._remainders.of(query, scope):
-            return replace(result, rows=combined("with", [result.rows, extra]))
+            return result.with_rows(combined("with", [result.rows, extra]))
         return result
 
     def _with(self, clause: Any, around: Ctes, outer: VisibleNames | None) -> Ctes:
@@ -135,8 +126,12 @@ class _Walker:
         own = [cte for cte in clause.expressions if not self._has_own_analysis(cte)]
         names = [key_of(cte.args["alias"].this, self._grammar) for cte in own]
         spend(len(around) // 8)
-        ctes = {**around, **dict.fromkeys(names if clause.recursive else ())}
+        # Some warehouses let a CTE read a later one, with or without RECURSIVE.
+        waiting = dict.fromkeys(names)
+        ctes = {**around, **waiting} if clause.recursive else {**waiting, **around}
         for name, cte in zip(names, own, strict=True):
+            if not clause.recursive and ctes[name] is None:
+                del ctes[name]
             body, columns = cte.this, self._notes.column_names(cte)
             if not isinstance(body, (*QUERIES, exp.Values, exp.Pivot, exp.Table)):
                 raise UnreadableError("one of its CTEs is not a SELECT")
@@ -177,7 +172,7 @@ class _Walker:
             is_distinct = bool(step.args.get("distinct"))
             compared = [result.values] if is_distinct or not isinstance(step, exp.Union) else []
             how = f"{step.key} {is_distinct}"
-            result = replace(result, rows=combined(how, [left.rows, right.rows, *compared]))
+            result = result.with_rows(combined(how, [left.rows, right.rows, *compared]))
         return result
 
     def _with_clauses(self, query: Any, relation: Relation, around: VisibleNames) -> Relation:
@@ -191,7 +186,7 @@ class _Walker:
             for key, clause in _clauses_of(query)
         ]
         rows = combined("clauses", [relation.rows, *steps]) if steps else relation.rows
-        return replace(relation, rows=rows)
+        return relation.with_rows(rows)
 
     def _from(self, select: exp.Select, scope: VisibleNames) -> None:
         joins = select.args.get("joins") or []
@@ -244,11 +239,11 @@ class _Walker:
         elif isinstance(source, exp.Lateral) and isinstance(source.this, QUERIES):
             relation = self._subquery(source.this, scope)
         else:
-            relation = self._function(source, scope)
+            relation = table_function(source, scope, self._trace)
         before = relation = relation.renamed(self._notes.column_names(source))
         if pivots := source.args.get("pivots"):
             relation = pivoted(relation, pivots, scope, self._trace)
-        within = replace(scope, sources=[*scope.sources, ("", before)])
+        within = VisibleNames(self._notes, scope.ctes, scope, [("", before)], before)
         if extra := self._remainders.of(source, within):
             return replace(
                 relation.with_added(extra), rows=combined("with", [relation.rows, extra])
@@ -259,43 +254,17 @@ class _Walker:
         parts = [key_of(part, self._grammar) for part in table.parts]
         if len(parts) == 1 and parts[0] in scope.ctes:
             if (cte := scope.ctes[parts[0]]) is None:
-                raise UnreadableError("its recursive CTE is not a plain UNION")
+                raise UnreadableError("a CTE reads a later one, or itself outside a plain UNION")
             return cte
         if known := self._notes.find(tuple(map(plain, parts))):
             return self._notes.table(known)
         # BigQuery unnests an array that is named in FROM.
-        if len(parts) > 1 and scope.has_source(parts[0]):
+        if len(parts) > 1 and (scope.has_source(parts[0]) or self._is_array(parts, scope)):
             return Relation.opaque(scope.resolve(parts))
         return Relation.opaque(Trace.outside(repr([parts, table.name])))
 
-    def _function(self, source: Any, scope: VisibleNames) -> Relation:
-        """UNNEST, FLATTEN, VALUES and table functions."""
-        call = [[k, v] for k, v in sorted(source.args.items()) if k not in _NOT_A_CLAUSE[3:] and v]
-        trace = self._trace([source.key, call], scope)
-        # A function can be given a whole CTE by its name.
-        names = (word.name.lower() for word in source.find_all(exp.Column, exp.Literal))
-        given = [cte.whole for name in names if (cte := scope.ctes.get(name))]
-        callee = source.this if isinstance(source, _HOLD_A_CALL) else source
-        if not isinstance(callee, _ROWS_FROM_ARGUMENTS):
-            given.append(Trace.outside("table"))
-        trace = combined("function", [trace, *given])
-        names_given = [name for name, _ in self._notes.column_names(source)]
-        if isinstance(offset := callee and callee.args.get("offset"), exp.Identifier):
-            names_given.append(key_of(offset, self._grammar))
-        if len(names_given) == _width(callee) and not self._grammar.unnests_fields:
-            columns = [(name, trace.marked(str(i))) for i, name in enumerate(names_given)]
-            return Relation(tuple(columns), (), trace)
-        return Relation.opaque(trace)
-
-
-def _width(callee: Any) -> int | None:
-    """How many columns a table function has, if that is known."""
-    if isinstance(callee, exp.Values):
-        return len(callee.expressions[0].expressions) or 1
-    if isinstance(callee, exp.Unnest):
-        return len(callee.expressions) + bool(callee.args.get("offset"))
-    # sqlglot names the six columns of Snowflake's FLATTEN.
-    return 6 if isinstance(callee, exp.Explode) else None
+    def _is_array(self, parts: list[str], scope: VisibleNames) -> bool:
+        return self._grammar.unnests_fields and scope.lists(parts[0])
 
 
 def _clauses_of(query: Any) -> list[tuple[str, Any]]:

@@ -62,6 +62,8 @@ def combined(how: str, traces: Sequence[Trace]) -> Trace:
 
 def either(traces: Sequence[Trace]) -> Trace:
     """For a name that may mean any of several things."""
+    if len(traces) == 1:
+        return traces[0]
     distinct = list(dict.fromkeys(traces))
     return distinct[0] if len(distinct) == 1 else combined("either", distinct)
 
@@ -152,11 +154,14 @@ class Relation:
     def guesses(self, name: str) -> list[Trace]:
         """What the name means if it is among the unknown columns, or the warehouse made it up."""
         spend(len(self.rest))
-        if not (found := [part.column(name) for part in self.rest if name not in part.hidden]):
-            return []
+        found = [part.column(name) for part in self.rest if name not in part.hidden]
+        return found and found + self.made_up(name)
+
+    def made_up(self, name: str) -> list[Trace]:
+        """The columns for which the warehouse may have made up this name."""
         spend(len(self.columns) // 8)
         stem = unnumbered(name)
-        return found + [t for own, t in self.columns if own == stem or own.startswith(NAMELESS)]
+        return [t for own, t in self.columns if own == stem or own.startswith(NAMELESS)]
 
     def column(self, name: str) -> Trace | None:
         if trace := self.listed(name):
@@ -178,6 +183,9 @@ class Relation:
         return Relation(
             columns, tuple(part.marked(mark) for part in self.rest), self.rows, self.starred
         )
+
+    def with_rows(self, rows: Trace) -> "Relation":
+        return Relation(self.columns, self.rest, rows, self.starred)
 
     def as_node(self, node_id: str) -> "Relation":
         """The same, with each column also counted as this node's column of that name."""
@@ -215,7 +223,7 @@ def stacked_by_position(left: Relation, right: Relation) -> Relation:
         # Which column lies under which is unknown, and so is every place after a `*`.
         below = combined("below", [right.values, *(part.whole for part in left.rest)])
         order = ",".join(name for name, _ in left.columns)
-        return replace(left.with_added(below.marked(order)), rows=_NOTHING)
+        return left.with_added(below.marked(order))
     pairs = zip(left.columns, right.columns, strict=True)
     columns = [(name, _under(top, bottom)) for (name, top), (_, bottom) in pairs]
     return Relation(tuple(columns), starred=left.starred)
