@@ -46,6 +46,10 @@ _SETS_UP = re.compile(
     |(declare|install|load|attach|set\s+local)\b""",
     _FLAGS,
 )
+_ENUM_OF_ROWS = re.compile(r"\bas\s+enum\s*\(\s*[^'\s)]", _FLAGS)
+_DEFINES = re.compile(
+    r"\b(create|drop|alter)\s+(or\s+replace\s+)?(temp\w*\s+)?(function|macro|type)\b", _FLAGS
+)
 _SETS = re.compile(r"(set|alter\s+session)\b", _FLAGS)
 _READS = re.compile(r"\(*\s*(select|with|from|values|describe|show|summarize)\b", _FLAGS)
 _WRITES = re.compile(
@@ -67,6 +71,11 @@ def pieces_of(sql: str) -> Iterator[str]:
 
 def words_in(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
+
+
+def defines_function(text: str) -> bool:
+    """Whether any branch defines a function or a type."""
+    return bool(_DEFINES.search(text))
 
 
 def name_of(path: str) -> Name:
@@ -101,7 +110,8 @@ def writes_of(piece: str, writers: Set[str], *, may_set: bool = False) -> frozen
     """
     named = frozenset[Name]()
     if _SETS_UP.match(piece):
-        is_understood = True
+        # An enum can take its values from a table.
+        is_understood = not _ENUM_OF_ROWS.search(piece)
     elif _SETS.match(piece):
         # The zone and the role are also those in which we judge the date and read the tables.
         is_understood = may_set and not re.search("(?i)zone|role|auth", piece)

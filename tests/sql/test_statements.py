@@ -29,6 +29,8 @@ def written(sql):
         ("BEGIN; select ';', updated from a for update; grant insert on a to b; COMMIT", ""),
         ("set memory_limit = '1GB'; alter table a add primary key (id); analyze a", ""),
         ("create function f() returns int as $b$ delete from a; select 1 $b$ language sql", ""),
+        ("create type a as enum ('a')", ""),
+        ("create type a as enum (select kind from b)", "?"),
         ("select reload()", "?"),
         ("select * into b from a", "?"),
         ("truncate a, b", "?"),

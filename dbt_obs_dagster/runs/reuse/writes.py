@@ -10,7 +10,13 @@ from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.session_states import ANY_TABLE, Name
 from dbt_obs_dagster.runs.reuse.rules.facts import is_own
-from dbt_obs_dagster.sql.statements import named_writes, pieces_of, words_in, writes_of
+from dbt_obs_dagster.sql.statements import (
+    defines_function,
+    named_writes,
+    pieces_of,
+    words_in,
+    writes_of,
+)
 
 # The adapter can also write through an API, which leaves no statement in the log.
 _MAY_ACT = re.compile(r"adapter(?!\.(get_|list_|check_|commit$))")
@@ -57,6 +63,9 @@ class WriteReader:
         reach = self._follow((template,))
         tables = self._reached(node, reach, template)
         is_steady = all(read.kind in ("command", "target") for read in reach.reads)
+        # The functions are read before dbt starts, so a hook must leave them as it did last time.
+        if not is_steady and any(map(defines_function, self._texts(reach, template))):
+            tables |= {ANY_TABLE}
         return _of(node, tables)._replace(repeat=is_steady or ANY_TABLE not in tables)
 
     def _reached(self, node: Node, reach: Reach, *templates: str) -> frozenset[Name]:

@@ -134,6 +134,8 @@ LOGS = "{% for r in results %} {{ log(run_query('select 1')) }} {% endfor %}"
         ({"sql": "select reload()", "setup": replace(SETUP, writers={"reload"})}, [""], True),
         ({"sql": "db.sql('truncate a')", "language": "python"}, ["a"], True),
         ({"hook": LOGS}, [], True),
+        ({"hook": "create macro {{ target.schema }}.f() as 1"}, [], True),
+        ({"hook": "create macro f() as {{ run_query('select 1') }}"}, [""], False),
     ],
 )
 def test_what_it_may_write_and_whether_one_run_shows_that(given, written, repeats):

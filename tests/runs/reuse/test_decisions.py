@@ -376,6 +376,14 @@ def test_what_a_hook_writes_builds_its_readers_through_views(writer):
     assert "apart" not in world.settled()
 
 
+def test_a_hook_may_change_a_setting_unless_it_asks_the_warehouse_for_the_value():
+    world = World(extra=[(START, None)])
+    world.hook(START, "set integer_division = true")
+    assert (world.run(), world.run()) == (world.all, set())
+    world.hook(START, "set integer_division = false", inspects=True)
+    assert world.settled() == world.all
+
+
 def test_a_hook_that_writes_only_sometimes_counts_when_it_did_not():
     world = World(extra=[(START, None), ("apart", "table")])
     world.hook(START, "select 1", writes=(RAW,))

@@ -11,7 +11,6 @@ from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 from dbt_obs_dagster.warehouses.session import Relation, Statement
-from tests.support.warehouses import REPEATED_ON_STAND_INS
 
 pytestmark = pytest.mark.e2e
 
@@ -110,32 +109,33 @@ def test_what_always_builds(workspace):
         results = run_attempt(workspace.settings).results
         return {result.node_id.split(".")[2]: result.reuse for result in results}
 
-    def last_reason():
-        return workspace.archive.record(shop.attempt_id).results[0].reuse.reason
+    def last_decision():
+        return workspace.archive.record(shop.attempt_id).results[0].reuse
 
     shop = Shop(workspace, reuse="skip")
-    decisions()
     assert shop.run("run", "hourly", "--no-reuse") == BUILT
+    assert last_decision().cause == "forced"
     assert shop.run("launch", "--select", "second") == {"second": "success"}
-    assert last_reason() == "it was launched by hand"
+    assert last_decision().reason == "it was launched by hand"
 
     judged = {
         n: own.reusable for n, own in decisions(never="third", measure="first").items() if own
     }
     assert judged == {"first": True, "second": False, TEST: False}
-    assert decisions(never="thrid")["first"].reason == "the selection in reuse.never is wrong"
 
     hook = "create table if not exists {{ 'audit' if run_started_at }} as select 1 as id"
     project = (workspace.project / "dbt_project.yml").read_text()
     workspace.write("dbt_project.yml", f'{project}on-run-start: "{hook}"\n')
     assert decisions()["first"].cause == "project_hook"
-    decisions(vouch_for_hooks=True)
+    mistyped = decisions(never="thrid", vouch_for_hooks=True)
+    assert mistyped["first"].reason == "the selection in reuse.never is wrong"
     shop.sql("drop table audit")
     assert sum(bool(own and own.reusable) for own in decisions(vouch_for_hooks=True).values()) == 3
     assert shop.sql("from audit") == [(1,)]
 
 
-@pytest.mark.parametrize("kind", REPEATED_ON_STAND_INS)
+@pytest.mark.repeat
+@pytest.mark.parametrize("kind", ["postgres", "snowflake", "bigquery"])
 def test_on_each_warehouse(workspace_on, kind):
     shop = Shop(workspace_on(kind), reuse="skip")
     assert (shop.run(), shop.run()) == (BUILT, REUSED)

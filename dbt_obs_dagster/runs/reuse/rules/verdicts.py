@@ -88,7 +88,10 @@ class Sent:
         return frozenset(name for name in found if not is_own(name, node))
 
     def _writes_of(self, piece: str, node: Node) -> frozenset[Name]:
-        return writes_of(piece, self._session.writers, may_set=node.is_hook)
+        code = self._known.codes[node.node_id]
+        # A node's context has each hook's code, which settles a setting if the Jinja is steady.
+        may_set = node.is_hook and not (code.inspects or code.doubts)
+        return writes_of(piece, self._session.writers, may_set=may_set)
 
     def writes_of_no_node(self) -> frozenset[Name]:
         found = (named_writes(own.sql) for own in self._by_node[None])
