@@ -80,6 +80,7 @@ QUERIES = [
     "select t.s from t left join u join u as w on u.m = w.m on w.id = t.n",
     "select s, m from t asof join u on t.n >= u.id",
     "select distinct on (s) id, part from t order by s, n desc, id",
+    "select q.n, q.m from (select n from t) q, (select m from u) q",
     "select n as x from t except all select m from u",
     "select id, s from t union all by name select m as id from u",
     "select s, (select max(m) from u where u.id < n) as x from t where n in (select id from u)",
@@ -182,6 +183,12 @@ def test_edits_that_are_not_cosmetic(dialect, before, after):
 )
 def test_edits_that_are_cosmetic(dialect, before, after):
     assert analysed(before, dialect) == analysed(after, dialect)
+
+
+def test_brackets_before_an_intersect_count():
+    union, rest = "select id from u union all select m from u", "intersect select 1"
+
+    assert analysed(f"({union}) {rest}").rows != analysed(f"{union} {rest}").rows
 
 
 def test_exact_names_are_kept():

@@ -171,7 +171,11 @@ class _Walker:
                     self._notes.faults.add(fault)
             is_distinct = bool(step.args.get("distinct"))
             compared = [result.values] if is_distinct or not isinstance(step, exp.Union) else []
-            how = f"{step.key} {is_distinct}"
+            # sqlglot reads from left to right, but without brackets INTERSECT comes first.
+            comes_first = step.key == "intersect" and isinstance(step.this, exp.Union | exp.Except)
+            if comes_first and any(other.args.get("by_name") for other in chain):
+                raise UnreadableError("it mixes INTERSECT and BY NAME without brackets")
+            how = f"{step.key} {is_distinct} {comes_first}"
             result = result.with_rows(combined(how, [left.rows, right.rows, *compared]))
         return result
 

@@ -143,8 +143,10 @@ class VisibleNames:
         if relation is None:
             trace = self.outer._qualified(alias, name) if self.outer else None
             return trace and trace.marked("outer")
-        if trace := relation.column(name):
-            return self._named([trace])
+        # DuckDB lets two tables have one alias.
+        found = [r.column(name) for own, r in self.sources if own == alias]
+        if traces := [trace for trace in found if trace]:
+            return self._named(traces)
         return self.missing(name, relation)
 
     def _unqualified(self, name: str) -> Trace | None:
