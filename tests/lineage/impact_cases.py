@@ -308,7 +308,7 @@ CASES = {
                 "select {{ var('unedited') }} as n, {{ adapter.get_relation("
                 "this.database, this.schema, 'n_late') is none }} as is_first"
             ),
-            "models/n_late.sql": model("select 1 as one from @n_early"),
+            "models/n_late.sql": model("select {{ var('un' ~ 'edited') }} as one from @n_early"),
         },
         [],
         {"n_clock": "spared", "n_early": "spared", "n_late": "spared"},

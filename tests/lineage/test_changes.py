@@ -260,14 +260,25 @@ def test_a_model_whose_sql_does_not_tell_all_is_named(jinja, config):
     assert effects(comparison)["r"] == "changes rows"
 
 
-def test_an_edit_in_a_branch_that_was_not_compiled_is_named():
-    code = (
-        "select a from @t {% if is_incremental() %} where a > 0 {% else %} where a > N {% endif %}"
-    )
+@pytest.mark.parametrize(
+    ("condition", "is_named"),
+    [
+        ("is_incremental()", True),
+        ("target.name == 'prod'", True),
+        ("target.schema.startswith('p')", True),
+        ("'p' in target.database", True),
+        ("run_started_at.day > 1", True),
+        # These are the same in each run that production makes.
+        ("target.type == 'postgres'", False),
+        ("false %}{{ target.schema }}{% elif false", False),
+    ],
+)
+def test_an_edit_in_a_branch_that_another_run_may_take_is_named(condition, is_named):
+    code = f"select a from @t {{% if {condition} %}} where a > N {{% endif %}}"
     configs = {"m": {"materialized": "incremental"}}
     sides = (made({"m": code.replace("N", n)}, configs=configs) for n in "12")
 
-    assert "only one branch" in Comparison(*sides).effects["model.p.m"].rows
+    assert effects(Comparison(*sides)) == ({"m": "changes rows"} if is_named else {})
 
 
 def test_the_rebuild_adds_up_what_is_known_and_names_what_is_not():

@@ -15,6 +15,7 @@ _JINJA = Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
 # dbt's own tags are macros by other names.
 _TEST = re.compile(r"(\{%[-+]?\s*(?:end)?)(?:test|data_test|materialization)\b")
 _MATERIALIZATION = re.compile(r"(\{%[-+]?\s*)materialization\s.*?([-+]?%\})", re.S)
+_PLACES = {(name,) for name in ("database", "schema", "project", "dataset")}
 
 
 class Use(NamedTuple):
@@ -36,6 +37,8 @@ class Template:
     # A digest of all but its plain SQL and its `config(...)`.
     tags: str = ""
     is_readable: bool = True
+    # Whether it does more with `target` than to write its database or schema somewhere.
+    tests_target: bool = False
 
 
 @lru_cache(2**14)
@@ -45,10 +48,21 @@ def read_template(text: str) -> Template:
     try:
         tree = _JINJA.parse(_TEST.sub(r"\1macro", text))
         _read_block(template, tree.body, set())
+        template.tests_target = _tests_target(tree, template.uses)
         template.tags = digest([tag for statement in tree.body for tag in _tags(statement)])
     except (TemplateSyntaxError, RecursionError):
         return Template(tags=digest(text), is_readable=False)
     return template
+
+
+def _tests_target(tree: nodes.Template, uses: set[Use]) -> bool:
+    paths = {use.path[1:] for use in uses if use.path[0] == "target"} - {("type",)}
+    if not paths or not paths <= _PLACES:
+        return bool(paths)
+    tests = [node.test for node in tree.find_all((nodes.If, nodes.CondExpr))]
+    tests += tree.find_all((nodes.Compare, nodes.Test))
+    found = (part for test in tests for part in test.find_all(nodes.Getattr))
+    return any(part.node == nodes.Name("target", "load") and part.attr != "type" for part in found)
 
 
 def _tags(statement: nodes.Node) -> Iterable[str]:

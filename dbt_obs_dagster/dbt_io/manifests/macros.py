@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbt_obs_dagster.dbt_io.manifests import context
-from dbt_obs_dagster.domain.project.fingerprints import COMPUTED_MACRO, Read
+from dbt_obs_dagster.domain.project.fingerprints import COMPUTED_MACRO, TARGET_CONDITION, Read
 from dbt_obs_dagster.domain.secrets import MASKED
 from dbt_obs_dagster.warehouses.adapters import ADAPTERS
 
@@ -142,6 +142,8 @@ class Macros:
         reach = Reach() if is_dbts else Reach(attributes=set(template.attributes))
         if not template.is_readable:
             self._may_use_anything(reach, "Jinja that could not be read")
+        if template.tests_target:
+            reach.reads.add(TARGET_CONDITION)
         if "random" in template.filters:
             reach.reads.add(Read("run", "random"))
         for use in template.uses:

@@ -66,6 +66,7 @@ class Read(NamedTuple):
     what: str
 
 
+TARGET_CONDITION = Read("target", "a condition on the target")
 COMPUTED_MACRO = Read("unknown", "a macro whose name it computes")
 
 

@@ -7,6 +7,7 @@ from dbt_obs_dagster.domain.project.fingerprints import (
     CODE,
     COMPUTED_MACRO,
     DBT_VERSION,
+    TARGET_CONDITION,
     UNRECORDED,
     NodeFingerprint,
     Part,
@@ -51,13 +52,6 @@ _PROPERTIES = {
     "location": "its external_location",
     "test_metadata": "its arguments",
     "relation_name": "its table",
-}
-# dbt renders one branch of a condition on these, and another run may take the other.
-_BRANCHES = {
-    "own_table": "is_incremental()",
-    "target": "a condition on the target",
-    "run": "a condition on the run",
-    **dict.fromkeys(("existence", "query", "unknown"), "a condition on what the warehouse holds"),
 }
 
 
@@ -107,7 +101,9 @@ def _edit(
 ) -> Edit:
     edit = Edit()
     for part in differences(old, new):
-        is_unrecorded = old.parts.get(part) == UNRECORDED and part.kind != "config"
+        # A node that may read any var has one part with no name for all that were not recorded.
+        was = old.parts.get(part, old.parts.get(Part(part.kind)))
+        is_unrecorded = was == UNRECORDED and (part == CODE or part.kind.endswith("variable"))
         if node.is_hook and _is_only_within_reach(part, new):
             edit.not_checked = edit.not_checked or "this hook may read what has changed"
         # The dbt that compiles a pull request need not be production's.
@@ -163,9 +159,12 @@ def _read_code(
     everything = [own] * (CODE in edit.parts) + names
     for what in everything:
         edit.add(what) if has_sql else edit.rewrite(what)
-    branches = [_BRANCHES[r.kind] for r in sorted(old.reads | new.reads) if r.kind in _BRANCHES]
-    if node.materialized != "incremental":
-        branches = [branch for branch in branches if branch != _BRANCHES["own_table"]]
+    # dbt renders one branch of a condition on these, and another run may take the other.
+    reads = old.reads | new.reads
+    branches = ["a condition on the target"] * (TARGET_CONDITION in reads)
+    branches += ["a condition on the run"] * any(read.kind == "run" for read in reads)
+    if node.materialized == "incremental" and any(read.kind == "own_table" for read in reads):
+        branches.append("is_incremental()")
     if not job_vars.isdisjoint(new.names("variable")):
         branches.append("a condition on a job's vars")
     for what in (names + [own] * (old.jinja != new.jinja)) if branches else ():
