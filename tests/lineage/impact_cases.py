@@ -273,6 +273,15 @@ CASES = {
         [("seeds/codes.csv", "10", "ten")],
         {"codes": "breaks: code has a value"},
     ),
+    "a macro that names tables": Case(
+        {
+            "macros/names.sql": "{% macro default__generate_alias_name(name, node) %}"
+            "{{ name or node.name ~ ('_a' if node.name == 'named' else '') ~ (node.version or '') }}{% endmacro %}",
+            "models/named.sql": model(ROWS),
+        },
+        [("macros/names.sql", "_a'", "_b'")],
+        {"named": "changes"},
+    ),
     "a new macro in the place of dbt's": Case(
         {
             "macros/later.sql": "",

@@ -3,7 +3,8 @@
 import pytest
 
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
-from dbt_obs_dagster.lineage.rules.impact.findings import affected_in, changes_in, columns_in_words
+from dbt_obs_dagster.lineage.rules.impact.findings import affected_in, changes_in
+from dbt_obs_dagster.cli.impact_answer.details import effect_of
 from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, rebuild_of, to_build
 from tests.lineage.versions import ref, version
@@ -25,7 +26,7 @@ def compared(models, edits, **options):
 
 def effects(comparison):
     found = affected_in(comparison, lambda _: None)
-    return {one.name: columns_in_words(one.kind, one.columns) for one in found}
+    return {one.name: effect_of(one) for one in found}
 
 
 def hazards(comparison, protected=()):

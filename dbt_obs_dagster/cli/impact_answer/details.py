@@ -43,7 +43,7 @@ def _tables(impact: Impact, summary: Summary) -> Iterator[Table]:
     tests = [one for one in impact.affected if one.resource_type in TESTS]
     tables = [one for one in impact.affected if one.resource_type in (*TABLES, "source")]
     others = [a for a in impact.affected if a.resource_type not in (*TESTS, *TABLES, "source")]
-    rows = [[a.name, _effect(a), a.reason, *whose(a)] for a in tables]
+    rows = [[a.name, effect_of(a), a.reason, *whose(a)] for a in tables]
     yield Table("Affected models", ("model", "effect", "because", "owner", "domain"), rows)
     rows = [[a.name, a.resource_type.replace("_", " "), a.reason, *whose(a)] for a in others]
     yield Table("Also affected", ("name", "kind", "because", "owner", "domain"), rows)
@@ -58,7 +58,7 @@ def _columns(columns: Columns, names: Sequence[str]) -> str:
     return listed((*retyped, *others), 6)
 
 
-def _effect(one: Affected) -> str:
+def effect_of(one: Affected) -> str:
     """Says what becomes different, as in "changes total; adds tax"."""
     own = one.columns
     verbs = {"changes": own.changed, "adds": own.added, "removes": own.removed}

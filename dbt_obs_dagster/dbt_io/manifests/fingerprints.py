@@ -128,9 +128,11 @@ class Fingerprints:
         builders = self.macros.builders(config) if "materialized" in config else []
         build = self._follow(tuple(texts_in(built)), tuple(builders))
         naming = self._follow((_NAMING,)).reads if entry.get("relation_name") else ()
+        # A Python model can read any config, `meta` too.
+        python = {"config"} if entry.get("language") == "python" else set()
         parts: dict[Part, Any] = {
             CODE: code,
-            **dict(_keys(entry, own.objects | build.objects)),
+            **dict(_keys(entry, own.objects | build.objects | python)),
             **self._reached(own, "macro", "variable"),
             **self._reached(build, "build_macro", "build_variable"),
             **{Part("parent", i): self._as_parent(i, config) for i in parents_of(entry)},

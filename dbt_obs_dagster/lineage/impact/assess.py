@@ -1,6 +1,7 @@
 """Works out the impact of the working tree's changes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.lineage.impact.baseline import Baseline, from_state, last_run, version_of
-from dbt_obs_dagster.lineage.impact.checkout import checked_out
+from dbt_obs_dagster.lineage.impact.checkout import checked_out, differ_only_in_nodes
 from dbt_obs_dagster.lineage.impact.compiler import JOB, Compiler
 from dbt_obs_dagster.lineage.impact.files import OnDisk, Restored
 from dbt_obs_dagster.lineage.impact.history import read_past_builds
@@ -126,9 +127,7 @@ def assess(
 
 
 def _working_tree(settings: Settings, scratch: Path) -> Compiler:
-    compiler = Compiler(
-        settings, scratch, parse_cache(settings, Command("parse", vars=settings.vars))
-    )
+    compiler = Compiler(settings, scratch)
     compiler.profile.require()
     install_missing_packages(compiler.apart, compiler.archive)
     return compiler
@@ -146,14 +145,21 @@ def _with_base(
     compiler: Compiler, ref: str, scratch: Path, warehouse: Warehouse
 ) -> tuple[Pair, str]:
     checkout = checked_out(compiler.settings, ref, Path(mkdtemp(dir=scratch)))
-    after, title = version_of(compiler.parsed), f"the merge base of {ref}, {checkout.commit[:7]}"
+    title = f"the merge base of {ref}, {checkout.commit[:7]}"
     if checkout.project_dir is None:
-        return Pair(Version(Graph({}), {}), after, warehouse, OnDisk(compiler)), title
-    old = compiler.at(checkout.project_dir)
-    try:
-        before = version_of(old.parsed)
-    except InputError as error:
-        raise ObsError(f"There is nothing to compare with at {title}. {error}") from None
+        nothing = Version(Graph({}), {})
+        return Pair(nothing, version_of(compiler.parsed), warehouse, OnDisk(compiler)), title
+    old = compiler.at(checkout.project_dir, is_alike=False)
+    with ThreadPoolExecutor(1) as thread:
+        # dbt's partial parse misses some edits of macros and of YAML, as to a table's name.
+        is_alike = differ_only_in_nodes(old.profile, compiler.profile)
+        early = None if is_alike else thread.submit(lambda: old.parsed)
+        after = version_of(compiler.parsed)
+        old = compiler.at(checkout.project_dir) if is_alike else old
+        try:
+            before = version_of(early.result() if early else old.parsed)
+        except InputError as error:
+            raise ObsError(f"There is nothing to compare with at {title}. {error}") from None
     return Pair(before, after, warehouse, OnDisk(compiler), OnDisk(old), is_checked_out=True), title
 
 

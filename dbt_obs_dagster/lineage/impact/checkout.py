@@ -1,6 +1,7 @@
 """Makes a copy of the project as it was at the merge base of a git ref, for `impact --base`."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import PROFILES_FILE, PROJECT_FILE, Profile, mapping_in
+_BLOCK = re.compile(rb"\{%[-+]?\s*(macro|test|data_test|materialization|snapshot)\s")
 
 
 class Checkout(NamedTuple):
@@ -39,6 +41,18 @@ def checked_out(settings: Settings, ref: str, scratch: Path) -> Checkout:
     then = Profile.of(settings.model_copy(update=places | apart))
     _install_packages(now, then, mirror)
     return Checkout(copy, commit)
+
+
+def differ_only_in_nodes(one: Profile, other: Profile) -> bool:
+    """Whether each file that differs holds one model, test or seed, and nothing else."""
+    own, theirs = map(_contents, (one, other))
+    differing = own.items() ^ theirs.items()
+    return all(name.endswith((".sql", ".csv")) and not _BLOCK.search(text) for name, text in differing)
+
+
+def _contents(project: Profile) -> dict[str, bytes]:
+    files = filter(Path.is_file, ProjectFiles(project).parsed_files())
+    return {os.path.relpath(file, project.project_dir): file.read_bytes() for file in files}
 
 
 class _Mirror:

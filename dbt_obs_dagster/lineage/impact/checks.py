@@ -10,10 +10,13 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
 from dbt_obs_dagster.lineage.rules.impact.contracts import constraints_of, contract_of
-from dbt_obs_dagster.lineage.rules.impact.kept_tables import on_schema_change, strategy_of
-from dbt_obs_dagster.lineage.rules.impact.versions import Failure, Table, types_of
-from dbt_obs_dagster.warehouses.facts import Builds
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table, on_schema_change, strategy_of, table_after_run
+from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook
+from dbt_obs_dagster.lineage.impact.seeds import SeedFile
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, types_of
+from dbt_obs_dagster.warehouses.facts import Adapter
 
+_PLAIN = ("table", "view", "incremental", "ephemeral", "snapshot", "seed", "test")
 _IS_TEXT = re.compile(r"char|text|string", re.IGNORECASE)
 
 
@@ -31,7 +34,7 @@ def as_dbt_runs_test(sql: str, config: Mapping[str, Any]) -> str:
 class Checks:
     node: Node
     fingerprint: NodeFingerprint
-    builds: Builds
+    adapter: Adapter
     warehouse: Warehouse
 
     @property
@@ -50,16 +53,51 @@ class Checks:
                 if binder.has_role(role) is False:
                     yield Failure("config", f"its grants name {role}, and there is no such role")
 
-    def of_strategy(self) -> Iterator[Failure]:
-        strategy, known = self._config.get("incremental_strategy"), self.builds.strategies
+    def of_table(self, columns: Table, found: Table | None, had: Table | None) -> Bound:
+        """`found` is the table that the next run finds, and `had` the columns that it was made of."""
+        node, made, not_checked = self.node, columns, None
+        if node.is_test:
+            return Bound(columns)
+        kept = found if keeps_table(node) else None
+        failures = [*self._of_strategy(), *self._of_columns(columns, kept)]
+        if node.materialized not in _PLAIN:
+            not_checked = f"dbt-obs does not know the materialization {node.materialized}"
+        if promised := self._contract():
+            failures += self._of_contract(promised, columns)
+            not_checked = not_checked or promised.not_bound
+            made = columns if node.materialized == "view" else promised.columns or columns
+        table = table_after_run(node, self._config, found, made, self.adapter)
+        if found and (has_writing_hook(self.fingerprint) or self.fingerprint.names("build_macro")):
+            # A hook or a materialization may have added columns, and will do so again.
+            known = types_of((*(had or columns), *table))
+            table += tuple(column for column in found if column.name.lower() not in known)
+        return Bound(columns, found, table, tuple(failures), not_checked)
+
+    def of_seed(self, seed: SeedFile, found: Table | None) -> tuple[Answer, list[Failure]]:
+        """Returns the table that its file makes, and which values that cannot take."""
+        if seed.problem or not seed.values:
+            return Answer(refusal=seed.problem or "its file is empty"), []
+        is_quoted = self._config.get("quote_columns")
+        is_quoted = self.adapter.builds.quotes_seed_columns if is_quoted is None else is_quoted
+        stored = types_of(found) if keeps_table(self.node) else {}
+        given, values, failures = self._config.get("column_types") or {}, [], []
+        for name in seed.values:
+            kind = stored.get(name.lower()) or given.get(name)
+            kind = kind or self.adapter.column_type(seed.kind(name))
+            values.append(f"cast(null as {kind}) as {self.warehouse.quote(name) if is_quoted else name}")
+            if not seed.fits(name, kind):
+                failures.append(Failure("seed", f"{name} has a value that is no {kind}"))
+        return self.warehouse.ask(f"select {', '.join(values)}"), failures
+
+    def _of_strategy(self) -> Iterator[Failure]:
+        strategy, known = self._config.get("incremental_strategy"), self.adapter.builds.strategies
         is_own = any("get_incremental_" in name for name in self.fingerprint.names("build_macro"))
         if self.node.materialized != "incremental" or not (strategy and known) or is_own:
             return
         if strategy not in (*known, "default"):
             yield Failure("config", f"this adapter has no incremental_strategy {strategy}")
 
-    def of_columns(self, columns: Table, found: Table | None) -> Iterator[Failure]:
-        """`found` is the table that the next run finds."""
+    def _of_columns(self, columns: Table, found: Table | None) -> Iterator[Failure]:
         table = f"({self.warehouse.empty(columns)}) as own"
         for key, expression in self._expressions(is_kept=found is not None):
             if self.warehouse.ask(f"select {expression} from {table}").refusal:
@@ -82,16 +120,16 @@ class Checks:
         config, keys = self._config, []
         if self.node.resource_type == "snapshot":
             checks = config.get("strategy") == "check" and config.get("check_cols") != "all"
-            keys += ["unique_key", "updated_at", *["check_cols"] * (checks and is_kept)]
-        elif self.node.materialized == "incremental" and is_kept and not self.node.full_refresh:
-            strategy = strategy_of(config, self.builds)
+            keys += ["unique_key", "updated_at", *["check_cols"] * checks]
+        elif self.node.materialized == "incremental" and not self.node.full_refresh:
+            strategy = strategy_of(config, self.adapter.builds)
             keys += ["unique_key"] if strategy in ("merge", "delete+insert") else []
             keys += ["merge_update_columns"] if strategy == "merge" else []
             keys += ["event_time"] if strategy == "microbatch" else []
         if self.node.materialized == "table" or (
             self.node.materialized == "incremental" and not is_kept
         ):
-            keys += self.builds.layout_configs
+            keys += self.adapter.builds.layout_configs
         for key in keys:
             for given in _listed(config.get(key)):
                 inner = (
@@ -101,13 +139,13 @@ class Checks:
         for _, constraint in (
             constraints_of(self.fingerprint) if self.node.materialized != "view" else ()
         ):
-            if constraint.get("type") in self.builds.enforces:
+            if constraint.get("type") in self.adapter.builds.enforces:
                 expressions = constraint.get("columns") or []
                 if constraint["type"] == "check" and constraint.get("expression"):
                     expressions = [f"({constraint['expression']})"]
                 yield from (("constraint", expression) for expression in expressions)
 
-    def contract(self) -> Answer | None:
+    def _contract(self) -> Answer | None:
         """The table that its contract describes, or None if it has none to enforce."""
         contract = contract_of(self.fingerprint)
         if contract is None or self.node.is_ephemeral:
@@ -119,7 +157,7 @@ class Checks:
         if any("." in name for name in contract):
             return Answer(not_bound="its contract has nested columns")
         is_aliased = (self._config.get("contract") or {}).get("alias_types", True)
-        aliases = self.builds.type_aliases if is_aliased else {}
+        aliases = self.adapter.builds.type_aliases if is_aliased else {}
         values = (
             f"cast(null as {aliases.get(column['data_type'].lower(), column['data_type'])}) as "
             + (self.warehouse.quote(name) if column.get("quote") else name)
@@ -127,7 +165,7 @@ class Checks:
         )
         return self.warehouse.ask(f"select {', '.join(values)}")
 
-    def of_contract(self, promised: Answer, columns: Table) -> Iterator[Failure]:
+    def _of_contract(self, promised: Answer, columns: Table) -> Iterator[Failure]:
         if promised.refusal:
             yield Failure("contract", f"its contract is wrong: {promised.refusal}")
         if not (promised.columns and (binder := self.warehouse.binder)):

@@ -61,22 +61,28 @@ class Compiler:
         self.cache.parent.mkdir()
         with suppress(OSError):
             shutil.copyfile(cache or "", self.cache)
+        self._parsed: Parsed | None = None
         self._errors = 0
         # An error that is no one node's, such as a cycle.
         self.error: str | None = None
 
-    def at(self, project_dir: Path) -> "Compiler":
+    def at(self, project_dir: Path, *, is_alike: bool = True) -> "Compiler":
         """For a copy of the project, which has the same profile and the same relative paths."""
         where = {"working_dir": self.profile.working_dir, "profiles_dir": self.profile.file.parent}
         settings = self.settings.model_copy(update=where | {"project_dir": project_dir})
-        return Compiler(settings, self._scratch, self.cache)
+        return Compiler(settings, self._scratch, self.cache if is_alike else None)
 
     def with_files(self, files: Files) -> "Compiler":
         copy = Path(mkdtemp(dir=self._scratch), "project")
         return self.at(linked_copy(self.profile.project_dir, copy, files))
 
-    @cached_property
+    @property
     def parsed(self) -> Parsed:
+        # Before Python 3.12, `cached_property` would keep two projects from being parsed at once.
+        self._parsed = self._parsed or self._parse()
+        return self._parsed
+
+    def _parse(self) -> Parsed:
         folder, scrubber, error = self._run("parse", None)
         if error:
             raise InputError(f"The project does not parse:\n{error}")
@@ -118,6 +124,11 @@ class Compiler:
             if self._errors >= _MOST_ERRORS:
                 break
             found |= self._try(compiler, left)
+            # The error of an ephemeral model is that of all its readers.
+            broken = {i for i, own in found.items() if own.error and project.graph.node(i).is_ephemeral}
+            for node_id in left.keys() - found.keys() if broken else ():
+                if cause := broken & project.graph.inlined(node_id):
+                    found[node_id] = found[min(cause)]
         why = "dbt did not come to compile it, because of other errors"
         return dict.fromkeys(asked, Compiled(left_out=why)) | found
 
@@ -173,8 +184,7 @@ class Compiler:
         project, folder = Project(self.settings), Path(mkdtemp(dir=self._scratch))
         plan = Guard(self.archive, project, project).plan(JOB, name, nodes)
         plan.check()
-        command = replace(plan.command, threads=None) if name == "parse" else plan.command
-        dbt = DbtProcess.of(command, self.profile, folder, self.cache)
+        dbt = DbtProcess.of(plan.command, self.profile, folder, self.cache)
         error = dbt.run()
         return folder, dbt.scrubber, error
 

@@ -154,7 +154,8 @@ class Sides:
         batches = [item for side in (self._new, self._old) for item in side.asked.items()]
         for pair in self._pairs if batches else ():
             # Even a reader of DuckDB's file keeps dbt out.
-            pair.warehouse.binder.close() if pair.warehouse.binder else None
+            if pair.warehouse.binder:
+                pair.warehouse.binder.close()
         self._new.asked.clear()
         self._old.asked.clear()
         for files, asked in batches:

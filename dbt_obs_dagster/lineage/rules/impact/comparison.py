@@ -1,8 +1,7 @@
 """Follows each difference between two versions of a project to all that it reaches.
 
-Both versions are analysed, so that an added column is seen wherever a `*` takes it up. Where the
-warehouse has bound a node, its word on errors and types stands. Where anything is unknown, a node
-counts as affected.
+Both versions are analysed, so that an added column is seen wherever a `*` takes it up. Where
+anything is unknown, a node counts as affected.
 """
 
 import re
@@ -22,6 +21,7 @@ from dbt_obs_dagster.lineage.rules.impact.effects import (
     touched,
     with_bound_columns,
 )
+from dbt_obs_dagster.lineage.rules.impact.failures import Failures
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
 from dbt_obs_dagster.lineage.rules.impact.unit_tests import fixture_failures
@@ -56,9 +56,8 @@ class Comparison:
         # What each node's own edit does, and what happens to it in all.
         self.own: dict[str, Effect] = {}
         self.effects = {node.node_id: Effect(rows="it is removed") for node in self.removed}
-        self.failures: dict[str, list[Failure]] = {}
-        # The name of the failing node or test that keeps dbt from building a node.
-        self.stopped_by: dict[str, str] = {}
+        failures = Failures(before, after, self.old, self.new, self.effects)
+        self._check, self.failures, self.stopped_by = failures.check, failures.found, failures.stopped_by
         recompiled = {i for i, sql in after.sql.items() if before.sql.get(i, sql) != sql}
         self._reached = self.reach.of(self.reach.edited | recompiled)
         # One pass is not enough where a model names a later one's table without `ref`.
@@ -100,11 +99,7 @@ class Comparison:
         """Works out every node's effect once. Returns whether anything has grown."""
         has_grown, stopped = False, len(self.stopped_by)
         for node in self.graph.in_order:
-            if (
-                node.node_id not in self._reached
-                or node.is_hook
-                or node.resource_type == "analysis"
-            ):
+            if node.node_id not in self._reached or node.resource_type in ("operation", "analysis"):
                 continue
             effect, known = self._effect(node), self.effects.get(node.node_id, Effect())
             effect.rows = known.rows or effect.rows
@@ -128,10 +123,8 @@ class Comparison:
             reached = [read for read in reached if self._reshapes(read[0])]
         if node.resource_type not in (*WITH_SQL, "test", "source", "seed"):
             self._check(node)
-            reason = next(self._reasons_of_any_node(node), None)
-            effect.rows = (
-                effect.rows or reason or (reached and self._reads("it reads", reached)) or None
-            )
+            reads = self._reads("it reads", reached) if reached else None
+            effect.rows = effect.rows or next(self._reasons_of_any_node(node), reads)
             return effect
         deciding = inherit(effect, self.new.of(node_id), self.effects)
         self._with_bound(node, effect)
@@ -151,7 +144,8 @@ class Comparison:
         if node.resource_type in (*WITH_SQL, "seed") or (node.is_test and is_recompiled):
             effect = self._compared(node, edit)
             # What a parent's new columns do to it is no edit of its own.
-            self._with_bound(node, effect) if edit.what else None
+            if edit.what:
+                self._with_bound(node, effect)
         if node.is_asset or node.is_source:
             effect.rows = effect.rows or self.reach.start_hook
         effect.rows = edit.rewrites or effect.rows
@@ -183,28 +177,13 @@ class Comparison:
         node_id = node.node_id
         if node_id in self.failures:
             yield "it will fail"
-        if failing := self._failing_above(node):
-            self.stopped_by[node_id] = failing
-            if node.is_asset or node.is_ephemeral or node.is_test:
-                yield f"{_SKIPPED}, since {failing} will fail"
+        if node_id in self.stopped_by and (node.is_asset or node.is_ephemeral or node.is_test):
+            yield f"{_SKIPPED}, since {self.stopped_by[node_id]} will fail"
         if frozen := self.frozen_parents(node):
             yield f"the table of {listed(tuple(frozen), 3)} that it reads is no longer built"
         for writer in sorted(self.reach.writers.get(node_id, ())):
             if writer in self.effects or writer in self.reach.edited:
                 yield f"a hook of {self.label((writer, ROWS))} may write it"
-
-    def _failing_above(self, node: Node) -> str | None:
-        """dbt skips what is below a failure or a failed test, and a model whose unit test fails."""
-        causes = [t for t in self.graph.children(node.node_id) if t.resource_type == "unit_test"]
-        for parent in self.graph.parents(node.node_id):
-            is_own_model = node.resource_type == "unit_test"
-            if parent.node_id in self.stopped_by and not is_own_model:
-                return self.stopped_by[parent.node_id]
-            causes += [] if is_own_model or parent.continues_on_error else [parent]
-            if not node.is_test:
-                tests = (t for t in self.graph.children(parent.node_id) if t.is_test)
-                causes += [test for test in tests if node.node_id not in test.parents]
-        return next((cause.label for cause in causes if cause.node_id in self.failures), None)
 
     def _reasons_for_rows(self, node: Node, effect: Effect, deciding: list[Input]) -> Iterator[str]:
         node_id, fingerprint = node.node_id, self.after.of(node.node_id)
@@ -239,75 +218,3 @@ class Comparison:
 
     def _reads(self, opening: str, inputs: list[Input]) -> str:
         return f"{opening} {listed(tuple(dict.fromkeys(map(self.label, inputs))), 3)}"
-
-    def _check(self, node: Node) -> None:
-        """Notes what the node will fail on, and did not fail on before."""
-        node_id, bound = node.node_id, self.after.bound.get(node.node_id, Bound())
-        found = list(bound.failures)
-        if failing := self._failing_above(node):
-            self.stopped_by[node_id] = failing
-        if node.resource_type == "unit_test":
-            had = (
-                [*fixture_failures(node, self.before, self._had_column)]
-                if node_id in self.edits
-                else []
-            )
-            found = [
-                f for f in fixture_failures(node, self.after, self._has_column) if f not in had
-            ]
-        elif node.resource_type in (*WITH_SQL, "test"):
-            is_refused = any(failure.kind == "invalid_sql" for failure in found)
-            read = list(self._read_failures(node, only_undeclared=bound.is_checked))
-            # Our own words name the parent that lost the column, and the warehouse's do not.
-            if read and (not is_refused or read[0].kind == "column_still_read"):
-                found = read + [failure for failure in found if failure.kind != "invalid_sql"]
-        if found:
-            self.failures[node_id] = found
-
-    def _had_column(self, node_id: str, name: str) -> bool:
-        table = self.before.bound.get(node_id, Bound()).table
-        return not table or name in types_of(table)
-
-    def _has_column(self, node_id: str, name: str) -> bool:
-        bound = self.after.bound.get(node_id, Bound())
-        if bound.table and not bound.guessed_from:
-            return name in types_of(bound.table)
-        return name not in self.effects.get(node_id, Effect()).removed
-
-    def _read_failures(self, node: Node, *, only_undeclared: bool) -> Iterator[Failure]:
-        """What our own reading shows. The warehouse sees a table without `ref` as it is today."""
-        node_id, new = node.node_id, self.new.of(node.node_id)
-        gone = [
-            (parent, column)
-            for parent, column in new.named
-            if parent != node_id and column in self.effects.get(parent, Effect()).removed
-        ]
-        # A seed whose columns were unknown before has none that count as removed.
-        old = self.old.of(node_id) if new.unresolved or new.ambiguous or new.faults else Analysis()
-        gone += [(p, c) for p, c in new.named if c in new.unresolved and (p, c) in old.named]
-        gone = [read for read in dict.fromkeys(gone) if read[1] not in old.unresolved]
-        for read in (read for read in gone if not self._keeps(*read)):
-            if not only_undeclared or read[0] not in node.parents:
-                yield Failure(
-                    "column_still_read", f"it still reads {self.label(read)}, which is removed"
-                )
-        if only_undeclared or self.stopped_by.get(node_id):
-            return
-        # A parent's table can have columns that its SQL does not show, such as a hook's.
-        explained = {*old.unresolved, *(column for _, column in gone)}.union(
-            *(self.after.columns.get(parent, ()) for parent in node.parents)
-        )
-        for name in (name for name in new.missing if name not in explained):
-            yield Failure("invalid_sql", f"no table that it reads has the column {name}")
-        for name in (name for name in new.ambiguous if name not in old.ambiguous):
-            text = f"the column {name} is now in more than one of the tables that it joins"
-            yield Failure("invalid_sql", text)
-        yield from (
-            Failure("invalid_sql", fault) for fault in new.faults if fault not in old.faults
-        )
-
-    def _keeps(self, node_id: str, column: str) -> bool:
-        return self.graph.node(node_id).resource_type == "snapshot" or (
-            column in types_of(self.after.bound.get(node_id, Bound()).table)
-            and self.after.bound[node_id].is_checked
-        )

@@ -1,5 +1,7 @@
 """Which edits break a contract. The rules are those of dbt's `state:modified`."""
 
+import time
+from datetime import datetime
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -56,6 +58,11 @@ def broken_promises(old: NodeFingerprint, new: NodeFingerprint, builds: Builds) 
     kinds = [side.config.get("materialized") for side in (old, new)]
     if constraints_of(old) and kinds[0] in _HAVE_CONSTRAINTS and kinds[1] not in _HAVE_CONSTRAINTS:
         yield f"Its contract has constraints, which nothing enforces on a {kinds[1]}."
+
+
+def is_past_deprecation(node: NodeFingerprint) -> bool:
+    given = node.entry.get("deprecation_date")
+    return bool(given) and datetime.fromisoformat(str(given)).timestamp() < time.time()
 
 
 def _type(column: Json) -> str:

@@ -158,7 +158,7 @@ def _read_code(
     own = "its SQL" if has_sql else "its file" if node.resource_type == "seed" else "its code"
     everything = [own] * (CODE in edit.parts) + names
     for what in everything:
-        edit.add(what) if has_sql else edit.rewrite(what)
+        (edit.add if has_sql else edit.rewrite)(what)
     # dbt renders one branch of a condition on these, and another run may take the other.
     reads = old.reads | new.reads
     branches = ["a condition on the target"] * (TARGET_CONDITION in reads)
@@ -177,6 +177,7 @@ def _read_code(
 def _read_part(
     edit: Edit, node: Node, part: Part, old: NodeFingerprint, new: NodeFingerprint
 ) -> None:
+    is_python = new.entry.get("language") == "python"
     match part:
         case ("config", key):
             _read_config(edit, node, key, old, new)
@@ -193,8 +194,8 @@ def _read_part(
             edit.rebuild("its contract")
         case ("property", key):
             what = _PROPERTIES.get(key, f"its {key}")
-            edit.add(what) if node.resource_type == "exposure" else edit.rewrite(what)
-        case ("description", _) if has_writing_hook(new) or new.names("build_macro"):
+            (edit.add if node.resource_type == "exposure" else edit.rewrite)(what)
+        case ("description", _) if has_writing_hook(new) or new.names("build_macro") or is_python:
             edit.rewrite("its description")
         case ("description", _) if new.config.get("persist_docs"):
             edit.rebuild("its description")

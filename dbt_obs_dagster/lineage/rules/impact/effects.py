@@ -93,6 +93,10 @@ def inherit(effect: Effect, new: Analysis, effects: Mapping[str, Effect]) -> lis
 def with_bound_columns(effect: Effect, old: Table, new: Table) -> None:
     """Puts the warehouse's word on which columns come and go in the place of ours."""
     was, now = ({column.name.lower(): column for column in table} for table in (old, new))
+    if (len(was), len(now)) != (len(old), len(new)):
+        # Some names differ only in their case, and only our analysis keeps those apart.
+        effect.changed |= {ANY} if old != new else set()
+        return
     kept = [name for name in now if name in was]
     effect.changed |= (effect.added | effect.removed).intersection(kept)
     effect.changed |= {name for name in kept if was[name] != now[name]}

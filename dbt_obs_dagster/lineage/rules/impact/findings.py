@@ -111,17 +111,6 @@ def _reason(comparison: Comparison, node: Node, effect: Effect) -> str:
     return " and ".join(causes) or "it takes * from a table whose columns change"
 
 
-def columns_in_words(kind: Kind, columns: Columns) -> str:
-    """Says what becomes different, as in "changes total; adds tax"."""
-    verbs = {"changes": columns.changed, "adds": columns.added, "removes": columns.removed}
-    parts = [f"{verb} {_some(names)}" for verb, names in verbs.items() if names]
-    if kind == "rows_changed":
-        parts.insert(0, "changes rows")
-    elif kind == "column_changed" and not columns.changed:
-        parts.insert(0, "reorders columns")
-    return "; ".join(parts) or kind.replace("_", " ")
-
-
 def spared_in(comparison: Comparison, changes: list[Change], affected: list[Affected]) -> list[str]:
     """The models that `state:modified+` would take, and that stay as they are."""
     graph, changed = comparison.graph, [change.node_id for change in changes]

@@ -7,7 +7,7 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.rules.impact.answer import Finding, Hazard
 from dbt_obs_dagster.lineage.rules.impact.comparison import NEW, Comparison
-from dbt_obs_dagster.lineage.rules.impact.contracts import broken_promises, contract_of, enforced
+from dbt_obs_dagster.lineage.rules.impact.contracts import broken_promises, contract_of, enforced, is_past_deprecation
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 from dbt_obs_dagster.lineage.rules.impact.findings import owners_of
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
@@ -152,7 +152,8 @@ def _of_refresh(rows: StoredRows, is_protected: bool, is_refreshed: bool) -> Ite
 
 def _of_removed(comparison: Comparison, node: Node) -> Iterator[Finding]:
     before, after = comparison.before, comparison.after
-    if contract_of(before.of(node.node_id)) is not None:
+    old = before.of(node.node_id)
+    if contract_of(old) is not None and not is_past_deprecation(old):
         yield "breaking", "contract", "It has a contract, and is removed."
     if node.resource_type == "snapshot":
         yield "warning", "snapshot", "It is removed, so its history ends here."

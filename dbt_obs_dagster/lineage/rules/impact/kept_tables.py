@@ -5,7 +5,7 @@ from typing import Any
 
 from dbt_obs_dagster.domain.project.graph import Column, Node
 from dbt_obs_dagster.lineage.rules.impact.versions import Table, types_of
-from dbt_obs_dagster.warehouses.facts import Builds
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds
 
 Config = Mapping[str, Any]
 
@@ -37,11 +37,10 @@ def keeps_table(node: Node) -> bool:
     )
 
 
-def table_after_run(
-    node: Node, config: Config, found: Table | None, columns: Table, text: str, time: str
-) -> Table:
-    """The columns that an ordinary run leaves. `text` and `time` are the warehouse's types."""
+def table_after_run(node: Node, config: Config, found: Table | None, columns: Table, adapter: Adapter) -> Table:
+    """The columns that an ordinary run leaves."""
     if node.resource_type == "snapshot" and not found:
+        text, time = map(adapter.column_type, ("VARCHAR", "TIMESTAMP"))
         names = config.get("snapshot_meta_column_names") or {}
         own = {"dbt_scd_id": text, **dict.fromkeys(_SNAPSHOT_TIMES, time)}
         own |= {"dbt_is_deleted": text} if config.get("hard_deletes") == "new_record" else {}
