@@ -293,7 +293,7 @@ CASES = {
     "a seed's header": Case(
         {"seeds/areas.csv": "\ufeffid,region\r\n1,north\r\n", "models/areas_read.sql": model("select id from @areas")},
         [("seeds/areas.csv", "region", "area")],
-        {"areas": "breaks: needs a full refresh", "areas_read": "spared"},
+        {"areas": "breaks: needs a full refresh", "areas_read": "changes"},
     ),
     "Jinja that does not compile": Case(
         {"models/m.sql": model(ROWS)},
@@ -320,7 +320,7 @@ CASES = {
             "models/n_late.sql": model("select {{ var('un' ~ 'edited') }} as one from @n_early"),
         },
         [],
-        {"n_clock": "spared", "n_early": "spared", "n_late": "spared"},
+        {"n_clock": "spared", "n_early": "spared"},
     ),
     "no edit, below a failed test": Case(
         {

@@ -2,9 +2,9 @@
 
 import pytest
 
+from dbt_obs_dagster.cli.impact_answer.details import effect_of
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
 from dbt_obs_dagster.lineage.rules.impact.findings import affected_in, changes_in
-from dbt_obs_dagster.cli.impact_answer.details import effect_of
 from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, rebuild_of, to_build
 from tests.lineage.versions import ref, version

@@ -59,7 +59,8 @@ def _tests_target(tree: nodes.Template, uses: set[Use]) -> bool:
     paths = {use.path[1:] for use in uses if use.path[0] == "target"} - {("type",)}
     if not paths or not paths <= _PLACES:
         return bool(paths)
-    tests = [node.test for node in tree.find_all((nodes.If, nodes.CondExpr))]
+    branches = tree.find_all((nodes.If, nodes.CondExpr))
+    tests = [test for node in branches for test in node.iter_child_nodes(only=("test",))]
     tests += tree.find_all((nodes.Compare, nodes.Test))
     found = (part for test in tests for part in test.find_all(nodes.Getattr))
     return any(part.node == nodes.Name("target", "load") and part.attr != "type" for part in found)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.command import Command, Selection
+from dbt_obs_dagster.dbt_io.command import Selection
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.targets import ProjectTarget
@@ -29,7 +29,6 @@ from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in, not_checked
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, rebuild_of, to_build
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
-from dbt_obs_dagster.runs.attempts.work_folders import parse_cache
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.project import PROTECTED

@@ -16,9 +16,9 @@ from dbt_obs_dagster.lineage.impact.rewrites import Told
 from dbt_obs_dagster.lineage.impact.seeds import SeedFile
 from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
-from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table, table_after_run
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, Version, types_of
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.sql.inlining import with_tables
 
@@ -185,7 +185,7 @@ class Binding:
     def _checked(self, node: Node, columns: Table, found: Table | None) -> Bound:
         node_id, checks, was = node.node_id, self._checks(node), self._was(node)
         is_table = self._before.graph.node(node_id).materialized != "view"
-        bound = checks.of_table(columns, found if is_table else None, was and was.columns)
+        bound = checks.of_table(columns, found if is_table else None, was.columns if was else None)
         failures = list(bound.failures)
         if not self._side.can_build(node_id):
             failures.append(Failure("config", f"there is no materialization {node.materialized}"))

@@ -15,6 +15,7 @@ from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import PROFILES_FILE, PROJECT_FILE, Profile, mapping_in
+
 _BLOCK = re.compile(rb"\{%[-+]?\s*(macro|test|data_test|materialization|snapshot)\s")
 
 
@@ -47,7 +48,9 @@ def differ_only_in_nodes(one: Profile, other: Profile) -> bool:
     """Whether each file that differs holds one model, test or seed, and nothing else."""
     own, theirs = map(_contents, (one, other))
     differing = own.items() ^ theirs.items()
-    return all(name.endswith((".sql", ".csv")) and not _BLOCK.search(text) for name, text in differing)
+    return all(
+        name.endswith((".sql", ".csv")) and not _BLOCK.search(text) for name, text in differing
+    )
 
 
 def _contents(project: Profile) -> dict[str, bytes]:

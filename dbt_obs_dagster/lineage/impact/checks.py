@@ -8,11 +8,16 @@ from typing import Any
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
+from dbt_obs_dagster.lineage.impact.seeds import SeedFile
 from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
 from dbt_obs_dagster.lineage.rules.impact.contracts import constraints_of, contract_of
-from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table, on_schema_change, strategy_of, table_after_run
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook
-from dbt_obs_dagster.lineage.impact.seeds import SeedFile
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import (
+    keeps_table,
+    on_schema_change,
+    strategy_of,
+    table_after_run,
+)
 from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, types_of
 from dbt_obs_dagster.warehouses.facts import Adapter
 
@@ -54,7 +59,7 @@ class Checks:
                     yield Failure("config", f"its grants name {role}, and there is no such role")
 
     def of_table(self, columns: Table, found: Table | None, had: Table | None) -> Bound:
-        """`found` is the table that the next run finds, and `had` the columns that it was made of."""
+        """`found` is the table that the next run finds, and `had` what its old SQL gave."""
         node, made, not_checked = self.node, columns, None
         if node.is_test:
             return Bound(columns)
@@ -84,7 +89,9 @@ class Checks:
         for name in seed.values:
             kind = stored.get(name.lower()) or given.get(name)
             kind = kind or self.adapter.column_type(seed.kind(name))
-            values.append(f"cast(null as {kind}) as {self.warehouse.quote(name) if is_quoted else name}")
+            values.append(
+                f"cast(null as {kind}) as {self.warehouse.quote(name) if is_quoted else name}"
+            )
             if not seed.fits(name, kind):
                 failures.append(Failure("seed", f"{name} has a value that is no {kind}"))
         return self.warehouse.ask(f"select {', '.join(values)}"), failures

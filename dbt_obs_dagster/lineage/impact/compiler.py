@@ -4,7 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 from tempfile import mkdtemp
@@ -125,7 +125,9 @@ class Compiler:
                 break
             found |= self._try(compiler, left)
             # The error of an ephemeral model is that of all its readers.
-            broken = {i for i, own in found.items() if own.error and project.graph.node(i).is_ephemeral}
+            broken = {
+                i for i, own in found.items() if own.error and project.graph.node(i).is_ephemeral
+            }
             for node_id in left.keys() - found.keys() if broken else ():
                 if cause := broken & project.graph.inlined(node_id):
                     found[node_id] = found[min(cause)]

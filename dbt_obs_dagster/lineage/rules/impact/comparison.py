@@ -24,8 +24,7 @@ from dbt_obs_dagster.lineage.rules.impact.effects import (
 from dbt_obs_dagster.lineage.rules.impact.failures import Failures
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
-from dbt_obs_dagster.lineage.rules.impact.unit_tests import fixture_failures
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Version, types_of
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject
 from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
 
@@ -57,7 +56,11 @@ class Comparison:
         self.own: dict[str, Effect] = {}
         self.effects = {node.node_id: Effect(rows="it is removed") for node in self.removed}
         failures = Failures(before, after, self.old, self.new, self.effects)
-        self._check, self.failures, self.stopped_by = failures.check, failures.found, failures.stopped_by
+        self._check, self.failures, self.stopped_by = (
+            failures.check,
+            failures.found,
+            failures.stopped_by,
+        )
         recompiled = {i for i, sql in after.sql.items() if before.sql.get(i, sql) != sql}
         self._reached = self.reach.of(self.reach.edited | recompiled)
         # One pass is not enough where a model names a later one's table without `ref`.

@@ -1,8 +1,8 @@
 """Which edits break a contract. The rules are those of dbt's `state:modified`."""
 
 import time
-from datetime import datetime
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint

@@ -1,6 +1,6 @@
 """Which nodes will fail that did not before, and which dbt will skip for that.
 
-Where the warehouse has bound a node, its word stands. Elsewhere our own reading of the SQL has to do.
+Where the warehouse has bound a node, its word stands. Elsewhere our reading of the SQL has to do.
 """
 
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,9 @@ class Failures:
         if node.resource_type == "unit_test":
             found = list(fixture_failures(node, self.after, self._has_column))
             if found and node_id in self.before.graph.nodes:
-                had = list(fixture_failures(self.before.graph.node(node_id), self.before, self._had_column))
+                had = list(
+                    fixture_failures(self.before.graph.node(node_id), self.before, self._had_column)
+                )
                 found = [failure for failure in found if failure not in had]
         elif node.resource_type in (*WITH_SQL, "test"):
             # The warehouse may have seen a table that is named without `ref` as it is today.

@@ -7,7 +7,12 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.rules.impact.answer import Finding, Hazard
 from dbt_obs_dagster.lineage.rules.impact.comparison import NEW, Comparison
-from dbt_obs_dagster.lineage.rules.impact.contracts import broken_promises, contract_of, enforced, is_past_deprecation
+from dbt_obs_dagster.lineage.rules.impact.contracts import (
+    broken_promises,
+    contract_of,
+    enforced,
+    is_past_deprecation,
+)
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 from dbt_obs_dagster.lineage.rules.impact.findings import owners_of
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of

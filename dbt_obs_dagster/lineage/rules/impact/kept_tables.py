@@ -37,7 +37,9 @@ def keeps_table(node: Node) -> bool:
     )
 
 
-def table_after_run(node: Node, config: Config, found: Table | None, columns: Table, adapter: Adapter) -> Table:
+def table_after_run(
+    node: Node, config: Config, found: Table | None, columns: Table, adapter: Adapter
+) -> Table:
     """The columns that an ordinary run leaves."""
     if node.resource_type == "snapshot" and not found:
         text, time = map(adapter.column_type, ("VARCHAR", "TIMESTAMP"))
