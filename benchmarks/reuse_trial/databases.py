@@ -18,6 +18,7 @@ _RELATIONS = "select table_name from information_schema.tables where table_schem
 
 class DuckDb:
     kind = "duckdb"
+    function = "create or replace macro {name}() as {value}"
 
     def __init__(self, top: Path) -> None:
         self._top = top
@@ -43,6 +44,7 @@ class DuckDb:
 
 class Postgres:
     kind = "postgres"
+    function = "create or replace function {name}() returns int language sql return {value}"
 
     def __init__(self, server: PostgresServer) -> None:
         self._server, self._target = server, server.new_target()

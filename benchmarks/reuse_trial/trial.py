@@ -5,12 +5,14 @@ comparison of that graph's tables and statuses with plain dbt's on a copy. Since
 nothing, a round takes one step in each of them with one start of dbt on each side.
 """
 
+import itertools
 import json
 import os
 import random
 import subprocess
 import uuid
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from unittest import mock
@@ -28,19 +30,20 @@ from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun
 from dbt_obs_dagster.runs.attempts.seal import StopReason
 from dbt_obs_dagster.runs.guard import Guard
 from dbt_obs_dagster.runs.project import current_project
-from dbt_obs_dagster.settings import load_settings
+from dbt_obs_dagster.settings import Settings, load_settings
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 
 # What happens between a round's changes and its run. Changing a var makes dbt parse everything.
-EVENTS = ("kill", "other job", "var", "measured run", "kill", "other job", "var", "damaged facts")
+EVENTS = (*("kill", "other job", "var") * 2, "measured run", "damaged facts", "time zone")
 
 
 class Trial:
     def __init__(self, top: Path, database: DuckDb | Postgres, graphs: int, seed: int) -> None:
         self._top, self._database, self._chance = top, database, random.Random(seed)
-        self._project = Project(top / "project", graphs, self._chance)
+        self._project = Project(top / "project", graphs, self._chance, database.function)
         self.counts: Counter[str] = Counter()
         self.changes: Counter[str] = Counter()
+        self.causes: Counter[str] = Counter()
         self.mismatches: list[str] = []
         for side in ("ours", "plain"):
             (top / side).mkdir(parents=True)
@@ -75,12 +78,15 @@ class Trial:
         self.changes.update([*made.values(), *filter(None, [event and f"round with {event}"])])
         self.counts.update({"steps": len(made), "rounds": 1, "nodes": len(expected)})
         self.counts.update(result.status for result in record.results)
+        self.causes.update(r.reuse.cause for r in record.results if r.reuse)
 
     def _happen(self, event: str | None) -> None:
         if event == "kill":
             self._ours(kill_after=self._chance.randint(1, 2 * len(self._project.graphs)))
         elif event == "other job":
             self._ours(only={self._chance.choice(g.models).name for g in self._project.graphs})
+        elif event == "time zone":
+            self._project.zone = "UTC" if self._project.zone != "UTC" else "Asia/Tokyo"
         elif event == "measured run":
             self._ours(mode="measure")
         elif event == "damaged facts":
@@ -92,28 +98,14 @@ class Trial:
     ) -> Record:
         given = {"project_dir": "project", "profiles_dir": "ours", "reuse": mode}
         (self._top / "dbt_obs.yml").write_text(yaml.safe_dump(given))
-        settings, notes = load_settings(self._top / "dbt_obs.yml"), list[str]()
-        archive = Archive(settings)
+
+        def follow(event: object) -> None:
+            if isinstance(event, events.NodeStarted) and next(started) == kill_after:
+                self.counts["kills"] += _kill_dbt()
+
+        started = itertools.count(1)
         with mock.patch.dict(os.environ, self._project.environment()):
-            project = current_project(settings, archive)
-            assert not project.parse_error, project.parse_error
-            nodes = {
-                node.node_id
-                for node in project.graph.nodes.values()
-                if (node.is_asset or node.is_test) and (only is None or node.name in only)
-            }
-            plan = Guard(archive, project, project).plan("all", "build", nodes)
-            caller = CallingRun("all", uuid.uuid4().hex, notes.append, _killed, note=notes.append)
-            attempt = Attempt(settings, archive, caller, plan)
-            with closing(attempt.run()) as stream:
-                for event in stream:
-                    if (
-                        isinstance(event, events.NodeStarted)
-                        and (kill_after := kill_after - 1) == 0
-                    ):
-                        self.counts["kills"] += _kill_dbt()
-        assert attempt.record and not notes, notes
-        return attempt.record
+            return run_attempt(load_settings(self._top / "dbt_obs.yml"), only, follow)
 
     def _plain(self) -> dict[str, str]:
         folder = self._top / "plain"
@@ -153,6 +145,30 @@ class Trial:
                 else:
                     found.append((name, f"{name} has {ours.get(name)}, and not {plain.get(name)}"))
         return found
+
+
+def run_attempt(
+    settings: Settings,
+    only: set[str] | None = None,
+    follow: Callable[[object], None] = lambda _: None,
+) -> Record:
+    """Builds the project, or the nodes of these names, as a job's step does but with no Dagster."""
+    archive, notes = Archive(settings), list[str]()
+    project = current_project(settings, archive)
+    assert not project.parse_error, project.parse_error
+    nodes = {
+        node.node_id
+        for node in project.graph.nodes.values()
+        if (node.is_asset or node.is_test) and (only is None or node.name in only)
+    }
+    plan = Guard(archive, project, project).plan("all", "build", nodes)
+    caller = CallingRun("all", uuid.uuid4().hex, notes.append, _killed, note=notes.append)
+    attempt = Attempt(settings, archive, caller, plan)
+    with closing(attempt.run()) as stream:
+        for event in stream:
+            follow(event)
+    assert attempt.record and not notes, notes
+    return attempt.record
 
 
 def _killed(_: BaseException) -> StopReason:

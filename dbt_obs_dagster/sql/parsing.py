@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from dbt_obs_dagster.sql.bound import MOST_CHARACTERS, MOST_DEPTH, MOST_TOKENS
 from dbt_obs_dagster.sql.bound import UnreadableError as UnreadableError
 
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+_WRITING = (exp.DML, exp.Alter, exp.Create)
 OPENING = frozenset({TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE})
 CLOSING = frozenset({TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE})
 _FIT_ANY_STACK = 5_000
@@ -32,12 +33,14 @@ class Parsed(NamedTuple):
     tokens: list[Token]
 
 
+@cache
 def dialect_of(adapter_type: str | None) -> Dialect:
     """An adapter that sqlglot does not know gets its general dialect."""
     return Dialect.get_or_raise(adapter_type if Dialect.get(adapter_type or "") else None)
 
 
-def parse_query(sql: str, adapter_type: str | None) -> Parsed:
+def parse_query(sql: str, adapter_type: str | None, *, may_write: bool = False) -> Parsed:
+    """With `may_write`, it may also be a statement that makes or changes a table."""
     if len(sql) > MOST_CHARACTERS:
         raise UnreadableError(f"its SQL is over {MOST_CHARACTERS:,} characters long")
     dialect, sql = dialect_of(adapter_type), parseable(sql.removeprefix("\ufeff"))
@@ -56,7 +59,8 @@ def parse_query(sql: str, adapter_type: str | None) -> Parsed:
         where = f" at line {errors[0]['line']}" if errors else ""
         raise UnreadableError(f"its SQL does not parse{where}") from None
     statements = [s for s in parsed if s and not isinstance(s, exp.Semicolon)]
-    if len(statements) != 1 or not isinstance(statements[0], (*QUERIES, exp.Values, exp.Pivot)):
+    kinds = (*QUERIES, exp.Values, exp.Pivot, *(_WRITING if may_write else ()))
+    if len(statements) != 1 or not isinstance(statements[0], kinds):
         raise UnreadableError("it is not one SELECT")
     return Parsed(statements[0], tokens)
 

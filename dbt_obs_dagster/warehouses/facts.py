@@ -39,6 +39,8 @@ class Grammar:
     # Whether `doc->'a'` reads JSON, and whether `x.f(y)` means `f(x, y)`.
     has_json_arrow: bool = False
     chains_calls: bool = False
+    # Whether `t.f` may mean `f(t)`.
+    fields_call_functions: bool = False
     # Whether a part of a date is a bare word, as in `date_trunc(month, x)`, and not a value.
     date_parts_are_words: bool = False
     # Whether a column that is selected by its name keeps its table's case, however it is written.

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from sqlglot import exp
@@ -22,6 +24,10 @@ Subqueries = Callable[[Any, VisibleNames], Relation]
 
 # These read columns by position, by pattern or by a name in a string.
 _READS_ANY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Parameter)
+_TRACED_WHOLE = (exp.Column, exp.Table, *QUERIES)
+_MAY_READ = (*_TRACED_WHOLE, *_READS_ANY_COLUMN, exp.Star, exp.Window, exp.Func)
+# `isinstance` is slow to say no for sqlglot's compiled classes.
+_is_a: Callable[[type, tuple[type, ...]], bool] = cache(issubclass)
 _WORD = re.compile(r"[\w$]+")
 
 
@@ -43,12 +49,11 @@ def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trac
         elif isinstance(node, exp.Var):
             words.append(node.name.upper())
         else:
-            trace = _read_by(node, scope, subqueries)
-            if trace:
+            if _is_a(node.__class__, _MAY_READ) and (trace := _read_by(node, scope, subqueries)):
                 words.append(trace.digest)
                 inputs |= trace.inputs
-            if trace and isinstance(node, (*QUERIES, exp.Table, exp.Column)) and not _is_star(node):
-                continue
+                if isinstance(node, _TRACED_WHOLE) and not _is_star(node):
+                    continue
             args = {k: v for k, v in node.args.items() if v is not None and v != []}
             if isinstance(node, exp.Anonymous) and isinstance(node.this, str):
                 args["this"] = node.this.lower()
@@ -57,6 +62,10 @@ def traced(expression: Any, scope: VisibleNames, subqueries: Subqueries) -> Trac
             stack += (args[key] for key in reversed(keys))
     spend(len(words) // 4 + len(inputs) // 32)
     return Trace(digest(*words), frozenset(inputs))
+
+
+def is_name(node: Any) -> bool:
+    return isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier)
 
 
 def _is_star(node: Any) -> bool:
@@ -79,6 +88,8 @@ def _read_by(node: Any, scope: VisibleNames, subqueries: Subqueries) -> Trace | 
         return scope.star.values if is_whole_row else None
     if isinstance(node, _READS_ANY_COLUMN):
         return scope.star.values
+    if isinstance(node, exp.Window) and node.args.get("alias") and node.arg_key != "windows":
+        return traced(scope.windows, replace(scope, windows=[]), subqueries)
     if isinstance(node, exp.DynamicIdentifier):
         return scope.everything()
     if isinstance(node, exp.Func) and not node.meta_get(IS_BUILT_IN):
@@ -118,9 +129,12 @@ def starred(column: exp.Column, scope: VisibleNames) -> Relation:
     return Relation.opaque(combined("fields", [scope.resolve(path)]))
 
 
-def own_nodes(expression: Any) -> Iterator[Any]:
-    """The parts of an expression, without those of its subqueries."""
-    return iter(expression.walk(prune=lambda node: isinstance(node, QUERIES)))
+def own_nodes(expression: Any, *kinds: Any) -> list[Any]:
+    """The parts of these kinds in an expression, without those of its subqueries."""
+    if not any(_is_a(kind, kinds) for kind in set(map(type, expression.walk()))):
+        return []
+    nodes = expression.walk(prune=lambda node: isinstance(node, QUERIES))
+    return [node for node in nodes if isinstance(node, kinds)]
 
 
 def aggregates(expression: Any) -> bool:
@@ -129,8 +143,7 @@ def aggregates(expression: Any) -> bool:
 
 
 def surely_aggregates(expression: Any) -> bool:
-    calls = (node for node in own_nodes(expression) if isinstance(node, exp.AggFunc))
-    return any(not _is_windowed(call) for call in calls)
+    return any(not _is_windowed(call) for call in own_nodes(expression, exp.AggFunc))
 
 
 def _is_windowed(call: Any) -> bool:
@@ -140,7 +153,7 @@ def _is_windowed(call: Any) -> bool:
 
 
 def unknown_functions(expression: Any) -> list[str]:
-    return [n.name.lower() for n in own_nodes(expression) if _is_unknown_call(n)]
+    return [n.name.lower() for n in own_nodes(expression, exp.Anonymous) if _is_unknown_call(n)]
 
 
 def _is_unknown_call(node: Any) -> bool:
@@ -148,7 +161,7 @@ def _is_unknown_call(node: Any) -> bool:
 
 
 def may_make_rows(expression: Any, grammar: Grammar) -> bool:
-    for node in own_nodes(expression):
+    for node in own_nodes(expression, exp.Anonymous, *MAKES_ROWS):
         # In `x IN UNNEST(...)`, the rows are only searched.
         if isinstance(node, MAKES_ROWS) and node.arg_key != "unnest":
             return True

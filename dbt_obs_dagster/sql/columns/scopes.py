@@ -16,6 +16,8 @@ from dbt_obs_dagster.warehouses.facts import Grammar
 
 # Finds the node that a table's dotted name, in lower case, stands for.
 Finder = Callable[[tuple[str, ...]], KnownTable | None]
+# Traces an expression in a scope.
+Tracer = Callable[[Any, "VisibleNames"], Trace]
 
 # Pseudo-columns, the session's values, and the names that warehouses make up for columns.
 _BUILT_IN = re.compile(
@@ -73,7 +75,7 @@ class VisibleNames:
     """The names in reach of one SELECT."""
 
     notes: Notes
-    # None for a CTE of a recursive WITH that has not been traced yet.
+    # None for a CTE that has not been traced yet.
     ctes: Mapping[str, Relation | None]
     outer: "VisibleNames | None" = None
     sources: list[tuple[str, Relation]] = field(default_factory=list)
@@ -84,6 +86,8 @@ class VisibleNames:
     aliases: dict[str, Trace] = field(default_factory=dict)
     # Warehouses differ in whether an alias or a table's column wins after the SELECT list.
     aliases_may_win: bool = False
+    # The definitions in the SELECT's WINDOW clause.
+    windows: list[Any] = field(default_factory=list)
 
     def only(self, relation: Relation) -> "VisibleNames":
         return VisibleNames(self.notes, self.ctes, self.outer, [("", relation)], relation)
@@ -115,11 +119,13 @@ class VisibleNames:
     def lookup(self, parts: Sequence[str]) -> Trace | None:
         """The same, or None if nothing in reach can have its first part."""
         spend(1 + len(self.sources) // 4)
+        if len(parts) == 1:
+            return (trace := self._unqualified(parts[0])) and self.notes.called(trace, parts)
         for at in range(len(parts) - 1):
             if trace := self._qualified(parts[at], parts[at + 1]):
                 return self.notes.called(trace, parts[at + 1 :]).marked(".".join(parts[at + 2 :]))
         trace = self._unqualified(parts[0])
-        if not trace and parts[1:] and self.source(parts[1]):
+        if not trace and self.source(parts[1]):
             # A whole row, named with its schema.
             return self.lookup(parts[1:])
         return trace and self.notes.called(trace, parts).marked(".".join(parts[1:]))
@@ -156,11 +162,13 @@ class VisibleNames:
         guesses = [guess for _, r in self.sources for guess in r.guesses(name)]
         further = self.outer._unqualified(name) if self.outer and (guesses or not alias) else None
         found = [*guesses, *alias, *row, *([further.marked("outer")] if further else [])]
-        return self._named(found) if found else None
+        made_up = [trace for _, r in self.sources for trace in r.made_up(name)] if found else []
+        return self._named(found + made_up) if found else None
 
     def _named(self, traces: list[Trace]) -> Trace:
         trace = either(traces)
-        spend(len(trace.inputs) // 32)
+        if len(trace.inputs) > 32:
+            spend(len(trace.inputs) // 32)
         self.notes.named |= trace.inputs
         return trace
 

@@ -110,6 +110,13 @@ class BigQuerySession(RemoteSession):
             return self._client.get_table(self._table(relation), **self._request_options)
         return None
 
+    def has_row_policy(self, table: bigquery.Table) -> bool:
+        """The client has no method of its own for this request of the API."""
+        path = f"{table.path}/rowAccessPolicies"
+        with explained(self._warehouse):
+            answer = self._client._call_api(method="GET", path=path, **self._request_options)
+        return bool(answer.get("rowAccessPolicies"))
+
     def has_project(self, name: str) -> bool:
         with explained(self._warehouse), suppress(exceptions.NotFound):
             list(self._client.list_datasets(name, max_results=1, **self._request_options))
