@@ -17,6 +17,7 @@ from dbt_obs_dagster.sql.bound import MOST_CHARACTERS, MOST_DEPTH, MOST_TOKENS
 from dbt_obs_dagster.sql.bound import UnreadableError as UnreadableError
 
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+_WRITING = (exp.DML, exp.Alter, exp.Create)
 OPENING = frozenset({TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE})
 CLOSING = frozenset({TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE})
 _FIT_ANY_STACK = 5_000
@@ -38,7 +39,8 @@ def dialect_of(adapter_type: str | None) -> Dialect:
     return Dialect.get_or_raise(adapter_type if Dialect.get(adapter_type or "") else None)
 
 
-def parse_query(sql: str, adapter_type: str | None) -> Parsed:
+def parse_query(sql: str, adapter_type: str | None, *, may_write: bool = False) -> Parsed:
+    """With `may_write`, it may also be a statement that makes or changes a table."""
     if len(sql) > MOST_CHARACTERS:
         raise UnreadableError(f"its SQL is over {MOST_CHARACTERS:,} characters long")
     dialect, sql = dialect_of(adapter_type), parseable(sql.removeprefix("\ufeff"))
@@ -57,7 +59,8 @@ def parse_query(sql: str, adapter_type: str | None) -> Parsed:
         where = f" at line {errors[0]['line']}" if errors else ""
         raise UnreadableError(f"its SQL does not parse{where}") from None
     statements = [s for s in parsed if s and not isinstance(s, exp.Semicolon)]
-    if len(statements) != 1 or not isinstance(statements[0], (*QUERIES, exp.Values, exp.Pivot)):
+    kinds = (*QUERIES, exp.Values, exp.Pivot, *(_WRITING if may_write else ()))
+    if len(statements) != 1 or not isinstance(statements[0], kinds):
         raise UnreadableError("it is not one SELECT")
     return Parsed(statements[0], tokens)
 

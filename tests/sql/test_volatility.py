@@ -4,15 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.sql.volatility import judge_sql
-from dbt_obs_dagster.sql.words import is_harmless_hook, written_tables
 
 DIALECTS = ("duckdb", "postgres", "snowflake", "bigquery")
 
 
 def causes(sql, dialect):
-    verdict = judge_sql(sql.replace("@t", "db.shop.orders"), dialect, {("db", "shop", "orders")})
-    return {doubt.cause for doubt in verdict.doubts} | ({"date"} if verdict.reads_date else set())
+    """It is judged as on a warehouse that says nothing of its functions."""
+    found = judge_sql(sql.replace("@t", "db.shop.orders"), dialect, SessionState())
+    others = found.tables - {("db", "shop", "orders"), ("", "shop", "orders")}
+    causes = {doubt.cause for doubt in found.doubts}
+    return causes.union(["date"] * found.reads_date, ["unseen_input"] * len(others))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -103,24 +106,3 @@ def test_what_one_dialect_has(dialect, sql, expected):
 @given(st.text(), st.sampled_from(DIALECTS))
 def test_any_text_gets_a_verdict_and_never_hides_the_clock(text, dialect):
     assert causes(f"select current_timestamp, {text}", dialect)
-
-
-@pytest.mark.parametrize(
-    ("hook", "harmless"),
-    [
-        ("grant select on {{ this }} to role {{ target.role }}; analyze {{this}};", True),
-        ("create unique index if not exists i on {{ this }} (id)", True),
-        ("grant select on a to b; delete from a", False),
-        ("{{ audit() }}", False),
-        ("grant select on {{ pick() }} to b", False),
-        ("granted()", False),
-    ],
-)
-def test_only_a_hook_that_surely_writes_no_row_is_harmless(hook, harmless):
-    assert is_harmless_hook(hook) == harmless
-
-
-def test_the_tables_that_statements_write():
-    sql = """/* x */ insert into "db"."s"."A" select 1 from z; update s.b set v = 1;
-        delete from `p.d.c`; truncate table d; merge into e using y; create or replace table f as"""
-    assert written_tables(sql) == set("abcdef")

@@ -84,6 +84,10 @@ class SnowflakeStandIn(StandIn):
     def last_login(self):
         return json.loads((self._folder / "login.json").read_text())
 
+    def report(self, target, facts):
+        """Sets what `with_governance` of the server answers."""
+        (self._folder / f"{target['database']}.facts").write_text(json.dumps(facts))
+
     def expire(self, target, pattern):
         """Ends the session that next sends a statement that matches, before it is run."""
         (self._folder / f"{target['database']}.expire").write_text(pattern)
