@@ -15,6 +15,7 @@ from dbt_obs_dagster.domain.project.session_states import Name, SessionState
 from dbt_obs_dagster.domain.secrets import MASKED
 from dbt_obs_dagster.sql.parsing import UnreadableError, dialect_of, parse_query
 from dbt_obs_dagster.sql.statements import words_in
+from dbt_obs_dagster.sql.understood import not_understood
 from dbt_obs_dagster.sql.words import BARE, CALLED, DATES, volatile_word
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 
@@ -117,6 +118,9 @@ def _judged(
         return Judgement(unread, names=_defined(words_in(sql), session)), set()
     if not may_write and tree.find(exp.DML, exp.DDL, exp.Into):
         found.doubts.append(_unseen("its SQL is more than a query"))
+    if not (may_write or found.doubts):
+        for what in filter(None, map(not_understood, tree.walk())):
+            found.doubts.append(_unseen(f"its SQL has a construct that is not understood ({what})"))
     found.reads_date = any(map(_is_date, tree.walk()))
     words = [token for token in tokens if token.token_type not in _NOT_NAMES]
     calls = [

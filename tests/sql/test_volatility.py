@@ -54,6 +54,7 @@ def test_what_every_dialect_shares(sql, expected, dialect):
 @pytest.mark.parametrize(
     ("dialect", "sql", "expected"),
     [
+        ("snowflake", "select id from @t where search(a, 'b')", "unseen_input"),
         ("duckdb", "select now()", "volatile"),
         ("duckdb", "select uuid(), 1", "volatile"),
         ("duckdb", "select nextval('s')", "volatile"),
