@@ -273,6 +273,15 @@ CASES = {
         [("seeds/codes.csv", "10", "ten")],
         {"codes": "breaks: code has a value"},
     ),
+    "a macro that names tables": Case(
+        {
+            "macros/names.sql": "{% macro default__generate_alias_name(name, node) %}"
+            "{{ name or node.name ~ ('_a' if node.name == 'named' else '') ~ (node.version or '') }}{% endmacro %}",
+            "models/named.sql": model(ROWS),
+        },
+        [("macros/names.sql", "_a'", "_b'")],
+        {"named": "changes"},
+    ),
     "a new macro in the place of dbt's": Case(
         {
             "macros/later.sql": "",
@@ -284,7 +293,7 @@ CASES = {
     "a seed's header": Case(
         {"seeds/areas.csv": "\ufeffid,region\r\n1,north\r\n", "models/areas_read.sql": model("select id from @areas")},
         [("seeds/areas.csv", "region", "area")],
-        {"areas": "breaks: needs a full refresh", "areas_read": "spared"},
+        {"areas": "breaks: needs a full refresh", "areas_read": "changes"},
     ),
     "Jinja that does not compile": Case(
         {"models/m.sql": model(ROWS)},
@@ -308,10 +317,10 @@ CASES = {
                 "select {{ var('unedited') }} as n, {{ adapter.get_relation("
                 "this.database, this.schema, 'n_late') is none }} as is_first"
             ),
-            "models/n_late.sql": model("select 1 as one from @n_early"),
+            "models/n_late.sql": model("select {{ var('un' ~ 'edited') }} as one from @n_early"),
         },
         [],
-        {"n_clock": "spared", "n_early": "spared", "n_late": "spared"},
+        {"n_clock": "spared", "n_early": "spared"},
     ),
     "no edit, below a failed test": Case(
         {
