@@ -1,6 +1,7 @@
 """The user's project as it is now, or as it last was when it still parsed."""
 
 import hashlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,7 +77,9 @@ class Project:
         """Returns a short digest of each var, environment variable and setting of the project."""
         given = self.settings.vars | dict(self.extra_vars)
         in_files = self.fingerprint.variables if self.fingerprint else {}
-        return in_files | {name: short_digest(value) for name, value in given.items()}
+        # An environment variable may have the name of a given var.
+        values = {n: (v, os.environ[n]) if n in os.environ else v for n, v in given.items()}
+        return in_files | {name: short_digest(value) for name, value in values.items()}
 
     @cached_property
     def surroundings(self) -> Surroundings:

@@ -66,6 +66,10 @@ class Binder(ABC):
             seen.add(column.name)
         return columns
 
+    def late_errors(self, sql: str) -> set[str]:
+        """For a query that binds, the errors that the warehouse keeps until a row comes to them."""
+        return set()
+
     def empty_table(self, columns: Sequence[Column]) -> str:
         """A select with these columns and no row."""
         values = (

@@ -100,6 +100,15 @@ CASES = {
         [("models/t.sql", "5 as", "'five' as")],
         {"t_sum": "breaks: sum(VARCHAR)", "t_last": "changes"},
     ),
+    "a cast that DuckDB refuses only at the first row": Case(
+        {
+            "models/x.sql": model("select 1 as n, 'a' as word"),
+            "models/x_cast.sql": model("select n::bigint as n from @x"),
+            "models/x_literal.sql": model("select 1 as one from @x where word = 'a'"),
+        },
+        [("models/x.sql", "1 as n, 'a' as", "date '2025-01-01' as n, 1 as")],
+        {"x_cast": "breaks: DATE -> BIGINT", "x_literal": "breaks: Could not convert string 'a'"},
+    ),
     "a var of a hook": Case(
         {
             "models/hooked.sql": model(

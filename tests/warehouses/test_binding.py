@@ -1,6 +1,6 @@
 """Binding on each of the four warehouses. DuckDB and Postgres are real, and judge what they can."""
 
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import combinations
 
 import duckdb
@@ -11,6 +11,7 @@ from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.binding import NotBoundError, RefusedError
 from dbt_obs_dagster.warehouses.choose import binder, warehouse_of
+from dbt_obs_dagster.warehouses.duckdb.casts import failing_casts
 from dbt_obs_dagster.warehouses.postgres import binding as postgres_binding
 from tests.support.warehouses import REPEATED_ON_STAND_INS, use_target
 
@@ -266,3 +267,21 @@ def test_duckdb_has_what_the_profile_gives_dbt_and_makes_no_file(workspace_on):
         assert bound.has_database("other") is None
     with binder_on(workspace, {"type": "trino"}) as bound:
         assert bound is None
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select cast(ts as bigint) from t",
+        "select * from t where n = 'x'",
+        "select * from t where n in ('1', 'y')",
+        "select try_cast(ts as int), ts::date, ts::time, n::bool, d::int, n::decimal(4,1) from t",
+        "select null::date, '1 day'::interval from t where ts > '2020-01-01' and d < '1.5'",
+    ],
+)
+def test_duckdbs_late_errors_are_those_of_a_run_over_a_row(sql):
+    with duckdb.connect() as db:
+        db.execute("create table t as select timestamp '2025-01-01' as ts, 1 as n, 1.25 as d")
+        foreseen = failing_casts(db, sql)
+        with pytest.raises(duckdb.ConversionException) if foreseen else nullcontext():
+            db.execute(sql).fetchall()

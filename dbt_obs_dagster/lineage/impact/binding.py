@@ -14,7 +14,7 @@ from dbt_obs_dagster.lineage.impact.checks import Checks, as_dbt_runs_test
 from dbt_obs_dagster.lineage.impact.compiler import Compiled
 from dbt_obs_dagster.lineage.impact.rewrites import Told
 from dbt_obs_dagster.lineage.impact.seeds import SeedFile
-from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
+from dbt_obs_dagster.lineage.impact.warehouse import Warehouse
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
 from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
@@ -58,6 +58,8 @@ class Binding:
         self._scope: set[str] = set()
         self.bound: dict[str, Bound] = {}
         self.sql: dict[str, str] = {}
+        # Each node's SQL as the warehouse bound it.
+        self.sent: dict[str, str] = {}
 
     def bind(self, scope: Set[str], *, with_tests: bool = True) -> None:
         """Binds these nodes, and those above them that have no table to stand for them."""
@@ -148,7 +150,8 @@ class Binding:
         if compiled.sql is None:
             return self._unknown(node, compiled.left_out or "it was not compiled")
         sql = as_dbt_runs_test(compiled.sql, fingerprint.config) if node.is_test else compiled.sql
-        answer = self._ask(node, sql, found)
+        sent = self._inlined(node, sql, found)
+        answer = self._side.warehouse(node_id).ask(sent)
         if answer.refusal and node.is_ephemeral:
             # dbt runs it only as a part of its readers, and blames those.
             return Bound()
@@ -156,12 +159,27 @@ class Binding:
             return self._refused(node, Failure("invalid_sql", answer.refusal))
         if answer.columns is None:
             return self._unknown(node, answer.not_bound or "")
+        self.sent[node_id] = sent
         bound = self._checked(node, answer.columns, found)
         if guess := self._guess_above(node):
             why = f"{guess} above it was not checked"
             return replace(bound, failures=(), not_checked=why, guessed_from=guess)
         others = self._of_other_queries(node, compiled, bound.table)
-        return replace(bound, failures=(*bound.failures, *others))
+        return replace(bound, failures=(*bound.failures, *others, *self._late_failures(node)))
+
+    def _late_failures(self, node: Node) -> Iterator[Failure]:
+        node_id, late_errors = node.node_id, self._side.warehouse(node.node_id).late_errors
+        if self._earlier is None or node.is_ephemeral:
+            return
+        if node_id not in self._reach.edited and not self._replaced(node):
+            return
+        errors = late_errors(self.sent[node_id])
+        if errors and node_id in self._before.graph.nodes:
+            # One that was there before has met only NULLs so far.
+            self._earlier.of(node_id)
+            old = self._earlier.sent.get(node_id)
+            errors = errors - late_errors(old) if old else set()
+        yield from (Failure("invalid_sql", error) for error in sorted(errors))
 
     def _bind_seed(self, node: Node, found: Table | None) -> Bound:
         node_id = node.node_id
@@ -200,15 +218,17 @@ class Binding:
         node_id, warehouse = node.node_id, self._side.warehouse(node.node_id)
         if self._earlier and "query" in self.version.reads(node_id) and self._replaced(node):
             for sql in compiled.queries:
-                if (refusal := self._ask(node, sql, table).refusal) and warehouse.ask(sql).columns:
+                if (
+                    refusal := warehouse.ask(self._inlined(node, sql, table)).refusal
+                ) and warehouse.ask(sql).columns:
                     yield Failure("invalid_sql", f"a query in its Jinja is refused: {refusal}")
         for hook in hooks_of(self.version.of(node_id), "post-hook"):
             sql = _THIS.sub(lambda _: self.version.relation(node_id) or "", hook).strip("; \n")
             is_plain = _QUERY.match(sql) and "{" not in sql
-            if is_plain and (refusal := self._ask(node, sql, table).refusal):
+            if is_plain and (refusal := warehouse.ask(self._inlined(node, sql, table)).refusal):
                 yield Failure("hook", f"its post-hook is refused: {refusal}")
 
-    def _ask(self, node: Node, sql: str, own: Table | None) -> Answer:
+    def _inlined(self, node: Node, sql: str, own: Table | None) -> str:
         """`own` is what `{{ this }}` stands for."""
         warehouse, tables = self._side.warehouse(node.node_id), self._replaced(node, sql)
         if own and own != self._here(node.node_id):
@@ -216,7 +236,7 @@ class Binding:
         if tables and warehouse.binder:
             empty = {self._graph.node(i).table_key: warehouse.empty(t) for i, t in tables.items()}
             sql = with_tables(sql, self.version.adapter_of(node.node_id).name, empty)
-        return warehouse.ask(sql)
+        return sql
 
     def _replaced(self, node: Node, sql: str = "") -> dict[str, Table]:
         """The tables that it reads, with or without `ref`, and that would differ from today's."""

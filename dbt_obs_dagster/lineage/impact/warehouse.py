@@ -1,6 +1,7 @@
 """Asks the warehouse each question once, and keeps its refusals as answers."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from dbt_obs_dagster.lineage.rules.impact.versions import Table
 from dbt_obs_dagster.warehouses.binding import Binder, NotBoundError, RefusedError
@@ -19,6 +20,7 @@ class Warehouse:
     def __init__(self, binder: Binder | None) -> None:
         self.binder = binder
         self._answers: dict[str, Answer] = {}
+        self.late_errors = cache(binder.late_errors if binder else lambda _: set())
 
     def ask(self, sql: str) -> Answer:
         if sql not in self._answers:

@@ -18,6 +18,7 @@ from dbt_obs_dagster.warehouses.binding import (
     NotBoundError,
     RefusedError,
 )
+from dbt_obs_dagster.warehouses.duckdb.casts import failing_casts
 from dbt_obs_dagster.warehouses.duckdb.connection import file_error
 from dbt_obs_dagster.warehouses.session import quoted
 
@@ -58,6 +59,11 @@ class DuckDbBinder(Binder):
             if isinstance(error, duckdb.FatalException | duckdb.InternalException):
                 self.close()
             raise self._meaning(error) from None
+
+    def late_errors(self, sql: str) -> set[str]:
+        with chdir(self._profile.working_dir):
+            errors = failing_casts(self._opened(self._connect), f"select * from ({sql}\n)")
+        return set(map(self._one_line, errors))
 
     def _meaning(self, error: duckdb.Error) -> Exception:
         message = _first_line(error)
