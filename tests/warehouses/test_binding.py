@@ -274,7 +274,7 @@ def test_duckdb_has_what_the_profile_gives_dbt_and_makes_no_file(workspace_on):
     [
         "select cast(ts as bigint) from t",
         "select * from t where n = 'x'",
-        "select * from t where n in ('1', 'y')",
+        "select * from t where n in ('2', 'y')",
         "select try_cast(ts as int), ts::date, ts::time, n::bool, d::int, n::decimal(4,1) from t",
         "select null::date, '1 day'::interval from t where ts > '2020-01-01' and d < '1.5'",
     ],
