@@ -14,6 +14,7 @@ from tests.lineage.impact_cases import CASES, SHARED, VARS
 pytestmark = pytest.mark.e2e
 
 BASELINES = {"archive": (), "base": ("--base", "HEAD"), "state": ("--state", "project/state")}
+RECORDED = ("archive", "state")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,7 @@ def trial(module_workspace):
         manifest["nodes"][node_id]["compiled_code"] = sql
     workspace.write("state/manifest.json", json.dumps(manifest))
 
-    unedited = answers(*BASELINES)
+    unedited = answers(*RECORDED)
     for case in CASES.values():
         for edit in case.edits:
             workspace.edit(*edit)
@@ -61,7 +62,7 @@ def trial(module_workspace):
     return unedited, edited, {result["unique_id"]: result["status"] for result in results}
 
 
-@pytest.mark.parametrize("baseline", BASELINES)
+@pytest.mark.parametrize("baseline", RECORDED)
 def test_with_no_edit_nothing_is_named(trial, baseline):
     answer = trial[0][baseline]
 

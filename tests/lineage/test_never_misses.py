@@ -66,6 +66,7 @@ def test_the_rules_name_every_column_that_changes(seeds):
 
 
 @pytest.mark.e2e
+@pytest.mark.repeat
 def test_every_table_that_plain_dbt_changes_is_named(tmp_path):
     graphs = [RandomGraph(seed, size=6) for seed in range(1000, 1010)]
     workspace = Workspace(tmp_path)
