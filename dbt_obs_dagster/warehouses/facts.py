@@ -60,6 +60,11 @@ class Builds:
     # Its incremental strategies, or none if they are not known, and the one that it takes unasked.
     strategies: tuple[str, ...] = ()
     default_strategy: str = "merge"
+    # The strategies that leave a column empty if the model no longer has it. The others fail.
+    inserts_by_name: tuple[str, ...] = ()
+    # The names that no column can have, and the most characters in the name of a table.
+    system_columns: tuple[str, ...] = ()
+    longest_name: int | None = None
     # The constraints of a contract that the warehouse enforces.
     enforces: tuple[str, ...] = ("not_null", "check", "unique", "primary_key", "foreign_key")
     # The types that it reads as others in a contract.

@@ -4,8 +4,11 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from msgspec import structs
+
 from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.session import Session
 
 
@@ -44,3 +47,11 @@ class TableReader(Protocol):
 
     def policies(self, tables: Sequence[Table]) -> dict[str, str]:
         """Names what may hide rows or values in a way that the state does not show, by path."""
+
+
+def with_collations(table: Table, collations: Sequence[str]) -> Table:
+    """The same rows compare and sort in another way under another collation."""
+    if not (collations and table.state.token):
+        return table
+    token = digest(table.state.token, list(collations))
+    return table._replace(state=structs.replace(table.state, token=token))

@@ -55,7 +55,13 @@ SHARED = {
       .values() | join(', ') if execute -}}
 {% endmacro %}""",
 }
-VARS = {"floor": 1, "stamp": "{{ run_started_at }}", "rate": 2, "unedited": 1}
+VARS = {
+    "floor": 1,
+    "stamp": "{{ run_started_at }}",
+    "rate": 2,
+    "unedited": 1,
+    "hash_secret": "pepper-0001",
+}
 CASES = {
     "json and method calls": Case(
         {
@@ -108,6 +114,69 @@ CASES = {
         },
         [("models/x.sql", "1 as n, 'a' as", "date '2025-01-01' as n, 1 as")],
         {"x_cast": "breaks: DATE -> BIGINT", "x_literal": "breaks: Could not convert string 'a'"},
+    ),
+    "a var with a secret's name": Case(
+        {"models/salted.sql": model("select md5('{{ var('hash_secret') }}') as h")},
+        [("dbt_project.yml", "pepper-0001", "pepper-0002")],
+        {"salted": "changes"},
+    ),
+    "tables that are in the way": Case(
+        {
+            "models/w_other.sql": model("select 1 as other"),
+            "models/w_moved.sql": incremental(ROWS, unique_key="id"),
+            "models/w_view.sql": model(ROWS, materialized="view"),
+            "models/w_table.sql": model(ROWS),
+            "snapshots/w.sql": "",
+        },
+        [
+            *((f"models/w_{n}.sql", "config(", "config(enabled=false, ") for n in ("other", "view", "table")),
+            ("models/w_moved.sql", "config(", "config(alias='w_other', "),
+            ("snapshots/w.sql", "", "".join(snapshot(f"w_{n}_log", ROWS, alias=f"w_{n}", check_cols="all") for n in ("view", "table"))),
+        ],
+        {"w_moved": "breaks: it loses other", "w_view_log": "breaks: a view", "w_table_log": "breaks: dbt_scd_id"},
+    ),
+    "columns of incremental models": Case(
+        {
+            "models/e.sql": model(ROWS),
+            "models/e_case.sql": incremental("select id, customer_id from @e", on_schema_change="append_new_columns"),
+            "models/e_merge.sql": incremental("select * from @e", unique_key="id", incremental_strategy="merge"),
+            "models/e_delete.sql": incremental("select * from @e", unique_key="id"),
+            "models/e_hook.sql": model("select 1 as one", pre_hook="select amount from {{ ref('e') }}"),
+        },
+        [("models/e.sql", ", 5 as amount", ""), ("models/e_case.sql", "customer_id", 'customer_id as "Customer_Id"')],
+        {"e_case": "breaks: another case", "e_merge": "warns", "e_delete": "breaks: it loses amount", "e_hook": "breaks: pre-hook"},
+    ),
+    "a parent that stops being a table": Case(
+        {
+            "models/r.sql": model(ROWS),
+            "models/r_rowid.sql": model("select rowid as n from @r"),
+            "models/r_inlined.sql": model(ROWS),
+            "models/r_count.sql": model("select {{ adapter.get_columns_in_relation(ref('r_inlined')) | length }} as n"),
+        },
+        [("models/r.sql", "'table'", "'view'"), ("models/r_inlined.sql", "'table'", "'ephemeral'")],
+        {"r_rowid": "breaks: rowid", "r_count": "changes"},
+    ),
+    "a parent's clock in the key": Case(
+        {
+            "models/day.sql": model("select 1 as id, current_date as day"),
+            "models/days.sql": incremental("select * from @day", unique_key=["id", "day"]),
+        },
+        [("models/days.sql", "'incremental'", "'table'")],
+        {"days": "breaks: cannot be rebuilt"},
+    ),
+    "a keyword in a contract, and a semicolon in a test": Case(
+        {
+            "models/keyword.sql": 'select 1 as "order"',
+            "models/keyword.yml": contract("keyword", "[{name: order, data_type: int, quote: true}]"),
+            "tests/ended.sql": "select 1 where false",
+        },
+        [("models/keyword.yml", ", quote: true", ""), ("tests/ended.sql", "false", "false;")],
+        {"keyword": "breaks", "ended": "breaks: semicolon"},
+    ),
+    "seeds that do not load": Case(
+        {f"seeds/z_{name}.csv": "id,n\n1,2\n3,4\n" for name in ("large", "short", "blank", "good")},
+        [(f"seeds/z_{name}.csv", "3,4", new) for name, new in (("large", "3,3000000000"), ("short", "3"), ("blank", "3, "), ("good", "3,"))],
+        {"z_large": "breaks", "z_short": "breaks", "z_blank": "breaks", "z_good": "changes"},
     ),
     "a var of a hook": Case(
         {

@@ -4,6 +4,7 @@ import pytest
 
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
 from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in, not_checked_in
+from dbt_obs_dagster.lineage.rules.impact.recorded_sql import may_branch_by_var
 from tests.lineage.versions import ref, version
 
 FILTERED = "select id, a from @t {% if is_incremental() %} where id > 0 {% endif %}"
@@ -122,3 +123,19 @@ def test_a_contract_breaks_where_dbt_says_so(old, new, config, dialect, breaks):
     found = hazards({"contract": {"enforced": True}}, config, dialect=dialect, entries=(old, new))
 
     assert found == ({"breaking contract"} if breaks else set())
+
+
+@pytest.mark.parametrize(
+    ("branch", "may"),
+    [
+        ("where a > (select max(a) from {{ this }})", False),
+        ("where a > {{ var('days') }}", True),
+        ("where a > {{ lookback() }}", True),
+        ("{% if var('all') %} limit 1 {% endif %}", True),
+        ("{% else %} limit {{ var('n') }}", True),
+    ],
+)
+def test_a_var_may_hide_in_the_branch_that_a_state_has_no_sql_of(branch, may):
+    code = f"select {{{{ var('a') }}}} {{% if is_incremental() %}} {branch} {{% endif %}}"
+
+    assert may_branch_by_var(code) == may

@@ -289,6 +289,7 @@ def test_bigquerys_expiry_and_policies(site):
     [
         ("cast(0 as decimal(38, 0))", "cast(-1 as decimal(38, 0))"),
         ("interval '1 month'", "interval '30 days'"),
+        ("'0'::float8", "'-0.0'::float8"),
         ("array[1, null]", "array[null, 1]"),
         ("cast(0.3 as float8)", "cast(0.1 as float8) + cast(0.2 as float8)"),
         ("'a,b' as x, 'c'", "'a' as x, 'b,c'"),
@@ -297,6 +298,15 @@ def test_bigquerys_expiry_and_policies(site):
 def test_a_checksum_tells_values_apart_that_look_alike(site, one, other):
     first, second = (site.state(site.table(f"select {v} as scanned")) for v in (one, other))
     assert first.token != second.token
+
+
+@SCANNED
+def test_the_same_rows_under_another_collation_have_another_token(site):
+    collation = "nocase" if site.kind == "duckdb" else '"C"'
+    plain, collated = site.table("select 'a'::text as word"), f"t{uuid.uuid4().hex[:8]}"
+    site.run(collated, f"create table {{}} (word text collate {collation})")
+    site.run(collated, "insert into {} values ('a')")
+    assert site.state(plain).token != site.state(collated).token
 
 
 @SCANNED

@@ -112,7 +112,8 @@ def _grouped(warnings: Sequence[Hazard]) -> list[list[Hazard]]:
     for one in warnings:
         groups[one.severity, one.kind, one.message].append(one)
     turns, ranked = Counter[tuple[str, str]](), []
-    for (severity, kind, _), group in sorted(groups.items(), key=lambda item: -len(item[1])):
+    by_weight = sorted(groups.items(), key=lambda item: (-len(item[1]), not _whose(item[1])))
+    for (severity, kind, _), group in by_weight:
         turns[severity, kind] += 1
         ranked.append(((severity != "breaking", turns[severity, kind]), group))
     return [group for _, group in sorted(ranked, key=lambda pair: pair[0])]
@@ -129,7 +130,7 @@ def _other_causes(rest: Sequence[Hazard]) -> str:
     counts = {"more break": len(breaks), "more warning": len(rest) - len(breaks)}
     text = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     whose = _whose(breaks or rest, 5)
-    return text and (f"{text}, of {whose}." if whose else f"{text}.")
+    return text and (f"{text}, among them those of {whose}." if whose else f"{text}.")
 
 
 def _not_checked(impact: Impact) -> tuple[list[str], bool]:

@@ -14,13 +14,14 @@ from dbt_obs_dagster.lineage.impact.checks import Checks, as_dbt_runs_test
 from dbt_obs_dagster.lineage.impact.compiler import Compiled
 from dbt_obs_dagster.lineage.impact.rewrites import Told
 from dbt_obs_dagster.lineage.impact.seeds import SeedFile
-from dbt_obs_dagster.lineage.impact.warehouse import Warehouse
+from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
 from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
 from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.sql.inlining import with_tables
+from dbt_obs_dagster.warehouses.binding import SEVERAL_STATEMENTS
 
 # Stands for a node that has yet to be compiled, or that is below one.
 _WAITING = Bound(
@@ -55,6 +56,8 @@ class Binding:
         self.version, self._graph = side.version, side.version.graph
         self._before = earlier.version if earlier else self.version
         self._tables = {self._graph.node(i).table_key[1:]: i for i in sorted(self._graph.assets)}
+        views = (node for node in self._before.graph.nodes.values() if node.materialized == "view")
+        self._old_views = {view.table_key for view in views}
         self._scope: set[str] = set()
         self.bound: dict[str, Bound] = {}
         self.sql: dict[str, str] = {}
@@ -152,6 +155,9 @@ class Binding:
         sql = as_dbt_runs_test(compiled.sql, fingerprint.config) if node.is_test else compiled.sql
         sent = self._inlined(node, sql, found)
         answer = self._side.warehouse(node_id).ask(sent)
+        if SEVERAL_STATEMENTS in (answer.not_bound or ""):
+            # dbt puts it in parentheses, where no statement can end.
+            answer = Answer(refusal="its SQL has a semicolon")
         if answer.refusal and node.is_ephemeral:
             # dbt runs it only as a part of its readers, and blames those.
             return Bound()
@@ -202,11 +208,13 @@ class Binding:
 
     def _checked(self, node: Node, columns: Table, found: Table | None) -> Bound:
         node_id, checks, was = node.node_id, self._checks(node), self._was(node)
-        is_table = self._before.graph.node(node_id).materialized != "view"
+        is_table = node.table_key not in self._old_views
         bound = checks.of_table(columns, found if is_table else None, was.columns if was else None)
         failures = list(bound.failures)
         if not self._side.can_build(node_id):
             failures.append(Failure("config", f"there is no materialization {node.materialized}"))
+        if found and not is_table and node.resource_type in ("seed", "snapshot"):
+            failures.append(Failure("config", "a view has its name, and dbt will not replace that"))
         if node_id in self._reach.edited:
             failures += checks.of_place()
         return replace(bound, failures=tuple(failures))
@@ -245,7 +253,13 @@ class Binding:
         if named := named - read - {node.node_id}:
             read |= named - self._graph.descendants(node.node_id)
         tables = {i: self.of(i).table for i in sorted(read)}
-        return {i: table for i, table in tables.items() if table and table != self._here(i)}
+        return {i: table for i, table in tables.items() if table and self._differs(i, table)}
+
+    def _differs(self, node_id: str, table: Table) -> bool:
+        # A table that becomes a view loses its hidden columns, such as `rowid`.
+        node = self._graph.node(node_id)
+        is_new_view = node.materialized == "view" and node.table_key not in self._old_views
+        return is_new_view or table != self._here(node_id)
 
     def _guess_above(self, node: Node) -> str | None:
         guesses = (self.of(i).guessed_from for i in self._graph.tables_read(node.node_id))

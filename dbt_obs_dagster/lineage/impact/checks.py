@@ -1,6 +1,5 @@
 """Asks the warehouse about the SQL that dbt makes from a node's config, beside the node's own."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +7,13 @@ from typing import Any
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
+from dbt_obs_dagster.lineage.impact.existing_table import ExistingTable
 from dbt_obs_dagster.lineage.impact.seeds import SeedFile
 from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
 from dbt_obs_dagster.lineage.rules.impact.contracts import constraints_of, contract_of
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook
 from dbt_obs_dagster.lineage.rules.impact.kept_tables import (
+    KEEP_THEIR_QUERY,
     keeps_table,
     on_schema_change,
     strategy_of,
@@ -22,7 +23,6 @@ from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table,
 from dbt_obs_dagster.warehouses.facts import Adapter
 
 _PLAIN = ("table", "view", "incremental", "ephemeral", "snapshot", "seed", "test")
-_IS_TEXT = re.compile(r"char|text|string", re.IGNORECASE)
 
 
 def as_dbt_runs_test(sql: str, config: Mapping[str, Any]) -> str:
@@ -51,6 +51,8 @@ class Checks:
         node, binder = self.node, self.warehouse.binder
         if not (binder and self.fingerprint.entry.get("relation_name")):
             return
+        if (most := self.adapter.builds.longest_name) and len(node.identifier or "") > most:
+            yield Failure("config", f"the name of its table has more than {most} characters")
         if node.database and binder.has_database(node.database) is False:
             yield Failure("config", f"there is no database {node.database}")
         for grantees in (self._config.get("grants") or {}).values():
@@ -71,12 +73,29 @@ class Checks:
             failures += self._of_contract(promised, columns)
             not_checked = not_checked or promised.not_bound
             made = columns if node.materialized == "view" else promised.columns or columns
+        is_altered = (
+            node.materialized == "table" or on_schema_change(self._config) == "sync_all_columns"
+        )
+        has_layout = any(map(self._config.get, self.adapter.builds.layout_configs))
+        if had and has_layout and is_altered and not set(had) <= set(columns):
+            not_checked = (
+                not_checked or "only a build shows whether its indexes suit its new columns"
+            )
+        if kept:
+            failures += ExistingTable(
+                node, self._config, self.adapter, self.warehouse, kept, made
+            ).failures()
         table = table_after_run(node, self._config, found, made, self.adapter)
         if found and (has_writing_hook(self.fingerprint) or self.fingerprint.names("build_macro")):
             # A hook or a materialization may have added columns, and will do so again.
             known = types_of((*(had or columns), *table))
             table += tuple(column for column in found if column.name.lower() not in known)
-        return Bound(columns, found, table, tuple(failures), not_checked)
+        # What another materialization makes of other columns is not known.
+        is_guess = node.materialized not in (*_PLAIN, *KEEP_THEIR_QUERY) and columns != (
+            had or found
+        )
+        guess = node.label if is_guess else None
+        return Bound(columns, found, table, tuple(failures), not_checked, guess)
 
     def of_seed(self, seed: SeedFile, found: Table | None) -> tuple[Answer, list[Failure]]:
         """Returns the table that its file makes, and which values that cannot take."""
@@ -86,13 +105,17 @@ class Checks:
         is_quoted = self.adapter.builds.quotes_seed_columns if is_quoted is None else is_quoted
         stored = types_of(found) if keeps_table(self.node) else {}
         given, values, failures = self._config.get("column_types") or {}, [], []
+        # dbt's own reader forgives more than the warehouse's, which gets the file as it is.
+        is_copied = self.adapter.builds.loads_seeds_by_position and self._config.get("fast", True)
+        if is_copied and seed.short_line:
+            failures.append(Failure("seed", f"line {seed.short_line} of its file lacks a value"))
         for name in seed.values:
             kind = stored.get(name.lower()) or given.get(name)
             kind = kind or self.adapter.column_type(seed.kind(name))
             values.append(
                 f"cast(null as {kind}) as {self.warehouse.quote(name) if is_quoted else name}"
             )
-            if not seed.fits(name, kind):
+            if not seed.fits(name, kind, with_blanks=is_copied):
                 failures.append(Failure("seed", f"{name} has a value that is no {kind}"))
         return self.warehouse.ask(f"select {', '.join(values)}"), failures
 
@@ -105,23 +128,15 @@ class Checks:
             yield Failure("config", f"this adapter has no incremental_strategy {strategy}")
 
     def _of_columns(self, columns: Table, found: Table | None) -> Iterator[Failure]:
+        for column in columns if self.node.materialized not in ("view", "ephemeral") else ():
+            if column.name in self.adapter.builds.system_columns:
+                yield Failure("invalid_sql", f"no table can have a column named {column.name}")
         table = f"({self.warehouse.empty(columns)}) as own"
         for key, expression in self._expressions(is_kept=found is not None):
             if self.warehouse.ask(f"select {expression} from {table}").refusal:
                 yield Failure(
                     "config", f"its {key} has {expression}, which its columns do not give"
                 )
-        is_cast = self.node.resource_type == "snapshot" or (
-            self.node.materialized == "incremental"
-            and on_schema_change(self._config) in ("ignore", "append_new_columns")
-        )
-        stored = types_of(found)
-        for name, kind in types_of(columns).items() if is_cast else ():
-            if stored.get(name, kind) != kind and not _IS_TEXT.search(stored[name]):
-                both = f"select coalesce(cast(null as {kind}), cast(null as {stored[name]}))"
-                if self.warehouse.ask(both).refusal:
-                    text = f"{name} becomes {kind}, and its table keeps {stored[name]}"
-                    yield Failure("full_refresh", text)
 
     def _expressions(self, *, is_kept: bool) -> Iterator[tuple[str, str]]:
         config, keys = self._config, []
@@ -170,7 +185,13 @@ class Checks:
             + (self.warehouse.quote(name) if column.get("quote") else name)
             for name, column in contract.items()
         )
-        return self.warehouse.ask(f"select {', '.join(values)}")
+        answer = self.warehouse.ask(f"select {', '.join(values)}")
+        # A keyword can follow `as`, and cannot name a column of a table without quotes.
+        bare = [name for name, column in contract.items() if not column.get("quote")]
+        if answer.columns and bare and self.node.materialized != "view":
+            named = f"select {', '.join(bare)} from ({self.warehouse.empty(answer.columns)}) as own"
+            return refused if (refused := self.warehouse.ask(named)).refusal else answer
+        return answer
 
     def _of_contract(self, promised: Answer, columns: Table) -> Iterator[Failure]:
         if promised.refusal:

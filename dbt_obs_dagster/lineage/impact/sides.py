@@ -17,7 +17,11 @@ from dbt_obs_dagster.lineage.impact.seeds import SeedFile
 from dbt_obs_dagster.lineage.impact.warehouse import Warehouse
 from dbt_obs_dagster.lineage.rules.impact.edits import edits_between
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
-from dbt_obs_dagster.lineage.rules.impact.recorded_sql import renamed, with_same_clock
+from dbt_obs_dagster.lineage.rules.impact.recorded_sql import (
+    may_branch_by_var,
+    renamed,
+    with_same_clock,
+)
 from dbt_obs_dagster.lineage.rules.impact.versions import Version, merged, types_of
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 
@@ -188,7 +192,8 @@ class Sides:
             now, sql=renamed(now.sql, self._old_names), masked=renamed(now.masked, self._old_names)
         )
         # Today's files have today's vars and YAML, so only recorded SQL shows what those were.
-        if any(edit.has(*_NOT_RESTORED) for edit in known):
+        is_inlined_alike = own == self._after.with_inlined(node_id)
+        if any(edit.has(*_NOT_RESTORED) for edit in known) or not is_inlined_alike:
             return _as_recorded(recorded)
         if not any(edit.unrecorded for edit in known) or not recorded:
             return now
@@ -209,8 +214,12 @@ class Sides:
             other = self._old.from_files(
                 files, node_id, told._replace(is_incremental=was_incremental)
             )
-            if other is None or is_as_recorded(other.masked):
-                return other and now
+            if other is None:
+                return None
+            if is_as_recorded(other.masked):
+                if may_branch_by_var(self._after.of(node_id).code):
+                    self._doubts[node_id] = "a var may be in a branch of which no SQL is recorded"
+                return now
         values = (
             v for i in self._after.with_inlined(node_id) for v in self._after.values.get(i, ())
         )

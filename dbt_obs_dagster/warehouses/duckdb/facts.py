@@ -40,6 +40,7 @@ DUCKDB = Adapter(
     builds=Builds(
         strategies=("append", "delete+insert", "merge", "microbatch"),
         default_strategy="delete+insert",
+        inserts_by_name=("merge",),
         layout_configs=("indexes",),
         loads_seeds_by_position=True,
     ),

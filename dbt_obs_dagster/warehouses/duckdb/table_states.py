@@ -19,13 +19,14 @@ from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.session_state import session_state
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
 from dbt_obs_dagster.warehouses.session import StatementError, quoted
-from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
+from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, with_collations
 
 _SCANS_AT_ONCE = 20
+_COLLATION = re.compile(r"[^,(]* COLLATE[^,]*")
 # Other types are hashed as text, since DuckDB gives one hash to some of their different values,
 # such as 0 and -1 as a HUGEINT, a month and 30 days, or 'a' and 'A' under a collation.
 _HASHES_WELL = re.compile(
-    r"BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DATE|TIMESTAMP.*(?<!\])|BLOB"
+    r"BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|DATE|TIMESTAMP.*(?<!\])|BLOB"
     r"|DECIMAL\((\d|1[0-8]),\d+\)"
 )
 
@@ -66,7 +67,7 @@ class Tables:
         where = f"where {in_database} and lower(schema_name) = lower({_text(schema)})"
         _, rows = self.session.fetch(
             f"""with relations as (
-                select table_name, estimated_size, null as sql from duckdb_tables() {where}
+                select table_name, estimated_size, sql from duckdb_tables() {where}
                 union all select view_name, null, sql from duckdb_views() {where}
             ), columns as (
                 select table_name, list([column_name, data_type] order by column_index) as columns
@@ -79,21 +80,23 @@ class Tables:
         if not rows:
             return {}
         listed = {name.lower(): rest for name, *rest in rows if name}
-        tables, sizes = {}, {}
+        tables, sizes, collations = {}, {}, {}
         for name in names:
             state = TableState(read_at=now, exists=False)
             if name.lower() in listed:
                 size, sql, columns = listed[name.lower()]
                 state = TableState(
                     read_at=now,
-                    is_view=sql is not None,
+                    is_view=size is None,
                     columns=tuple(Column(*column) for column in columns or ()),
-                    definition=sql and digest(sql),
+                    definition=digest(sql) if size is None else None,
                 )
-                if sql is None:
+                if size is not None:
                     sizes[name] = size
+                    collations[name] = _COLLATION.findall(sql or "")
             tables[name] = Table(quoted(database, schema, name), state)
-        return tables | self._scanned(tables, sizes, budget)
+        scanned = self._scanned(tables, sizes, budget)
+        return tables | {n: with_collations(own, collations[n]) for n, own in scanned.items()}
 
     def _scanned(
         self, tables: Mapping[str, Table], sizes: dict[str, int], budget: ScanBudget
@@ -138,14 +141,21 @@ class Tables:
 
 
 def _checksum(columns: Sequence[Column]) -> str:
-    values = (
-        quoted(column.name)
-        if _HASHES_WELL.fullmatch(column.data_type or "")
-        else f"encode(cast({quoted(column.name)} as varchar))"
-        for column in columns
-    )
+    values = map(_hashable, columns)
     # The outer hash mixes the columns, so that the sum changes when two rows swap a value.
     return f"coalesce(sum(hash(hash({', '.join(values)}))), 0)"
+
+
+def _hashable(column: Column) -> str:
+    name = quoted(column.name)
+    if column.data_type in ("FLOAT", "DOUBLE"):
+        # -0.0 has the hash of 0.0, and another text.
+        return f"if({name} = 0 and signbit({name}), -1.4e-45::float, {name})"
+    return (
+        name
+        if _HASHES_WELL.fullmatch(column.data_type or "")
+        else f"encode(cast({name} as varchar))"
+    )
 
 
 def _text(value: str) -> str:

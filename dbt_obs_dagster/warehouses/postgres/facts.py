@@ -16,6 +16,8 @@ POSTGRES = Adapter(
     builds=Builds(
         strategies=("append", "delete+insert", "merge", "microbatch"),
         default_strategy="delete+insert",
+        system_columns=("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"),
+        longest_name=63,
         layout_configs=("indexes",),
     ),
     drops_views=True,

@@ -13,7 +13,7 @@ from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.postgres.session_state import session_state
 from dbt_obs_dagster.warehouses.session import Session, quoted
-from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
+from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, with_collations
 
 _SCANS_AT_ONCE = 50
 # Shorter than the second after which Postgres looks for a deadlock, so that it is never another
@@ -27,6 +27,12 @@ select relname, relkind = 'v', reltuples, concat_ws(' ', pg_class.oid, relfileno
     array(
         select array[attname::text, format_type(atttypid, atttypmod)] from pg_attribute
         where attrelid = pg_class.oid and attnum > 0 and not attisdropped order by attnum
+    ),
+    array(
+        select attname || ' ' || attcollation from pg_attribute
+        inner join pg_type on atttypid = pg_type.oid
+        where attrelid = pg_class.oid and not attisdropped and attcollation != typcollation
+        order by attnum
     )
 from pg_class inner join pg_namespace on relnamespace = pg_namespace.oid
 where nspname = ? and relname = any(?) and relkind in ('r', 'p', 'm', 'v', 'f')"""
@@ -52,9 +58,10 @@ class Tables:
         now = datetime.now(UTC)
         missing = TableState(read_at=now, exists=False)
         tables = {name: Table(quoted(schema, name), missing) for name in names}
-        small = {}
+        small, collations = {}, {}
         for row in self.session.fetch(_CATALOG, [schema, list(names)])[1]:
-            name, is_view, estimate, storage, can_scan, sql, columns = row
+            name, is_view, estimate, storage, can_scan, sql, columns, collated = row
+            collations[name] = collated
             # A table that was never analysed has an estimate of -1, or of 0 before Postgres 14.
             has_estimate = not is_view and estimate > 0
             state = TableState(
@@ -72,7 +79,8 @@ class Tables:
         in_order = sorted(small, key=small.__getitem__)
         for start in range(0, len(in_order), _SCANS_AT_ONCE):
             some = {name: tables[name] for name in in_order[start : start + _SCANS_AT_ONCE]}
-            tables |= self._scanned(some, budget)
+            scanned = self._scanned(some, budget)
+            tables |= {n: with_collations(own, collations[n]) for n, own in scanned.items()}
         return tables
 
     def _scanned(self, tables: Mapping[str, Table], budget: ScanBudget) -> dict[str, Table]:

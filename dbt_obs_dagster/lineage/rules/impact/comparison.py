@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.domain.project.graph import Node
+from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.lineage.rules.edges import unexplained_parents
 from dbt_obs_dagster.lineage.rules.impact.edits import Edit, edits_between
@@ -55,12 +56,8 @@ class Comparison:
         # What each node's own edit does, and what happens to it in all.
         self.own: dict[str, Effect] = {}
         self.effects = {node.node_id: Effect(rows="it is removed") for node in self.removed}
-        failures = Failures(before, after, self.old, self.new, self.effects)
-        self._check, self.failures, self.stopped_by = (
-            failures.check,
-            failures.found,
-            failures.stopped_by,
-        )
+        self._failures = Failures(before, after, self.old, self.new, self.effects)
+        self.failures, self.stopped_by = self._failures.found, self._failures.stopped_by
         recompiled = {i for i, sql in after.sql.items() if before.sql.get(i, sql) != sql}
         self._reached = self.reach.of(self.reach.edited | recompiled)
         # One pass is not enough where a model names a later one's table without `ref`.
@@ -74,9 +71,15 @@ class Comparison:
 
     def edited(self, node_id: str) -> list[str]:
         """What differs in a node's own definition, as opposed to what it reads."""
-        if (edit := self.edits.get(node_id)) is None or edit.what:
-            return edit.what if edit else []
+        if (edit := self.edits.get(node_id)) is None:
+            return []
         differs = self.before.sql.get(node_id) != self.after.sql.get(node_id)
+        if edit.what:
+            # An edit within `config(...)` is none of its SQL.
+            is_of_config = edit.has("config") and not differs and node_id in self.after.sql
+            return [
+                what for what in edit.what if what != "its SQL" or not is_of_config
+            ] or edit.what
         is_own = edit.unrecorded or edit.has("setting", "description")
         return ["its compiled SQL"] if differs and is_own and self.own.get(node_id) else []
 
@@ -113,7 +116,7 @@ class Comparison:
     def _effect(self, node: Node) -> Effect:
         node_id = node.node_id
         if node_id not in self.edits:
-            self._check(node)
+            self._failures.check(node)
             return Effect(rows=NEW)
         if node_id not in self.own:
             self.own[node_id] = self._own_effect(node)
@@ -125,13 +128,13 @@ class Comparison:
             # It has rows of its own for the model's parents.
             reached = [read for read in reached if self._reshapes(read[0])]
         if node.resource_type not in (*WITH_SQL, "test", "source", "seed"):
-            self._check(node)
+            self._failures.check(node)
             reads = self._reads("it reads", reached) if reached else None
             effect.rows = effect.rows or next(self._reasons_of_any_node(node), reads)
             return effect
         deciding = inherit(effect, self.new.of(node_id), self.effects)
         self._with_bound(node, effect)
-        self._check(node)
+        self._failures.check(node)
         effect.rows = effect.rows or next(self._reasons_for_rows(node, effect, deciding), None)
         # A test counts rows, whatever is in them.
         counts_rows = self.after.of(node_id).config.get("fail_calc", "count(*)") == "count(*)"
@@ -158,6 +161,8 @@ class Comparison:
         node_id = node.node_id
         old, new = self.old.of(node_id), self.new.of(node_id)
         sql = [version.sql.get(node_id) for version in (self.before, self.after)]
+        if edit.what and any(has_mask(text or "") for text in sql):
+            return Effect(rows=f"{edit.what[0]} changed, and a masked secret may hide how")
         if unknown := old.unknown or new.unknown:
             is_same = sql[0] == sql[1] if all(sql) else not (edit.parts and (edit.what or any(sql)))
             is_same |= self.after.of(node_id).entry.get("language") == "python"
@@ -178,7 +183,7 @@ class Comparison:
 
     def _reasons_of_any_node(self, node: Node) -> Iterator[str]:
         node_id = node.node_id
-        if node_id in self.failures:
+        if self._failures.stops(node_id):
             yield "it will fail"
         if node_id in self.stopped_by and (node.is_asset or node.is_ephemeral or node.is_test):
             yield f"{_SKIPPED}, since {self.stopped_by[node_id]} will fail"

@@ -14,7 +14,6 @@ from dbt_obs_dagster.domain.project.fingerprints import (
     differences,
 )
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.lineage.rules.impact.hooks import HOOKS, has_writing_hook
 from dbt_obs_dagster.lineage.rules.impact.kept_tables import adds_rows_alike
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
@@ -123,7 +122,9 @@ def _edit(
     elif has_writing_hook(new) and any(
         p.kind != "variable" or node.is_hook for p in edit.unrecorded
     ):
-        edit.not_checked = "a hook reads a var whose last value is not recorded"
+        edit.not_checked = (
+            "a hook reads a var whose last value is not recorded, so it and all below may change"
+        )
     return edit
 
 
@@ -170,8 +171,6 @@ def _read_code(
     for what in (names + [own] * (old.jinja != new.jinja)) if branches else ():
         shown = "its Jinja" if what == own else what
         edit.rewrite(what, f"{shown} changed, and dbt compiles only one branch of {branches[0]}")
-    for what in everything if has_mask(new.code) else ():
-        edit.rewrite(what, f"{what} changed, and a masked secret may hide how")
 
 
 def _read_part(

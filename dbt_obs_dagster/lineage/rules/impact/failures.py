@@ -9,7 +9,13 @@ from dataclasses import dataclass, field
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 from dbt_obs_dagster.lineage.rules.impact.unit_tests import fixture_failures
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Version, types_of
+from dbt_obs_dagster.lineage.rules.impact.versions import (
+    NEEDS_REFRESH,
+    Bound,
+    Failure,
+    Version,
+    types_of,
+)
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser
 from dbt_obs_dagster.sql.analysis import Analysis
 
@@ -48,6 +54,10 @@ class Failures:
         if found:
             self.found[node_id] = found
 
+    def stops(self, node_id: str) -> bool:
+        """A full refresh is suggested anyway, and what is below is judged as after that."""
+        return any(failure.kind != NEEDS_REFRESH for failure in self.found.get(node_id, ()))
+
     def _failing_above(self, node: Node) -> str | None:
         """dbt skips what is below a failure or a failed test, and a model whose unit test fails."""
         graph = self.after.graph
@@ -61,7 +71,7 @@ class Failures:
             if not node.is_test:
                 tests = (own for own in graph.children(parent.node_id) if own.is_test)
                 causes += [test for test in tests if node.node_id not in test.parents]
-        return next((cause.label for cause in causes if cause.node_id in self.found), None)
+        return next((cause.label for cause in causes if self.stops(cause.node_id)), None)
 
     def _had_column(self, node_id: str, name: str) -> bool:
         table = self.before.bound.get(node_id, Bound()).table

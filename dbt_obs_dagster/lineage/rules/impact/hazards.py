@@ -15,11 +15,13 @@ from dbt_obs_dagster.lineage.rules.impact.contracts import (
 )
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 from dbt_obs_dagster.lineage.rules.impact.findings import owners_of
-from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
+from dbt_obs_dagster.lineage.rules.impact.hooks import HOOKS, has_writing_hook, hooks_of
 from dbt_obs_dagster.lineage.rules.impact.stored_rows import StoredRows
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
+from dbt_obs_dagster.sql.words import volatile_word
 
+_NAMED = re.compile(r"([^,\n]+?)\s+as\s+\W?(\w+)\W?\s*(?=,|\n|from\b|$)")
 _BOUND = (*WITH_SQL, "seed", "test")
 
 
@@ -35,12 +37,19 @@ def stored_rows(comparison: Comparison) -> dict[str, StoredRows]:
             comparison.effects.get(node_id, Effect()),
             after.bound.get(node_id, Bound()),
             after.adapter_of(node_id).builds,
-            before.sql.get(node_id) or after.sql.get(node_id, ""),
+            _clock_columns(before, node_id),
         )
         for node_id, node in comparison.graph.nodes.items()
         if (node.is_asset or node.is_ephemeral) and (edit := comparison.edits.get(node_id))
         if edit.parts or (node_id in comparison.effects and not comparison.is_only_skipped(node_id))
     }
+
+
+def _clock_columns(version: Version, node_id: str) -> set[str]:
+    is_incremental = version.graph.node(node_id).materialized == "incremental"
+    above = version.graph.ancestors(node_id) if is_incremental else ()
+    named = (found for i in above for found in _NAMED.findall(version.of(i).code.lower()))
+    return {name for value, name in named if volatile_word(value) or "run_started_at" in value}
 
 
 def hazards_in(
@@ -84,19 +93,13 @@ def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
     effect, new = comparison.effects.get(node_id, Effect()), after.of(node_id)
     bound = after.bound.get(node_id, Bound())
     for kind, text in comparison.failures.get(node_id, ()):
-        yield "breaking", kind, f"It will fail: {text.rstrip('.')}."
+        yield "breaking", kind, f"It will fail: {text.rstrip('.!')}."
     if node.resource_type in WITH_SQL and effect and not bound.is_checked:
         yield from _of_unbound(comparison, node, effect)
     builds = after.adapter_of(node_id).builds
     for message in broken_promises(comparison.before.of(node_id), new, builds):
         yield "breaking", "contract", message
-    own_hooks = " ".join(hook for hook in hooks_of(new, "post-hook") if "this" in hook).lower()
-    if named := sorted(effect.removed.intersection(re.findall(r"\w+", own_hooks))):
-        yield (
-            "breaking",
-            "hook",
-            f"It will fail: its post-hook names {_some(named)}, which is gone.",
-        )
+    yield from _of_hooks(comparison, node)
     if node.resource_type in (*WITH_SQL, "test") and node_id not in comparison.failures:
         for parent, column in comparison.new.of(node_id).named if bound.is_checked else ():
             if parent != node_id and column in comparison.effects.get(parent, Effect()).removed:
@@ -121,6 +124,26 @@ def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
     ]
     if severities == ["error", "warn"]:
         yield "warning", "test_removed", "It now only warns, and no longer stops a build."
+
+
+def _of_hooks(comparison: Comparison, node: Node) -> Iterator[Finding]:
+    """A hook is not rendered, so this goes by the tables and the columns that it mentions."""
+    for key in HOOKS:
+        tables = {
+            parent.name.lower(): parent.node_id for parent in comparison.graph.parents(node.node_id)
+        }
+        tables |= {"this": node.node_id} if key == "post-hook" else {}
+        for hook in hooks_of(comparison.after.of(node.node_id), key):
+            words = set(re.findall(r"\w+", hook.lower()))
+            read = [
+                comparison.effects.get(tables[name], Effect()) for name in words & tables.keys()
+            ]
+            if gone := sorted(words & {column for effect in read for column in effect.removed}):
+                yield (
+                    "breaking",
+                    "hook",
+                    f"It will fail: its {key} names {_some(gone)}, which is gone.",
+                )
 
 
 def _of_unbound(comparison: Comparison, node: Node, effect: Effect) -> Iterator[Finding]:
@@ -207,7 +230,9 @@ def _doubts(comparison: Comparison, node: Node) -> Iterator[str]:
     changed = [p.label for p in after.graph.parents(node_id) if p.node_id in comparison.effects]
     if changed and after.reads(node_id) & {"query", "unknown"}:
         yield f"its SQL is written from what the warehouse holds, and {changed[0]} changes"
-    if has_writing_hook(new) and (not effect or effect.changes_columns or effect.rows == NEW):
+    read = [comparison.effects.get(i, Effect()) for i in (node_id, *node.parents)]
+    is_reshaped = any(own.added or own.removed or own.retyped for own in read)
+    if has_writing_hook(new) and (not effect or is_reshaped or effect.rows == NEW):
         yield "its hook runs only during a build"
     had = enforced(before.of(node_id), builds)
     if any(constraint not in had for constraint in enforced(new, builds)):

@@ -1,5 +1,6 @@
 """How dbt adds to a table that keeps its rows: an incremental model's, a snapshot's, a seed's."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,9 @@ from dbt_obs_dagster.warehouses.facts import Adapter, Builds
 Config = Mapping[str, Any]
 
 BY_KEY = ("merge", "delete+insert")
+# An ordinary run refreshes these with the SQL that they were made with.
+KEEP_THEIR_QUERY = ("materialized_view", "dynamic_table")
+INCREMENTAL_BRANCH = re.compile(r"\{%[^%]*\bif is_incremental\(\).*?\{%[-+\s]*(?:else|endif)", re.S)
 _ON_SCHEMA_CHANGE = ("fail", "append_new_columns", "sync_all_columns")
 _SNAPSHOT_TIMES = ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 
@@ -33,8 +37,16 @@ def on_schema_change(config: Config) -> str:
 
 def keeps_table(node: Node) -> bool:
     return node.resource_type == "snapshot" or (
-        node.materialized in ("incremental", "seed") and not node.full_refresh
+        node.materialized in ("incremental", "seed", *KEEP_THEIR_QUERY) and not node.full_refresh
     )
+
+
+def snapshot_columns(config: Config) -> dict[str, str]:
+    """The columns that dbt adds to a snapshot, with their types."""
+    own = {"dbt_scd_id": "VARCHAR", **dict.fromkeys(_SNAPSHOT_TIMES, "TIMESTAMP")}
+    own |= {"dbt_is_deleted": "VARCHAR"} if config.get("hard_deletes") == "new_record" else {}
+    names = config.get("snapshot_meta_column_names") or {}
+    return {names.get(name) or name: kind for name, kind in own.items()}
 
 
 def table_after_run(
@@ -42,19 +54,16 @@ def table_after_run(
 ) -> Table:
     """The columns that an ordinary run leaves."""
     if node.resource_type == "snapshot" and not found:
-        text, time = map(adapter.column_type, ("VARCHAR", "TIMESTAMP"))
-        names = config.get("snapshot_meta_column_names") or {}
-        own = {"dbt_scd_id": text, **dict.fromkeys(_SNAPSHOT_TIMES, time)}
-        own |= {"dbt_is_deleted": text} if config.get("hard_deletes") == "new_record" else {}
-        fold = str.upper if all(column.name.isupper() for column in columns) else str
-        return (*columns, *(Column(fold(names.get(n) or n), kind) for n, kind in own.items()))
+        fold = adapter.grammar.fold or str
+        own = snapshot_columns(config).items()
+        return (*columns, *(Column(fold(name), adapter.column_type(kind)) for name, kind in own))
     if not found or not keeps_table(node):
         return columns
     now, mode = {column.name.lower(): column for column in columns}, on_schema_change(config)
     added = [column for name, column in now.items() if name not in types_of(found)]
     if node.resource_type == "snapshot":
         return (*found, *added)
-    if node.resource_type == "seed" or mode in ("ignore", "fail"):
+    if node.materialized != "incremental" or mode in ("ignore", "fail"):
         return found
     if mode == "sync_all_columns":
         return (*(now[name] for name in types_of(found) if name in now), *added)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from dbt_obs_dagster.lineage.rules.impact.kept_tables import INCREMENTAL_BRANCH
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
 
 # What `invocation_id`, `run_started_at` and the like leave in the SQL.
@@ -10,6 +11,7 @@ _OF_ONE_RUN = re.compile(
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
     r"|\d{4}-?\d\d-?\d\d(?:[ T_]?[\d:.+]*\d)?|\d{10,}"
 )
+_TABLE = re.compile(r"""\{\{-?\s*(this|(ref|source)\([\w\s,'"]*\))\s*-?\}\}""")
 
 
 def renamed(sql: str, names: Mapping[str, str]) -> str:
@@ -33,6 +35,17 @@ def with_same_clock(old: str, new: str, after: Version, node_id: str) -> str:
         return old
     later = iter(values[1])
     return _OF_ONE_RUN.sub(lambda match: match[0] if match[0] in typed else next(later), old)
+
+
+def may_branch_by_var(code: str) -> bool:
+    """False only if all that `is_incremental()` adds is plain SQL and the names of tables."""
+    branches = [branch.partition("%}")[2] for branch in INCREMENTAL_BRANCH.findall(code)]
+    if len(branches) != code.count("is_incremental") or not branches:
+        return True
+    return any(
+        "{" in _TABLE.sub("", text.rpartition("{%")[0]) or text.endswith("else")
+        for text in branches
+    )
 
 
 def _typed(version: Version, node_id: str) -> Iterable[str]:

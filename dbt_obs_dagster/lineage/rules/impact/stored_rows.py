@@ -1,7 +1,6 @@
 """What a change does to the rows that an incremental model, a snapshot or a seed has stored."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
@@ -12,12 +11,15 @@ from dbt_obs_dagster.lineage.rules.impact.edits import STORES_NO_ROWS, Edit
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 from dbt_obs_dagster.lineage.rules.impact.kept_tables import (
     BY_KEY,
+    INCREMENTAL_BRANCH,
+    KEEP_THEIR_QUERY,
     keeps_table,
     keys_of,
     on_schema_change,
+    snapshot_columns,
     strategy_of,
 )
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, types_of
+from dbt_obs_dagster.lineage.rules.impact.versions import NEEDS_REFRESH, Bound, types_of
 from dbt_obs_dagster.sql.words import volatile_word
 from dbt_obs_dagster.warehouses.facts import Builds
 
@@ -37,7 +39,8 @@ class StoredRows:
     effect: Effect
     bound: Bound
     builds: Builds
-    sql: str
+    # The names that the models above it give to values from the clock.
+    clock_columns: Set[str]
 
     @property
     def _was(self) -> str | None:
@@ -60,6 +63,8 @@ class StoredRows:
         # dbt matches an incremental table's columns by name, so their order alone does not count.
         differs = effect.rows or effect.changed or effect.added or effect.removed
         is_kept = self.node.materialized == "incremental" and self._was in ("incremental", "table")
+        if self.node.materialized == self._was and self._was in KEEP_THEIR_QUERY:
+            return bool(effect and self.edit.what) or bool(effect.added or effect.removed)
         return is_kept and bool(differs or self._edited(*self.builds.layout_configs))
 
     @property
@@ -79,8 +84,15 @@ class StoredRows:
             return None
         if any(read.kind == "run" for read in self.old.reads):
             return "each run writes its own time into the rows"
-        if word := volatile_word(self.sql):
+        # A filter for the latest rows may read the clock, and a full build leaves that filter out.
+        macros = [str(text) for part, text in self.old.parts.items() if part.kind == "macro"]
+        if word := volatile_word(INCREMENTAL_BRANCH.sub("", "\n".join([self.old.code, *macros]))):
             return f"its rows depend on {word} at the time of each run"
+        if (
+            days := (keys_of(self.old.config) or types_of(self.bound.found).keys())
+            & self.clock_columns
+        ):
+            return f"its {_some(days)} is the time of each run"
         if strategy_of(self.old.config, self.builds) == "append" and not self.old.asks("own_table"):
             return "each run appends what its parents hold at that time"
         return None
@@ -90,14 +102,16 @@ class StoredRows:
             yield from self._of_snapshot()
         elif self.node.resource_type == "seed":
             yield from self._of_seed()
+        elif self.node.materialized in KEEP_THEIR_QUERY and self.needs_full_refresh:
+            yield "warning", "full_refresh", "It keeps its old query until a full refresh."
         elif self.is_replaced:
             does = "starts a new table, and its rows stay behind in the old one"
             does = does if self.edit.moves else "replaces the rows that it has gathered"
             lost = f" They cannot be rebuilt: {self.history}." if self.history else ""
             yield "breaking" if lost else "warning", "history", f"The next run {does}.{lost}"
-        elif (
-            keeps_table(self.node) and self._was in ("incremental", "table") and not self.edit.moves
-        ):
+        elif self.node.materialized == "incremental" and self._was in ("incremental", "table"):
+            if self.edit.moves or self.node.full_refresh:
+                return
             yield from self._of_keys()
             yield from self._of_columns()
 
@@ -130,26 +144,22 @@ class StoredRows:
 
     def _of_columns(self) -> Iterator[Finding]:
         effect, mode = self.effect, on_schema_change(self.new.config)
-        added, removed, retyped = set(effect.added), set(effect.removed), set[str]()
-        if self.bound.is_checked and self.bound.found and (effect or self.edit.parts):
-            stored, now = types_of(self.bound.found), types_of(self.bound.columns)
-            # The table may have differed from its SQL all along, which a new mode brings to light.
-            if mode in ("fail", "sync_all_columns") or effect.changes_columns:
-                added, removed = now.keys() - stored.keys(), stored.keys() - now.keys()
-            retyped = {n for n in now if _base(stored.get(n, now[n])) != _base(now[n])}
-            retyped &= retyped if self._edited("on_schema_change") else effect.retyped.keys()
-        if (mode == "fail" and (added or removed or retyped)) or (mode == "ignore" and removed):
-            changes = {"loses": removed, "gains": added, "changes the type of": retyped}
-            change = next(f"{verb} {_some(names)}" for verb, names in changes.items() if names)
+        added, removed = effect.added, effect.removed
+        only_stored = types_of(self.bound.found).keys() - types_of(self.bound.columns).keys()
+        if any(failure.kind == NEEDS_REFRESH for failure in self.bound.failures):
+            return
+        is_refused = (mode == "fail" and (added or removed)) or (mode == "ignore" and removed)
+        if is_refused and not self.bound.is_checked:
+            change = f"loses {_some(removed)}" if removed else f"gains {_some(added)}"
             message = (
                 f"It {change}, so with on_schema_change: {mode} it fails until a full refresh."
             )
             yield "breaking", "full_refresh", message
-        elif mode == "sync_all_columns" and removed - effect.removed:
-            message = f"The next run drops {_some(removed)} from its table, with the stored values."
+        elif mode == "sync_all_columns" and self.bound.is_checked and only_stored - removed:
+            message = f"The next run drops {_some(only_stored)} from its table, with their values."
             yield "breaking", "stored_rows", message
         elif self.needs_full_refresh:
-            left = self._left(mode, added, removed, retyped & effect.changed)
+            left = self._left(mode, added, removed, set(effect.retyped))
             yield "warning", "full_refresh", f"It is incremental: until a full refresh, {left}."
 
     def _left(self, mode: str, added: set[str], removed: set[str], retyped: set[str]) -> str:
@@ -170,6 +180,8 @@ class StoredRows:
     def _of_seed(self) -> Iterator[Finding]:
         effect = self.effect
         is_shifted = self.builds.loads_seeds_by_position and (effect.removed or effect.is_reordered)
+        if self.bound.failures:
+            return
         if self.needs_full_refresh and (effect.added or is_shifted):
             message = "Its columns change, so it needs a full refresh to load as it is written."
             yield "breaking", "full_refresh", message
@@ -177,20 +189,17 @@ class StoredRows:
             yield "warning", "full_refresh", "Its table keeps its old columns until a full refresh."
 
     def _of_snapshot(self) -> Iterator[Finding]:
-        names = [
-            side.config.get("snapshot_meta_column_names") or {} for side in (self.old, self.new)
-        ]
-        marks = [side.config.get("hard_deletes") == "new_record" for side in (self.old, self.new)]
         if self.edit.moves:
             message = "It starts a new table, and its history stays behind in the old one."
         elif keys_of(self.old.config) != keys_of(self.new.config):
             message = "Its unique_key changes, so new rows no longer meet the history that it has."
         elif self._edited("strategy"):
             message = "Its strategy changes, and its history was written by the old one."
-        elif any(names[0].get(key) != names[1].get(key) for key in {*names[0], *names[1]}):
-            message = "It will fail: its table has other names for dbt's own columns."
-        elif marks == [False, True]:
-            message = "It will fail: its table has no dbt_is_deleted for hard_deletes: new_record."
+        elif (
+            not self.bound.is_checked
+            and snapshot_columns(self.new.config).keys() - snapshot_columns(self.old.config).keys()
+        ):
+            message = "It will fail: its table lacks a column that dbt now expects of a snapshot."
         else:
             if self.effect:
                 yield (
@@ -200,8 +209,3 @@ class StoredRows:
                 )
             return
         yield "breaking", "snapshot", message
-
-
-def _base(data_type: str) -> str:
-    """dbt widens a text column by itself, so its length does not count."""
-    return re.sub(r"\(\d+\)$", "", data_type)

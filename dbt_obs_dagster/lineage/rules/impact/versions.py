@@ -10,6 +10,8 @@ from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.facts import Adapter
 
 Table = tuple[Column, ...]
+# The kind of a failure that a full refresh ends.
+NEEDS_REFRESH = "full_refresh"
 
 
 class Failure(NamedTuple):
