@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import yaml
 
+from dbt_obs_dagster.domain.secrets import MASK
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.lineage.impact_cases import CASES, SHARED, VARS
 
@@ -49,7 +50,7 @@ def trial(module_workspace):
     manifest = json.loads(workspace.archive.manifest(record.manifest_id))
     manifest["metadata"]["generated_at"] = record.at.isoformat()
     for node_id, sql in record.compiled_sql.items():
-        manifest["nodes"][node_id]["compiled_code"] = sql
+        manifest["nodes"][node_id]["compiled_code"] = sql.replace(MASK, VARS["hash_secret"])
     workspace.write("state/manifest.json", json.dumps(manifest))
 
     unedited = answers(*RECORDED)

@@ -17,9 +17,10 @@ from dbt_obs_dagster.dbt_io.manifests.macros import Json
 from dbt_obs_dagster.dbt_io.manifests.manifest import Manifest, split_manifest
 from dbt_obs_dagster.dbt_io.results import RunResults
 from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.project.fingerprints import UNRECORDED
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Policy
-from dbt_obs_dagster.domain.secrets import Scrubber
+from dbt_obs_dagster.domain.secrets import Scrubber, has_mask
 from dbt_obs_dagster.domain.statuses import executes_nodes
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import moment
@@ -85,7 +86,15 @@ class Baseline:
                 built_as[node_id] = names[id(manifest)][node_id][0]
             if node_id in self.sql:
                 sql[node_id] = renamed(self.sql[node_id], new_names(id(manifest)))
-        return Version(graph, fingerprints, sql, self.columns, built_as=built_as), macros
+        # The archive masked these with the secrets of that time, so today's look the same.
+        doubts = {
+            node_id: "a masked secret may hide the change of a var"
+            for node_id, own in sql.items()
+            if self.policy and has_mask(own) and UNRECORDED in fingerprints[node_id].parts.values()
+        }
+        return Version(
+            graph, fingerprints, sql, self.columns, built_as=built_as, doubts=doubts
+        ), macros
 
 
 def graph_in(manifest: Json) -> Graph:

@@ -1,6 +1,6 @@
 """The two sets of files that dbt compiles: a project as it is on disk, and as it was recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -44,7 +44,7 @@ class Restored(OnDisk):
         # The old code may need what no manifest has, and the recorded SQL then stands in.
         with suppress(ObsError, OSError, UnicodeError):
             if whole := {i: told for i, told in asked.items() if self._has_its_macros(i)}:
-                found |= self._copy.compile(whole, self._compiler.parsed)
+                found |= self._copy(whole).compile(whole, self._compiler.parsed)
         return found
 
     def _has_its_macros(self, node_id: str) -> bool:
@@ -67,15 +67,19 @@ class Restored(OnDisk):
         }
         return Fingerprints(manifest, today.around)
 
-    @cached_property
-    def _copy(self) -> Compiler:
+    def _copy(self, node_ids: Iterable[str]) -> Compiler:
+        """Puts back as few nodes as it can, since an old one may clash with a new one."""
         compiler, today = self._compiler, self._compiler.parsed.fingerprints
+        wanted = {i for node_id in node_ids for i in self._before.with_inlined(node_id)}
+        wanted |= self._before.graph.ancestors(*wanted) - today.entries.keys()
+        pairs = (
+            (self._before.of(i), today.of(i) if i in today.entries else NodeFingerprint())
+            for i in sorted(wanted)
+        )
         nodes = [
-            (old, today.of(i) if i in today.entries else NodeFingerprint())
-            for i, old in self._before.fingerprints.items()
-            if old.entry.get("resource_type") in ("model", "snapshot", "test")
-            and "test_metadata" not in old.entry
-            if old.code != (today.of(i).code if i in today.entries else None)
+            (old, new)
+            for old, new in pairs
+            if old.code != new.code and "test_metadata" not in old.entry
         ]
         macros = [
             (was, now)

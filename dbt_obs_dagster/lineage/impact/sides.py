@@ -105,7 +105,7 @@ class Sides:
         )
         self.results: dict[tuple[Files, str, Told], Compiled] = {}
         self._old, self._new = _Side(self, self._before, False), _Side(self, self._after, True)
-        self._doubts: dict[str, str] = {}
+        self._doubts = dict(self._before.doubts)
         self.pair_of = cache(self._pair_of)
         names = ((self._after.relation(i), self._before.relation(i)) for i in self.reach.edits)
         self._old_names = {new: old for new, old in names if new and old and new != old}
