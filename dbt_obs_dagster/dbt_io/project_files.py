@@ -147,6 +147,11 @@ class ProjectFiles:
         digest.update(profile + repr((connection, variables)).encode())
         return Fingerprint(digest.hexdigest()[:32], variables)
 
+    def macros_digest(self) -> str:
+        """A digest of the project's own macros."""
+        files = sorted(filter(Path.is_file, self._files_of("macro-paths")), key=str)
+        return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+
     def declared_vars(self) -> Iterator[tuple[str, object]]:
         """Yields each var that the project or one of its packages declares, with its value."""
         for path in filter(self._declares_vars, sorted(set(self.parsed_files()), key=str)):
@@ -170,10 +175,14 @@ class ProjectFiles:
     def parsed_files(self) -> Iterator[Path]:
         root = self.profile.project_dir
         yield from (root / name for name in _PROJECT_LEVEL)
-        for key, default in _RESOURCE_FOLDERS.items():
-            given = self.profile.project.get(key, default)
-            for folder in given if isinstance(given, list) else [given]:
-                yield from _files_below(root / (self.profile.project_text(folder) or default))
+        for key in _RESOURCE_FOLDERS:
+            yield from self._files_of(key)
+
+    def _files_of(self, key: str) -> Iterator[Path]:
+        root, default = self.profile.project_dir, _RESOURCE_FOLDERS[key]
+        given = self.profile.project.get(key, default)
+        for folder in given if isinstance(given, list) else [given]:
+            yield from _files_below(root / (self.profile.project_text(folder) or default))
 
 
 def _vars_in(given: object) -> Iterator[tuple[Any, ...]]:

@@ -60,6 +60,8 @@ class Builds:
     # Its incremental strategies, or none if they are not known, and the one that it takes unasked.
     strategies: tuple[str, ...] = ()
     default_strategy: str = "merge"
+    # Those of dbt's own materializations that it has no macros for.
+    lacks: tuple[str, ...] = ()
     # The strategies that leave a column empty if the model no longer has it. The others fail.
     inserts_by_name: tuple[str, ...] = ()
     # The names that no column can have, and the most characters in the name of a table.

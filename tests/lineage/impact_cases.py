@@ -178,6 +178,11 @@ CASES = {
         [(f"seeds/z_{name}.csv", "3,4", new) for name, new in (("large", "3,3000000000"), ("short", "3"), ("blank", "3, "), ("good", "3,"))],
         {"z_large": "breaks", "z_short": "breaks", "z_blank": "breaks", "z_good": "changes"},
     ),
+    "materializations that are not for it": Case(
+        {f"models/as_{kind}.sql": model(ROWS) for kind in ("unit", "materialized_view", "nothing")},
+        [(f"models/as_{kind}.sql", "'table'", repr(kind)) for kind in ("unit", "materialized_view", "nothing")],
+        {"as_unit": "breaks", "as_materialized_view": "breaks", "as_nothing": "breaks"},
+    ),
     "a var of a hook": Case(
         {
             "models/hooked.sql": model(

@@ -22,6 +22,7 @@ from dbt_obs_dagster.lineage.rules.impact.kept_tables import (
 from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, types_of
 from dbt_obs_dagster.warehouses.facts import Adapter
 
+_OF_OTHER_NODES = ("seed", "snapshot", "test", "unit", "clone", "function")
 _PLAIN = ("table", "view", "incremental", "ephemeral", "snapshot", "seed", "test")
 
 
@@ -120,9 +121,17 @@ class Checks:
         return self.warehouse.ask(f"select {', '.join(values)}"), failures
 
     def _of_strategy(self) -> Iterator[Failure]:
+        kind, macros = self.node.materialized, self.fingerprint.names("build_macro")
+        is_wrong = (
+            kind in (*_OF_OTHER_NODES, *self.adapter.builds.lacks)
+            and "strategy" not in self._config
+        )
+        is_overridden = any(f".materialization_{kind}_" in name for name in macros)
+        if self.node.resource_type == "model" and is_wrong and not is_overridden:
+            yield Failure("config", f"no model can be materialized as {kind} here")
         strategy, known = self._config.get("incremental_strategy"), self.adapter.builds.strategies
-        is_own = any("get_incremental_" in name for name in self.fingerprint.names("build_macro"))
-        if self.node.materialized != "incremental" or not (strategy and known) or is_own:
+        is_own = any("get_incremental_" in name for name in macros)
+        if kind != "incremental" or not (strategy and known) or is_own:
             return
         if strategy not in (*known, "default"):
             yield Failure("config", f"this adapter has no incremental_strategy {strategy}")

@@ -1,6 +1,5 @@
 """dbt's target folders. Each lease holder has one in the state folder, until its work is done."""
 
-import hashlib
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,6 +9,8 @@ from pathlib import Path
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.leases import Lease
 from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.settings import Settings
 
 
@@ -38,14 +39,16 @@ def leased_folder(
 def parse_cache(settings: Settings, command: Command) -> Path | None:
     """Returns the file that caches dbt's partial parse, or None if the command must not use it.
 
-    The cache holds absolute paths, so each location of the project has its own.
+    The cache holds absolute paths, so each location of the project has its own. So has each state of
+    its macros, since a partial parse misses an edit of one that helps to name tables.
 
     Other vars or another target force a full parse, whose result would spoil the cache. So a job
     that has its own gets a cache of its own, and a launch with vars gets none.
     """
     if command.vars != settings.vars or settings.has_extra_vars:
         return None
-    place = hashlib.sha256(f"{settings.project_dir} {settings.working_dir}".encode()).hexdigest()
+    macros = ProjectFiles.of(settings).macros_digest()
+    place = digest(str(settings.project_dir), str(settings.working_dir), macros)
     folder = settings.state_dir
     if settings.project_name or settings.job:
         folder = folder / "parse_caches" / f"{settings.project_name or ''}.{settings.job or ''}"

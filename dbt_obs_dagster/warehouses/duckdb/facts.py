@@ -41,6 +41,7 @@ DUCKDB = Adapter(
         strategies=("append", "delete+insert", "merge", "microbatch"),
         default_strategy="delete+insert",
         inserts_by_name=("merge",),
+        lacks=("materialized_view",),
         layout_configs=("indexes",),
         loads_seeds_by_position=True,
     ),

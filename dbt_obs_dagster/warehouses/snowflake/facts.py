@@ -9,6 +9,7 @@ SNOWFLAKE = Adapter(
     builds=Builds(
         strategies=("append", "delete+insert", "merge", "microbatch", "insert_overwrite"),
         enforces=("not_null",),
+        lacks=("materialized_view",),
         layout_configs=("cluster_by",),
         quotes_seed_columns=False,
     ),

@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints, Surroundings
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record
+from dbt_obs_dagster.runs.attempts.work_folders import parse_cache
 from dbt_obs_dagster.runs.rules.retry import left_to_do
 from dbt_obs_dagster.settings import Settings
 from tests.support.artifacts import graph, node
@@ -162,3 +164,16 @@ def test_no_parse_is_reused_after_a_variable_has_changed(tmp_path, code, variabl
 
     assert fingerprint(**{variable: "one"}) != fingerprint(**{variable: "two"})
     assert fingerprint(**{variable: "one"}) == fingerprint(**{variable: "one", "OTHER": "two"})
+
+
+def test_no_partial_parse_outlives_an_edit_of_a_macro(tmp_path):
+    settings = Settings(project_dir=tmp_path)
+
+    def cache_after(path, text):
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(text)
+        return parse_cache(settings, Command("build"))
+
+    first = cache_after("macros/names.sql", "one")
+    assert cache_after("models/a.sql", "select 1") == first
+    assert cache_after("macros/names.sql", "two") != first
