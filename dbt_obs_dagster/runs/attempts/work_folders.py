@@ -39,8 +39,8 @@ def leased_folder(
 def parse_cache(settings: Settings, command: Command) -> Path | None:
     """Returns the file that caches dbt's partial parse, or None if the command must not use it.
 
-    The cache holds absolute paths, so each location of the project has its own. So has each state of
-    its macros, since a partial parse misses an edit of one that helps to name tables.
+    The cache holds absolute paths, so each location of the project has its own. So has each state
+    of its macros, since a partial parse misses an edit of one that helps to name tables.
 
     Other vars or another target force a full parse, whose result would spoil the cache. So a job
     that has its own gets a cache of its own, and a launch with vars gets none.
