@@ -67,6 +67,8 @@ CASES = [
     ({"sql": "{{ config.get('meta') }}"}, {"config": {"meta": {"a": 1}}}, "description config meta"),
     ({"sql": "{% test t(model) %}{{ model.name }}{% endtest %}"}, {"meta": {"a": 1}}, None),
     ({"sql": "{{ graph.sources }}"}, {"source": {"owner": "bo"}}, "setting graph"),
+    ({"sql": "{{ graph.sources }}"}, {"description": "a"}, None),
+    ({"sql": "{{ graph.nodes }}"}, {"description": "a"}, "setting graph"),
     ({}, {"source": {"year": 2026}}, "parent source"),
     ({}, {"source": {"owner": "bo"}}, None),
     ({"sql": "{{ outer() }}"}, {"macros": {"inner": "{{ var('days') }}1"}}, "macro macro.shop.inner"),

@@ -92,6 +92,7 @@ class Fingerprints:
         self._around = around
         self._taken: dict[str, NodeFingerprint] = {}
         self._follow = cache(self.macros.follow)
+        self._graph = cache(self._digest_of_graph)
 
     @classmethod
     def decode(cls, manifest: bytes, around: Surroundings = Surroundings()) -> "Fingerprints":
@@ -140,7 +141,9 @@ class Fingerprints:
             DBT_VERSION: self.dbt_version,
         }
         if "graph" in own.objects | build.objects:
-            parts[Part("setting", "graph")] = self._graph
+            parts[Part("setting", "graph")] = self._graph(
+                "graph.nodes" in own.objects | build.objects
+            )
         return NodeFingerprint(
             parts,
             frozenset(own.reads),
@@ -191,10 +194,12 @@ class Fingerprints:
             if name.startswith(SETTING) and not name.startswith(LARGE_SEED)
         }
 
-    @cached_property
-    def _graph(self) -> str:
-        everything = {i: [self._code(i, e), *_keys(e, {"model"})] for i, e in self.entries.items()}
-        parents = {i: sorted(parents_of(entry)) for i, entry in self.entries.items()}
+    def _digest_of_graph(self, is_whole: bool) -> str:
+        entries = {
+            i: e for i, e in self.entries.items() if is_whole or e.get("resource_type") == "source"
+        }
+        everything = {i: [self._code(i, e), *_keys(e, {"model"})] for i, e in entries.items()}
+        parents = {i: sorted(parents_of(entry)) for i, entry in entries.items()}
         return digest(msgspec.json.encode([everything, parents], order="sorted"))
 
     def config_may_follow(self, key: str, variables: Set[str]) -> set[str]:

@@ -36,7 +36,8 @@ class Reach:
     variables: set[str] = field(default_factory=set)
     reads_any_variable: bool = False
     reads: set[Read] = field(default_factory=set)
-    # Those of `this`, `model`, `config`, `graph` and `modules` that the project's Jinja uses.
+    # Those of `this`, `model`, `config`, `graph` and `modules` that the project's Jinja uses, and
+    # `graph.nodes` if it takes more from the graph than the sources.
     objects: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
 
@@ -184,6 +185,8 @@ class Macros:
             reach.reads.update(filter(None, [context.read_by(name, attribute)]))
             if name in ("this", "model", "graph", "modules") or (name == "config" and path[1:]):
                 reach.objects.add(name)
+            if name == "graph" and attribute != "sources":
+                reach.objects.add("graph.nodes")
             if name == "adapter" and attribute:
                 # The adapter does much of its work through the macro of the same name.
                 own = self._named.get(attribute, []) + self._dispatched.get(attribute, [])

@@ -104,7 +104,9 @@ def _edit(
         was = old.parts.get(part, old.parts.get(Part(part.kind)))
         is_unrecorded = was == UNRECORDED and (part == CODE or part.kind.endswith("variable"))
         if node.is_hook and _is_only_within_reach(part, new):
-            edit.not_checked = edit.not_checked or "this hook may read what has changed"
+            # What runs at the end, as a package's upload of artifacts does, changes no build.
+            if node.is_start_hook:
+                edit.not_checked = "this hook may read what has changed"
         # The dbt that compiles a pull request need not be production's.
         elif part != DBT_VERSION:
             (edit.unrecorded if is_unrecorded else edit.parts).append(part)
