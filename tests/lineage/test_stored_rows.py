@@ -61,7 +61,6 @@ LOSES, REFRESH = "breaking stored_rows", "warning full_refresh"
         (SNAPSHOT, {"snapshot_meta_column_names": {"dbt_scd_id": "k"}}, {"breaking snapshot"}),
         (SNAPSHOT, {"check_cols": ["a"]}, {"warning snapshot"}),
     ],
-    ids=repr,
 )
 def test_what_a_config_does_to_stored_rows(old, new, expected):
     assert hazards(old, new) == expected
