@@ -177,7 +177,7 @@ def test_a_new_dagster_instance_does_not_bring_pruned_runs_back(workspace):
 
 
 @pytest.mark.e2e
-@pytest.mark.parametrize("keep", [0, 0.5])
+@pytest.mark.parametrize("keep", [pytest.param(0, marks=pytest.mark.repeat), 0.5])
 def test_a_damaged_store_names_rebuild_which_mends_it(workspace, keep):
     timeline = Timeline(workspace)
     timeline.run(20, HOURLY)

@@ -16,10 +16,11 @@ pytestmark = pytest.mark.e2e
 
 BASELINES = {"archive": (), "base": ("--base", "HEAD"), "state": ("--state", "project/state")}
 RECORDED = ("archive", "state")
+COMPARED = ("archive", "base", pytest.param("state", marks=pytest.mark.repeat))
 
 
 @pytest.fixture(scope="module")
-def trial(module_workspace):
+def trial(module_workspace, request):
     """Each baseline's answer before and after the edits, and what plain dbt then makes of them."""
     workspace = module_workspace
 
@@ -57,23 +58,24 @@ def trial(module_workspace):
     for case in CASES.values():
         for edit in case.edits:
             workspace.edit(*edit)
-    edited = answers(*BASELINES)
+    chosen = [item for item in request.session.items if item.path == request.path]
+    edited = answers(*{item.callspec.params.get("baseline", "archive") for item in chosen})
     run(os.environ[BUNDLED_DBT_VARIABLE], "build", "--no-send-anonymous-usage-stats")
     results = json.loads((workspace.project / "target/run_results.json").read_text())["results"]
     return unedited, edited, {result["unique_id"]: result["status"] for result in results}
 
 
-@pytest.mark.parametrize("baseline", RECORDED)
-def test_with_no_edit_nothing_is_named(trial, baseline):
-    answer = trial[0][baseline]
+@pytest.mark.parametrize("recorded", RECORDED)
+def test_with_no_edit_nothing_is_named(trial, recorded):
+    answer = trial[0][recorded]
 
     assert (answer["changes"], answer["affected"], answer["warnings"]) == ([], [], [])
     # A manifest does not have the values of vars.
-    doubtful = {"hooked", "n_early"} if baseline == "state" else set()
+    doubtful = {"hooked", "n_early"} if recorded == "state" else set()
     assert {node_id.split(".")[-1] for node_id in answer["not_checked"]} == doubtful
 
 
-@pytest.mark.parametrize("baseline", BASELINES)
+@pytest.mark.parametrize("baseline", COMPARED)
 def test_what_is_said_to_fail_is_what_plain_dbt_fails_on(trial, baseline):
     warnings = trial[1][baseline]["warnings"]
     failing = {w["node_id"] for w in warnings if "It will fail" in w["message"]}
@@ -81,7 +83,7 @@ def test_what_is_said_to_fail_is_what_plain_dbt_fails_on(trial, baseline):
     assert failing == {node_id for node_id, status in trial[2].items() if status == "error"}
 
 
-@pytest.mark.parametrize("baseline", BASELINES)
+@pytest.mark.parametrize("baseline", COMPARED)
 @pytest.mark.parametrize("case", CASES)
 def test_a_case(trial, case, baseline):
     answer = trial[1][baseline]

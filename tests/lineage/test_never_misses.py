@@ -58,7 +58,7 @@ def only(columns, table):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(30), pytest.param(range(30, 400), marks=pytest.mark.repeat)]
+    "seeds", [range(15), pytest.param(range(15, 400), marks=pytest.mark.repeat)]
 )
 def test_the_rules_name_every_column_that_changes(seeds):
     for seed in seeds:

@@ -120,8 +120,8 @@ def test_history_moves_into_a_warehouse_and_out_of_it(workspace_on, kind, monkey
     [
         "drop table raw_queries; drop table raw_rates",
         "delete from raw_query_usage where version = 2",
-        "update raw_metering set credits = 9",
-        "alter table raw_queries drop column execution_s",
+        pytest.param("update raw_metering set credits = 9", marks=pytest.mark.repeat),
+        pytest.param("alter table raw_queries drop column execution_s", marks=pytest.mark.repeat),
         "alter table raw_query_usage drop column started_at",
     ],
 )

@@ -54,7 +54,7 @@ def reference(module_workspace):
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(k, marks=[pytest.mark.repeat] * (k in KINDS[3:])) for k in KINDS[1:]],
+    params=[pytest.param(k, marks=[pytest.mark.repeat] * (k in KINDS[2:])) for k in KINDS[1:]],
 )
 def remote(request, workspace_on):
     return filled(workspace_on(request.param))
