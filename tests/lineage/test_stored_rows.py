@@ -2,6 +2,7 @@
 
 import pytest
 
+from dbt_obs_dagster.lineage.impact.seeds import read_seed
 from dbt_obs_dagster.lineage.rules.impact.comparison import Comparison
 from dbt_obs_dagster.lineage.rules.impact.hazards import hazards_in, not_checked_in
 from dbt_obs_dagster.lineage.rules.impact.recorded_sql import may_branch_by_var
@@ -138,3 +139,12 @@ def test_a_var_may_hide_in_the_branch_that_a_state_has_no_sql_of(branch, may):
     code = f"select {{{{ var('a') }}}} {{% if is_incremental() %}} {branch} {{% endif %}}"
 
     assert may_branch_by_var(code) == may
+
+
+@pytest.mark.parametrize(("delimiter", "columns"), [(";", ["id", "n"]), (";;", [])])
+def test_a_seed_is_read_with_its_delimiter_or_refused(tmp_path, delimiter, columns):
+    (path := tmp_path / "a.csv").write_bytes(b"\xef\xbb\xbfid;n\r\n1;2\r\n")
+
+    seed = read_seed(path, {"delimiter": delimiter})
+
+    assert (list(seed.values), bool(seed.problem)) == (columns, not columns)

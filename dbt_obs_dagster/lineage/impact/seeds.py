@@ -54,9 +54,11 @@ class SeedFile:
 
 def read_seed(path: Path, config: Mapping[str, Any]) -> SeedFile | None:
     """None if the file cannot be read."""
+    if len(delimiter := str(config.get("delimiter") or ",")) != 1:
+        return SeedFile(problem="its delimiter is not one character")
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.reader(file, delimiter=config.get("delimiter") or ",")
+            rows = csv.reader(file, delimiter=delimiter)
             header = next(rows, [])
             seed = SeedFile({name: set() for name in header})
             for row in rows:
@@ -73,6 +75,6 @@ def read_seed(path: Path, config: Mapping[str, Any]) -> SeedFile | None:
                         seed.values[name].add(value.strip())
     except UnicodeError:
         return SeedFile(problem="its file is not UTF-8")
-    except (OSError, csv.Error, TypeError):
+    except (OSError, csv.Error, ValueError):
         return None
     return seed
