@@ -17,7 +17,7 @@ _STEADY = frozenset(
 # dbt does not define these, and yet well-known packages mention them.
 _UNDEFINED = frozenset({"null", "NULL", "quote"})
 _READS = {
-    name: read
+    read.what: read
     for read in (
         *(Read("run", name) for name in ("run_started_at", "invocation_id", "thread_id")),
         *(Read("run", name) for name in ("dbt_metadata_envs", "lipsum", "sql_now")),
@@ -26,7 +26,6 @@ _READS = {
         Read("columns", "adapter.get_columns_in_relation"),
         Read("query", "adapter.execute"),
     )
-    for name in [read.what]
 }
 # What dbt's own macros of these names come to, however they go about it.
 DBTS_MACROS = {

@@ -12,7 +12,14 @@ from typing import Any
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, Artifact, file_name, masked, read_unmasked
+from dbt_obs_dagster.dbt_io.artifacts import (
+    MANIFEST,
+    Artifact,
+    file_name,
+    masked,
+    read_artifact,
+    read_unmasked,
+)
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints, Surroundings
 from dbt_obs_dagster.dbt_io.manifests.manifest import Manifest
 from dbt_obs_dagster.dbt_io.process import PARTIAL_PARSE, DbtProcess
@@ -86,9 +93,7 @@ class Compiler:
         folder, scrubber, error = self._run("parse", None)
         if error:
             raise InputError(f"The project does not parse:\n{error}")
-        manifest = masked({MANIFEST: read_unmasked(folder / file_name(MANIFEST))}, scrubber)[
-            MANIFEST
-        ]
+        manifest = read_artifact(folder / file_name(MANIFEST), scrubber)
         around = Project(
             self.settings, fingerprint=ProjectFiles(self.profile).fingerprint()
         ).surroundings

@@ -184,6 +184,10 @@ class Sides:
         if (recorded and not reads and not is_of_a_job) or not all(edits):
             return _as_recorded(recorded)
         known = [edit for edit in edits if edit]
+        # Today's files have today's vars and YAML, so only recorded SQL shows what those were.
+        is_inlined_alike = own == self._after.with_inlined(node_id)
+        if any(edit.has(*_NOT_RESTORED) for edit in known) or not is_inlined_alike:
+            return _as_recorded(recorded)
         files = pair.old_files if any(edit.has(*_RESTORED) for edit in known) else pair.files
         now = self._old.from_files(files, node_id, told) if files else Compiled()
         if now is None or files is None or now.sql is None or now.masked is None:
@@ -191,10 +195,6 @@ class Sides:
         now = replace(
             now, sql=renamed(now.sql, self._old_names), masked=renamed(now.masked, self._old_names)
         )
-        # Today's files have today's vars and YAML, so only recorded SQL shows what those were.
-        is_inlined_alike = own == self._after.with_inlined(node_id)
-        if any(edit.has(*_NOT_RESTORED) for edit in known) or not is_inlined_alike:
-            return _as_recorded(recorded)
         if not any(edit.unrecorded for edit in known) or not recorded:
             return now
         return self._with_unrecorded_vars(node_id, files, told, now, recorded)
