@@ -13,7 +13,7 @@ from dbt_obs_dagster.archive.archive import Bundle
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES, table_states
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.alerting import watch_tables
-from dbt_obs_dagster.monitors.rules.tables.watch import Watch
+from dbt_obs_dagster.monitors.rules.tables import attempt
 from dbt_obs_dagster.orchestration.pipelines.project_definitions import definitions_of
 from dbt_obs_dagster.runs.project import current_project
 from tests.support.browser import open_browser, rows_of, visiting, write_report
@@ -131,10 +131,10 @@ def test_failing_rows_are_fetched_masked_and_why_names_their_table(shop):
     found = shop.cli("show", "no_sevens", "--rows", "--json").json()
     assert (found["source"], found["rows"]) == ("table", [[7, "*****", "<b>x</b>"]])
     assert "dbt_test__audit" in found["table"] and found["table"] in shop.cli("why", "orders").out
-    attempt = found["attempt"]["attempt_id"]
+    run = found["attempt"]["attempt_id"]
     assert (
         "the sample that the attempt kept"
-        in shop.cli("show", "no_sevens", "--rows", "--run", attempt).err
+        in shop.cli("show", "no_sevens", "--rows", "--run", run).err
     )
     assert shop.cli("show", "orders", "--rows").code == 2
     whole = shop.cli("show", "source_not_null_app_carts_note", "--rows", "--json").json()
@@ -169,7 +169,7 @@ def test_accepting_one_anomaly_ends_its_incident_and_leaves_the_other(shop, tmp_
 
 
 def test_an_error_costs_one_tables_result_and_is_told_once(shop, tmp_path, monkeypatch):
-    judgements = Watch.judgements
+    judgements = attempt.judge_read
 
     def failing_for_carts(watch):
         found = judgements(watch)
@@ -188,14 +188,14 @@ def test_an_error_costs_one_tables_result_and_is_told_once(shop, tmp_path, monke
 
     def judged(name):
         sql = "select distinct attempt_id from fct_monitor_results where name = ? order by 1"
-        return [attempt for (attempt,) in copy.query(sql, name) if attempt.startswith("run")]
+        return [run for (run,) in copy.query(sql, name) if run.startswith("run")]
 
     with shop.copy_to(tmp_path / "copy") as copy:
         archive = copy.archive
         last = max(map(archive.record, archive.sealed_ids()), key=lambda record: record.at)
         states = table_states(archive, last.attempt_id)
         before = stored.histories_of(archive, ("tiny", "dev"))["source.tiny.app.carts"]
-        monkeypatch.setattr(Watch, "judgements", failing_for_carts)
+        monkeypatch.setattr(attempt, "judge_read", failing_for_carts)
         again("run1", 1), again("run2", 2, garbled=True), again("run3", 3)
         told = copy.record().out
         again("run4", 4)

@@ -4,7 +4,7 @@ import numpy as np
 
 from dbt_obs_dagster.monitors.rules.results import Result
 from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
-from dbt_obs_dagster.monitors.rules.tables.watch import expecting
+from dbt_obs_dagster.monitors.rules.tables.watch_schema import expecting
 
 
 def accept(history: TableHistory, anomaly: Result) -> None:

@@ -14,6 +14,7 @@ from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.options import Options
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
 from dbt_obs_dagster.monitors.rules.tables.history import Clock, TableHistory
+from dbt_obs_dagster.monitors.rules.tables.monitors import judge_read
 from dbt_obs_dagster.monitors.rules.tables.watch import Read, Watch
 from dbt_obs_dagster.runs.rules.backfills import backfilled
 from dbt_obs_dagster.settings.sections.monitors import TableMonitors
@@ -75,7 +76,7 @@ class AttemptJudge:
         standing = self.standing
         read, last = self._read(node, history), standing.results.get(node.node_id, ())
         watch = Watch(read, history, own, clock, {result.key: result for result in last})
-        found = watch.judgements()
+        found = judge_read(watch)
         standing.results[node.node_id] = list(watch.standing.values())
         for anomaly, words in watch.ended:
             standing.end(anomaly, self.record.at, words)
