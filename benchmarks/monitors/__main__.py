@@ -1,7 +1,7 @@
 """The monitors on public series, on simulated tables, and their cost in `record`.
 
 `make bench-monitors ARGS=NAB_FOLDER` takes a clone of github.com/numenta/NAB. It exits 1 if the
-target for the taxi series or for the CPU time is missed.
+target for the taxi series, the scenarios or the CPU time is missed.
 """
 
 import argparse
@@ -9,11 +9,10 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.monitors import cost, public, simulated, site
-from benchmarks.monitors.simulated import DAY, HOUR
+from benchmarks.monitors import cost, public, scoring, simulated
 from dbt_obs_dagster.monitors.rules.replay import replay
 
-_PARTS = ("public", "series", "tables", "cost")
+_PARTS = ("public", "series", "scenarios", "cost")
 _TABLES, _MOST_CPU_S = 2_000, 2
 
 
@@ -27,29 +26,12 @@ def quiet_series(seeds: range) -> None:
         print(f"{name:42}    {false:4}/{days:<5}    {statistics.fmean(halves):6.0%}", flush=True)
 
 
-def quiet_tables(seeds: range, days: int = 60) -> None:
-    print(f"{f'Simulated tables, {days} quiet days':42}    alerts    table-days")
-    for name, step, by_hand in (
-        ("run hourly", HOUR, 0),
-        ("run hourly, and twice a day by hand", HOUR, 2),
-        ("run nightly", DAY, 0),
-        ("run nightly, and twice a week by hand", DAY, 2 / 7),
-    ):
-        alerts = table_days = 0
-        for seed in seeds:
-            tables = {site.source(n): rows for n, rows in site.quiet_tables(seed, days).items()}
-            shop = site.Site(*tables)
-            for at in site.runs(seed, days, step, by_hand):
-                shop.run(at, {node: rows(at) for node, rows in tables.items()})
-            alerts, table_days = alerts + len(shop.alerts), table_days + days * len(tables)
-        print(f"{name:42}    {alerts:6}    {table_days:10,}", flush=True)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nab", type=Path, nargs="?", help="A clone of github.com/numenta/NAB.")
     parser.add_argument("--only", choices=_PARTS, action="append", help="May be repeated.")
     parser.add_argument("--tuning", action="store_true", help="Leave the held-out series unseen.")
+    parser.add_argument("--named", default="", help="Only the scenarios with this in their name.")
     options = parser.parse_args()
     parts, is_met = options.only or _PARTS, True
     seeds = range(3) if options.tuning else range(100, 103)
@@ -59,8 +41,9 @@ def main() -> int:
         is_met = public.compare(options.nab, public.HALVES[: 1 if options.tuning else 2])
     if "series" in parts:
         quiet_series(seeds)
-    if "tables" in parts:
-        quiet_tables(seeds)
+    if "scenarios" in parts:
+        for part in scoring.PARTS[: 1 if options.tuning else 2]:
+            is_met &= scoring.score(part, options.named)
     if "cost" in parts:
         first, *later = cost.seconds_to_judge(_TABLES, runs=4)
         usual = statistics.median(later)
