@@ -178,6 +178,42 @@ CASES = {
         [(f"seeds/z_{name}.csv", "3,4", new) for name, new in (("large", "3,3000000000"), ("short", "3"), ("blank", "3, "), ("good", "3,"))],
         {"z_large": "breaks", "z_short": "breaks", "z_blank": "breaks", "z_good": "changes"},
     ),
+    "indexes that only a full refresh makes": Case(
+        {
+            "seeds/ix_seed.csv": "id\n1\n",
+            "seeds/ix_good.csv": "id\n1\n",
+            "seeds/ix.yml": "seeds: [{name: ix_seed, config: {}}, {name: ix_good, config: { }}]",
+            "models/ix_view.sql": model("select id from @ix_seed", materialized="view"),
+            "models/ix_kept.sql": incremental(ROWS, unique_key="id"),
+            "snapshots/ix.sql": "",
+        },
+        [
+            ("seeds/ix.yml", "{}", "{indexes: [{columns: [nothing]}]}"),
+            ("seeds/ix.yml", "{ }", "{indexes: [{columns: [id]}]}"),
+            ("models/ix_kept.sql", "config(", "config(indexes=[{'columns': ['nothing']}], "),
+            ("snapshots/ix.sql", "", "".join(snapshot(f"ix_{n}", ROWS, check_cols="all", indexes=[{"columns": [n]}]) for n in ("nothing", "dbt_scd_id"))),
+        ],
+        {
+            "ix_seed": "breaks: A full refresh will fail: its indexes has nothing", "ix_view": "changes", "ix_good": "changes",
+            "ix_kept": "breaks: A full refresh will fail", "ix_nothing": "breaks: It will fail: its indexes", "ix_dbt_scd_id": "changes",
+        },
+    ),
+    "sources that move": Case(
+        {
+            "models/a_home.sql": model(ROWS),
+            "models/a_maker.sql": model(ROWS),
+            "models/a.yml": "sources: [{name: a, schema: main, tables: [{name: lost, identifier: a_home}, "
+            "{name: unread, identifier: a_home}, {name: made, identifier: a_home}, {name: built, identifier: a_home}]}]",
+            "models/a_asks.sql": model("select {{ adapter.get_columns_in_relation(source('a', 'lost')) | length }} as n"),
+            "models/a_made_read.sql": model("select 1 as one from {{ source('a', 'made') }}, @a_maker"),
+            "models/a_built_read.sql": model("select 1 as one from {{ source('a', 'built') }}, @a_maker"),
+        },
+        [
+            *(("models/a.yml", f"{n}, identifier: a_home", f"{n}, identifier: a_{n}") for n in ("lost", "unread", "made", "built")),
+            ("models/a_maker.sql", "config(", "config(alias='a_built', post_hook='create table main.a_made as select 1 as id', "),
+        ],
+        {"a.lost": "breaks: It has no table", "a_asks": "changes", "a.unread": "changes", "a.made": "changes", "a.built": "changes", "a_made_read": "not checked"},
+    ),
     "materializations that are not for it": Case(
         {f"models/as_{kind}.sql": model(ROWS) for kind in ("unit", "materialized_view", "nothing")},
         [(f"models/as_{kind}.sql", "'table'", repr(kind)) for kind in ("unit", "materialized_view", "nothing")],

@@ -15,10 +15,10 @@ from dbt_obs_dagster.lineage.impact.compiler import Compiled
 from dbt_obs_dagster.lineage.impact.rewrites import Told
 from dbt_obs_dagster.lineage.impact.seeds import SeedFile
 from dbt_obs_dagster.lineage.impact.warehouse import Answer, Warehouse
-from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of
+from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of, names_written
 from dbt_obs_dagster.lineage.rules.impact.kept_tables import keeps_table
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, Version
+from dbt_obs_dagster.lineage.rules.impact.versions import NO_TABLE, Bound, Failure, Table, Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.sql.inlining import with_tables
 from dbt_obs_dagster.warehouses.binding import SEVERAL_STATEMENTS
@@ -120,6 +120,8 @@ class Binding:
             if (theirs := self.of(model.node_id)) is _WAITING:
                 return _WAITING
             return Bound(table=theirs.table, guessed_from=theirs.guessed_from)
+        if node.is_source and not stored:
+            return Bound(failures=tuple(self._of_moved_source(node)))
         if node.resource_type == "unit_test":
             # Its fixtures name the columns of its model's parents.
             for parent in self._graph.parents(next(iter(node.parents), "")):
@@ -136,6 +138,24 @@ class Binding:
         if bound.failures and self._earlier and node_id in self._before.graph.nodes:
             return _without_old_failures(bound, self._earlier.of(node_id))
         return bound
+
+    def _of_moved_source(self, node: Node) -> Iterator[Failure]:
+        """Jinja that asks for a missing table gets nothing, so its readers' SQL may still bind."""
+        node_id, name = node.node_id, self.version.relation(node.node_id)
+        is_read = any(own.resource_type != "exposure" for own in self._graph.children(node_id))
+        if not (self._earlier and is_read and self._is_mistyped(node)):
+            return
+        had_table = node_id in self._before.graph.nodes and self._earlier.of(node_id).table
+        refusal = self._side.warehouse(node_id).ask(f"select * from {name}").refusal
+        if had_table and refusal and not self._reach.start_hook:
+            yield Failure(NO_TABLE, f"it now names {name}, and the warehouse says: {refusal}")
+
+    def _is_mistyped(self, node: Node) -> bool:
+        """For a node with no table: whether it is an edited source, whose table no hook makes."""
+        if not (node.is_source and node.node_id in self._reach.edited):
+            return False
+        writers = map(self.version.of, self._reach.writers.get(node.node_id, ()))
+        return not any(node.table_key[2] in names_written(writer) for writer in writers)
 
     def _bind_sql(self, node: Node, found: Table | None) -> Bound:
         node_id, fingerprint = node.node_id, self.version.of(node.node_id)
@@ -286,9 +306,7 @@ class Binding:
         if guess := self._guess_above(node):
             yield f"{guess} above it was not checked"
         for parent in map(self._graph.node, self._graph.tables_read(node_id)):
-            # A source that is edited to name no table is as wrong as a mistyped name.
-            is_edited = parent.is_source and parent.node_id in self._reach.edited
-            if not (self.of(parent.node_id).table or is_edited):
+            if not (self.of(parent.node_id).table or self._is_mistyped(parent)):
                 yield f"the table of {parent.label} could not be read"
         if self.version.reads(node_id) & {"query", "existence", "unknown"} and self._replaced(node):
             yield "its SQL is written from tables that are not yet as they would be"

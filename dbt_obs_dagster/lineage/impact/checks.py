@@ -1,6 +1,6 @@
 """Asks the warehouse about the SQL that dbt makes from a node's config, beside the node's own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,13 @@ from dbt_obs_dagster.lineage.rules.impact.kept_tables import (
     strategy_of,
     table_after_run,
 )
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Table, types_of
+from dbt_obs_dagster.lineage.rules.impact.versions import (
+    IN_REFRESH,
+    Bound,
+    Failure,
+    Table,
+    types_of,
+)
 from dbt_obs_dagster.warehouses.facts import Adapter
 
 _OF_OTHER_NODES = ("seed", "snapshot", "test", "unit", "clone", "function")
@@ -67,7 +73,7 @@ class Checks:
         if node.is_test:
             return Bound(columns)
         kept = found if keeps_table(node) else None
-        failures = [*self._of_strategy(), *self._of_columns(columns, kept)]
+        failures = [*self._of_strategy(), *self._of_columns(columns)]
         if node.materialized not in _PLAIN:
             not_checked = f"dbt-obs does not know the materialization {node.materialized}"
         if promised := self._contract():
@@ -87,6 +93,7 @@ class Checks:
                 node, self._config, self.adapter, self.warehouse, kept, made
             ).failures()
         table = table_after_run(node, self._config, found, made, self.adapter)
+        failures += self._of_layout(made, is_kept=kept is not None)
         if found and (has_writing_hook(self.fingerprint) or self.fingerprint.names("build_macro")):
             # A hook or a materialization may have added columns, and will do so again.
             known = types_of((*(had or columns), *table))
@@ -136,18 +143,42 @@ class Checks:
         if strategy not in (*known, "default"):
             yield Failure("config", f"this adapter has no incremental_strategy {strategy}")
 
-    def _of_columns(self, columns: Table, found: Table | None) -> Iterator[Failure]:
+    def _of_columns(self, columns: Table) -> Iterator[Failure]:
         for column in columns if self.node.materialized not in ("view", "ephemeral") else ():
             if column.name in self.adapter.builds.system_columns:
                 yield Failure("invalid_sql", f"no table can have a column named {column.name}")
-        table = f"({self.warehouse.empty(columns)}) as own"
-        for key, expression in self._expressions(is_kept=found is not None):
-            if self.warehouse.ask(f"select {expression} from {table}").refusal:
-                yield Failure(
-                    "config", f"its {key} has {expression}, which its columns do not give"
-                )
+        yield from self._not_given("config", self._expressions(), columns)
 
-    def _expressions(self, *, is_kept: bool) -> Iterator[tuple[str, str]]:
+    def _of_layout(self, columns: Table, *, is_kept: bool) -> Iterator[Failure]:
+        """dbt lays a table out when it makes it, and no full refresh makes a snapshot's anew."""
+        kind, keys = self.node.materialized, self.adapter.builds.layout_configs
+        if kind == "seed":
+            # Its table is made from a list of columns, with no clause for a layout.
+            keys = tuple(key for key in keys if key == "indexes")
+        elif kind == "snapshot" and not is_kept:
+            columns = table_after_run(self.node, self._config, None, columns, self.adapter)
+        elif kind not in ("table", "incremental", *KEEP_THEIR_QUERY):
+            return
+        is_later = is_kept and kind not in KEEP_THEIR_QUERY
+        yield from self._not_given(IN_REFRESH if is_later else "config", self._named(keys), columns)
+
+    def _not_given(
+        self, kind: str, expressions: Iterable[tuple[str, str]], columns: Table
+    ) -> Iterator[Failure]:
+        table = f"({self.warehouse.empty(columns)}) as own"
+        for key, expression in expressions:
+            if self.warehouse.ask(f"select {expression} from {table}").refusal:
+                yield Failure(kind, f"its {key} has {expression}, which its columns do not give")
+
+    def _named(self, keys: Iterable[str]) -> Iterator[tuple[str, str]]:
+        for key in keys:
+            for given in _listed(self._config.get(key)):
+                inner = (
+                    given.get("columns", given.get("field")) if isinstance(given, dict) else given
+                )
+                yield from ((key, str(expression)) for expression in _listed(inner))
+
+    def _expressions(self) -> Iterator[tuple[str, str]]:
         config, keys = self._config, []
         if self.node.resource_type == "snapshot":
             checks = config.get("strategy") == "check" and config.get("check_cols") != "all"
@@ -157,16 +188,7 @@ class Checks:
             keys += ["unique_key"] if strategy in ("merge", "delete+insert") else []
             keys += ["merge_update_columns"] if strategy == "merge" else []
             keys += ["event_time"] if strategy == "microbatch" else []
-        if self.node.materialized == "table" or (
-            self.node.materialized == "incremental" and not is_kept
-        ):
-            keys += self.adapter.builds.layout_configs
-        for key in keys:
-            for given in _listed(config.get(key)):
-                inner = (
-                    given.get("columns", given.get("field")) if isinstance(given, dict) else given
-                )
-                yield from ((key, str(expression)) for expression in _listed(inner))
+        yield from self._named(keys)
         for _, constraint in (
             constraints_of(self.fingerprint) if self.node.materialized != "view" else ()
         ):

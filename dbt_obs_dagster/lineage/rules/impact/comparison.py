@@ -25,7 +25,7 @@ from dbt_obs_dagster.lineage.rules.impact.effects import (
 from dbt_obs_dagster.lineage.rules.impact.failures import Failures
 from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook
 from dbt_obs_dagster.lineage.rules.impact.reach import Reach
-from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Version
+from dbt_obs_dagster.lineage.rules.impact.versions import IN_REFRESH, Bound, Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser, CompiledProject
 from dbt_obs_dagster.sql.analysis import ROWS, Analysis, Input
 
@@ -185,6 +185,8 @@ class Comparison:
         node_id = node.node_id
         if self._failures.stops(node_id):
             yield "it will fail"
+        if any(failure.kind == IN_REFRESH for failure in self.failures.get(node_id, ())):
+            yield "a full refresh of it will fail"
         if node_id in self.stopped_by and (node.is_asset or node.is_ephemeral or node.is_test):
             yield f"{_SKIPPED}, since {self.stopped_by[node_id]} will fail"
         if frozen := self.frozen_parents(node):

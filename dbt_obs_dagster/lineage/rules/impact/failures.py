@@ -9,13 +9,7 @@ from dataclasses import dataclass, field
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 from dbt_obs_dagster.lineage.rules.impact.unit_tests import fixture_failures
-from dbt_obs_dagster.lineage.rules.impact.versions import (
-    NEEDS_REFRESH,
-    Bound,
-    Failure,
-    Version,
-    types_of,
-)
+from dbt_obs_dagster.lineage.rules.impact.versions import Bound, Failure, Version, types_of
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL, Analyser
 from dbt_obs_dagster.sql.analysis import Analysis
 
@@ -55,8 +49,7 @@ class Failures:
             self.found[node_id] = found
 
     def stops(self, node_id: str) -> bool:
-        """A full refresh is suggested anyway, and what is below is judged as after that."""
-        return any(failure.kind != NEEDS_REFRESH for failure in self.found.get(node_id, ()))
+        return any(failure.stops for failure in self.found.get(node_id, ()))
 
     def _failing_above(self, node: Node) -> str | None:
         """dbt skips what is below a failure or a failed test, and a model whose unit test fails."""

@@ -92,8 +92,8 @@ def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
     node_id, after = node.node_id, comparison.after
     effect, new = comparison.effects.get(node_id, Effect()), after.of(node_id)
     bound = after.bound.get(node_id, Bound())
-    for kind, text in comparison.failures.get(node_id, ()):
-        yield "breaking", kind, f"It will fail: {text.rstrip('.!')}."
+    for failure in comparison.failures.get(node_id, ()):
+        yield "breaking", failure.kind, failure.message
     if node.resource_type in WITH_SQL and effect and not bound.is_checked:
         yield from _of_unbound(comparison, node, effect)
     builds = after.adapter_of(node_id).builds

@@ -12,12 +12,26 @@ from dbt_obs_dagster.warehouses.facts import Adapter
 Table = tuple[Column, ...]
 # The kind of a failure that a full refresh ends.
 NEEDS_REFRESH = "full_refresh"
+# The kind of one that only a full refresh meets.
+IN_REFRESH = "refresh_fails"
+# The kind of a source that names no table. dbt runs its readers all the same.
+NO_TABLE = "missing_source"
 
 
 class Failure(NamedTuple):
     kind: str
     # A clause that can follow "It will fail:".
     text: str
+
+    @property
+    def message(self) -> str:
+        openings = {IN_REFRESH: "A full refresh will fail", NO_TABLE: "It has no table"}
+        return f"{openings.get(self.kind, 'It will fail')}: {self.text.rstrip('.!')}."
+
+    @property
+    def stops(self) -> bool:
+        """Whether dbt skips what is below. After `NEEDS_REFRESH` that is judged as refreshed."""
+        return self.kind not in (NEEDS_REFRESH, IN_REFRESH, NO_TABLE)
 
 
 @dataclass(frozen=True)
