@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable, Set
 from datetime import datetime
 from math import floor, log10
 
@@ -34,7 +35,8 @@ def counted(count: int, noun: str, suffix: str = "s") -> str:
     return f"{count:,} {noun}{'' if count == 1 else suffix}"
 
 
-def listed(names: tuple[str, ...], most: int) -> str:
+def listed(given: Iterable[str], most: int = 4) -> str:
+    names = sorted(given) if isinstance(given, Set) else list(given)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 

@@ -204,7 +204,7 @@ class Checks:
         if contract is None or self.node.is_ephemeral:
             return None
         if bare := [name for name, column in contract.items() if not column.get("data_type")]:
-            return Answer(refusal=f"no data_type is given for {listed(tuple(bare), 4)}")
+            return Answer(refusal=f"no data_type is given for {listed(bare)}")
         if not contract:
             return Answer(refusal="it has no columns")
         if any("." in name for name in contract):
@@ -231,13 +231,9 @@ class Checks:
             return
         was, now = ({c.name: c.data_type or "" for c in own} for own in (promised.columns, columns))
         if missing := [name for name in was if name not in now]:
-            yield Failure(
-                "contract", f"its contract has {listed(tuple(missing), 4)}, and its SQL does not"
-            )
+            yield Failure("contract", f"its contract has {listed(missing)}, and its SQL does not")
         if extra := [name for name in now if name not in was]:
-            yield Failure(
-                "contract", f"its SQL has {listed(tuple(extra), 4)}, and its contract does not"
-            )
+            yield Failure("contract", f"its SQL has {listed(extra)}, and its contract does not")
         for name in (name for name in was if name in now):
             if not binder.same_contract_type(was[name], now[name]):
                 text = f"{name} is {now[name]} in its SQL, and {was[name]} in its contract"

@@ -190,7 +190,7 @@ class Comparison:
         if node_id in self.stopped_by and (node.is_asset or node.is_ephemeral or node.is_test):
             yield f"{_SKIPPED}, since {self.stopped_by[node_id]} will fail"
         if frozen := self.frozen_parents(node):
-            yield f"the table of {listed(tuple(frozen), 3)} that it reads is no longer built"
+            yield f"the table of {listed(frozen, 3)} that it reads is no longer built"
         for writer in sorted(self.reach.writers.get(node_id, ())):
             if writer in self.effects or writer in self.reach.edited:
                 yield f"a hook of {self.label((writer, ROWS))} may write it"
@@ -224,7 +224,7 @@ class Comparison:
         if effect and node.materialized == "incremental":
             named = _WORD.findall(str([fingerprint.config.get(key) or "" for key in _KEYS]).lower())
             if keys := sorted({word for word in named if effect.touches(word)}):
-                yield f"it finds the rows to replace by {listed(tuple(keys), 3)}"
+                yield f"it finds the rows to replace by {listed(keys, 3)}"
 
     def _reads(self, opening: str, inputs: list[Input]) -> str:
-        return f"{opening} {listed(tuple(dict.fromkeys(map(self.label, inputs))), 3)}"
+        return f"{opening} {listed(dict.fromkeys(map(self.label, inputs)), 3)}"

@@ -46,15 +46,15 @@ def broken_promises(old: NodeFingerprint, new: NodeFingerprint, builds: Builds) 
         yield "Its contract is no longer enforced."
         return
     if lost := [name for name in was if name not in now]:
-        yield f"Its contract drops {listed(tuple(lost), 4)}."
+        yield f"Its contract drops {listed(lost)}."
     if retyped := [name for name in was if name in now and _type(was[name]) != _type(now[name])]:
-        yield f"Its contract changes the type of {listed(tuple(retyped), 4)}."
+        yield f"Its contract changes the type of {listed(retyped)}."
     kept = constraints_of(new)
     if gone := [own for own in enforced(old, builds) if own not in kept and own[0] not in lost]:
         names = (
             f"{c['type']} on {column or ', '.join(c.get('columns', ()))}" for column, c in gone
         )
-        yield f"Its contract loses {listed(tuple(name.removesuffix(' on ') for name in names), 4)}."
+        yield f"Its contract loses {listed(name.removesuffix(' on ') for name in names)}."
     kinds = [side.config.get("materialized") for side in (old, new)]
     if constraints_of(old) and kinds[0] in _HAVE_CONSTRAINTS and kinds[1] not in _HAVE_CONSTRAINTS:
         yield f"Its contract has constraints, which nothing enforces on a {kinds[1]}."

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from dbt_obs_dagster.domain.project.column_lineage import ANY
 from dbt_obs_dagster.domain.project.fingerprints import Part
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import listed
@@ -11,7 +10,6 @@ from dbt_obs_dagster.lineage.rules.impact.comparison import NEW, Comparison
 from dbt_obs_dagster.lineage.rules.impact.edits import Edit
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 
-_MOST_NAMES = 4
 _TABLE_NAME = Part("property", "relation_name")
 VIEWS = ("view", "materialized_view")
 
@@ -71,7 +69,7 @@ def affected_in(comparison: Comparison, domain_of: Callable[[str], str | None]) 
             kind, reason = _kind(effect, edit), _reason(comparison, node, effect)
         elif edit.rebuilds:
             kind = "config_changed"
-            reason = f"{_some(edit.what)} changed, and its rows stay the same"
+            reason = f"{listed(edit.what)} changed, and its rows stay the same"
         elif node_id in repointed and node.materialized in VIEWS:
             parent = graph.node(repointed[node_id]).label
             kind, reason = "config_changed", f"it is a view on {parent}, whose table is replaced"
@@ -97,16 +95,12 @@ def owners_of(comparison: Comparison, node: Node) -> list[str]:
     return list(node.owners or comparison.graph.node(tested).owners)
 
 
-def _some(names: list[str]) -> str:
-    return listed(tuple("other columns" if name == ANY else name for name in names), _MOST_NAMES)
-
-
 def _reason(comparison: Comparison, node: Node, effect: Effect) -> str:
     if effect.rows:
         return effect.rows
     edited = comparison.edited(node.node_id) if comparison.own.get(node.node_id) else []
-    read = _some(sorted({comparison.label(read) for read in effect.through}))
-    causes = [f"{_some(edited)} changed"] if edited else []
+    read = listed(sorted({comparison.label(read) for read in effect.through}))
+    causes = [f"{listed(edited)} changed"] if edited else []
     causes += [f"it reads {read}"] if read else []
     return " and ".join(causes) or "it takes * from a table whose columns change"
 

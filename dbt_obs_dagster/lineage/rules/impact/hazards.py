@@ -84,10 +84,6 @@ def hazards_in(
     return sorted(found, key=lambda hazard: hazard.severity)
 
 
-def _some(names: list[str]) -> str:
-    return listed(tuple(names), 4)
-
-
 def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
     node_id, after = node.node_id, comparison.after
     effect, new = comparison.effects.get(node_id, Effect()), after.of(node_id)
@@ -110,14 +106,14 @@ def _of_node(comparison: Comparison, node: Node) -> Iterator[Finding]:
                     f"It reads {read}, which a full refresh removes.",
                 )
     if effect.removed and new.config.get("access") == "public":
-        yield "warning", "public", f"It is public, and loses {_some(sorted(effect.removed))}."
+        yield "warning", "public", f"It is public, and loses {listed(sorted(effect.removed))}."
     if frozen := comparison.frozen_parents(node):
-        message = f"It reads the old table of {_some(frozen)}, which stays and is no longer built."
+        message = f"It reads the old table of {listed(frozen)}, which stays and is no longer built."
         yield "warning", "frozen", message
     if node.resource_type == "exposure":
         lost = [(p, c) for p in node.parents for c in comparison.effects.get(p, Effect()).removed]
         if lost:
-            gone = _some(sorted(map(comparison.label, lost)))
+            gone = listed(sorted(map(comparison.label, lost)))
             yield "warning", "exposure", f"It may read {gone}, which is removed."
     severities = [
         str(s.of(node_id).config.get("severity")).lower() for s in (comparison.before, after)
@@ -142,7 +138,7 @@ def _of_hooks(comparison: Comparison, node: Node) -> Iterator[Finding]:
                 yield (
                     "breaking",
                     "hook",
-                    f"It will fail: its {key} names {_some(gone)}, which is gone.",
+                    f"It will fail: its {key} names {listed(gone)}, which is gone.",
                 )
 
 
@@ -152,16 +148,16 @@ def _of_unbound(comparison: Comparison, node: Node, effect: Effect) -> Iterator[
         return
     was, analysis = comparison.old.of(node.node_id), comparison.new.of(node.node_id)
     if names := [name for name in analysis.unresolved if name not in was.unresolved]:
-        yield "warning", "unknown_column", f"No table that it reads has {_some(names)}."
+        yield "warning", "unknown_column", f"No table that it reads has {listed(names)}."
     if (contract := contract_of(comparison.after.of(node.node_id))) is None:
         return
     promised, is_known = [n.lower() for n in contract], not (analysis.rest or analysis.unknown)
     given = list(dict.fromkeys([*analysis.columns, *sorted(effect.added)]))
     if missing := [n for n in promised if n in effect.removed or (is_known and n not in given)]:
-        message = f"It will fail: its contract has {_some(missing)}, and its SQL does not."
+        message = f"It will fail: its contract has {listed(missing)}, and its SQL does not."
         yield "breaking", "contract", message
     if extra := [name for name in given if name not in promised]:
-        message = f"It will fail: its SQL has {_some(extra)}, and its contract does not."
+        message = f"It will fail: its SQL has {listed(extra)}, and its contract does not."
         yield "breaking", "contract", message
 
 
@@ -195,7 +191,7 @@ def _of_removed(comparison: Comparison, node: Node) -> Iterator[Finding]:
         others = (t for i in node.declared_on for t in after.graph.children(i) if t.is_test)
         new = (test.node_id for test in others if test.node_id not in before.graph.nodes)
         if not own or own not in [purpose(dict(after.of(i).entry)) for i in new]:
-            tested = _some([after.graph.node(i).label for i in node.declared_on])
+            tested = listed([after.graph.node(i).label for i in node.declared_on])
             yield "warning", "test_removed", f"It is removed, and no longer checks {tested}."
 
 

@@ -24,10 +24,6 @@ from dbt_obs_dagster.sql.words import volatile_word
 from dbt_obs_dagster.warehouses.facts import Builds
 
 
-def _some(names: set[str] | list[str]) -> str:
-    return listed(tuple(sorted(names)), 4)
-
-
 @dataclass(frozen=True)
 class StoredRows:
     """A table that both versions have."""
@@ -92,7 +88,7 @@ class StoredRows:
             days := (keys_of(self.old.config) or types_of(self.bound.found).keys())
             & self.clock_columns
         ):
-            return f"its {_some(days)} is the time of each run"
+            return f"its {listed(days)} is the time of each run"
         if strategy_of(self.old.config, self.builds) == "append" and not self.old.asks("own_table"):
             return "each run appends what its parents hold at that time"
         return None
@@ -123,12 +119,12 @@ class StoredRows:
                 yield "warning", "stored_rows", "Each run will append all of its rows once more."
         elif now in BY_KEY and was in BY_KEY and keys > old_keys:
             message = (
-                f"Its key gains {_some(keys - old_keys)}, so a run may add a row that it would"
+                f"Its key gains {listed(keys - old_keys)}, so a run may add a row that it would"
             )
             yield "warning", "stored_rows", f"{message} have replaced."
         elif now in BY_KEY and (keys != old_keys or was not in BY_KEY):
             message = (
-                f"The next run replaces stored rows by {_some(keys)}, and may lose all but one"
+                f"The next run replaces stored rows by {listed(keys)}, and may lose all but one"
             )
             yield "breaking", "stored_rows", f"{message} of those that share it."
         elif now == "append" and was != now:
@@ -150,13 +146,13 @@ class StoredRows:
             return
         is_refused = (mode == "fail" and (added or removed)) or (mode == "ignore" and removed)
         if is_refused and not self.bound.is_checked:
-            change = f"loses {_some(removed)}" if removed else f"gains {_some(added)}"
+            change = f"loses {listed(removed)}" if removed else f"gains {listed(added)}"
             message = (
                 f"It {change}, so with on_schema_change: {mode} it fails until a full refresh."
             )
             yield "breaking", "full_refresh", message
         elif mode == "sync_all_columns" and self.bound.is_checked and only_stored - removed:
-            message = f"The next run drops {_some(only_stored)} from its table, with their values."
+            message = f"The next run drops {listed(only_stored)} from its table, with their values."
             yield "breaking", "stored_rows", message
         elif self.needs_full_refresh:
             left = self._left(mode, added, removed, set(effect.retyped))
@@ -164,18 +160,18 @@ class StoredRows:
 
     def _left(self, mode: str, added: set[str], removed: set[str], retyped: set[str]) -> str:
         if added and mode == "ignore":
-            return f"its table lacks {_some(added)}, since on_schema_change is ignore"
+            return f"its table lacks {listed(added)}, since on_schema_change is ignore"
         if retyped and mode != "sync_all_columns":
-            return f"its table keeps the old type of {_some(retyped)}"
+            return f"its table keeps the old type of {listed(retyped)}"
         if self.effect.rows or "*" in self.effect.changed:
             return "its stored rows are those of the old code"
         if self.effect.changed:
-            return f"its earlier rows keep the old {_some(self.effect.changed)}"
+            return f"its earlier rows keep the old {listed(self.effect.changed)}"
         if added:
-            return f"its earlier rows have no {_some(added)}"
+            return f"its earlier rows have no {listed(added)}"
         if removed and mode == "sync_all_columns":
-            return f"its earlier rows stay, and the next run drops their {_some(removed)}"
-        return f"its earlier rows keep {_some(removed)}" if removed else "it keeps its old layout"
+            return f"its earlier rows stay, and the next run drops their {listed(removed)}"
+        return f"its earlier rows keep {listed(removed)}" if removed else "it keeps its old layout"
 
     def _of_seed(self) -> Iterator[Finding]:
         effect = self.effect

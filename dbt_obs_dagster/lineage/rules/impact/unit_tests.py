@@ -24,7 +24,7 @@ def fixture_failures(
         fixtures += [(table, given) for table in meant]
     for table, fixture in fixtures:
         if lost := [name for name in _columns(fixture) if not has_column(table.node_id, name)]:
-            names = listed(tuple(f"{table.label}.{name}" for name in lost), 4)
+            names = listed(f"{table.label}.{name}" for name in lost)
             yield Failure("unit_test", f"its fixture names {names}, which is not there")
     mocked = {table.node_id for table, _ in fixtures}
     for parent in (parent for parent in parents if parent.node_id not in mocked):
