@@ -6,7 +6,7 @@ Counting back puts a run that starts a little early or late in the same cell as 
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from math import log
+from math import inf, log
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _CELLS_IN_A_DAY = (1, 2, 3, 4, 6, 8, 12, 24, 48, 96, 144, 288)
 _SPARSE = 5 * DAY
 # One week shows each weekday once, which is enough only if each day has many points.
 _DAYS_TO_LEARN = {1: 21, 2: 14, 3: 14}
-_LEAST_DAYS = 7
+_LEAST_DAYS, _EAGER_DAYS = 7, 12
 _LEAST_POINTS = 8
 
 
@@ -35,7 +35,7 @@ class Calendar:
     weekend: Mask | None
 
 
-def calendar_of(times: Floats, values: Floats, at: float) -> Calendar | None:
+def calendar_of(times: Floats, values: Floats, at: float, is_eager: bool) -> Calendar | None:
     """Returns None while the series is too short to judge by."""
     if len(times) < _LEAST_POINTS:
         return None
@@ -45,7 +45,8 @@ def calendar_of(times: Floats, values: Floats, at: float) -> Calendar | None:
         return in_order(values)
 
     per_day = min(_CELLS_IN_A_DAY, key=lambda cells: abs(log(cells * step / DAY)))
-    if round((at - times[0]) * per_day / DAY) < _DAYS_TO_LEARN.get(per_day, _LEAST_DAYS) * per_day:
+    days_to_learn = min(_DAYS_TO_LEARN.get(per_day, _LEAST_DAYS), _EAGER_DAYS if is_eager else inf)
+    if round((at - times[0]) * per_day / DAY) < days_to_learn * per_day:
         return None
     cell_s = DAY / per_day
     start, end = times.searchsorted((at - DAYS_COMPARED * DAY - 0.49 * cell_s, at - 0.51 * cell_s))
