@@ -53,9 +53,12 @@ class Table:
     def past(self, time: float, column: str) -> Past:
         """What the query of its past finds, by the column `happened` or `loaded`."""
         held = (self.loaded <= time) & (time < self.deleted)
-        ages = np.minimum((time - getattr(self, column)[held]) // HOUR, _PAST_HOURS).astype(int)
+        held &= self.rows > 0
+        minutes = ((time - getattr(self, column)[held]) // MINUTE).astype(int)
+        ages = np.minimum(minutes // 60, _PAST_HOURS)
         by_age = {age: int(n) for age, n in enumerate(np.bincount(ages, self.rows[held])) if n}
-        return Past(column, by_age, bool(by_age.pop(_PAST_HOURS, 0)))
+        newest = np.unique(minutes[minutes < Past.MINUTES]).tolist()
+        return Past(column, by_age, bool(by_age.pop(_PAST_HOURS, 0)), newest)
 
 
 @dataclass(frozen=True)

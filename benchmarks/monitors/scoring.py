@@ -75,7 +75,10 @@ def outcome(incident: Incident, seed: Sequence[int]) -> tuple[bool, bool, list[s
     end = inf if incident.loads == inf else looks[int(incident.loads) - 1] + MINUTE
     # The table is watched for long enough to show an echo, a day or a week later.
     until = start + 12 * DAY if end == inf else max(end + min(30 * step, 9 * DAY), looks[1])
-    if end < inf:
+    if play.table.loaded.max() < start:
+        # No load can end an incident of this table, so it takes days to count as usual.
+        until += 4 * DAY * (step >= HOUR)
+    elif end < inf:
         until = max(until, play.looks_at_loads(end)[:2].max())
     shop = play.watch(incident.fault(play.table, start, end), until)
     alerts = [alert for alert in shop.alerts if alert.measured_at.timestamp() >= start]

@@ -106,9 +106,9 @@ def test_a_model_that_goes_wrong_by_itself_has_its_own_alert(shop):
 
 
 def test_a_table_that_lost_rows_is_not_said_to_have_them_back(shop):
-    shop.load(-60_000, 1000)
-    assert shop.told == ["app.carts lost 60,000 rows (expected 900 to 1,100 new rows)"]
-    assert shop.recoveries == ["is growing again, but without the 60,000 rows it lost"]
+    shop.load(-20_000, 1000)
+    assert shop.told == ["app.carts lost 20,000 rows (expected 900 to 1,100 new rows)"]
+    assert shop.recoveries == ["is growing again, but without the 20,000 rows it lost"]
 
 
 def test_a_lasting_change_of_level_is_told_once_and_so_is_its_adoption(shop):
@@ -189,7 +189,7 @@ def test_an_edited_seed_is_no_anomaly_but_an_emptied_one_is():
     site.graph = Site(edited := structs.replace(seed, checksum="b")).graph
     for day, rows in enumerate([40, 40, 0], 25):
         site.run(START + day * DAY, {edited: rows})
-    assert [alert.words for alert in site.alerts] == ["has 0 rows (expected 36 to 44 rows)"]
+    assert [alert.words for alert in site.alerts] == ["was emptied: it had 40 rows"]
 
 
 def test_a_source_that_stops_gives_one_alert_and_catching_up_ends_it(shop):

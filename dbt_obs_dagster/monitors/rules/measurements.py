@@ -3,7 +3,7 @@
 The types are stored in the archive, so only add fields to them, each with a default.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -17,6 +17,9 @@ class Past(Struct, frozen=True):
     # The rows of each hour that has any, by how many whole hours before the read it ended.
     rows_by_age: dict[int, int] = {}
     has_older_rows: bool = False
+    # The ages of the minutes that have rows, among the newest of this many.
+    minutes: list[int] = []
+    MINUTES: ClassVar[int] = 6 * 60
 
 
 class Sample(Struct, frozen=True):

@@ -68,6 +68,11 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
         return f"{_MEASURES[self.monitor]} of {self.column_name}"
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is an anomaly of the rows that needed no learning, which `detail` names."""
+        return self.monitor == "volume" and self.is_anomaly and self.detail is not None
+
+    @property
     def found(self) -> str:
         """What was measured, as the rest of a sentence that starts with the table's name."""
         if self.monitor == "schema":
@@ -76,6 +81,8 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
             return f"has not changed for {span(self.value)}" if self.value else "has new data"
         if self.monitor != "volume":
             return f"has a {self.title} of {self._figure(self.value)}"
+        if self.is_plain:
+            return str(self.detail)
         verb = "has" if self.unit == "rows" else "lost" if self.value < 0 else "gained"
         return f"{verb} {self._figure(abs(self.value))} row{'s' * (abs(self.value) != 1)}"
 
@@ -96,7 +103,7 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
         """What was measured and what was expected, to follow the table's name."""
         if self.status == "learning":
             return f"{self.found} ({self.detail or 'still learning'})"
-        if self.monitor == "schema" and not self.is_anomaly:
+        if self.is_plain or (self.monitor == "schema" and not self.is_anomaly):
             return self.found
         return f"{self.found} (expected {self.expected})"
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.tables.counts import Counts
 from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
 from dbt_obs_dagster.monitors.rules.tables.watch_schema import expecting
 
@@ -13,7 +14,10 @@ def accept(history: TableHistory, anomaly: Result) -> None:
     elif anomaly.monitor == "freshness":
         history.changes = Series()
     elif anomaly.monitor == "volume":
-        history.counts, history.owed = _at_the_new_level(history.counts, anomaly), 0
+        history.owed, history.settled_at = 0, history.read_at // 1
+        # A table that grows is judged by its gains, and they are as before.
+        if not (anomaly.is_plain and Counts.of(history).grows):
+            history.counts = _at_the_new_level(history.counts, anomaly)
     elif (name := f"{anomaly.monitor} {anomaly.column_name}") in history.measures:
         history.measures[name] = _at_the_new_level(history.measures[name], anomaly)
 

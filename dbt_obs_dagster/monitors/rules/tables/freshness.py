@@ -4,10 +4,13 @@ import numpy as np
 
 from dbt_obs_dagster.monitors.rules.detector.arrays import Floats, median, quantile
 from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, HOUR, WEEK
+from dbt_obs_dagster.monitors.rules.detector.clocks import clock_changes
 from dbt_obs_dagster.monitors.rules.verdicts import WIDTH
 from dbt_obs_dagster.settings.sections.monitors import Sensitivity
 
 _LEAST_CHANGES = 6
+# A run may end this share of its interval sooner than the one before.
+_EARLY = 0.06
 _WEEKS = np.arange(1, 7) * float(WEEK)
 # Timestamps may say when things happened, and not when a daily load brought them.
 _UNTIL_SEEN_TO_CHANGE = 26 * HOUR
@@ -21,6 +24,9 @@ def longest_wait(
     `changes` are the times at which a change was found, and `reads` those at which one could have
     been. Changes up to `past_until` were not seen, but worked out from a timestamp column.
     """
+    recent = reads[-25:]
+    read_gaps = recent[1:] - recent[:-1]
+    changes = _as_looks_find_them(changes, median(read_gaps[-3:]))
     if len(changes) < _LEAST_CHANGES or changes[-1] - changes[0] < WEEK + DAY:
         return None
     gaps = changes[1:] - changes[:-1]
@@ -31,22 +37,36 @@ def longest_wait(
         # A wait is compared with those from the same time in earlier weeks, so a table may rest at
         # night and at weekends.
         peers = changes[-1] - _WEEKS
-        waits = _waits(changes, peers[peers >= changes[0]], typical)
-        usual = float(np.sort(waits)[len(waits) // 2])
+        peers = peers[peers >= changes[0]]
+        # For some weeks after clocks have changed, an evening may begin an hour off its peers.
+        has_moved = typical < 2 * HOUR and clock_changes(
+            changes[-1] - 5 * WEEK, changes[-1] + 3 * DAY
+        )
+        usual = max(
+            float(np.sort(_waits(changes, peers + shift, typical))[len(peers) // 2])
+            for shift in ((-HOUR, 0, HOUR) if has_moved else (0,))
+        )
+        usual += HOUR * bool(has_moved and usual > 2.5 * HOUR)
         first = int(changes.searchsorted(changes[0] + WEEK))
-        excess = gaps[first:] - _waits(changes, changes[first:-1] - WEEK, typical)
+        excess = gaps[first:] - _waits(changes, changes[first:-1] - WEEK, typical).clip(typical)
     # A rhythm that has become slower counts after a few changes.
     seen = gaps[changes[:-1].searchsorted(past_until, "right") :][-5:]
     usual = max(usual, median(seen) if len(seen) else _UNTIL_SEEN_TO_CHANGE, HOUR)
 
-    recent = reads[-25:]
-    is_read_as_often = quantile(recent[1:] - recent[:-1], 0.25) >= 0.75 * typical
+    read_gap = max(quantile(read_gaps, 0.25), median(read_gaps[-3:]))
     is_regular = len(excess) >= 4 and quantile(np.abs(excess), 0.8) <= typical / 4
-    misses = np.count_nonzero(excess > typical / 4)
+    misses = np.count_nonzero(excess > max(typical / 4, HOUR / 2))
     is_clockwork = is_regular and len(excess) >= 12 and misses <= min(len(excess) // 30, 2)
-    if is_clockwork and is_read_as_often and sensitivity != "low":
-        # Every run has found a change. For a daily load, waiting for a second miss costs a day.
-        return round(usual - HOUR if typical > DAY / 2 else usual + typical / 2)
+    if is_clockwork and sensitivity != "low":
+        if read_gap < 0.75 * typical:
+            # It is read often enough to tell when it is due. The hour allows for the clocks.
+            return round(usual + max(1.5 * HOUR, 2 * quantile(excess, 0.97)))
+        # Every run has found a change, so the first that finds none is news. One run by hand
+        # would put the last change at another time than its peers.
+        if typical > DAY / 2:
+            return round(usual - HOUR)
+        is_on_time = not misses and gaps[-1] > 0.75 * typical
+        return round(usual + typical * (-_EARLY if is_on_time else 0.5))
     grace = max(typical / 4, min(1.5 * typical, 3 * HOUR), 4 * quantile(excess, 0.9))
     if len(excess) >= 100:
         grace = max(grace, 2 * quantile(excess, 0.985))
@@ -54,6 +74,16 @@ def longest_wait(
         # Chance makes some gaps much longer than any so far. The longest may have been an outage.
         grace = max(grace, (2 if len(gaps) >= 30 else 4) * float(np.partition(gaps, -2)[-2]))
     return round(usual + WIDTH[sensitivity] * grace)
+
+
+def _as_looks_find_them(changes: Floats, read_gap: float) -> Floats:
+    """A past is known by the hour, but a nightly look finds only one change of each day."""
+    recent = changes[-200:]
+    if read_gap < 3 * HOUR or read_gap < 3 * median(recent[1:] - recent[:-1]) or len(recent) < 2:
+        return changes
+    step = round(read_gap / HOUR) * HOUR
+    looks: Floats = changes[-1] - step * np.unique((changes[-1] + HOUR / 2 - changes) // step)[::-1]
+    return looks
 
 
 def _waits(changes: Floats, starts: Floats, typical: float) -> Floats:

@@ -4,6 +4,7 @@ The types are stored in the archive, so only add fields to them, each with a def
 """
 
 from datetime import datetime
+from functools import lru_cache
 from struct import pack, unpack, unpack_from
 from zoneinfo import ZoneInfo
 
@@ -79,9 +80,11 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     checksum: str | None = None
 
     counts: Series = field(default_factory=Series)
-    # The rows that a table failed to gain and that may still arrive, and until when.
+    # The rows that a repair may bring, or take if it is negative, and until when.
     owed: float = 0
     owed_until: float = 0
+    # The last recovery or purge. No gain is measured from before it.
+    settled_at: float = 0
 
     # The times at which its rows were found to have changed.
     changes: Series = field(default_factory=Series)
@@ -90,6 +93,9 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     wait_good_until: float = 0
     # What is known up to this time was worked out from a timestamp column.
     past_until: float = 0
+    # Whether that column says when rows were loaded, and the seconds between its newest loads.
+    past_is_of_loads: bool = False
+    load_gap: float | None = None
 
     # The type of each column that it is expected to have, and when one last changed by an edit.
     columns: dict[str, str] = {}
@@ -105,12 +111,8 @@ class Clock:
     """Turns seconds since 1970 into the same on the local clock, which people's habits follow."""
 
     def __init__(self, zone: str, now: float) -> None:
-        self._start = now // HOUR * HOUR - _KEPT_S
-        hours = self._start + HOUR * np.arange(_KEPT_S // HOUR + 2)
-        moments = (datetime.fromtimestamp(hour, ZoneInfo(zone)) for hour in hours.tolist())
-        self._offsets = np.array(
-            [o.total_seconds() if (o := m.utcoffset()) else 0 for m in moments]
-        )
+        self._start = now // DAY * DAY - _KEPT_S
+        self._offsets = _hourly_offsets(zone, self._start)
         self._is_steady = bool((self._offsets == self._offsets[0]).all())
 
     def local(self, times: Floats) -> Floats:
@@ -124,3 +126,10 @@ class Clock:
     def local_at(self, at: float) -> float:
         hour = min(max(int((at - self._start) // HOUR), 0), len(self._offsets) - 1)
         return at + float(self._offsets[hour])
+
+
+@lru_cache(maxsize=4)
+def _hourly_offsets(zone: str, start: float) -> Floats:
+    hours = start + HOUR * np.arange((_KEPT_S + DAY) // HOUR + 2)
+    moments = (datetime.fromtimestamp(hour, ZoneInfo(zone)) for hour in hours.tolist())
+    return np.array([o.total_seconds() if (o := m.utcoffset()) else 0 for m in moments])

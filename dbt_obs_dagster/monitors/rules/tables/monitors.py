@@ -1,17 +1,18 @@
 """Judges one read of one table with each monitor, and adds it to the table's history."""
 
 from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.tables.past import learn_past
 from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.monitors.rules.tables.watch_columns import watch_columns
 from dbt_obs_dagster.monitors.rules.tables.watch_freshness import watch_freshness
 from dbt_obs_dagster.monitors.rules.tables.watch_schema import watch_schema
-from dbt_obs_dagster.monitors.rules.tables.watch_volume import learn_past, watch_volume
+from dbt_obs_dagster.monitors.rules.tables.watch_volume import watch_volume
 
 
 def judge_read(watch: Watch) -> list[Result]:
     read, history, options = watch.read, watch.history, watch.options
     if read.past and read.rows is not None:
-        learn_past(watch, read.past, read.rows)
+        learn_past(history, read.past, watch.at, read.rows)
     found = list(watch_schema(watch)) if options.schema_changes else watch.drop("schema")
     if read.state.exists:
         found += watch_freshness(watch) if options.freshness else watch.drop("freshness")

@@ -2,17 +2,21 @@
 
 from zlib import crc32
 
+import numpy as np
 from msgspec import structs
 
-from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, WEEK
+from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, HOUR, WEEK
 from dbt_obs_dagster.monitors.rules.results import Result
 from dbt_obs_dagster.monitors.rules.tables.freshness import longest_wait
-from dbt_obs_dagster.monitors.rules.tables.history import Series
+from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
+from dbt_obs_dagster.monitors.rules.tables.volume import SHORTEST_SPAN_S
 from dbt_obs_dagster.monitors.rules.tables.watch import NOW_USUAL, Watch
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
 # After this long, a table that has stopped is taken as the way things are.
-_SILENCE_SETTLES_S = 14 * DAY
+SILENCE_SETTLES_S = 14 * DAY
+# With this many rows an hour, chance does not leave minutes without any.
+_BUSY_ROWS = 100
 
 
 def watch_freshness(watch: Watch) -> list[Result]:
@@ -38,19 +42,40 @@ def watch_freshness(watch: Watch) -> list[Result]:
     # The tables take turns, so that no one `record` works out every limit again.
     history.wait_good_until = at + WEEK + crc32(read.node.node_id.encode()) % WEEK
     changes = history.changes.times
+    # Rows that reached right up to the first look cannot have waited for a daily load.
+    is_of_loads = history.past_is_of_loads or _flows(history)
     limit = longest_wait(
         watch.clock.local(changes),
         history.counts.times,
-        watch.clock.local_at(history.past_until),
+        0 if is_of_loads else watch.clock.local_at(history.past_until),
         watch.options.sensitivity,
     )
     age = at - float(
         changes[-1] if len(changes) else history.counts.time(0) if history.counts else at
     )
+    if age >= SHORTEST_SPAN_S and _flows(history):
+        history.load_gap = None
+        if history.past_is_of_loads and _is_always_busy(history):
+            limit = limit and SHORTEST_SPAN_S - 1
+    if last and last.is_anomaly and not has_changed:
+        # Only a change ends a stop, whatever has been learnt since.
+        limit = last.expected_high
     verdict = Verdict(age) if limit is None else Verdict(age, 0, limit)
     result = watch.result("freshness", verdict, unit="seconds unchanged")
-    if limit is not None and age > max(_SILENCE_SETTLES_S, 3 * limit) and watch.is_told(result):
+    if limit is not None and age > max(SILENCE_SETTLES_S, 3 * limit) and watch.is_told(result):
         history.changes = Series()
         result = watch.result("freshness", Verdict(age), unit="seconds unchanged")
         return [watch.settle(result, f"{result.found}. {NOW_USUAL}")]
     return [watch.settle(result, "is changing again" if has_changed else None)]
+
+
+def _flows(history: TableHistory) -> bool:
+    return (history.load_gap or HOUR) < HOUR
+
+
+def _is_always_busy(history: TableHistory) -> bool:
+    """Whether it has gained rows in each hour of the last week, and many in the last one."""
+    times, values = history.counts.times, history.counts.values
+    ends = history.changes.time(-1) - HOUR * np.arange(WEEK // HOUR + 1)[::-1]
+    gains = np.diff(np.interp(ends, times, values))
+    return bool(gains.min() > 0 and gains[-1] >= _BUSY_ROWS)

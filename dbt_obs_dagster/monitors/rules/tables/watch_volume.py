@@ -1,59 +1,201 @@
-"""The volume monitor of one read."""
+"""The volume monitor of one read: which rule judges it, and when an incident is over."""
 
-import numpy as np
+from math import ceil, floor
 
-from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, DAYS_COMPARED, HOUR
-from dbt_obs_dagster.monitors.rules.measurements import Past
+from msgspec import structs
+
+from dbt_obs_dagster.domain.text import counted
+from dbt_obs_dagster.monitors.rules.detector.calendar import DAY
+from dbt_obs_dagster.monitors.rules.detector.pattern import (
+    DAYS_TO_ADOPT_A_DROP,
+    DAYS_TO_ADOPT_A_RISE,
+)
 from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.tables.counts import Counts
 from dbt_obs_dagster.monitors.rules.tables.history import Series
-from dbt_obs_dagster.monitors.rules.tables.volume import Counts, judge_rows, judge_rows_added
-from dbt_obs_dagster.monitors.rules.tables.watch import Watch
+from dbt_obs_dagster.monitors.rules.tables.plain import is_purge, plain_anomaly, rolls
+from dbt_obs_dagster.monitors.rules.tables.volume import Gain, judge_rows, judge_rows_added
+from dbt_obs_dagster.monitors.rules.tables.watch import NOW_USUAL, Watch
+from dbt_obs_dagster.monitors.rules.tables.watch_freshness import SILENCE_SETTLES_S
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
+BACK_TO_NORMAL = "is back to normal: it "
 _OWED_FOR_S = 3 * DAY
-
-
-def learn_past(watch: Watch, past: Past, rows: int) -> None:
-    if not past.rows_by_age:
-        return
-    oldest = max(past.rows_by_age) + 1
-    by_age = np.zeros(max(oldest, DAYS_COMPARED * 24 * past.has_older_rows) + 1)
-    by_age[list(past.rows_by_age)] = list(past.rows_by_age.values())
-    # The table as it stood an hour ago, two hours ago, and so on. Its first hour may be a part.
-    counts = np.maximum(rows - by_age.cumsum(), 0)[: len(by_age) - 2][::-1]
-    times = watch.at - HOUR * np.arange(len(counts), 0, -1, dtype=np.float64)
-    watch.history.counts = Series.of(times, counts)
-    watch.history.changes = Series.of(times[1:][counts[1:] != counts[:-1]], np.array([]))
-    watch.history.past_until, watch.history.token = watch.at, None
+# What is owed is an estimate, so a repair may be this much larger.
+_DOUBT = 1.3
+# The least share of it that a repair settles. Missing rows may come in several loads.
+_LEAST_BROUGHT, _LEAST_TAKEN = 0.2, 0.6
 
 
 def watch_volume(watch: Watch) -> list[Result]:
-    read, history, at = watch.read, watch.history, watch.at
-    if (rows := read.rows) is None:
+    if (rows := watch.read.rows) is None:
         return []
-    counts = Counts.of(history.counts)
+    history, counts = watch.history, Counts.of(watch.history)
     last = watch.standing.get(watch.key("volume"))
-    step = rows - float(counts.values[-1]) if len(counts.values) else None
-    unit = "rows added" if counts.grows else "rows"
-    if step and read.excuse:
-        # The history is moved to meet the new count, so that the jump is not a load.
-        if counts.grows or read.node.resource_type == "seed":
-            history.counts = Series.of(counts.times, counts.values + step)
-        verdict, why = Verdict(step if counts.grows else rows), f"not judged: {read.excuse}"
-        return [watch.judged("volume", verdict, unit=unit, detail=why)]
-    if step == 0 and last and (counts.grows or last.status == "pass"):
+    told = last if last and last.is_anomaly else None
+    if not len(counts.values):
+        return [watch.judged("volume", Verdict(rows), unit="rows")]
+    step = rows - counts.values.item(-1)
+    if not told and watch.at > history.owed_until:
+        history.owed = 0
+    if not step and last and not (told and told.is_plain):
         # Whether a table should have changed by now is for its freshness to say.
-        return [] if counts.grows else [watch.settle(watch.again(last))]
+        if counts.grows:
+            return []
+        if last.status == "pass":
+            return [watch.settle(watch.again(last))]
+    if told and told.is_plain:
+        return [_after_a_plain_one(watch, counts, rows, told)]
+    if step < 0 and counts.times[0] < history.past_until and rolls(counts):
+        return [_forget_the_past(watch, counts, rows)]
+    owed = history.owed
+    result, is_new_level = _judged(watch, counts, rows, told)
+    if not told or result.is_anomaly:
+        return [watch.settle(result)]
+    if owed and not history.owed:
+        return [_recover(watch, result, _repaired(owed))]
+    if result.status == "learning":
+        return [result]
+    if is_new_level and _has_lasted(watch, told):
+        return [_recover(watch, result, f"{result.found}. {NOW_USUAL}")]
+    if not _is_back(result, told):
+        return [result]
+    if told.value < 0:
+        return [_recover(watch, result, _without(-told.value))]
+    return [_recover(watch, result, BACK_TO_NORMAL + result.words)]
+
+
+def _judged(watch: Watch, counts: Counts, rows: int, told: Result | None) -> tuple[Result, bool]:
+    """The result by itself, and whether it passes only at a new level."""
+    read, history, at = watch.read, watch.history, watch.at
+    had = counts.values.item(-1)
+    step, unit = rows - had, "rows added" if counts.grows else "rows"
+    is_repair = _DOUBT * history.owed <= step < 0 and rows > 0
+    # Nothing that is done above a table explains why it has no rows at all.
+    excuse = read.excuse if step and (rows or read.node.resource_type == "seed") else None
+    if excuse and (counts.grows or read.node.resource_type == "seed"):
+        # The history is moved to meet the new count, so that the jump is not a load.
+        history.counts = Series.of(counts.times, counts.values + step)
+    if not (excuse or is_repair) and step < 0 and is_purge(counts, at, rows):
+        excuse, history.settled_at = "a purge", at
+    if excuse:
+        verdict = Verdict(step if counts.grows else rows)
+        return watch.result("volume", verdict, unit=unit, detail=f"not judged: {excuse}"), False
+    if not is_repair and (words := plain_anomaly(counts, at, rows)):
+        history.owed, history.owed_until = history.owed - step, at + _OWED_FOR_S
+        verdict = Verdict(rows, had, had, had)
+        return watch.result("volume", verdict, unit="rows", detail=words), False
     sensitivity = watch.options.sensitivity
-    if not counts.grows:
+    if counts.grows:
+        gain = judge_rows_added(counts, history, at, rows, watch.clock, sensitivity, bool(told))
+        verdict = _with_repairs(watch, gain, bool(told))
+        if not step and verdict.status != "pass":
+            # It has only just been learnt, and the last load is not this attempt's to judge.
+            verdict = Verdict(0)
+    else:
         verdict = judge_rows(counts, at, rows, watch.clock, sensitivity)
-        return [watch.judged("volume", verdict, unit=unit)]
-    owed = history.owed if at < history.owed_until else 0
-    verdict = judge_rows_added(counts, at, rows, watch.clock, sensitivity, owed)
-    if step == 0:
-        # It has only just been learnt, and the last load is not this attempt's to judge.
-        verdict = verdict if verdict.status == "pass" else Verdict(0)
-    if verdict.low is not None and verdict.usual is not None and verdict.value < verdict.low:
-        history.owed = owed + verdict.usual - verdict.value
-        history.owed_until = at + _OWED_FOR_S
-    return [watch.judged("volume", verdict, unit=unit)]
+        if verdict.status == "anomaly" and rows > (verdict.usual or rows):
+            history.owed, history.owed_until = (verdict.usual or 0) - rows, at + _OWED_FOR_S
+    return watch.result("volume", verdict, unit=unit), verdict.is_new_level
+
+
+def _with_repairs(watch: Watch, gain: Gain, is_told: bool) -> Verdict:
+    """Lets a gain make up for earlier ones, and keeps the account of what is owed."""
+    history, verdict = watch.history, gain.verdict
+    if verdict.low is None or verdict.high is None or verdict.usual is None:
+        return verdict
+    owed, value, excess = history.owed, verdict.value, verdict.value - verdict.usual
+    if 0 < _LEAST_BROUGHT * owed < excess:
+        verdict = structs.replace(verdict, high=ceil(verdict.high + _DOUBT * owed))
+    elif owed < 0 and excess < _LEAST_TAKEN * owed:
+        # The copies may be deleted between two loads.
+        low = floor(_DOUBT * owed + (verdict.low or 0) * (value >= 0))
+        verdict = structs.replace(verdict, low=low)
+    elif not (is_told or gain.due or verdict.status == "anomaly"):
+        return verdict
+    left = max(owed + gain.due - value, 0) if gain.due else owed - excess * gain.share
+    is_settled = owed and verdict.status == "pass" and left / owed < 1 - _LEAST_TAKEN
+    history.owed, history.owed_until = 0 if is_settled else left, watch.at + _OWED_FOR_S
+    if verdict is not gain.verdict:
+        history.settled_at = watch.at
+    return verdict
+
+
+def _after_a_plain_one(watch: Watch, counts: Counts, rows: int, told: Result) -> Result:
+    """It is over once the count is about what it was, or the table is loaded as usual again."""
+    history, had, before = watch.history, told.usual or 0, counts.values.item(-1)
+    watch.history.owed_until = watch.at + _OWED_FOR_S
+    if (rows - told.value) / (had - told.value) > _LEAST_TAKEN:
+        # The loads of the meantime may follow.
+        missed = 2 * counts.gain_a_day * _age(watch, told) / DAY * counts.grows
+        history.owed = max(had + missed - rows, 0)
+        return _recover(
+            watch, _as_it_is(watch, rows), BACK_TO_NORMAL + f"has {counted(rows, 'row')}"
+        )
+    if _has_lasted(watch, told):
+        result = _as_it_is(watch, rows)
+        return _recover(watch, result, f"{result.found}. {NOW_USUAL}")
+    if rows != before:
+        result, _ = _judged(watch, counts, rows, told)
+        if result.is_plain and not rows:
+            return watch.settle(structs.replace(result, usual=had))
+        only_grew = counts.grows or len(counts.falls()) <= (rows < had)
+        if rows > before and only_grew and not result.is_anomaly:
+            words = _without(had - told.value) if told.value < had else _WITH_THE_EXTRA
+            return _recover(watch, result, words)
+    return watch.settle(watch.again(told))
+
+
+def _forget_the_past(watch: Watch, counts: Counts, rows: int) -> Result:
+    """The times of its rows made it look as if it grew."""
+    seen = counts.times >= watch.history.past_until
+    watch.history.counts = Series.of(counts.times[seen], counts.values[seen])
+    watch.history.owed = 0
+    result = watch.result("volume", Verdict(rows), unit="rows")
+    return _recover(watch, result, "deletes old rows as it gains new ones, which is now expected")
+
+
+def _as_it_is(watch: Watch, rows: int) -> Result:
+    return watch.result("volume", Verdict(rows, rows, rows, rows), unit="rows")
+
+
+def _recover(watch: Watch, result: Result, words: str) -> Result:
+    watch.history.settled_at = watch.at
+    return watch.settle(result, words)
+
+
+_WITH_THE_EXTRA = "is growing as usual again, but still has the extra rows"
+
+
+def _without(lost: float) -> str:
+    return f"is growing again, but without the {counted(int(lost), 'row')} it lost"
+
+
+def _repaired(owed: float) -> str:
+    return BACK_TO_NORMAL + (
+        "has the rows that were missing" if owed > 0 else "has lost the extra rows"
+    )
+
+
+def _has_lasted(watch: Watch, told: Result) -> bool:
+    """Whether an anomaly is old enough to count as a new level."""
+    days = DAYS_TO_ADOPT_A_RISE if told.value > (told.usual or 0) else DAYS_TO_ADOPT_A_DROP
+    needed = SILENCE_SETTLES_S if told.is_plain and not told.value else (days - 0.5) * DAY
+    return _age(watch, told) > needed
+
+
+def _age(watch: Watch, told: Result) -> float:
+    return watch.at - (told.since or told.measured_at).timestamp()
+
+
+def _is_back(result: Result, told: Result) -> bool:
+    """Whether the value is nearer to the usual than to a continuing anomaly.
+
+    A quiet hour's range is wide, so it may pass while the incident goes on. That would give a
+    recovery each night and an alert each morning.
+    """
+    if not (told.usual and result.usual):
+        return True
+    then, now = min(max(told.value / told.usual, 0), 3), result.value / result.usual
+    could_pass = (result.expected_low or 0) <= then * result.usual <= (result.expected_high or 0)
+    return (now - then) / (1 - then) >= (0.85 if could_pass else 0.5) if then != 1 else True

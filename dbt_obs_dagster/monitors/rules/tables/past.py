@@ -1,0 +1,41 @@
+"""Fills a table's history from the times of its rows."""
+
+import re
+
+import numpy as np
+
+from dbt_obs_dagster.monitors.rules.detector.calendar import DAYS_COMPARED, HOUR
+from dbt_obs_dagster.monitors.rules.measurements import Past
+from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
+
+# Many a `loaded_at_field` says when things happened, so the name has to say that it is a load's.
+_LOAD_TIME = re.compile(
+    r"(?<!up)(?<!down)load|sync|ingest|insert|import|etl|extract|emit|batch|land", re.IGNORECASE
+)
+# Rows flow if they have never paused for more than these minutes, right up to the look.
+_LONGEST_PAUSE = 5
+
+
+def learn_past(history: TableHistory, past: Past, at: float, rows: int) -> None:
+    if not past.rows_by_age:
+        return
+    oldest = max(past.rows_by_age) + 1
+    by_age = np.zeros(max(oldest, DAYS_COMPARED * 24 * past.has_older_rows) + 1)
+    by_age[list(past.rows_by_age)] = list(past.rows_by_age.values())
+    # The table as it stood an hour ago, two hours ago, and so on. Its first hour may be a part.
+    counts = np.maximum(rows - by_age.cumsum(), 0)[: len(by_age) - 2][::-1]
+    times = at - HOUR * np.arange(len(counts), 0, -1, dtype=np.float64)
+    history.counts = Series.of(times, counts)
+    history.changes = Series.of(times[1:][counts[1:] != counts[:-1]], np.array([]))
+    history.past_until, history.token = at, None
+    history.past_is_of_loads = bool(_LOAD_TIME.search(past.column))
+    history.load_gap = _load_gap(past)
+
+
+def _load_gap(past: Past) -> float | None:
+    pauses = np.diff([-1, *sorted(past.minutes), Past.MINUTES])
+    if pauses.max() <= _LONGEST_PAUSE + 1:
+        return 60.0 * int(pauses.max())
+    between = pauses[1:-1][pauses[1:-1] > _LONGEST_PAUSE]
+    is_hourly = len(between) >= Past.MINUTES // 60 - 2 and between.min() >= 40
+    return HOUR if is_hourly else None
