@@ -145,7 +145,11 @@ def judge_rows_added(
     def within(low: float, high: float) -> tuple[Verdict, int]:
         # Looks by hand cut a load in parts, of which only the sum may show that it is short.
         first = change_times.searchsorted(max(earliest, at - (1 + _NEARLY) * window))
-        for point in () if is_told else changes[first:-1].tolist():
+        points = changes[first:-1].tolist()
+        if rows < values[-1] and stretch < _NEARLY:
+            # Rows that are taken back so soon were part of the last load.
+            points = [chosen.item(-1)]
+        for point in () if is_told else points:
             if (longer := since(point, low, high)).value < (longer.low or 0):
                 return longer, point
         return since(start, low, high), start
