@@ -1,14 +1,19 @@
 """Compares a node's bad build with its last good one. For a failure it reads only the archive."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import structs
 
 from dbt_obs_dagster.alerts.rules.changes import describe, describe_failed_run
 from dbt_obs_dagster.alerts.rules.problems import Change, Problem
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.archive.contents.data_behind import data_behind_failures
 from dbt_obs_dagster.dbt_io.manifests.edits import ancestors, edits_of
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import SETTING, Fingerprints
+from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.revisions import Edit
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.state.target import TargetState
@@ -34,6 +39,7 @@ class Changes:
 
         self._record = lru_cache(8)(archive.record)
         self._code = lru_cache(4)(code)
+        self._data = lru_cache(8)(partial(data_behind_failures, archive))
         self._edits = cache(self._find_edits)
 
     def since_last_good(
@@ -83,7 +89,14 @@ class Changes:
                 read = set(after.of(current).names("variable", "build_variable"))
                 edits += [Edit("var", name) for name in variables if {name, ""} & read]
         edits += _upgrade(before, after)
-        return describe(node_id, list(dict.fromkeys(edits)), good, bad, is_rollout=is_rollout)
+        change = describe(node_id, list(dict.fromkeys(edits)), good, bad, is_rollout=is_rollout)
+        return change if edits else structs.replace(change, data=self._data_behind(node_id, bad))
+
+    def _data_behind(self, node_id: str, bad: Record) -> tuple[str, ...]:
+        try:
+            return tuple(self._data(bad.attempt_id).get(node_id, ()))
+        except (ObsError, msgspec.DecodeError):
+            return ()
 
     def _find_edits(self, node_id: str, old_id: str | None, new_id: str | None) -> tuple[Edit, ...]:
         if old_id == new_id:

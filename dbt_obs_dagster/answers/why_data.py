@@ -6,7 +6,7 @@ from dbt_obs_dagster.answers.health import Health
 from dbt_obs_dagster.answers.why import Answer
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.project.graph import node_from_id
-from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.results import Gap, Result
 from dbt_obs_dagster.monitors.stored import standing_of
 from dbt_obs_dagster.store.marts.rows import scope_of
 
@@ -19,6 +19,7 @@ class DataAnswer(Struct, frozen=True):
     upstream_anomalies: list[Result] = []
     # The table in which dbt stored each failing test's rows, by the test's name.
     stored_failures: dict[str, str] = {}
+    not_watched: list[Gap] = []
 
 
 def data_answer(health: Health, answer: Answer) -> DataAnswer:
@@ -36,4 +37,5 @@ def data_answer(health: Health, answer: Answer) -> DataAnswer:
             test = details[record.manifest_id].of(test_id)
             if table := test.failures_table(record.envelope.arguments):
                 stored[node_from_id(test_id).name] = table
-    return DataAnswer(standing.results.get(answer.node_id, []), upstream, stored)
+    gaps = standing.gaps.get(answer.node_id, [])
+    return DataAnswer(standing.results.get(answer.node_id, []), upstream, stored, gaps)

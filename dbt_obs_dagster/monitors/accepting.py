@@ -27,7 +27,9 @@ def accept_anomalies(
         below = [
             anomaly
             for anomaly in anomalies
-            if anomaly.explained_by == node_id and (anomaly.kind == "schema") in are_schema
+            if anomaly.explained_by == node_id
+            and (anomaly.kind == "schema") in are_schema
+            and anomaly not in own
         ]
         for anomaly in (*own, *below):
             if places := histories.get(anomaly.node_id):

@@ -99,6 +99,7 @@ class _Describer:
         below = [other for other in graph.in_order if other.node_id in reached]
         models = tuple(other.label for other in below if other.is_asset)
         facts = [
+            *(f"It also {other.words}" for other in self._explained(anomaly, is_own=True)[:3]),
             self._readers(anomaly),
             f"Models below: {listed(models, _MOST_NAMES)}" if models else "No model reads it",
             self._also(anomaly),
@@ -119,7 +120,7 @@ class _Describer:
         )
 
     def _readers(self, anomaly: Result) -> str | None:
-        if anomaly.kind != "schema" or not anomaly.column_name:
+        if not anomaly.column_name:
             return None
         consumers = self._graph.consumers(anomaly.node_id)
         if not consumers:
@@ -130,13 +131,17 @@ class _Describer:
         return f"Models that read the column: {self._labels(readers) or 'none'}"
 
     def _also(self, anomaly: Result) -> str | None:
-        explained = [
-            other.node_id
+        explained = [other.node_id for other in self._explained(anomaly, is_own=False)]
+        return f"Unusual as a result: {self._labels(explained)}" if explained else None
+
+    def _explained(self, anomaly: Result, *, is_own: bool) -> list[Result]:
+        return [
+            other
             for other in self._anomalies
             if other.explained_by == anomaly.node_id
+            and (other.node_id == anomaly.node_id) == is_own
             and (other.kind == "schema") == (anomaly.kind == "schema")
         ]
-        return f"Unusual as a result: {self._labels(explained)}" if explained else None
 
     def _labels(self, node_ids: Sequence[str]) -> str:
         labels = dict.fromkeys(self._graph.node(node_id).label for node_id in node_ids)

@@ -11,6 +11,7 @@ from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.domain.text import shortened
 from dbt_obs_dagster.monitors.rules.masking import Masking
 from dbt_obs_dagster.monitors.rules.measurements import Sample
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import Session
 
 _LONGEST_VALUE = 200
@@ -23,6 +24,8 @@ class Sampler:
     details: Details
     masking: Masking
     scrubber: Scrubber
+    # With none, as when a person asks for the rows, the query takes as long as it needs.
+    budget: ScanBudget | None = None
 
     def sample(self, test_id: str, sql: str, table: str | None, limit: int) -> Sample:
         """Reads the table that dbt stored the failures in, or else runs the test's SQL again."""
@@ -31,8 +34,11 @@ class Sampler:
             sql = _NOT_NULL.sub(r"select *\2", sql)
         # The line breaks end a comment on the query's last line.
         source = table or f"(\n{sql.strip().removesuffix(';')}\n) as failing"
+        query, session = f"select * from {source} limit {limit}", self.session
         try:
-            columns, rows = self.session.fetch(f"select * from {source} limit {limit}")
+            columns, rows = (
+                session.scan(query, self.budget) if self.budget else session.fetch(query)
+            )
         except ObsError:
             if not self.masking.is_needed:
                 raise

@@ -2,8 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
@@ -12,9 +12,11 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
 from dbt_obs_dagster.domain.errors import DamagedError
 from dbt_obs_dagster.domain.project.graph import Graph, Node
+from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.monitors import stored
+from dbt_obs_dagster.monitors.earlier import Archived
 from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.options import Options
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
@@ -27,7 +29,7 @@ from dbt_obs_dagster.store.tables.queued import FAILING_ROWS, MONITOR_RESULTS
 from dbt_obs_dagster.store.tables.table import Row
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.monitors.rules.tables.attempt import Histories
+    from dbt_obs_dagster.monitors.rules.tables.attempt import AttemptJudge, Histories
 
 
 class Judged(NamedTuple):
@@ -46,6 +48,52 @@ class Unjudged(NamedTuple):
     error: Exception
 
 
+class Judge:
+    """Judges one project and target's attempts, in memory."""
+
+    def __init__(
+        self, settings: Settings, archive: Archive, scope: ProjectTarget, views: Projects
+    ) -> None:
+        self._settings, self._archive, self._scope, self._views = settings, archive, scope, views
+        self._options = Options(settings.monitors)
+        self.earlier = Archived(archive, scope)
+
+    @staticmethod
+    def takes(record: Record) -> ProjectTarget | None:
+        """The project and target of an attempt that may have read tables."""
+        return target_of(record) if record.ending and not record.envelope.ingested else None
+
+    @cached_property
+    def standing(self) -> Standing:
+        return stored.standing_of(self._archive, self._scope)
+
+    @cached_property
+    def histories(self) -> "Histories":
+        return stored.histories_of(self._archive, self._scope)
+
+    def sealed(self, record: Record) -> "AttemptJudge | None":
+        files = (TABLE_STATES.name, stored.MEASUREMENTS.name)
+        bundle = self._archive.bundle(record.attempt_id, files=files)
+        states, measured = TABLE_STATES.of(bundle), stored.MEASUREMENTS.of(bundle)
+        if not states or not (view := self._views.of(record)):
+            return None
+        return self.attempt(record, view.graph, states, measured)
+
+    def attempt(
+        self,
+        record: Record,
+        graph: Graph,
+        states: Mapping[str, TableState],
+        measured: Measurements | None,
+    ) -> "AttemptJudge":
+        from dbt_obs_dagster.monitors.rules.tables.attempt import AttemptJudge
+
+        remembered = self.standing, self.histories
+        judge = AttemptJudge(record, graph, states, measured, *remembered, self.earlier)
+        judge.judgements(self._options, self._settings.timezone)
+        return judge
+
+
 def judge_attempts(
     settings: Settings,
     archive: Archive,
@@ -54,60 +102,37 @@ def judge_attempts(
 ) -> list[Judged]:
     """The records come oldest first. Giving one again changes nothing."""
     by_scope: dict[ProjectTarget, list[Record]] = defaultdict(list)
-    for record in (r for r in records if r.ending and not r.envelope.ingested):
-        by_scope[target_of(record)].append(record)
+    for record in records:
+        if scope := Judge.takes(record):
+            by_scope[scope].append(record)
     if not by_scope:
         return []
-    views = Projects(archive)
-    projects = several_by_dbt_name(settings)
+    views, projects, found = Projects(archive), several_by_dbt_name(settings), []
     with archive.leases.hold(stored.LEASE, "another use of the monitors"):
-        found = [
-            _judge(projects.get(scope[0], settings), archive, scope, own, views, on_error)
-            for scope, own in by_scope.items()
-        ]
+        for scope, own in by_scope.items():
+            judge = Judge(projects.get(scope[0], settings), archive, scope, views)
+            found.append(_judge(judge, archive, own, on_error))
     return [judged for judged in found if judged]
 
 
 def _judge(
-    settings: Settings,
-    archive: Archive,
-    scope: ProjectTarget,
-    records: Sequence[Record],
-    views: Projects,
-    on_error: Callable[[Unjudged], None],
+    judge: Judge, archive: Archive, records: Sequence[Record], on_error: Callable[[Unjudged], None]
 ) -> Judged | None:
-    options = Options(settings.monitors)
-
-    @cache
-    def remembered() -> tuple[Standing, "Histories"]:
-        return stored.standing_of(archive, scope), stored.histories_of(archive, scope)
-
-    def judge_one(record: Record) -> Judged | None:
-        files = (TABLE_STATES.name, stored.MEASUREMENTS.name)
-        bundle = archive.bundle(record.attempt_id, files=files)
-        states, measured = TABLE_STATES.of(bundle), stored.MEASUREMENTS.of(bundle)
-        if not states or not (view := views.of(record)):
-            return None
-        graph = view.graph
-        from dbt_obs_dagster.monitors.rules.tables.attempt import AttemptJudge
-
-        judge = AttemptJudge(record, graph, states, measured, *remembered())
-        results = judge.judgements(options, settings.timezone)
-        for node_id, error in judge.errors.items():
-            on_error(Unjudged(record, graph.node(node_id), error))
-        queue_rows(
-            archive,
-            f"monitors-{record.attempt_id}",
-            record.at,
-            (MONITOR_RESULTS, _result_rows(record, results)),
-            (FAILING_ROWS, list(_sample_rows(record, measured))),
-        )
-        return Judged(judge.standing, record, graph)
-
     judged = None
     for record in records:
         try:
-            judged = judge_one(record) or judged
+            if not (done := judge.sealed(record)):
+                continue
+            for node_id, error in done.errors.items():
+                on_error(Unjudged(record, done.graph.node(node_id), error))
+            queue_rows(
+                archive,
+                f"monitors-{record.attempt_id}",
+                record.at,
+                (MONITOR_RESULTS, _result_rows(record, done.results)),
+                (FAILING_ROWS, list(_sample_rows(record, done.measured))),
+            )
+            judged = Judged(judge.standing, record, done.graph)
         except DamagedError:
             # The bundle was set aside, which has an alert of its own.
             continue
@@ -116,7 +141,7 @@ def _judge(
         except Exception as error:
             on_error(Unjudged(record, None, error))
     if judged:
-        stored.save(archive, *remembered())
+        stored.save(archive, judge.standing, judge.histories)
     return judged
 
 

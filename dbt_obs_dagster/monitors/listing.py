@@ -27,10 +27,12 @@ class Listed(Struct, frozen=True):
     def cause(self) -> str | None:
         return self.result.explained_by and self.standing.name_of(self.result.explained_by)
 
+    @property
+    def follows_its_table(self) -> bool:
+        return self.result.explained_by == self.result.node_id
+
     def as_json(self) -> dict[str, Any]:
-        project, target = self.standing.scope
-        place = {"project_name": project, "target_name": target}
-        return place | structs.asdict(self.result) | {"ended_at": self.ended_at}
+        return self.standing.place | structs.asdict(self.result) | {"ended_at": self.ended_at}
 
 
 def open_anomalies(standings: Iterable[Standing]) -> list[Listed]:
@@ -49,10 +51,10 @@ def todays_anomalies(standings: Sequence[Standing], now: datetime) -> list[Liste
 
 
 def find_table(standings: Sequence[Standing], typed: str) -> list[tuple[Standing, Node]]:
-    """Each project and target in which a table of this name is watched."""
+    """Each project and target in which a table of this name is known to the monitors."""
     found, labels = [], set()
     for standing in standings:
-        nodes = [_named(node_id) for node_id in standing.results]
+        nodes = [_named(node_id) for node_id in standing.results | standing.gaps]
         labels |= {node.label for node in nodes}
         found += [(standing, node) for node in find_node(nodes, typed)[:1]]
     if not found:

@@ -49,7 +49,7 @@ def monitor_checks(
     if not paths:
         return []
     name = settings.dagster_name(MONITORS_CHECK)
-    description = "Warns if the table's volume, freshness or schema is unusual."
+    description = "Warns if the table's volume, freshness, schema or values are unusual."
 
     @dg.multi_asset_check(
         name=settings.dagster_name("dbt_obs_monitors"),

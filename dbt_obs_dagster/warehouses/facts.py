@@ -96,6 +96,8 @@ class Adapter:
     # SQL for the seconds from 1970 to the time `{}`, and for the time now in UTC with no zone.
     epoch_sql: str = "extract(epoch from {})"
     utc_now_sql: str = "(now() at time zone 'UTC')"
+    # SQL for a 64-bit hash of the columns `{}`, whatever their types.
+    hash_sql: str = "hash({})"
     # SQL for the exact median of `{0}` in a group, which ignores NULL.
     median_sql: str = "percentile_cont(0.5) within group (order by {0})"
 
@@ -108,6 +110,8 @@ class Adapter:
     files: "Callable[[Profile], list[str | None]] | None" = None
     # Opens the tables of such a database, or gives None if its files are not here.
     local_tables: "Callable[[Profile], AbstractContextManager[TableReader | None]] | None" = None
+    # Whether a table's token moves only when its rows differ, and not with every write.
+    tokens_are_checksums: bool = False
     # Imports the class that binds queries. It takes the profile, and the warehouse if there is one.
     binder: "Callable[[], Callable[..., Binder]] | None" = None
 

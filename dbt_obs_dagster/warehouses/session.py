@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dbt_obs_dagster.domain.errors import DeniedError, UnavailableError
 from dbt_obs_dagster.warehouses.facts import Adapter
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -122,6 +123,10 @@ class Session(ABC):
 
     @abstractmethod
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result: ...
+
+    @abstractmethod
+    def scan(self, sql: str, budget: ScanBudget) -> Result:
+        """Runs a query on the team's tables, and stops it with an `OverBudgetError`."""
 
     @abstractmethod
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]: ...

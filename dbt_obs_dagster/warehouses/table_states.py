@@ -1,6 +1,5 @@
 """The protocol through which each warehouse tells the state of its tables."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -9,6 +8,7 @@ from msgspec import structs
 from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import Session
 
 
@@ -16,18 +16,6 @@ class Table(NamedTuple):
     # The quoted name in SQL.
     path: str
     state: TableState
-
-
-class ScanBudget:
-    """How much one read may scan, on the warehouses whose metadata does not show a change."""
-
-    def __init__(self, max_rows: int, max_seconds: float) -> None:
-        self.max_rows = max_rows
-        self._deadline = time.monotonic() + max_seconds
-
-    @property
-    def seconds_left(self) -> float:
-        return max(0, self._deadline - time.monotonic())
 
 
 class TableReader(Protocol):

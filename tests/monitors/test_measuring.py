@@ -15,7 +15,7 @@ from dbt_obs_dagster.runs.attempts.inspection import Inspection
 from dbt_obs_dagster.settings.sections.monitors import FailingRows, Monitors
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.choose import table_reader
-from dbt_obs_dagster.warehouses.table_states import ScanBudget
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from tests.support.warehouses import KINDS
 from tests.warehouses.test_table_states import Site
 

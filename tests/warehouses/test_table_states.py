@@ -11,8 +11,8 @@ from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.sql.volatility import judge_sql
 from dbt_obs_dagster.warehouses.choose import table_reader, warehouse_of
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import Relation, Statement
-from dbt_obs_dagster.warehouses.table_states import ScanBudget
 from tests.support.warehouses import KINDS
 
 SCANNED = pytest.mark.parametrize("site", ["duckdb", "postgres"], indirect=True)

@@ -114,7 +114,7 @@ def _item(problem: Problem, notice: Notice, dagster_url: str) -> Item:
     if problem.exposures:
         facts.append(f"Exposures affected: {listed(problem.exposures, 8)}")
     if change := problem.change:
-        facts += [change.summary, change.commit and f"Commit: {change.commit}"]
+        facts += [change.summary, *change.data, change.commit and f"Commit: {change.commit}"]
     kept = tuple(fact for fact in facts if isinstance(fact, str))
     path = "/".join(quote(part, safe="") for part in problem.asset_key or ())
     link = f"{dagster_url.rstrip('/')}/assets/{path}" if path else None

@@ -32,6 +32,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     commit: str | None = None
     diff: str | None = None
     commit_id: str | None = None
+    # If no code did, what changed in the data above it, or that nothing did.
+    data: tuple[str, ...] = ()
 
 
 class Reach(Struct, frozen=True):

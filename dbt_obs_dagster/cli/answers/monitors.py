@@ -6,10 +6,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 from pydantic import ValidationError
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.cli.answers.monitors_text import print_listed, print_replay, print_watched
+from dbt_obs_dagster.cli.answers.monitors_text import (
+    print_gaps,
+    print_listed,
+    print_replay,
+    print_watched,
+)
 from dbt_obs_dagster.cli.output import AsJson, Project, note, print_json, say
 from dbt_obs_dagster.cli.state import recorded_settings
 from dbt_obs_dagster.domain.errors import InputError, ObsError
@@ -39,6 +45,9 @@ def monitor(
     only: Annotated[
         str | None, typer.Option(help="With --accept: only this monitor, such as volume.")
     ] = None,
+    not_watched: Annotated[
+        bool, typer.Option("--not-watched", help="List all that is not watched, and why.")
+    ] = False,
     project: Project = None,
     target: Annotated[str | None, typer.Option(help="Only this dbt target.")] = None,
     replay: Annotated[
@@ -62,12 +71,12 @@ def monitor(
     csv = {"timestamp_format": timestamp_format, "decimal_separator": decimal_separator}
     given = {name: value for name, value in (csv | {"encoding": encoding}).items() if value}
     if replay:
-        if table or accept or only or project or target:
+        if table or accept or only or not_watched or project or target:
             raise InputError("--replay judges a file, so it takes no table, project or target.")
         return _replay(replay, given, sensitivity or Sensitivity.medium, as_json)
     if given or sensitivity:
         raise InputError("That option is for --replay. A table's sensitivity is in the settings.")
-    if (accept and not table) or (only and not accept):
+    if (accept and (not_watched or not table)) or (only and not accept):
         raise InputError("Name what to accept: dbt-obs monitor --accept TABLE [--only MONITOR].")
 
     settings = recorded_settings()
@@ -76,19 +85,27 @@ def monitor(
     chosen = choose(chosen, recorded_name(settings, project), target) if chosen else []
     if table and accept:
         return _accept(settings, archive, chosen, table, only, as_json)
-    if table:
-        places = find_table(chosen, table)
-        found = [
-            Listed(own, result) for own, node in places for result in own.results[node.node_id]
-        ]
-    else:
-        found = todays_anomalies(chosen, datetime.now(UTC))
+    places = find_table(chosen, table) if table else []
+    gaps = [
+        (own, gap)
+        for own in chosen
+        for node_id, some in own.gaps.items()
+        if not table or any(own is other and node_id == node.node_id for other, node in places)
+        for gap in some
+    ]
+    if not_watched:
+        if as_json:
+            return print_json([own.place | asdict(gap) for own, gap in gaps])
+        return print_gaps([gap for _, gap in gaps], is_whole=True)
+    found = [Listed(own, r) for own, node in places for r in own.results.get(node.node_id, ())]
+    found = found if table else todays_anomalies(chosen, datetime.now(UTC))
     if as_json:
         return print_json([listed.as_json() for listed in found])
     print_listed(found)
     if not table:
-        print_watched(chosen, has_anomalies=bool(found))
-    return None
+        is_off = not any(own.table_state.enabled for own in settings.projects or [settings])
+        print_watched(chosen, has_anomalies=bool(found), is_off=is_off)
+    return print_gaps([gap for _, gap in gaps], is_whole=False)
 
 
 def _accept(
@@ -105,7 +122,10 @@ def _accept(
     places = [
         (standing, node)
         for standing, node in find_table(chosen, table)
-        if any(r.is_anomaly and only in (None, r.monitor) for r in standing.results[node.node_id])
+        if any(
+            r.is_anomaly and only in (None, r.monitor)
+            for r in standing.results.get(node.node_id, ())
+        )
     ]
     if not places:
         kind = f"{only} anomaly" if only else "anomaly"

@@ -1,7 +1,7 @@
 """The monitors' results as text, for `monitor` and `status`."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -9,14 +9,15 @@ from dbt_obs_dagster.cli.output import note, say
 from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.targets import title_of
 from dbt_obs_dagster.domain.text import counted, moment
+from dbt_obs_dagster.domain.text import listed as name_some
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.monitors.listing import Listed
     from dbt_obs_dagster.monitors.rules.replay import Replayed
-    from dbt_obs_dagster.monitors.rules.results import Standing
+    from dbt_obs_dagster.monitors.rules.results import Gap, Standing
 
 _NONE = "-"
-_SHOWN = 6
+_SHOWN, _GAPS = 6, 10
 
 
 def print_listed(found: "Sequence[Listed]") -> None:
@@ -41,10 +42,15 @@ def print_listed(found: "Sequence[Listed]") -> None:
 def _state(listed: "Listed") -> str:
     if listed.ended_at:
         return f"ended at {listed.ended_at:%H:%M}"
+    if listed.follows_its_table:
+        return "follows its other anomaly"
     return f"follows {listed.cause}" if listed.cause else listed.result.status
 
 
-def print_watched(standings: "Sequence[Standing]", *, has_anomalies: bool) -> None:
+def print_watched(standings: "Sequence[Standing]", *, has_anomalies: bool, is_off: bool) -> None:
+    if is_off:
+        print("No table is watched, as `table_state.enabled` is false.")
+        return
     tables = [results for standing in standings for results in standing.results.values() if results]
     if not tables:
         print("No table is monitored yet. Each is read after a run, and judged by `record`.")
@@ -58,9 +64,27 @@ def print_watched(standings: "Sequence[Standing]", *, has_anomalies: bool) -> No
     )
 
 
+def print_gaps(gaps: "Sequence[Gap]", *, is_whole: bool) -> None:
+    """Unless `is_whole`, it names only a few tables for each reason."""
+    tables: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for gap in gaps:
+        tables[gap.what, gap.why].append(gap.name)
+    if not tables:
+        return say("Everything is watched.") if is_whole else None
+    say(*[""] * (not is_whole), "Not watched:")
+    shown = sorted(tables.items(), key=lambda item: -len(item[1]))[: None if is_whole else _GAPS]
+    for (what, why), names in shown:
+        say(f"- {name_some(tuple(sorted(names)), len(names) if is_whole else 3)} ({what}): {why}")
+    if not is_whole and (len(shown) < len(tables) or len(shown[0][1]) > 3):
+        say("`dbt-obs monitor --not-watched` lists it all.")
+    return None
+
+
 def status_lines(found: "Sequence[Listed]") -> Iterator[str]:
     roots = [listed for listed in found if not listed.cause] or list(found)
-    following = Counter(listed.result.explained_by for listed in found)
+    following = Counter(
+        listed.result.explained_by for listed in found if not listed.follows_its_table
+    )
     for result in (listed.result for listed in roots[:_SHOWN]):
         below = following[result.node_id]
         effect = f" It explains {below:,} more downstream." if below else ""

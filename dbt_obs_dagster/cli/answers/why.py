@@ -63,11 +63,12 @@ def _data_facts(answer: Answer, data: DataAnswer) -> Iterator[tuple[str, list[st
     )
     yield "Anomaly above", [f"{r.name} {r.words}" for r in data.upstream_anomalies[:_SHOWN]]
     by_status = (
-        (word, dict.fromkeys(r.title for r in data.monitors if r.status == status))
+        (word, dict.fromkeys(r.short_title for r in data.monitors if r.status == status))
         for status, word in (("pass", "passing"), ("learning", "learning"))
     )
     summary = "; ".join(f"{word}: {', '.join(titles)}" for word, titles in by_status if titles)
     yield "Monitors", [summary] if summary else []
+    yield "Not watched", [f"{gap.what}: {gap.why}" for gap in data.not_watched]
 
 
 def _facts(answer: Answer, currency: str) -> Iterator[tuple[str, list[str]]]:

@@ -41,7 +41,7 @@ def print_board(board: "Board") -> None:
         if incident.owners:
             say(f"  Owners: {listed(incident.owners, 10)}")
         if incident.change:
-            say(f"  {incident.change.summary}")
+            say(*(f"  {line}" for line in (incident.change.summary, *incident.change.data)))
     if count > _MOST_INCIDENTS:
         say("", f"… and {count - _MOST_INCIDENTS:,} older: see --json.")
     print_mutes(board.mutes)
@@ -76,6 +76,7 @@ def on_call_facts(found: "OnCall | None") -> Iterator[tuple[str, list[str]]]:
     if change := found.change:
         diff = [f"| {line}" for line in (change.diff or "").splitlines()]
         yield "What changed", [change.summary, *diff]
+        yield "Data above", list(change.data)
         yield "Commit", list(filter(None, [change.commit]))
     for incident in found.incidents[:_MOST_MODELS]:
         yield "Incident", [incident.summary, _told(incident)]

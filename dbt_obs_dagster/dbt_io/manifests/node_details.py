@@ -24,6 +24,7 @@ class _Config(Struct):
     tags: list[str] | str | None = None
     event_time: Any = None
     loaded_at_field: str | None = None
+    freshness: Any = None
     store_failures: Any = None
     store_failures_as: str | None = None
     pre_hook: Any = field(default=None, name="pre-hook")
@@ -59,6 +60,7 @@ class NodeDetails(Struct):
     source_meta: dict[str, Any] | None = None
     tags: list[str] | None = None
     loaded_at_field: str | None = None
+    freshness: Any = None
     relation_name: str | None = None
     database: str | None = None
     schema: str | None = None
@@ -80,6 +82,12 @@ class NodeDetails(Struct):
         """The column or expression that says when a row arrived, as far as dbt knows."""
         event_time = self.config.event_time if isinstance(self.config.event_time, str) else None
         return self.loaded_at_field or self.config.loaded_at_field or event_time
+
+    @property
+    def filter(self) -> str | None:
+        """A source's `freshness.filter`, without which its table may refuse a query."""
+        given = (f for f in (self.freshness, self.config.freshness) if isinstance(f, dict))
+        return next(filter(None, (freshness.get("filter") for freshness in given)), None)
 
     @property
     def written_by_hooks(self) -> set[str]:

@@ -61,6 +61,11 @@ class Node(Struct, frozen=True, kw_only=True):
         return self.resource_type == "source"
 
     @property
+    def is_file(self) -> bool:
+        """Whether it is one of dbt-duckdb's external sources, which has no table."""
+        return self.is_source and '"external_location":' in (self.meta or "")
+
+    @property
     def is_ephemeral(self) -> bool:
         return self.resource_type == "model" and self.materialized == "ephemeral"
 

@@ -20,7 +20,8 @@ class TableState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     columns: tuple[Column, ...] = ()
     # None for a view, and wherever the warehouse has no true count.
     row_count: int | None = None
-    # Postgres only estimates the rows of a table that is too large to scan.
+    # Whether it is an ordinary table whose rows only a query could count exactly: on Postgres one
+    # that was not scanned, and on BigQuery one with a streaming buffer. There may be no estimate.
     is_estimate: bool = False
     # While this stays the same, so do the rows. It is a checksum of the rows on DuckDB and
     # Postgres, and elsewhere it moves with every write. None if nothing exact is known, as for a

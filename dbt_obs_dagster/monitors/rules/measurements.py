@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from dbt_obs_dagster.domain.project.graph import Node
+from dbt_obs_dagster.monitors.rules.values.figures import Values
 from dbt_obs_dagster.settings.sections.monitors import Measure
 
 
@@ -30,6 +32,23 @@ class Sample(Struct, frozen=True):
     masked: list[str] = []
 
 
+class Bookmark(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where the scans of one table left off."""
+
+    # When its values were last tried, and a digest of its token and of all that was asked then.
+    tried_at: float = 0
+    asked: str | None = None
+    # Its timestamp, the bounds of its last two loads, and their rows and the table's.
+    timestamp: str | None = None
+    bounds: tuple[int, int, int] | None = None
+    last_rows: int = 0
+    table_rows: int = 0
+    # Where its rows are counted by their timestamp: the newest so far, and the count up to it.
+    counted: tuple[int, int] | None = None
+    # The scans that failed, each with why, and the time before which it is not tried again.
+    paused: dict[str, tuple[str, float]] = {}
+
+
 class Measurements(Struct, kw_only=True, omit_defaults=True):
     """Everything is by node id."""
 
@@ -39,3 +58,13 @@ class Measurements(Struct, kw_only=True, omit_defaults=True):
     # Every measure that is asked for, by column. It is None if it could not be taken.
     columns: dict[str, dict[str, dict[Measure, float | None]]] = {}
     samples: dict[str, Sample] = {}
+    # The tables that have value monitors, each with None if it was not measured this time.
+    values: dict[str, Values | None] = {}
+    bookmarks: dict[str, Bookmark] = {}
+    # Why something is not watched, by what that is.
+    gaps: dict[str, dict[str, str]] = {}
+
+
+def relation_of(node: Node) -> str:
+    """Jobs with targets of their own may find one source in different places."""
+    return f"{node.database}.{node.schema}.{node.identifier or node.name}"

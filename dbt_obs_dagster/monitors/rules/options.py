@@ -34,9 +34,13 @@ class Options:
             found = found.model_copy(update=changes | {"columns": found.columns | own.columns})
         return found
 
-    def asks_for_volume(self, node: Node) -> bool:
-        """Whether the table itself is given `volume: true`, and does not only inherit it."""
-        return any("volume" in own.model_fields_set and own.volume for own in self._layers(node))
+    def asks_for_rows(self, node: Node) -> bool:
+        """Whether the table itself is given `volume` or `values`, and not by inheritance."""
+        return any(
+            getattr(own, name) and name in own.model_fields_set
+            for own in self._layers(node)
+            for name in ("volume", "values")
+        )
 
     def _layers(self, node: Node) -> list[TableMonitors]:
         names = (node.label.lower(), node.node_id.lower())

@@ -14,7 +14,8 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.choose import table_reader
-from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, TableReader
+from dbt_obs_dagster.warehouses.scans import ScanBudget
+from dbt_obs_dagster.warehouses.table_states import Table, TableReader
 
 
 class Tables:
@@ -52,7 +53,7 @@ class Tables:
         schemas: dict[tuple[str | None, str], list[Node]] = defaultdict(list)
         for node in (self._graph.node(i) for i in wanted if i not in self._read):
             self._read[node.node_id] = None
-            if node.schema and not _is_file(node):
+            if node.schema and not node.is_file:
                 schemas[node.database, node.schema].append(node)
         options = self._settings.table_state
         if schemas and (reader := self.reader):
@@ -97,8 +98,3 @@ def touched(record: Record, graph: Graph) -> set[str]:
     ran = {result.node_id for result in record.results if result.outcome != "skipped"}
     # A view shows the rows that its sources have now, whichever job built it.
     return (ran & graph.assets).union(graph.tables_seen(*ran))
-
-
-def _is_file(node: Node) -> bool:
-    """Whether it is one of dbt-duckdb's external sources, which would look like a missing table."""
-    return node.is_source and '"external_location":' in (node.meta or "")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from dbt_obs_dagster.settings.fields import OneOrMany, Section
 
@@ -19,10 +19,14 @@ class Switches(Section):
     freshness: bool = True
     # Pydantic's models already have an attribute named `schema`.
     schema_changes: bool = Field(True, alias="schema")
+    # If it is not given, sources and the tables that exposures read have value monitors.
+    values: bool | None = None
     sensitivity: Sensitivity = "medium"
     learn_from_past: bool = True
-    # A larger table is not scanned for its past or for its columns' measures.
+    # A larger table is not scanned for its past or for its values.
     max_scan_rows: NonNegativeInt = 10_000_000
+    # The columns that get no value monitors. `*` stands for any text.
+    ignore_columns: Annotated[list[str], OneOrMany] = Field(default_factory=list)
 
     @model_validator(mode="before")
     @classmethod
@@ -39,8 +43,14 @@ class TableMonitors(Switches):
 
 class Monitors(Switches):
     alert: bool = True
+    # For all the scans of one attempt together. The default time depends on the warehouse.
+    max_scan_seconds: PositiveFloat | None = None
+    max_scan_bytes: PositiveInt = 1_000_000_000
     # By a table's name, in which `*` stands for any text.
     tables: dict[str, TableMonitors] = Field(default_factory=dict)
+
+    def scan_seconds(self, *, is_metered: bool) -> float:
+        return self.max_scan_seconds or (8 if is_metered else 30)
 
 
 class FailingRows(Section):

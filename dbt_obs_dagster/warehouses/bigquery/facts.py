@@ -36,6 +36,7 @@ BIGQUERY = Adapter(
     },
     epoch_sql="unix_seconds(cast({} as timestamp))",
     utc_now_sql="current_datetime('UTC')",
+    hash_sql="farm_fingerprint(to_json_string(struct({})))",
     # Its own aggregate is only approximate.
     median_sql=f"({_SORTED}[safe_offset(div(count({{0}}) - 1, 2))] + "
     f"{_SORTED}[safe_offset(div(count({{0}}), 2))]) / 2",

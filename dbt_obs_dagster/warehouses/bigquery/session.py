@@ -16,7 +16,7 @@ import pyarrow as pa
 from google.api_core import exceptions
 from google.cloud import bigquery
 
-from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.domain.errors import InputError, UnavailableError
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.bigquery import staging
 from dbt_obs_dagster.warehouses.bigquery.client import (
@@ -28,6 +28,7 @@ from dbt_obs_dagster.warehouses.bigquery.client import (
 from dbt_obs_dagster.warehouses.bigquery.facts import backquoted
 from dbt_obs_dagster.warehouses.inline_rows import field_names, inline_rows
 from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
     Load,
@@ -53,6 +54,7 @@ _STAGING_LASTS = timedelta(hours=6)
 _REQUEST_TIMEOUT_S = 300
 # Three of the periods over which BigQuery counts a table's updates.
 _RATE_WINDOWS_S = 30
+_OVER_BYTES = "exceeded limit for bytes billed"
 
 
 @contextmanager
@@ -254,16 +256,43 @@ class BigQuerySession(RemoteSession):
             rows = self._run(sql, parameters)
             return [field.name for field in rows.schema], [tuple(row) for row in rows]
 
+    def scan(self, sql: str, budget: ScanBudget) -> Result:
+        config, seconds = self._job_config(), budget.time_limit()
+        config.job_timeout_ms = int(1000 * seconds)
+        if budget.bytes_left is not None:
+            # To BigQuery, 0 would mean no limit. A query that reads no column is still free.
+            limits = (max(budget.bytes_left, 1), config.maximum_bytes_billed)
+            config.maximum_bytes_billed = min(filter(None, limits))
+        try:
+            with explained(self._warehouse):
+                job = self._client.query(sql, config, job_retry=None, **self._request_options)
+                try:
+                    retry = self._request_options["retry"]
+                    rows = job.result(retry=retry, job_retry=None, timeout=seconds)
+                except TimeoutError:
+                    # BigQuery only tries to keep a job's own timeout.
+                    job.cancel(**self._request_options)
+                    raise
+                found = [field.name for field in rows.schema], [tuple(row) for row in rows]
+        except UnavailableError as error:
+            if (
+                _OVER_BYTES in str(error)
+                and config.maximum_bytes_billed != self._profile.maximum_bytes_billed
+            ):
+                raise budget.out_of_bytes() from None
+            if not budget.seconds_left:
+                raise budget.out_of_time() from None
+            raise
+        if budget.bytes_left is not None:
+            budget.bytes_left -= job.total_bytes_billed or 0
+        return found
+
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[pa.RecordBatch]:
         with explained(self._warehouse):
             yield from self._run(sql, parameters, BATCH_ROWS).to_arrow_iterable()
 
-    def _run(self, sql: str, parameters: Sequence[Any] = (), page_rows: int | None = None) -> Any:
+    def _job_config(self) -> bigquery.QueryJobConfig:
         config = bigquery.QueryJobConfig(labels=_LABELS)
-        # A region's views can be read only in that region, which need not be the store's.
-        regional = _REGIONAL_VIEW.search(sql)
-        if not regional:
-            config.default_dataset = self._dataset(self._warehouse.schema)
         if self._profile.priority:
             config.priority = self._profile.priority.value.upper()
         # Older releases of dbt-bigquery have no such field.
@@ -271,6 +300,14 @@ class BigQuerySession(RemoteSession):
             config.reservation = reservation
         if self._profile.maximum_bytes_billed:
             config.maximum_bytes_billed = self._profile.maximum_bytes_billed
+        return config
+
+    def _run(self, sql: str, parameters: Sequence[Any] = (), page_rows: int | None = None) -> Any:
+        config = self._job_config()
+        # A region's views can be read only in that region, which need not be the store's.
+        regional = _REGIONAL_VIEW.search(sql)
+        if not regional:
+            config.default_dataset = self._dataset(self._warehouse.schema)
         if parameters:
             # Parameters are passed by name, so that they work across the statements of a script.
             sql = sql_text.with_markers(sql, "bigquery", "@p{}".format)

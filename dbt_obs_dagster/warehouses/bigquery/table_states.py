@@ -13,8 +13,9 @@ from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.bigquery.facts import STANDARD_TYPES
 from dbt_obs_dagster.warehouses.bigquery.session import BigQuerySession
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import Relation
-from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
+from dbt_obs_dagster.warehouses.table_states import Table
 
 _REQUESTS_AT_ONCE = 8
 
@@ -48,13 +49,16 @@ class Tables:
         self._found[self.session.path(relation)] = table
         partitions = table.time_partitioning
         # Rows in the streaming buffer can be read, but are neither counted nor dated yet.
-        is_exact = table.table_type == "TABLE" and table.streaming_buffer is None
+        is_table, buffer = table.table_type == "TABLE", table.streaming_buffer
+        is_exact = is_table and buffer is None
+        buffered = (buffer and buffer.estimated_rows) or 0
         is_view = table.table_type == "VIEW"
         return TableState(
             read_at=now,
             is_view=is_view,
             columns=tuple(Column(field.name, _type_of(field)) for field in table.schema),
-            row_count=table.num_rows if is_exact else None,
+            row_count=(table.num_rows or 0) + buffered if is_table else None,
+            is_estimate=is_table and not is_exact,
             token=digest(table.created, table.modified, table.num_rows) if is_exact else None,
             definition=digest(table.view_query) if is_view else None,
             changed_at=table.modified if is_exact else None,

@@ -46,6 +46,7 @@ DUCKDB = Adapter(
         loads_seeds_by_position=True,
     ),
     epoch_sql="epoch(cast({} as timestamptz))",
+    tokens_are_checksums=True,
     files=_files,
     local_tables=_tables,
     binder=lazily("duckdb.binding:DuckDbBinder"),

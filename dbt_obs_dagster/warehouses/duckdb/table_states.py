@@ -18,8 +18,9 @@ from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.duckdb.connection import connect
 from dbt_obs_dagster.warehouses.duckdb.session_state import session_state
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
+from dbt_obs_dagster.warehouses.scans import OverBudgetError, ScanBudget
 from dbt_obs_dagster.warehouses.session import StatementError, quoted
-from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, with_collations
+from dbt_obs_dagster.warehouses.table_states import Table, with_collations
 
 _SCANS_AT_ONCE = 20
 _COLLATION = re.compile(r"[^,(]* COLLATE[^,]*")
@@ -107,11 +108,12 @@ class Tables:
         counts = sizes | {name: count for name, (count, _) in measured.items()}
         small = sorted((n for n in counts if counts[n] <= budget.max_rows), key=counts.__getitem__)
         for start in range(0, len(small), _SCANS_AT_ONCE):
-            checksums = {
-                name: _checksum(tables[name].state.columns) if budget.seconds_left else "null"
-                for name in small[start : start + _SCANS_AT_ONCE]
-            }
-            measured |= self._measure(tables, checksums)
+            some = small[start : start + _SCANS_AT_ONCE]
+            checksums = {name: _checksum(tables[name].state.columns) for name in some}
+            try:
+                measured |= self._measure(tables, checksums, budget)
+            except OverBudgetError:
+                measured |= self._measure(tables, dict.fromkeys(some, "null"))
         return {
             name: tables[name]._replace(
                 state=structs.replace(
@@ -124,13 +126,18 @@ class Tables:
         }
 
     def _measure(
-        self, tables: Mapping[str, Table], checksums: Mapping[str, str]
+        self,
+        tables: Mapping[str, Table],
+        checksums: Mapping[str, str],
+        budget: ScanBudget | None = None,
     ) -> dict[str, list[Any]]:
         selects = [
             f"select {_text(name)}, count(*), {checksum} from {tables[name].path}"
             for name, checksum in checksums.items()
         ]
-        rows = self.session.fetch(" union all ".join(selects))[1] if selects else []
+        if not (sql := " union all ".join(selects)):
+            return {}
+        _, rows = self.session.scan(sql, budget) if budget else self.session.fetch(sql)
         return {name: rest for name, *rest in rows}
 
     def session_state(self, environ: Mapping[str, str]) -> SessionState:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from threading import Timer
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -11,6 +12,7 @@ import duckdb
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.warehouses.duckdb.connection import DamagedFileError, connect, is_damage
 from dbt_obs_dagster.warehouses.duckdb.facts import DUCKDB
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
     SCHEMA,
@@ -113,6 +115,19 @@ class DuckDbSession(Session):
         with _refusals():
             cursor = self._db.execute(sql, list(parameters))
             return [column[0] for column in cursor.description], cursor.fetchall()
+
+    def scan(self, sql: str, budget: ScanBudget) -> Result:
+        timer = Timer(budget.time_limit(), self._db.interrupt)
+        timer.start()
+        try:
+            return self.fetch(sql)
+        except StatementError:
+            if not budget.seconds_left:
+                raise budget.out_of_time() from None
+            raise
+        finally:
+            timer.cancel()
+            timer.join()
 
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:
         with _refusals():

@@ -22,6 +22,8 @@ POSTGRES = Adapter(
     ),
     drops_views=True,
     types={"VARCHAR": "text", "DOUBLE": "double precision"},
+    hash_sql="hashtextextended(cast(row({}) as text), 0)",
+    tokens_are_checksums=True,
     warehouse=lazily("postgres.warehouse:Postgres"),
     binder=lazily("postgres.binding:PostgresBinder"),
 )

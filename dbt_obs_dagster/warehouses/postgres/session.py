@@ -6,13 +6,14 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import psycopg2
-from psycopg2.errors import ProgramLimitExceeded
+from psycopg2.errors import ProgramLimitExceeded, QueryCanceled
 from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError, UnavailableError
 from dbt_obs_dagster.warehouses import sql_text
 from dbt_obs_dagster.warehouses.remote import RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import (
     BATCH_ROWS,
     SCHEMA,
@@ -32,6 +33,9 @@ _REQUIRED = ("host", "port", "user", "database")
 _OPTIONAL = ("password", "sslmode", "sslcert", "sslkey", "sslrootcert", "keepalives_idle")
 _INSUFFICIENT_PRIVILEGE = "42501"
 _QUICK_TO_COUNT = 100_000
+# Shorter than the second after which Postgres looks for a deadlock, so that it is never another
+# run's dbt that has to give way.
+WAIT_FOR_LOCKS = "set local lock_timeout = '500ms';"
 
 
 @contextmanager
@@ -138,6 +142,16 @@ class PostgresSession(RemoteSession):
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         with self._transaction() as cursor:
             _execute(cursor, sql, parameters)
+            return [column.name for column in cursor.description or ()], cursor.fetchall()
+
+    def scan(self, sql: str, budget: ScanBudget) -> Result:
+        milliseconds = int(1000 * budget.time_limit())
+        with self._transaction() as cursor:
+            cursor.execute(f"{WAIT_FOR_LOCKS} set local statement_timeout = {milliseconds}")
+            try:
+                cursor.execute(sql)
+            except QueryCanceled:
+                raise budget.out_of_time() from None
             return [column.name for column in cursor.description or ()], cursor.fetchall()
 
     def batches(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator["pa.RecordBatch"]:

@@ -11,16 +11,25 @@ from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
+from dbt_obs_dagster.warehouses.postgres.session import WAIT_FOR_LOCKS
 from dbt_obs_dagster.warehouses.postgres.session_state import session_state
+from dbt_obs_dagster.warehouses.scans import OverBudgetError, ScanBudget
 from dbt_obs_dagster.warehouses.session import Session, quoted
-from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table, with_collations
+from dbt_obs_dagster.warehouses.table_states import Table, with_collations
 
 _SCANS_AT_ONCE = 50
-# Shorter than the second after which Postgres looks for a deadlock, so that it is never another
-# run's dbt that has to give way.
-_WAIT_FOR_LOCKS = "set local lock_timeout = '500ms';"
-_CATALOG = f"""{_WAIT_FOR_LOCKS}
-select relname, relkind = 'v', reltuples, concat_ws(' ', pg_class.oid, relfilenode, relacl),
+_CATALOG = f"""{WAIT_FOR_LOCKS}
+select relname, relkind = 'v',
+    -- Autovacuum analyses a table's partitions, and never the table itself.
+    case when relkind = 'p' then (
+        with recursive parts (part_id) as (
+            select pg_class.oid
+            union all select inhrelid from pg_inherits inner join parts on inhparent = part_id
+        )
+        select coalesce(sum(greatest(part.reltuples, 0)), 0)
+        from parts inner join pg_class as part on part.oid = part_id where part.relkind = 'r'
+    ) else reltuples end,
+    concat_ws(' ', pg_class.oid, relfilenode, relacl),
     relkind in ('r', 'p', 'm') and relispopulated and has_table_privilege(pg_class.oid, 'select')
         and has_schema_privilege(relnamespace, 'usage'),
     case when relkind = 'v' then pg_get_viewdef(pg_class.oid) end,
@@ -69,7 +78,7 @@ class Tables:
                 is_view=is_view,
                 columns=tuple(Column(*column) for column in columns),
                 row_count=int(estimate) if has_estimate else None,
-                is_estimate=has_estimate,
+                is_estimate=has_estimate or can_scan,
                 write_mark=digest(storage),
                 definition=sql and digest(sql),
             )
@@ -84,18 +93,15 @@ class Tables:
         return tables
 
     def _scanned(self, tables: Mapping[str, Table], budget: ScanBudget) -> dict[str, Table]:
-        if not (milliseconds := int(1000 * budget.seconds_left)):
-            return {}
         names = list(tables)
         scans = " union all ".join(
             _SCAN.format(number=number, path=table.path, limit=budget.max_rows + 1)
             for number, table in enumerate(tables.values())
         )
         try:
-            _, rows = self.session.fetch(
-                f"""{_WAIT_FOR_LOCKS} set local statement_timeout = {milliseconds};
-                set local extra_float_digits = 3; {scans}"""
-            )
+            _, rows = self.session.scan(f"set local extra_float_digits = 3; {scans}", budget)
+        except OverBudgetError:
+            return {}
         except UnavailableError:
             # A table that is locked, or was just dropped, keeps no other from being scanned.
             if len(names) == 1:
@@ -118,7 +124,7 @@ def _with_scan(
 ) -> Table:
     if count > max_rows:
         # The estimate let it be scanned, so the estimate is wrong.
-        state = structs.replace(table.state, row_count=None, is_estimate=False)
+        state = structs.replace(table.state, row_count=None)
     else:
         state = structs.replace(
             table.state,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from itertools import groupby
+from math import ceil
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from snowflake.connector import errors
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, UnavailableError
 from dbt_obs_dagster.warehouses.inline_rows import field_names, inline_rows
 from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import (
     Columns,
     ConflictError,
@@ -152,12 +154,14 @@ class SnowflakeSession(RemoteSession):
             return work()
 
     @contextmanager
-    def _executed(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Any]:
+    def _executed(
+        self, sql: str, parameters: Sequence[Any] = (), timeout_s: int | None = None
+    ) -> Iterator[Any]:
         """Yields the cursor of a statement that is no part of a transaction."""
 
         def execute() -> Any:
             with _explained(self._warehouse):
-                return self._connection.cursor().execute(sql, list(parameters))
+                return self._connection.cursor().execute(sql, list(parameters), timeout=timeout_s)
 
         with self._signed_in(execute) as cursor, _explained(self._warehouse):
             yield cursor
@@ -286,6 +290,16 @@ class SnowflakeSession(RemoteSession):
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         with self._executed(sql, parameters) as cursor:
             return [column.name for column in cursor.description], cursor.fetchall()
+
+    def scan(self, sql: str, budget: ScanBudget) -> Result:
+        """After the timeout, the connector has Snowflake cancel the query."""
+        try:
+            with self._executed(sql, timeout_s=ceil(budget.time_limit())) as cursor:
+                return [column.name for column in cursor.description], cursor.fetchall()
+        except StatementError:
+            if not budget.seconds_left:
+                raise budget.out_of_time() from None
+            raise
 
     def _dicts(self, sql: str) -> list[dict[str, Any]]:
         with self._executed(sql) as cursor:

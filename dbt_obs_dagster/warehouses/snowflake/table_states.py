@@ -15,8 +15,9 @@ from dbt_obs_dagster.domain.project.session_states import Definition, SessionSta
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.warehouses.remote import RemoteSession
+from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.session import StatementError, quoted
-from dbt_obs_dagster.warehouses.table_states import ScanBudget, Table
+from dbt_obs_dagster.warehouses.table_states import Table
 
 # For the other kinds of table, LAST_ALTERED need not move with the rows.
 _STATES = """select t.table_schema, t.table_name, t.table_type,

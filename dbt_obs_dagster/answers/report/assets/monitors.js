@@ -1,4 +1,4 @@
-// The monitors of a table, the anomalies that are open, and a test's failing rows.
+// The monitors of a table, the anomalies that are open, what is not watched, and a test's failing rows.
 
 const MONITOR_STATES = {
   anomaly: ["warn", "Anomaly"],
@@ -24,10 +24,38 @@ function monitorsCard(node, filter) {
     h("p", null, h("strong", null, monitor.title, monitor.unit?.startsWith("rows") && muted(` ${monitor.unit}`)),
       badge(MONITOR_STATES[monitor.status])),
     note(`${node.name} ${monitor.words}.`, monitor.since && ` Since ${moment(monitor.since)} UTC.`,
-      monitor.cause && ` It follows from ${monitor.cause}.`),
+      monitor.cause && ` It follows from ${monitor.cause === node.name ? "its other anomaly" : monitor.cause}.`),
     monitorChart(node, monitor, filter));
   const worstFirst = Object.keys(MONITOR_STATES).flatMap((status) => node.monitors.filter((m) => m.status === status));
   return card(["Monitors", muted("the shaded band is the expected range")], h("ul", { class: "rows" }, worstFirst.map(item)));
+}
+
+const VALUE_TITLES = { null_share: "NULLs", distinct_share: "Distinct", zero_share: "Zero or negative", level: "Level" };
+
+/** The value monitors with no recent anomaly. The others have a chart. */
+function valuesCard({ values }) {
+  const text = (monitor, value) => value === null ? muted("learning")
+    : monitor === "level" ? `${figures(value, 2)} × usual` : `${figures(100 * value, 3)}%`;
+  const columns = Object.entries(VALUE_TITLES).map(([monitor, title]) => ({
+    title, numeric: true, value: ([, found]) => found[monitor], cell: ([, found]) => monitor in found ? text(monitor, found[monitor]) : "" }));
+  const repeats = values[""]?.repeated_rows;
+  return card(["Values", muted("at the last look, with no recent anomaly")],
+    table("values", [{ title: "Column", value: ([name]) => name }, ...columns], Object.entries(values).filter(([name]) => name)),
+    repeats !== undefined && note("Repeated rows: ", text("repeated_rows", repeats)));
+}
+
+function notWatchedCard(nodes) {
+  const gaps = nodes.flatMap((node) => node.notWatched?.map(([what, why]) => ({ node, what, why })) ?? []);
+  const groups = [...groupBy(gaps, ({ what, why }) => `${what} ${why}`).values()].sort((a, b) => b.length - a.length);
+  const links = (group) => [group.slice(0, 5).map(({ node }, at) => [at > 0 && ", ", h("a", { href: nodeHref(node) }, node.name)]),
+    group.length > 5 && ` and ${count(group.length - 5)} more`];
+  const columns = [
+    nodes.length > 1 && { title: "Tables", value: (group) => group.length, cell: links, wide: true },
+    { title: "What", value: ([gap]) => gap.what },
+    { title: "Why", value: ([gap]) => gap.why, wide: true },
+  ];
+  return gaps.length > 0 && card("Not watched", table("not-watched", columns.filter(Boolean), groups),
+    groups[0].length > 5 && note(code("dbt-obs monitor --not-watched"), " names them all."));
 }
 
 /** Lists the anomalies that nothing upstream explains, or all of them if the filters hide those. */
@@ -40,7 +68,7 @@ function anomaliesCard(scope, filter) {
   const item = ({ node, words, since }) => h("li", null, icon("warn"), h("div", null,
     h("h3", null, h("a", { href: nodeHref(node) }, `${node.name} ${words}`)),
     h("p", { class: "meta" }, node.domain !== NO_DOMAIN && tag(node.domain), muted(`since ${moment(since)} UTC`)),
-    impact([...new Set(following.get(node.name)?.map((below) => below.node))], (models) => `Explains anomalies in ${models}`)));
+    impact([...new Set(following.get(node.name)?.map((below) => below.node))].filter((below) => below !== node), (models) => `Explains anomalies in ${models}`)));
   return roots.length > 0 && card("Anomalies in the data", h("ol", { class: "causes" }, roots.slice(0, 20).map(item)),
     roots.length > 20 && note(`And ${count(roots.length - 20)} more. `, code("dbt-obs monitor"), " lists them all."));
 }

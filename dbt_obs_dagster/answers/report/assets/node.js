@@ -101,6 +101,8 @@ function nodePage(scope, filter, id, view) {
         ["Domain", domainColumn.value(node)], ["Owner", node.owner], ["File", node.file && code(node.file)],
       ]))),
     node.monitors && monitorsCard(node, filter),
+    node.values && valuesCard(node),
+    notWatchedCard([node]),
     node.metrics && metricFacts(node),
     !node.isTest && !node.gone && card("Lineage", lineage(node)),
     columnsCard(scope, node),

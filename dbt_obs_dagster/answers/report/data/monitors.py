@@ -36,28 +36,42 @@ def add_monitors(
         found = [own for own in standings(Archive(settings)) if own.scope in scopes]
     except OSError:
         found = []
+    for own in found:
+        for node_id, gaps in own.gaps.items():
+            scopes[own.scope].node(node_id)["notWatched"] = [[gap.what, gap.why] for gap in gaps]
     results = [(own, r) for own in found for some in own.results.values() for r in some]
     if not results:
         return
-    series = _series(reader, [result for _, result in results])
+    # A table has dozens of value monitors, so only those with a recent anomaly get a chart.
+    troubled = {e.anomaly.key for own in found for e in own.endings}
+    charted = [r for _, r in results if not r.is_of_values or r.is_anomaly or r.key in troubled]
+    series, keys = _series(reader, charted), {result.key for result in charted}
     for own, result in results:
-        # A chart has one unit, and a table's volume changes its unit once it is seen to grow.
-        points = series.get((*own.scope, *result.key, result.unit), [])
-        shown = scopes[own.scope].node(result.node_id).setdefault("monitors", [])
-        shown.append(_monitor(own, result) | {"points": points})
+        node = scopes[own.scope].node(result.node_id)
+        if result.key in keys:
+            # A chart has one unit, and a table's volume changes its unit once it is seen to grow.
+            points = series.get((*own.scope, *result.key, result.unit), [])
+            node.setdefault("monitors", []).append(_monitor(own, result) | {"points": points})
+        else:
+            column = node.setdefault("values", {}).setdefault(result.column_name or "", {})
+            column[result.monitor] = None if result.status == "learning" else _short(result.value)
 
 
 def _series(reader: Reader, results: list[Result]) -> dict[tuple[Any, ...], list[list[Any]]]:
-    charted = sum(result.monitor != "schema" for result in results) or 1
-    points = min(max(_ALL_POINTS // charted, _LEAST_POINTS), _MOST_POINTS)
+    if not (results := [result for result in results if result.monitor != "schema"]):
+        return {}
+    points = min(max(_ALL_POINTS // len(results), _LEAST_POINTS), _MOST_POINTS)
     newest = max(result.measured_at for result in results).replace(tzinfo=None)
     since = newest - timedelta(days=min(points, 42))
-    recent = "attempt_finished_at >= ? and monitor != 'schema'"
+    plain = sorted({result.monitor for result in results if not result.is_of_values})
+    nodes = sorted({result.node_id for result in results if result.is_of_values})
+    chosen = [one_of(name, some) for name, some in (("monitor", plain), ("node_id", nodes)) if some]
+    recent = f"attempt_finished_at >= ? and ({' or '.join(chosen)})"
     sql = f"""select {_SERIES}, unit, measured_at, value, expected_low, expected_high, status
         from {latest(points, "fct_monitor_results", recent, per=_SERIES, time="measured_at")}
         order by measured_at"""
     series = defaultdict(list)
-    for *key, at, value, low, high, status in reader.query(sql, [since])[1]:
+    for *key, at, value, low, high, status in reader.query(sql, [since, *plain, *nodes])[1]:
         figures = [None if f is None else _short(f) for f in (value, low, high)]
         series[tuple(key)].append([seconds(at), *figures, _STATUSES.index(status)])
     return series
@@ -71,7 +85,7 @@ def _monitor(standing: Standing, result: Result) -> Json:
     shown: Json = {"title": result.title, "unit": result.unit, "status": result.status}
     if result.is_anomaly:
         shown |= {"since": seconds(result.since), "cause": Listed(standing, result).cause}
-    return shown | {"words": result.words, "isRate": result.monitor == "null_rate"}
+    return shown | {"words": result.words, "isRate": result.is_a_share}
 
 
 def add_failing_rows(

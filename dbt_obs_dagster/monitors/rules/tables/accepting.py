@@ -18,7 +18,10 @@ def accept(history: TableHistory, anomaly: Result) -> None:
         # A table that grows is judged by its gains, and they are as before.
         if not (anomaly.is_plain and Counts.of(history).grows):
             history.counts = _at_the_new_level(history.counts, anomaly)
-    elif (name := f"{anomaly.monitor} {anomaly.column_name}") in history.measures:
+    elif anomaly.is_of_values:
+        if history.values:
+            history.values.forget(anomaly.reading_name)
+    elif (name := anomaly.reading_name) in history.measures:
         history.measures[name] = _at_the_new_level(history.measures[name], anomaly)
 
 

@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from dbt_obs_dagster.monitors.rules.detector.arrays import Floats
 from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, DAYS_COMPARED, HOUR
 from dbt_obs_dagster.monitors.rules.detector.judge import POINTS_KEPT
+from dbt_obs_dagster.monitors.rules.values.history import ValueHistory
 
 _KEPT_S = (DAYS_COMPARED + 1) * DAY
 # A table that is read more often than this has only its newest point moved.
@@ -78,6 +79,11 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     built_at: float = 0
     manifest_id: str | None = None
     checksum: str | None = None
+    # The last attempt that has its compiled SQL.
+    compiled_in: str | None = None
+    # When its rows were last found to differ, and the warehouse's token at the last read.
+    changed_at: float = 0
+    write_token: str | None = None
 
     counts: Series = field(default_factory=Series)
     # The rows that a repair may bring, or take if it is negative, and until when.
@@ -97,14 +103,15 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     past_is_of_loads: bool = False
     load_gap: float | None = None
 
-    # The type of each column that it is expected to have, and when one last changed by an edit.
+    # The type of each column that it is expected to have, and when an edit last changed each.
     columns: dict[str, str] = {}
-    edited_at: float = 0
+    edits: dict[str, float] = {}
     # The columns that it has instead, if they differ.
     seen_columns: dict[str, str] = {}
 
     # By the measure and the column, with a space between them.
     measures: dict[str, Series] = {}
+    values: ValueHistory | None = None
 
 
 class Clock:

@@ -6,6 +6,7 @@ from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.monitors.rules.tables.watch_columns import watch_columns
 from dbt_obs_dagster.monitors.rules.tables.watch_freshness import watch_freshness
 from dbt_obs_dagster.monitors.rules.tables.watch_schema import watch_schema
+from dbt_obs_dagster.monitors.rules.tables.watch_values import watch_values
 from dbt_obs_dagster.monitors.rules.tables.watch_volume import watch_volume
 
 
@@ -17,7 +18,7 @@ def judge_read(watch: Watch) -> list[Result]:
     if read.state.exists:
         found += watch_freshness(watch) if options.freshness else watch.drop("freshness")
         found += watch_volume(watch) if options.volume else watch.drop("volume")
-        found += watch_columns(watch)
+        found += [*watch_columns(watch), *watch_values(watch)]
         if read.rows is not None:
             history.counts = history.counts.plus(watch.at, read.rows)
     history.read_at = read.state.read_at.timestamp()

@@ -2,9 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from math import inf
+from typing import Any, NamedTuple
 
-_SIZES = re.compile(r"\(([\d, ]+)\)")
+# In each of these, a type holds all the values of those before it.
+_WIDER = (
+    ("TINYINT", "SMALLINT", "INT", "BIGINT", "INT128"),
+    ("UTINYINT", "USMALLINT", "UINT", "UBIGINT", "UINT128"),
+    ("FLOAT", "DOUBLE"),
+    ("DECIMAL", "BIGDECIMAL"),
+)
+_TEXTS = ("CHAR", "BPCHAR", "NCHAR", "VARCHAR", "NVARCHAR", "TEXT")
+_DIGITS = {"TINYINT": 3, "SMALLINT": 5, "INT": 10, "BIGINT": 19}
 
 
 class ColumnChange(NamedTuple):
@@ -13,15 +22,12 @@ class ColumnChange(NamedTuple):
     old_type: str | None
     new_type: str | None
 
-    @property
-    def is_harmless(self) -> bool:
+    def is_harmless(self, dialect: str | None) -> bool:
         """Whether every query that worked before still does."""
         if self.old_type is None or self.new_type is None:
             return self.old_type is None
-        if _SIZES.sub("", self.old_type) != _SIZES.sub("", self.new_type):
-            return False
-        old, new = _sizes(self.old_type), _sizes(self.new_type)
-        return not new or (len(old) == len(new) and all(map(int.__le__, old, new)))
+        old, new = (_parsed(text, dialect) for text in (self.old_type, self.new_type))
+        return old is not None and new is not None and _holds(new, old)
 
     @property
     def words(self) -> str:
@@ -39,5 +45,41 @@ def column_changes(before: Mapping[str, str], now: Mapping[str, str]) -> list[Co
     return [change for change in changes if change.old_type != change.new_type]
 
 
-def _sizes(data_type: str) -> list[int]:
-    return [int(size) for group in _SIZES.findall(data_type) for size in re.findall(r"\d+", group)]
+def _parsed(text: str, dialect: str | None) -> Any:
+    from sqlglot import exp
+    from sqlglot.errors import SqlglotError
+
+    # BigQuery's fields may have a keyword for a name, and its API gives them without quotes.
+    quoted = re.sub(r"(?<=[<,]) ?(\w+) ", r"`\1` ", text) if dialect == "bigquery" else text
+    try:
+        return exp.DataType.build(quoted, dialect=dialect)
+    except (SqlglotError, ValueError):
+        return None
+
+
+def _holds(new: Any, old: Any) -> bool:
+    was, now = (getattr(kind.this, "name", "") for kind in (old, new))
+    if was == now == "STRUCT":
+        fields = {field.name.lower(): field.kind for field in new.expressions}
+        olds = ((field.name.lower(), field.kind) for field in old.expressions)
+        return all(name in fields and _holds(fields[name], kind) for name, kind in olds)
+    if was == now and was in ("ARRAY", "MAP"):
+        is_alike = len(old.expressions) == len(new.expressions)
+        return is_alike and all(map(_holds, new.expressions, old.expressions))
+    if was == now == "ENUM":
+        return set(old.expressions) <= set(new.expressions)
+    before, after = _sizes(old), _sizes(new)
+    if now == "DECIMAL" and (was == now or was in _DIGITS):
+        # The digits before the point, and those after it.
+        before = [_DIGITS[was], 0] if was in _DIGITS else before
+        digits = [(s[0] - s[1], s[1]) if s[0] < inf else (inf, inf) for s in (before, after)]
+        return digits[0][0] <= digits[1][0] and digits[0][1] <= digits[1][1]
+    if any(was in order and now in order[order.index(was) + 1 :] for order in _WIDER):
+        return True
+    return (was == now or (was in _TEXTS and now in _TEXTS)) and before[0] <= after[0]
+
+
+def _sizes(kind: Any) -> list[float]:
+    """Its length or precision, and its scale. A type with none has no limit."""
+    given = [int(size.name) for size in kind.expressions if size.name.isdigit()]
+    return [*given, 0] if given else [inf, inf]

@@ -1,6 +1,6 @@
 """One read of one table, and the standing results that its monitors bring up to date."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -13,10 +13,13 @@ from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.monitors.rules.measurements import Past
 from dbt_obs_dagster.monitors.rules.results import Key, Monitor, Result
 from dbt_obs_dagster.monitors.rules.tables.history import Clock, TableHistory
+from dbt_obs_dagster.monitors.rules.tables.schema import ColumnChange
+from dbt_obs_dagster.monitors.rules.values.figures import Values
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 from dbt_obs_dagster.settings.sections.monitors import Measure, TableMonitors
 
 _A_LEVEL_LASTS = timedelta(days=2)
+BACK_TO_NORMAL = "is back to normal: it "
 NOW_USUAL = "That has lasted for days, so it now counts as usual"
 
 
@@ -29,13 +32,17 @@ class Read:
     # Exact, or else None.
     rows: int | None
     is_built: bool = False
-    # Whether the project, or the columns above, were edited since the table's last build.
-    is_edited: Callable[[], bool] = bool
+    # Whether an edit to the project is behind this change to its columns.
+    is_edited: Callable[[ColumnChange], bool] = lambda _: False
     # Why its rows are not judged this time, such as "a full refresh".
     excuse: str | None = None
     past: Past | None = None
     # None if no measure was tried, in which case the last results stand.
     measures: Mapping[str, Mapping[Measure, float | None]] | None = None
+    # With no `values`, the last results of its value monitors stand.
+    has_value_monitors: bool = False
+    values: Values | None = None
+    dialect: str | None = None
 
 
 @dataclass
@@ -92,7 +99,7 @@ class Watch:
             and result.measured_at - (anomaly.since or result.measured_at) > _A_LEVEL_LASTS
         ):
             return self.settle(result, f"{result.found}. {NOW_USUAL}")
-        words = f"is back to normal: it {result.words}"
+        words = BACK_TO_NORMAL + result.words
         if anomaly.value < 0 and result.unit == "rows added" and result.value < -anomaly.value / 2:
             words = (
                 f"is growing again, but without the {counted(int(-anomaly.value), 'row')} it lost"
@@ -115,6 +122,14 @@ class Watch:
             if (last := self.standing.pop(key)).is_anomaly:
                 self.ended.append((last, None))
         return []
+
+
+def recovery(words: str | None, standing: Sequence[Result], is_partly_known: bool) -> str | None:
+    """A table is said to be back to normal only if all of its monitors are."""
+    still = [result for result in standing if result.is_anomaly]
+    if not (words and (still or is_partly_known)):
+        return words
+    return words.removeprefix(BACK_TO_NORMAL) + (f", but still {still[0].found}" if still else "")
 
 
 def _is_back(result: Result, anomaly: Result) -> bool:

@@ -16,7 +16,7 @@ def watch_columns(watch: Watch) -> Iterator[Result]:
     if (measures := watch.read.measures) is None:
         return
     asked = {watch.key(m, column): v for column, own in measures.items() for m, v in own.items()}
-    for key in [k for k, r in watch.standing.items() if r.kind == "column" and k not in asked]:
+    for key in [k for k, r in watch.standing.items() if r.is_by_name and k not in asked]:
         watch.drop(*key[1:])
     for (_, monitor, column), value in asked.items():
         if value is None:

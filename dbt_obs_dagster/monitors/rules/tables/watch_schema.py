@@ -21,14 +21,15 @@ def watch_schema(watch: Watch) -> Iterator[Result]:
     if not now and (read.state.exists or not read.node.is_source or not before):
         return
     changes = column_changes(before, now) if before and now else []
-    lost = [change for change in changes if not (change.is_harmless or read.is_edited())]
+    harmful = [change for change in changes if not change.is_harmless(read.dialect)]
+    lost = [change for change in harmful if not read.is_edited(change)]
     intact = Verdict(len(before) - len(lost), len(before), len(before))
     found = []
     for change in changes:
         is_lost, detail = change in lost, change.words
-        if not (is_lost or change.is_harmless):
+        if change in harmful and not is_lost:
             detail += ", after an edit"
-            history.edited_at = read.state.read_at.timestamp()
+            history.edits = history.edits | {change.name.lower(): read.state.read_at.timestamp()}
         verdict = intact if is_lost else structs.replace(intact, value=len(before))
         found.append(watch.result("schema", verdict, change.name, unit="columns", detail=detail))
     if not now:

@@ -15,11 +15,10 @@ from dbt_obs_dagster.monitors.rules.tables.counts import Counts
 from dbt_obs_dagster.monitors.rules.tables.history import Series
 from dbt_obs_dagster.monitors.rules.tables.plain import is_purge, plain_anomaly, rolls
 from dbt_obs_dagster.monitors.rules.tables.volume import Gain, judge_rows, judge_rows_added
-from dbt_obs_dagster.monitors.rules.tables.watch import NOW_USUAL, Watch
+from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, NOW_USUAL, Watch
 from dbt_obs_dagster.monitors.rules.tables.watch_freshness import SILENCE_SETTLES_S
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
-BACK_TO_NORMAL = "is back to normal: it "
 _OWED_FOR_S = 3 * DAY
 # What is owed is an estimate, so a repair may be this much larger.
 _DOUBT = 1.3

@@ -1,6 +1,7 @@
 models:
   - name: fct_monitor_results
     description: One row for each judgement of a monitor. A schema change has one for each column.
+      A value monitor has one a day while its status stays, unless that is an anomaly.
     columns:
       - name: attempt_id
         description: The attempt after which the table was read, as in fct_invocations.
@@ -15,7 +16,9 @@ models:
       - name: name
         description: The model's name, or source.table.
       - name: monitor
-        description: volume, freshness, schema, null_rate, distinct_count, min, max or mean.
+        description: volume, freshness or schema; a value monitor, which is null_share,
+          distinct_share, zero_share, level or repeated_rows; or null_rate, distinct_count, min, max
+          or mean.
       - name: column_name
         description: The column that was measured, or that changed. NULL for the whole table.
       - name: unit
@@ -25,6 +28,7 @@ models:
         description: When the table was read, in UTC.
       - name: value
         description: What was measured. For schema, the expected columns that are there unchanged.
+          For level, a multiple of the usual size.
       - name: expected_low
         description: The least value that passes. NULL while learning.
       - name: expected_high
@@ -39,8 +43,9 @@ models:
                   - pass
                   - anomaly
       - name: detail
-        description: What changed in the schema, or why the value was not judged as usual.
+        description: What changed in the schema, which rows were measured, or why the value was not judged as usual.
       - name: explained_by
-        description: The node upstream whose anomaly explains this one, which then has no alert.
+        description: The node whose anomaly explains this one, which then has no alert. It is upstream,
+          or the table itself.
       - name: attempt_finished_at
         description: When the attempt ended, in UTC. Filter on it to read less of a long history.

@@ -1,0 +1,1 @@
+"""The monitors' own queries, at the end of an attempt."""
