@@ -9,10 +9,10 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.monitors import cost, public, scoring, simulated
+from benchmarks.monitors import cost, public, scoring, simulated, values
 from dbt_obs_dagster.monitors.rules.replay import replay
 
-_PARTS = ("public", "series", "scenarios", "cost")
+_PARTS = ("public", "series", "scenarios", "values", "cost")
 _TABLES, _MOST_CPU_S = 2_000, 2
 
 
@@ -44,6 +44,9 @@ def main() -> int:
     if "scenarios" in parts:
         for part in scoring.PARTS[: 1 if options.tuning else 2]:
             is_met &= scoring.score(part, options.named)
+    if "values" in parts:
+        for is_held_out in [False, True][: 1 if options.tuning else 2]:
+            is_met &= values.score(is_held_out=is_held_out)
     if "cost" in parts:
         first, *later = cost.seconds_to_judge(_TABLES, runs=4)
         usual = statistics.median(later)

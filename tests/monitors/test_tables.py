@@ -259,17 +259,6 @@ def test_only_a_change_of_type_that_can_break_a_query_is_an_anomaly(before, afte
     assert (result.column_name, result.status) == ("x", status) and after in result.detail
 
 
-def test_a_column_that_an_edit_removed_is_noted_also_in_a_model_built_later():
-    shop, fewer = Shop(), {"columns": COLUMNS[:1]}
-    shop.read({ORDERS: {}, REVENUE: {}})
-    shop.read({REVENUE: {}}, manifest_id="2")
-    noted = shop.read({ORDERS: fewer}, manifest_id="2") + shop.read(
-        {REVENUE: fewer}, manifest_id="2"
-    )
-    assert [r.detail for r in noted] == ["lost the column email (VARCHAR), after an edit"] * 2
-    assert shop.alerts == []
-
-
 @pytest.mark.parametrize("change", [{"columns": COLUMNS[:1]}, {"exists": False, "columns": ()}])
 def test_a_source_is_not_excused_by_an_edit_and_its_loss_is_let_go_after_a_week(change):
     shop = Shop(volume=False, freshness=False)

@@ -2,6 +2,7 @@
 
 import uuid
 from contextlib import contextmanager
+from unittest import mock
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -11,7 +12,7 @@ from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.sql.volatility import judge_sql
 from dbt_obs_dagster.warehouses.choose import table_reader, warehouse_of
 from dbt_obs_dagster.warehouses.duckdb.warehouse import DuckDbSession
-from dbt_obs_dagster.warehouses.scans import ScanBudget
+from dbt_obs_dagster.warehouses.scans import OverBudgetError, ScanBudget
 from dbt_obs_dagster.warehouses.session import Relation, Statement
 from tests.support.warehouses import KINDS
 
@@ -325,6 +326,68 @@ def test_a_scan_is_bounded_by_rows_and_by_time(site):
         site.run(name, "analyze {}")
         state = site.state(name, rows=1)
         assert (state.row_count, state.is_estimate, state.token) == (2, True, None)
+
+
+@SCANNED
+def test_a_slow_scan_is_stopped_and_the_session_goes_on(site):
+    endless = {
+        "postgres": "select pg_sleep(600)",
+        "duckdb": "select sum(hash(range)) from range(10000000000000)",
+    }
+    with table_reader(site.settings) as reader:
+        budget = ScanBudget(1, 0.2)
+        for sql in (endless[site.kind], "select 1"):
+            with pytest.raises(OverBudgetError, match="max_scan_seconds"):
+                reader.session.scan(sql, budget)
+        assert reader.session.scan("select 1", ScanBudget(1, 60))[1] == [(1,)]
+
+
+@on("snowflake")
+def test_snowflakes_connector_is_told_when_to_cancel_a_scan(site):
+    from snowflake.connector.cursor import SnowflakeCursor
+
+    execute = SnowflakeCursor.execute
+    with (
+        site.session() as session,
+        mock.patch.object(SnowflakeCursor, "execute", autospec=True, side_effect=execute) as sent,
+    ):
+        assert session.scan("select 1", ScanBudget(1, 8))[1] == [(1,)]
+    assert 0 < sent.call_args.kwargs["timeout"] <= 8
+
+
+@on("bigquery")
+def test_bigquery_is_given_both_limits_of_a_scan_and_a_streaming_table_is_estimated(site):
+    name, budget = site.table(), ScanBudget(1, 50, 15_000_000)
+    server, target = site.workspace.server, site.workspace.target
+    with site.session() as session:
+        table = session.table(Relation("shop", name))
+        assert session.scan(f"select max(id) from shop.{name}", budget)[1] == [(2,)]
+        job = server.last_job(target)
+        assert int(job["query"]["maximumBytesBilled"]) == 15_000_000
+        assert 0 < int(job["jobTimeoutMs"]) <= 50_000
+        with pytest.raises(OverBudgetError, match="max_scan_bytes, 15,000,000"):
+            session.scan(f"select max(word) from shop.{name}", budget)
+    table._properties["streamingBuffer"] = {"estimatedRows": "5"}
+    with mock.patch.object(type(session), "table", return_value=table):
+        state = site.state(name)
+    assert (state.row_count, state.is_estimate, state.token) == (7, True, None)
+
+
+@on("postgres")
+def test_a_partitioned_table_has_the_estimate_of_its_partitions(site):
+    site.define(
+        "create table shop.parted (id int) partition by range (id)",
+        "create table shop.low partition of shop.parted for values from (0) to (9)"
+" partition by hash (id)",
+        "create table shop.lowest partition of shop.low for values with (modulus 1, remainder 0)",
+        "create table shop.high partition of shop.parted default",
+        "insert into shop.parted select generate_series(1, 20)",
+    )
+    state = site.state("parted", rows=5)
+    assert (state.row_count, state.is_estimate) == (None, True)
+    site.define("analyze shop.lowest, shop.high")
+    state = site.state("parted", rows=5)
+    assert (state.row_count, state.is_estimate) == (20, True)
 
 
 @on("postgres")

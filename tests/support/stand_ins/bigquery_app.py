@@ -28,6 +28,8 @@ from local_bigquery.settings import settings
 
 PORT, FOLDER = int(sys.argv[1]), Path(sys.argv[2])
 HISTORY = defaultdict(list)
+# What is billed for a query that has a limit. It is the least for one that reads a table.
+LEAST_BYTES = 10 * 1024 * 1024
 JOBS = """
 create schema if not exists "{0}".history;
 create or replace table "{0}".history.jobs as select
@@ -83,6 +85,11 @@ def recorded_execute(cursor, project, job_id, config, **options):
         message = "Exceeded rate limits: too many table update operations for this table."
         # This is the reason that BigQuery gives for any statement of a script.
         raise BigQueryError("invalidQuery", message)
+    if (limit := config.maximumBytesBilled) and int(limit) < LEAST_BYTES:
+        message = (
+            f"Query exceeded limit for bytes billed: {limit}. {LEAST_BYTES} or higher required."
+        )
+        raise BigQueryError("invalidQuery", message)
     if view := re.search(r"(`[\w-]+`\.)?`region-[\w-]+`\.INFORMATION_SCHEMA\.JOBS_BY_\w+", sql):
         with database.cursor() as db:
             db.register("sent", pa.Table.from_pylist(HISTORY[project]))
@@ -101,6 +108,8 @@ def recorded_execute(cursor, project, job_id, config, **options):
             "labels": [{"key": k, "value": v} for k, v in LABELS.pop(job_id, {}).items()],
         }
     )
+    if statistics.statementType == "SELECT" and limit:
+        statistics = statistics.replace(totalBytesBilled=str(LEAST_BYTES))
     # dbt reads the table that a build made from here.
     if statistics.statementType == "CREATE_TABLE_AS_SELECT":
         destination = statistics.ddlTargetTable

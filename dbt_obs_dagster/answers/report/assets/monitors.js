@@ -44,13 +44,13 @@ function valuesCard({ values }) {
     repeats !== undefined && note("Repeated rows: ", text("repeated_rows", repeats)));
 }
 
-function notWatchedCard(nodes) {
+function notWatchedCard(nodes, namesTables) {
   const gaps = nodes.flatMap((node) => node.notWatched?.map(([what, why]) => ({ node, what, why })) ?? []);
   const groups = [...groupBy(gaps, ({ what, why }) => `${what} ${why}`).values()].sort((a, b) => b.length - a.length);
   const links = (group) => [group.slice(0, 5).map(({ node }, at) => [at > 0 && ", ", h("a", { href: nodeHref(node) }, node.name)]),
     group.length > 5 && ` and ${count(group.length - 5)} more`];
   const columns = [
-    nodes.length > 1 && { title: "Tables", value: (group) => group.length, cell: links, wide: true },
+    namesTables && { title: "Tables", value: (group) => group.length, cell: links, wide: true },
     { title: "What", value: ([gap]) => gap.what },
     { title: "Why", value: ([gap]) => gap.why, wide: true },
   ];

@@ -88,5 +88,6 @@ function overview(scope, filter) {
           : empty("No model matches the filters.")),
         card("Jobs", attempts.length ? rows(groupBy(attempts, (attempt) => attempt.job), jobRow)
           : empty(`No run in ${filter.period.words}.`)))),
+    notWatchedCard(scope.nodes.filter(filter.node), true),
   ];
 }

@@ -219,7 +219,7 @@ def _verdict(usual: Usual, reading: Reading, low: float, high: float) -> Verdict
     if reading.monitor == "level":
         value, least, most = (exp(min(at - usual.centre, 700)) for at in (reading.place, low, high))
         return Verdict(value, least, most, 1)
-    if reading.monitor == "distinct_share":
+    if reading.distinct is not None:
         floor = fewest_distinct(usual.sizes, reading.rows) / reading.rows if usual.sizes else 1
         share = sum(d for _, d in usual.sizes) / max(sum(n for n, _ in usual.sizes), 1)
         return Verdict(reading.distinct / reading.rows, floor * (1 - _share(high)), 1, share)

@@ -9,6 +9,7 @@ from math import isclose
 from dbt_obs_dagster.monitors.rules.values.figures import Figures
 
 _ROUNDING = 1e-4
+_LEAST_FOR_A_KEY = 50
 
 
 def is_same(before: Figures, now: Figures) -> bool:
@@ -22,7 +23,7 @@ def added(before: Figures, now: Figures, rows: int) -> Figures | None:
     if not 0 <= filled <= rows:
         return None
     # Only of a key is it known that an earlier value is not to come again.
-    is_key = before.distinct == before.filled > 0
+    is_key = before.distinct == before.filled >= _LEAST_FOR_A_KEY
     distinct = now.distinct - before.filled if is_key and now.distinct is not None else None
     if not 0 <= (distinct or 0) <= filled:
         return None

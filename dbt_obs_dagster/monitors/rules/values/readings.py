@@ -9,7 +9,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from dbt_obs_dagster.monitors.rules.results import ValueMonitor
-from dbt_obs_dagster.monitors.rules.values.figures import LEAST_FOR_A_LEVEL, Figures, Slice
+from dbt_obs_dagster.monitors.rules.values.figures import ENOUGH_ROWS, LEAST_FOR_A_LEVEL, Figures, Slice
 
 # A column's filled rows and distinct values, in one slice.
 Size = tuple[int, int]
@@ -24,11 +24,15 @@ class Reading(NamedTuple):
     place: float
     rows: int
     deviation: float = 0.5
-    distinct: int = 0
+    distinct: int | None = None
 
     @property
     def name(self) -> str:
         return f"{self.monitor} {self.column or ''}"
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return () if self.distinct is None else ((self.rows, self.distinct),)
 
 
 def on_scale(share: float) -> float:
@@ -61,7 +65,8 @@ def readings_of(name: str, figures: Figures, rows: int) -> Iterator[Reading]:
 
 def is_key(sizes: Sequence[Size]) -> bool:
     rows = sum(filled for filled, _ in sizes)
-    return rows - sum(distinct for _, distinct in sizes) <= _KEYS_COLLIDE * rows
+    collisions = rows - sum(distinct for _, distinct in sizes)
+    return rows >= ENOUGH_ROWS and collisions <= _KEYS_COLLIDE * rows
 
 
 def fewest_distinct(sizes: Sequence[Size], rows: int) -> float:
@@ -80,5 +85,5 @@ def fewest_distinct(sizes: Sequence[Size], rows: int) -> float:
 
 def with_floor(reading: Reading, floor: float) -> Reading:
     """Places a column's distinct values by the share of the expected ones that is missing."""
-    missing = 1 - reading.distinct / floor if floor >= _LEAST_DISTINCT else 0
+    missing = 1 - (reading.distinct or 0) / floor if floor >= _LEAST_DISTINCT else 0
     return reading._replace(place=on_scale(missing))

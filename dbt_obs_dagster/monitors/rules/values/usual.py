@@ -58,15 +58,14 @@ class Usual(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, reading: Reading, at: float) -> "Usual":
-        sizes = ((reading.rows, reading.distinct),) if reading.distinct else ()
-        return cls(reading.place, reading.deviation, at, at, sizes=sizes)
+        return cls(reading.place, reading.deviation, at, at, sizes=reading.sizes)
 
     @property
     def is_next_to_none(self) -> bool:
         return self.centre < _NEXT_TO_NONE
 
     def placed(self, reading: Reading) -> Reading:
-        if not reading.distinct:
+        if not reading.sizes:
             return reading
         return with_floor(reading, fewest_distinct(self.sizes, reading.rows))
 
@@ -83,7 +82,7 @@ class Usual(Struct, frozen=True, array_like=True, gc=False):
     def limits(self, reading: Reading, width: float) -> tuple[float, float]:
         low, high = self.span()
         margin = _MARGINS[reading.monitor]
-        if reading.distinct and not is_key(self.sizes):
+        if reading.sizes and not is_key(self.sizes):
             margin = _MARGIN_OF_NO_KEY
         elif reading.monitor == "level" or not self.is_next_to_none:
             margin *= self._doubt()
@@ -108,14 +107,13 @@ class Usual(Struct, frozen=True, array_like=True, gc=False):
     def with_reading(self, reading: Reading, at: float) -> "Usual":
         """Takes in a reading that was no anomaly."""
         weight = max(1 / (self.count + 1), -expm1((self.at - at) / _FOLLOWS_S))
-        size = ((reading.rows, reading.distinct),) if reading.distinct else ()
         return structs.replace(
             self.with_extreme(reading, int(at // DAY)),
             centre=self.centre + weight * (reading.place - self.centre),
             deviation=self.deviation + weight * (reading.deviation - self.deviation),
             at=at,
             count=self.count + 1,
-            sizes=(*self.sizes, *size)[-_SIZES:],
+            sizes=(*self.sizes, *reading.sizes)[-_SIZES:],
         )
 
 
@@ -137,7 +135,7 @@ def from_the_past(past: Sequence[tuple[float, Reading]], now: float) -> Usual:
         return Usual.of(newest, now)
     # The rows may be old. What counts is how they followed each other.
     shift = now - last_at
-    sizes = tuple((r.rows, r.distinct) for _, r in earlier[-_SIZES:] if r.distinct)
+    sizes = tuple(size for _, reading in earlier[-_SIZES:] for size in reading.sizes)
     usual = Usual(0, 0, past[0][0] + shift, now, len(past), sizes=sizes)
     placed = [(at + shift, usual.placed(reading)) for at, reading in earlier]
     recent = [reading for at, reading in placed if at > placed[-1][0] - 7 * DAY]
@@ -164,5 +162,5 @@ def _as_it_arrives(usual: Usual, newest: Reading, now: float) -> Usual:
         return structs.replace(usual, highs=highs, lows=lows, first_at=now)
     if newest.place <= high + slack:
         return usual
-    fresh = Usual.of(newest._replace(place=0) if newest.distinct else newest, now)
+    fresh = Usual.of(newest._replace(place=0) if newest.sizes else newest, now)
     return structs.replace(fresh, learning_until=now + 7 * DAY)
