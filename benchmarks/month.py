@@ -93,13 +93,15 @@ def replay(
         return timedelta(seconds=seconds)
 
     timetables = timetables_of(settings, jobs) | {"docs": docs_timetable(settings, jobs)}
+    # At worst, the monitors' scans take their whole budget after every run.
+    scans = timedelta(seconds=settings.monitors.scan_seconds(is_metered=True))
     theirs, runs = [], []
     for job in (*jobs, "source_freshness", "docs"):
         for tick in _ticks(timetables[job], last):
             start = tick + launch
             end = start + timedelta(seconds=getattr(assumed, f"{job}_s"))
             theirs += [(start, end)] * (job in jobs)
-            runs.append((start, end + send(work.run)))
+            runs.append((start, end + send(work.run) + scans))
 
     collections = set(_ticks(Timetable(settings.costs.cron, settings.timezone, 0), last))
     awake_for = timedelta(seconds=settings.store.awake_seconds)

@@ -31,7 +31,7 @@ def measure_tables(run: Inspection) -> Mapping[str, bytes]:
         if (table.node_id in by_default if table.options.values is None else table.options.values)
     ]
     for table in sorted(tables, key=lambda table: table.state.row_count or 0):
-        if table.options.volume or table.options.freshness or table in valued:
+        if table.options.volume or table.options.freshness or table in valued or table.measures:
             count_rows(table)
     for table in tables:
         if table.node.is_source or table.node_id in built:

@@ -128,15 +128,13 @@ def test_by_default_no_row_is_kept_and_a_large_table_is_not_scanned(measure):
 
 def test_a_table_of_unknown_size_is_not_scanned_unless_it_is_asked_for(measure):
     view = {"is_view": True, "row_count": None, "token": None}
-    found, _ = measure(state=view, tables={"*": {"columns": {"price": "max"}}})
-    assert (found.pasts, found.values, found.columns[CARTS]) == (
-        {},
-        {CARTS: None},
-        {"price": {"max": None}},
-    )
+    found, _ = measure(state=view)
+    assert (found.pasts, found.values) == ({}, {CARTS: None})
     assert "it is a view" in found.gaps[CARTS]["volume and freshness"]
     found, _ = measure(state=view, tables={"*": {"volume": True}})
     assert (found.row_counts, found.gaps) == ({CARTS: 8}, {})
+    found, _ = measure(state=view, max_scan_rows=7, tables={"*": {"columns": {"price": "max"}}})
+    assert found.columns[CARTS] == {"price": {"max": None}}
 
 
 def test_an_estimate_is_counted_whatever_its_size_and_a_filter_is_in_every_scan(measure):

@@ -43,7 +43,9 @@ def shop(workspace_on):
         return done.out + done.err
 
     for table in TABLES:
-        site.define(f"create table shop.{table} (id int, amount numeric, email text, at timestamptz)")
+        site.define(
+            f"create table shop.{table} (id int, amount numeric, email text, at timestamptz)"
+        )
         load(table, -HOURS_BEFORE, 0)
     for file in (shop.project / "models").iterdir():
         file.unlink()
@@ -56,7 +58,8 @@ def shop(workspace_on):
     shop.write("models/orders.sql", view + " union all ".join(each))
     shop.write(
         "models/contacts.sql",
-        view + """select id, lower(email) as address from {{ source('shop', 'nulled') }}
+        view
+        + """select id, lower(email) as address from {{ source('shop', 'nulled') }}
         where id in (select id from {{ source('shop', 'sound') }})""",
     )
     shop.before = run(0)
@@ -70,7 +73,9 @@ def shop(workspace_on):
     shop.listed = shop.cli("monitor").out
     shop.report = write_report(shop).read_text()
 
-    site.define("insert into shop.emptied table shop.kept", "delete from shop.nulled where id > 100")
+    site.define(
+        "insert into shop.emptied table shop.kept", "delete from shop.nulled where id > 100"
+    )
     for table in TABLES:
         load(table, 1 if table in ("emptied", "stopped", "nulled") else 2, 2)
     shop.after = run(2)
@@ -78,7 +83,6 @@ def shop(workspace_on):
 
 
 def test_each_gives_one_alert_that_names_it_and_one_recovery(shop):
-    print(shop.before, shop.during, shop.why, shop.listed, shop.after)
     assert "[alert]" not in shop.before
     sql = "select name, summary, resolution from fct_incidents where name like 'shop.%' order by 1"
     incidents = shop.query(sql)
@@ -116,7 +120,10 @@ def test_monitor_and_the_report_say_what_is_not_watched(shop, chromium, tmp_path
     (file := tmp_path / "report.html").write_text(shop.report)
     with open_browser(chromium) as browser, visiting(browser) as visit:
         page = visit(file)
-        assert {row["Tables"] for row in rows_of(page, "not-watched")} == {"contacts, orders", "shop.unused"}
+        assert {row["Tables"] for row in rows_of(page, "not-watched")} == {
+            "contacts, orders",
+            "shop.unused",
+        }
         page.get_by_role("link", name="shop.cents has numbers in amount").click()
         page.get_by_role("img", name="The level of amount of shop.cents").wait_for()
         assert [row["Column"] for row in rows_of(page, "values")] == ["id", "amount", "email"]

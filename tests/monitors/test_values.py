@@ -57,7 +57,11 @@ def pass_loads(orders, count, **columns):
 def test_the_second_look_finds_it_and_a_repair_ends_it(
     orders, has_timestamp, incident, monitor, column
 ):
-    shop = orders(has_timestamp=has_timestamp, days_before=10 * has_timestamp, columns={'email': "'e' || id % 50"})
+    shop = orders(
+        has_timestamp=has_timestamp,
+        days_before=10 * has_timestamp,
+        columns={"email": "'e' || id % 50"},
+    )
     if incident == "the last load again":
         pass_loads(shop, 1)
         # The time of the load is then a column like any other, so only the key repeats.

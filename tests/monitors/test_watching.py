@@ -81,7 +81,7 @@ def test_every_judgement_is_in_the_mart_once(shop):
     watch_tables(shop.settings, archive, [archive.record(i) for i in archive.sealed_ids()])
     shop.record()
     assert sorted(shop.query(sql), key=str) == before
-    assert [row for row in before if row[0] != "freshness"] == [
+    assert [row for row in before if row[0] in ("null_rate", "schema", "volume")] == [
         *[("null_rate", "id", "learning")] * 2,
         ("schema", "coupon", "anomaly"),
         ("schema", None, "learning"),

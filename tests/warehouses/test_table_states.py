@@ -378,7 +378,7 @@ def test_a_partitioned_table_has_the_estimate_of_its_partitions(site):
     site.define(
         "create table shop.parted (id int) partition by range (id)",
         "create table shop.low partition of shop.parted for values from (0) to (9)"
-" partition by hash (id)",
+        " partition by hash (id)",
         "create table shop.lowest partition of shop.low for values with (modulus 1, remainder 0)",
         "create table shop.high partition of shop.parted default",
         "insert into shop.parted select generate_series(1, 20)",

@@ -16,7 +16,7 @@ def count_rows(table: Table) -> None:
     if table.count is not None:
         return None
     # A view or a foreign table may take any time to count, and load another system.
-    if not (state.is_estimate or table.scans.options.asks_for_rows(table.node)):
+    if not (state.is_estimate or table.scans.options.asks_for_rows(table.node) or table.measures):
         kind = "a view" if state.is_view else "a table with no count of its rows"
         return table.leave_out(ROWS, f"it is {kind}, and was not given `volume: true`")
     paused, rows = table.why_paused(ROWS), table.rows

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from math import isfinite
 
-from dbt_obs_dagster.monitors.rules.options import our_meta
 from dbt_obs_dagster.monitors.rules.values.query import is_number
 from dbt_obs_dagster.monitors.scans.table import Table
 from dbt_obs_dagster.settings.sections.monitors import Measure
@@ -19,11 +18,7 @@ _MEASURES: dict[Measure, str] = {
 
 
 def take_measures(table: Table) -> None:
-    node, scans, asked = table.node, table.scans, dict(table.options.columns)
-    for name, column in scans.details.of(node.node_id).columns.items() if node.columns else ():
-        if (given := our_meta(column.all_meta, "monitors")) is not None:
-            for checked in scans.options.checked({"columns": {name: given}}, node):
-                asked = checked.columns | asked
+    node, scans, asked = table.node, table.scans, table.measures
     if not asked:
         return
     values: dict[str, dict[Measure, float | None]] = {n: dict.fromkeys(m) for n, m in asked.items()}

@@ -15,11 +15,12 @@ from dbt_obs_dagster.domain.text import shortened
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.rules.masking import Masking
 from dbt_obs_dagster.monitors.rules.measurements import Bookmark, Measurements, relation_of
-from dbt_obs_dagster.monitors.rules.options import Options
+from dbt_obs_dagster.monitors.rules.options import Options, our_meta
 from dbt_obs_dagster.monitors.rules.values.query import Rows
 from dbt_obs_dagster.monitors.sensitivity import masking_after
 from dbt_obs_dagster.runs.attempts.inspection import Inspection
 from dbt_obs_dagster.runs.rules.attempt_state import target_of
+from dbt_obs_dagster.settings.sections.monitors import Measure
 from dbt_obs_dagster.warehouses.scans import OverBudgetError, ScanBudget
 
 _PAUSE_S = 24 * 3600
@@ -72,6 +73,16 @@ class Table:
         if count > self.options.max_scan_rows:
             raise ObsError(f"it has more than max_scan_rows, {self.options.max_scan_rows:,}")
         return count
+
+    @cached_property
+    def measures(self) -> dict[str, list[Measure]]:
+        """Those that its columns are given by name, in the settings or in their `meta`."""
+        node, scans, asked = self.node, self.scans, dict(self.options.columns)
+        for name, column in scans.details.of(node.node_id).columns.items() if node.columns else ():
+            if (given := our_meta(column.all_meta, "monitors")) is not None:
+                for checked in scans.options.checked({"columns": {name: given}}, node):
+                    asked = checked.columns | asked
+        return asked
 
     @cached_property
     def timestamp(self) -> str | None:

@@ -14,7 +14,7 @@ class TableStateOptions(Section):
     enabled: bool = True
     # DuckDB and Postgres show a change only to a scan. A larger table is not scanned.
     max_scan_rows: NonNegativeInt = 1_000_000
-    # One read starts no further scan after this long.
+    # One read's scans are stopped after this long.
     max_scan_seconds: Count = 30
 
 

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from math import cos, exp, pi, sin
-from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from dbt_obs_dagster.monitors.rules.results import Key, Result
 from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, NOW_USUAL, Watch
@@ -15,13 +14,12 @@ from dbt_obs_dagster.monitors.rules.values.growth import added, is_same
 from dbt_obs_dagster.monitors.rules.values.history import ADDED, ValueHistory
 from dbt_obs_dagster.monitors.rules.values.readings import (
     Reading,
-    fewest_distinct,
     readings,
     readings_of,
     repeats_of,
 )
 from dbt_obs_dagster.monitors.rules.values.usual import DAY, Usual, from_the_past
-from dbt_obs_dagster.monitors.rules.verdicts import WIDTH, Verdict
+from dbt_obs_dagster.monitors.rules.verdicts import WIDTH, Status, Verdict
 
 _SETTLES = timedelta(days=7)
 _ALL = pi / 2
@@ -29,7 +27,7 @@ _ALL = pi / 2
 _REWRITE_WEIGHT, _OFTEN_REWRITTEN = 0.2, 0.3
 
 
-class _Found(NamedTuple):
+class _Found(Struct, gc=False):
     reading: Reading
     # Which rows it is of, in words, and whether they are still to be learnt from.
     detail: str | None
@@ -60,7 +58,7 @@ def watch_values(watch: Watch) -> list[Result]:
         history.stored_day = day
         return found
     return [
-        r for r in found if r.is_anomaly or r.key not in before or before[r.key].status != r.status
+        r for r in found if r.is_anomaly or not (was := before.get(r.key)) or was.status != r.status
     ]
 
 
@@ -147,40 +145,36 @@ def _is_open(found: Slice) -> bool:
 
 
 def _judge(watch: Watch, history: ValueHistory, one: _Found, vanished: set[str]) -> Result | None:
-    reading, at = one.reading, watch.at
-    name = reading.name
-    own_name = name + ADDED * bool(one.whole)
-    if not (
-        usual := history.usual.get(own_name) or _borrowed(history.usual.get(name), reading, at)
-    ):
+    reading, at, name = one.reading, watch.at, one.reading.name
+    own_name = name + ADDED if one.whole else name
+    usual = history.usual.get(own_name) or _borrowed(history.usual.get(name), reading, at)
+    if not usual:
         history.usual[own_name] = usual = Usual.of(reading, at)
-        verdict = structs.replace(_verdict(usual, reading, 0, 0), low=None, high=None, usual=None)
-        return watch.settle(watch.result(reading.monitor, verdict, reading.column))
+        return watch.settle(_result(watch, one, reading, usual, None, "learning"))
     reading = usual.placed(reading)
     low, high = usual.limits(reading, WIDTH[watch.options.sensitivity])
-    is_out = reading.place > high or (reading.monitor == "level" and reading.place < low)
     is_learning = at < usual.learning_until
-    if _has_gone_null(reading, usual, reading.column in vanished, is_learning):
-        is_out, is_learning, high = True, False, min(high, (usual.span()[1] + _ALL) / 2)
-    verdict = _verdict(usual, reading, low, high)
-    if is_learning:
-        verdict, is_out = Verdict(verdict.value), False
-    result = watch.result(reading.monitor, verdict, reading.column, detail=one.detail)
+    is_out = not is_learning and (
+        reading.place > high or (reading.place < low and reading.monitor == "level")
+    )
+    if reading.monitor == "null_share" and _has_gone_null(reading, usual, vanished, is_learning):
+        is_out, high = True, min(high, (usual.span()[1] + _ALL) / 2)
     if is_out:
-        result = watch.settle(structs.replace(result, status="anomaly"))
+        result = watch.settle(_result(watch, one, reading, usual, (low, high), "anomaly"))
         history.told[name] = reading.place
         # However long an incident lasts, it counts as one day.
         day = int((result.since or result.measured_at).timestamp() // DAY)
         history.usual[own_name] = usual.with_extreme(reading, day)
         return result
-    if watch.is_told(result) and not _is_back(reading, usual, history.told.get(name)):
+    if (told := history.told.get(name)) is not None and not _is_back(reading, usual, told):
         return None
     history.told.pop(name, None)
     history.usual[own_name] = usual.with_reading(reading, at) if one.is_new else usual
     if one.whole and (whole := history.usual.get(name)):
         history.usual[name] = whole.with_reading(whole.placed(one.whole), at)
-    result = result if is_learning else structs.replace(result, status="pass")
-    return watch.settle(result, BACK_TO_NORMAL + result.words if watch.is_told(result) else None)
+    limits = None if is_learning else (low, high)
+    result = _result(watch, one, reading, usual, limits, "learning" if is_learning else "pass")
+    return watch.settle(result, None if told is None else BACK_TO_NORMAL + result.words)
 
 
 def _borrowed(whole: Usual | None, reading: Reading, at: float) -> Usual | None:
@@ -192,11 +186,11 @@ def _borrowed(whole: Usual | None, reading: Reading, at: float) -> Usual | None:
     return structs.replace(whole, count=0, first_at=at, learning_until=until)
 
 
-def _has_gone_null(reading: Reading, usual: Usual, has_vanished: bool, is_learning: bool) -> bool:
-    if reading.monitor != "null_share" or reading.place < _ALL:
+def _has_gone_null(reading: Reading, usual: Usual, vanished: set[str], is_learning: bool) -> bool:
+    if reading.place < _ALL:
         return False
     filled = cos(usual.span()[1]) ** 2
-    if has_vanished:
+    if reading.column in vanished:
         # Unless the column is known to do this.
         return is_learning or filled * reading.rows >= 2
     return (
@@ -204,30 +198,54 @@ def _has_gone_null(reading: Reading, usual: Usual, has_vanished: bool, is_learni
     )
 
 
-def _is_back(reading: Reading, usual: Usual, told: float | None) -> bool:
+def _is_back(reading: Reading, usual: Usual, told: float) -> bool:
     """A few rows have a wide range, so they may pass while the incident goes on."""
-    if told is None:
-        return True
     distance = abs(reading.place - told)
     return distance > max(
         abs(reading.place - usual.centre), min(usual.error(reading), abs(told - usual.centre) / 2)
     )
 
 
-def _verdict(usual: Usual, reading: Reading, low: float, high: float) -> Verdict:
+def _result(
+    watch: Watch,
+    one: _Found,
+    reading: Reading,
+    usual: Usual,
+    limits: tuple[float, float] | None,
+    status: Status,
+) -> Result:
     """A level is given as a multiple of the usual one, so that no value leaves in an alert."""
+    low, high = limits or (0, 0)
     if reading.monitor == "level":
-        value, least, most = (exp(min(at - usual.centre, 700)) for at in (reading.place, low, high))
-        return Verdict(value, least, most, 1)
-    if reading.distinct is not None:
-        floor = fewest_distinct(usual.sizes, reading.rows) / reading.rows if usual.sizes else 1
-        share = sum(d for _, d in usual.sizes) / max(sum(n for n, _ in usual.sizes), 1)
-        return Verdict(reading.distinct / reading.rows, floor * (1 - _share(high)), 1, share)
-    return Verdict(_share(reading.place), 0, _share(high), round(_share(usual.centre), 4))
+        places = (reading.place, low, high, usual.centre)
+        value, low, high, centre = (exp(min(place - usual.centre, 700)) for place in places)
+    elif reading.distinct is not None:
+        value, low = (
+            reading.distinct / reading.rows,
+            reading.floor / reading.rows * (1 - _share(high)),
+        )
+        high, centre = 1, usual.sizes[-1][1] / usual.sizes[-1][0]
+    else:
+        value, low, high = _share(reading.place), 0, _share(high)
+        centre = round(_share(usual.centre), 4)
+    read = watch.read
+    return Result(
+        node_id=read.node.node_id,
+        name=read.node.label,
+        monitor=reading.monitor,
+        column_name=reading.column,
+        measured_at=read.state.read_at,
+        value=value,
+        expected_low=limits and low,
+        expected_high=limits and high,
+        usual=limits and centre,
+        status=status,
+        detail=one.detail,
+    )
 
 
 def _share(place: float) -> float:
-    return round(sin(min(place, _ALL)) ** 2, 12)
+    return 1 if place >= _ALL else place and round(sin(place) ** 2, 12)
 
 
 def _settled(watch: Watch, history: ValueHistory) -> Iterator[Result]:

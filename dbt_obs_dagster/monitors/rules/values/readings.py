@@ -5,11 +5,16 @@ For a share that is the arcsine of its root, and for a level the logarithm.
 
 from collections.abc import Iterator, Sequence
 from math import asin, expm1, sqrt
-from statistics import median_low
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from dbt_obs_dagster.monitors.rules.results import ValueMonitor
-from dbt_obs_dagster.monitors.rules.values.figures import ENOUGH_ROWS, LEAST_FOR_A_LEVEL, Figures, Slice
+from dbt_obs_dagster.monitors.rules.values.figures import (
+    ENOUGH_ROWS,
+    LEAST_FOR_A_LEVEL,
+    Figures,
+    Slice,
+)
 
 # A column's filled rows and distinct values, in one slice.
 Size = tuple[int, int]
@@ -17,14 +22,17 @@ _LEAST_DISTINCT = 3
 _KEYS_COLLIDE = 0.01
 
 
-class Reading(NamedTuple):
+class Reading(Struct, gc=False):
     monitor: ValueMonitor
     column: str | None
     # Where it is on its scale, over how many rows, and how much one row varies there.
     place: float
     rows: int
     deviation: float = 0.5
+    # For distinct values: their count, the fewest that were expected, and whether it is a key.
     distinct: int | None = None
+    floor: float = 0
+    is_key: bool = False
 
     @property
     def name(self) -> str:
@@ -36,7 +44,7 @@ class Reading(NamedTuple):
 
 
 def on_scale(share: float) -> float:
-    return asin(sqrt(min(max(share, 0), 1)))
+    return asin(sqrt(share)) if share > 0 else 0
 
 
 def readings(found: Slice) -> Iterator[Reading]:
@@ -54,7 +62,7 @@ def readings_of(name: str, figures: Figures, rows: int) -> Iterator[Reading]:
     filled, sized = figures.filled, figures.sized or 0
     yield Reading("null_share", name, on_scale(1 - filled / rows), rows)
     if filled and figures.distinct is not None:
-        # Its place depends on what is expected of so many rows, which `with_floor` works out.
+        # Its place depends on what is expected of so many rows, which `among` works out.
         yield Reading("distinct_share", name, 0, filled, distinct=figures.distinct)
     if filled and figures.positive is not None:
         yield Reading("zero_share", name, on_scale(1 - figures.positive / filled), filled)
@@ -63,27 +71,29 @@ def readings_of(name: str, figures: Figures, rows: int) -> Iterator[Reading]:
         yield Reading("level", name, mean, sized, sqrt(max(figures.squares / sized - mean**2, 0)))
 
 
-def is_key(sizes: Sequence[Size]) -> bool:
-    rows = sum(filled for filled, _ in sizes)
-    collisions = rows - sum(distinct for _, distinct in sizes)
-    return rows >= ENOUGH_ROWS and collisions <= _KEYS_COLLIDE * rows
+def among(reading: Reading, sizes: Sequence[Size]) -> Reading:
+    """Places a column's distinct values by the share of the expected ones that is missing.
 
-
-def fewest_distinct(sizes: Sequence[Size], rows: int) -> float:
-    """The fewest distinct values that so many rows would have, going by these earlier slices.
-
-    Fewer rows have at least their share of the values, and more rows have at least as many.
+    Fewer rows than an earlier slice's have at least their share of its values, and more rows have
+    at least as many.
     """
-    floor = median_low([distinct * min(rows / filled, 1) for filled, distinct in sizes])
-    if is_key(sizes):
+    rows, filled, collisions, pairs, floors = reading.rows, 0, 0, 0.0, []
+    for had, distinct in sizes:
+        filled, collisions, pairs = filled + had, collisions + had - distinct, pairs + had * had / 2
+        floors.append(distinct if rows >= had else distinct * rows / had)
+    floor = sorted(floors)[(len(floors) - 1) // 2]
+    if is_key := filled >= ENOUGH_ROWS and collisions <= _KEYS_COLLIDE * filled:
         # Values that were all but distinct in few rows may still collide in many.
-        collisions = 3 + sum(filled - distinct for filled, distinct in sizes)
-        chance = collisions / sum(filled**2 / 2 for filled, _ in sizes)
+        chance = (collisions + 3) / pairs
         floor = max(floor, -expm1(-rows * chance) / chance)
-    return floor
-
-
-def with_floor(reading: Reading, floor: float) -> Reading:
-    """Places a column's distinct values by the share of the expected ones that is missing."""
     missing = 1 - (reading.distinct or 0) / floor if floor >= _LEAST_DISTINCT else 0
-    return reading._replace(place=on_scale(missing))
+    return Reading(
+        reading.monitor,
+        reading.column,
+        on_scale(missing),
+        rows,
+        0.5,
+        reading.distinct,
+        floor,
+        is_key,
+    )

@@ -12,14 +12,7 @@ from statistics import median
 from msgspec import Struct, structs
 
 from dbt_obs_dagster.monitors.rules.results import ValueMonitor
-from dbt_obs_dagster.monitors.rules.values.readings import (
-    Reading,
-    Size,
-    fewest_distinct,
-    is_key,
-    on_scale,
-    with_floor,
-)
+from dbt_obs_dagster.monitors.rules.values.readings import Reading, Size, among, on_scale
 
 DAY = 86400
 DAYS_KEPT = 42
@@ -39,8 +32,8 @@ _MARGINS: dict[ValueMonitor, float] = {
 _MARGIN_OF_NO_KEY = 0.85
 _NEXT_TO_NONE = on_scale(0.005)
 
-# A day's number, and how far the readings surely went on it.
-Extreme = tuple[int, float]
+# Some days' numbers, each with how far the readings surely went on that day.
+Extremes = tuple[tuple[int, float], ...]
 
 
 class Usual(Struct, frozen=True, array_like=True, gc=False):
@@ -51,8 +44,8 @@ class Usual(Struct, frozen=True, array_like=True, gc=False):
     at: float
     count: int = 1
     # The most extreme first. The lows are negated, and only a level has any.
-    highs: tuple[Extreme, ...] = ()
-    lows: tuple[Extreme, ...] = ()
+    highs: Extremes = ()
+    lows: Extremes = ()
     sizes: tuple[Size, ...] = ()
     learning_until: float = 0
 
@@ -65,9 +58,7 @@ class Usual(Struct, frozen=True, array_like=True, gc=False):
         return self.centre < _NEXT_TO_NONE
 
     def placed(self, reading: Reading) -> Reading:
-        if not reading.sizes:
-            return reading
-        return with_floor(reading, fewest_distinct(self.sizes, reading.rows))
+        return reading if reading.distinct is None else among(reading, self.sizes)
 
     def error(self, reading: Reading) -> float:
         return max(reading.deviation, self.deviation) / sqrt(reading.rows)
@@ -82,7 +73,7 @@ class Usual(Struct, frozen=True, array_like=True, gc=False):
     def limits(self, reading: Reading, width: float) -> tuple[float, float]:
         low, high = self.span()
         margin = _MARGINS[reading.monitor]
-        if reading.sizes and not is_key(self.sizes):
+        if reading.distinct is not None and not reading.is_key:
             margin = _MARGIN_OF_NO_KEY
         elif reading.monitor == "level" or not self.is_next_to_none:
             margin *= self._doubt()
@@ -95,31 +86,32 @@ class Usual(Struct, frozen=True, array_like=True, gc=False):
         return 1.5 if self.at - self.first_at < 8 * DAY else 1
 
     def with_extreme(self, reading: Reading, day: int) -> "Usual":
-        chance = _CHANCE_OF_AN_EXTREME * self.error(reading)
-        highs = _with(self.highs, day, reading.place - chance, self.centre)
-        lows = self.lows
-        if reading.monitor == "level":
-            lows = _with(lows, day, -reading.place - chance, -self.centre)
-        if highs is self.highs and lows is self.lows:
-            return self
+        highs, lows = self._extremes(reading, day)
         return structs.replace(self, highs=highs, lows=lows)
 
     def with_reading(self, reading: Reading, at: float) -> "Usual":
         """Takes in a reading that was no anomaly."""
         weight = max(1 / (self.count + 1), -expm1((self.at - at) / _FOLLOWS_S))
-        return structs.replace(
-            self.with_extreme(reading, int(at // DAY)),
-            centre=self.centre + weight * (reading.place - self.centre),
-            deviation=self.deviation + weight * (reading.deviation - self.deviation),
-            at=at,
-            count=self.count + 1,
-            sizes=(*self.sizes, *reading.sizes)[-_SIZES:],
+        return Usual(
+            self.centre + weight * (reading.place - self.centre),
+            self.deviation + weight * (reading.deviation - self.deviation),
+            self.first_at,
+            at,
+            self.count + 1,
+            *self._extremes(reading, int(at // DAY)),
+            self.sizes and (*self.sizes[1 - _SIZES :], *reading.sizes),
+            self.learning_until,
         )
 
+    def _extremes(self, reading: Reading, day: int) -> tuple[Extremes, Extremes]:
+        chance = _CHANCE_OF_AN_EXTREME * self.error(reading)
+        highs = _with(self.highs, day, reading.place - chance, self.centre)
+        if reading.monitor != "level":
+            return highs, ()
+        return highs, _with(self.lows, day, -reading.place - chance, -self.centre)
 
-def _with(
-    extremes: tuple[Extreme, ...], day: int, place: float, centre: float
-) -> tuple[Extreme, ...]:
+
+def _with(extremes: Extremes, day: int, place: float, centre: float) -> Extremes:
     if place <= centre and not (extremes and min(extremes)[0] < day - DAYS_KEPT):
         return extremes
     days = {then: reach for then, reach in extremes if then >= day - DAYS_KEPT}
@@ -162,5 +154,5 @@ def _as_it_arrives(usual: Usual, newest: Reading, now: float) -> Usual:
         return structs.replace(usual, highs=highs, lows=lows, first_at=now)
     if newest.place <= high + slack:
         return usual
-    fresh = Usual.of(newest._replace(place=0) if newest.sizes else newest, now)
+    fresh = Usual.of(structs.replace(newest, place=0) if newest.sizes else newest, now)
     return structs.replace(fresh, learning_until=now + 7 * DAY)
