@@ -97,6 +97,7 @@ def test_it_reads_the_past_the_measures_and_a_masked_sample(measure):
     assert warnings == []
     past = found.pasts[CARTS]
     assert (past.rows_by_age, past.has_older_rows) == ({0: 4, 2: 3}, True)
+    assert past.minutes[1] - past.minutes[0] == 120
     assert list(found.columns[CARTS]["Price"].values()) == pytest.approx(
         [0.25, 3, -1, 32, 35 / 6], 1e-4
     )

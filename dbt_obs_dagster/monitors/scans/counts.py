@@ -1,5 +1,8 @@
 """Counts the rows that a table's state does not: all of them now, and once by their age."""
 
+from collections import Counter
+from math import ceil
+
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.monitors.rules.measurements import Past
 from dbt_obs_dagster.monitors.scans.table import Table
@@ -69,18 +72,9 @@ def read_past(table: Table) -> None:
     if not (timestamp := table.timestamp) or scans.standing.pasts_read.get(node_id) == timestamp:
         return
     past, had_room = Past(timestamp), scans.budget.is_mostly_left
-    seconds = scans.run.adapter.epoch_sql.format(table.rows.timestamp)
-    age = f"floor(({int(table.now)} - {seconds}) / 3600)"
     try:
         if table.rows.timestamp:
-            hours = table.scan(
-                f"""select case when age > {_PAST_HOURS} then {_PAST_HOURS} else age end, count(*)
-                from (select {age} as age from {table.rows.source()}) as aged
-                where age >= 0 group by 1"""
-            )
-            by_age = {int(hour): int(count) for hour, count in hours}
-            has_older_rows = bool(by_age.pop(_PAST_HOURS, 0))
-            past = Past(timestamp, by_age, has_older_rows)
+            past = _past(table, timestamp)
     except ObsError as error:
         # What there is no time for now is read after the next attempt.
         if isinstance(error, OverBudgetError) and not had_room:
@@ -89,3 +83,20 @@ def read_past(table: Table) -> None:
         scans.warn(f"The past of {table.node.label} was not read from {timestamp}: {why}")
     # A past that cannot be read counts as read, so that it costs one try and no more.
     scans.found.pasts[node_id] = past
+
+
+def _past(table: Table, timestamp: str) -> Past:
+    """The newest hours are read by the minute, which shows whether rows flow or come in loads."""
+    age, oldest = f"floor(({ceil(table.now)} - {table.rows.moment}) / 60)", 60 * _PAST_HOURS
+    found = table.scan(
+        f"""select case when age > {oldest} then {oldest} when age < {Past.MINUTES} then age
+            else 60 * floor(age / 60) end, count(*)
+        from (select {age} as age from {table.rows.source()}) as aged
+        where age >= 0 group by 1"""
+    )
+    by_hour = Counter[int]()
+    for minutes, count in found:
+        by_hour[int(minutes) // 60] += int(count)
+    has_older_rows = bool(by_hour.pop(_PAST_HOURS, 0))
+    newest = sorted(int(minutes) for minutes, _ in found if minutes < Past.MINUTES)
+    return Past(timestamp, dict(by_hour), has_older_rows, newest)

@@ -28,8 +28,9 @@ def learn_past(history: TableHistory, past: Past, at: float, rows: int) -> None:
     history.counts = Series.of(times, counts)
     history.changes = Series.of(times[1:][counts[1:] != counts[:-1]], np.array([]))
     history.past_until, history.token = at, None
-    history.past_is_of_loads = bool(_LOAD_TIME.search(past.column))
     history.load_gap = _load_gap(past)
+    # Rows that are stamped once an hour, right up to the look, are stamped by their loader.
+    history.past_is_of_loads = bool(_LOAD_TIME.search(past.column)) or history.load_gap == HOUR
 
 
 def _load_gap(past: Past) -> float | None:
