@@ -95,13 +95,11 @@ def health_in_archive(settings: Settings, archive: Archive) -> tuple[list[Target
         if state.newest_first() or (state.manifest_id and state.project_name not in attempted):
             project = states.projects.latest(state)
             is_whole &= project is not None or state.manifest_id is None
-            stopped = {
-                anomaly.node_id: anomaly.words
-                for anomaly in standing_of(archive, state.scope).anomalies
-                if anomaly.monitor == "freshness"
-            }
+            anomalies = standing_of(archive, state.scope).anomalies
+            stopped = {a.node_id: a.words for a in anomalies if a.monitor == "freshness"}
+            unusual = {anomaly.node_id: anomaly.found for anomaly in reversed(anomalies)}
             own = health_of(state, project, settings.sla_minutes, now)
-            found.append(replace(own, stopped=stopped))
+            found.append(replace(own, stopped=stopped, unusual=unusual))
     return found, is_whole
 
 

@@ -1,6 +1,8 @@
 """The budget within which our own queries read the team's tables."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dbt_obs_dagster.domain.errors import UnavailableError
 
@@ -27,6 +29,15 @@ class ScanBudget:
     def is_mostly_left(self) -> bool:
         has_bytes = 2 * (self.bytes_left or 0) >= (self.max_bytes or 0)
         return has_bytes and 2 * self.seconds_left >= self.max_seconds
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """The time of this work does not count."""
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._deadline += time.monotonic() - began
 
     def time_limit(self) -> float:
         """The seconds that the next scan may take. To each warehouse, 0 would mean no limit."""

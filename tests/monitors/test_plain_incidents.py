@@ -126,4 +126,6 @@ def test_monitor_and_the_report_say_what_is_not_watched(shop, chromium, tmp_path
         }
         page.get_by_role("link", name="shop.cents has numbers in amount").click()
         page.get_by_role("img", name="The level of amount of shop.cents").wait_for()
+        assert page.get_by_text("has no known problem").count() == 0
+        assert page.get_by_role("img", name="The schema of").count() == 0
         assert [row["Column"] for row in rows_of(page, "values")] == ["id", "amount", "email"]

@@ -24,6 +24,7 @@ _KINDS: tuple[Kind, ...] = get_args(Kind)
 _BLOCKING = _KINDS[: _KINDS.index("never_built")]
 # These kinds concern the node's own last build, so they are blamed before anything upstream.
 _OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "error")
+_NO_PROBLEM = "has no known problem"
 _OWN_STATES: dict[Kind, State] = {
     "never_built": "never_built",
     "schedule_missed": "overdue",
@@ -132,7 +133,10 @@ class Explainer:
         built = f"was {verb} at {moment(row.last_success_at)}" if row.last_success_at else ""
         if not reasons:
             is_unknown = node.never_runs or row.freshness in ("old", "not_checked")
-            sentence = f"{node.label} {self._all_well(node, built)}."
+            words = self._all_well(node, built)
+            if found := self._target_health.unusual.get(node_id):
+                words = found if words == _NO_PROBLEM else f"{words}, but it {found}"
+            sentence = f"{node.label} {words}."
             return Explanation(node_id, "unknown" if is_unknown else "ok", sentence)
         root, own = reasons[0], self._own[node_id]
         clause = self.clause(root, node_id)
@@ -203,7 +207,7 @@ class Explainer:
             doubt = ", but that check is too old to speak for today" * (row.freshness == "old")
             return f"was {verdict} at {moment(row.last_attempt_at)}{doubt}"
         if not node.is_asset:
-            return "has no known problem"
+            return _NO_PROBLEM
         if row.last_outcome != "success":
             return f"has no known problem, though dbt last gave it the status {row.last_status}"
         due = f", and is next due by {moment(row.due_at)}" if row.due_at else ""

@@ -38,6 +38,8 @@ class Bookmark(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # When its values were last tried, and a digest of its token and of all that was asked then.
     tried_at: float = 0
     asked: str | None = None
+    # The numbers whose level was left out then, as they may be sensitive.
+    masked: tuple[str, ...] = ()
     # Its timestamp, the bounds of its last two loads, and their rows and the table's.
     timestamp: str | None = None
     bounds: tuple[int, int, int] | None = None

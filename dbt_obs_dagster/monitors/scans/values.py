@@ -6,6 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from dbt_obs_dagster.domain.errors import DeniedError, ObsError
+from dbt_obs_dagster.domain.project.graph import Column
 from dbt_obs_dagster.domain.text import digest, listed
 from dbt_obs_dagster.monitors.rules.values.figures import ENOUGH_ROWS, Slice, Values
 from dbt_obs_dagster.monitors.rules.values.query import (
@@ -35,6 +36,9 @@ def measure_values(table: Table) -> None:
     with table.trying(_VALUES):
         if table.require_size():
             found.values[table.node_id] = _measure(table)
+    if masked := table.bookmark.masked:
+        why = "it is made from something that is sensitive or not known"
+        table.leave_out(f"the level of {listed(masked, 3)}", why)
     for what in table.bookmark.paused:
         if (what == _BY_TIME or what.startswith(_column(""))) and (why := table.why_paused(what)):
             table.leave_out(what, why)
@@ -43,15 +47,17 @@ def measure_values(table: Table) -> None:
 
 def _measure(table: Table) -> Values | None:
     rows = replace(table.rows, timestamp=None) if table.why_paused(_BY_TIME) else table.rows
-    columns = _columns(table)
-    asked = table.state.token and digest(table.state.token, rows.timestamp, rows.filter, columns)
-    if not columns or (asked and asked == table.bookmark.asked):
+    chosen, run = _chosen(table), table.scans.run
+    # The last two decide what is sensitive.
+    about = (rows.timestamp, rows.filter, chosen, run.record.manifest_id, run.settings.failing_rows)
+    asked = table.state.token and digest(table.state.token, about)
+    if not chosen or (asked and asked == table.bookmark.asked):
         return None
-    # The table that has waited longest goes first next time, so a refusal must keep its place.
+    # The table that has waited longest goes first. One that gets only the rest keeps its place.
     table.scans.budget.time_limit()
     if table.scans.budget.is_mostly_left:
         table.mark(tried_at=table.now)
-    query = _planned(table, Query(rows, columns))
+    query = _planned(table, Query(rows, _measured(table, chosen)))
     try:
         slices = _slices(table, query)
     except _REFUSALS:
@@ -72,7 +78,7 @@ def _column(name: str) -> str:
     return f"the values of {name}"
 
 
-def _columns(table: Table) -> list[Measured]:
+def _chosen(table: Table) -> list[Column]:
     """Leaves out the timestamp and a loader's own columns, which differ when a load is repeated."""
     named = set(re.findall(r"[\w$]+", (table.timestamp or "").lower()))
     ignored = ["_*", *(pattern.lower() for pattern in table.options.ignore_columns)]
@@ -88,12 +94,17 @@ def _columns(table: Table) -> list[Measured]:
     chosen.sort(key=lambda column: column.name.lower() not in documented)
     if more := tuple(column.name for column in chosen[_MOST_COLUMNS:]):
         table.leave_out(_column(listed(more, 3)), f"only {_MOST_COLUMNS} columns are measured")
-    chosen = chosen[:_MOST_COLUMNS]
+    return chosen[:_MOST_COLUMNS]
+
+
+def _measured(table: Table, chosen: Sequence[Column]) -> list[Measured]:
+    scans = table.scans
     numbers = [column.name for column in chosen if has_a_level(column.name, column.data_type)]
-    if masked := table.scans.masking.masked(table.node_id, numbers) if numbers else []:
-        why = "it is made from something that is sensitive or not known"
-        table.leave_out(f"the level of {listed(tuple(masked), 3)}", why)
-    quote, levels = table.scans.run.session.quote, set(numbers) - set(masked)
+    # Following the columns of a large project takes seconds, and none of the warehouse's.
+    with scans.budget.stopped():
+        masked = scans.masking.masked(table.node_id, numbers) if numbers else []
+    table.mark(masked=tuple(masked))
+    quote, levels = scans.run.session.quote, set(numbers) - set(masked)
     return [
         Measured(c.name, quote(c.name), has_distinct_values(c.data_type), c.name in levels)
         for c in chosen

@@ -207,6 +207,8 @@ class TargetHealth:
     state: TargetState | None = field(default=None, repr=False, compare=False)
     # What the monitors say of each table that has not changed for unusually long.
     stopped: Mapping[str, str] = field(default_factory=dict)
+    # What they found of each table that has any anomaly.
+    unusual: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:

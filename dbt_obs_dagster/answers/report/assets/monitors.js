@@ -37,7 +37,7 @@ function valuesCard({ values }) {
   const text = (monitor, value) => value === null ? muted("learning")
     : monitor === "level" ? `${figures(value, 2)} × usual` : `${figures(100 * value, 3)}%`;
   const columns = Object.entries(VALUE_TITLES).map(([monitor, title]) => ({
-    title, numeric: true, value: ([, found]) => found[monitor], cell: ([, found]) => monitor in found ? text(monitor, found[monitor]) : "" }));
+    title, numeric: true, optional: monitor !== "null_share", value: ([, found]) => found[monitor], cell: ([, found]) => monitor in found ? text(monitor, found[monitor]) : "" }));
   const repeats = values[""]?.repeated_rows;
   return card(["Values", muted("at the last look, with no recent anomaly")],
     table("values", [{ title: "Column", value: ([name]) => name }, ...columns], Object.entries(values).filter(([name]) => name)),
@@ -52,7 +52,8 @@ function notWatchedCard(nodes, namesTables) {
   const columns = [
     namesTables && { title: "Tables", value: (group) => group.length, cell: links, wide: true },
     { title: "What", value: ([gap]) => gap.what },
-    { title: "Why", value: ([gap]) => gap.why, wide: true },
+    { title: "Why", value: ([gap]) => gap.why, wide: true,
+      cell: ([gap]) => gap.why.split("`").map((part, at) => at % 2 ? code(part) : part) },
   ];
   return gaps.length > 0 && card("Not watched", table("not-watched", columns.filter(Boolean), groups),
     groups[0].length > 5 && note(code("dbt-obs monitor --not-watched"), " names them all."));

@@ -66,7 +66,7 @@ def _series(reader: Reader, results: list[Result]) -> dict[tuple[Any, ...], list
     plain = sorted({result.monitor for result in results if not result.is_of_values})
     nodes = sorted({result.node_id for result in results if result.is_of_values})
     chosen = [one_of(name, some) for name, some in (("monitor", plain), ("node_id", nodes)) if some]
-    recent = f"attempt_finished_at >= ? and ({' or '.join(chosen)})"
+    recent = f"attempt_finished_at >= ? and monitor != 'schema' and ({' or '.join(chosen)})"
     sql = f"""select {_SERIES}, unit, measured_at, value, expected_low, expected_high, status
         from {latest(points, "fct_monitor_results", recent, per=_SERIES, time="measured_at")}
         order by measured_at"""

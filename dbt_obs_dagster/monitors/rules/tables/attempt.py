@@ -140,6 +140,7 @@ class AttemptJudge:
             edits = Edits(node, history, above, self.record, self.graph, self.earlier, is_built)
             return edits.reach(change)
 
+        has_values = node_id in measured.values if self.measured else bool(history.values)
         was_measured = self.measured and (is_built or node.is_source)
         return Read(
             node,
@@ -150,9 +151,7 @@ class AttemptJudge:
             self._excuses.get(node_id) if is_built else None,
             measured.pasts.get(node_id),
             measured.columns.get(node_id, {}) if was_measured else None,
-            has_value_monitors=node_id in measured.values
-            if self.measured
-            else bool(history.values),
+            has_value_monitors=has_values,
             values=values,
             dialect=self.graph.adapter_type,
         )
@@ -204,9 +203,8 @@ class AttemptJudge:
             self._forget(node_id)
         for node in self.graph.nodes.values():
             is_unread = node.node_id not in standing.results and (node.is_source or node.is_built)
-            if is_unread or (
-                node.node_id in self._measured.gaps and node.node_id not in self.states
-            ):
+            was_missed = node.node_id in self._measured.gaps and node.node_id not in self.states
+            if is_unread or was_missed:
                 self._note_gaps(node, options.of(node))
         oldest = self.record.at.timestamp() - _KEPT_UNREAD_S
         for node_id in self.histories.keys() - self.standing.results.keys():

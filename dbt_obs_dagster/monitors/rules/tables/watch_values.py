@@ -5,35 +5,27 @@ from collections.abc import Iterator
 from datetime import timedelta
 from math import cos, exp, pi, sin
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from dbt_obs_dagster.monitors.rules.results import Key, Result
 from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, NOW_USUAL, Watch
 from dbt_obs_dagster.monitors.rules.values.figures import ENOUGH_ROWS, Slice, Values
-from dbt_obs_dagster.monitors.rules.values.growth import added, is_same
 from dbt_obs_dagster.monitors.rules.values.history import ADDED, ValueHistory
+from dbt_obs_dagster.monitors.rules.values.latest import (
+    Found,
+    of_newest,
+    of_whole,
+    vanished_columns,
+)
 from dbt_obs_dagster.monitors.rules.values.readings import (
     Reading,
     readings,
-    readings_of,
-    repeats_of,
 )
 from dbt_obs_dagster.monitors.rules.values.usual import DAY, Usual, from_the_past
 from dbt_obs_dagster.monitors.rules.verdicts import WIDTH, Status, Verdict
 
 _SETTLES = timedelta(days=7)
 _ALL = pi / 2
-# Two updates in a row, or one look in three, show a column whose earlier rows keep changing.
-_REWRITE_WEIGHT, _OFTEN_REWRITTEN = 0.2, 0.3
-
-
-class _Found(Struct, gc=False):
-    reading: Reading
-    # Which rows it is of, in words, and whether they are still to be learnt from.
-    detail: str | None
-    is_new: bool
-    # The same of the whole table, if this is of the rows that it gained.
-    whole: Reading | None = None
 
 
 def watch_values(watch: Watch) -> list[Result]:
@@ -48,10 +40,10 @@ def watch_values(watch: Watch) -> list[Result]:
         return found
     if history.last is None or history.timestamp != values.timestamp:
         history = watch.history.values = _learnt(values, watch.at)
-        own = [_Found(reading, None, False) for reading in readings(values.slices[-1])]
+        own = [Found(reading, None, False) for reading in readings(values.slices[-1])]
     else:
-        own = list((_of_newest if values.timestamp else _of_whole)(history, values))
-    vanished = _vanished(history, values)
+        own = list((of_newest if values.timestamp else of_whole)(history, values))
+    vanished = vanished_columns(history, values)
     found += filter(None, (_judge(watch, history, one, vanished) for one in own))
     _remember(watch, history, values.slices[-1])
     if history.stored_day != (day := int(watch.at // DAY)):
@@ -71,80 +63,7 @@ def _learnt(values: Values, at: float) -> ValueHistory:
     return ValueHistory(timestamp=values.timestamp, usual=usual)
 
 
-def _same_rows(history: ValueHistory, values: Values) -> Slice | None:
-    """The slice that was judged last, as it is now."""
-    last = history.last
-    again = (s for s in values.slices[-2:] if last and (s.after, s.step) == (last.after, last.step))
-    return next(again, None)
-
-
-def _vanished(history: ValueHistory, values: Values) -> set[str]:
-    """The columns that have lost all the values that the same rows had."""
-    if not (history.last and (again := _same_rows(history, values))):
-        return set()
-    had = {name for name, figures in history.last.columns.items() if figures.filled >= 3}
-    return {name for name, figures in again.columns.items() if not figures.filled} & had
-
-
-def _of_newest(history: ValueHistory, values: Values) -> Iterator[_Found]:
-    newest, last, again = values.slices[-1], history.last, _same_rows(history, values)
-    assert last
-    is_later = (newest.newest or 0) > (last.newest or 0)
-    is_new = newest.rows >= ENOUGH_ROWS and is_later and (again is not newest or _is_open(last))
-    rows, repeats = newest.rows, newest.repeats
-    # A load that is repeated with its old timestamps lands in the slice before.
-    if again and again is not newest and (more := (again.repeats or 0) - (last.repeats or 0)) > 0:
-        rows, repeats = rows + more, (repeats or 0) + more
-    for reading in repeats_of(repeats, rows):
-        yield _Found(reading, _among(rows, newest.step, "newest"), is_new)
-    detail = _among(newest.rows, newest.step, "newest")
-    for name, figures in newest.columns.items():
-        yield from (_Found(r, detail, is_new) for r in readings_of(name, figures, newest.rows))
-
-
-def _of_whole(history: ValueHistory, values: Values) -> Iterator[_Found]:
-    whole, last = values.slices[-1], history.last
-    assert last
-    gained = whole.rows - last.rows if whole.step == last.step else -1
-    detail, is_new = _among(gained, whole.step, "new"), gained >= ENOUGH_ROWS
-
-    def either(own: Iterator[Reading], new: Iterator[Reading]) -> Iterator[_Found]:
-        """New rows are judged where they are known, as the whole table would hide them."""
-        by_name = {reading.name: reading for reading in new}
-        for reading in own:
-            if reading.name in by_name:
-                yield _Found(by_name[reading.name], detail, is_new, reading)
-            # A few new rows have no level, and the whole table's would end their anomaly.
-            elif not (by_name and reading.name in history.told):
-                yield _Found(reading, None, True)
-
-    repeats = (whole.repeats or 0) - (last.repeats or 0)
-    if gained or repeats:
-        new = repeats_of(repeats if 0 <= repeats <= gained else None, gained)
-        yield from either(repeats_of(whole.repeats, whole.rows), new)
-    for name, figures in whole.columns.items():
-        was, gain = last.columns.get(name), None
-        if was and not gained and is_same(was, figures):
-            continue
-        if was:
-            gain = added(was, figures, gained) if gained > 0 else None
-            share = history.rewritten.get(name, 0)
-            history.rewritten[name] = share + _REWRITE_WEIGHT * ((gain is None) - share)
-        is_known = gain and history.rewritten[name] < _OFTEN_REWRITTEN
-        new = readings_of(name, gain, gained) if gain and is_known else iter(())
-        yield from either(readings_of(name, figures, whole.rows), new)
-
-
-def _among(rows: int, step: int, which: str) -> str:
-    sample = f"a sample of {rows:,} of its" if step > 1 else f"its {rows:,}"
-    return f"among {sample} {which} row{'s' * (rows > 1 or step > 1)}"
-
-
-def _is_open(found: Slice) -> bool:
-    return found.rows < ENOUGH_ROWS
-
-
-def _judge(watch: Watch, history: ValueHistory, one: _Found, vanished: set[str]) -> Result | None:
+def _judge(watch: Watch, history: ValueHistory, one: Found, vanished: set[str]) -> Result | None:
     reading, at, name = one.reading, watch.at, one.reading.name
     own_name = name + ADDED if one.whole else name
     usual = history.usual.get(own_name) or _borrowed(history.usual.get(name), reading, at)
@@ -208,7 +127,7 @@ def _is_back(reading: Reading, usual: Usual, told: float) -> bool:
 
 def _result(
     watch: Watch,
-    one: _Found,
+    one: Found,
     reading: Reading,
     usual: Usual,
     limits: tuple[float, float] | None,
