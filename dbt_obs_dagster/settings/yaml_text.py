@@ -1,6 +1,8 @@
 """Reads YAML that a user typed, so that whatever is wrong with it is a `yaml.YAMLError`."""
 
 from collections.abc import Callable, Hashable
+from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -38,9 +40,15 @@ class _NoRepeatedKeys(_Loader):
 
 def load_yaml(text: str | bytes, *, repeated_keys: bool = True) -> Any:
     try:
-        return yaml.load(text, _Loader if repeated_keys else _NoRepeatedKeys)
+        return deepcopy(_parsed(text, repeated_keys))
     except RecursionError:
         raise yaml.MarkedYAMLError(problem="it is nested too deeply") from None
+
+
+# One run reads the profile and the project file thirty times each, and PyYAML is slow.
+@lru_cache(maxsize=16)
+def _parsed(text: str | bytes, repeated_keys: bool) -> Any:
+    return yaml.load(text, _Loader if repeated_keys else _NoRepeatedKeys)
 
 
 def as_mapping(given: object) -> dict[str, Any] | None:
