@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import duckdb
@@ -32,9 +33,7 @@ def session_state(
     session: Session, output: Mapping[str, Any], environ: Mapping[str, str]
 ) -> SessionState:
     """`output` is the profile's target, whose own settings are a part of each node's code."""
-    # Our own connections are set to UTC.
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as plain:
-        reported = dict(plain.execute("select name, value from duckdb_settings()").fetchall())
+    reported = _default_settings()
     settings = sorted(
         (name, value)
         for name, value in reported.items()
@@ -67,6 +66,13 @@ def session_state(
         definitions=dict(definitions),
         relations={(row[0], row[1], row[2]): row[3] for row in session.fetch(_RELATIONS)[1]},
     )
+
+
+@cache
+def _default_settings() -> Mapping[str, str]:
+    """They take a database of their own, since our other connections are set to UTC."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as plain:
+        return dict(plain.execute("select name, value from duckdb_settings()").fetchall())
 
 
 def _trust(name: str, stabilities: set[str | None]) -> Any:
