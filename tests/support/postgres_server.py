@@ -60,6 +60,8 @@ class PostgresServer:
             "listen_addresses": "127.0.0.1",
             "unix_socket_directories": "",
             "fsync": "off",
+            # Dagster connects for each query, and checking a SCRAM password takes as long as that.
+            "password_encryption": "md5",
             # Nothing may depend on the server's being in UTC.
             "timezone": "Asia/Kathmandu",
             "log_statement": "all",
