@@ -30,7 +30,7 @@ openmetadata: .venv/openmetadata/installed ## Install OpenMetadata's ingestion, 
 
 .venv/openmetadata/installed: | .venv/installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/openmetadata
-	$(BIN)/uv pip install --quiet --python .venv/openmetadata/bin/python \
+	$(BIN)/uv pip install --quiet --python .venv/openmetadata/bin/python --compile-bytecode \
 		'openmetadata-ingestion[dbt]==2.0.7.0' 'dbt-core<1.12'
 	touch $@
 
