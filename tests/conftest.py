@@ -1,18 +1,23 @@
+import gc
 import os
 import shutil
 import sys
+from contextlib import ExitStack, nullcontext
+from io import StringIO
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
+from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
-from tests.support import warehouses, warm_dbt
+from tests.support import warehouses, warm_dbt, warm_python
 from tests.support.postgres_server import PostgresServer, find_programs
 from tests.support.slack_server import serving_slack
 from tests.support.workspace import REPOSITORY, Workspace
 
+collect_rarely()
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -38,6 +43,24 @@ if sys.platform == "linux":
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY)
 
 _SERVICES = {"template", "workspace_on", "chromium", "openmetadata", "installed_dbt"}
+_WARM_DBT = "TESTS_WARM_DBT"
+
+
+def pytest_configure(config):
+    """Starts the servers that fork dbt and Python. xdist's workers inherit them."""
+    if not hasattr(config, "workerinput"):
+        folders = [str(REPOSITORY / "tests/support/startup"), os.environ.get("PYTHONPATH")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+        servers = ExitStack()
+        config.add_cleanup(servers.close)
+        os.environ[_WARM_DBT] = str(servers.enter_context(warm_dbt.serving()))
+        os.environ[warm_python.VARIABLE] = str(servers.enter_context(warm_python.serving()))
+    os.environ[BUNDLED_DBT_VARIABLE] = os.environ[_WARM_DBT]
+
+
+def pytest_collection_finish():
+    """What is imported lasts, so no later collection of garbage need scan it."""
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):
@@ -53,13 +76,6 @@ def pytest_itemcollected(item):
         item.add_marker("quick")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def forked_dbt():
-    with warm_dbt.serving() as client, pytest.MonkeyPatch.context() as patch:
-        patch.setenv(BUNDLED_DBT_VARIABLE, str(client))
-        yield
-
-
 @pytest.fixture(scope="module", autouse=True)
 def sqlite_setup(request):
     """Tests stand for our own processes, except those of a host project, where Dagster is stock."""
@@ -69,6 +85,20 @@ def sqlite_setup(request):
     from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
 
     with reuse_sqlite_setup():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_idle_tails():
+    """Dagster starts four processes to echo a run's log, though it logs nothing of a `StringIO`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if logs := sys.modules.get("dagster._core.execution.compute_logs"):
+            tail = logs.tail_to_stream
+            patch.setattr(
+                logs,
+                "tail_to_stream",
+                lambda path, to: nullcontext() if isinstance(to, StringIO) else tail(path, to),
+            )
         yield
 
 

@@ -13,7 +13,7 @@ from dagster_dbt import build_dbt_asset_selection
 
 from dbt_obs_dagster import dbt_assets_in
 from dbt_obs_dagster.runs.project import current_project
-from tests.support.dev_server import forked_workers
+from tests.support import warm_python
 from tests.support.workspace import REPOSITORY, kill_tree, wait_for
 
 pytestmark = [pytest.mark.e2e, pytest.mark.host_project]
@@ -106,8 +106,8 @@ def test_an_automation_condition_starts_a_run_that_is_recorded(shop):
     with workspace.instance() as instance:
         instance.report_runless_asset_event(dg.AssetMaterialization("shop_export"))
         program = workspace.program("dagster-daemon")
-        variables = forked_workers() | {"DAGSTER_HOME": str(home)}
-        daemon = workspace.start("run", "-f", "after.py", executable=program, **variables)
+        variables = warm_python.for_children() | {"DAGSTER_HOME": str(home)}
+        daemon = workspace.fork("run", "-f", "after.py", executable=program, **variables)
         # An eager condition reacts only to what happens after its first evaluation.
         evaluated = instance.schedule_storage.get_auto_materialize_asset_evaluations
         wait_for(lambda: evaluated(REVENUE, 1), "the condition's first evaluation")
@@ -138,7 +138,7 @@ def test_dg_scaffolds_a_component_that_loads(shop, tmp_path, monkeypatch):
     command = ["scaffold", "defs", "dbt_obs_dagster.DbtObsComponent", "dbt", "--project-dir=shop"]
     paths = os.pathsep.join([str(package.parent), str(REPOSITORY)])
     done = subprocess.run(
-        [shop.workspace.program("dg"), *command],
+        [warm_python.executable(), shop.workspace.program("dg"), *command],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": paths, "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0"},
         capture_output=True,

@@ -39,7 +39,7 @@ def run_status(workspace):
 def stuck_in_second_model(workspace):
     """Gives the worker and dbt."""
     workspace.flag("slow")
-    worker = workspace.start("run", "hourly")
+    worker = workspace.fork("run", "hourly")
     work = workspace.settings.state_dir / "work"
     wait_for(
         lambda: any(b"sleep_ms" in log.read_bytes() for log in work.glob("*/events.jsonl")),
@@ -251,7 +251,7 @@ def test_a_failure_to_seal_changes_no_status(workspace, monkeypatch):
 
 
 def test_overlapping_runs_take_turns_on_duckdb(workspace):
-    workers = [workspace.start("run", job) for job in ("hourly", "all")]
+    workers = [workspace.fork("run", job) for job in ("hourly", "all")]
     assert [worker.wait(240) for worker in workers] == [0, 0], workspace.console
     first, second = workspace.query(
         "select started_at, finished_at from fct_invocations order by 1"

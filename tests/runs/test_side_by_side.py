@@ -23,9 +23,9 @@ def test_a_slow_lane_holds_up_only_a_launch_of_its_own_model(workspace_on):
     try:
         with closing(psycopg2.connect(**login)) as gatekeeper:
             gatekeeper.cursor().execute("select pg_advisory_lock(7)")
-            started.append(shop.start("run", "slow"))
+            started.append(shop.fork("run", "slow"))
             wait_for(lambda: shop.server.execute(GATED) == [(1,)], "the slow lane")
-            started.append(shop.start("launch", "--select", "slow"))
+            started.append(shop.fork("launch", "--select", "slow"))
             assert shop.cli("run", "fast").code == 0
             wait_for(lambda: "Waiting for slow run" in shop.console, "the launch to wait")
             assert shop.server.execute(GATED) == [(1,)]

@@ -1,21 +1,19 @@
 """A real `dbt-obs dev`, driven through its API and its UI."""
 
-import os
 import signal
 import socket
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import psutil
 import requests
 
 from dbt_obs_dagster.orchestration.instance import dagster_home
+from tests.support import warm_python
 from tests.support.browser import open_browser
 from tests.support.workspace import wait_for
 
 NO_SCHEDULES = {job: {"cron": "0 0 29 2 *"} for job in ("hourly", "nightly", "source_freshness")}
 
-_WARM_WORKERS = Path(__file__).with_name("warm_workers")
 _LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
     name locationOrLoadError { __typename } } } } }"""
 
@@ -25,15 +23,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def forked_workers():
-    """The variables with which code servers fork their run workers."""
-    folders = filter(None, [str(_WARM_WORKERS), os.environ.get("PYTHONPATH")])
-    return {"PYTHONPATH": os.pathsep.join(folders)}
-
-
 class DevServer:
     def __init__(self, workspace, *, hurried=False):
-        """A `hurried` one takes runs from its queue at once, and forks their workers."""
+        """A `hurried` one takes runs from its queue at once, and its processes are forks."""
         self.hurried = hurried
         self.workspace = workspace
         self.port = free_port()
@@ -48,7 +40,7 @@ class DevServer:
     def _hurry(self):
         with (dagster_home(self.workspace.settings) / "dagster.yaml").open("a") as file:
             file.write("run_queue: {dequeue_interval_seconds: 1}\n")
-        return forked_workers()
+        return warm_python.for_children()
 
     def __exit__(self, *_):
         if self.process.poll() is not None:

@@ -4,9 +4,9 @@ import compileall
 import io
 import os
 import subprocess
-import sys
 import tarfile
 
+from tests.support import warm_python
 from tests.support.workspace import REPOSITORY, Outcome
 
 # One commit for each released version of the stored formats. Add to it, and never remove.
@@ -33,10 +33,11 @@ class Release:
         assert outcome.code == 0, outcome.err
 
     def _run(self, workspace, *arguments):
+        path = os.pathsep.join(map(str, (self._folder, REPOSITORY)))
         done = subprocess.run(
-            [sys.executable, "-P", *map(str, arguments)],
+            [warm_python.executable(), "-P", *map(str, arguments)],
             cwd=workspace.root,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (self._folder, REPOSITORY)))},
+            env=os.environ | warm_python.for_children() | {"PYTHONPATH": path},
             capture_output=True,
             text=True,
         )

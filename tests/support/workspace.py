@@ -21,6 +21,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.runs.attempts.work_folders import parse_cache
 from dbt_obs_dagster.settings import load_settings
 from dbt_obs_dagster.store.store import open_store
+from tests.support.warm_python import Fork
 
 REPOSITORY = Path(__file__).parents[2]
 EXECUTABLE = Path(sys.executable).with_name("dbt-obs")
@@ -162,6 +163,14 @@ class Workspace:
                 stdout=console,
                 stderr=subprocess.STDOUT,
             )
+        self._started.append(process)
+        return process
+
+    def fork(self, *arguments, executable=EXECUTABLE, **variables):
+        """Like `start`, but the process is a fork of the warm Python."""
+        with (self.root / "console.txt").open("ab") as console:
+            environ = os.environ | variables
+            process = Fork([executable, *arguments], cwd=self.root, env=environ, stdout=console)
         self._started.append(process)
         return process
 

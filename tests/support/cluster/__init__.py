@@ -3,8 +3,6 @@
 import os
 import shlex
 import shutil
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import psutil
 import yaml
 
 from tests.support.dev_server import DevServer, free_port
+from tests.support.warm_python import Fork
 from tests.support.workspace import REPOSITORY, kill_tree, wait_for
 
 DEPLOY = REPOSITORY / "deploy"
@@ -79,11 +78,11 @@ class Cluster(DevServer):
             "/opt/dagster/compose_home/workspace.yaml": str(self.home / "workspace.yaml"),
         } | dict.fromkeys(("3000", "4000"), str(self.ports.get(name)))
         with (self.root / f"{name}.txt").open("ab") as console:
-            self.processes[name] = psutil.Popen(
-                [sys.executable, MACHINE, name, *(here.get(w, w) for w in shlex.split(command))],
+            self.processes[name] = Fork(
+                [MACHINE, name, *(here.get(w, w) for w in shlex.split(command))],
+                cwd=self.root,
                 env=os.environ | self.variables,
                 stdout=console,
-                stderr=subprocess.STDOUT,
             )
 
     def _is_up(self):
