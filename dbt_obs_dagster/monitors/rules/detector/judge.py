@@ -15,7 +15,7 @@ from dbt_obs_dagster.monitors.rules.detector.calendar import (
 from dbt_obs_dagster.monitors.rules.detector.clocks import clock_changes
 from dbt_obs_dagster.monitors.rules.detector.month_days import usual_peak
 from dbt_obs_dagster.monitors.rules.detector.pattern import Pattern, pattern_of
-from dbt_obs_dagster.monitors.rules.detector.reach import reaches, to_records
+from dbt_obs_dagster.monitors.rules.detector.reach import reaches
 from dbt_obs_dagster.monitors.rules.verdicts import LEAST_CHANGE, WIDTH, Verdict
 from dbt_obs_dagster.settings.sections.monitors import Sensitivity
 
@@ -82,10 +82,7 @@ def _judge(
         return Verdict(value), None
 
     is_count = is_count and lowest >= 0
-    sides = zip(
-        reaches(pattern, is_count), to_records(calendar.days, pattern, is_count), strict=True
-    )
-    below, above = (WIDTH[sensitivity] * min(side) for side in sides)
+    below, above = (WIDTH[sensitivity] * r for r in reaches(calendar.days, pattern, is_count))
 
     def band(least: float, most: float) -> tuple[float, float]:
         lower, upper = least**2 - lift, most**2 - lift

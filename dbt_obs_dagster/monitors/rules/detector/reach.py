@@ -15,62 +15,67 @@ _BAD_DAY = 0.8
 _TIMES_A_BAD_DAY = 2.0
 # The standard deviation of the square root of a count of independent events.
 _COUNTING_NOISE = 0.5
-# A run has this many points, and narrows a side of the range to no less than this share.
+# A run has this many points, and narrows a side of the range to no less than these shares.
 _RUN = 4
-_NARROWEST = 0.5
-_LEAST_POINTS_A_DAY_FOR_RUNS = 6
+_NARROWEST_BELOW, _NARROWEST_ABOVE = 0.5, 0.7
+_LEAST_POINTS_A_DAY = 6
 # A series is noisy if its reach is more than this share of its size. One point by itself must
 # then go further, by up to these factors. Chance gives far larger peaks than dips.
 _NOISY = 0.25
 _ALONE_BELOW, _ALONE_ABOVE = 1.25, 2.0
+# With a reach of this share, a peak that is ordinary at any hour is ordinary at all of them.
+_WILD = 0.7
 # A record counts if it is this many times as far from the middle as a fairly bad day's extreme.
 _TIMES_AN_EXTREME = 1.5
-_LEAST_POINTS_A_DAY_FOR_RECORDS = 12
 _ENOUGH_PEERS = 20
 
 
-def reaches(pattern: Pattern, is_count: bool) -> tuple[float, float]:
+def reaches(days: Floats, pattern: Pattern, is_count: bool) -> tuple[float, float]:
     """How far below the least and above the most that the pattern expects."""
     below, above = _reaches_of(_errors_at_this_size(pattern), _COUNTING_NOISE * is_count)
     if is_count and pattern.usual < 3:
         # Where there are usually few events or none, a handful more is no news.
         return below, max(above, 3 - pattern.usual, _DEVIATIONS * _COUNTING_NOISE * (below > 0))
-    size = pattern.usual**0.5
-    if pattern.errors.shape[1] < _LEAST_POINTS_A_DAY_FOR_RUNS or not size:
+    if days.shape[1] < _LEAST_POINTS_A_DAY or not pattern.usual:
         return below, above
-    errors = (
-        pattern.errors * size / np.sqrt(np.where(pattern.predicted > 0, pattern.predicted, np.nan))
-    )
+    roots, is_wild = np.sqrt(days), above > _WILD * pattern.usual
+    sizes = pattern.usual / np.where(pattern.predicted > 0, pattern.predicted, np.nan)
+    errors = pattern.errors * np.sqrt(sizes)
     below, above = _after_a_run(errors, below, above)
 
     def alone(reach: float, last_error: float, most: float) -> float:
         noise = min(max(reach / pattern.usual / _NOISY, 1), most)
         return reach if last_error > reach else reach * noise
 
-    return alone(below, -errors.item(0), _ALONE_BELOW), alone(above, errors.item(0), _ALONE_ABOVE)
+    below = alone(below, -errors.item(0), _ALONE_BELOW)
+    above = alone(above, errors.item(0), _ALONE_ABOVE)
+    if is_wild:
+        peak = quantile(known(np.fmax.reduce(roots, axis=1)), _BAD_DAY)
+        above = max(above, peak - pattern.most)
+    if days.shape[1] < 2 * _LEAST_POINTS_A_DAY:
+        return below, above
+    to_lowest, to_highest = _to_records(roots, pattern, _COUNTING_NOISE * is_count)
+    return min(below, to_lowest), min(above, to_highest)
 
 
-def to_records(days: Floats, pattern: Pattern, is_count: bool) -> tuple[float, float]:
+def _to_records(roots: Floats, pattern: Pattern, counting_noise: float) -> list[float]:
     """The reaches beyond which a value is unheard of at any time of day.
 
     A series with little pattern has large errors, which would otherwise let such a value pass.
     """
-    if days.shape[1] < _LEAST_POINTS_A_DAY_FOR_RECORDS:
-        return inf, inf
-    roots = np.sqrt(days)
     middle, flat = median(known(roots)), roots.ravel()
     # Each point is taken with the one before, so that how long it lasts counts too.
     pairs = (roots + np.append(flat[1:], np.nan).reshape(roots.shape)) / 2 - middle
     found = []
     for side, farthest, expected in ((-1, np.fmin, pattern.least), (1, np.fmax, pattern.most)):
-        extreme = quantile(side * known(farthest.reduce(pairs, axis=1)), _BAD_DAY)
+        extremes = side * known(farthest.reduce(pairs, axis=1))
         last = side * (flat.item(0) - middle) if flat.item(0) >= 0 else 0
         record = side * (float(farthest.reduce(flat)) - middle)
-        limit = max(2 * _TIMES_AN_EXTREME * extreme - last, record)
+        limit = max(2 * _TIMES_AN_EXTREME * quantile(extremes, _BAD_DAY) - last, record)
         # The pattern may itself expect a record, as of a series that grows.
-        least = max(limit / 3, _DEVIATIONS * _COUNTING_NOISE * is_count)
-        found.append(max(limit - side * (expected - middle), least))
-    return found[0], found[1]
+        reach = max(limit - side * (expected - middle), limit / 5, _DEVIATIONS * counting_noise)
+        found.append(reach if len(extremes) else inf)
+    return found
 
 
 def _reaches_of(errors: Floats, counting_noise: float = 0) -> tuple[float, float]:
@@ -104,8 +109,8 @@ def _after_a_run(errors: Floats, below: float, above: float) -> tuple[float, flo
         return below, above
     run_below, run_above = _reaches_of(totals)
     return (
-        min(max(run_below + before, _NARROWEST * below), below),
-        min(max(run_above - before, _NARROWEST * above), above),
+        min(max(run_below + before, _NARROWEST_BELOW * below), below),
+        min(max(run_above - before, _NARROWEST_ABOVE * above), above),
     )
 
 
