@@ -25,57 +25,75 @@ _NOISY = 0.25
 _ALONE_BELOW, _ALONE_ABOVE = 1.25, 2.0
 # With a reach of this share, a peak that is ordinary at any hour is ordinary at all of them.
 _WILD = 0.7
-# A record counts if it is this many times as far from the middle as a fairly bad day's extreme.
-_TIMES_AN_EXTREME = 1.5
+# These are multiples of a fairly bad day's distance from the series' middle. The first is as far
+# as one point need go for being alone, and the second is too far even if it is no record.
+_TIMES_A_PEAK_ALONE, _TIMES_A_PEAK = 1.5, 2.0
+# A record counts if it and the point before go this far.
+_TIMES_A_LOW, _TIMES_A_HIGH = 1.7, 1.5
 _ENOUGH_PEERS = 20
 
 
 def reaches(days: Floats, pattern: Pattern, is_count: bool) -> tuple[float, float]:
     """How far below the least and above the most that the pattern expects."""
-    below, above = _reaches_of(_errors_at_this_size(pattern), _COUNTING_NOISE * is_count)
-    if is_count and pattern.usual < 3:
+    counting_noise, usual = _COUNTING_NOISE * is_count, pattern.usual
+    below, above = _reaches_of(_errors_at_this_size(pattern), counting_noise)
+    is_rare = is_count and usual < 3
+    if is_rare:
         # Where there are usually few events or none, a handful more is no news.
-        return below, max(above, 3 - pattern.usual, _DEVIATIONS * _COUNTING_NOISE * (below > 0))
-    if days.shape[1] < _LEAST_POINTS_A_DAY or not pattern.usual:
+        above = max(above, 3 - usual, _DEVIATIONS * counting_noise * (below > 0))
+    if days.shape[1] < _LEAST_POINTS_A_DAY or not usual or not len(known(days)):
         return below, above
-    roots, is_wild = np.sqrt(days), above > _WILD * pattern.usual
-    sizes = pattern.usual / np.where(pattern.predicted > 0, pattern.predicted, np.nan)
-    errors = pattern.errors * np.sqrt(sizes)
-    below, above = _after_a_run(errors, below, above)
+    extremes = _Extremes(np.sqrt(days))
 
-    def alone(reach: float, last_error: float, most: float) -> float:
-        noise = min(max(reach / pattern.usual / _NOISY, 1), most)
-        return reach if last_error > reach else reach * noise
+    def to_peak(times: float) -> float:
+        return extremes.middle + times * extremes.peak - pattern.most
 
-    below = alone(below, -errors.item(0), _ALONE_BELOW)
-    above = alone(above, errors.item(0), _ALONE_ABOVE)
-    if is_wild:
-        peak = quantile(known(np.fmax.reduce(roots, axis=1)), _BAD_DAY)
-        above = max(above, peak - pattern.most)
+    if not is_rare:
+        sizes = usual / np.where(pattern.predicted > 0, pattern.predicted, np.nan)
+        errors, is_wild = pattern.errors * np.sqrt(sizes), above > _WILD * usual
+        below, above = _after_a_run(errors, below, above)
+        if not errors.item(0) < -below:
+            below *= min(max(below / usual / _NOISY, 1), _ALONE_BELOW)
+        if not errors.item(0) > above:
+            alone = above * min(above / usual / _NOISY, _ALONE_ABOVE)
+            above = max(above, min(alone, to_peak(_TIMES_A_PEAK_ALONE)))
+        if is_wild:
+            above = max(above, to_peak(1))
     if days.shape[1] < 2 * _LEAST_POINTS_A_DAY:
         return below, above
-    to_lowest, to_highest = _to_records(roots, pattern, _COUNTING_NOISE * is_count)
-    return min(below, to_lowest), min(above, to_highest)
 
-
-def _to_records(roots: Floats, pattern: Pattern, counting_noise: float) -> list[float]:
-    """The reaches beyond which a value is unheard of at any time of day.
-
-    A series with little pattern has large errors, which would otherwise let such a value pass.
-    """
-    middle, flat = median(known(roots)), roots.ravel()
-    # Each point is taken with the one before, so that how long it lasts counts too.
-    pairs = (roots + np.append(flat[1:], np.nan).reshape(roots.shape)) / 2 - middle
-    found = []
-    for side, farthest, expected in ((-1, np.fmin, pattern.least), (1, np.fmax, pattern.most)):
-        extremes = side * known(farthest.reduce(pairs, axis=1))
-        last = side * (flat.item(0) - middle) if flat.item(0) >= 0 else 0
-        record = side * (float(farthest.reduce(flat)) - middle)
-        limit = max(2 * _TIMES_AN_EXTREME * quantile(extremes, _BAD_DAY) - last, record)
+    # A series with little pattern has large errors, which would let an unheard-of value pass.
+    def to(limit: float, expected: float) -> float:
         # The pattern may itself expect a record, as of a series that grows.
-        reach = max(limit - side * (expected - middle), limit / 5, _DEVIATIONS * counting_noise)
-        found.append(reach if len(extremes) else inf)
-    return found
+        return max(limit - expected, limit / 5, _DEVIATIONS * counting_noise)
+
+    highest = min(extremes.record(1, _TIMES_A_HIGH), _TIMES_A_PEAK * extremes.peak)
+    return (
+        min(below, to(extremes.record(-1, _TIMES_A_LOW), extremes.middle - pattern.least)),
+        min(above, to(highest, pattern.most - extremes.middle)),
+    )
+
+
+class _Extremes:
+    """How far from its middle a series goes, whatever the time of day."""
+
+    def __init__(self, roots: Floats) -> None:
+        self.middle = median(known(roots))
+        self._points = roots - self.middle
+        # Each point is also taken with the one before, so that how long it lasts counts too.
+        earlier = np.append(self._points.ravel()[1:], np.nan).reshape(roots.shape)
+        self._pairs = self._points + earlier
+        self.peak = quantile(known(np.fmax.reduce(self._points, axis=1)), _BAD_DAY)
+
+    def record(self, side: int, times_a_bad_day: float) -> float:
+        """Where the next point is a record, and with the last one well beyond a bad day's pair."""
+        farthest = np.fmax if side > 0 else np.fmin
+        pairs = side * known(farthest.reduce(self._pairs, axis=1))
+        if not len(pairs):
+            return inf
+        last = self._points.item(0)
+        needed = times_a_bad_day * quantile(pairs, _BAD_DAY) - (side * last if last == last else 0)
+        return max(needed, side * float(farthest.reduce(self._points.ravel())))
 
 
 def _reaches_of(errors: Floats, counting_noise: float = 0) -> tuple[float, float]:
