@@ -77,6 +77,12 @@ TABLES: dict[str, Callable[[World], Table]] = {
     "six-hourly batch": lambda w: batched(shop(w), w.when(lambda at: at.hour % 6 == 0, 10, 20)),
     "nightly batch": lambda w: batched(shop(w, 400), w.when(at_hour(1), 15, 30)),
     "unpunctual batch": lambda w: batched(shop(w, 400), w.when(at_hour(4), 0, 150)),
+    "three loads a day": lambda w: batched(
+        shop(w), w.when(lambda at: at.hour in (8, 12, 16), 10, 20)
+    ),
+    "slow nightly load": lambda w: w.delayed(
+        batched(shop(w, 400), w.when(at_hour(1), 15, 30)), share=1, hours=0.4
+    ),
     "weekday batch": lambda w: batched(
         w.stream(900, office_hours), w.when(at_hour(19, weekday), 30)
     ),
@@ -206,6 +212,9 @@ QUIET = [
     Scenario("stream", HOUR, None, 35, zone=_NEW_YORK, start=_MARCH),
     Scenario("month to date batch", HOUR, "happened", 45, zone=_BERLIN),
     Scenario("stream", HOUR, "happened", 50, zone=_BERLIN, start=_MARCH),
+    Scenario("three loads a day", HOUR, "loaded", 40),
+    Scenario("slow nightly load", HOUR, None, 40),
+    Scenario("slow nightly load", HOUR, "loaded", 40),
 ]
 
 _EMPTY_THEN_RESTORED = loses(1, is_restored=True, keeps_loading=False)

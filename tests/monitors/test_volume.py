@@ -10,7 +10,7 @@ from benchmarks.monitors.batches import HOUR as HOURLY
 from benchmarks.monitors.scenarios import Scenario
 from benchmarks.monitors.scoring import false_alerts
 from benchmarks.monitors.simulated import DAY, HOUR, START
-from benchmarks.monitors.site import Site, source
+from benchmarks.monitors.site import Site, source, state
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.monitors.rules.measurements import Measurements, Past
 from dbt_obs_dagster.monitors.rules.tables.accepting import accept
@@ -76,7 +76,7 @@ def test_what_tables_ordinarily_do_is_no_plain_incident(counts):
 
 def test_a_table_that_is_emptied_each_day_is_soon_known_to_be():
     table = Table(5_000, step=6 * HOUR).has(*[0, 5_000, 5_000, 5_000] * 30)
-    assert (len(table.alerts), len(table.recoveries)) == (2, 2)
+    assert (len(table.alerts), len(table.recoveries)) == (1, 1)
 
 
 def test_a_full_refresh_explains_fewer_rows_but_not_none():
@@ -133,8 +133,7 @@ def test_a_stop_is_found_as_soon_as_half_a_load_on_the_first_day(past, minutes):
 )
 def test_a_loss_is_told_once_however_it_is_repaired(loads, past, minutes):
     table = Table(past=past, step=minutes * MINUTE).gains(*loads, 120, 120)
-    assert len([alert for alert in table.alerts if alert.monitor == "volume"]) == 1
-    assert len(table.recoveries) == len(table.alerts) and not table.standing.anomalies
+    assert (len(table.alerts), len(table.recoveries), table.standing.anomalies) == (1, 1, [])
 
 
 @pytest.mark.parametrize("minutes", [2, 20, 60])
@@ -142,8 +141,7 @@ def test_a_loss_is_told_once_however_it_is_repaired(loads, past, minutes):
 @pytest.mark.parametrize("repair", [[], [-120], [120, -120], [0]])
 def test_a_doubled_load_is_told_once_whether_or_not_its_copies_are_deleted(repair, past, minutes):
     table = Table(past=past, step=minutes * MINUTE).gains(240, *repair, 120, 120, 120)
-    assert len([alert for alert in table.alerts if alert.monitor == "volume"]) == 1
-    assert len(table.recoveries) == len(table.alerts) and not table.standing.anomalies
+    assert (len(table.alerts), len(table.recoveries), table.standing.anomalies) == (1, 1, [])
 
 
 @pytest.mark.parametrize("repair", [[120], [600], [360, 360]])
@@ -174,6 +172,20 @@ def test_a_weekly_purge_is_no_anomaly_but_a_loss_on_another_day_is():
     table = Table(30_000, step=DAY).gains(*([1_000] * 3 + [-6_000] + [1_000] * 3) * 6)
     assert table.told == []
     assert table.gains(-6_000).told == ["lost 6,000 rows (expected 900 to 1,100 new rows)"]
+
+
+def test_a_week_to_date_table_is_a_surprise_only_once():
+    table = Table(1_000, step=DAY).has(*[1_000 * (1 + day % 7) for day in range(1, 60)])
+    assert (len(table.alerts), len(table.recoveries)) == (1, 1)
+
+
+def test_updates_do_not_hide_that_no_rows_are_added():
+    table = Table(past=BATCHES)
+    for minutes in (10, 60):
+        at = START + minutes * MINUTE
+        table.run(at, {VIEWS: state(at, ROWS, token=str(minutes))})
+        assert len(table.alerts) == (minutes == 60)
+    assert table.told == ["gained 0 rows (expected 108 to 132 new rows)"]
 
 
 def test_a_rolling_window_is_not_held_to_its_past_for_long():

@@ -26,7 +26,7 @@ def longest_wait(
     """
     recent = reads[-25:]
     read_gaps = recent[1:] - recent[:-1]
-    changes = _as_looks_find_them(changes, median(read_gaps[-3:]))
+    changes = _as_looks_find_them(_one_for_each_load(changes), median(read_gaps[-3:]))
     if len(changes) < _LEAST_CHANGES or changes[-1] - changes[0] < WEEK + DAY:
         return None
     gaps = changes[1:] - changes[:-1]
@@ -34,19 +34,7 @@ def longest_wait(
     if typical > 4 * DAY:
         usual, excess = quantile(gaps, 0.75), gaps - typical
     else:
-        # A wait is compared with those from the same time in earlier weeks, so a table may rest at
-        # night and at weekends.
-        peers = changes[-1] - _WEEKS
-        peers = peers[peers >= changes[0]]
-        # For some weeks after clocks have changed, an evening may begin an hour off its peers.
-        has_moved = typical < 2 * HOUR and clock_changes(
-            changes[-1] - 5 * WEEK, changes[-1] + 3 * DAY
-        )
-        usual = max(
-            float(np.sort(_waits(changes, peers + shift, typical))[len(peers) // 2])
-            for shift in ((-HOUR, 0, HOUR) if has_moved else (0,))
-        )
-        usual += HOUR * bool(has_moved and usual > 2.5 * HOUR)
+        usual = _usual_wait(changes, typical)
         first = int(changes.searchsorted(changes[0] + WEEK))
         excess = gaps[first:] - _waits(changes, changes[first:-1] - WEEK, typical).clip(typical)
     # A rhythm that has become slower counts after a few changes.
@@ -74,6 +62,28 @@ def longest_wait(
         # Chance makes some gaps much longer than any so far. The longest may have been an outage.
         grace = max(grace, (2 if len(gaps) >= 30 else 4) * float(np.partition(gaps, -2)[-2]))
     return round(usual + WIDTH[sensitivity] * grace)
+
+
+def _usual_wait(changes: Floats, typical: float) -> float:
+    """That from the same time in earlier weeks, so a table may rest at night and at weekends."""
+    last = changes.item(-1)
+    peers = (last - _WEEKS)[last - _WEEKS >= changes[0]]
+    # For some weeks after clocks have changed, a night may begin and end an hour off its peers.
+    has_moved = typical < 2 * HOUR and bool(clock_changes(last - 5 * WEEK, last + 3 * DAY))
+    usual = max(
+        float(np.sort(_waits(changes, peers + shift, typical))[len(peers) // 2])
+        for shift in ((-HOUR, 0, HOUR) if has_moved else (0,))
+    )
+    return usual + HOUR * (has_moved and usual > 2.5 * HOUR)
+
+
+def _one_for_each_load(changes: Floats) -> Floats:
+    """A slow load is found by several looks in a row, and by more on some days than on others."""
+    gaps = changes[1:] - changes[:-1]
+    if not len(gaps) or not median(gaps) < 1.5 * HOUR < 5 * HOUR < gaps.mean():
+        return changes
+    starts: Floats = changes[np.append(True, gaps > 3.5 * HOUR)]
+    return starts
 
 
 def _as_looks_find_them(changes: Floats, read_gap: float) -> Floats:

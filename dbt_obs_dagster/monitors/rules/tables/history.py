@@ -113,6 +113,11 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     measures: dict[str, Series] = {}
     values: ValueHistory | None = None
 
+    @property
+    def flows(self) -> bool:
+        """Whether its rows are known to come every few minutes."""
+        return (self.load_gap or HOUR) < HOUR
+
 
 class Clock:
     """Turns seconds since 1970 into the same on the local clock, which people's habits follow."""

@@ -19,7 +19,7 @@ _TINY = 10
 # Looks that are closer than this were made by hand, and hardly ever straddle a scheduled purge.
 _SCHEDULED_S = 45 * 60
 # The days between two purges: a day, a week or two, a month, or a month's same weekday.
-_PURGE_GAPS = np.array([1, 7, 14, 28, 29, 30, 31, 35]) * float(DAY)
+_PURGE_GAPS = (1, 7, 14, 28, 29, 30, 31, 35)
 
 
 def plain_anomaly(counts: Counts, at: float, rows: int) -> str | None:
@@ -38,8 +38,7 @@ def plain_anomaly(counts: Counts, at: float, rows: int) -> str | None:
             return None
         verb = "doubled" if rows < 2.5 * had else "multiplied"
         return f"{verb} after standing still: {before}, and has {rows:,}"
-    is_restless = not counts.grows and len(counts.falls(0.97)) > len(counts.falls(_LEFT))
-    left = _LEFT_IF_RESTLESS if is_restless else _LEFT
+    left = _LEFT_IF_RESTLESS if is_restless(counts) and not counts.grows else _LEFT
     # The end of a peak is no loss.
     if rows and rows >= left * min(had, median(values[-7:])):
         return None
@@ -48,6 +47,11 @@ def plain_anomaly(counts: Counts, at: float, rows: int) -> str | None:
     return (
         f"lost most of its rows: {before}, and has {rows:,}" if rows else f"was emptied: {before}"
     )
+
+
+def is_restless(counts: Counts) -> bool:
+    """Whether it has had ordinary losses. Those of half or more were incidents, or repairs."""
+    return len(counts.falls(0.97)) > len(counts.falls(1 / _DOUBLED))
 
 
 def _is_often_so_low(counts: Counts, at: float, share: float) -> bool:
@@ -72,23 +76,20 @@ def is_purge(counts: Counts, at: float, rows: int) -> bool:
 
     Even the first that is seen gives itself away: it takes what one period has brought.
     """
-    times, values = counts.times, counts.values
-    lost, steps, known_for = values[-1] - rows, np.diff(values), times[-1] - times[0]
-    if at - counts.watched_since < _SCHEDULED_S or not counts.gain_a_day:
+    times, had, watched = counts.times, counts.values[-1], at - counts.watched_since
+    if watched < _SCHEDULED_S or not (gain := counts.gain_a_day):
         return False
-    days_lost = lost / counts.gain_a_day
+    days_lost = (had - rows) / gain
     # A night or a weekend says little of what a week brings.
-    doubt = 1 if known_for > WEEK - DAY else 4
+    doubt = 1 if times[-1] - times[0] > WEEK - DAY else 4
     if _month_turns(times[-1], at) and 20 / doubt < days_lost < 40 * doubt:
         return True
-    if rows < _LEFT * values[-1]:
-        return False
-    if at - counts.watched_since < WEEK + DAY and 0.1 / doubt < days_lost < 9 * doubt:
+    is_most = rows < _LEFT * had
+    if watched < WEEK + DAY and not is_most and 0.1 / doubt < days_lost < 9 * doubt:
         return True
-    falls = counts.falls()
-    sizes, is_near = -steps[falls - 1] / lost, max(at - times[-1], 1.5 * HOUR) / 2 + HOUR
-    ages = at - times[falls][(sizes > 1 / 6) & (sizes < 6)]
-    return bool((np.abs(ages[:, None] - _PURGE_GAPS) < is_near).any())
+    gaps = np.array([DAY * gap for gap in _PURGE_GAPS if gap / 6 < days_lost < 2 * gap])
+    offsets = np.abs((at - times[counts.falls(_LEFT if is_most else 1)])[:, None] - gaps)
+    return bool((offsets < max(at - times[-1], 1.5 * HOUR) / 2 + HOUR).any())
 
 
 def rolls(counts: Counts) -> bool:

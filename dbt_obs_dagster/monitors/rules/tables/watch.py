@@ -9,7 +9,6 @@ from msgspec import structs
 
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.monitors.rules.measurements import Past
 from dbt_obs_dagster.monitors.rules.results import Key, Monitor, Result
 from dbt_obs_dagster.monitors.rules.tables.history import Clock, TableHistory
@@ -99,12 +98,7 @@ class Watch:
             and result.measured_at - (anomaly.since or result.measured_at) > _A_LEVEL_LASTS
         ):
             return self.settle(result, f"{result.found}. {NOW_USUAL}")
-        words = BACK_TO_NORMAL + result.words
-        if anomaly.value < 0 and result.unit == "rows added" and result.value < -anomaly.value / 2:
-            words = (
-                f"is growing again, but without the {counted(int(-anomaly.value), 'row')} it lost"
-            )
-        return self.settle(result, words)
+        return self.settle(result, BACK_TO_NORMAL + result.words)
 
     def settle(self, result: Result, recovery: str | None = None) -> Result:
         """Makes a result the standing one."""

@@ -8,8 +8,8 @@ from msgspec import structs
 from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, HOUR, WEEK
 from dbt_obs_dagster.monitors.rules.results import Result
 from dbt_obs_dagster.monitors.rules.tables.freshness import longest_wait
+from dbt_obs_dagster.monitors.rules.tables.gains import SHORTEST_SPAN_S
 from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
-from dbt_obs_dagster.monitors.rules.tables.volume import SHORTEST_SPAN_S
 from dbt_obs_dagster.monitors.rules.tables.watch import NOW_USUAL, Watch
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
@@ -43,7 +43,7 @@ def watch_freshness(watch: Watch) -> list[Result]:
     history.wait_good_until = at + WEEK + crc32(read.node.node_id.encode()) % WEEK
     changes = history.changes.times
     # Rows that reached right up to the first look cannot have waited for a daily load.
-    is_of_loads = history.past_is_of_loads or _flows(history)
+    is_of_loads = history.past_is_of_loads or history.flows
     limit = longest_wait(
         watch.clock.local(changes),
         history.counts.times,
@@ -53,10 +53,11 @@ def watch_freshness(watch: Watch) -> list[Result]:
     age = at - float(
         changes[-1] if len(changes) else history.counts.time(0) if history.counts else at
     )
-    if age >= SHORTEST_SPAN_S and _flows(history):
+    if age >= SHORTEST_SPAN_S and history.flows:
+        # Either it has stopped, or it is loaded in batches after all.
         history.load_gap = None
-        if history.past_is_of_loads and _is_always_busy(history):
-            limit = limit and SHORTEST_SPAN_S - 1
+        if limit and history.past_is_of_loads and _is_always_busy(history):
+            limit = SHORTEST_SPAN_S - 1
     if last and last.is_anomaly and not has_changed:
         # Only a change ends a stop, whatever has been learnt since.
         limit = last.expected_high
@@ -67,10 +68,6 @@ def watch_freshness(watch: Watch) -> list[Result]:
         result = watch.result("freshness", Verdict(age), unit="seconds unchanged")
         return [watch.settle(result, f"{result.found}. {NOW_USUAL}")]
     return [watch.settle(result, "is changing again" if has_changed else None)]
-
-
-def _flows(history: TableHistory) -> bool:
-    return (history.load_gap or HOUR) < HOUR
 
 
 def _is_always_busy(history: TableHistory) -> bool:

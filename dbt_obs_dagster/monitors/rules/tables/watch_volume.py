@@ -12,13 +12,16 @@ from dbt_obs_dagster.monitors.rules.detector.pattern import (
 )
 from dbt_obs_dagster.monitors.rules.results import Result
 from dbt_obs_dagster.monitors.rules.tables.counts import Counts
+from dbt_obs_dagster.monitors.rules.tables.gains import Gain, judge_gain
 from dbt_obs_dagster.monitors.rules.tables.history import Series
-from dbt_obs_dagster.monitors.rules.tables.plain import is_purge, plain_anomaly, rolls
-from dbt_obs_dagster.monitors.rules.tables.volume import Gain, judge_rows, judge_rows_added
+from dbt_obs_dagster.monitors.rules.tables.plain import is_purge, is_restless, plain_anomaly, rolls
+from dbt_obs_dagster.monitors.rules.tables.volume import judge_rows
 from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, NOW_USUAL, Watch
 from dbt_obs_dagster.monitors.rules.tables.watch_freshness import SILENCE_SETTLES_S
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
+_WITH_THE_EXTRA = "is growing as usual again, but still has the extra rows"
+_NEARLY_EVERY = 0.98
 _OWED_FOR_S = 3 * DAY
 # What is owed is an estimate, so a repair may be this much larger.
 _DOUBT = 1.3
@@ -39,9 +42,9 @@ def watch_volume(watch: Watch) -> list[Result]:
         history.owed = 0
     if not step and last and not (told and told.is_plain):
         # Whether a table should have changed by now is for its freshness to say.
-        if counts.grows:
+        if counts.grows and (told or not _changed_without_a_gain(watch, counts)):
             return []
-        if last.status == "pass":
+        if last.status == "pass" and not counts.grows:
             return [watch.settle(watch.again(last))]
     if told and told.is_plain:
         return [_after_a_plain_one(watch, counts, rows, told)]
@@ -64,6 +67,13 @@ def watch_volume(watch: Watch) -> list[Result]:
     return [_recover(watch, result, BACK_TO_NORMAL + result.words)]
 
 
+def _changed_without_a_gain(watch: Watch, counts: Counts) -> bool:
+    """Its freshness passes then, though nearly every other look has found new rows."""
+    changes = watch.history.changes
+    has_changed = len(changes) > 0 and changes.time(-1) == watch.at
+    return has_changed and len(counts.changes) >= _NEARLY_EVERY * len(counts.values)
+
+
 def _judged(watch: Watch, counts: Counts, rows: int, told: Result | None) -> tuple[Result, bool]:
     """The result by itself, and whether it passes only at a new level."""
     read, history, at = watch.read, watch.history, watch.at
@@ -84,15 +94,13 @@ def _judged(watch: Watch, counts: Counts, rows: int, told: Result | None) -> tup
         history.owed, history.owed_until = history.owed - step, at + _OWED_FOR_S
         verdict = Verdict(rows, had, had, had)
         return watch.result("volume", verdict, unit="rows", detail=words), False
-    sensitivity = watch.options.sensitivity
     if counts.grows:
-        gain = judge_rows_added(counts, history, at, rows, watch.clock, sensitivity, bool(told))
-        verdict = _with_repairs(watch, gain, bool(told))
-        if not step and verdict.status != "pass":
+        verdict = _with_repairs(watch, judge_gain(watch, counts, rows, bool(told)), bool(told))
+        if not step and verdict.status != "pass" and watch.key("volume") not in watch.standing:
             # It has only just been learnt, and the last load is not this attempt's to judge.
             verdict = Verdict(0)
     else:
-        verdict = judge_rows(counts, at, rows, watch.clock, sensitivity)
+        verdict = judge_rows(counts, at, rows, watch.clock, watch.options.sensitivity)
         if verdict.status == "anomaly" and rows > (verdict.usual or rows):
             history.owed, history.owed_until = (verdict.usual or 0) - rows, at + _OWED_FOR_S
     return watch.result("volume", verdict, unit=unit), verdict.is_new_level
@@ -138,8 +146,9 @@ def _after_a_plain_one(watch: Watch, counts: Counts, rows: int, told: Result) ->
         result, _ = _judged(watch, counts, rows, told)
         if result.is_plain and not rows:
             return watch.settle(structs.replace(result, usual=had))
-        only_grew = counts.grows or len(counts.falls()) <= (rows < had)
-        if rows > before and only_grew and not result.is_anomaly:
+        # The count of a table that is replaced may rise a little without a repair.
+        is_loaded = rows > before and (counts.grows or not is_restless(counts))
+        if is_loaded and not result.is_anomaly:
             words = _without(had - told.value) if told.value < had else _WITH_THE_EXTRA
             return _recover(watch, result, words)
     return watch.settle(watch.again(told))
@@ -161,9 +170,6 @@ def _as_it_is(watch: Watch, rows: int) -> Result:
 def _recover(watch: Watch, result: Result, words: str) -> Result:
     watch.history.settled_at = watch.at
     return watch.settle(result, words)
-
-
-_WITH_THE_EXTRA = "is growing as usual again, but still has the extra rows"
 
 
 def _without(lost: float) -> str:
