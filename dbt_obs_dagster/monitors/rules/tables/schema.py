@@ -50,7 +50,7 @@ def _parsed(text: str, dialect: str | None) -> Any:
     from sqlglot.errors import SqlglotError
 
     # BigQuery's fields may have a keyword for a name, and its API gives them without quotes.
-    quoted = re.sub(r"(?<=[<,]) ?(\w+) ", r"`\1` ", text) if dialect == "bigquery" else text
+    quoted = re.sub(r"(?<=[<,]) ?(\w+) ", r"`\1` ", text) if "STRUCT<" in text else text
     try:
         return exp.DataType.build(quoted, dialect=dialect)
     except (SqlglotError, ValueError):
