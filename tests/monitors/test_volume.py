@@ -188,6 +188,12 @@ def test_updates_do_not_hide_that_no_rows_are_added():
     assert table.told == ["gained 0 rows (expected 108 to 132 new rows)"]
 
 
+@pytest.mark.parametrize("hours", range(6))
+def test_an_hour_that_was_foreseen_is_judged_as_sharply_as_any(hours):
+    table = Table(past=BATCHES).gains(*[120] * hours, 107, 120)
+    assert table.told == ["gained 107 rows (expected 108 to 132 new rows)"]
+
+
 def test_a_rolling_window_is_not_held_to_its_past_for_long():
     table = Table(past=LOADED).gains(*[5, -4, 3, -6] * 12)
     assert (len(table.alerts), len(table.recoveries)) == (1, 1)

@@ -20,6 +20,8 @@ class Verdict(Struct, frozen=True):
     usual: float | None = None
     # Whether the value is in the range only because the series has stayed at its level for days.
     is_new_level: bool = False
+    # For an hourly series, the most likely values of the next hours.
+    ahead: tuple[float, ...] = ()
 
     @property
     def status(self) -> Status:

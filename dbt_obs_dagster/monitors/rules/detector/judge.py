@@ -104,7 +104,10 @@ def _judge(
     settled_low, settled_high = band(pattern.settled, pattern.settled)
     is_new_level = most == pattern.most and not settled_low <= value <= settled_high
     usual = _tidy(pattern.usual**2 - lift)
-    return Verdict(value, _tidy(low), _tidy(high), usual, is_new_level), pattern
+    ahead = tuple(known(pattern.ahead**2 - lift).tolist())
+    if calendar.days.shape[1] * HOUR != DAY or len(ahead) < len(pattern.ahead):
+        ahead = ()
+    return Verdict(value, _tidy(low), _tidy(high), usual, is_new_level, ahead), pattern
 
 
 def first_needed(times: Floats, at: float) -> int:

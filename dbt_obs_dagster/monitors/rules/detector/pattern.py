@@ -23,6 +23,7 @@ DAYS_TO_ADOPT_A_DROP = 7
 _DAYS_TO_FORGET_A_LEVEL = 14
 # A day at less than this share of the usual root, so 4% of the usual value, sets no level.
 _NEXT_TO_NOTHING = 0.2
+_CELLS_AHEAD = 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Pattern:
     # For each cell of the calendar: what the rest of the series predicts, and how far off that is.
     predicted: Floats
     errors: Floats
+    # What is expected of the next cells.
+    ahead: Floats
 
 
 def pattern_of(calendar: Calendar) -> Pattern | None:
@@ -88,6 +91,7 @@ def pattern_of(calendar: Calendar) -> Pattern | None:
         settled=now * settled,
         predicted=shape.predicted.reshape(roots.shape) * recent,
         errors=(alike - shape.predicted).reshape(roots.shape) * size,
+        ahead=shape.week[-2 : -2 - _CELLS_AHEAD : -1] * recent,
     )
 
 

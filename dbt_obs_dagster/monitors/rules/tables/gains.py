@@ -12,6 +12,7 @@ from dbt_obs_dagster.monitors.rules.detector.arrays import median, quantile
 from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, HOUR, WEEK
 from dbt_obs_dagster.monitors.rules.detector.judge import judge
 from dbt_obs_dagster.monitors.rules.tables.counts import Counts
+from dbt_obs_dagster.monitors.rules.tables.forecast import forecast_of, foreseen
 from dbt_obs_dagster.monitors.rules.tables.volume import nearest_window, thinned, usual_window
 from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
@@ -42,15 +43,26 @@ class _Range(NamedTuple):
     low: float
     high: float
     usual: float
-    is_new_level: bool
+    # As the detector gave it.
+    verdict: Verdict
 
 
 def judge_gain(watch: Watch, counts: Counts, rows: int, is_told: bool) -> Gain:
-    loads, history = _Loads(watch, counts), watch.history
+    history, last = watch.history, counts.changes.item(-1)
+    since, gain = counts.times.item(last), rows - counts.values.item(last)
+    if (
+        history.forecast
+        and not is_told
+        and (ok := foreseen(history.forecast, since, watch.at, gain))
+    ):
+        return Gain(ok)
+    loads, history.forecast = _Loads(watch, counts), None
     span = _Span.of(watch, counts, loads, rows) if len(loads.sizes) else None
     if not span or not (one := loads.range_of_one(span)):
-        return Gain(Verdict(rows - counts.values.item(-1)))
+        return Gain(Verdict(gain))
     verdict, start = span.judged(one, is_told)
+    if verdict.status == "pass" and loads.window == HOUR and not is_told:
+        history.forecast = forecast_of(one.verdict, watch.at, watch.read.node.node_id)
     is_of_events = not history.past_is_of_loads and watch.at < history.past_until + _PAST_COUNTS_S
     is_odd = abs(span.stretch(start) - 1) > _NEARLY
     if verdict.status == "anomaly" and loads.window < DAY and (is_odd or is_of_events):
@@ -109,7 +121,7 @@ class _Loads:
             # Where a doubled load would pass, one busy hour is no news either. A second one is.
             high *= 2
         # A purge hides what its time of the week brings.
-        return _Range(0 if self._is_after_a_purge else low, high, one.usual, one.is_new_level)
+        return _Range(0 if self._is_after_a_purge else low, high, one.usual, one)
 
 
 @dataclass(frozen=True)
@@ -183,7 +195,8 @@ class _Span:
         if low < 1:
             low = -_SMALL_LOSS * (self.rows - value) if value < 0 and one.low < 1 else 0
         likely = one.usual * min(max(value / max(one.usual, 1), least, even), most)
-        return Verdict(value, floor(low + 1e-6), ceil(one.high * most), likely, one.is_new_level)
+        high = ceil(one.high * most)
+        return Verdict(value, floor(low + 1e-6), high, likely, one.verdict.is_new_level)
 
     def _windows_within(self, stretch: float) -> tuple[float, float]:
         """The least and the most. With no known gap, rows may come evenly or all at once."""

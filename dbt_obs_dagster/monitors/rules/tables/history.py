@@ -73,6 +73,15 @@ class Series(Struct, array_like=True, gc=False):
         return Series.of(times[is_kept], values[is_kept] if len(values) else values)
 
 
+class Forecast(Struct, frozen=True, array_like=True, gc=False):
+    """The range of an hour's gain at one time, and the usual gains of that hour and the next."""
+
+    at: float
+    low: float
+    high: float
+    usuals: tuple[float, ...]
+
+
 class TableHistory(Struct, kw_only=True, omit_defaults=True):
     read_at: float = 0
     # Its last build: when, with which manifest, and from which file.
@@ -91,6 +100,7 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     owed_until: float = 0
     # The last recovery or purge. No gain is measured from before it.
     settled_at: float = 0
+    forecast: Forecast | None = None
 
     # The times at which its rows were found to have changed.
     changes: Series = field(default_factory=Series)
