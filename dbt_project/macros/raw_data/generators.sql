@@ -4,7 +4,7 @@
     runs. `values` are SQL expressions over `id` and `happened_at`, for the columns after `id`.
 #}
 {% macro raw_top_up(relation, opened_at, now, every, values, where='true') %}
-    {% set last_id = run_query('select coalesce(max(id), 0) from ' ~ relation)[0][0] | int %}
+    {% set last_id = raw_last_id(relation) %}
     {% set due_id = ((now - opened_at).total_seconds() // every) | int + 1 %}
 
     {% if due_id > last_id %}
@@ -32,6 +32,11 @@
         {% endset %}
         {% do raw_write(insert) %}
     {% endif %}
+{% endmacro %}
+
+
+{% macro raw_last_id(relation) %}
+    {{ return(run_query('select coalesce(max(id), 0) from ' ~ relation)[0][0] | int) }}
 {% endmacro %}
 
 

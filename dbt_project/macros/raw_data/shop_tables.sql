@@ -98,11 +98,12 @@
             else '/checkout'
         end
     {% endset %}
+    {% set loaded_until = raw_last_id(page_views) if var('half_load') else 0 %}
     {% do raw_top_up(page_views, opened_at, now, every=30, values=[
         session_id,
         path,
         raw_choice(session_id, 59, ['search', 'search', 'social', 'email', none]),
         'happened_at',
     ]) %}
-    {% do raw_half_load(page_views, now) %}
+    {% do raw_half_load(page_views, now, loaded_until) %}
 {% endmacro %}
