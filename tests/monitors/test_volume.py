@@ -194,6 +194,15 @@ def test_an_hour_that_was_foreseen_is_judged_as_sharply_as_any(hours):
     assert table.told == ["gained 107 rows (expected 108 to 132 new rows)"]
 
 
+def test_a_weekday_load_of_the_days_events_is_not_late_on_monday():
+    assert false_alerts(Scenario("weekday batch", HOURLY, "happened", 16), [3]) == []
+
+
+def test_a_staging_table_that_looks_find_empty_by_chance_stops_alerting():
+    counts = [0 if day in (25, 30, 36, 41, 47, 52) else 9_000 + day % 5 * 99 for day in range(60)]
+    assert len(Table(9_000, step=DAY).has(*counts).alerts) == 3
+
+
 def test_a_rolling_window_is_not_held_to_its_past_for_long():
     table = Table(past=LOADED).gains(*[5, -4, 3, -6] * 12)
     assert (len(table.alerts), len(table.recoveries)) == (1, 1)

@@ -17,15 +17,22 @@ _UNTIL_SEEN_TO_CHANGE = 26 * HOUR
 
 
 def longest_wait(
-    changes: Floats, reads: Floats, past_until: float, sensitivity: Sensitivity
+    changes: Floats, reads: Floats, past_until: float, sensitivity: Sensitivity, is_trickle: bool
 ) -> float | None:
     """How long after its last change the next is overdue, or None while that is unknown.
 
     `changes` are the times at which a change was found, and `reads` those at which one could have
-    been. Changes up to `past_until` were not seen, but worked out from a timestamp column.
+    been. Changes up to `past_until` were not seen, but worked out from the times of events. A
+    trickle of rows may miss a look by chance.
     """
     recent = reads[-25:]
     read_gaps = recent[1:] - recent[:-1]
+    events = int(changes.searchsorted(past_until, "right"))
+    if events and len(loads := changes[events:]):
+        # Events may go on all day, and be loaded at once.
+        load_gap = quantile(np.diff(changes[events - 1 :][:9]), 0.25)
+        past = _as_looks_find_them(changes[: events + 1], load_gap)
+        changes = np.append(past[:-1], loads)
     changes = _as_looks_find_them(_one_for_each_load(changes), median(read_gaps[-3:]))
     if len(changes) < _LEAST_CHANGES or changes[-1] - changes[0] < WEEK + DAY:
         return None
@@ -39,7 +46,8 @@ def longest_wait(
         excess = gaps[first:] - _waits(changes, changes[first:-1] - WEEK, typical).clip(typical)
     # A rhythm that has become slower counts after a few changes.
     seen = gaps[changes[:-1].searchsorted(past_until, "right") :][-5:]
-    usual = max(usual, median(seen) if len(seen) else _UNTIL_SEEN_TO_CHANGE, HOUR)
+    unseen = _UNTIL_SEEN_TO_CHANGE + usual * (usual > _UNTIL_SEEN_TO_CHANGE)
+    usual = max(usual, median(seen) if len(seen) else unseen, HOUR)
 
     read_gap = max(quantile(read_gaps, 0.25), median(read_gaps[-3:]))
     is_regular = len(excess) >= 4 and quantile(np.abs(excess), 0.8) <= typical / 4
@@ -53,7 +61,7 @@ def longest_wait(
         # would put the last change at another time than its peers.
         if typical > DAY / 2:
             return round(usual - HOUR)
-        is_on_time = not misses and gaps[-1] > 0.75 * typical
+        is_on_time = not (misses or is_trickle) and gaps[-1] > 0.75 * typical
         return round(usual + typical * (-_EARLY if is_on_time else 0.5))
     grace = max(typical / 4, min(1.5 * typical, 3 * HOUR), 4 * quantile(excess, 0.9))
     if len(excess) >= 100:
@@ -87,7 +95,7 @@ def _one_for_each_load(changes: Floats) -> Floats:
 
 
 def _as_looks_find_them(changes: Floats, read_gap: float) -> Floats:
-    """A past is known by the hour, but a nightly look finds only one change of each day."""
+    """A past is known by the hour, but a nightly look or load makes only one change of each day."""
     recent = changes[-200:]
     if read_gap < 3 * HOUR or read_gap < 3 * median(recent[1:] - recent[:-1]) or len(recent) < 2:
         return changes

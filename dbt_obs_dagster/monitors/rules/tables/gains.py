@@ -35,7 +35,7 @@ class Gain(NamedTuple):
     verdict: Verdict
     # The share of it that is since the last look.
     share: float = 1
-    # After a pause in the loads: the rows that it would take to catch up.
+    # After a stop: the rows that it would take to catch up.
     due: float | None = None
 
 
@@ -71,11 +71,12 @@ def judge_gain(watch: Watch, counts: Counts, rows: int, is_told: bool) -> Gain:
         late = _LATE_ROWS * float(loads.sizes.mean()) * is_of_events
         one = one._replace(low=min(r.low for r in near), high=max(r.high for r in near) + late)
         verdict, start = span.judged(one, is_told)
+    had_stopped = any(anomaly.monitor == "freshness" for anomaly, _ in watch.ended)
     is_part = is_told and start != counts.changes[-1]
     return Gain(
         verdict,
         span.unseen / span.stretch(start) if is_part else 1,
-        span.stretch(span.start) * median(loads.sizes) if span.is_late else None,
+        span.stretch(span.start) * median(loads.sizes) if had_stopped else None,
     )
 
 

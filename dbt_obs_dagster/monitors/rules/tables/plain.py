@@ -65,10 +65,10 @@ def _is_often_so_low(counts: Counts, at: float, share: float) -> bool:
     return bool(is_low[:2].sum() == 2 and at - times[seen][is_low][-1] < 2 * DAY)
 
 
-def comes_and_goes(counts: Counts, at: float) -> bool:
-    """Whether it is drained so often that a look may find it at any stage."""
-    falls = counts.times[counts.falls(_LEFT_IF_RESTLESS)]
-    return bool(np.count_nonzero(falls > at - 15 * DAY) >= 4)
+def comes_and_goes(counts: Counts) -> bool:
+    """Whether it is drained on so many days of the week that any look may find it so."""
+    weekdays = counts.times[counts.falls(_LEFT_IF_RESTLESS)] // DAY % 7
+    return len(set(weekdays.tolist())) >= 3
 
 
 def is_purge(counts: Counts, at: float, rows: int) -> bool:
@@ -81,7 +81,8 @@ def is_purge(counts: Counts, at: float, rows: int) -> bool:
         return False
     days_lost = (had - rows) / gain
     # A night or a weekend says little of what a week brings.
-    doubt = 1 if times[-1] - times[0] > WEEK - DAY else 4
+    known_for = times[-1] - times[0]
+    doubt = 1 if known_for > 6 * DAY else 2 if known_for > 2.5 * DAY else 4
     if _month_turns(times[-1], at) and 20 / doubt < days_lost < 40 * doubt:
         return True
     is_most = rows < _LEFT * had

@@ -38,7 +38,7 @@ def judge_rows(
     verdict = judge(
         clock.local(times[chosen]), values[chosen], clock.local_at(at), rows, sensitivity
     )
-    if verdict.status == "anomaly" and comes_and_goes(counts, at):
+    if verdict.status == "anomaly" and comes_and_goes(counts):
         return Verdict(rows, 0, 3 * float(values.max()))
     # Nothing is known yet of how much a table that hardly ever changes may gain.
     return (

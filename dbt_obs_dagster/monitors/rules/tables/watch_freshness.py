@@ -17,6 +17,8 @@ from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 SILENCE_SETTLES_S = 14 * DAY
 # With this many rows an hour, chance does not leave minutes without any.
 _BUSY_ROWS = 100
+# With fewer than this in the last two looks, it may leave an hour without any.
+_TRICKLE_ROWS = 30
 
 
 def watch_freshness(watch: Watch) -> list[Result]:
@@ -49,6 +51,7 @@ def watch_freshness(watch: Watch) -> list[Result]:
         history.counts.times,
         0 if is_of_loads else watch.clock.local_at(history.past_until),
         watch.options.sensitivity,
+        is_trickle=0 < np.abs(np.diff(history.counts.values[-3:])).sum() < _TRICKLE_ROWS,
     )
     age = at - float(
         changes[-1] if len(changes) else history.counts.time(0) if history.counts else at
