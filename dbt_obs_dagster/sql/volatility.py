@@ -59,7 +59,7 @@ _SYNTAX = frozenset(
 _NOT_NAMES = (TokenType.STRING, TokenType.NUMBER, TokenType.HEREDOC_STRING)
 # The strings that may read the clock when they are cast.
 _MOMENT = re.compile(r"\s*(now|today|tomorrow|yesterday)\b[\s\d:.+-]*", re.IGNORECASE)
-_SYSTEM_COLUMNS = frozenset({"rowid", "ctid", "xmin", "xmax", "tableoid"})
+SYSTEM_COLUMNS = frozenset({"rowid", "ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"})
 
 
 class Doubt(NamedTuple):
@@ -203,7 +203,7 @@ def _doubts(query: exp.Expr, dialect: str, session: SessionState) -> Iterator[Do
             yield from _doubts_about_function(part, session)
         elif isinstance(part, exp.Column) and part.name.lower() in BARE:
             yield _volatile(part.name.lower())
-        elif isinstance(part, exp.Column) and part.name.lower() in _SYSTEM_COLUMNS:
+        elif isinstance(part, exp.Column) and part.name.lower() in SYSTEM_COLUMNS:
             yield _unseen(f"it reads {part.name}")
         elif isinstance(part, exp.Dot) and part.name.lower() in BARE:
             yield _volatile(part.name.lower())

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import sqlglot
@@ -69,6 +70,10 @@ class Binder(ABC):
     def late_errors(self, sql: str) -> set[str]:
         """For a query that binds, the errors that the warehouse keeps until a row comes to them."""
         return set()
+
+    def load_error(self, seed: Path, delimiter: str, columns: Sequence[Column]) -> str | None:
+        """Where the warehouse reads a seed's file itself, why these columns could not take it."""
+        return None
 
     def empty_table(self, columns: Sequence[Column]) -> str:
         """A select with these columns and no row."""

@@ -156,6 +156,11 @@ CASES = {
         [("models/r.sql", "'table'", "'view'"), ("models/r_inlined.sql", "'table'", "'ephemeral'")],
         {"r_rowid": "breaks: rowid", "r_count": "changes"},
     ),
+    "a hidden column of a parent that gains one": Case(
+        {"models/p.sql": model(ROWS), "models/p_rowid.sql": model("select rowid as n from @p")},
+        [("models/p.sql", "5 as", "1 as tax, 5 as")],
+        {"p_rowid": "not checked"},
+    ),
     "a parent's clock in the key": Case(
         {
             "models/day.sql": model("select 1 as id, current_date as day"),
@@ -177,6 +182,17 @@ CASES = {
         {f"seeds/z_{name}.csv": "id,n\n1,2\n3,4\n" for name in ("large", "short", "blank", "good")},
         [(f"seeds/z_{name}.csv", "3,4", new) for name, new in (("large", "3,3000000000"), ("short", "3"), ("blank", "3, "), ("good", "3,"))],
         {"z_large": "breaks", "z_short": "breaks", "z_blank": "breaks", "z_good": "changes"},
+    ),
+    "seeds as a spreadsheet saves them": Case(
+        {f"seeds/y_{name}.csv": "day,price\n2025-01-31,1.5\n2025-02-01,2\n" for name in ("month", "serial", "thousands", "ends", "nulls")},
+        [
+            ("seeds/y_month.csv", "2025-01-31", "31 Jan 2025"), ("seeds/y_serial.csv", "2025-01-31", "45688"),
+            ("seeds/y_thousands.csv", "1.5", '"1,250.5"'), ("seeds/y_ends.csv", "1.5\n", "1.5\r\n"), ("seeds/y_nulls.csv", "1.5", "NULL"),
+        ],
+        {
+            "y_month": "breaks: day has a value that is no DATE", "y_serial": "breaks: no DATE",
+            "y_thousands": "breaks: price has a value", "y_ends": "breaks: their ends", "y_nulls": "changes",
+        },
     ),
     "indexes that only a full refresh makes": Case(
         {

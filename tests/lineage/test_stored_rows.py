@@ -148,3 +148,9 @@ def test_a_seed_is_read_with_its_delimiter_or_refused(tmp_path, delimiter, colum
     seed = read_seed(path, {"delimiter": delimiter})
 
     assert (list(seed.values), bool(seed.problem)) == (columns, not columns)
+
+
+def test_a_column_of_a_seed_with_no_name_is_named_as_dbt_names_it(tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,,n,\n1,2,3,\n")
+
+    assert list(read_seed(path, {}).values) == ["id", "b", "n", "d"]

@@ -21,6 +21,7 @@ from dbt_obs_dagster.lineage.rules.impact.reach import Reach
 from dbt_obs_dagster.lineage.rules.impact.versions import NO_TABLE, Bound, Failure, Table, Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.sql.inlining import with_tables
+from dbt_obs_dagster.sql.volatility import SYSTEM_COLUMNS
 from dbt_obs_dagster.warehouses.binding import SEVERAL_STATEMENTS
 
 # Stands for a node that has yet to be compiled, or that is below one.
@@ -181,6 +182,8 @@ class Binding:
         if answer.refusal and node.is_ephemeral:
             # dbt runs it only as a part of its readers, and blames those.
             return Bound()
+        if answer.refusal and (hidden := self._hidden_column(node, answer.refusal)):
+            return self._unknown(node, f"it reads {hidden}, which only a parent's real table has")
         if answer.refusal:
             return self._refused(node, Failure("invalid_sql", answer.refusal))
         if answer.columns is None:
@@ -192,6 +195,12 @@ class Binding:
             return replace(bound, failures=(), not_checked=why, guessed_from=guess)
         others = self._of_other_queries(node, compiled, bound.table)
         return replace(bound, failures=(*bound.failures, *others, *self._late_failures(node)))
+
+    def _hidden_column(self, node: Node, refusal: str) -> str | None:
+        """The select that stands for a table lacks the columns that `*` does not show."""
+        named = SYSTEM_COLUMNS.intersection(re.findall(r"\w+", refusal.lower()))
+        kinds = {self._graph.node(i).materialized for i in self._replaced(node)} if named else set()
+        return min(named) if kinds - {"view"} else None
 
     def _late_failures(self, node: Node) -> Iterator[Failure]:
         node_id, late_errors = node.node_id, self._side.warehouse(node.node_id).late_errors

@@ -115,17 +115,19 @@ class Checks:
         given, values, failures = self._config.get("column_types") or {}, [], []
         # dbt's own reader forgives more than the warehouse's, which gets the file as it is.
         is_copied = self.adapter.builds.loads_seeds_by_position and self._config.get("fast", True)
-        if is_copied and seed.short_line:
-            failures.append(Failure("seed", f"line {seed.short_line} of its file lacks a value"))
         for name in seed.values:
             kind = stored.get(name.lower()) or given.get(name)
             kind = kind or self.adapter.column_type(seed.kind(name))
             values.append(
                 f"cast(null as {kind}) as {self.warehouse.quote(name) if is_quoted else name}"
             )
-            if not seed.fits(name, kind, with_blanks=is_copied):
+            if not (is_copied or seed.fits(name, kind)):
                 failures.append(Failure("seed", f"{name} has a value that is no {kind}"))
-        return self.warehouse.ask(f"select {', '.join(values)}"), failures
+        answer, binder = self.warehouse.ask(f"select {', '.join(values)}"), self.warehouse.binder
+        if is_copied and binder and answer.columns:
+            error = binder.load_error(seed.path.absolute(), seed.delimiter, answer.columns)
+            failures += [Failure("seed", error)] if error else []
+        return answer, failures
 
     def _of_strategy(self) -> Iterator[Failure]:
         kind, macros = self.node.materialized, self.fingerprint.names("build_macro")

@@ -1,7 +1,7 @@
 """Binding on DuckDB, by DESCRIBE, with the profile's databases attached read-only."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,8 @@ _REFUSALS = (
 )
 _NEEDS_EXTENSION = re.compile(r"exists in the \w+ extension|No extension found")
 
+_BAD_VALUE = re.compile(r'Error when converting column "(.*?)"\. ')
+
 
 class DuckDbBinder(Binder):
     """While it is open, dbt cannot open the same files, since even a reader keeps a writer out."""
@@ -64,6 +66,24 @@ class DuckDbBinder(Binder):
         with chdir(self._profile.working_dir):
             errors = failing_casts(self._opened(self._connect), f"select * from ({sql}\n)")
         return set(map(self._one_line, errors))
+
+    def load_error(self, seed: Path, delimiter: str, columns: Sequence[Column]) -> str | None:
+        """Sends dbt-duckdb's own COPY, into a temporary table."""
+        options = f"delimiter {_text(delimiter)}, nullstr ['', 'null', 'NULL', 'Null']"
+        try:
+            self._opened(self._connect).execute(
+                f"create or replace temp table dbt_obs_seed as {self.empty_table(columns)}; "
+                f"copy temp.dbt_obs_seed from {_text(seed)} (format csv, header true, {options})"
+            )
+        except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
+            # DuckDB's message quotes the row.
+            bad, types = _BAD_VALUE.search(str(error)), {c.name: c.data_type for c in columns}
+            if bad and bad[1] in types:
+                return f"{bad[1]} has a value that is no {types[bad[1]]}"
+            return "DuckDB cannot read its file: its lines differ in their length or their ends"
+        except (duckdb.Error, NotBoundError):
+            pass
+        return None
 
     def _meaning(self, error: duckdb.Error) -> Exception:
         message = _first_line(error)

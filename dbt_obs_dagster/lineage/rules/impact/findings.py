@@ -69,7 +69,7 @@ def affected_in(comparison: Comparison, domain_of: Callable[[str], str | None]) 
             kind, reason = _kind(effect, edit), _reason(comparison, node, effect)
         elif edit.rebuilds:
             kind = "config_changed"
-            reason = f"{listed(edit.what)} changed, and its rows stay the same"
+            reason = f"{listed(comparison.edited(node_id))} changed, and its rows stay the same"
         elif node_id in repointed and node.materialized in VIEWS:
             parent = graph.node(repointed[node_id]).label
             kind, reason = "config_changed", f"it is a view on {parent}, whose table is replaced"
