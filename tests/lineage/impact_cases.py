@@ -214,6 +214,11 @@ CASES = {
             "ix_kept": "breaks: A full refresh will fail", "ix_nothing": "breaks: It will fail: its indexes", "ix_dbt_scd_id": "changes",
         },
     ),
+    "types that only a full refresh gives to a seed": Case(
+        {f"seeds/ct_{kind}.csv": "id,note\n1,one\n" for kind in ("bigint", "nothing", "text")} | {"seeds/ct.yml": "seeds: []"},
+        [("seeds/ct.yml", "[]", str([{"name": f"ct_{kind}", "config": {"column_types": {"note": kind}}} for kind in ("bigint", "nothing", "text")]))],
+        {"ct_bigint": "breaks: A full refresh will fail: note has a value", "ct_nothing": "breaks: A full refresh will fail", "ct_text": "warns: full refresh"},
+    ),
     "sources that move": Case(
         {
             "models/a_home.sql": model(ROWS),

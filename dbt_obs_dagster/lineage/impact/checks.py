@@ -109,25 +109,35 @@ class Checks:
         """Returns the table that its file makes, and which values that cannot take."""
         if seed.problem or not seed.values:
             return Answer(refusal=seed.problem or "its file is empty"), []
-        is_quoted = self._config.get("quote_columns")
-        is_quoted = self.adapter.builds.quotes_seed_columns if is_quoted is None else is_quoted
         stored = types_of(found) if keeps_table(self.node) else {}
-        given, values, failures = self._config.get("column_types") or {}, [], []
+        given = self._config.get("column_types") or {}
+        types = {
+            name: stored.get(name.lower())
+            or given.get(name)
+            or self.adapter.column_type(seed.kind(name))
+            for name in seed.values
+        }
+        answer, errors = self._loaded(seed, types)
+        # Only a full refresh gives its table the `column_types`.
+        refreshed = {name: given.get(name) or kind for name, kind in types.items()}
+        if errors or not answer.columns or refreshed == types:
+            return answer, [Failure("seed", error) for error in errors]
+        later, errors = self._loaded(seed, refreshed)
+        return answer, [Failure(IN_REFRESH, text) for text in (later.refusal, *errors) if text]
+
+    def _loaded(self, seed: SeedFile, types: Mapping[str, str]) -> tuple[Answer, list[str]]:
+        is_quoted, binder = self._config.get("quote_columns"), self.warehouse.binder
+        is_quoted = self.adapter.builds.quotes_seed_columns if is_quoted is None else is_quoted
+        quote = self.warehouse.quote if is_quoted else str
+        values = (f"cast(null as {kind}) as {quote(name)}" for name, kind in types.items())
+        answer = self.warehouse.ask(f"select {', '.join(values)}")
         # dbt's own reader forgives more than the warehouse's, which gets the file as it is.
         is_copied = self.adapter.builds.loads_seeds_by_position and self._config.get("fast", True)
-        for name in seed.values:
-            kind = stored.get(name.lower()) or given.get(name)
-            kind = kind or self.adapter.column_type(seed.kind(name))
-            values.append(
-                f"cast(null as {kind}) as {self.warehouse.quote(name) if is_quoted else name}"
-            )
-            if not (is_copied or seed.fits(name, kind)):
-                failures.append(Failure("seed", f"{name} has a value that is no {kind}"))
-        answer, binder = self.warehouse.ask(f"select {', '.join(values)}"), self.warehouse.binder
         if is_copied and binder and answer.columns:
             error = binder.load_error(seed.path.absolute(), seed.delimiter, answer.columns)
-            failures += [Failure("seed", error)] if error else []
-        return answer, failures
+            return answer, [error] if error else []
+        unfit = (name for name, kind in types.items() if not seed.fits(name, kind))
+        return answer, [f"{name} has a value that is no {types[name]}" for name in unfit]
 
     def _of_strategy(self) -> Iterator[Failure]:
         kind, macros = self.node.materialized, self.fingerprint.names("build_macro")
