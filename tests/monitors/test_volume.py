@@ -108,6 +108,13 @@ def test_half_a_load_is_found_at_any_interval(minutes):
         assert (len(table.alerts), len(table.recoveries)) == (1, 1)
 
 
+def test_rows_that_come_back_a_minute_later_are_not_said_to_be_missing():
+    table = Table(past=FLOWS, step=11 * MINUTE).gains(-38)
+    table.step = MINUTE
+    [recovery] = table.gains(62).recoveries
+    assert recovery.startswith("is back to normal")
+
+
 @pytest.mark.parametrize(("minutes", "rows"), [(10, 0), (45, 120), (90, 120), (90, 240)])
 def test_whole_loads_are_expected_of_a_table_that_is_loaded_each_hour(minutes, rows):
     assert Table(past=BATCHES, step=minutes * MINUTE).gains(rows).told == []

@@ -62,7 +62,7 @@ def watch_volume(watch: Watch) -> list[Result]:
         return [_recover(watch, result, f"{result.found}. {NOW_USUAL}")]
     if not _is_back(result, told):
         return [result]
-    if told.value < 0:
+    if told.value < 0 and result.value < -told.value:
         return [_recover(watch, result, _without(-told.value))]
     return [_recover(watch, result, BACK_TO_NORMAL + result.words)]
 
