@@ -101,6 +101,11 @@ def test_a_column_that_jinja_leaves_out_by_the_data_is_no_edit():
     shop, pivot = Shop(), {"code": "{{ pivot() }}", "reads": [Read("query", "run_query")]}
     shop.build(LISTED, **pivot)
     assert shop.build("select id, amount from main.carts", orders=FEWER, **pivot) == ITS_OWN
+    pivot["code"] += "\n, 1 as extra"
+    sql = "select id, amount, 1 as extra from main.carts"
+    shop = Shop()
+    shop.build(LISTED, code="{{ pivot() }}", reads=pivot["reads"])
+    assert shop.build(sql, orders=FEWER, **pivot) == ITS_OWN
 
 
 def test_an_incremental_table_may_show_an_edit_only_much_later():
@@ -216,10 +221,10 @@ def test_a_first_null_is_named_if_it_came_after_the_last_success():
 
 def test_no_change_is_said_only_of_what_is_watched():
     assert behind(TEST, standing(), START) == [
-        "No table above it has changed since its last success"
+        "No source or model above it has changed since its last success"
     ]
     gaps = {CARTS.node_id: [Gap(CARTS.node_id, "app.carts", "values", "it is too large")]}
     assert behind(TEST, standing(gaps=gaps), START) == [
-        "No watched table above it has changed since its last success",
+        "No watched source or model above it has changed since its last success",
         "Not watched above it: app.carts (values)",
     ]

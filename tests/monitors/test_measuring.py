@@ -38,7 +38,8 @@ def measure(request, workspace_on):
     name = site.table(
         " union all ".join(
             f"select cast('{now - timedelta(hours=age):%Y-%m-%d %H:%M:%S}' as timestamp)"
-            f" as made_at, {price} as price, 'ann@example.com' as email"
+            f" as made_at, {price} as price, 'ann@example.com' as email,"
+            f" '{now - timedelta(hours=age):%Y-%m-%d %H:%M:%S}+00:00' as _said_at"
             for age, price in rows
         )
     )
@@ -164,6 +165,12 @@ def test_a_column_that_cannot_be_measured_costs_no_other_and_is_left_for_a_day(m
     assert (
         again.gaps == found.gaps and again.bookmarks[CARTS].paused == found.bookmarks[CARTS].paused
     )
+
+
+def test_a_timestamp_may_be_text(measure):
+    found, warnings = measure(source={"loaded_at_field": "_said_at"})
+    assert (found.pasts[CARTS].rows_by_age, warnings) == ({0: 4, 2: 3}, [])
+    assert found.values[CARTS].slices[0].rows == 7
 
 
 def test_what_the_budget_has_no_room_for_is_said(measure):

@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.monitors.simulated import DAY
+from benchmarks.monitors.simulated import DAY, HOUR
 from benchmarks.monitors.valued import ORDERS, Kind, Orders
 from benchmarks.monitors.values import INCIDENTS, KINDS
 from dbt_obs_dagster.monitors.rules.tables.accepting import accept
 from dbt_obs_dagster.monitors.rules.values.figures import Figures
 from dbt_obs_dagster.monitors.rules.values.growth import added, is_same
 from dbt_obs_dagster.monitors.scans import values as scans
+from dbt_obs_dagster.settings.sections.monitors import Monitors
 
 NIGHTLY = Kind(rows_an_hour=8, every=DAY, days_before=10, shapes=())
 
@@ -201,3 +202,52 @@ def test_the_figures_of_added_rows_are_the_difference(old, new):
 def test_an_update_of_earlier_rows_gives_itself_away():
     old, new = list(range(10, 110)), list(range(10, 30))
     assert added(figures(old), figures([2 * number for number in old] + new), len(new)) is None
+
+
+HOURLY = Kind(rows_an_hour=60, days_before=15, shapes=())
+EVERY_MONITOR = {"volume": True, "freshness": True}
+DATES = "update orders set loaded_at = cast(loaded_at as date)"
+
+
+@pytest.mark.parametrize("loads", [0, 1])
+@pytest.mark.parametrize("kind", [HOURLY, replace(NIGHTLY, days_before=30)], ids=["hours", "days"])
+def test_deleting_the_copies_of_a_doubled_load_is_only_a_recovery(orders, kind, loads):
+    shop = orders(kind, EVERY_MONITOR)
+    shop.load(times=2)
+    shop.look()
+    shop.db.execute("create or replace table orders as select distinct * from orders")
+    for _ in range(loads):
+        shop.load()
+    shop.look()
+    assert shop.site.standing.anomalies == []
+    pass_loads(shop, 2)
+    assert (len(shop.site.alerts), len(shop.site.recoveries)) == (1, 1)
+
+
+def test_loads_with_one_date_are_told_apart_and_not_compared_with_a_day(orders):
+    shop = orders(HOURLY, EVERY_MONITOR, afterwards=DATES)
+    pass_loads(shop, 2)
+    assert shop.site.alerts == []
+    pass_loads(shop, 1, amount="amount * 100")
+    assert 70 < shop.alerts[0].value < 140
+    pass_loads(shop, 1)
+    assert (len(shop.site.alerts), len(shop.site.recoveries)) == (1, 1)
+
+
+def test_dates_are_a_past_for_looks_that_are_a_day_apart(orders):
+    shop = orders(NIGHTLY, EVERY_MONITOR, rows_an_hour=40, days_before=30, afterwards=DATES)
+    pass_loads(shop, 2)
+    shop.kind = replace(shop.kind, rows_an_hour=20)
+    pass_loads(shop, 1)
+    assert [(alert.monitor, alert.measured_at > shop.now) for alert in shop.site.alerts] == [
+        ("volume", True)
+    ]
+
+
+def test_what_came_before_the_budget_had_room_for_the_past_is_judged_as_one_load(orders):
+    shop = orders(HOURLY, EVERY_MONITOR | {"max_scan_seconds": 1e-9})
+    shop.settings = shop.settings.model_copy(update={"monitors": Monitors()})
+    shop.kind = replace(shop.kind, every=HOUR / 10, rows_an_hour=600)
+    results = pass_loads(shop, 1, amount="amount * 100")
+    assert [alert.monitor for alert in shop.site.alerts] == ["level"]
+    assert [result.status for result in results if result.monitor == "volume"] == ["pass"]

@@ -222,3 +222,10 @@ def test_a_rolling_window_is_not_held_to_its_past_for_long():
 def test_a_business_whose_clocks_change_gives_no_alert_when_the_settings_say_utc(zone, start):
     scenario = Scenario("office hours", HOURLY, "loaded", 6, zone=zone)
     assert false_alerts(replace(scenario, start=datetime(2025, *start, tzinfo=UTC)), [7]) == []
+
+
+@pytest.mark.parametrize(("first_load", "alerts"), [(120, 1), (1_000, 0)])
+def test_timestamps_that_look_old_are_those_of_loads_if_an_hours_rows_come(first_load, alerts):
+    west = Past("ts", dict.fromkeys(range(8, 24 * 14), 120))
+    table = Table(past=west).gains(first_load, 0, 0, 0)
+    assert [alert.monitor for alert in table.alerts].count("freshness") == alerts

@@ -64,7 +64,8 @@ def lines_on(
             f"Rows changed in {listed(changed, _MOST_NAMES)}"
         ]
     elif any(table.node_id in changed_at for table in above):
-        lines = [f"No {'watched ' * bool(unseen)}table above it has changed since its last success"]
+        which = "watched source or model" if unseen else "source or model"
+        lines = [f"No {which} above it has changed since its last success"]
     return lines + [f"Not watched above it: {listed(tuple(unseen), _MOST_NAMES)}"] * bool(unseen)
 
 

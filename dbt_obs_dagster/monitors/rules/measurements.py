@@ -21,6 +21,8 @@ class Past(Struct, frozen=True):
     has_older_rows: bool = False
     # The ages of the minutes that have rows, among the newest of this many.
     minutes: list[int] = []
+    # The earlier look from which the ages count, if this read is not the table's first.
+    as_of: float | None = None
     MINUTES: ClassVar[int] = 6 * 60
 
 
@@ -45,6 +47,8 @@ class Bookmark(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bounds: tuple[int, int, int] | None = None
     last_rows: int = 0
     table_rows: int = 0
+    # Its timestamp, if that has turned out to hold only dates.
+    dates_only: str | None = None
     # Where its rows are counted by their timestamp: the newest so far, and the count up to it.
     counted: tuple[int, int] | None = None
     # The scans that failed, each with why, and the time before which it is not tried again.

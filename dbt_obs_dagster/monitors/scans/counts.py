@@ -1,6 +1,7 @@
 """Counts the rows that a table's state does not: all of them now, and once by their age."""
 
 from collections import Counter
+from dataclasses import replace
 from math import ceil
 
 from dbt_obs_dagster.domain.errors import ObsError
@@ -12,6 +13,7 @@ ROWS = "volume and freshness"
 _NEW_ROWS = "new rows"
 # Long enough for the detector's weeks, and for the ends of three months.
 _PAST_HOURS = 100 * 24
+_NEARLY_A_DAY_S = 20 * 3600
 
 
 def count_rows(table: Table) -> None:
@@ -71,10 +73,17 @@ def read_past(table: Table) -> None:
         return
     if not (timestamp := table.timestamp) or scans.standing.pasts_read.get(node_id) == timestamp:
         return
+    # Dates do not say how a day's rows come, which matters unless the looks are a day apart.
+    is_daily = table.now - (table.last_look or table.now) > _NEARLY_A_DAY_S
+    if table.bookmark.dates_only == timestamp and not is_daily:
+        return
     past, had_room = Past(timestamp), scans.budget.is_mostly_left
     try:
         if table.rows.timestamp:
-            past = _past(table, timestamp)
+            past, has_times = _past(table, timestamp)
+            if not (has_times or is_daily):
+                table.mark(dates_only=timestamp)
+                return
     except ObsError as error:
         # What there is no time for now is read after the next attempt.
         if isinstance(error, OverBudgetError) and not had_room:
@@ -85,18 +94,25 @@ def read_past(table: Table) -> None:
     scans.found.pasts[node_id] = past
 
 
-def _past(table: Table, timestamp: str) -> Past:
-    """The newest hours are read by the minute, which shows whether rows flow or come in loads."""
-    age, oldest = f"floor(({ceil(table.now)} - {table.rows.moment}) / 60)", 60 * _PAST_HOURS
+def _past(table: Table, timestamp: str) -> tuple[Past, bool]:
+    """Also says whether it has times of day.
+
+    The newest hours are read by the minute, which shows whether rows flow or come in loads.
+    """
+    rows, oldest = table.rows, 60 * _PAST_HOURS
+    age = f"floor(({ceil(table.last_look or table.now)} - {rows.moment}) / 60)"
+    midnight = replace(rows, timestamp=f"cast({rows.timestamp} as date)").moment
+    has_time = f"case when {rows.moment} != {midnight} then 1 end"
     found = table.scan(
         f"""select case when age > {oldest} then {oldest} when age < {Past.MINUTES} then age
-            else 60 * floor(age / 60) end, count(*)
-        from (select {age} as age from {table.rows.source()}) as aged
+            else 60 * floor(age / 60) end, count(*), count(has_time)
+        from (select {age} as age, {has_time} as has_time from {rows.source()}) as aged
         where age >= 0 group by 1"""
     )
     by_hour = Counter[int]()
-    for minutes, count in found:
+    for minutes, count, _ in found:
         by_hour[int(minutes) // 60] += int(count)
     has_older_rows = bool(by_hour.pop(_PAST_HOURS, 0))
-    newest = sorted(int(minutes) for minutes, _ in found if minutes < Past.MINUTES)
-    return Past(timestamp, dict(by_hour), has_older_rows, newest)
+    newest = sorted(int(minutes) for minutes, *_ in found if minutes < Past.MINUTES)
+    past = Past(timestamp, dict(by_hour), has_older_rows, newest, table.last_look)
+    return past, not found or any(timed for *_, timed in found)

@@ -1,5 +1,6 @@
 """One table as the monitors' queries see it, and what those share within an attempt."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,7 +17,7 @@ from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.rules.masking import Masking
 from dbt_obs_dagster.monitors.rules.measurements import Bookmark, Measurements, relation_of
 from dbt_obs_dagster.monitors.rules.options import Options, our_meta
-from dbt_obs_dagster.monitors.rules.values.query import Rows
+from dbt_obs_dagster.monitors.rules.values.query import Rows, is_text
 from dbt_obs_dagster.monitors.sensitivity import masking_after
 from dbt_obs_dagster.runs.attempts.inspection import Inspection
 from dbt_obs_dagster.runs.rules.attempt_state import target_of
@@ -25,6 +26,8 @@ from dbt_obs_dagster.warehouses.scans import OverBudgetError, ScanBudget
 
 _PAUSE_S = 24 * 3600
 _LONGEST_CAUSE = 200
+# A warehouse's errors begin with its address.
+_PLACE = re.compile(r"\A\w+ \(.*?, schema \w+\): ")
 
 
 class Scans:
@@ -75,6 +78,11 @@ class Table:
         return count
 
     @cached_property
+    def last_look(self) -> float | None:
+        results = self.scans.standing.results.get(self.node_id, ())
+        return max((result.measured_at.timestamp() for result in results), default=None)
+
+    @cached_property
     def measures(self) -> dict[str, list[Measure]]:
         """Those that its columns are given by name, in the settings or in their `meta`."""
         node, scans, asked = self.node, self.scans, dict(self.options.columns)
@@ -94,9 +102,12 @@ class Table:
         run = self.scans.run
         # To dbt, `loaded_at_field` is SQL.
         sql = self.timestamp and f"({self.timestamp})"
+        types = {column.name.lower(): column.data_type for column in self.state.columns}
         if name := self.options.timestamp_column:
             column = self.column(name)
             sql = run.session.quote(column.name) if column else None
+        if sql and is_text(types.get((self.timestamp or "").strip('"`').lower())):
+            sql = f"cast({sql} as {run.adapter.column_type('TIMESTAMPTZ')})"
         given = self.scans.details.of(self.node_id).filter if self.node.is_source else None
         return Rows(run.adapter, run.paths[self.node_id], self.now, sql, given)
 
@@ -149,5 +160,10 @@ class Table:
             return str(error)
         # The warehouse's error may quote a row's values.
         names = [self.rows.source(), self.timestamp or "", *(c.name for c in self.state.columns)]
-        text = Origin(" ".join(names)).without_values(str(error)).strip().partition("\n")[0]
+        text = (
+            Origin(" ".join(names))
+            .without_values(_PLACE.sub("", str(error)))
+            .strip()
+            .partition("\n")[0]
+        )
         return f"its scan failed: {shortened(self.scans.run.scrubber.text(text), _LONGEST_CAUSE)}"

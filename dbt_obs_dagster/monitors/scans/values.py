@@ -57,7 +57,7 @@ def _measure(table: Table) -> Values | None:
     table.scans.budget.time_limit()
     if table.scans.budget.is_mostly_left:
         table.mark(tried_at=table.now)
-    query = _planned(table, Query(rows, _measured(table, chosen)))
+    query = _planned(table, Query(rows, _measured(table, chosen), looked_at=table.last_look))
     try:
         slices = _slices(table, query)
     except _REFUSALS:
@@ -71,7 +71,7 @@ def _measure(table: Table) -> Values | None:
     table.mark(tried_at=table.now, asked=asked, timestamp=timestamp, table_rows=table.count)
     if timestamp:
         table.mark(bounds=_bounds(slices), last_rows=slices[-1].rows * query.step)
-    return Values(timestamp, slices)
+    return Values(timestamp, slices, table.last_look)
 
 
 def _column(name: str) -> str:
@@ -99,14 +99,19 @@ def _chosen(table: Table) -> list[Column]:
 
 def _measured(table: Table, chosen: Sequence[Column]) -> list[Measured]:
     scans = table.scans
+    quote = scans.run.session.quote
+    sql = {column.name: quote(column.name) for column in chosen}
+    # Postgres's money is a number only once it is cast.
+    sql |= {c.name: f"cast({sql[c.name]} as numeric)" for c in chosen if c.data_type == "money"}
+    chosen = [Column(c.name, "numeric") if c.data_type == "money" else c for c in chosen]
     numbers = [column.name for column in chosen if has_a_level(column.name, column.data_type)]
     # Following the columns of a large project takes seconds, and none of the warehouse's.
     with scans.budget.stopped():
         masked = scans.masking.masked(table.node_id, numbers) if numbers else []
     table.mark(masked=tuple(masked))
-    quote, levels = scans.run.session.quote, set(numbers) - set(masked)
+    levels = set(numbers) - set(masked)
     return [
-        Measured(c.name, quote(c.name), has_distinct_values(c.data_type), c.name in levels)
+        Measured(c.name, sql[c.name], has_distinct_values(c.data_type), c.name in levels)
         for c in chosen
     ]
 

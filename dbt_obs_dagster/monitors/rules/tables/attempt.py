@@ -140,6 +140,10 @@ class AttemptJudge:
             edits = Edits(node, history, above, self.record, self.graph, self.earlier, is_built)
             return edits.reach(change)
 
+        past = measured.pasts.get(node_id)
+        # Two attempts both read it if `record` has not run between them.
+        if past and history.past_until and self.standing.pasts_read.get(node_id) == past.column:
+            past = None
         has_values = node_id in measured.values if self.measured else bool(history.values)
         was_measured = self.measured and (is_built or node.is_source)
         return Read(
@@ -149,7 +153,7 @@ class AttemptJudge:
             is_built,
             is_edited,
             self._excuses.get(node_id) if is_built else None,
-            measured.pasts.get(node_id),
+            past,
             measured.columns.get(node_id, {}) if was_measured else None,
             has_value_monitors=has_values,
             values=values,

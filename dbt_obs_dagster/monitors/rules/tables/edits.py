@@ -61,7 +61,16 @@ class Edits:
             return True
         effect = difference(self._old, self._new)
         is_changed = not {name, ANY}.isdisjoint(effect.changed | effect.removed)
-        return is_changed and bool(self._parts or not self._follows_the_data)
+        return is_changed and (not self._follows_the_data or self._may_write(name))
+
+    def _may_write(self, name: str) -> bool:
+        """Whether the edit, and not the data, can have made its Jinja write this column anew."""
+        old = self.earlier.fingerprint(self.history.manifest_id, self.node.node_id)
+        new = self._fingerprint
+        if self._parts != [CODE] or not (old and new) or old.jinja != new.jinja:
+            return bool(self._parts)
+        edited = set(old.code.lower().splitlines()) ^ set(new.code.lower().splitlines())
+        return any(name in line for line in edited)
 
     def _read_for(self, name: str) -> set[str]:
         return {node_id for node_id, _ in self._inputs(name)}

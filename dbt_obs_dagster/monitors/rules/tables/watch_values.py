@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
-from math import cos, exp, pi, sin
+from math import cos, exp, inf, pi, sin
 
 from msgspec import structs
 
@@ -40,6 +40,7 @@ def watch_values(watch: Watch) -> list[Result]:
         return found
     if history.last is None or history.timestamp != values.timestamp:
         history = watch.history.values = _learnt(values, watch.at)
+    if history.last is None:
         own = [Found(reading, None, False) for reading in readings(values.slices[-1])]
     else:
         own = list((of_newest if values.timestamp else of_whole)(history, values))
@@ -55,12 +56,16 @@ def watch_values(watch: Watch) -> list[Result]:
 
 
 def _learnt(values: Values, at: float) -> ValueHistory:
+    """If the budget had no room for it at the first look, what came since then is to be judged."""
+    *earlier, newest = slices = values.slices
+    has_new = earlier and (newest.newest or 0) > (values.looked_at or inf) >= (newest.after or 0)
     past: dict[str, list[tuple[float, Reading]]] = defaultdict(list)
-    for found in values.slices if len(values.slices) > 1 else ():
+    for found in earlier if has_new else slices if earlier else ():
         for reading in readings(found):
             past[reading.name].append((found.newest or at, reading))
     usual = {name: from_the_past(own, at) for name, own in past.items()}
-    return ValueHistory(timestamp=values.timestamp, usual=usual)
+    last = earlier[-1] if has_new else None
+    return ValueHistory(timestamp=values.timestamp, usual=usual, last=last)
 
 
 def _judge(watch: Watch, history: ValueHistory, one: Found, vanished: set[str]) -> Result | None:

@@ -40,6 +40,11 @@ def watch_volume(watch: Watch) -> list[Result]:
     step = rows - counts.values.item(-1)
     if not told and watch.at > history.owed_until:
         history.owed = 0
+    if (
+        any(anomaly.monitor == "repeated_rows" for anomaly, _ in watch.ended)
+        and rows >= -0.9 * step
+    ):
+        return [_after_repeats(watch, counts, rows)]
     if not step and last and not (told and told.is_plain):
         # Whether a table should have changed by now is for its freshness to say.
         if counts.grows and (told or not _changed_without_a_gain(watch, counts)):
@@ -65,6 +70,18 @@ def watch_volume(watch: Watch) -> list[Result]:
     if told.value < 0 and result.value < -told.value:
         return [_recover(watch, result, _without(-told.value))]
     return [_recover(watch, result, BACK_TO_NORMAL + result.words)]
+
+
+def _after_repeats(watch: Watch, counts: Counts, rows: int) -> Result:
+    """The copies may have been deleted, with or without a new load, so this gain says nothing."""
+    history, step = watch.history, rows - counts.values.item(-1)
+    history.owed *= step > 0
+    verdict, unit = Verdict(rows), "rows"
+    if counts.grows:
+        history.counts = Series.of(counts.times, counts.values + step)
+        verdict, unit = Verdict(step), "rows added"
+    result = watch.result("volume", verdict, unit=unit, detail="not judged: a repair")
+    return _recover(watch, result, BACK_TO_NORMAL + "repeats no more rows")
 
 
 def _changed_without_a_gain(watch: Watch, counts: Counts) -> bool:

@@ -42,3 +42,5 @@ class Values(Struct, frozen=True):
     timestamp: str | None
     # Oldest first. The last is the one to judge.
     slices: list[Slice]
+    # The time of the look before, if there was one.
+    looked_at: float | None = None

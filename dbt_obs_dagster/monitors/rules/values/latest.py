@@ -44,17 +44,36 @@ def vanished_columns(history: ValueHistory, values: Values) -> set[str]:
 def of_newest(history: ValueHistory, values: Values) -> Iterator[Found]:
     newest, last, again = values.slices[-1], history.last, _same_rows(history, values)
     assert last
+    if again is newest and newest.rows > last.rows >= ENOUGH_ROWS:
+        newest = _gained(last, newest) or newest
     is_later = (newest.newest or 0) > (last.newest or 0)
     is_new = newest.rows >= ENOUGH_ROWS and is_later and (again is not newest or _is_open(last))
     rows, repeats = newest.rows, newest.repeats
     # A load that is repeated with its old timestamps lands in the slice before.
-    if again and again is not newest and (more := (again.repeats or 0) - (last.repeats or 0)) > 0:
+    if (
+        again
+        and again is not values.slices[-1]
+        and (more := (again.repeats or 0) - (last.repeats or 0)) > 0
+    ):
         rows, repeats = rows + more, (repeats or 0) + more
     for reading in repeats_of(repeats, rows):
         yield Found(reading, _among(rows, newest.step, "newest"), is_new)
     detail = _among(newest.rows, newest.step, "newest")
     for name, figures in newest.columns.items():
         yield from (Found(r, detail, is_new) for r in readings_of(name, figures, newest.rows))
+
+
+def _gained(last: Slice, now: Slice) -> Slice | None:
+    """The rows that came with the timestamps of the load before, as when those are dates."""
+    rows, repeats = now.rows - last.rows, (now.repeats or 0) - (last.repeats or 0)
+    columns = {
+        name: added(last.columns[name], figures, rows) if name in last.columns else None
+        for name, figures in now.columns.items()
+    }
+    known = {name: figures for name, figures in columns.items() if figures}
+    if len(known) < len(columns) or not 0 <= repeats <= rows:
+        return None
+    return Slice(rows, known, repeats, now.after, now.newest, step=now.step)
 
 
 def of_whole(history: ValueHistory, values: Values) -> Iterator[Found]:

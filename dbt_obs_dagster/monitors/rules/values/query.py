@@ -33,6 +33,10 @@ def is_number(data_type: str | None) -> bool:
     return bool(_NUMBER.fullmatch(data_type or ""))
 
 
+def is_text(data_type: str | None) -> bool:
+    return bool(_TEXT.fullmatch(data_type or ""))
+
+
 def has_a_level(name: str, data_type: str | None) -> bool:
     """The size of a key says nothing."""
     return is_number(data_type) and not _KEY.fullmatch(name)
@@ -40,7 +44,7 @@ def has_a_level(name: str, data_type: str | None) -> bool:
 
 def has_distinct_values(data_type: str | None) -> bool:
     """Those of a date or a flag only follow the span of the load, and others cannot be compared."""
-    return is_number(data_type) or bool(_TEXT.fullmatch(data_type or ""))
+    return is_number(data_type) or is_text(data_type)
 
 
 class Measured(NamedTuple):
@@ -96,6 +100,8 @@ class Query:
     # With a timestamp and no bounds: how many days to read before the newest row, and from when.
     days: int = 1
     since: float = 0
+    # The rows past this time came after an earlier look, and are no part of the past.
+    looked_at: float | None = None
 
     @property
     def sql(self) -> str:
@@ -146,6 +152,8 @@ class Query:
             else 24 * floor({age} / {_DAY}) end"""
         # Quiet hours are joined until they have enough rows.
         part = f"floor((rank() over (order by {hour}) - 1) / {ENOUGH_ROWS})"
+        if self.looked_at:
+            part = f"case when moment > {int(self.looked_at)} then -1 else {part} end"
         return self.rows.source(self.since), part, [f"{age} < {self.days * _DAY}"]
 
     def slices(self, found: Sequence[Sequence[Any]]) -> list[Slice]:
