@@ -112,6 +112,8 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     # Whether that column says when rows were loaded, and the seconds between its newest loads.
     past_is_of_loads: bool = False
     load_gap: float | None = None
+    # Whether its first load seen was too small to be a daily one.
+    is_loaded_often: bool = False
 
     # The type of each column that it is expected to have, and when an edit last changed each.
     columns: dict[str, str] = {}

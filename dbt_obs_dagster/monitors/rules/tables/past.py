@@ -51,7 +51,7 @@ def learn_from_first_load(history: TableHistory, at: float, rows: int) -> None:
         return
     a_day = np.diff(np.interp(changes[[-25, -1]], history.counts.times, history.counts.values))
     is_restless = np.diff(changes).max() <= HOUR and at - history.past_until < 6 * HOUR
-    history.past_is_of_loads = bool(is_restless and 0 < rows - last < a_day.item() / 4)
+    history.is_loaded_often = bool(is_restless and 0 < rows - last < a_day.item() / 4)
 
 
 def _load_gap(past: Past) -> float | None:

@@ -45,7 +45,7 @@ def watch_freshness(watch: Watch) -> list[Result]:
     history.wait_good_until = at + WEEK + crc32(read.node.node_id.encode()) % WEEK
     changes = history.changes.times
     # Rows that reached right up to the first look cannot have waited for a daily load.
-    is_of_loads = history.past_is_of_loads or history.flows
+    is_of_loads = history.past_is_of_loads or history.flows or history.is_loaded_often
     limit = longest_wait(
         watch.clock.local(changes),
         history.counts.times,
