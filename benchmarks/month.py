@@ -94,7 +94,7 @@ def replay(
 
     timetables = timetables_of(settings, jobs) | {"docs": docs_timetable(settings, jobs)}
     # At worst, the monitors' scans take their whole budget after every run.
-    scans = timedelta(seconds=settings.monitors.scan_seconds(is_metered=True))
+    scans = timedelta(seconds=settings.monitors.scan_seconds(is_billed=True))
     theirs, runs = [], []
     for job in (*jobs, "source_freshness", "docs"):
         for tick in _ticks(timetables[job], last):

@@ -4,6 +4,7 @@ The warehouse is still awake then. All the queries share one budget, so the most
 """
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
@@ -17,6 +18,9 @@ from dbt_obs_dagster.monitors.scans.table import Scans, Table
 from dbt_obs_dagster.monitors.scans.values import measure_values
 from dbt_obs_dagster.runs.attempts.inspection import Inspection
 from dbt_obs_dagster.runs.attempts.tables import touched
+
+# Where the warehouse's time is billed, a short budget has to go further.
+_SCANS_AT_ONCE = 4
 
 
 def measure_tables(run: Inspection) -> Mapping[str, bytes]:
@@ -39,14 +43,22 @@ def measure_tables(run: Inspection) -> Mapping[str, bytes]:
     if run.settings.failing_rows.keep:
         _sample_failures(scans)
     # The tables take turns, and a source's trouble is the cause of its models'.
-    for table in sorted(valued, key=lambda t: (t.bookmark.tried_at, not t.node.is_source)):
-        read_past(table)
-        measure_values(table)
+    valued.sort(key=lambda table: (table.bookmark.tried_at, not table.node.is_source))
+    if scans.bills_time:
+        with ThreadPoolExecutor(_SCANS_AT_ONCE) as threads:
+            list(threads.map(_past_and_values, valued))
+    else:
+        list(map(_past_and_values, valued))
     for table in (table for table in tables if table.node_id not in scans.found.values):
         read_past(table)
     for node_id in touched(run.record, graph) - run.states.keys():
         scans.found.gaps[node_id] = {EVERYTHING: "the warehouse did not tell its state"}
     return stored.MEASUREMENTS.holding(scans.found) | data_behind(run, scans.found)
+
+
+def _past_and_values(table: Table) -> None:
+    read_past(table)
+    measure_values(table)
 
 
 def _with_value_monitors(graph: Graph) -> set[str]:

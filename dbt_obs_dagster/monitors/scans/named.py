@@ -52,7 +52,7 @@ def _measurable(
             is_value = measure in ("min", "max", "mean")
             if is_value and not is_number(column.data_type):
                 why = "it is not a number"
-            elif is_value and scans.masking.masked(table.node_id, [column.name]):
+            elif is_value and scans.masked(table.node_id, [column.name]):
                 why = "it is made from something that is sensitive or not known"
             else:
                 quoted = scans.run.session.quote(column.name)

@@ -1,9 +1,10 @@
 """One table as the monitors' queries see it, and what those share within an attempt."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
 from msgspec import structs
@@ -36,7 +37,11 @@ class Scans:
         self.options = Options(monitors, self.warn)
         self.found = Measurements()
         self.standing = stored.standing_of(run.archive, target_of(run.record))
-        seconds = monitors.scan_seconds(is_metered=run.adapter.is_metered)
+        self.bills_time = run.adapter.is_metered and not run.adapter.bills_reads
+        # A table's past is read once, so the attempt that first meets it gets the longer time.
+        is_first = not run.paths.keys() <= self.standing.results.keys() | self.standing.gaps.keys()
+        seconds = monitors.scan_seconds(is_billed=self.bills_time and not is_first)
+        self._turn = Lock()
         self.budget = ScanBudget(monitors.max_scan_rows, seconds, monitors.max_scan_bytes)
 
     @cached_property
@@ -49,6 +54,11 @@ class Scans:
         run = self.run
         columns = {i: tuple(c.name.lower() for c in s.columns) for i, s in run.states.items()}
         return masking_after(run.settings, run.archive, run.record, columns)
+
+    def masked(self, node_id: str, columns: Sequence[str]) -> list[str]:
+        """Following the columns of a large project takes seconds, and none of the warehouse's."""
+        with self._turn, self.budget.stopped():
+            return self.masking.masked(node_id, columns) if columns else []
 
     def warn(self, message: str) -> None:
         self.run.warn(self.run.scrubber.text(message))

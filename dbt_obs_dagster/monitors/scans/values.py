@@ -105,9 +105,7 @@ def _measured(table: Table, chosen: Sequence[Column]) -> list[Measured]:
     sql |= {c.name: f"cast({sql[c.name]} as numeric)" for c in chosen if c.data_type == "money"}
     chosen = [Column(c.name, "numeric") if c.data_type == "money" else c for c in chosen]
     numbers = [column.name for column in chosen if has_a_level(column.name, column.data_type)]
-    # Following the columns of a large project takes seconds, and none of the warehouse's.
-    with scans.budget.stopped():
-        masked = scans.masking.masked(table.node_id, numbers) if numbers else []
+    masked = scans.masked(table.node_id, numbers)
     table.mark(masked=tuple(masked))
     levels = set(numbers) - set(masked)
     return [

@@ -49,8 +49,8 @@ class Monitors(Switches):
     # By a table's name, in which `*` stands for any text.
     tables: dict[str, TableMonitors] = Field(default_factory=dict)
 
-    def scan_seconds(self, *, is_metered: bool) -> float:
-        return self.max_scan_seconds or (8 if is_metered else 30)
+    def scan_seconds(self, *, is_billed: bool) -> float:
+        return self.max_scan_seconds or (5 if is_billed else 30)
 
 
 class FailingRows(Section):
