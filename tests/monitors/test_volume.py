@@ -229,3 +229,10 @@ def test_timestamps_that_look_old_are_those_of_loads_if_an_hours_rows_come(first
     west = Past("ts", dict.fromkeys(range(8, 24 * 14), 120))
     table = Table(past=west).gains(first_load, 0, 0, 0)
     assert [alert.monitor for alert in table.alerts].count("freshness") == alerts
+
+
+def test_a_table_that_was_empty_at_first_learns_from_the_past_that_it_is_then_given():
+    table, past = Table(0), structs.replace(BATCHES, as_of=START.timestamp())
+    table.at, table.rows = START + HOUR, ROWS + 120
+    table.run(table.at, {VIEWS: table.rows}, Measurements(pasts={VIEWS.node_id: past}))
+    assert table.gains(120, 60).told == ["gained 60 rows (expected 108 to 132 new rows)"]

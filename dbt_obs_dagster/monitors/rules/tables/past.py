@@ -23,7 +23,9 @@ def learn_past(history: TableHistory, past: Past, at: float, rows: int) -> None:
     seen = history.counts.times >= int(past.as_of or at)
     seen_times, seen_counts = history.counts.times[seen], history.counts.values[seen]
     if past.as_of and len(seen_times):
-        at, rows = seen_times.item(0), int(seen_counts.item(0))
+        # Rows of those times may have come since, as when an empty table gets its first load.
+        at, rows = seen_times.item(0), max(int(seen_counts.item(0)), sum(past.rows_by_age.values()))
+        seen_counts = np.maximum(seen_counts, rows)
     elif past.as_of:
         return
     oldest = max(past.rows_by_age) + 1
