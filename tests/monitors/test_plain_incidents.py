@@ -43,8 +43,9 @@ def shop(workspace_on):
         return done.out + done.err
 
     for table in TABLES:
+        kind = "money" if table == "cents" else "numeric"
         site.define(
-            f"create table shop.{table} (id int, amount numeric, email text, at timestamptz)"
+            f"create table shop.{table} (id int, amount {kind}, email text, at timestamptz)"
         )
         load(table, -HOURS_BEFORE, 0)
     for file in (shop.project / "models").iterdir():
@@ -53,7 +54,10 @@ def shop(workspace_on):
     contacts = {"name": "contacts", "columns": [{"name": "address", "data_tests": ["not_null"]}]}
     sources = [{"name": "shop", "tables": [*tables, {"name": "unused"}]}]
     shop.write("models/shop.yml", yaml.safe_dump({"sources": sources, "models": [contacts]}))
-    each = (f"select id, amount, email from {{{{ source('shop', '{t}') }}}}" for t in TABLES[:4])
+    each = (
+        f"select id, amount::numeric, email from {{{{ source('shop', '{t}') }}}}"
+        for t in TABLES[:4]
+    )
     view = "{{ config(materialized='view') }}"
     shop.write("models/orders.sql", view + " union all ".join(each))
     shop.write(
