@@ -37,8 +37,8 @@ class Changes:
             manifest = archive.manifest(manifest_id)
             return Fingerprints.decode(manifest) if manifest else None
 
-        self._record = lru_cache(8)(archive.record)
-        self._code = lru_cache(4)(code)
+        self.record = lru_cache(8)(archive.record)
+        self.code = lru_cache(4)(code)
         self._data = lru_cache(8)(partial(data_behind_failures, archive))
         self._edits = cache(self._find_edits)
 
@@ -47,7 +47,7 @@ class Changes:
     ) -> Change | None:
         nodes = before.nodes.values() if problem.kind == "run" else [before.node(problem.subject)]
         last = max(filter(None, (node.success for node in nodes)), key=lambda r: r.at, default=None)
-        good = self._record(last.attempt_id) if last else None
+        good = self.record(last.attempt_id) if last else None
         if good is None:
             return None
         if problem.kind == "run":
@@ -61,14 +61,14 @@ class Changes:
     def between(
         self, node_id: str, good_id: str, bad_id: str, state: TargetState | None = None
     ) -> Change | None:
-        good, bad = self._record(good_id), self._record(bad_id)
+        good, bad = self.record(good_id), self.record(bad_id)
         return self._compare(node_id, good, bad, state) if good and bad else None
 
     def _compare(
         self, node_id: str, good: Record, bad: Record, state: TargetState | None
     ) -> Change | None:
         """Returns None, which means unknown, if either manifest is lost or lacks the node."""
-        before, after = self._code(good.manifest_id), self._code(bad.manifest_id)
+        before, after = self.code(good.manifest_id), self.code(bad.manifest_id)
         if not (before and after and node_id in before.entries and node_id in after.entries):
             return None
         variables = _changed_variables(good, bad)
@@ -79,7 +79,7 @@ class Changes:
             # A nightly model's edit is in the manifest for hours before its hourly children read
             # the new table, so comparing the two manifests does not find it.
             if not found and state and (old_id := state.node(current).old_code_built_in(good.at)):
-                old = self._record(old_id)
+                old = self.record(old_id)
                 found = self._edits(current, old.manifest_id, bad.manifest_id) if old else ()
                 # The old code may have been pruned, but its checksum has shown the edit.
                 found = found or (Edit("code", current),)
@@ -101,7 +101,7 @@ class Changes:
     def _find_edits(self, node_id: str, old_id: str | None, new_id: str | None) -> tuple[Edit, ...]:
         if old_id == new_id:
             return ()
-        before, after = self._code(old_id), self._code(new_id)
+        before, after = self.code(old_id), self.code(new_id)
         return tuple(edits_of(node_id, before, after)) if before and after else ()
 
 

@@ -61,9 +61,8 @@ def _lines(run: Inspection, measured: Measurements) -> dict[str, list[str]]:
 
     histories = {i: judge.histories.get(i, {}).get(relation_of(graph.node(i))) for i in above}
     changed_at = {i: h.changed_at for i, h in histories.items() if h and h.counts}
-    columns = {i: tuple(c.name.lower() for c in s.columns) for i, s in run.states.items()}
     tests = {n.node_id: run.record.compiled_sql.get(n.node_id, "") for n in failed if n.is_test}
-    analyser = Analyser(CompiledProject(graph, tests, columns))
+    analyser = Analyser(CompiledProject(graph, tests, run.column_names))
     return {
         node.node_id: lines_on(
             node,

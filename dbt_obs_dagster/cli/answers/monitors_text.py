@@ -74,7 +74,7 @@ def print_gaps(gaps: "Sequence[Gap]", *, is_whole: bool) -> None:
     say(*[""] * (not is_whole), "Not watched:")
     shown = sorted(tables.items(), key=lambda item: -len(item[1]))[: None if is_whole else _GAPS]
     for (what, why), names in shown:
-        say(f"- {name_some(tuple(sorted(names)), len(names) if is_whole else 3)} ({what}): {why}")
+        say(f"- {name_some(sorted(names), len(names) if is_whole else 3)} ({what}): {why}")
     if not is_whole and (len(shown) < len(tables) or len(shown[0][1]) > 3):
         say("`dbt-obs monitor --not-watched` lists it all.")
     return None

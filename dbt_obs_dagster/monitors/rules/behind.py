@@ -66,7 +66,7 @@ def lines_on(
     elif any(table.node_id in changed_at for table in above):
         which = "watched source or model" if unseen else "source or model"
         lines = [f"No {which} above it has changed since its last success"]
-    return lines + [f"Not watched above it: {listed(tuple(unseen), _MOST_NAMES)}"] * bool(unseen)
+    return lines + [f"Not watched above it: {listed(unseen, _MOST_NAMES)}"] * bool(unseen)
 
 
 def _unusual(standing: Standing, since: datetime) -> Iterator[Result]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 
 from dbt_obs_dagster.monitors.rules.values.query import is_number
-from dbt_obs_dagster.monitors.scans.table import Table
+from dbt_obs_dagster.monitors.scans.table import MASKED, Table
 from dbt_obs_dagster.settings.sections.monitors import Measure
 
 _WHAT = "the measures that were asked for"
@@ -53,7 +53,7 @@ def _measurable(
             if is_value and not is_number(column.data_type):
                 why = "it is not a number"
             elif is_value and scans.masked(table.node_id, [column.name]):
-                why = "it is made from something that is sensitive or not known"
+                why = MASKED
             else:
                 quoted = scans.run.session.quote(column.name)
                 yield name, measure, _MEASURES[measure].format(quoted)

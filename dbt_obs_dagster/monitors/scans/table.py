@@ -25,6 +25,7 @@ from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.settings.sections.monitors import Measure
 from dbt_obs_dagster.warehouses.scans import OverBudgetError, ScanBudget
 
+MASKED = "it is made from something that is sensitive or not known"
 _PAUSE_S = 24 * 3600
 _LONGEST_CAUSE = 200
 # A warehouse's errors begin with its address.
@@ -52,8 +53,7 @@ class Scans:
     @cached_property
     def masking(self) -> Masking:
         run = self.run
-        columns = {i: tuple(c.name.lower() for c in s.columns) for i, s in run.states.items()}
-        return masking_after(run.settings, run.archive, run.record, columns)
+        return masking_after(run.settings, run.archive, run.record, run.column_names)
 
     def masked(self, node_id: str, columns: Sequence[str]) -> list[str]:
         """Following the columns of a large project takes seconds, and none of the warehouse's."""

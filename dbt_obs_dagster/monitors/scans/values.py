@@ -17,7 +17,7 @@ from dbt_obs_dagster.monitors.rules.values.query import (
     has_distinct_values,
 )
 from dbt_obs_dagster.monitors.rules.values.usual import DAY, DAYS_KEPT
-from dbt_obs_dagster.monitors.scans.table import Table
+from dbt_obs_dagster.monitors.scans.table import MASKED, Table
 from dbt_obs_dagster.warehouses.session import StatementError
 
 _VALUES, _BY_TIME = "values", "its new rows apart from the others"
@@ -37,8 +37,7 @@ def measure_values(table: Table) -> None:
         if table.require_size():
             found.values[table.node_id] = _measure(table)
     if masked := table.bookmark.masked:
-        why = "it is made from something that is sensitive or not known"
-        table.leave_out(f"the level of {listed(masked, 3)}", why)
+        table.leave_out(f"the level of {listed(masked, 3)}", MASKED)
     for what in table.bookmark.paused:
         if (what == _BY_TIME or what.startswith(_column(""))) and (why := table.why_paused(what)):
             table.leave_out(what, why)

@@ -34,6 +34,11 @@ class Inspection:
     # Each node's SQL as dbt ran it. It may be run again, and is never stored.
     unmasked_sql: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def column_names(self) -> dict[str, tuple[str, ...]]:
+        """In lower case, as lineage has them."""
+        return {i: tuple(c.name.lower() for c in s.columns) for i, s in self.states.items()}
+
 
 # Returns files to add to the bundle, by name, with any secret already masked. If it raises, the
 # run's log gets the error and the attempt is sealed without those files.
