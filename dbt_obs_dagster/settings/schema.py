@@ -36,6 +36,7 @@ from dbt_obs_dagster.settings.sections.alerts import Alerts, Domain, Slack
 from dbt_obs_dagster.settings.sections.catalog import Catalog
 from dbt_obs_dagster.settings.sections.costs import Costs
 from dbt_obs_dagster.settings.sections.dbt_vars import ANY_TIME, PartitionVars, Vars, vars_at
+from dbt_obs_dagster.settings.sections.diff import Diff
 from dbt_obs_dagster.settings.sections.monitors import FailingRows, Monitors
 from dbt_obs_dagster.settings.sections.reuse import Reuse, TableStateOptions
 from dbt_obs_dagster.settings.sections.schedules import (
@@ -97,6 +98,7 @@ class Settings(Section):
     table_state: TableStateOptions = TableStateOptions()
     monitors: Monitors = Monitors()
     failing_rows: FailingRows = FailingRows()
+    diff: Diff = Diff()
     manual: Manual = Manual()
     domains: dict[str, Domain] = {}
     sources: dict[str, Source] = {}

@@ -1,9 +1,10 @@
 """Finds the warehouse that a dbt profile names, and opens its tables or binds queries."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING
 
+from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.adapters import adapter_for
@@ -13,6 +14,7 @@ from dbt_obs_dagster.warehouses.table_states import TableReader
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.warehouses.binding import Binder
+    from dbt_obs_dagster.warehouses.stages import StageSchemas
 
 
 def adapter_of(profile: Profile) -> Adapter:
@@ -51,3 +53,11 @@ def binder(settings: Settings) -> Iterator["Binder | None"]:
     warehouse = warehouse_of(profile, settings)
     with closing(load()(profile, warehouse) if warehouse else load()(profile)) as found:
         yield found
+
+
+def stage_schemas(settings: Settings) -> "AbstractContextManager[StageSchemas]":
+    profile = Profile.of(settings)
+    adapter = adapter_of(profile)
+    if not adapter.stages:
+        raise ObsError(f"dbt-obs cannot connect to {adapter.name}, so it builds no stage there.")
+    return adapter.stages().open(profile, warehouse_of(profile, settings))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dbt_obs_dagster.warehouses.binding import Binder
     from dbt_obs_dagster.warehouses.history import QueryHistory
     from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
+    from dbt_obs_dagster.warehouses.stages import StageSchemas
     from dbt_obs_dagster.warehouses.table_states import TableReader
 
 
@@ -80,12 +81,30 @@ class Builds:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Compares:
+    """SQL by which the value `{}` is compared with another."""
+
+    # The text of a value that is no number, time, text or truth value, and the types that differ.
+    text_sql: str = "cast({} as text)"
+    texts_of_types: Mapping[str, str] = field(default_factory=dict)
+    # A float's first ten digits, with its exponent.
+    digits_sql: str = "to_char({}, '9.999999999EEEE')"
+    # A text with its characters in order.
+    sorted_text_sql: str = "array(select unnest(string_to_array({}, null)) order by 1)::text"
+    # The types of integers that are added up as floats, since their sum may not fit.
+    overflowing: tuple[str, ...] = ()
+    # Whether a `limit` stops a join as soon as it has that many rows, at no further cost.
+    stops_joins: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Adapter:
     # The profile's `type`, which is also the name of the extra and of sqlglot's dialect.
     name: str
     title: str = ""
     grammar: Grammar = Grammar()
     builds: Builds = Builds()
+    compares: Compares = Compares()
     # Whether dbt replaces a table with `drop ... cascade`, which takes the views on it along.
     drops_views: bool = False
 
@@ -114,6 +133,8 @@ class Adapter:
     tokens_are_checksums: bool = False
     # Imports the class that binds queries. It takes the profile, and the warehouse if there is one.
     binder: "Callable[[], Callable[..., Binder]] | None" = None
+    # Imports the class that makes and drops the schemas of a stage.
+    stages: "Callable[[], type[StageSchemas]] | None" = None
 
     # Imports the reader of its query history. With none, costs are estimated from dbt's log.
     history: "Callable[[], type[QueryHistory]] | None" = None

@@ -59,6 +59,11 @@ class WriteReader:
         """A materialization always looks at the warehouse, and still writes the same tables."""
         return _of(node, self._reached(node, self._follow((), macro_ids)))
 
+    def texts_of(self, node: Node, template: str) -> list[str]:
+        """The template and all the Jinja that it can reach, with its tables' names filled in."""
+        texts = self._texts(self._follow((template,)), template)
+        return [_COMMENT.sub("", self._with_names(text, node)) for text in texts]
+
     def _of_template(self, node: Node, template: str) -> Writes:
         reach = self._follow((template,))
         tables = self._reached(node, reach, template)

@@ -25,6 +25,7 @@ INHERITED_KEYS = (
     "table_state",
     "monitors",
     "failing_rows",
+    "diff",
     "partition_microbatch",
     "partition_vars",
 )

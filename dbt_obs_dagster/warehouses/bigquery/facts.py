@@ -1,6 +1,6 @@
 """What is true of BigQuery."""
 
-from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
 
 _SORTED = "array_agg({0} ignore nulls order by {0})"
 # The API has the names of legacy SQL.
@@ -42,6 +42,13 @@ BIGQUERY = Adapter(
     f"{_SORTED}[safe_offset(div(count({{0}}), 2))]) / 2",
     warehouse=lazily("bigquery.warehouse:BigQuery"),
     binder=lazily("bigquery.binding:BigQueryBinder"),
+    stages=lazily("bigquery.stages:BigQueryStages"),
+    compares=Compares(
+        text_sql="to_json_string({})",
+        digits_sql="format('%.9e', {})",
+        sorted_text_sql="(select string_agg(c, '' order by c) from unnest(split({}, '')) as c)",
+        overflowing=("INT64", "INTEGER"),
+    ),
     is_slow_to_sign_in=True,
     dagster_resource="BigQueryResource",
     history=lazily("bigquery.history:BigQueryHistory"),

@@ -125,6 +125,20 @@ class BigQuerySession(RemoteSession):
             return True
         return False
 
+    def datasets(self) -> list[str]:
+        with explained(self._warehouse):
+            found = self._client.list_datasets(self._profile.database, **self._request_options)
+            return [dataset.dataset_id for dataset in found]
+
+    def drop_dataset(self, name: str) -> None:
+        with explained(self._warehouse):
+            self._client.delete_dataset(
+                self._dataset(name),
+                delete_contents=True,
+                not_found_ok=True,
+                **self._request_options,
+            )
+
     def dry_run(self, sql: str) -> bigquery.QueryJob:
         """As in dbt's jobs, there is no default dataset."""
         config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False, labels=_LABELS)

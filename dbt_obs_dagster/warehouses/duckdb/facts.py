@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.settings.profile import Profile
@@ -50,4 +50,11 @@ DUCKDB = Adapter(
     files=_files,
     local_tables=_tables,
     binder=lazily("duckdb.binding:DuckDbBinder"),
+    stages=lazily("duckdb.stages:DuckDbStages"),
+    compares=Compares(
+        texts_of_types={"JSON": "cast(json({}) as text)"},
+        digits_sql="printf('%.9e', {})",
+        sorted_text_sql="array_to_string(list_sort(string_split({}, '')), '')",
+        overflowing=("HUGEINT", "UHUGEINT"),
+    ),
 )

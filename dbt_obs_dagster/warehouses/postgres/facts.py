@@ -1,6 +1,6 @@
 """What is true of Postgres."""
 
-from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
 
 POSTGRES = Adapter(
     name="postgres",
@@ -26,4 +26,6 @@ POSTGRES = Adapter(
     tokens_are_checksums=True,
     warehouse=lazily("postgres.warehouse:Postgres"),
     binder=lazily("postgres.binding:PostgresBinder"),
+    stages=lazily("postgres.stages:PostgresStages"),
+    compares=Compares(texts_of_types={"JSON": "cast(cast({} as jsonb) as text)"}, stops_joins=True),
 )

@@ -1,6 +1,6 @@
 """What is true of Snowflake."""
 
-from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Grammar, lazily
+from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
 
 SNOWFLAKE = Adapter(
     name="snowflake",
@@ -24,6 +24,12 @@ SNOWFLAKE = Adapter(
     utc_now_sql="sysdate()",
     warehouse=lazily("snowflake.warehouse:Snowflake"),
     binder=lazily("snowflake.binding:SnowflakeBinder"),
+    stages=lazily("snowflake.stages:SnowflakeStages"),
+    compares=Compares(
+        text_sql="to_json(to_variant({}))",
+        texts_of_types=dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), "st_asewkt({})"),
+        sorted_text_sql="to_json(array_sort(regexp_substr_all({}, '.', 1, 1, 's')))",
+    ),
     is_slow_to_sign_in=True,
     dagster_resource="SnowflakeResource",
     history=lazily("snowflake.history:SnowflakeHistory"),
