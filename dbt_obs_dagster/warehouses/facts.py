@@ -1,9 +1,11 @@
 """The description of a dbt adapter. Code elsewhere asks it, and never compares a name.
 
 Each default is what is assumed of an adapter that dbt-obs does not know. This module and each
-folder's `facts.py` load nothing else, so that rules and short-lived processes can use them.
+folder's `facts.py` and `faults.py` load nothing else, so that rules and short-lived processes can
+use them.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -80,6 +82,32 @@ class Builds:
     quotes_seed_columns: bool = True
 
 
+@dataclass(frozen=True)
+class TransientError:
+    """An error that another try may not meet."""
+
+    # A phrase that can follow "after".
+    name: str
+    # It is matched against the start of the error, where no value from a row can stand.
+    pattern: str
+    # Whether the statement is known to have had no effect. If not, it may even still be running.
+    is_undone: bool = False
+
+    def matches(self, line: str) -> bool:
+        return bool(re.match(self.pattern, line))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Faults:
+    """What can go wrong for a moment, and what that leaves behind."""
+
+    transient: tuple[TransientError, ...] = ()
+    # Whether nothing that a node sends takes effect until dbt sends COMMIT, and the key with which
+    # a profile turns that off.
+    has_transactions: bool = False
+    autocommit_key: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Compares:
     """SQL by which the value `{}` is compared with another."""
@@ -105,6 +133,7 @@ class Adapter:
     grammar: Grammar = Grammar()
     builds: Builds = Builds()
     compares: Compares = Compares()
+    faults: Faults = Faults()
     # Whether dbt replaces a table with `drop ... cascade`, which takes the views on it along.
     drops_views: bool = False
 

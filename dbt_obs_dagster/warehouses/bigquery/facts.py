@@ -1,5 +1,6 @@
 """What is true of BigQuery."""
 
+from dbt_obs_dagster.warehouses.bigquery.faults import FAULTS
 from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
 
 _SORTED = "array_agg({0} ignore nulls order by {0})"
@@ -14,6 +15,7 @@ def backquoted(exact: str) -> str:
 BIGQUERY = Adapter(
     name="bigquery",
     title="BigQuery",
+    faults=FAULTS,
     grammar=Grammar(
         quotes_make_strings=True,
         unnests_fields=True,

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.warehouses.duckdb.faults import FAULTS
 from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def _tables(profile: "Profile") -> "AbstractContextManager[TableReader | None]":
 DUCKDB = Adapter(
     name="duckdb",
     title="DuckDB",
+    faults=FAULTS,
     grammar=Grammar(
         numbers_repeated_columns=True,
         using_keeps_place=True,

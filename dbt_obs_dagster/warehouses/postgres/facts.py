@@ -1,10 +1,12 @@
 """What is true of Postgres."""
 
 from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
+from dbt_obs_dagster.warehouses.postgres.faults import FAULTS
 
 POSTGRES = Adapter(
     name="postgres",
     title="Postgres",
+    faults=FAULTS,
     grammar=Grammar(
         fold=str.lower,
         cast_keeps_name=True,

@@ -1,10 +1,12 @@
 """What is true of Snowflake."""
 
 from dbt_obs_dagster.warehouses.facts import Adapter, Builds, Compares, Grammar, lazily
+from dbt_obs_dagster.warehouses.snowflake.faults import FAULTS
 
 SNOWFLAKE = Adapter(
     name="snowflake",
     title="Snowflake",
+    faults=FAULTS,
     grammar=Grammar(fold=str.upper, date_parts_are_words=True),
     builds=Builds(
         strategies=("append", "delete+insert", "merge", "microbatch", "insert_overwrite"),
