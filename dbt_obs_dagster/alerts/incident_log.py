@@ -13,7 +13,7 @@ from dbt_obs_dagster.store.tables.table import Row
 
 # A launch with a selection of its own, and a click on Materialize.
 MANUAL_JOBS = (MANUAL, "ad_hoc")
-_OF_NO_NODE = ("run", "killed", "missed", "sla", "record", "catalog")
+_OF_NO_NODE = ("run", "killed", "missed", "sla", "long_run", "record", "catalog")
 
 
 def log_incidents(archive: Archive, state: AlertState, now: datetime) -> None:

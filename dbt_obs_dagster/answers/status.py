@@ -133,11 +133,14 @@ def _domains(explainers: Sequence[tuple[TargetHealth, Explainer]]) -> list[Domai
             by_domain[row.domain].append(row)
             if row.node_id in target_health.graph.built:
                 states_of[row.domain][explainer.explanations[row.node_id].state] += 1
+    # Most projects hold nothing, so that state is listed only while a model is in it.
+    has_held = any(states["held"] for states in states_of.values())
+    shown = [state for state in STATES if has_held or state != "held"]
     domains = []
     for domain in sorted(by_domain, key=lambda name: (name is None, name)):
         own, states = by_domain[domain], states_of[domain]
         tests, sources = count_tests(own), count_sources(own)
-        models: dict[str, int] = {state: states[state] for state in STATES}
+        models: dict[str, int] = {state: states[state] for state in shown}
         # Hooks and shared sources have no domain, and get a row only when it would show something.
         if domain or states or tests.failing or sources.stale:
             domains.append(

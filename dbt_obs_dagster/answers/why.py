@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
@@ -15,6 +15,7 @@ from dbt_obs_dagster.answers.health import Health
 from dbt_obs_dagster.answers.on_call import OnCall, on_call
 from dbt_obs_dagster.answers.rules.counts import TestCounts, count_tests
 from dbt_obs_dagster.answers.rules.explain import Explainer
+from dbt_obs_dagster.answers.rules.notes import hold_note, retry_notes
 from dbt_obs_dagster.answers.rules.reasons import stopped_runs
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
@@ -86,6 +87,8 @@ class Answer(Struct, frozen=True, kw_only=True):
     credits: float | None = None
     cost_method: str | None = None
     reuse: LastDecision | None = None
+    retries: list[str] = []
+    hold: str | None = None
     advice: list[Advice] = []
     on_call: OnCall | None = None
     # These two paths belong to the node that was asked about, even if the culprit is another.
@@ -202,6 +205,8 @@ def _answer(
         if archive
         else None,
         reuse=reuse,
+        retries=retry_notes(target_health, node.node_id, datetime.now(UTC)),
+        hold=hold_note(target_health, node.node_id),
         file_path=row.file_path,
         compiled_sql_path=_write_compiled_sql(settings, figures, row),
         dagster_run_url=settings.run_url(blamed.dagster_run_id) if blamed else None,

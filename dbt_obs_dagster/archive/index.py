@@ -40,6 +40,9 @@ class IndexEntry(Struct, frozen=True, array_like=True):
     # Attempts with the same digest planned, ran and compiled the same nodes, so a search for a node
     # opens only one of them.
     nodes_digest: str
+    try_number: int = 1
+    first_attempt_id: str | None = None
+    has_next_try: bool = False
 
     @classmethod
     def of(cls, record: Record) -> "IndexEntry":
@@ -61,6 +64,9 @@ class IndexEntry(Struct, frozen=True, array_like=True):
             record.outcome_counts,
             error and shortened(" ".join(error.split()), 200),
             hashlib.sha256(repr([sorted(ids) for ids in nodes]).encode()).hexdigest()[:16],
+            envelope.try_number,
+            envelope.further_try.first_attempt_id if envelope.further_try else None,
+            record.has_next_try,
         )
 
 

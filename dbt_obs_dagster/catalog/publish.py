@@ -118,6 +118,9 @@ def _latest(archive: Archive, state: TargetState, say: Callable[[str], None]) ->
             say(f"Leaving out attempt {attempt_id}. {error}")
         else:
             latest.add(bundle.record, catalog)
+    for node_id, node in state.in_project().items():
+        if (last := node.last) and last.kept_by:
+            latest.kept_back[node_id] = {"status": last.status, "reason": last.message or ""}
     return latest
 
 

@@ -20,6 +20,9 @@ Project = Annotated[str | None, typer.Option(help="The project, if the settings 
 Phrase = Annotated[
     str, typer.Option("--confirm", help="The phrase that a refused full refresh printed.")
 ]
+NoHold = Annotated[
+    bool, typer.Option("--no-hold", help="Build the models that `hold` would keep from bad input.")
+]
 
 
 def run(
@@ -31,6 +34,7 @@ def run(
     no_reuse: Annotated[
         bool, typer.Option("--no-reuse", help="Build everything, even with `reuse: skip`.")
     ] = False,
+    no_hold: NoHold = False,
 ) -> None:
     if job == "record":
         record()
@@ -39,7 +43,7 @@ def run(
         publish()
         return
     with Foreground.open(project_settings()) as dagster:
-        report_and_record(dagster, dagster.run(job, project, reuse=not no_reuse))
+        report_and_record(dagster, dagster.run(job, project, reuse=not no_reuse, hold=not no_hold))
 
 
 def report_and_record(dagster: Foreground, finished: list[FinishedRun]) -> None:
@@ -117,6 +121,7 @@ def launch(
     args: Annotated[str, typer.Option(help="The macro's arguments, as YAML or JSON.")] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would run.")] = False,
     reason: Annotated[str, typer.Option(help="Why, for the record.")] = "",
+    no_hold: NoHold = False,
     project: Project = None,
 ) -> None:
     config = {
@@ -137,7 +142,7 @@ def launch(
         "reason": reason,
     }
     with Foreground.open(project_settings()) as dagster:
-        report_and_record(dagster, [dagster.launch(config, project)])
+        report_and_record(dagster, [dagster.launch(config, project, hold=not no_hold)])
 
 
 def retry(

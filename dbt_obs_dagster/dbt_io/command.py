@@ -1,7 +1,7 @@
 """dbt's arguments and environment, as pure functions."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,6 +89,9 @@ class Command:
         """Its vars, and the arguments of its macro."""
         typed = (flag.removeprefix("--args=") for flag in self.flags if flag.startswith("--args="))
         return [self.vars, *map(yaml.safe_load, typed)]
+
+    def without(self, node_ids: Set[str]) -> "Command":
+        return replace(self, planned=self.planned - node_ids) if self.planned else self
 
     @classmethod
     def listing(cls, selection: Selection, variables: Mapping[str, Any]) -> "Command":

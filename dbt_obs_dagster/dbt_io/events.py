@@ -194,21 +194,27 @@ class LogSummary:
     results: dict[str, NodeResult] = field(default_factory=dict)
     statements: list[Statement] = field(default_factory=list)
     batch_sql: dict[str, str] = field(default_factory=dict)
+    # The place in `statements` of the one that each thread has sent last, until its end is seen.
+    _in_flight: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "LogSummary":
         log_summary = cls()
-        in_flight: dict[str, int] = {}
         for event in events:
-            log_summary.last_at = event.at
-            log_summary._add(event, in_flight)
+            log_summary.add(event)
         if log_summary.ended and not log_summary.interrupted:
-            for thread in list(in_flight):
-                log_summary._fail_statement(in_flight.pop(thread), log_summary.ended.at)
+            while log_summary._in_flight:
+                index = log_summary._in_flight.popitem()[1]
+                log_summary._fail_statement(index, log_summary.ended.at)
         return log_summary
 
-    def _add(self, event: Event, in_flight: dict[str, int]) -> None:
+    def running_for(self, node_id: str) -> list[Statement]:
+        sent = (self.statements[index] for index in self._in_flight.values())
+        return [statement for statement in sent if statement.node_id == node_id]
+
+    def add(self, event: Event) -> None:
         """Nodes and statements count as interrupted until their end is seen."""
+        self.last_at, in_flight = event.at, self._in_flight
         match event:
             case DbtStarted():
                 self.began = event

@@ -1,6 +1,7 @@
 """Starts dbt in a target folder of its own, follows it, and makes sure that it is gone."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -98,6 +99,7 @@ class DbtProcess:
         )
         self._sending = threading.Lock()
         self._code: int | None = None
+        self._stop_by = math.inf
         # What dbt has said of itself so far.
         self.version: str | None = None
         self.adapter: events.AdapterLoaded | None = None
@@ -143,8 +145,8 @@ class DbtProcess:
                 self._process.stdin.write(msgspec.json.encode(message) + b"\n")
                 self._process.stdin.flush()
 
-    def follow(self) -> Iterator[events.Event]:
-        """Lets dbt begin, and yields its events until it exits."""
+    def follow(self, meanwhile: Callable[[], None] = lambda: None) -> Iterator[events.Event]:
+        """Lets dbt begin, and yields its events until it exits. It calls `meanwhile` often."""
         self.begin()
         unfinished = b""
         with (self._folder / events.FILE_NAME).open("rb") as log:
@@ -154,6 +156,9 @@ class DbtProcess:
                 yield from map(self._noted, events.decode(lines))
                 if exited:
                     return
+                meanwhile()
+                if time.monotonic() > self._stop_by:
+                    self.stop()
                 time.sleep(_POLL_S)
 
     def _noted(self, event: events.Event) -> events.Event:
@@ -176,13 +181,18 @@ class DbtProcess:
             self._code = self._stop()
         return self._code
 
-    def _stop(self) -> int:
+    def interrupt(self) -> None:
+        """Asks dbt to stop. Its events can still be followed until it has."""
         assert self._process.stdin
+        self._stop_by = min(self._stop_by, time.monotonic() + _STOP_TIMEOUT_S)
         with self._sending, suppress(BrokenPipeError):
             self._process.stdin.close()
+
+    def _stop(self) -> int:
+        self.interrupt()
         try:
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_STOP_TIMEOUT_S)
+                self._process.wait(max(self._stop_by - time.monotonic(), 0))
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)

@@ -27,6 +27,9 @@ Kind = Literal[
     "regression",
     "sla",
     "catalog",
+    "long_run",  # A run that is still going, long after its usual time.
+    "retried",  # A node that keeps needing a further try.
+    "held",  # A source because of which models are held.
     # The monitors' anomalies.
     "volume",
     "freshness",
@@ -40,8 +43,8 @@ Kind = Literal[
 ]
 ANOMALIES: tuple[Kind, ...] = ("volume", "freshness", "schema", "column")
 _GROUPS: dict[str, tuple[Kind, ...]] = {
-    "failures": ("error", "test", "run", "killed", "file", "stale", "unchecked"),
-    "lateness": ("overdue", "missed", "sla"),
+    "failures": ("error", "test", "run", "killed", "file", "stale", "unchecked", "held"),
+    "lateness": ("overdue", "missed", "sla", "long_run"),
     "anomalies": ANOMALIES,
 }
 DIGEST: Final = "digest"

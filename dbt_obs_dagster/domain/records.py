@@ -13,7 +13,7 @@ from msgspec import Struct, field, structs
 from dbt_obs_dagster.domain.project.domains import DomainFallback, Domains
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.revisions import Revision
-from dbt_obs_dagster.domain.statuses import REUSED, AttemptStatus, Outcome, outcome_of
+from dbt_obs_dagster.domain.statuses import KEPT_BACK, REUSED, AttemptStatus, Outcome, outcome_of
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.domain.timetables import Timetable
 
@@ -101,6 +101,38 @@ class GivenValues(Struct, frozen=True):
     partitions: Partitions | None = None
 
 
+class FurtherTry(Struct, frozen=True):
+    """An attempt that takes up what an earlier one of the same run has left."""
+
+    # From 2.
+    number: int
+    first_attempt_id: str
+    # How the run ends at best, if something failed for good in an earlier try.
+    status: AttemptStatus | None = None
+    error_message: str | None = None
+
+
+class Fault(Struct, frozen=True, omit_defaults=True):
+    """A transient error, and what was done about it."""
+
+    # A phrase such as "a deadlock".
+    name: str
+    # Why no further try followed, as a clause, or None if one did.
+    obstacle: str | None = None
+    # Whether the statement may have gone on in the warehouse.
+    may_run_on: bool = False
+
+    @property
+    def is_retried(self) -> bool:
+        return self.obstacle is None
+
+    @property
+    def sentence(self) -> str:
+        if self.is_retried:
+            return f"It was tried again after {self.name}"
+        return f"It was not tried again after {self.name}, because {self.obstacle}"
+
+
 class Envelope(Struct, frozen=True, kw_only=True):
     """What is known about an attempt before dbt starts."""
 
@@ -124,6 +156,15 @@ class Envelope(Struct, frozen=True, kw_only=True):
     variables: dict[str, str] | None = None
     given: GivenValues | None = None
     revision: Revision | None = None
+    further_try: FurtherTry | None = None
+
+    @property
+    def try_number(self) -> int:
+        return self.further_try.number if self.further_try else 1
+
+    @property
+    def first_attempt_id(self) -> str:
+        return self.further_try.first_attempt_id if self.further_try else self.attempt_id
 
     @property
     def deployment_target(self) -> str | None:
@@ -138,6 +179,10 @@ class Ending(Struct, frozen=True, kw_only=True):
     invocation_id: str | None = None
     dbt_version: str | None = None
     threads: int | None = None
+    # Whether the run went on with a further try, whose ending is then the run's.
+    has_next_try: bool = False
+    # The transient error that ended the whole command, if one did.
+    fault: Fault | None = None
 
 
 class ReuseDecision(Struct, frozen=True, omit_defaults=True):
@@ -168,6 +213,11 @@ class NodeResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     slot_ms: int | None = None
     query_id: str | None = None
     reuse: ReuseDecision | None = None
+    fault: Fault | None = None
+    # For a status in `KEPT_BACK`, the nodes that are the cause.
+    kept_by: tuple[str, ...] = ()
+    # For a node that a hold covers, why one of its sources could not be judged.
+    hold_doubt: str | None = None
 
     @property
     def outcome(self) -> Outcome:
@@ -183,10 +233,22 @@ class FreshnessResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     age_s: float | None = None
     warn_after_s: int | None = None
     error_after_s: int | None = None
+    fault: Fault | None = None
+    # Whether it was checked before a build, whose ending it does not decide.
+    is_for_hold: bool = False
 
     @property
     def outcome(self) -> Outcome:
         return outcome_of(self.status)
+
+
+class SourceVerdict(Struct, frozen=True, omit_defaults=True):
+    """What was found of a source before a build. With neither text, it is sound."""
+
+    node_id: str
+    # Each can follow the source's name.
+    trouble: str | None = None
+    doubt: str | None = None
 
 
 class Statement(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -225,6 +287,7 @@ class Record(Struct, frozen=True, kw_only=True):
     compiled_sql: dict[str, str] = {}
     # Whether the values of rows are masked in its errors. If not, that is done when it is read.
     hides_row_values: bool = False
+    source_verdicts: list[SourceVerdict] = []
 
     @property
     def attempt_id(self) -> str:
@@ -249,10 +312,19 @@ class Record(Struct, frozen=True, kw_only=True):
         return self.ending.error_message if self.ending else None
 
     @property
+    def verdicts(self) -> list[NodeResult | FreshnessResult]:
+        """The results of what the attempt was asked to run."""
+        return [*self.results, *(check for check in self.freshness if not check.is_for_hold)]
+
+    @property
+    def has_next_try(self) -> bool:
+        return self.ending is not None and self.ending.has_next_try
+
+    @property
     def outcome_counts(self) -> dict[str, int]:
-        """How many nodes had each outcome. Reused nodes did not run, so they are counted apart."""
-        outcomes = [REUSED if r.status == REUSED else r.outcome for r in self.results]
-        return dict(Counter(outcomes + [check.outcome for check in self.freshness]))
+        """How many nodes had each outcome. Those that dbt was not given are counted apart."""
+        apart = (REUSED, *KEPT_BACK)
+        return dict(Counter(r.status if r.status in apart else r.outcome for r in self.verdicts))
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -279,7 +351,8 @@ class Launch(Struct, frozen=True, kw_only=True):
 
 def failure_summary(results: list[NodeResult], freshness: list[FreshnessResult]) -> str | None:
     """Returns the first failure in full and a count of the rest, or None if nothing failed."""
-    everything: list[NodeResult | FreshnessResult] = [*results, *freshness]
+    checks = (check for check in freshness if not check.is_for_hold)
+    everything: list[NodeResult | FreshnessResult] = [*results, *checks]
     failed = [result for result in everything if result.outcome == "failure"]
     if not failed:
         return None

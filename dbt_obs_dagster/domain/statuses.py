@@ -1,12 +1,19 @@
-"""What dbt's statuses and commands mean. Statuses are stored exactly as dbt reports them."""
+"""What dbt's statuses and commands mean. dbt's own are stored exactly as it reports them."""
 
 from typing import Final, Literal
 
-AttemptStatus = Literal["success", "failed", "canceled", "killed"]
+AttemptStatus = Literal["success", "failed", "canceled", "killed", "timed_out"]
 Outcome = Literal["success", "warning", "failure", "skipped", "interrupted", "unknown"]
 
 INTERRUPTED: Final = "interrupted"
 REUSED: Final = "reused"
+TIMED_OUT: Final = "timed_out"
+HELD: Final = "held"
+# With one of these, dbt-obs kept the node's table as it was. It is neither built nor failed, and
+# its result's `kept_by` names the cause.
+KEPT_BACK: Final = (HELD,)
+# The endings of an attempt that may have stopped dbt before it had reached every node.
+CUT_SHORT: Final = ("killed", "canceled", TIMED_OUT)
 FRESHNESS: Final = "source freshness"
 # The command of an attempt that ended in the load of a landed file, before dbt was reached.
 LOAD: Final = "load"
@@ -21,7 +28,9 @@ _OUTCOMES: dict[str, Outcome] = {
     "fail": "failure",
     "runtime error": "failure",
     "partial success": "failure",
+    TIMED_OUT: "failure",
     "skipped": "skipped",
+    **dict.fromkeys(KEPT_BACK, "skipped"),
     INTERRUPTED: "interrupted",
 }
 

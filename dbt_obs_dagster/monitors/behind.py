@@ -11,15 +11,15 @@ from dbt_obs_dagster.archive.contents.data_behind import DATA_BEHIND
 from dbt_obs_dagster.archive.contents.table_states import table_states
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.lineage.rules.project import Analyser, CompiledProject
-from dbt_obs_dagster.monitors.judging import Judge
+from dbt_obs_dagster.monitors.judging import judge_with_waiting
 from dbt_obs_dagster.monitors.rules.behind import inputs_of, lines_on
 from dbt_obs_dagster.monitors.rules.measurements import Measurements, relation_of
 from dbt_obs_dagster.runs.attempts.inspection import Inspection
 from dbt_obs_dagster.runs.rules.attempt_state import target_of
 from dbt_obs_dagster.runs.states import BRIEFLY_S, States
 
-# No alert is read for more failures than this, and each attempt that waits for `record` is slow.
-_MOST_FAILURES, _MOST_WAITING = 100, 10
+# No alert is read for more failures than this.
+_MOST_FAILURES = 100
 
 
 def data_behind(run: Inspection, measured: Measurements) -> dict[str, bytes]:
@@ -43,11 +43,7 @@ def _lines(run: Inspection, measured: Measurements) -> dict[str, list[str]]:
     if not successes:
         return {}
 
-    judge = Judge(run.settings, archive, scope, states.projects)
-    waiting = filter(None, map(archive.record, archive.waiting(archive.to_analyse)[-50:]))
-    own = sorted((r for r in waiting if Judge.takes(r) == scope), key=lambda record: record.at)
-    for record in own[-_MOST_WAITING:]:
-        judge.sealed(record)
+    judge = judge_with_waiting(run.settings, archive, scope, states.projects)
     above = graph.ancestors(*(node.node_id for node, _ in successes))
     judge.attempt(run.record, graph, {i: s for i, s in run.states.items() if i in above}, measured)
 

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.table_states import TABLE_STATES
+from dbt_obs_dagster.archive.index import oldest_first
 from dbt_obs_dagster.domain.errors import DamagedError
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.table_states import TableState
@@ -30,6 +31,9 @@ from dbt_obs_dagster.store.tables.table import Row
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.monitors.rules.tables.attempt import AttemptJudge, Histories
+
+# Each attempt that waits for `record` is slow to open, and slower to judge.
+_MOST_OPENED, _MOST_WAITING = 50, 10
 
 
 class Judged(NamedTuple):
@@ -92,6 +96,18 @@ class Judge:
         judge = AttemptJudge(record, graph, states, measured, *remembered, self.earlier)
         judge.judgements(self._options, self._settings.timezone)
         return judge
+
+
+def judge_with_waiting(
+    settings: Settings, archive: Archive, scope: ProjectTarget, views: Projects
+) -> Judge:
+    """Returns a judge that has also seen the last attempts that still wait for `record`."""
+    judge = Judge(settings, archive, scope, views)
+    waiting = oldest_first(archive, archive.waiting(archive.to_analyse))
+    records = filter(None, map(archive.record, waiting[-_MOST_OPENED:]))
+    for record in [record for record in records if Judge.takes(record) == scope][-_MOST_WAITING:]:
+        judge.sealed(record)
+    return judge
 
 
 def judge_attempts(

@@ -11,6 +11,7 @@ from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.behind import data_behind
 from dbt_obs_dagster.monitors.failing_rows import Sampler
+from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.tables.gaps import EVERYTHING
 from dbt_obs_dagster.monitors.scans.counts import count_rows, read_past
 from dbt_obs_dagster.monitors.scans.named import take_measures
@@ -24,6 +25,11 @@ _SCANS_AT_ONCE = 4
 
 
 def measure_tables(run: Inspection) -> Mapping[str, bytes]:
+    found = measure(run)
+    return stored.MEASUREMENTS.holding(found) | data_behind(run, found)
+
+
+def measure(run: Inspection) -> Measurements:
     scans, graph = Scans(run), run.graph
     tables = [Table(scans, graph.node(node_id)) for node_id in run.paths]
     tables = [table for table in tables if table.options.enabled]
@@ -53,7 +59,7 @@ def measure_tables(run: Inspection) -> Mapping[str, bytes]:
         read_past(table)
     for node_id in touched(run.record, graph) - run.states.keys():
         scans.found.gaps[node_id] = {EVERYTHING: "the warehouse did not tell its state"}
-    return stored.MEASUREMENTS.holding(scans.found) | data_behind(run, scans.found)
+    return scans.found
 
 
 def _past_and_values(table: Table) -> None:

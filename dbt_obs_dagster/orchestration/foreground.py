@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from math import inf
 from typing import Any
 
@@ -26,6 +27,7 @@ from dbt_obs_dagster.orchestration.names import (
     JOB_TAG,
     MANUAL_OP,
     NO_ATTEMPT_TAG,
+    NO_HOLD_TAG,
     NO_REUSE_TAG,
     PARTITION_TAGS,
     QUIET_CONSOLE,
@@ -38,7 +40,7 @@ from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
-from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
+from dbt_obs_dagster.runs.attempts.attempt import MOST_ATTEMPTS, attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.runs.project import Project, current_projects
 from dbt_obs_dagster.runs.rules.landed_files import Arrival
@@ -73,6 +75,10 @@ def _open_instance(settings: Settings) -> dg.DagsterInstance:
                 "Mend dagster.yaml there, or unset DAGSTER_HOME to use one in the state folder."
             ) from None
     return instance
+
+
+def _switched_off(*, reuse: bool = True, hold: bool = True) -> dict[str, str]:
+    return {tag: "true" for tag, is_on in ((NO_REUSE_TAG, reuse), (NO_HOLD_TAG, hold)) if not is_on}
 
 
 class Foreground:
@@ -120,7 +126,9 @@ class Foreground:
         except (ObsError, OSError) as error:
             return f"Alerts could not be checked: {error}"
 
-    def run(self, job: str, project: str | None = None, *, reuse: bool = True) -> list[FinishedRun]:
+    def run(
+        self, job: str, project: str | None = None, *, reuse: bool = True, hold: bool = True
+    ) -> list[FinishedRun]:
         """Runs the job of one project, or of every project that has it, upstream first."""
         if job == AD_HOC:
             raise InputError(f"{AD_HOC} is only the name under which Materialize clicks are kept.")
@@ -129,7 +137,7 @@ class Foreground:
         if job in (REPORT, CATALOG):
             return [self._execute(observer.build_definitions(self._settings).resolve_job_def(job))]
         finished: list[FinishedRun] = []
-        tags = {} if reuse else {NO_REUSE_TAG: "true"}
+        tags = _switched_off(reuse=reuse, hold=hold)
         for own, name in self._jobs_meant(job, project):
             resolved = self._job(own, name)
             if name == EXTERNAL:
@@ -152,14 +160,17 @@ class Foreground:
         ]
         return meant or [(projects[0], typed)]
 
-    def launch(self, config: Mapping[str, Any], project: str | None = None) -> FinishedRun:
+    def launch(
+        self, config: Mapping[str, Any], project: str | None = None, *, hold: bool = True
+    ) -> FinishedRun:
         self._run_vars = vars_in(config)
         own, *others = chosen_projects(self._settings, project)
         if others:
             names = ", ".join(map(project_label, (own, *others)))
             raise InputError(f"Say which project to run it in, with --project: {names}.")
         with withholding_secrets(config, Profile.of(own)) as stored:
-            return self._execute(self._job(own, MANUAL), {"ops": {MANUAL_OP: {"config": stored}}})
+            ops = {"ops": {MANUAL_OP: {"config": stored}}}
+            return self._execute(self._job(own, MANUAL), ops, _switched_off(hold=hold))
 
     def retry(self, id_prefix: str | None, phrase: str | None) -> FinishedRun | None:
         """Retries the run whose id starts with `id_prefix`, or else the last finished run.
@@ -187,7 +198,7 @@ class Foreground:
             job = job.get_subset(asset_selection=assets, asset_check_selection=checks)
         kept = {
             name: run.tags[name]
-            for name in (SCHEDULED_TIME_TAG, NO_REUSE_TAG, *PARTITION_TAGS)
+            for name in (SCHEDULED_TIME_TAG, NO_REUSE_TAG, NO_HOLD_TAG, *PARTITION_TAGS)
             if name in run.tags
         }
         return self._execute(job, config, kept | {RETRY_TAG: run.run_id})
@@ -203,7 +214,7 @@ class Foreground:
             self._instance, runs.deployment_tags(self._settings), dg.RunsFilter()
         )
         for run in (record.dagster_run for record in ours if record.dagster_run.is_finished):
-            ids = (run.run_id, next(attempt_ids(run.run_id)))
+            ids = (run.run_id, *islice(attempt_ids(run.run_id), MOST_ATTEMPTS))
             if runs.tried_dbt(run) and any(known.startswith(id_prefix or "") for known in ids):
                 return run
         which = f"has an id that starts with {id_prefix!r}" if id_prefix else "is there to retry"

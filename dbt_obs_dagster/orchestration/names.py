@@ -43,4 +43,6 @@ NO_ATTEMPT_TAG: Final = "dbt_obs/no_attempt"
 FAILED_LOAD_TAG: Final = "dbt_obs/failed_load"
 # With this tag set to `true`, a run builds everything, whatever `reuse` says.
 NO_REUSE_TAG: Final = "dbt_obs/no_reuse"
+# With this tag set to `true`, a run builds what `hold` would keep back.
+NO_HOLD_TAG: Final = "dbt_obs/no_hold"
 ARRIVAL_TAG: Final = "dbt_obs/arrival"

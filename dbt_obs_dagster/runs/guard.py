@@ -18,6 +18,7 @@ from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import GivenValues, Policy
 from dbt_obs_dagster.runs.attempts.attempt import Plan
+from dbt_obs_dagster.runs.attempts.hold import HoldRequest
 from dbt_obs_dagster.runs.job_values import JobValues
 from dbt_obs_dagster.runs.project import (
     PROTECTED,
@@ -31,7 +32,9 @@ from dbt_obs_dagster.runs.resources import table_resources
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
 from dbt_obs_dagster.runs.rules.backfills import partition_vars, told_by_vars
 from dbt_obs_dagster.runs.rules.cadences import Cadences
+from dbt_obs_dagster.runs.rules.holds import HOLD
 from dbt_obs_dagster.runs.rules.launch import BUILDING, RUN_OPERATION, keeps_state, rebuilt
+from dbt_obs_dagster.runs.rules.limits import Limits
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.sections.dbt_vars import ANY_TIME
 
@@ -103,6 +106,8 @@ class Guard:
             self.given,
             self.launched.graph,
             ReuseRequest(self.launched.manifest, self.launched.fingerprint, self.usual.selections),
+            Limits.of(settings, job, _only_once(command, agreed)),
+            HoldRequest(self.launched.selections.get(HOLD) or self.usual.selections.get(HOLD)),
         )
 
     def _untold_partitions(self) -> str | None:
@@ -218,6 +223,13 @@ class Guard:
                 f"Nobody has confirmed a full refresh of {names(unconfirmed)}, so nothing was "
                 f"changed. {fix}"
             )
+
+
+def _only_once(command: Command, confirmed: Set[str]) -> str | None:
+    """A confirmation is good for one start of dbt, and what a macro writes is unknown."""
+    if confirmed or FULL_REFRESH in command.flags:
+        return "it is a full refresh"
+    return "it is an operation" if command.name == RUN_OPERATION else None
 
 
 def _may_follow(project: Project, key: str) -> set[str]:

@@ -35,6 +35,7 @@ from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.reuse.request import reuse_selections
 from dbt_obs_dagster.runs.rules.borders import Border, borders, built_elsewhere, upstream_first
 from dbt_obs_dagster.runs.rules.cadences import Cadences
+from dbt_obs_dagster.runs.rules.holds import HOLD
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.settings import Settings
 
@@ -302,6 +303,8 @@ def _selections(settings: Settings) -> dict[str, Selection]:
         if job.select
     }
     selections |= {label: Selection(words) for label, words in reuse_selections(settings).items()}
+    if settings.hold.select:
+        selections[HOLD] = Selection(" ".join(settings.hold.select))
     if settings.check.ignore:
         selections[IGNORED] = Selection(" ".join(settings.check.ignore))
     if settings.manual.protected:

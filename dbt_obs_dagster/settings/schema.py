@@ -37,6 +37,7 @@ from dbt_obs_dagster.settings.sections.catalog import Catalog
 from dbt_obs_dagster.settings.sections.costs import Costs
 from dbt_obs_dagster.settings.sections.dbt_vars import ANY_TIME, PartitionVars, Vars, vars_at
 from dbt_obs_dagster.settings.sections.diff import Diff
+from dbt_obs_dagster.settings.sections.limits import Hold, Limit, Retries, Wait
 from dbt_obs_dagster.settings.sections.monitors import FailingRows, Monitors
 from dbt_obs_dagster.settings.sections.reuse import Reuse, TableStateOptions
 from dbt_obs_dagster.settings.sections.schedules import (
@@ -94,6 +95,13 @@ class Settings(Section):
     selector: DbtSelection | None = None
     threads: Count | None = None
     batch_size: Count | None = None
+    retries: Retries = 2
+    retry_wait_seconds: Wait = 10
+    # The project's hooks do no harm if they run again in a further try.
+    idempotent_hooks: bool = False
+    timeout_minutes: Limit | None = None
+    model_timeout_minutes: Limit | None = None
+    hold: Hold = Hold()
     reuse: Reuse = Reuse()
     table_state: TableStateOptions = TableStateOptions()
     monitors: Monitors = Monitors()

@@ -10,6 +10,8 @@ from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.guard import protected_with_full_refresh
 from dbt_obs_dagster.runs.project import IGNORED, PROTECTED, Project
+from dbt_obs_dagster.runs.rules.holds import HOLD
+from dbt_obs_dagster.runs.rules.limits import mistakes_in_meta
 from dbt_obs_dagster.settings import FILE_NAME
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.setup.rules.tag_policy import Breach, tag_breaches
@@ -29,6 +31,11 @@ def breaches(project: Project) -> list[Breach]:
                 "run, so no job builds it.",
             )
             for node in protected_with_full_refresh(project, graph.assets)
+        ),
+        *(
+            Breach(node.path, node.node_id, "meta", mistake)
+            for node in graph.nodes.values()
+            for mistake in mistakes_in_meta(node)
         ),
         *(Breach(FILE_NAME, None, rule, message) for rule, message in _in_settings(project)),
     ]
@@ -50,6 +57,8 @@ def _in_settings(project: Project) -> Iterator[tuple[str, str]]:
     for label, selection in project.selections.items():
         if selection.problem and label == PROTECTED:
             yield "protected", f"{PROTECTED}: {selection.problem}"
+        elif selection.problem and label == HOLD:
+            yield "hold", f"{HOLD}: {selection.problem}"
         elif selection.problem and label == IGNORED:
             yield "ignore", f"{IGNORED}: {selection.problem}"
         elif selection.problem and label in project.settings.schedules.cadences:

@@ -132,6 +132,7 @@ class Flattener:
         envelope = self._envelope
         words, bottleneck, sent = envelope.arguments, self._bottleneck, self._statement_s
         path = [self._graph.node(node_id).label for node_id in bottleneck.path]
+        faults = (ending.fault, *(result.fault for result in self._record.verdicts))
         return (
             structs.asdict(envelope)
             | structs.asdict(ending)
@@ -156,6 +157,9 @@ class Flattener:
                 "critical_path": " > ".join(path) or None,
                 "critical_path_s": bottleneck.path_s,
                 "statement_s": None if sent is None else sum(sent.values()),
+                "try_number": envelope.try_number,
+                "first_attempt_id": envelope.first_attempt_id,
+                "transient_error": next((fault.name for fault in faults if fault), None),
             }
         )
 
@@ -194,6 +198,8 @@ class Flattener:
                 "checksum": node.checksum,
                 **_reuse_columns(result.reuse),
                 "statement_s": (self._statement_s or {}).get(node.node_id),
+                "transient_error": result.fault and result.fault.name,
+                "is_retried": result.fault is not None and result.fault.is_retried,
                 "critical_step": steps.get(node.node_id),
                 # Passing tests are most of the rows, and nobody asks for their SQL.
                 "compiled_sql": None

@@ -62,7 +62,15 @@ MIGRATIONS: dict[int, Sequence[AddColumns | Cluster]] = {
         *map(Cluster, tables.RAW_TABLES.values()),
     ],
     # From this version on, the archive keeps query history too.
-    3: [AddColumns(table, ["statement_s"]) for table in (tables.ATTEMPTS, tables.NODE_RESULTS)],
+    3: [
+        AddColumns(
+            tables.ATTEMPTS,
+            ["statement_s", "try_number", "first_attempt_id", "has_next_try", "transient_error"],
+        ),
+        AddColumns(
+            tables.NODE_RESULTS, ["statement_s", "transient_error", "is_retried", "hold_doubt"]
+        ),
+    ],
 }
 
 

@@ -3,16 +3,16 @@
 import copy
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.facts import Adapter
+from dbt_obs_dagster.warehouses.running import Unfinished
 from dbt_obs_dagster.warehouses.session import SCHEMA, Relation, Session
 from dbt_obs_dagster.warehouses.table_states import TableReader
 
@@ -108,8 +108,9 @@ class RemoteWarehouse(ABC):
     def default_resource(self, shown: Mapping[str, str]) -> Any:  # noqa: B027
         """The adapter's Dagster resource, if it has one, which shows only these profile values."""
 
-    def end_queries(self, unfinished: Sequence[Statement]) -> None:  # noqa: B027
-        """Stops the queries that a killed attempt left running, where they can be found."""
+    @abstractmethod
+    def end_queries(self, unfinished: Unfinished) -> None:
+        """Stops those of the statements that are running, and can be proved to be the attempt's."""
 
     def scrub(self, text: str) -> str:
         return self._profile.scrubber().text(text)

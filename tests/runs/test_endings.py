@@ -133,6 +133,7 @@ def test_a_model_error_that_shows_a_secret(workspace, monkeypatch):
 
 
 def test_a_locked_database(workspace):
+    workspace.configure(retries=0)
     with workspace.holding_open(workspace.project / "tiny.duckdb"):
         outcome = workspace.cli("run", "hourly")
     assert (outcome.code, "Could not set lock" in outcome.err) == (1, True)

@@ -11,22 +11,31 @@ from dbt_obs_dagster.alerts.rules.problems import Findings, Problem, Reach, Rule
 from dbt_obs_dagster.domain.alerts import ANOMALIES, Kind, Origin
 from dbt_obs_dagster.domain.jobs import ALL, INGESTED, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
+from dbt_obs_dagster.domain.records import (
+    Fault,
+    FreshnessResult,
+    NodeResult,
+    Record,
+    failure_summary,
+)
+from dbt_obs_dagster.domain.state.node import Result, retries_in_words
 from dbt_obs_dagster.domain.state.target import TargetState
-from dbt_obs_dagster.domain.statuses import INTERRUPTED, LOAD
-from dbt_obs_dagster.domain.text import counted, shortened, span
+from dbt_obs_dagster.domain.statuses import HELD, INTERRUPTED, LOAD, TIMED_OUT
+from dbt_obs_dagster.domain.text import counted, listed, shortened, span
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
 from dbt_obs_dagster.runs.rules.root_causes import blocked_by, blockers, failed_start_hook
 
 # These problems are open for exactly as long as their node's state has an open failure.
 FAILURE_KINDS: tuple[Kind, ...] = ("error", "test", "stale", "unchecked")
-_OTHER_NODE_KINDS: tuple[Kind, ...] = ("warning", "slow", *ANOMALIES)
+_OTHER_NODE_KINDS: tuple[Kind, ...] = ("warning", "slow", "retried", *ANOMALIES)
 _GONE = "is no longer in the project"
 # The most characters kept of an error or of SQL. This is more than any message shows, and little
 # enough to keep the alert state small.
 _MOST_CHARACTERS = 4000
 _MOST_NAMES = 20
+# A node is told of once this many runs have had to try it again within `RETRIES_COUNT_FOR`.
+_MANY_RETRIES = 3
 
 
 def origin_of(record: Record) -> Origin:
@@ -76,6 +85,10 @@ def reach_of(graph: Graph, node_id: str) -> Reach:
     return Reach(len(models), tuple(models[:_MOST_NAMES]), exposures[:_MOST_NAMES])
 
 
+def _is_retried(fault: Fault | None) -> bool:
+    return fault is not None and fault.is_retried
+
+
 def _shortened(text: str | None) -> str | None:
     return shortened((text or "").strip(), _MOST_CHARACTERS) or None
 
@@ -98,6 +111,8 @@ class AttemptReader:
         backfills = backfilled(self._record, self._graph)
         failing = {p.subject for p in open_problems if p.kind == "error" and not p.in_backfill}
         for result in filterfalse(self._was_only_cut_short, self._record.results):
+            if _is_retried(result.fault):
+                continue
             if result.node_id not in backfills:
                 self._read_node(result, is_backfill=False)
             # A backfill is ignored while the model's ordinary builds fail, because it neither adds
@@ -107,8 +122,11 @@ class AttemptReader:
         for node_id in compiled_ephemerals(self._record.results, self._graph):
             self._clear("error", self._graph.node(node_id), "compiles again")
         for check in self._record.freshness:
-            self._read_source(check)
+            if not _is_retried(check.fault):
+                self._read_source(check)
         self._read_returned()
+        self._read_earlier_try()
+        self._read_holds(open_problems)
         self._read_ending()
         for problem in open_problems:
             if problem.kind in _OTHER_NODE_KINDS and self._is_gone(problem.subject):
@@ -145,14 +163,67 @@ class AttemptReader:
             if node.listed == self._before.manifest_seen or self._before.open_failure(node_id):
                 continue
             if (failure := node.failure) and failure == self._after.open_failure(node_id):
-                status, message = failure.status, failure.message or failure.status
-                if self._graph.node(node_id).is_source:
-                    self._read_source(
-                        FreshnessResult(node_id=node_id, status=status, message=message)
-                    )
-                else:
-                    result = NodeResult(node_id=node_id, status=status, message=message)
-                    self._read_node(result, is_backfill=failure.is_backfill)
+                self._read_failure(node_id, failure)
+
+    def _read_earlier_try(self) -> None:
+        """A transient error was left to this try, and is told if this did not get to its node."""
+        record = self._record
+        if not record.envelope.further_try or record.has_next_try:
+            return
+        ran = {r.node_id for r in record.verdicts if r.outcome not in ("skipped", "interrupted")}
+        for node_id in sorted(set(record.envelope.planned) - ran):
+            if (failure := self._after.open_failure(node_id)) and _is_retried(failure.fault):
+                self._read_failure(node_id, failure)
+
+    def _read_failure(self, node_id: str, failure: Result) -> None:
+        status, message = failure.status, failure.message or failure.status
+        if self._graph.node(node_id).is_source:
+            self._read_source(FreshnessResult(node_id=node_id, status=status, message=message))
+        else:
+            result = NodeResult(node_id=node_id, status=status, message=message)
+            self._read_node(result, is_backfill=failure.is_backfill)
+
+    def _read_holds(self, open_problems: Collection[Problem]) -> None:
+        """A hold is open for as long as it is some node's last result."""
+        held = [result for result in self._record.results if result.status == HELD]
+        wanted = {source for result in held for source in result.kept_by}
+        wanted |= {problem.subject for problem in open_problems if problem.kind == "held"}
+        if not wanted:
+            return
+        lasts = (node.last for node in self._after.in_project().values())
+        holding = {source for last in lasts if last for source in last.kept_by}
+        for source in map(self._graph.node, sorted(wanted)):
+            nodes = [self._graph.node(r.node_id) for r in held if source.node_id in r.kept_by]
+            if source.node_id not in holding:
+                self._clear("held", source, "no longer holds any model")
+            elif models := [node for node in nodes if node.is_asset]:
+                self._found.problems.append(self._hold(source, models))
+
+    def _hold(self, source: Node, models: list[Node]) -> Problem:
+        found = (v.trouble for v in self._record.source_verdicts if v.node_id == source.node_id)
+        is_stale = any(
+            (check.node_id, check.status) == (source.node_id, "error")
+            for check in self._record.freshness
+        )
+        job = self._record.envelope.job_name
+        way = (
+            f"dbt-obs run {job}"
+            if job in self._record.envelope.policy.timetables
+            else "run it with"
+        )
+        facts = [
+            f"Held, with their last good rows: {listed([m.label for m in models], _MOST_NAMES)}",
+            "The first run that finds it sound builds them",
+            f"To build them anyway: {way} --no-hold",
+            *([] if is_stale else [f"If this is right: dbt-obs monitor --accept {source.label}"]),
+        ]
+        below = map(self._graph.node, sorted(self._graph.descendants(*(m.node_id for m in models))))
+        return structs.replace(
+            self._problem("held", source, next(found, None) or "was not sound", None),
+            blocked=dict(Counter(self._domains.of(model.node_id) or "" for model in models)),
+            exposures=tuple(node.name for node in below if node.resource_type == "exposure"),
+            facts=tuple(facts),
+        )
 
     def _was_only_cut_short(self, result: NodeResult) -> bool:
         """Whether a microbatch model's only bad batch is the one that a cancel stopped.
@@ -180,11 +251,13 @@ class AttemptReader:
         rows = rows if is_data_test else ""
         if result.outcome == "failure":
             verdict = "failed in some batches" if result.status == "partial success" else "failed"
+            verdict = "timed out" if result.status == TIMED_OUT else verdict
             verdict += rows + " during a backfill" * is_backfill
             if node.is_test and self._failed_hook:
                 verdict += f", after the hook {self._graph.node(self._failed_hook).label} failed"
             problem = self._problem(failure, node, verdict, None if rows else result.message)
-            problem = structs.replace(problem, in_backfill=is_backfill)
+            facts = (result.fault.sentence,) if result.fault else ()
+            problem = structs.replace(problem, in_backfill=is_backfill, facts=facts)
             self._found.problems.append(self._with_impact(problem))
             self._clear("warning", node, None)
         elif result.outcome == "warning":
@@ -194,10 +267,19 @@ class AttemptReader:
             words = "passes again" if node.is_test or node.is_hook else "built again"
             self._clear(failure, node, words)
             self._clear("warning", node, words)
+            self._read_retries(node)
             if not is_backfill:
                 self._clear("overdue", node, "is up to date again")
             if not (node.is_microbatch and event_time_end(self._record.envelope)):
                 self._read_duration(node, result.duration_s)
+
+    def _read_retries(self, node: Node) -> None:
+        retries = self._after.node(node.node_id).recent_retries(self._record.at)
+        if len(retries) < _MANY_RETRIES:
+            self._clear("retried", node, "no longer keeps needing a retry")
+        elif retries[0].by.attempt_id == self._record.envelope.first_attempt_id:
+            problem = self._problem("retried", node, retries_in_words(retries), None)
+            self._found.problems.append(structs.replace(problem, sql=None))
 
     def _read_duration(self, node: Node, seconds: float | None) -> None:
         if not node.is_asset or seconds is None:
@@ -236,6 +318,17 @@ class AttemptReader:
         record, job = self._record, job_subject(self._record)
         error = record.error_message or ""
 
+        fault = record.ending.fault if record.ending else None
+        link = record.envelope.further_try
+        # Its nodes say it all, or those of an earlier try did.
+        is_told = error in (
+            failure_summary(record.results, record.freshness),
+            link and link.error_message,
+        )
+        if not record.has_next_try:
+            ending = "has ended" if record.status == "success" else f"has ended: {record.status}"
+            self._found.cleared[problem_key("long_run", job)] = ending.replace("_", " ")
+
         def add(kind: Kind, verdict: str) -> None:
             self._found.problems.append(
                 Problem(
@@ -245,6 +338,7 @@ class AttemptReader:
                     verdict=verdict,
                     error=_shortened(error),
                     last_success_at=self._before.passed_at(job),
+                    facts=(fault.sentence,) if fault else (),
                 )
             )
 
@@ -263,10 +357,13 @@ class AttemptReader:
             )
             digest = hashlib.sha256(error.encode()).hexdigest()[:12]
             self._found.problems.append(structs.replace(problem, subject=f"{source} {digest}"))
-        elif record.status == "failed" and error != failure_summary(
-            record.results, record.freshness
+        elif record.status == "failed" and not is_told:
+            if not _is_retried(fault):
+                add("run", "could not run")
+        elif record.status == TIMED_OUT and not (
+            is_told or any(result.status == TIMED_OUT for result in record.verdicts)
         ):
-            add("run", "could not run")
+            add("run", "timed out")
         elif record.status != "canceled":
             self._found.cleared[problem_key("run", job)] = "runs again"
             self._found.cleared[problem_key("killed", job)] = "ran to its end again"

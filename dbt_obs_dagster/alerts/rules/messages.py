@@ -22,6 +22,8 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "switched_off": ("trigger", "switched off"),
     "error": ("build", "failed"),
     "test": ("test", "failed"),
+    "long_run": ("run", "still going"),
+    "held": ("source table", "holding models"),
     "file": ("file", "not loaded"),
     "stale": ("source table", "stale"),
     "unchecked": ("source table", "not checked"),
@@ -33,11 +35,23 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "budget": ("daily budget", "exceeded"),
     "sla": ("SLA", "breached"),
     "regression": ("model", "slower than usual"),
+    "retried": ("model", "often retried"),
     "slow": ("model", "slow"),
     "warning": ("check", "warned"),
 }
 # For these kinds, the last success says nothing.
-_WITHOUT_HISTORY = ("file", "budget", "sla", "regression", "catalog", "set_aside", *ANOMALIES)
+_WITHOUT_HISTORY = (
+    "long_run",
+    "held",
+    "retried",
+    "file",
+    "budget",
+    "sla",
+    "regression",
+    "catalog",
+    "set_aside",
+    *ANOMALIES,
+)
 
 
 def compose(notice: Notice, group: str | None, dagster_url: str) -> Message:
@@ -91,6 +105,8 @@ def _headline(notice: Notice, problems: list[Problem]) -> str:
         return headline if notice.domain else headline.capitalize()
     if notice.kind == "blocked" and not any(notice.domain in p.blocked for p in notice.blockers):
         return "models depend on a failure in another project"
+    if notice.kind == "blocked" and all(problem.kind == "held" for problem in notice.blockers):
+        return "models are held because of a source upstream"
     if notice.kind == "blocked":
         return f"models are {'still ' * bool(notice.recovered)}blocked by a failure upstream"
     counts = Counter(_HEADLINES[problem.kind] for problem in problems)
@@ -108,7 +124,9 @@ def _item(problem: Problem, notice: Notice, dagster_url: str) -> Item:
     has_history |= problem.kind == "file" and bool(success and success > notice.origin.at)
     facts = [*problem.facts, problem.file and f"File: {problem.file}", has_history and history]
     if blocked := sum(problem.blocked.values()):
-        facts.append(f"Blocks {counted(blocked, 'model')}")
+        facts.append(
+            f"{'Holds' if problem.kind == 'held' else 'Blocks'} {counted(blocked, 'model')}"
+        )
     if readers := sum(problem.readers_elsewhere.values()):
         facts.append(f"Upstream of {counted(readers, 'model')} in other projects")
     if problem.exposures:
@@ -130,6 +148,9 @@ def _item(problem: Problem, notice: Notice, dagster_url: str) -> Item:
 
 def _blocker(problem: Problem, notice: Notice) -> Item:
     theirs = f" in {', '.join(problem.domains)}" if problem.domains else ""
+    if problem.kind == "held":
+        models = counted(problem.blocked.get(notice.domain or "", 0), f"{notice.domain} model")
+        return _brief(problem, "open", f"holds {models}, because it {problem.verdict}")
     effects = [
         f"{verb} {counted(count, f'{notice.domain} model')}{where}"
         for counts, verb, where in (

@@ -8,7 +8,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from dbt_obs_dagster.alerts.rules.incidents import Incident, Notice, TargetIncidents, Thread
-from dbt_obs_dagster.alerts.rules.problems import Problem, Rules
+from dbt_obs_dagster.alerts.rules.problems import Problem, Rules, told_by_a_hold
 from dbt_obs_dagster.domain.alerts import NoticeKind, Origin, is_pager
 
 
@@ -120,6 +120,7 @@ class Announcer:
                 replies[place].problems.append(in_brief(incident.problem, text))
         for notice in [*replies.values(), *(n for n in alarms.values() if n.recovered)]:
             included = {problem.key for problem in notice.problems + notice.blockers}
+            included |= told_by_a_hold(self._scope.problems)
             notice.still_open = [
                 in_brief(problem, problem.verdict)
                 for problem in self._scope.problems

@@ -3,14 +3,14 @@
 `Problem` is stored in the alert state, so only add to it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Final
 
 from msgspec import Struct
 
-from dbt_obs_dagster.domain.alerts import Kind, Origin, Route, is_pager
+from dbt_obs_dagster.domain.alerts import ANOMALIES, Kind, Origin, Route, is_pager
 from dbt_obs_dagster.domain.project.domains import DomainFallback, Domains
 from dbt_obs_dagster.domain.project.graph import Graph
 
@@ -89,6 +89,12 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (
             domain in (self.domains or (None,)) or domain in self.blocked | self.readers_elsewhere
         )
+
+
+def told_by_a_hold(problems: Collection[Problem]) -> set[str]:
+    """The keys of the troubles of sources that hold models. The hold's alert has said as much."""
+    holding = {problem.subject for problem in problems if problem.kind == "held"}
+    return {p.key for p in problems if p.subject in holding and p.kind in ("stale", *ANOMALIES)}
 
 
 @dataclass

@@ -19,7 +19,7 @@ from dbt_obs_dagster.alerts.rules.incidents import (
 )
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
 from dbt_obs_dagster.alerts.rules.outbox import Announcer, Outbox
-from dbt_obs_dagster.alerts.rules.problems import Change, Findings, Problem, Rules
+from dbt_obs_dagster.alerts.rules.problems import Change, Findings, Problem, Rules, told_by_a_hold
 from dbt_obs_dagster.domain.alerts import Kind, Origin, is_pager
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
@@ -84,7 +84,7 @@ class AlertState(Outbox, kw_only=True):
         found.problems = [
             with_change(problem)
             for problem in found.problems
-            if problem.kind in ("killed", *FAILURE_KINDS)
+            if problem.kind in ("killed", "retried", *FAILURE_KINDS)
             or not _passed_since(problem, found.origin)
         ]
         names = {other.project_name for other in others}
@@ -102,10 +102,12 @@ class AlertState(Outbox, kw_only=True):
         for ended in closed:
             self._tell_muted_recovery(ended, words, origin, rules)
         new, due = [], []
+        told = told_by_a_hold([*found.problems, *scope.problems])
         for problem in found.problems:
             incident, mute = scope.incidents.get(problem.key), self.mute_of(problem, origin)
+            is_quiet = mute is not None or problem.key in told
             if incident is None:
-                new += [] if mute else [problem]
+                new += [] if is_quiet else [problem]
                 self._open(problem, origin, now, is_muted=mute is not None)
                 continue
             # Missed schedules and overdue models are found again by every sweep. Only an attempt
@@ -117,7 +119,7 @@ class AlertState(Outbox, kw_only=True):
                 incident.notified_at = now
                 # Logging it again keeps a long incident from being pruned while it is open.
                 incident.revision += 1
-                due += [] if mute else [problem]
+                due += [] if is_quiet else [problem]
         announcer = Announcer(self, scope, origin, rules, now)
         announcer.alarm(new, due)
         announcer.recover(closed, words)

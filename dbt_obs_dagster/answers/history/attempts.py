@@ -37,6 +37,10 @@ class ListedAttempt(Struct, frozen=True, kw_only=True):
     error: str | None
     full_refresh: bool
     is_ingested: bool
+    try_number: int = 1
+    # None for a run's first try.
+    first_attempt_id: str | None = None
+    has_next_try: bool = False
 
     @property
     def job(self) -> str:
@@ -119,6 +123,9 @@ def _listed(attempt_id: str, entry: IndexEntry) -> ListedAttempt:
         error=entry.error,
         full_refresh=entry.full_refresh,
         is_ingested=entry.ingested,
+        try_number=entry.try_number,
+        first_attempt_id=entry.first_attempt_id,
+        has_next_try=entry.has_next_try,
     )
 
 

@@ -35,10 +35,10 @@ _INCIDENTS = """select project_name, target_name, domains, kind, is_manual, open
 _UNTRACKED = """select max(created_at) from fct_alerts
     where kind = 'failure' and attempt_id is not null
         and created_at < (select coalesce(min(opened_at), ?) from fct_incidents)"""
-_RUNS = f"""select attempt_id, project_name, target_name, finished_at, {_MANUAL}, is_ingested,
-        status in ('failed', 'killed')
-    from fct_bottlenecks where finished_at > ?"""
-_MANUAL_DOMAINS = f"""select distinct attempt_id, domain from fct_node_executions
+_RUNS = f"""select first_attempt_id, project_name, target_name, finished_at, {_MANUAL},
+        is_ingested, status in ('failed', 'killed', 'timed_out')
+    from fct_bottlenecks where finished_at > ? and not has_next_try"""
+_MANUAL_DOMAINS = f"""select distinct first_attempt_id, domain from fct_node_executions
     where reported_at > ? and resource_type != 'operation' and {_MANUAL}"""
 
 
@@ -85,7 +85,7 @@ def read_models(reader: Reader, period: Period) -> list[ModelPeriod]:
         starts=[period.start, period.before.start],
         end=period.end,
         where=f"""resource_type in ('model', 'seed', 'snapshot') and not {_MANUAL}
-            and outcome in ('success', 'failure') and status != 'reused'""",
+            and outcome in ('success', 'failure') and status != 'reused' and not is_retried""",
     )
     return [
         ModelPeriod((project, target), node_id, domain, place == 1, *figures)

@@ -62,6 +62,9 @@ class AttemptRow(Row, frozen=True, kw_only=True):
     shortest: float | None
     sla: float | None
     breached: bool | None
+    # Both are left empty for a run's only try.
+    try_number: int | None
+    has_next_try: bool | None
 
 
 class CheckRow(Row, frozen=True):

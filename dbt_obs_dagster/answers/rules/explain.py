@@ -16,14 +16,14 @@ from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.store.marts.rows import TargetHealth
 
 # A model that is `at_risk` was built on time, but something upstream of it is wrong.
-State = Literal["failing", "blocked", "overdue", "never_built", "at_risk", "ok"]
+State = Literal["failing", "blocked", "held", "overdue", "never_built", "at_risk", "ok"]
 STATES: tuple[State, ...] = get_args(State)
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 # These kinds stop a build. Other upstream problems are blamed only after a model's own lateness.
 _BLOCKING = _KINDS[: _KINDS.index("never_built")]
 # These kinds concern the node's own last build, so they are blamed before anything upstream.
-_OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "error")
+_OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "held", "error")
 _NO_PROBLEM = "has no known problem"
 _OWN_STATES: dict[Kind, State] = {
     "never_built": "never_built",
@@ -32,6 +32,8 @@ _OWN_STATES: dict[Kind, State] = {
     "canceled": "blocked",
     # A run that fails as a whole, as on a parse error, is no failure of a model.
     "run_failed": "blocked",
+    "timed_out": "blocked",
+    "held": "held",
     "late_source": "at_risk",
 }
 

@@ -159,6 +159,8 @@ def _attempt(state: TargetState, own: AttemptState, sla_minutes: Mapping[str, fl
         node_count=own.node_count,
         sla_s=None if minutes is None else minutes * 60.0,
         sla_breached=None if minutes is None else seconds > minutes * 60,
+        try_number=own.try_number,
+        has_next_try=own.has_next_try,
     )
 
 

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Node
+from dbt_obs_dagster.domain.statuses import CUT_SHORT, HELD, KEPT_BACK, TIMED_OUT
 from dbt_obs_dagster.domain.text import counted, moment
 from dbt_obs_dagster.runs.rules.blame import named_in
 from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, TargetHealth
@@ -21,6 +22,8 @@ Kind = Literal[
     "hook",
     "error",
     "test",
+    "timed_out",
+    "held",
     "canceled",
     "skipped",
     "file_not_loaded",
@@ -37,6 +40,7 @@ _ENDINGS: dict[str, tuple[Kind, str]] = {
     "killed": ("killed", "was killed"),
     "canceled": ("canceled", "was canceled"),
     "failed": ("run_failed", "failed"),
+    TIMED_OUT: ("timed_out", "timed out"),
 }
 
 
@@ -96,7 +100,7 @@ class Reasons:
         elif not node.is_asset and row.last_outcome == "failure":
             found.append(self._last_result(row))
         elif node.is_built:
-            found += [self._cut_short(row), self._last_result(row)]
+            found += [self._cut_short(row), self._held(row) or self._last_result(row)]
             if not any(found[-2:]) and row.last_outcome != "skipped":
                 found.append(self._not_run(row))
             found.append(self._earlier_failure(row))
@@ -182,12 +186,34 @@ class Reasons:
             return None
         then = structs.replace(
             row,
+            last_status=None,
             last_outcome="failure",
             last_attempt_id=row.failure_attempt_id,
             last_attempt_at=row.failure_at,
             last_message=row.failure_message,
         )
         return self._last_result(then)
+
+    def _held(self, row: NodeHealth) -> Reason | None:
+        if row.last_status != HELD or not row.blocked_by:
+            return None
+        cause = (row.last_message or "").removeprefix("Held ").rstrip(".")
+        overdue = f", and was due by {moment(row.due_at)}" if row.is_overdue and row.due_at else ""
+        attempt = self._target_health.attempts.get(row.last_attempt_id or "")
+        is_of_its_job = attempt and attempt.job in (row.job, ALL)
+        return Reason(
+            "held",
+            row.blocked_by,
+            row.node_id,
+            "",
+            f" was held{_when(row)}{overdue}, {cause}",
+            remedy=f"Check what loads {self._target_health.label(row.blocked_by)}",
+            command=self.command(f"run {attempt.job}")
+            if attempt and is_of_its_job
+            else self.build([row.node_id]),
+            at=row.last_attempt_at,
+            attempt_id=row.last_attempt_id,
+        )
 
     def _failed_hook(self, row: NodeHealth) -> Reason | None:
         if row.last_outcome != "failure":
@@ -206,7 +232,7 @@ class Reasons:
         if test.last_outcome != "failure":
             return None
         noun = "unit test" if test.resource_type == "unit_test" else "test"
-        verb = "could not run" if test.last_status == "error" else "failed"
+        verb = "could not run" if test.last_status == "error" else _failed(test)
         counts = test.last_failures and noun == "test"
         rows = f", with {counted(test.last_failures or 0, 'failing row')}" if counts else ""
         words = f"the {noun} {test.name} {verb} on ", _when(test) + rows
@@ -268,7 +294,7 @@ class Reasons:
         if attempt and (scheduled or (row.last_success_at is None and not row.last_outcome)):
             return self.run_ended(attempt, row.node_id, "before reaching")
         last = target_health.attempts.get(row.last_attempt_id or "")
-        if last and last.status in ("killed", "canceled"):
+        if last and last.status in CUT_SHORT and row.last_status not in KEPT_BACK:
             if row.last_outcome == "interrupted":
                 return self.run_ended(last, row.node_id, "while building")
             if row.last_outcome == "skipped" and not self._is_failing(row.blocked_by):
@@ -285,6 +311,9 @@ class Reasons:
         attempt = self._target_health.last_attempts.get(row.job or "")
         if not attempt or attempt.status == "success" or attempt.node_count or row.job == EXTERNAL:
             return None
+        # A further try was to build only a part of its job.
+        if attempt.try_number > 1:
+            return None
         is_later = row.last_attempt_at is None or attempt.finished_at > row.last_attempt_at
         return attempt if is_later else None
 
@@ -296,9 +325,12 @@ class Reasons:
         target_health = self._target_health
         if row.last_outcome == "failure":
             remedy = f"Fix {row.file_path or target_health.label(row.node_id)}"
-            return self._reported("error", row, row.node_id, ("", f" failed{_when(row)}"), remedy)
+            if row.last_status == TIMED_OUT:
+                remedy = "Find what slowed it, or raise the limit"
+            words = "", f" {_failed(row)}{_when(row)}"
+            return self._reported("error", row, row.node_id, words, remedy)
         last = target_health.attempts.get(row.last_attempt_id or "")
-        if last and last.status in ("killed", "canceled"):
+        if last and last.status in CUT_SHORT:
             return None
         if row.last_outcome == "interrupted":
             words = "", f" was interrupted{_when(row)}"
@@ -363,13 +395,18 @@ def stopped_runs(target_health: TargetHealth) -> list[Attempt]:
     return [
         attempt
         for job, attempt in target_health.last_attempts.items()
-        if attempt.status in ("failed", "killed") and not attempt.node_count and job != MANUAL
+        if attempt.status in ("failed", "killed", TIMED_OUT)
+        if not attempt.node_count and job != MANUAL
         if job == SOURCE_FRESHNESS or passed is None or attempt.finished_at > passed
     ]
 
 
 def _retry(attempt: Attempt) -> str:
     return f"dbt-obs retry {shlex.quote((attempt.dagster_run_id or attempt.attempt_id)[:8])}"
+
+
+def _failed(row: NodeHealth) -> str:
+    return "timed out" if row.last_status == TIMED_OUT else "failed"
 
 
 def _when(row: NodeHealth) -> str:

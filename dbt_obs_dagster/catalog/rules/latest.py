@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import node_from_id
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record
 from dbt_obs_dagster.domain.state.target import TargetState
+from dbt_obs_dagster.domain.statuses import TIMED_OUT
 from dbt_obs_dagster.domain.targets import ProjectTarget
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class Latest(Struct, kw_only=True):
     freshness: dict[str, Dated[FreshnessResult]] = {}
     # Entries of catalog.json, merged over attempts, since `docs generate` may cover a selection.
     relations: dict[str, Dated[dict[str, Any]]] = {}
+    # The status and its reason, for each node whose table was last kept as it was.
+    kept_back: dict[str, dict[str, str]] = {}
 
     @property
     def label(self) -> str:
@@ -45,9 +48,18 @@ class Latest(Struct, kw_only=True):
         for node_id, sql in record.compiled_sql.items():
             _keep(self.compiled_sql, node_id, Dated(at, sql))
         for result in record.results:
+            # dbt's schema has no status of ours.
+            result = (
+                structs.replace(result, status="error") if result.status == TIMED_OUT else result
+            )
             if result.status in _TEST_RAN and node_from_id(result.node_id).is_test:
                 _keep(self.tests, result.node_id, Dated(result.finished_at or at, result))
         for check in record.freshness:
+            check = (
+                structs.replace(check, status="runtime error")
+                if check.status == TIMED_OUT
+                else check
+            )
             if check.status in _SOURCE_CHECKED:
                 _keep(self.freshness, check.node_id, Dated(check.checked_at or at, check))
         for section in ("nodes", "sources"):

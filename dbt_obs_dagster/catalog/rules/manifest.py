@@ -53,6 +53,8 @@ def clean_manifest(
     for node_id, entry in tables.items():
         node = graph.node(node_id)
         _describe(entry, node, domain_of(node_id))
+        if kept_back := latest.kept_back.get(node_id):
+            entry["meta"]["dbt_obs_status"] = kept_back
         relation = latest.relations.get(node_id)
         _clean_columns(entry, relation.value if relation else {})
         # Before dbt 1.4 only a compiled node may have this key, and it has to say that it is one.

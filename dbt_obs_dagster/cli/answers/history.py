@@ -32,6 +32,7 @@ class Status(StrEnum):
     failed = "failed"
     canceled = "canceled"
     killed = "killed"
+    timed_out = "timed_out"
 
 
 def runs(

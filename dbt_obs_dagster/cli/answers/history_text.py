@@ -27,6 +27,7 @@ def print_attempts(attempts: Sequence[ListedAttempt], recorded: Set[ProjectTarge
         for place, name in enumerate(("project", "target"))
         if len({scope[place] for scope in recorded}) == 1
     ]
+    alike += [] if any(row["try"] for row in rows) else ["try"]
     columns = [name for name in rows[0] if name not in alike]
     print_table(columns, [[row[name] or _NONE for name in columns] for row in rows])
 
@@ -40,6 +41,7 @@ def _row(attempt: ListedAttempt) -> dict[str, str | None]:
         "target": attempt.target_name,
         "job": attempt.job,
         "command": attempt.command,
+        "try": str(attempt.try_number) if attempt.has_next_try or attempt.try_number > 1 else None,
         "status": attempt.status,
         "started (UTC)": f"{attempt.started_at:%Y-%m-%d %H:%M}",
         "took": None if attempt.duration_s is None else span(attempt.duration_s),

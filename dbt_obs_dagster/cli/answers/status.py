@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from dbt_obs_dagster.answers.health import read_health, shown_together
 from dbt_obs_dagster.answers.on_call import active_mutes
+from dbt_obs_dagster.answers.rules.explain import STATES
 from dbt_obs_dagster.answers.rules.reasons import FAILURES
 from dbt_obs_dagster.answers.status import JobStatus, Problem, Status, status_of
 from dbt_obs_dagster.archive.health import ArchiveHealth
@@ -24,6 +25,7 @@ from dbt_obs_dagster.monitors.listing import Listed, anomalies_in
 from dbt_obs_dagster.settings.projects import recorded_name
 
 _NONE = "-"
+_HEADINGS = {"never_built": "unbuilt", "at_risk": "at risk"}
 
 
 def status(
@@ -82,7 +84,8 @@ def _print_status(
         print_wrapped(f"- {line}", "  ")
     if lines or anomalies:
         say()
-    headings = ["failing", "blocked", "overdue", "unbuilt", "at risk", "ok"]
+    states = status.domains[0].models if status.domains else [s for s in STATES if s != "held"]
+    headings = [_HEADINGS.get(state, state) for state in states]
     print_table(
         ["domain", *headings, "bad tests", "stale"],
         [

@@ -111,6 +111,8 @@ def _build_facts(answer: Answer, currency: str) -> Iterator[tuple[str, list[str]
     if answer.resource_type != "source" and answer.last_success_at and not is_left_out:
         yield "Cost", [_cost(answer, currency)]
     yield "Reuse", [answer.reuse.sentence] if answer.reuse else []
+    yield "Retries", answer.retries
+    yield "Hold", _known(answer.hold)
     yield "Advice", [f"{item.suggestion} {item.evidence}" for item in answer.advice]
 
 

@@ -1,4 +1,4 @@
-"""The parts of a manifest that only the monitors and the samples of failing rows need."""
+"""The parts of a manifest that only the monitors, failing rows and further tries need."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,6 +30,10 @@ class _Config(Struct):
     pre_hook: Any = field(default=None, name="pre-hook")
     post_hook: Any = field(default=None, name="post-hook")
     unique_key: Any = None
+    incremental_strategy: Any = None
+    incremental_predicates: Any = None
+    predicates: Any = None
+    strategy: Any = None
     updated_at: Any = None
     snapshot_meta_column_names: Any = None
 
@@ -90,11 +94,14 @@ class NodeDetails(Struct):
         return next(filter(None, (freshness.get("filter") for freshness in given)), None)
 
     @property
+    def hooks(self) -> list[str]:
+        """The SQL of its own hooks."""
+        return list(_texts([self.config.pre_hook, self.config.post_hook]))
+
+    @property
     def written_by_hooks(self) -> set[str]:
         """The words, in lower case, by which its hooks name the tables that they write to."""
-        hooks = _texts([self.config.pre_hook, self.config.post_hook])
-        if self.resource_type == "operation":
-            hooks = iter([self.raw_code])
+        hooks = [self.raw_code] if self.resource_type == "operation" else self.hooks
         written = (a or b for hook in hooks for a, b in _WRITES.findall(hook))
         return {word for name in written for word in re.findall(r"\w+", name.lower())}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 
 class Column(Struct, frozen=True):
@@ -93,6 +93,13 @@ class Node(Struct, frozen=True, kw_only=True):
         parts = (self.database, self.schema, self.identifier or self.name)
         database, schema, name = ((part or "").strip('"`').lower() for part in parts)
         return database, schema, name
+
+    def own_setting(self, key: str) -> object:
+        """Returns `meta.dbt_obs.KEY`, or None."""
+        if not (self.meta and '"dbt_obs"' in self.meta):
+            return None
+        ours = json.decode(self.meta).get("dbt_obs")
+        return ours.get(key) if isinstance(ours, dict) else None
 
     @property
     def label(self) -> str:

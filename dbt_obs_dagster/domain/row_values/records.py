@@ -8,6 +8,7 @@ from msgspec import structs
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record, failure_summary
 from dbt_obs_dagster.domain.row_values.errors import Origin
 from dbt_obs_dagster.domain.row_values.harmless import HEADER
+from dbt_obs_dagster.domain.statuses import TIMED_OUT
 
 R = TypeVar("R", NodeResult, FreshnessResult)
 
@@ -41,7 +42,7 @@ def without_row_values(record: Record, manifest: bytes | None = None) -> Record:
 
 def masked_result(result: R, origin: Origin) -> R:
     # A test that fails says only how many rows it found, and a unit test shows its fixtures.
-    is_error = result.outcome == "failure" and result.status != "fail"
+    is_error = result.outcome == "failure" and result.status not in ("fail", TIMED_OUT)
     if not result.message or not (is_error or _has_dbts_error(result.message)):
         return result
     return structs.replace(result, message=origin.masked(result.message))

@@ -3,8 +3,8 @@
 Every field keeps the later of two values, so the order in which attempts arrive does not matter.
 """
 
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from itertools import pairwise
 from operator import attrgetter
 from typing import Generic, TypeVar
@@ -12,10 +12,14 @@ from typing import Generic, TypeVar
 from msgspec import Raw, Struct
 
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.domain.records import ReuseDecision
+from dbt_obs_dagster.domain.records import Fault, ReuseDecision
 from dbt_obs_dagster.domain.statuses import Outcome, outcome_of
+from dbt_obs_dagster.domain.text import counted, listed, moment
 
 T = TypeVar("T")
+
+RETRIES_COUNT_FOR = timedelta(days=7)
+RETRIES_KEPT = 20
 
 
 class Seen(Struct, frozen=True, order=True, array_like=True, gc=False):
@@ -47,6 +51,9 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     # For a source, how long a passed check speaks for it.
     limit_s: int | None = None
     reuse: ReuseDecision | None = None
+    fault: Fault | None = None
+    kept_by: tuple[str, ...] = ()
+    hold_doubt: str | None = None
 
     @property
     def outcome(self) -> Outcome:
@@ -89,6 +96,9 @@ class NodeState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     table: Stated[TableState] | None = None
     # What reuse needs to know of its last run. Only reuse decodes it.
     reuse_fact: Stated[Raw] | None = None
+    # The transient errors after which it was last tried again, newest first. There is one for each
+    # run, under the id of the run's first attempt.
+    retries: tuple[Stated[str], ...] = ()
 
     @property
     def last(self) -> Result | None:
@@ -117,6 +127,9 @@ class NodeState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def backfill(self) -> Result | None:
         return next(self._successes(is_backfill=True), None)
 
+    def recent_retries(self, now: datetime) -> list[Stated[str]]:
+        return [retry for retry in self.retries if now - retry.by.at < RETRIES_COUNT_FOR]
+
     def old_code_built_in(self, since: datetime) -> str | None:
         """If an edit of its file was first built after `since`, the last attempt before that."""
         first, old = _edit_in([r for r in self.results if _is_build(r)])
@@ -143,6 +156,16 @@ class NodeState(Struct, frozen=True, kw_only=True, omit_defaults=True):
             was_backfilled |= result.is_backfill and result.outcome == "success"
 
 
+def retries_in_words(recent: Sequence[Stated[str]]) -> str:
+    """The rest of a sentence that starts with the node's name. They come newest first."""
+    runs = counted(len(recent), "run") + " or more" * (len(recent) == RETRIES_KEPT)
+    causes = listed(dict.fromkeys(retry.value for retry in recent))
+    return (
+        f"needed a retry in {runs} in the last {RETRIES_COUNT_FOR.days} days, after {causes}, "
+        f"last at {moment(recent[0].by.at)}"
+    )
+
+
 def merged(old: NodeState, new: NodeState) -> NodeState:
     listed = _later(old.listed, new.listed)
     removals = (at for at in (old.removed_at, new.removed_at) if at and listed and at > listed.at)
@@ -159,6 +182,7 @@ def merged(old: NodeState, new: NodeState) -> NodeState:
         catalogued=_later(old.catalogued, new.catalogued),
         table=_later_stated(old.table, new.table),
         reuse_fact=_later_stated(old.reuse_fact, new.reuse_fact),
+        retries=_last_retries([*old.retries, *new.retries]) if new.retries else old.retries,
     )
 
 
@@ -179,6 +203,11 @@ def still_telling(results: Iterable[Result]) -> tuple[Result, ...]:
         kinds.add(kind)
         has_succeeded |= is_success and not result.is_backfill
     return tuple(kept)
+
+
+def _last_retries(retries: list[Stated[str]]) -> tuple[Stated[str], ...]:
+    by_run = {retry.by.attempt_id: retry for retry in sorted(retries, key=attrgetter("by"))}
+    return tuple(sorted(by_run.values(), key=attrgetter("by"), reverse=True)[:RETRIES_KEPT])
 
 
 def _is_build(result: Result) -> bool:

@@ -41,6 +41,8 @@ class AttemptState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     vars_key: str = ""
     # For an ingested attempt, those of the settings then, which no run here may have seen yet.
     timetables: dict[str, Timetable] = {}
+    try_number: int = 1
+    has_next_try: bool = False
 
     @property
     def job(self) -> str:

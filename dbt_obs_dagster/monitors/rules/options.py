@@ -1,6 +1,5 @@
 """Which monitors a table has: the settings' defaults, then its `meta`, then its own settings."""
 
-import json
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
@@ -50,10 +49,7 @@ class Options:
             for pattern, own in sorted(self._tables.items(), key=lambda item: "*" not in item[0])
             if any(fnmatchcase(name, pattern.lower()) for name in names)
         ]
-        if node.meta and '"dbt_obs"' in node.meta:
-            given = our_meta(json.loads(node.meta), "monitors")
-            return [*self.checked(given, node), *named]
-        return named
+        return [*self.checked(node.own_setting("monitors"), node), *named]
 
     def checked(self, given: Any, node: Node) -> list[TableMonitors]:
         """A mistake in `meta` is told and left out, so that the table is still watched."""

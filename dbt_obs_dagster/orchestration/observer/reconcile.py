@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import dagster as dg
@@ -23,7 +23,7 @@ from dbt_obs_dagster.orchestration.names import (
 from dbt_obs_dagster.orchestration.observer.run_plans import OurPart, our_part
 from dbt_obs_dagster.orchestration.observer.run_walk import RunWalk
 from dbt_obs_dagster.orchestration.runs import Status
-from dbt_obs_dagster.runs.attempts.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.attempt import MOST_ATTEMPTS, attempt_ids, new_envelope
 from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.attempts.recover import KILLED, seal_dead_attempts
 from dbt_obs_dagster.runs.attempts.seal import StopReason
@@ -37,7 +37,6 @@ _LONG_SILENCE = timedelta(minutes=15)
 # Dagster commits a run a little after the time that it records, so each search overlaps the last.
 _LOOKBACK = timedelta(seconds=60)
 _RECENT_RUNS = 5000
-_MOST_ATTEMPTS = 10
 _CANCELED = StopReason("canceled", "The run was canceled.")
 _NEVER_BEGAN = StopReason("killed", "The run's worker went silent before dbt started.")
 
@@ -99,7 +98,8 @@ class Reconciler:
         alive = worker.is_alive() if worker else None
         if alive is not None:
             return not alive
-        attempt_id = next(attempt_ids(run.run_id))
+        ids = attempt_ids(run.run_id)
+        attempt_id = [next(ids), *takewhile(self._archive.holds, ids)][-1]
         if any(map(self._archive.leases.is_live, (run.run_id, attempt_id))):
             return False
         patience = max(_BETWEEN_STEPS, timedelta(seconds=self._settings.lease_seconds))
@@ -214,7 +214,7 @@ class Reconciler:
         """Rebuilds a damaged envelope from the recent run that the attempt's id is derived from."""
         recent = runs.tagged_runs(self._instance, self._tags, dg.RunsFilter(), most=_RECENT_RUNS)
         for stored in recent:
-            if attempt_id in islice(attempt_ids(stored.dagster_run.run_id), _MOST_ATTEMPTS):
+            if attempt_id in islice(attempt_ids(stored.dagster_run.run_id), MOST_ATTEMPTS):
                 envelope = self._envelope_of(stored, stored.dagster_run, attempt_id)
                 return structs.replace(envelope, command=_command_of(stored.dagster_run))
         return None
@@ -227,7 +227,7 @@ class Reconciler:
         if run and run.status in (Status.CANCELING, Status.CANCELED):
             return _CANCELED
         # A worker that could not reach the archive still ends its run, and then loses its disk.
-        if run and run.is_finished and self._is_only_attempt(envelope, run):
+        if run and run.is_finished and self._ended_the_run(envelope, run):
             if run.is_success:
                 return StopReason("success", "")
             message, is_error = runs.failure_message(self._instance, run.run_id)
@@ -235,10 +235,10 @@ class Reconciler:
                 return StopReason("failed", scrubber_for(self._settings).text(message))
         return KILLED
 
-    def _is_only_attempt(self, envelope: Envelope, run: dg.DagsterRun) -> bool:
-        """Whether the run made no other attempt, so that the run's ending is this attempt's."""
-        first, second = islice(attempt_ids(run.run_id), 2)
-        return envelope.attempt_id == first and not self._archive.holds(second)
+    def _ended_the_run(self, envelope: Envelope, run: dg.DagsterRun) -> bool:
+        """Whether the run made no attempt but this and its earlier tries."""
+        ids = list(islice(attempt_ids(run.run_id), envelope.try_number + 1))
+        return envelope.attempt_id == ids[-2] and not self._archive.holds(ids[-1])
 
     def _reported(self, envelope: Envelope) -> list[NodeResult]:
         return list(self._results_in_events(envelope)) if self._run(envelope) else []

@@ -15,7 +15,7 @@ from dbt_obs_dagster.warehouses.session import Session
 
 @dataclass(frozen=True)
 class Inspection:
-    """An attempt whose dbt has ended. It is not sealed yet, and still holds its lease."""
+    """An attempt whose dbt has ended, or for a hold has yet to begin. It holds its lease."""
 
     settings: Settings
     archive: Archive

@@ -10,17 +10,24 @@ from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, RUN_RESULTS, file_name
-from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record
+from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record, Statement
 from dbt_obs_dagster.domain.row_values.records import without_row_values
 from dbt_obs_dagster.domain.secrets import MASK
-from dbt_obs_dagster.domain.statuses import INTERRUPTED
-from dbt_obs_dagster.runs.attempts.seal import StopReason, conclude, read_contents, seal
+from dbt_obs_dagster.domain.statuses import CUT_SHORT, INTERRUPTED
+from dbt_obs_dagster.runs.attempts.seal import (
+    StopReason,
+    conclude,
+    read_contents,
+    seal,
+    source_check_in,
+    with_source_check,
+)
 from dbt_obs_dagster.runs.attempts.work_folders import remove_abandoned, work_folder
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.settings.projects import dbt_name
 from dbt_obs_dagster.warehouses.choose import warehouse_of
+from dbt_obs_dagster.warehouses.running import Unfinished
 
 KILLED = StopReason("killed", "The process that ran dbt was killed, or its machine was lost.")
 _LAST_CHANCE_S = 15
@@ -85,6 +92,9 @@ def seal_dead_attempts(
         if not folder.exists():
             record = structs.replace(record, results=list(reported(envelope)))
             record = without_row_values(structs.replace(record, hides_row_values=False))
+        record = with_source_check(
+            record, source_check_in(envelope, folder, scrubber_for(settings))
+        )
         seal(archive, record, contents, folder)
         end_orphans(settings, record)
         sealed.append(record)
@@ -100,17 +110,31 @@ def _drop_what_cannot_be_masked(envelope: Envelope, folder: Path) -> None:
 
 
 def end_orphans(settings: Settings, record: Record) -> None:
-    """Ends a stopped attempt's queries. Call it last, so that an error loses no record."""
-    unfinished = [statement for statement in record.statements if statement.status == INTERRUPTED]
-    if record.status not in ("killed", "canceled") or not (unfinished and settings.project_dir):
+    """Ends the queries that an attempt may have left. Call it last, so an error loses no record."""
+    if not ((left := _left_running(record)) and record.ending and settings.project_dir):
         return
+    invocation_id = record.ending.invocation_id
+    unfinished = Unfinished.among(record.statements, left, invocation_id, has_ended=True)
     try:
         if warehouse := warehouse_of(_profile_of(record.envelope, settings), settings):
             warehouse.end_queries(unfinished)
-    except ObsError as error:
+    except Exception as error:
         logging.getLogger(__name__).warning(
-            "A query of attempt %s may still be running: %s", record.attempt_id, error
+            "A query of attempt %s may still be running: %s",
+            record.attempt_id,
+            scrubber_for(settings).text(str(error)),
         )
+
+
+def _left_running(record: Record) -> list[Statement]:
+    """Those that a stop cut short, and those whose connection was lost while they ran."""
+    lost = {r.node_id for r in record.verdicts if r.fault and r.fault.may_run_on}
+    return [
+        statement
+        for statement in record.statements
+        if (statement.status == INTERRUPTED and record.status in CUT_SHORT)
+        or (statement.status == "error" and statement.node_id in lost)
+    ]
 
 
 def _profile_of(envelope: Envelope, settings: Settings) -> Profile:

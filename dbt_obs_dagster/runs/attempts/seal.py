@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import structs
@@ -31,7 +32,9 @@ from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.domain.statuses import (
     FRESHNESS,
     INTERRUPTED,
+    KEPT_BACK,
     REUSED,
+    TIMED_OUT,
     AttemptStatus,
     executes_nodes,
 )
@@ -39,9 +42,17 @@ from dbt_obs_dagster.domain.text import counted, listed
 from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.rules.blame import with_blame
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
+from dbt_obs_dagster.runs.rules.tries import with_earlier_ending
+
+R = TypeVar("R", NodeResult, FreshnessResult)
 
 MANIFEST_RUN_PART = "manifest_run.json"
-_REUSED_FILE = "reused.jsonl"
+# The results that are ours and not dbt's: of nodes that it was not given, and of those that we
+# stopped.
+_LEFT_OUT_FILE = "reused.jsonl"
+_TIMED_OUT_FILE = "timed_out.jsonl"
+# The target folder of the freshness check that a hold makes before the build.
+SOURCE_CHECK = "source_check"
 
 
 @dataclass(frozen=True)
@@ -65,12 +76,11 @@ class TargetFolderContents:
 
     @property
     def dbt_finished(self) -> bool:
-        """It is also true if every planned node was reused, so that dbt was not needed."""
+        """It is also true if every planned node was reused or held, so that dbt was not needed."""
         if self.log_summary.ended:
             return not self.log_summary.interrupted
-        results = self.record.results
-        reused = {result.node_id for result in results if result.status == REUSED}
-        return bool(reused) and reused >= set(self.record.envelope.planned)
+        left_out = {r.node_id for r in self.record.results if r.status in (REUSED, *KEPT_BACK)}
+        return bool(left_out) and left_out >= set(self.record.envelope.planned)
 
 
 def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> TargetFolderContents:
@@ -110,14 +120,13 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
         sources = found.get(artifacts.SOURCES)
         reported = sources.view(Sources).freshness() if sources else []
         hooks = [result for i, result in log_summary.results.items() if node_from_id(i).is_hook]
-        record = structs.replace(
-            record, results=hooks, freshness=merge_freshness(reported, log_summary)
-        )
+        checks = _with_timeouts(merge_freshness(reported, log_summary), folder)
+        record = structs.replace(record, results=hooks, freshness=checks)
     elif executes_nodes(envelope.command):
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
-        results = merge_results(results, log_summary) + _reused_in(folder)
-        record = structs.replace(record, results=results)
+        results = _with_timeouts(merge_results(results, log_summary), folder)
+        record = structs.replace(record, results=results + _noted_in(folder / _LEFT_OUT_FILE))
     return TargetFolderContents(record, files, log_summary, manifest, unmasked_sql)
 
 
@@ -195,7 +204,8 @@ def conclude(
         if error is None and ended and not ended.success:
             error = "dbt failed without naming a cause."
         error = error or _unaccounted(contents)
-        status = "failed" if error else "success"
+        has_timed_out = any(result.status == TIMED_OUT for result in record.verdicts)
+        status = TIMED_OUT if has_timed_out else "failed" if error else "success"
     envelope = record.envelope
     if log_summary.connected and MASK not in log_summary.connected.target:
         envelope = structs.replace(envelope, target_name=log_summary.connected.target)
@@ -208,7 +218,7 @@ def conclude(
         threads=log_summary.connected.threads if log_summary.connected else None,
     )
     record = structs.replace(record, envelope=envelope, ending=ending)
-    record = without_row_values(record, contents.manifest)
+    record = with_earlier_ending(without_row_values(record, contents.manifest))
     if status == "success" or contents.manifest is None:
         return record
     return with_blame(record, decode_graph(contents.manifest))
@@ -254,19 +264,65 @@ def seal(archive: Archive, record: Record, contents: TargetFolderContents, folde
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def note_reused(folder: Path, results: Iterable[NodeResult]) -> list[NodeResult]:
+def source_check_in(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Record | None:
+    """Reads the freshness check that came before the build, if there was one."""
+    if not (folder / SOURCE_CHECK).exists():
+        return None
+    own = structs.replace(envelope, command=FRESHNESS, planned=())
+    return conclude(read_contents(own, folder / SOURCE_CHECK, scrubber), None)
+
+
+def with_source_check(record: Record, check: Record | None) -> Record:
+    """The check's results and statements are the attempt's too, though they decide no ending."""
+    if check is None or not (record.ending and check.ending):
+        return record
+    began = record.ending if record.ending.invocation_id else check.ending
+    return structs.replace(
+        record,
+        ending=structs.replace(record.ending, invocation_id=began.invocation_id),
+        freshness=[structs.replace(result, is_for_hold=True) for result in check.freshness],
+        statements=[*check.statements, *record.statements],
+    )
+
+
+def note_left_out(folder: Path, results: Iterable[NodeResult]) -> list[NodeResult]:
     """Leaves the results beside dbt's, to be sealed even after the worker has died."""
+    return _note(folder / _LEFT_OUT_FILE, results)
+
+
+def note_timed_out(folder: Path, result: NodeResult) -> None:
+    # A full disk must not keep the limit from being enforced.
+    with suppress(OSError):
+        _note(folder / _TIMED_OUT_FILE, [result])
+
+
+def _with_timeouts(results: list[R], folder: Path) -> list[R]:
+    """A node that got to its end before it could be stopped keeps dbt's result."""
+    noted = {result.node_id: result for result in _noted_in(folder / _TIMED_OUT_FILE)}
+
+    def stopped(result: R) -> R:
+        ours = noted.get(result.node_id)
+        if ours is None or result.outcome in ("success", "warning"):
+            return result
+        times = {"finished_at": ours.finished_at, "duration_s": ours.duration_s}
+        times = times if isinstance(result, NodeResult) else {}
+        return structs.replace(result, status=ours.status, message=ours.message, **times)
+
+    return list(map(stopped, results))
+
+
+def _note(path: Path, results: Iterable[NodeResult]) -> list[NodeResult]:
     if new := list(results):
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / _REUSED_FILE).open("ab", buffering=0) as file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab", buffering=0) as file:
             file.write(msgspec.json.Encoder().encode_lines(new))
     return new
 
 
-def _reused_in(folder: Path) -> list[NodeResult]:
+def _noted_in(path: Path) -> list[NodeResult]:
     found = []
     # A kill can cut the last line short.
     with suppress(FileNotFoundError, msgspec.DecodeError):
-        for line in (folder / _REUSED_FILE).read_bytes().splitlines():
+        for line in path.read_bytes().splitlines():
             found.append(msgspec.json.decode(line, type=NodeResult))
     return found

@@ -92,9 +92,10 @@ class Tables:
 
 
 def touched(record: Record, graph: Graph) -> set[str]:
-    """The assets that an attempt ran, and the tables that its nodes read."""
+    """The assets that an attempt ran, the tables that its nodes read, and the sources it judged."""
     if record.envelope.command == FRESHNESS:
         return {result.node_id for result in record.freshness}
     ran = {result.node_id for result in record.results if result.outcome != "skipped"}
     # A view shows the rows that its sources have now, whichever job built it.
-    return (ran & graph.assets).union(graph.tables_seen(*ran))
+    judged = (verdict.node_id for verdict in record.source_verdicts)
+    return (ran & graph.assets).union(graph.tables_seen(*ran), judged)

@@ -10,7 +10,7 @@ from dbt_obs_dagster.archive.documents import GZIP, Format
 from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.domain.state.node import NodeState
 from dbt_obs_dagster.domain.state.target import TargetState
-from dbt_obs_dagster.domain.statuses import REUSED
+from dbt_obs_dagster.domain.statuses import CUT_SHORT, REUSED
 from dbt_obs_dagster.runs.reuse.rules.facts import FAULTS, UNFINISHED, Fact, Reason
 
 _NOT_JUDGED = Reason("no_good_build", "its last run was not judged for reuse")
@@ -43,7 +43,7 @@ def _fault(state: TargetState, node: NodeState, fact: Fact) -> Reason | None:
     """What has happened to the node since its fact was stated, if that voids the fact."""
     ran = next((r for r in node.results if r.status != REUSED and r.outcome != "skipped"), None)
     cut = node.unreached
-    was_cut = cut and state.attempts[cut.attempt_id].status in ("killed", "canceled")
+    was_cut = cut and state.attempts[cut.attempt_id].status in CUT_SHORT
     if cut and was_cut and not (ran and ran.at > cut.at):
         return UNFINISHED
     stated_in = node.reuse_fact.by.attempt_id if node.reuse_fact else None

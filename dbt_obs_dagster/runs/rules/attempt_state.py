@@ -142,6 +142,10 @@ def state_of_attempt(
     # A source that a freshness check did not reach keeps its last check.
     is_load = envelope.command == LOAD
     note("unreached", (i for i in unreached(record) if is_load or not graph.node(i).is_source))
+    for verdict in record.verdicts:
+        if verdict.fault and verdict.fault.is_retried:
+            by = Seen(record.at, envelope.first_attempt_id)
+            found[verdict.node_id]["retries"] = (Stated(by, verdict.fault.name),)
     note("inlined", compiled_ephemerals(record.results, graph))
     note("compiled_sql", record.compiled_sql)
     note("built_sql", built_well(record, record.compiled_sql))
@@ -198,6 +202,8 @@ def _attempt(record: Record, project: ProjectView) -> AttemptState:
         commit_id=envelope.revision.commit_id if envelope.revision else None,
         vars_key=vars_key(record),
         timetables=envelope.policy.timetables if envelope.ingested else {},
+        try_number=envelope.try_number,
+        has_next_try=record.has_next_try,
     )
 
 
@@ -220,6 +226,9 @@ def _results(record: Record, graph: Graph) -> Iterator[tuple[str, Result]]:
                     checksum=node.checksum and node.checksum[:8],
                     is_backfill=result.node_id in backfills,
                     reuse=result.reuse,
+                    fault=result.fault,
+                    kept_by=result.kept_by,
+                    hold_doubt=result.hold_doubt,
                 ),
             )
     for check in (check for check in record.freshness if check.outcome not in _CUT_SHORT):
@@ -230,6 +239,7 @@ def _results(record: Record, graph: Graph) -> Iterator[tuple[str, Result]]:
                 at=check.checked_at or record.at,
                 status=check.status,
                 message=check.message,
+                fault=check.fault,
                 limit_s=check.error_after_s if check.warn_after_s is None else check.warn_after_s,
             ),
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence, Set
 
 from dbt_obs_dagster.domain.project.graph import Graph
-from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, Record
+from dbt_obs_dagster.domain.records import Record
 
 
 def left_to_do(
@@ -23,7 +23,7 @@ def left_to_do(
     done: set[str] = set()
     outdated: set[str] = set()
     for record in earlier:
-        results: list[NodeResult | FreshnessResult] = [*record.results, *record.freshness]
+        results = record.verdicts
         latest = [result for result in results if result.node_id not in seen]
         seen |= {*record.envelope.planned, *(result.node_id for result in results)}
         passed = {r.node_id for r in latest if r.outcome in ("success", "warning")}

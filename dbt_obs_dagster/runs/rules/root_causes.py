@@ -11,7 +11,8 @@ def blockers(graph: Graph, results: Sequence[NodeResult]) -> dict[str, str]:
     waiting = {result.node_id for result in results if result.outcome == "skipped"}
     failures = [result.node_id for result in results if result.outcome == "failure"]
     interrupted = [result.node_id for result in results if result.outcome == "interrupted"]
-    blocked: dict[str, str] = {}
+    blocked = {result.node_id: result.kept_by[0] for result in results if result.kept_by}
+    waiting -= blocked.keys()
     for root in [i for i in failures if not graph.node(i).continues_on_error] + interrupted:
         if not waiting:
             break

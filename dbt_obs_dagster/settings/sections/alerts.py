@@ -36,5 +36,10 @@ class Alerts(Section):
     silence: bool = True
     regressions: bool = False
     sla_breaches: bool = True
+    # A run is told while it is running, once it has taken this many times its usual time, and at
+    # least so many minutes more.
+    long_runs: bool = True
+    long_run_factor: Annotated[float, Field(gt=1, allow_inf_nan=False)] = 3
+    long_run_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 10
     heartbeat_url: HttpUrl | None = None
     digest_cron: Cron = "0 9 * * 1"

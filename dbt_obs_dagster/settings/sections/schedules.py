@@ -19,6 +19,7 @@ from dbt_obs_dagster.domain.jobs import (
 from dbt_obs_dagster.domain.timetables import ticks_a_day
 from dbt_obs_dagster.settings.fields import Count, Cron, DbtSelection, Section, Timezone
 from dbt_obs_dagster.settings.sections.dbt_vars import Vars
+from dbt_obs_dagster.settings.sections.limits import Limit, Retries
 from dbt_obs_dagster.settings.sections.reuse import Mode
 
 DBT_JOBS = (*CADENCES, AUTOMATED, ALL, SOURCE_FRESHNESS, MANUAL)
@@ -58,6 +59,9 @@ class Schedule(Section):
     target: str | None = None
     threads: Count | None = None
     reuse: Mode | None = None
+    retries: Retries | None = None
+    timeout_minutes: Limit | None = None
+    model_timeout_minutes: Limit | None = None
 
     @property
     def grace(self) -> int:

@@ -154,6 +154,8 @@ class Attempt(Struct, frozen=True):
     shortest_possible_s: float | None = None
     sla_s: float | None = None
     sla_breached: bool | None = None
+    try_number: int = 1
+    has_next_try: bool = False
 
     @property
     def job(self) -> str:

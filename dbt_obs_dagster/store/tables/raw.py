@@ -57,6 +57,10 @@ ATTEMPTS = define(
     git_dirty="boolean",
     # Its statements' durations added up, if its cost is estimated from them.
     statement_s="float",
+    try_number="integer",
+    first_attempt_id="text",
+    has_next_try="boolean",
+    transient_error="text",
 )
 NODE_RESULTS = define(
     "raw_node_results",
@@ -100,6 +104,9 @@ NODE_RESULTS = define(
     built_in="text",
     # As in raw_attempts, for this node alone.
     statement_s="float",
+    transient_error="text",
+    is_retried="boolean",
+    hold_doubt="text",
 )
 COMPILED_EPHEMERALS = define(
     "raw_compiled_ephemerals",

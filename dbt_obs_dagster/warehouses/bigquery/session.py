@@ -144,6 +144,22 @@ class BigQuerySession(RemoteSession):
         config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False, labels=_LABELS)
         return self._client.query(sql, config, job_retry=None, **self._request_options)
 
+    def unfinished_jobs(self, label: str, value: str) -> list[bigquery.QueryJob]:
+        """The user's own queries with this label. Listing them is free, and needs no role."""
+        with explained(self._warehouse):
+            # In this order, a job that starts meanwhile is not missed.
+            jobs = {
+                job.job_id: job
+                for state in ("pending", "running")
+                for job in self._client.list_jobs(state_filter=state, **self._request_options)
+            }
+        queries = (job for job in jobs.values() if isinstance(job, bigquery.QueryJob))
+        return [job for job in queries if job.labels.get(label) == value]
+
+    def cancel(self, job: bigquery.QueryJob) -> None:
+        with explained(self._warehouse), suppress(exceptions.NotFound):
+            job.cancel(**self._request_options)
+
     def declared_types(self, relation: Relation) -> dict[str, str]:
         with explained(self._warehouse):
             fields = self._client.get_table(self._table(relation), **self._request_options).schema

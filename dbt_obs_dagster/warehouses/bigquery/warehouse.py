@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
+from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.warehouses.bigquery.facts import BIGQUERY
 from dbt_obs_dagster.warehouses.remote import RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.running import TwinQueryError, Unfinished, is_same_text
 from dbt_obs_dagster.warehouses.table_states import TableReader
 
 if TYPE_CHECKING:
@@ -34,6 +36,21 @@ class BigQuery(RemoteWarehouse):
         from dbt_obs_dagster.warehouses.bigquery.session import connect
 
         return connect(self)
+
+    def end_queries(self, unfinished: Unfinished) -> None:
+        """dbt labels each job with its invocation's id. Canceling a script cancels its children."""
+        if not unfinished.invocation_id:
+            raise ObsError("dbt did not log the id with which it labels its jobs.")
+        with self.connect() as opened:
+            session = cast("BigQuerySession", opened)
+            jobs = session.unfinished_jobs("dbt_invocation_id", unfinished.invocation_id)
+            if not unfinished.has_ended:
+                texts = [statement.sql for statement in unfinished.statements]
+                jobs = [j for j in jobs if any(is_same_text(self.scrub(j.query), t) for t in texts)]
+                if len(jobs) > len(texts):
+                    raise TwinQueryError
+            for job in jobs:
+                session.cancel(job)
 
     @property
     def grants(self) -> list[str]:

@@ -1,39 +1,13 @@
 """Postgres, as the profile describes it."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.warehouses.postgres.facts import POSTGRES
 from dbt_obs_dagster.warehouses.postgres.table_states import Tables
 from dbt_obs_dagster.warehouses.remote import RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.running import RunningQuery, TwinQueryError, Unfinished, is_run_of
 from dbt_obs_dagster.warehouses.session import SCHEMA, quoted
-
-# dbt logs a statement just before it sends it, and may have to connect in between.
-_EARLIEST_S, _LATEST_S = -0.5, 3
-# Both sides keep only the start of a long text. This many characters always fit in Postgres's 1 kB.
-_MAY_BE_CUT = 250
-
-
-@dataclass(frozen=True)
-class RunningQuery:
-    sql: str
-    started_at: datetime
-
-
-def is_run_of(query: RunningQuery, statement: Statement) -> bool:
-    """Recognises a killed attempt's query, which Postgres carries on with.
-
-    dbt's sessions do not say which invocation they belong to, so a query is known by its text and
-    by the moment at which dbt logged that it was sending it.
-    """
-    delay = (query.started_at - statement.started_at).total_seconds()
-    shorter, longer = sorted((query.sql.strip(), statement.sql.strip()), key=len)
-    same = shorter == longer or (len(shorter) >= _MAY_BE_CUT and longer.startswith(shorter))
-    return same and _EARLIEST_S <= delay <= _LATEST_S
 
 
 class Postgres(RemoteWarehouse):
@@ -49,7 +23,8 @@ class Postgres(RemoteWarehouse):
 
         return connect(self, read_only)
 
-    def end_queries(self, unfinished: Sequence[Statement]) -> None:
+    def end_queries(self, unfinished: Unfinished) -> None:
+        """dbt's sessions do not say which invocation they belong to."""
         # A session belongs to the user who logged in, and not to the profile's role.
         as_user = "set local role none;"
         with self.connect() as session:
@@ -68,7 +43,7 @@ class Postgres(RemoteWarehouse):
                 for pid, start, sql, age in rows
             }
             doubtful = False
-            for statement in unfinished:
+            for statement in unfinished.statements:
                 found = [key for key, query in running.items() if is_run_of(query, statement)]
                 doubtful |= len(found) > 1
                 if len(found) == 1:
@@ -78,7 +53,7 @@ class Postgres(RemoteWarehouse):
                         found[0],
                     )
         if doubtful:
-            raise ObsError("another session began the same query at the same moment.")
+            raise TwinQueryError
 
     @property
     def grants(self) -> list[str]:

@@ -5,7 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from dbt_obs_dagster.warehouses.remote import OUR_TAG, RemoteSession, RemoteWarehouse
+from dbt_obs_dagster.warehouses.running import Unfinished
 from dbt_obs_dagster.warehouses.session import SCHEMA
+from dbt_obs_dagster.warehouses.snowflake.canceling import end_queries
 from dbt_obs_dagster.warehouses.snowflake.facts import SNOWFLAKE
 from dbt_obs_dagster.warehouses.snowflake.table_states import Tables
 
@@ -21,6 +23,10 @@ class Snowflake(RemoteWarehouse):
         from dbt_obs_dagster.warehouses.snowflake.session import connect
 
         return connect(self)
+
+    def end_queries(self, unfinished: Unfinished) -> None:
+        with self.connect() as session:
+            end_queries(session, unfinished, self.scrub)
 
     def dbt_connection(self) -> dict[str, Any]:
         return super().dbt_connection() | {"query_tag": OUR_TAG}

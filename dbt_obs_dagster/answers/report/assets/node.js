@@ -98,6 +98,7 @@ function nodePage(scope, filter, id, view) {
         ["Renamed to", node.renamedTo && nodeLink(node.renamedTo)],
         ["Left behind", node.leftBehind && code(node.leftBehind)],
         ["Last backfill", node.backfillAt && `${moment(node.backfillAt)} UTC`],
+        ["Retries", node.retries], ["Hold", node.hold],
         ["Domain", domainColumn.value(node)], ["Owner", node.owner], ["File", node.file && code(node.file)],
       ]))),
     node.monitors && monitorsCard(node, filter),

@@ -2,7 +2,7 @@
 
 const CAUSE_TONES = {
   killed: "stop", canceled: "stop", skipped: "held", never_built: "none", schedule_missed: "late",
-  stale_source: "late", unchecked_source: "stop",
+  stale_source: "late", unchecked_source: "stop", timed_out: "late", held: "held",
 };
 
 function repair(reason) {
@@ -53,7 +53,7 @@ function jobRow(job, attempts) {
     [attemptLook(attempt)[0], `${attempt.status}, ${moment(attempt.at)}`, href("runs", attempt.id)];
   return h("li", null,
     h("p", null, h("a", { href: href("runs", null, { job }), class: "name" }, job),
-      muted(ago(last.at), `, ${last.status}`, last.breached && ", over its SLA")),
+      muted(ago(last.at), `, ${spaced(last.status)}`, last.breached && ", over its SLA")),
     strip(attempts.slice(0, 16).map(mark), 16));
 }
 
@@ -63,7 +63,8 @@ function overview(scope, filter) {
     .map((domain) => [domain, scope.counts({ domain, job: filter.job }).models])
     .filter(([, models]) => countAll(models) > 0);
   const causes = scope.causes.filter(filter.cause);
-  const attempts = scope.attempts.filter(filter.attempt);
+  const attempts = lastTries(scope.attempts.filter(filter.attempt));
+  const retried = attempts.filter((attempt) => attempt.tryNumber).length;
   const cost = scope.costs(filter)?.total.costText;
   const succeeded = attempts.filter((attempt) => attempt.status === "success").length;
   const verdict = causes.length ? counted(causes.length, "problem") : "Nothing is failing or overdue";
@@ -75,7 +76,8 @@ function overview(scope, filter) {
     facts("tiles", [
       shareTile("Models up to date", counts.models, STATES, "ok"),
       shareTile("Tests passing", counts.tests, TEST_STATES, "passing"),
-      ["Runs that succeeded", [count(succeeded), muted(` of ${count(attempts.length)}`)], filter.period.words],
+      ["Runs that succeeded", [count(succeeded), muted(` of ${count(attempts.length)}`)],
+        filter.period.words + (retried ? `, ${count(retried)} with a further try` : "")],
       ["Cost", money(cost), cost == null ? "none known" : filter.period.costWords],
     ]),
     anomaliesCard(scope, filter),

@@ -4,15 +4,15 @@ function jobChart(job, attempts) {
   const points = attempts.map((attempt) => ({
     at: attempt.at,
     tone: attempt.status === "success" && attempt.breached ? "late" : attemptLook(attempt)[0],
-    // An attempt that was cut short, or never began, has no duration to compare.
-    seconds: attempt.status === "success" || (attempt.status === "failed" && attempt.nodeCount)
+    // An attempt that was cut short, never began, or ran only what was left has no duration to compare.
+    seconds: !(attempt.tryNumber > 1) && (attempt.status === "success" || (attempt.status === "failed" && attempt.nodeCount))
       ? attempt.seconds : null,
     words: `${moment(attempt.at)}: ${attempt.status}, ${span(attempt.seconds)}`,
     href: href("runs", attempt.id),
   }));
   const { sla } = attempts[0];
   const breaches = attempts.filter((attempt) => attempt.breached).length;
-  return card([job, muted(counted(attempts.length, "run"), sla != null && `, ${count(breaches)} over the SLA`)],
+  return card([job, muted(counted(lastTries(attempts).length, "run"), sla != null && `, ${count(breaches)} over the SLA`)],
     durationChart(`Duration of ${job} runs`, points, sla != null && { seconds: sla, words: "SLA" }));
 }
 
@@ -22,6 +22,7 @@ function runs(scope, filter) {
   const columns = [
     { title: "Started (UTC)", value: (a) => a.at, cell: (a) => h("span", { class: "nowrap" }, runLink(a, moment(a.at))) },
     { title: "Status", value: (a) => a.status, cell: (a) => badge(attemptLook(a)) },
+    numbers("Try", (a) => a.tryNumber, count, { optional: true }),
     { title: "Job", value: (a) => a.job },
     { title: "Command", value: (a) => a.command && a.command + (a.fullRefresh ? ", full refresh" : "") },
     { ...numbers("Took", (a) => a.seconds), cell: (a) => [a.breached && badge(["late", "Over SLA"]), " ", span(a.seconds)] },
@@ -33,7 +34,7 @@ function runs(scope, filter) {
     h("div", { class: "pair" }, jobs.map((group) => jobChart(...group))),
     card("Attempts",
       table("runs", columns, attempts, {
-        search: (a) => [a.id, a.runId, a.job, a.command, a.status, a.breached ? "over SLA" : "", a.error, moment(a.at)].join(" "),
+        search: (a) => [a.id, a.runId, a.job, a.command, a.status, a.tryNumber ? "retry" : "", a.breached ? "over SLA" : "", a.error, moment(a.at)].join(" "),
         nothing: "No run matches the filters. Try a longer period.",
       }),
       DATA.unlisted > 0 && note(`${counted(DATA.unlisted, "older attempt")} can be found in fct_invocations.`)),
@@ -50,6 +51,12 @@ function bottleneck(attempt) {
   ]);
 }
 
+function otherTries(scope, attempt) {
+  const tries = scope.attempts.filter((other) => attempt.tryNumber && other.tryNumber && other.runId === attempt.runId);
+  return tries.sort((a, b) => a.at - b.at || a.tryNumber - b.tryNumber).map((other) =>
+    (other === attempt ? h("strong", null, `Try ${other.tryNumber}`) : runLink(other, `Try ${other.tryNumber}`)));
+}
+
 function run(scope, filter, id) {
   const attempt = scope.attemptsById.get(id);
   if (!attempt) return [back("runs", "Runs"), empty("This report has no such run.")];
@@ -63,7 +70,7 @@ function run(scope, filter, id) {
     numbers("Age", (result) => result.age, span, { optional: true }),
     numbers("Critical step", (result) => result.step, count, { optional: true }),
     { title: "Note", wide: true,
-      cell: (r) => (r.blocker ? muted("Blocked by ", nodeLink(r.blocker)) : r.message ? muted(cut(r.message, 200)) : "") },
+      cell: (r) => (r.blocker && r.status === "skipped" ? muted("Blocked by ", nodeLink(r.blocker)) : r.message ? muted(cut(r.message, 200)) : "") },
   ];
   const search = ({ node, status, outcome, blocker }) =>
     [node.name, kindOf(node), status, outcome, outcome === "failure" && "failed", blocker && "blocked"].filter(Boolean).join(" ");
@@ -74,6 +81,7 @@ function run(scope, filter, id) {
       h("p", { class: "meta" },
         attempt.command && code(`dbt ${attempt.command}${attempt.fullRefresh ? " --full-refresh" : ""}`),
         muted(`Attempt ${attempt.id}`),
+        otherTries(scope, attempt),
         dagsterLink(attempt))),
     bottleneck(attempt),
     attempt.error && card("Error", block(attempt.error, "error")),

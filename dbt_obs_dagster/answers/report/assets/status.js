@@ -12,6 +12,7 @@ const SHAPES = {
 const STATES = {
   failing: ["bad", "Failing"],
   blocked: ["held", "Blocked"],
+  held: ["held", "Held"],
   overdue: ["late", "Overdue"],
   at_risk: ["warn", "At risk"],
   never_built: ["none", "Never built"],
@@ -34,7 +35,7 @@ const TEST_STATES = {
 const OUTCOME_TONES = {
   success: "good", warning: "warn", failure: "bad", skipped: "held", interrupted: "stop",
 };
-const ATTEMPT_TONES = { success: "good", failed: "bad", killed: "stop", canceled: "none" };
+const ATTEMPT_TONES = { success: "good", failed: "bad", killed: "stop", timed_out: "late", canceled: "none" };
 const GRAVITY = ["bad", "stop", "held", "late", "warn", "none", "good"];
 
 const capital = (word) => word.charAt(0).toUpperCase() + word.slice(1);
@@ -50,8 +51,12 @@ function glyph(tone, x, y, size = 16) {
 const icon = (tone) =>
   s("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, glyph(tone, 8, 8));
 const badge = ([tone, word]) => h("span", { class: `badge ${tone}` }, icon(tone), word);
-const attemptLook = (attempt) => [ATTEMPT_TONES[attempt.status], capital(attempt.status)];
-const resultLook = (result) => [toneOf(result.outcome), capital(result.status ?? "not run yet")];
+const spaced = (status) => status.replace("_", " ");
+/** A try that another followed did not decide how its run ended. */
+const attemptLook = (attempt) => (attempt.hasNextTry && attempt.status === "failed"
+  ? ["warn", "Tried again"] : [ATTEMPT_TONES[attempt.status], capital(spaced(attempt.status))]);
+const lastTries = (attempts) => attempts.filter((attempt) => !attempt.hasNextTry);
+const resultLook = (result) => [toneOf(result.outcome), capital(spaced(result.status ?? "not run yet"))];
 
 function nodeLook(node) {
   if (node.removedAt) return ["none", node.renamedTo ? "Renamed" : "Removed"];

@@ -5,7 +5,7 @@ Nodes, statuses and texts are named by their place in a list, which keeps the fi
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import count, product
 
 from msgspec import Struct
@@ -24,6 +24,7 @@ from dbt_obs_dagster.answers.report.rows import (
 from dbt_obs_dagster.answers.rules.causes import RootCause
 from dbt_obs_dagster.answers.rules.counts import count_sources, count_tests
 from dbt_obs_dagster.answers.rules.explain import Explainer, Explanation
+from dbt_obs_dagster.answers.rules.notes import hold_note, retry_notes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Reason
 from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN
 from dbt_obs_dagster.domain.project.graph import Node
@@ -134,6 +135,8 @@ class TargetData:
             "backfillAt": seconds(row.last_backfill_at),
             "freshness": row.freshness,
             "state": explanation.state,
+            "retries": " ".join(retry_notes(target_health, node_id, datetime.now(UTC))) or None,
+            "hold": hold_note(target_health, node_id),
             "sentence": explanation.sentence,
             "reason": self._reason(explanation.reasons[0]) if explanation.reasons else None,
             "parents": [self._places[parent] for parent in parents if parent in self._places],
@@ -181,6 +184,10 @@ class TargetData:
                 shortest=short(attempt.shortest_possible_s),
                 sla=attempt.sla_s,
                 breached=attempt.sla_breached,
+                try_number=attempt.try_number
+                if attempt.try_number > 1 or attempt.has_next_try
+                else None,
+                has_next_try=attempt.has_next_try or None,
             )
         )
 

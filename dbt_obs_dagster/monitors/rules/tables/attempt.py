@@ -158,6 +158,7 @@ class AttemptJudge:
             has_value_monitors=has_values,
             values=values,
             dialect=self.graph.adapter_type,
+            is_held_on=any(verdict.node_id == node_id for verdict in self.record.source_verdicts),
         )
 
     @cached_property

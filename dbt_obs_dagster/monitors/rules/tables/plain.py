@@ -22,13 +22,18 @@ _SCHEDULED_S = 45 * 60
 _PURGE_GAPS = (1, 7, 14, 28, 29, 30, 31, 35)
 
 
-def plain_anomaly(counts: Counts, at: float, rows: int) -> str | None:
-    """What has plainly gone wrong since the last count, to follow the table's name."""
+def plain_anomaly(counts: Counts, at: float, rows: int, *, needs_rows: bool = False) -> str | None:
+    """What has plainly gone wrong since the last count, to follow the table's name.
+
+    With `needs_rows`, even a tiny table is not expected to be empty.
+    """
     values, had = counts.values, int(counts.values[-1])
     if not had or had / 2 <= rows < _DOUBLED * had:
         return None
     was_always_so = len(counts.changes) == 1 and at - counts.times[0] >= DAY
-    if had < _TINY * (10 if len(counts.falls()) > 1 else 1) and (rows or not was_always_so):
+    if had < _TINY * (10 if len(counts.falls()) > 1 else 1) and (
+        rows or not (was_always_so or needs_rows)
+    ):
         return None
     before = f"it had {counted(had, 'row')}"
     if rows > had:

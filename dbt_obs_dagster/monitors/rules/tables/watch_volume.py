@@ -107,7 +107,7 @@ def _judged(watch: Watch, counts: Counts, rows: int, told: Result | None) -> tup
     if excuse:
         verdict = Verdict(step if counts.grows else rows)
         return watch.result("volume", verdict, unit=unit, detail=f"not judged: {excuse}"), False
-    if not is_repair and (words := plain_anomaly(counts, at, rows)):
+    if not is_repair and (words := plain_anomaly(counts, at, rows, needs_rows=read.is_held_on)):
         history.owed, history.owed_until = history.owed - step, at + _OWED_FOR_S
         verdict = Verdict(rows, had, had, had)
         return watch.result("volume", verdict, unit="rows", detail=words), False

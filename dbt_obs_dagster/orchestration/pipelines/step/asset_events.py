@@ -9,7 +9,7 @@ import dagster as dg
 
 from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.domain.statuses import Outcome
+from dbt_obs_dagster.domain.statuses import TIMED_OUT, Outcome
 from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
     COLUMN_LINEAGE,
     recorded_columns,
@@ -55,7 +55,7 @@ class Reporter:
                         yield dg.MaterializeResult(asset_key=key, metadata=self._of_asset(result))
                     elif result.node_id not in self._keys.partitions:
                         yield dg.AssetMaterialization(key, metadata=self._of_asset(result))
-                elif key and result.outcome == "failure":
+                elif key and (result.outcome == "failure" or result.kept_by):
                     # If the worker is lost with its disk, this is all that is left of the failure.
                     yield dg.AssetObservation(key, metadata=_known(self._metadata(result)))
                 elif check := self._keys.checks.get(result.node_id):
@@ -65,8 +65,9 @@ class Reporter:
         yield from self._batches(last)
         if failure:
             # A run that failed as a whole, as on a parse error, failed none of its models.
-            record = self._step.attempts[-1].record if self._step.attempts else None
-            left = unreached(record) if record and record.status == "failed" else []
+            records = (attempt.record for attempt in self._step.attempts)
+            ended = (r for r in records if r and r.status in ("failed", TIMED_OUT))
+            left = sorted({node_id for r in ended for node_id in unreached(r)} - last.keys())
             skipped = (NodeResult(node_id=node_id, status="skipped") for node_id in left)
             self._correct_states([*last.values(), *skipped])
             raise failure
@@ -80,6 +81,7 @@ class Reporter:
             "message": result.message,
             "Execution Duration": result.duration_s,
             "rows_affected": result.rows_affected,
+            "try": number if (number := self._step.attempts[-1].try_number) > 1 else None,
             "dagster_dbt/failed_row_count": result.failures,
         }
 
@@ -116,7 +118,7 @@ class Reporter:
         return built
 
     def _correct_states(self, results: Iterable[NodeResult]) -> None:
-        failed, blocked, skipped_checks = {}, set(), set()
+        failed, blocked, skipped_checks = {}, {}, set()
         for result in results:
             check = self._keys.checks.get(result.node_id)
             if check and check in self._selected and result.outcome == "skipped":
@@ -128,7 +130,7 @@ class Reporter:
             if result.outcome == "failure" and key not in self._selected:
                 failed[key] = result.message or result.status
             elif result.outcome == "skipped" and key in self._selected:
-                blocked.add(key)
+                blocked[key] = result
         show_failed(self._step.context, failed)
         show_blocked(self._step.context, blocked, skipped_checks)
 
@@ -139,8 +141,8 @@ class Reporter:
             list(self._step.run(plan))
         except dg.Failure as error:
             failure = error
-        record = self._step.attempts[-1].record
-        for result in record.freshness if record else ():
+        records = filter(None, (attempt.record for attempt in self._step.attempts))
+        for result in {r.node_id: r for record in records for r in record.freshness}.values():
             loaded = result.max_loaded_at
             metadata = {
                 "status": result.status,

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 
 import dagster as dg
 
+from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.orchestration.names import QUIET_CONSOLE, SHOWS_TAG
 
 _FAILED = "dbt_obs_show_failed"
@@ -18,13 +19,20 @@ _BLOCKED = "dbt_obs_show_blocked"
 
 def show_failed(context: dg.OpExecutionContext, errors: Mapping[dg.AssetKey, str]) -> None:
     if errors:
-        _run(context, _FAILED, [_assets(context.run_id, "failed", errors)])
+        _run(
+            context,
+            _FAILED,
+            [_assets(context.run_id, "failed", {k: ("failed", e) for k, e in errors.items()})],
+        )
 
 
 def show_blocked(
-    context: dg.OpExecutionContext, assets: Set[dg.AssetKey], checks: Set[dg.AssetCheckKey]
+    context: dg.OpExecutionContext,
+    assets: Mapping[dg.AssetKey, NodeResult],
+    checks: Set[dg.AssetCheckKey],
 ) -> None:
-    reasons = dict.fromkeys(assets, "It was not built, because of a failure elsewhere.")
+    blocked = "blocked", "It was not built, because of a failure elsewhere."
+    reasons = {k: (r.status, r.message or "") if r.kept_by else blocked for k, r in assets.items()}
     definitions = [_assets(context.run_id, "blocked", reasons)] if assets else []
     if checks:
         specs = [dg.AssetCheckSpec(key.name, asset=key.asset_key) for key in checks]
@@ -38,18 +46,21 @@ def show_blocked(
         _run(context, _BLOCKED, definitions)
 
 
-def _assets(run_id: str, status: str, messages: Mapping[dg.AssetKey, str]) -> dg.AssetsDefinition:
+def _assets(
+    run_id: str, kind: str, messages: Mapping[dg.AssetKey, tuple[str, str]]
+) -> dg.AssetsDefinition:
+    """`messages` has each asset's status and the reason for it."""
     specs = [dg.AssetSpec(key, skippable=True) for key in messages]
 
-    @dg.multi_asset(name=f"{status}_assets", specs=specs)
+    @dg.multi_asset(name=f"{kind}_assets", specs=specs)
     def show() -> Iterator[dg.AssetObservation]:
         link = dg.MetadataValue.dagster_run(run_id)
-        for key, message in messages.items():
+        for key, (status, message) in messages.items():
             yield dg.AssetObservation(
                 key, metadata={"status": status, "message": message, "run": link}
             )
-        if status == "failed":
-            errors = "\n".join(messages.values())
+        if kind == "failed":
+            errors = "\n".join(message for _, message in messages.values())
             raise dg.Failure(f"In run {run_id[:8]}: {errors}", allow_retries=False)
 
     return show

@@ -1,27 +1,30 @@
-"""Runs one attempt inside a Dagster step."""
+"""Runs dbt inside a Dagster step, in one attempt or several."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 import dagster as dg
 
+from dbt_obs_dagster.alerts.long_runs import tell_of_long_run
+from dbt_obs_dagster.answers.figures.usual import usual_seconds
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.domain.jobs import MANUAL, SOURCE_FRESHNESS
-from dbt_obs_dagster.domain.records import NodeResult, Partitions
-from dbt_obs_dagster.domain.row_values.errors import Origin
-from dbt_obs_dagster.domain.row_values.records import masked_result
+from dbt_obs_dagster.domain.records import NodeResult, Partitions, Record
 from dbt_obs_dagster.domain.statuses import FRESHNESS
+from dbt_obs_dagster.monitors.before_build import judge_sources
 from dbt_obs_dagster.monitors.measuring import measure_tables
 from dbt_obs_dagster.orchestration.names import (
     AD_HOC,
     FOREGROUND_TAG,
+    NO_HOLD_TAG,
     NO_REUSE_TAG,
     RETRY_TAG,
 )
 from dbt_obs_dagster.orchestration.pipelines.specs.partitions import has_partition
+from dbt_obs_dagster.orchestration.pipelines.step.result_stream import ResultStream
 from dbt_obs_dagster.orchestration.pipelines.step.run_log import RunLog
 from dbt_obs_dagster.orchestration.runs import (
     Status,
@@ -33,8 +36,11 @@ from dbt_obs_dagster.orchestration.runs import (
     scheduled_time,
 )
 from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.attempts.hold import HoldRequest
 from dbt_obs_dagster.runs.attempts.inspection import Inspector
 from dbt_obs_dagster.runs.attempts.seal import StopReason
+from dbt_obs_dagster.runs.attempts.timekeeper import LongRun, RunClock
+from dbt_obs_dagster.runs.attempts.tries import Tries
 from dbt_obs_dagster.runs.guard import FULL_REFRESH, Guard, protected_with_full_refresh
 from dbt_obs_dagster.runs.job_values import job_values
 from dbt_obs_dagster.runs.project import Project, current_project
@@ -86,6 +92,10 @@ class DbtStep:
             context.instance.add_run_tags(context.run_id, {RETRY_TAG: self.retry_of})
         self.values = job_values(
             settings, self.archive, job_of(self._run), scheduled_time(self._run), self.retry_of
+        )
+        self._clock = RunClock(
+            partial(usual_seconds, settings, self.archive),
+            self._tell_of_long_run if settings.alerts.long_runs else None,
         )
 
     def project(self) -> Project:
@@ -167,42 +177,62 @@ class DbtStep:
     def _attempt(self, plan: Plan) -> Iterator[NodeResult]:
         job, run_id = job_of(self._run), self._run.run_id
         caller = CallingRun(
-            job, run_id, self._warn, self._explain, self.retry_of, self.context.log.info, INSPECTORS
+            job,
+            run_id,
+            self._warn,
+            self._explain,
+            self.retry_of,
+            self.context.log.info,
+            INSPECTORS,
+            judge_sources,
+            self._clock,
         )
         plan = replace(plan, reuse=replace(plan.reuse, forced=self._why_all_is_built(plan)))
+        if self._is_tagged(NO_HOLD_TAG):
+            plan = replace(plan, hold=HoldRequest())
+        if plan.limits.only_once or self._is_unlike_other_runs(plan):
+            self._clock.tell_of_long_run = None
         settings = self.values.settings
         # The profile can read a launch's vars too, and the attempt reads the tables through it.
         if plan.command.vars != settings.vars:
             settings = settings.with_vars(plan.command.vars)
-        attempt = Attempt(settings, self.archive, caller, plan)
-        self.attempts.append(attempt)
         self._cleanup.callback(self._log.flush)
-        sent: dict[str | None, list[str]] = defaultdict(list)
-        with self._cleanup.push(closing(attempt.run())) as stream:
+        results = ResultStream()
+        tries = Tries(settings, self.archive, caller, plan)
+        with self._cleanup.push(closing(tries.run())) as stream:
             for event in stream:
-                if isinstance(event, NodeResult):
-                    yield event
+                if isinstance(event, Attempt):
+                    self.attempts.append(event)
                 elif isinstance(event, events.ConsoleLine):
                     self._log.add(event)
-                elif isinstance(event, events.StatementSent):
-                    sent[event.node_id].append(event.sql)
-                elif isinstance(event, events.NodeFinished):
-                    # The result goes to the asset's page, where it stays.
-                    sql = sent.pop(event.result.node_id, [])
-                    yield masked_result(event.result, Origin("\n".join(sql), bool(sql)))
+                else:
+                    yield from results.of(event)
+                    if isinstance(event, Record) and (words := event.reuse_in_words):
+                        self._log.flush()
+                        self.tell(words)
         self._log.flush()
-        if attempt.record and (words := attempt.record.reuse_in_words):
-            self.tell(words)
-        if not attempt.succeeded:
+        if not (attempt := self.attempts[-1]).succeeded:
             error = attempt.record and attempt.record.error_message
             raise dg.Failure(error or "dbt failed.", metadata={"attempt_id": attempt.attempt_id})
+
+    def _is_tagged(self, tag: str) -> bool:
+        return self._run.tags.get(tag, "false").lower() != "false"
+
+    def _is_unlike_other_runs(self, plan: Plan) -> bool:
+        is_by_hand = job_of(self._run) in (MANUAL, AD_HOC)
+        return is_by_hand or bool(plan.command.flags or self.values.partitions)
+
+    def _tell_of_long_run(self, run: LongRun) -> None:
+        # Under the daemon, the observer's next sweep sends it.
+        at_a_terminal = own_tag(self._run, FOREGROUND_TAG) is not None
+        self._warn(tell_of_long_run(self.settings, self.archive, run, deliver=at_a_terminal))
 
     def _why_all_is_built(self, plan: Plan) -> str | None:
         if FULL_REFRESH in plan.command.flags:
             return "a full refresh was asked for"
         if job_of(self._run) in (MANUAL, AD_HOC):
             return "it was launched by hand"
-        if self._run.tags.get(NO_REUSE_TAG, "false").lower() != "false":
+        if self._is_tagged(NO_REUSE_TAG):
             return "the run was started with --no-reuse"
         return "the run is a backfill" if plan.command.flags or self.values.partitions else None
 

@@ -20,7 +20,7 @@ models:
         description: build, run, source freshness, docs generate and so on. NULL if the run
           ended before it chose one.
       - name: status
-        description: success, failed, canceled or killed.
+        description: success, failed, timed_out, canceled or killed.
       - name: error_message
         description: What ended the attempt, or its first failed node.
       - name: dagster_run_id
@@ -61,3 +61,10 @@ models:
         description: The job's SLA in today's settings.
       - name: sla_breached
         description: Whether it took longer. NULL without an SLA.
+      - name: try_number
+        description: 1, or more for a further try within the same run.
+      - name: first_attempt_id
+        description: The attempt of its run's first try, which may be its own.
+      - name: has_next_try
+        description: Whether a further try followed. Leave those out to count each run once, with
+          its ending.

@@ -17,7 +17,7 @@ models:
       - name: job_name
         description: The Dagster job. NULL for an ingested run.
       - name: status
-        description: success, failed, canceled or killed.
+        description: success, failed, timed_out, canceled or killed.
       - name: started_at
         description: When it started, in UTC.
       - name: duration_s

@@ -19,5 +19,9 @@ select
     is_ingested,
     retry_of,
     git_commit,
-    git_dirty
+    git_dirty,
+    coalesce(try_number, 1) as try_number,
+    coalesce(first_attempt_id, attempt_id) as first_attempt_id,
+    coalesce(has_next_try, false) as has_next_try,
+    transient_error
 from {{ source('dbt_obs', 'raw_attempts') }}

@@ -22,7 +22,7 @@ models:
       - name: arguments
         description: The options given to dbt; for an ingested run, its command line.
       - name: status
-        description: success, failed, canceled or killed.
+        description: success, failed, timed_out, canceled or killed.
         data_tests:
           - not_null
           - accepted_values:
@@ -32,6 +32,7 @@ models:
                   - failed
                   - canceled
                   - killed
+                  - timed_out
       - name: error_message
         description: What ended the attempt, or its first failed node.
       - name: full_refresh
@@ -62,3 +63,12 @@ models:
         description: The commit that the dbt project was at. NULL if that is not known.
       - name: git_dirty
         description: Whether the project's folder had uncommitted changes.
+      - name: try_number
+        description: 1, or more for a further try within the same run.
+      - name: first_attempt_id
+        description: The attempt of its run's first try, which may be its own.
+      - name: has_next_try
+        description: Whether a further try followed. Leave those out to count each run once, with
+          its ending.
+      - name: transient_error
+        description: The first transient error that it met, such as `a deadlock`.

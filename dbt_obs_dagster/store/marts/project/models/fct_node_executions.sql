@@ -31,7 +31,11 @@ select
     attempts.full_refresh,
     attempts.target_name as deployment_target_name,
     results.status in ('success', 'pass', 'warn') and results.duration_s is not null
-    and not attempts.full_refresh and results.event_time_end is null as is_ordinary
+    and not attempts.full_refresh and results.event_time_end is null as is_ordinary,
+    coalesce(attempts.first_attempt_id, attempts.attempt_id) as first_attempt_id,
+    results.transient_error,
+    coalesce(results.is_retried, false) as is_retried,
+    results.hold_doubt
 from {{ source('dbt_obs', 'raw_node_results') }} as results
 inner join {{ source('dbt_obs', 'raw_attempts') }} as attempts
     on results.attempt_id = attempts.attempt_id

@@ -28,8 +28,8 @@ models:
       - name: resource_type
         description: model, seed, snapshot, test, unit_test, source, operation and so on.
       - name: status
-        description: dbt's own word, `reused`, or `interrupted` for a node that was running at a
-          cancel or kill.
+        description: dbt's own word, `reused`, `held`, `timed_out`, or `interrupted` for a node that
+          was running at a cancel or kill.
         data_tests:
           - not_null
       - name: outcome
@@ -49,7 +49,7 @@ models:
       - name: message
         description: dbt's message or error.
       - name: blocked_by
-        description: For a skipped node, the id of the root failure.
+        description: For a skipped node, the id of the root failure. For a held one, the source.
       - name: domain
         description: The domain tag. A test has that of what it tests.
       - name: cadence
@@ -95,3 +95,11 @@ models:
       - name: is_ordinary
         description: Whether it says how long the node usually takes. A failure, a reuse, a no-
           op, a full refresh and a chosen range of event time do not.
+      - name: first_attempt_id
+        description: The attempt of its run's first try, which may be its own.
+      - name: transient_error
+        description: The kind of its error if that is transient, such as `a deadlock`.
+      - name: is_retried
+        description: Whether a further try took it up after that error.
+      - name: hold_doubt
+        description: For a model under `hold`, the sources that could not be judged, and why.

@@ -16,6 +16,7 @@ with verdicts as (
     where
         results.resource_type in ('test', 'unit_test')
         and results.outcome in ('success', 'warning', 'failure')
+        and not coalesce(results.is_retried, false)
         and {{ is_recent('results.reported_at') }}
         -- Only a test that has failed can have flipped, so this filter skips most of the history.
         and results.node_id in (

@@ -25,7 +25,7 @@ models:
       - name: last_failures
         description: The rows that failed a test there.
       - name: blocked_by
-        description: If it was skipped there, the id of the root failure.
+        description: If it was skipped there, the id of the root failure. If held, the source.
       - name: failed_hook_id
         description: The on-run-start hook that failed in that attempt, if one did.
       - name: freshness_limit_s

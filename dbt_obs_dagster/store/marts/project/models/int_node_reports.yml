@@ -31,7 +31,7 @@ models:
       - name: failures
         description: A test's count of failing rows.
       - name: blocked_by
-        description: If it was skipped there, the id of the root failure.
+        description: If it was skipped there, the id of the root failure. If held, the source.
       - name: duration_s
         description: Seconds that it ran. NULL if it was skipped.
       - name: reported_at

@@ -32,7 +32,7 @@ models:
       - name: last_message
         description: dbt's message or error in that attempt.
       - name: blocked_by
-        description: If it was skipped there, the id of the root failure.
+        description: If it was skipped there, the id of the root failure. If held, the source.
       - name: last_attempt_id
         description: That attempt.
       - name: last_attempt_at

@@ -56,7 +56,7 @@ models:
       - name: last_failures
         description: The rows that failed a test there.
       - name: blocked_by
-        description: If it was skipped there, the id of the root failure.
+        description: If it was skipped there, the id of the root failure. If held, the source.
       - name: last_attempt_id
         description: That attempt.
       - name: last_attempt_at
