@@ -3,11 +3,12 @@
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from benchmarks.faults.site import JOB, Site
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
+from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
 from dbt_obs_dagster.store.load import has_pending
 
 _KEYS = {
@@ -78,6 +79,7 @@ def audit(site: Site) -> Audit:
         twice = site.sql(f"select {key} from dbt_obs.{table} group by {key} having count(*) > 1")
         found.require_none(f"Duplicates in {table}", twice)
     _audit_attempts(site, found)
+    _audit_tables(site, found)
     _audit_alerts(site, found)
     _audit_set_aside(site, found)
     return found
@@ -93,21 +95,29 @@ def _audit_set_aside(site: Site, found: Audit) -> None:
 
 
 def _audit_attempts(site: Site, found: Audit) -> None:
-    attempts = site.sql("select attempt_id, dagster_run_id, status from dbt_obs.fct_invocations")
-    found.counts.update(f"attempts, {status}" for _, _, status in attempts)
+    attempts = site.sql(
+        "select attempt_id, dagster_run_id, status, has_next_try from dbt_obs.fct_invocations"
+    )
+    found.counts.update(f"attempts, {status}" for _, _, status, _ in attempts)
+    found.counts["attempts that a further try followed"] = sum(row[3] for row in attempts)
     runs = {run["id"]: run["status"] for run in _runs(site) if run["jobName"] == JOB}
     found.counts["Dagster runs of dbt"] = len(runs)
     found.require_none(
         "Interruptions recorded as dbt's own failure",
         site.sql("select 1 from dbt_obs.fct_invocations where error_message ~ 'KeyboardInterrupt'"),
     )
-    rows = Counter(run_id for _, run_id, _ in attempts)
-    wrong = {run: rows[run] for run in {*runs, *rows} if rows[run] != 1 or run not in runs}
-    found.require_none("Runs without exactly one attempt", wrong)
-    found.require_none(
-        "Successful runs recorded otherwise",
-        [(run, ended) for _, run, ended in attempts if runs.get(run) == "SUCCESS" != ended.upper()],
-    )
+    by_run: dict[str, dict[str, tuple]] = {run: {} for run in runs}
+    for attempt_id, run, *ending in attempts:
+        by_run.setdefault(run, {})[attempt_id] = tuple(ending)
+    for run, own in by_run.items():
+        tries = [own.get(attempt_id) for attempt_id in islice(attempt_ids(run), len(own))]
+        if not (run in runs and tries and all(tries)) or tries[-1][1]:
+            found.require_none("A run without exactly one attempt for each try", (run, own))
+        elif runs[run] == "SUCCESS":
+            found.counts["runs that succeeded by a further try"] += len(tries) > 1
+            found.require_none(
+                "A successful run recorded otherwise", tries[-1][0] != "success" and run
+            )
 
     built = {(Path(folder).name, model) for folder, model in site.sql("table witness")}
     claimed = set(
@@ -122,25 +132,67 @@ def _audit_attempts(site: Site, found: Audit) -> None:
     found.require_none("Attempts with no row", {a for a, _ in built} - {row[0] for row in attempts})
 
 
+def _audit_tables(site: Site, found: Audit) -> None:
+    """No run appends twice, and none builds from a source that it could see was empty."""
+    attempt = "join dbt_obs.fct_invocations as runs on runs.attempt_id = right(folder, 36)"
+    twice = f"select dagster_run_id from analytics.ledger {attempt} group by 1 having count(*) > 1"
+    found.require_none("Runs that appended twice", site.sql(twice))
+    found.counts["rows appended"] = site.sql("select count(*) from analytics.ledger")[0][0]
+    # A killed attempt does not say whether it could judge the source.
+    unheld = site.sql(
+        f"""select runs.attempt_id, nodes.hold_doubt from seen {attempt}
+        join emptied on runs.started_at between emptied.since and emptied.until
+        join dbt_obs.fct_node_executions as nodes
+            on nodes.attempt_id = runs.attempt_id and nodes.name = 'guarded'
+        where seen.loads = 0 and nodes.started_at < emptied.until and runs.status != 'killed'"""
+    )
+    found.counts["builds from an empty source that could not be judged"] = len(unheld)
+    found.require_none("Built from an empty source", [i for i, doubt in unheld if not doubt])
+    archive = site.workspace.archive
+    for record in filter(None, map(archive.record, archive.sealed_ids())):
+        for result in record.results:
+            if result.fault:
+                found.counts[f"nodes: {result.fault.sentence}"] += 1
+            elif result.status in ("held", "timed_out"):
+                found.counts[f"nodes {result.status}"] += 1
+
+
+def _series(site: Site) -> dict[str, list[tuple[str, str | None]]]:
+    """How the job and each node did in each attempt, with None for well.
+
+    An error that was tried again counts only if no later try reached the node, and then as the last
+    try's.
+    """
+    series: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
+    nodes: dict[str, list[tuple[str, str, bool]]] = defaultdict(list)
+    for attempt_id, *result in site.sql(
+        """select attempt_id, node_id, outcome, is_retried from dbt_obs.fct_node_executions
+        where outcome in ('success', 'failure')"""
+    ):
+        nodes[attempt_id].append(tuple(result))
+    waiting: dict[str, set[str]] = defaultdict(set)
+    for attempt_id, first, job, status, is_own, has_next_try in site.sql(
+        """select attempt_id, first_attempt_id, job_name, status,
+            error_message !~ '^(model\\.|test\\.|In try )', has_next_try
+        from dbt_obs.fct_invocations order by finished_at"""
+    ):
+        for node_id, outcome, is_retried in nodes[attempt_id]:
+            waiting[first].discard(node_id)
+            if is_retried:
+                waiting[first].add(node_id)
+            else:
+                series[node_id].append((attempt_id, None if outcome == "success" else outcome))
+        for node_id in () if has_next_try else waiting[first]:
+            series[node_id].append((attempt_id, "failure"))
+        has_failed = status == "killed" or (status == "failed" and is_own)
+        if not (has_failed and has_next_try):
+            series[job].append((attempt_id, status if has_failed else None))
+    return series
+
+
 def _audit_alerts(site: Site, found: Audit) -> None:
     """A failure that continues is told once, so each unbroken series needs an alert."""
-    series: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
-    for subject, attempt_id, failure in site.sql(
-        """select coalesce(nodes.node_id, runs.job_name), runs.attempt_id, case
-            when nodes.node_id is not null then nullif(nodes.status, 'success')
-            when runs.status = 'killed' then 'killed'
-            when runs.status = 'failed' and runs.error_message !~ '^(model|test)\\.' then 'failed'
-        end
-        from dbt_obs.fct_invocations as runs, lateral (
-            select node_id, replace(status, 'pass', 'success') as status
-            from dbt_obs.fct_node_executions
-            where attempt_id = runs.attempt_id and status in ('success', 'pass', 'error', 'fail')
-            union all select null, null
-        ) as nodes
-        order by runs.finished_at"""
-    ):
-        series[subject].append((attempt_id, failure))
-
+    series = _series(site)
     alerts = site.sql(
         "select attempt_id, subjects, status, dagster_run_id from dbt_obs.fct_alerts "
         "where kind != 'recovery'"

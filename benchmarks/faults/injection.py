@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import psutil
+import psycopg2
 
-from benchmarks.faults.site import JOB, Site, read_only
+from benchmarks.faults.site import JOB, LOAD, SWITCHES, Site, read_only
 from dbt_obs_dagster.store.load import STORE
+from tests.support.troubled_shop import arming_sql
 from tests.support.workspace import is_gone
 
 T = TypeVar("T")
@@ -25,6 +27,7 @@ _DAMAGED = (
     "deliveries/*.json",
     "alerts/state.json",
 )
+_DBTS_SESSIONS = "pg_stat_activity where application_name = 'dbt' and datname = current_database()"
 _FAILING = ("leases", "open", "attempts", "to_load", "to_alert", "alerts", "deliveries")
 
 
@@ -49,38 +52,26 @@ class Injector:
         self._archive = site.workspace.archive
         self._root = Path(self._archive.location)
         self._random = random.Random(seed)
+        self.hung_for_s: list[float] = []
 
     def _pause(self, least: float, most: float) -> None:
         time.sleep(self._random.uniform(least, most))
 
-    def _launch(self) -> None:
-        # A launch that is refused, on a full disk, is no attempt.
-        with suppress(AssertionError, OSError):
-            self._site.launch(JOB)
-
-    def _keep_busy(self) -> None:
-        if not self._workers():
-            self._launch()
-
-    def _workers(self) -> list[psutil.Process]:
-        with suppress(psutil.NoSuchProcess):
-            children = self._site.services["pipelines"].children()
-            return [c for c in children if not is_gone(c) and "spawn_main" in " ".join(c.cmdline())]
-        return []
-
     def _dbt(self) -> psutil.Process | None:
-        found = (p for p in self._site.processes() if p.info["cmdline"][-2:] == ["dbt", "build"])
+        found = (
+            p for p in self._site.processes() if (p.info["cmdline"] or [])[-2:] == ["dbt", "build"]
+        )
         return next(found, None)
 
     def _has_unloaded(self) -> bool:
         if not self._archive.to_load.names():
-            self._keep_busy()
+            self._site.keep_busy()
         return bool(_soon(self._archive.to_load.names, 20))
 
     def kill_dbt(self) -> bool:
-        self._keep_busy()
+        self._site.keep_busy()
         victim = _soon(self._dbt, 20)
-        self._pause(0, 7)
+        self._pause(0, 4)
         return _kill(victim)
 
     def kill_worker(self) -> bool:
@@ -88,9 +79,9 @@ class Injector:
         if self._random.random() < 0.25:
             victim = self._site.command("run", JOB)
         else:
-            self._keep_busy()
-            victim = next(iter(_soon(self._workers, 20)), None)
-        self._pause(0, 12)
+            self._site.keep_busy()
+            victim = next(iter(_soon(self._site.workers, 20)), None)
+        self._pause(0, 10)
         return _kill(victim)
 
     def kill_recorder_mid_load(self) -> bool:
@@ -102,12 +93,14 @@ class Injector:
             return False
         self._site.command("record")
         pid = _soon(lambda: self._archive.to_load.names() and loading(), 15, 0.01)
-        victim = next((process for process in self._site.processes() if process.pid == pid), None)
+        # Both the site's processes and their forks descend from this one.
+        ours = {*self._site.processes(), *psutil.Process().children(recursive=True)}
+        victim = next((process for process in ours if process.pid == pid), None)
         self._pause(0, 0.4)
         return loading() == pid and _kill(victim)
 
     def kill_daemon(self) -> bool:
-        self._keep_busy()
+        self._site.keep_busy()
         self._pause(0, 8)
         struck = _kill(daemon := self._site.services["daemon"])
         daemon.wait()
@@ -115,7 +108,7 @@ class Injector:
         return struck
 
     def full_disk(self) -> bool:
-        self._keep_busy()
+        self._site.keep_busy()
         self._pause(0, 8)
         ballast = self._site.disk / "ballast"
         with ballast.open("wb", buffering=0) as file:
@@ -134,7 +127,7 @@ class Injector:
         return True
 
     def stop_postgres(self) -> bool:
-        self._keep_busy()
+        self._site.keep_busy()
         self._pause(0, 8)
         self._site.postgres.stop()
         self._pause(1, 6)
@@ -142,14 +135,14 @@ class Injector:
         return True
 
     def slack_down(self) -> bool:
-        self._keep_busy()
+        self._site.keep_busy()
         self._site.slack.stop()
         self._pause(5, 20)
         self._site.slack.start()
         return True
 
     def damaged_file(self) -> bool:
-        self._keep_busy()
+        self._site.keep_busy()
         self._pause(0, 8)
         files = sorted(self._root.glob(self._random.choice(_DAMAGED)))
         # Nothing else knows of a delivery until it is loaded, so its row would rightly be missing.
@@ -162,7 +155,7 @@ class Injector:
 
     def failing_archive_calls(self) -> bool:
         """Every write and delete in one of the archive's folders fails for some seconds."""
-        self._keep_busy()
+        self._site.keep_busy()
         self._pause(0, 8)
         if not (folder := self._root / self._random.choice(_FAILING)).exists():
             return False
@@ -177,14 +170,78 @@ class Injector:
             recorder.wait()
         return True
 
+    def _ask(self, sql: str) -> list[tuple]:
+        """Waits for a Postgres that another fault has stopped."""
+        while True:
+            try:
+                return self._site.sql(sql)
+            except psycopg2.OperationalError:
+                time.sleep(0.5)
 
-# The two lists run side by side, so a kill can fall within an outage.
-KILLS = (
-    Injector.kill_dbt,
-    Injector.kill_worker,
-    Injector.kill_recorder_mid_load,
-    Injector.kill_daemon,
-)
+    def _in_a_run(self, find: Callable[[], T], pause: float = 0.5) -> T:
+        def found() -> T:
+            self._site.keep_busy()
+            return find()
+
+        return _soon(found, 60, pause)
+
+    def _has_struck(self, switch: str) -> bool:
+        return self._ask(f"select last_value >= -1 from public.{switch}")[0][0]
+
+    def deadlock(self) -> bool:
+        count = "select deadlocks from pg_stat_database where datname = current_database()"
+        before = self._ask(count)
+        self._ask(arming_sql("deadlock", 2))
+        self._in_a_run(lambda: self._has_struck("deadlock"))
+        return _soon(lambda: self._ask(count) > before, 12, 0.5)
+
+    def lost_connection(self) -> bool:
+        self._pause(0, 20)
+        end = f"""select pg_terminate_backend(pid) from (select pid from {_DBTS_SESSIONS}
+            and query like '%"node_id": "model.shop.%' order by random() limit 1) as chosen"""
+        return self._in_a_run(lambda: self._ask(end) == [(True,)], 0.3)
+
+    def lost_commit(self) -> bool:
+        """An append loses its connection just before its commit, or just after."""
+        switch = self._random.choice(("before_commit", "after_commit"))
+        self._pause(0, 20)
+        self._ask(arming_sql(switch))
+        return self._in_a_run(lambda: self._has_struck(switch))
+
+    def hung_query(self) -> bool:
+        self._pause(0, 20)
+        self._ask(arming_sql("hang"))
+        if not self._in_a_run(lambda: self._has_struck("hang")):
+            return False
+        hung = f"select 1 from {_DBTS_SESSIONS} and wait_event = 'PgSleep' and query ~ 'hang'"
+        began = time.monotonic()
+        _soon(lambda: not self._ask(hung), 600, 0.5)
+        self.hung_for_s.append(time.monotonic() - began)
+        return True
+
+    def emptied_source(self) -> bool:
+        """The source stays empty until an attempt that began afterwards has built something."""
+        self._pause(0, 20)
+        now = "clock_timestamp() at time zone 'UTC'"
+        self._ask(f"delete from loads; insert into emptied values ({now})")
+        earlier = {*self._archive.open_ids(), *self._archive.sealed_ids()}
+
+        def has_built() -> bool:
+            folders = self._ask("select distinct folder from witness")
+            return any(Path(folder).name not in earlier for (folder,) in folders)
+
+        struck = self._in_a_run(has_built)
+        self._ask(f"update emptied set until = {now} where until is null; {LOAD}")
+        return struck
+
+    def disarm(self) -> None:
+        for switch in ("deadlock", *SWITCHES):
+            self._ask(arming_sql(switch, 0))
+
+
+# The lists run side by side, so a kill can fall within an outage or a further try.
+KILLS_OF_RUNS = (Injector.kill_dbt, Injector.kill_worker)
+OTHER_KILLS = (Injector.kill_recorder_mid_load, Injector.kill_daemon)
 OUTAGES = (
     Injector.full_disk,
     Injector.stop_postgres,
@@ -192,4 +249,12 @@ OUTAGES = (
     Injector.two_recorders,
     Injector.damaged_file,
     Injector.failing_archive_calls,
+)
+# Each of these waits for a run to reach its model, and so is a list of its own.
+IN_THE_WAREHOUSE = (
+    Injector.deadlock,
+    Injector.lost_connection,
+    Injector.lost_commit,
+    Injector.hung_query,
+    Injector.emptied_source,
 )

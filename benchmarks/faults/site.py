@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,9 +14,12 @@ import yaml
 
 from benchmarks.processes import BIN
 from dbt_obs_dagster.orchestration.instance import dagster_home
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
+from tests.support import warm_dbt, warm_python
 from tests.support.dev_server import NO_SCHEDULES, DevServer, free_port
 from tests.support.postgres_server import PostgresServer
 from tests.support.slack_server import TOKEN, SlackServer
+from tests.support.troubled_shop import deadlock, hang, lose_connection, switches_sql, with_config
 from tests.support.workspace import Workspace, is_gone, wait_for
 
 JOB = "hourly"
@@ -29,15 +34,52 @@ models:
     insert into public.witness values ('{{ flags.TARGET_PATH }}', '{{ this.name }}')
 """
 _PAUSE = "pg_sleep(0.5)::text as slept"
+_ATTEMPT = "'{{ flags.TARGET_PATH }}'::text"
+_GROWTH = {"tags": "growth"}
 _MODELS = {
-    "orders": ("finance", f"select 1 as id, {_PAUSE}"),
-    "revenue": ("finance", f"select id, {_PAUSE} from {{{{ ref('orders') }}}}"),
+    "orders": (f"select 1 as id, {_PAUSE}", {}),
+    "revenue": (f"select id, {_PAUSE} from {{{{ ref('orders') }}}}", {}),
     # It fails for 40 seconds in every 80.
-    "fragile": ("growth", "select 1 / (extract(epoch from now())::bigint / 40 % 2) as id"),
-    "summary": ("finance", f"select id, {_PAUSE} from {{{{ ref('revenue') }}}}"),
-    "funnel": ("growth", "select id from {{ ref('fragile') }}"),
+    "fragile": ("select 1 / (extract(epoch from now())::bigint / 40 % 2) as id", _GROWTH),
+    "summary": (f"select id, {_PAUSE} from {{{{ ref('revenue') }}}}", {}),
+    "funnel": ("select id from {{ ref('fragile') }}", _GROWTH),
+    "locks_one": ("select 1 as id", {"pre_hook": deadlock(1, 2)}),
+    "locks_other": ("select 1 as id", {"pre_hook": deadlock(2, 1)}),
+    "ledger": (
+        f"select {_ATTEMPT} as folder",
+        {
+            "materialized": "incremental",
+            "post_hook": [
+                lose_connection("before_commit"),
+                {"sql": lose_connection("after_commit"), "transaction": False},
+            ],
+        },
+    ),
+    "sleeper": (hang("hang"), {"meta": {"dbt_obs": {"model_timeout_minutes": 0.05}}}),
+    "guarded": (
+        "select count(*) as loads from {{ source('raw', 'loads') }}",
+        _GROWTH
+        | {"post_hook": f"insert into public.seen select {_ATTEMPT}, * from {{{{ this }}}}"},
+    ),
 }
-_TESTS = "models: [{name: orders, columns: [{name: id, data_tests: [unique, not_null]}]}]"
+SWITCHES = ("before_commit", "after_commit", "hang")
+LOAD = "insert into loads select now() from generate_series(1, 20)"
+_TABLES = f"""create table witness (folder text, model text);
+    create table seen (folder text, loads int);
+    create table emptied (since timestamp, until timestamp);
+    create table loads (loaded_at timestamptz); {LOAD};
+    grant all on witness, seen, loads to public"""
+_PROPERTIES = """
+models: [{name: orders, columns: [{name: id, data_tests: [unique, not_null]}]}]
+sources:
+  - name: raw
+    schema: public
+    tags: [finance]
+    loaded_at_field: loaded_at
+    freshness: {error_after: {count: 1, period: day}}
+    tables: [{name: loads}]
+"""
+_SERVICE = "FAULTS_SERVICE"
 
 
 def can_mount() -> bool:
@@ -58,7 +100,15 @@ def read_only(folder: Path) -> Iterator[None]:
 
 
 class Site(DevServer):
-    def __init__(self, root: Path, postgres: PostgresServer, start_timeout_s: int = 180) -> None:
+    def __init__(
+        self,
+        root: Path,
+        postgres: PostgresServer,
+        start_timeout_s: int = 180,
+        *,
+        forks: bool = True,
+    ) -> None:
+        """With `forks`, each Python and each dbt is a fork of one that has made its imports."""
         super().__init__(Workspace(root))
         self.postgres, self.slack = postgres, SlackServer()
         self.target = postgres.new_target()
@@ -68,6 +118,8 @@ class Site(DevServer):
         self._ports = {"pipelines": free_port(), "observer": free_port()}
         self._starting = threading.Lock()
         self._exits = ExitStack()
+        self._forks, self._python = forks, Path(sys.executable)
+        self._launching, self._launched = threading.Lock(), ("", 0.0)
 
     def __enter__(self) -> "Site":
         with self._exits as exits:
@@ -80,6 +132,8 @@ class Site(DevServer):
             self.slack.start()
             exits.callback(self.slack.stop)
             self._write_project()
+            if self._forks:
+                self._serve_forks(exits)
             exits.callback(self._end_all)
             # It makes Dagster's databases and the marts.
             assert self.command("record").wait() == 0, self.workspace.console
@@ -91,22 +145,32 @@ class Site(DevServer):
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
+    def _serve_forks(self, exits: ExitStack) -> None:
+        """A small process stands for each fork, which is killed with it."""
+        self._python = exits.enter_context(warm_python.serving())
+        self._variables |= {
+            BUNDLED_DBT_VARIABLE: str(exits.enter_context(warm_dbt.serving())),
+            warm_python.AS_OWN_VARIABLE: str(self._python),
+        }
+
     def _write_project(self) -> None:
         workspace = self.workspace
         workspace.write("dbt_project.yml", _PROJECT)
-        profile = {"target": "prod", "outputs": {"prod": self.target | {"threads": 2}}}
+        profile = {"target": "prod", "outputs": {"prod": self.target | {"threads": 4}}}
         workspace.write("profiles.yml", yaml.safe_dump({"shop": profile}))
-        workspace.write("models/schema.yml", _TESTS)
-        for name, (domain, sql) in _MODELS.items():
-            workspace.write(f"models/{name}.sql", f"{{{{ config(tags='{domain}') }}}} {sql}")
+        workspace.write("models/schema.yml", _PROPERTIES)
+        for name, (sql, config) in _MODELS.items():
+            workspace.write(f"models/{name}.sql", with_config(sql, {"tags": "finance"} | config))
         workspace.configure(
             state_dir="disk/state",
             schedules=NO_SCHEDULES,
             report={"cron": NO_SCHEDULES[JOB]["cron"]},
             dagster_url=self.url,
+            retry_wait_seconds=1,
+            hold={"select": "guarded"},
             **self.slack.settings(),
         )
-        self.sql("create table witness (folder text, model text); grant all on witness to public")
+        self.sql(f"{_TABLES}; {switches_sql(SWITCHES)}")
         servers = [
             {"grpc_server": {"host": "127.0.0.1", "port": port, "location_name": name}}
             for name, port in self._ports.items()
@@ -128,7 +192,31 @@ class Site(DevServer):
         return self.postgres.execute(sql, self.target["database"])
 
     def command(self, *arguments: str) -> psutil.Popen:
-        return self.workspace.start(*arguments, **self._variables)
+        return self._run("dbt-obs", *arguments)
+
+    def _run(self, program: str, *arguments: str, **variables: str) -> psutil.Popen:
+        return self.workspace.start(
+            BIN / program, *arguments, executable=self._python, **self._variables, **variables
+        )
+
+    def workers(self) -> list[psutil.Process]:
+        return [
+            process
+            for process in self.processes()
+            if process.info["environ"].get(_SERVICE) == "pipelines"
+            and "spawn_main" in " ".join(process.info["cmdline"] or ())
+        ]
+
+    def keep_busy(self) -> None:
+        """Launches a run, unless one is running or about to."""
+        # A launch that is refused, on a full disk, is no attempt.
+        with self._launching, suppress(AssertionError, OSError):
+            run_id, at = self._launched
+            age = time.monotonic() - at
+            if age < 2 or self.workers():
+                return
+            if age > 20 or self.status(run_id) not in ("QUEUED", "STARTING"):
+                self._launched = self.launch(JOB), time.monotonic()
 
     def supervise(self) -> None:
         """Starts what is not running, as systemd or Kubernetes would."""
@@ -145,10 +233,7 @@ class Site(DevServer):
             line = f"dagster-webserver -h 127.0.0.1 -p {self.port} -w workspace.yaml"
         else:
             line = "dagster-daemon run -w workspace.yaml"
-        program, *arguments = line.split()
-        self.services[name] = self.workspace.start(
-            *arguments, executable=BIN / program, **self._variables
-        )
+        self.services[name] = self._run(*line.split(), **{_SERVICE: name})
         return self.services[name]
 
     def processes(self) -> list[psutil.Process]:

@@ -15,5 +15,5 @@ def test_nothing_is_lost_doubled_or_stuck(tmp_path):
     with PostgresServer() as postgres, Site(tmp_path, postgres, start_timeout_s=60) as site:
         struck, found = campaign(site, seed=1, each=1, settle_s=1200)
     assert found.violations == []
-    assert len(struck) == (10 if can_mount() else 9)
+    assert len(struck) == (15 if can_mount() else 14)
     assert found.counts["failures told in Slack"] > 0
