@@ -7,22 +7,14 @@ from pathlib import Path
 
 from dbt_obs_dagster.dbt_io.supervisor import bundled
 from tests.support.forking.server import serve
+from tests.support.warm_dbt import shortcuts
 
-_PROJECT = Path(__file__).parents[1] / "tiny_project"
+# dbt generates code for each kind of node and of artifact, the first time that it meets one.
+_PROJECT = Path(__file__).with_name("project")
+_PROFILES = Path(__file__).parents[1] / "tiny_project"
 # A parse makes no connection.
 _ON_POSTGRES = """tiny: {target: dev, outputs: {dev: {
     type: postgres, host: 127.0.0.1, port: 1, user: a, password: a, dbname: a, schema: a}}}"""
-
-
-def _make_json_schemas():
-    """dbt makes one for each kind of YAML entry and of config, the first time that it meets one."""
-    from dbt.artifacts import resources
-    from dbt.contracts.graph import unparsed
-
-    for kind in ("SourceDefinition", "ModelUpdate", "NodeUpdate", "UnitTest", "Exposure"):
-        getattr(unparsed, f"Unparsed{kind}").json_schema()
-    for kind in ("Source", "Seed", "Snapshot", "Node", "UnitTest", "Exposure"):
-        getattr(resources, f"{kind}Config").json_schema()
 
 
 def warm_up():
@@ -33,22 +25,23 @@ def warm_up():
 
     # As in dbt's own tests, each macro's text is then parsed only once.
     enable_test_caching()
-    _make_json_schemas()
+    shortcuts.take()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        options = [f"--{name}-dir={_PROJECT}" for name in ("project", "profiles")]
+        options = [f"--project-dir={_PROJECT}", f"--profiles-dir={_PROFILES}"]
         options += [f"--{name}-path={folder}" for name in ("target", "log")]
         options += ["--log-level=none", "--log-level-file=none", "--no-send-anonymous-usage-stats"]
         # The static parser starts threads, which a fork would not have and would wait on for ever.
         options.append("--no-static-parser")
         # dbt compiles each macro when that is first called, and keeps the result by its text.
         Path("profiles.yml").write_text(_ON_POSTGRES)
-        for profiles in (folder, _PROJECT):
+        for profiles in (folder, _PROFILES):
             parsed = dbtRunner().invoke(["parse", *options, f"--profiles-dir={profiles}"])
             for macro in parsed.result.macros.values() if parsed.success else ():
                 template_cache.get_node_template(macro)
         # These read the partial parse, which takes other generated code.
-        for command in ("build", "ls"):
-            dbtRunner().invoke([command, *options])
+        planned = ["ls", "--select=result:success", f"--state={folder}", "--defer"]
+        for command in (["build"], planned, ["source", "freshness"]):
+            dbtRunner().invoke([*command, *options])
         # DuckDB's threads end with this.
         DuckDBConnectionManager.close_all_connections()
 

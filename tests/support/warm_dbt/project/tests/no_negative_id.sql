@@ -1,0 +1,1 @@
+select id from {{ ref('orders') }} where id < 0
