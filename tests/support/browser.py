@@ -4,9 +4,22 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+# For each window, Chromium would render parts of its own toolbar as web pages, even when headless.
+_TOOLBAR = (
+    "InitialWebUI,PreloadTopChromeWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    "WebUIOmniboxFullPopup"
+)
+# Playwright turns these off too, but Chromium reads only the last such option.
+_PLAYWRIGHTS = (
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,"
+    "HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,PaintHolding,"
+    "ThirdPartyStoragePartitioning,AvoidCorsURLLoaderRestartOnRedirect,OptimizationHints,"
+    "NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
+)
 _QUIET = [
     "--disable-background-networking",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    f"--disable-features={_TOOLBAR},{_PLAYWRIGHTS}",
 ]
 
 
