@@ -3,7 +3,6 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack, nullcontext
-from io import StringIO
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from hypothesis import settings as hypothesis_settings
 
 from dbt_obs_dagster.domain.memory import collect_rarely
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
-from tests.support import warehouses, warm_dbt, warm_python
+from tests.support import dagster_shortcuts, warehouses, warm_dbt, warm_python, warm_supervisor
 from tests.support.postgres_server import PostgresServer, find_programs
 from tests.support.slack_server import serving_slack
 from tests.support.workspace import REPOSITORY, Workspace
@@ -32,6 +31,9 @@ os.environ.update(
     SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true",
     AWS_EC2_METADATA_DISABLED="true",
     NO_GCE_CHECK="true",
+    # Otherwise each DuckDB connection gives its memory back, and the next one faults it in again.
+    MALLOC_TRIM_THRESHOLD_=str(2**28),
+    MALLOC_MMAP_THRESHOLD_=str(2**25),
 )
 
 # Dagster's SQLite waits for the disk after every event, so the tests work in memory if there is
@@ -55,6 +57,7 @@ def pytest_configure(config):
         config.add_cleanup(servers.close)
         os.environ[_WARM_DBT] = str(servers.enter_context(warm_dbt.serving()))
         os.environ[warm_python.VARIABLE] = str(servers.enter_context(warm_python.serving()))
+        os.environ[warm_supervisor.VARIABLE] = str(servers.enter_context(warm_supervisor.serving()))
     os.environ[BUNDLED_DBT_VARIABLE] = os.environ[_WARM_DBT]
 
 
@@ -88,17 +91,25 @@ def sqlite_setup(request):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def forked_supervisor(request):
+    """The tests of how dbt is started and stopped have true processes."""
+    is_true = request.path.parent.name == "dbt_io"
+    with nullcontext() if is_true else warm_supervisor.over(os.environ[_WARM_DBT]):
+        yield
+
+
+@pytest.fixture
+def true_supervisor(monkeypatch):
+    """For a test that looks for dbt's supervisor, or for dbt, among its own child processes."""
+    monkeypatch.delenv(warm_supervisor.VARIABLE)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def no_idle_tails():
-    """Dagster starts four processes to echo a run's log, though it logs nothing of a `StringIO`."""
+def quicker_dagster():
     with pytest.MonkeyPatch.context() as patch:
-        if logs := sys.modules.get("dagster._core.execution.compute_logs"):
-            tail = logs.tail_to_stream
-            patch.setattr(
-                logs,
-                "tail_to_stream",
-                lambda path, to: nullcontext() if isinstance(to, StringIO) else tail(path, to),
-            )
+        dagster_shortcuts.start_no_idle_tails(patch)
+        dagster_shortcuts.copy_empty_event_logs(patch)
         yield
 
 

@@ -33,6 +33,7 @@ def sessions(shop, where="true"):
 
 
 @pytest.mark.e2e
+@pytest.mark.usefixtures("true_supervisor")
 def test_the_query_of_a_killed_dbt_is_ended(workspace_on):
     shop = workspace_on("postgres")
     shop.write("models/first.sql", "select 1 as id from pg_sleep(600)")

@@ -147,6 +147,7 @@ def test_on_each_warehouse(workspace_on, kind):
 
 
 @pytest.mark.parametrize(("kind", "event"), [("duckdb", "kill"), ("postgres", "other job")])
+@pytest.mark.usefixtures("true_supervisor")
 def test_random_changes_leave_each_table_as_plain_dbt_does(request, tmp_path, kind, event):
     is_local = kind == "duckdb"
     database = (
