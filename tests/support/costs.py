@@ -7,9 +7,9 @@ from dbt_obs_dagster.archive.archive import Bundle
 from dbt_obs_dagster.costs.collect import collect_costs
 from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Record, Statement
 from dbt_obs_dagster.store.load import load_pending
-from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import AT, entry, metadata
 from tests.support.history import at
+from tests.support.kept_store import kept_store
 
 A, B, TEST = "model.shop.a", "model.shop.b", "test.shop.t.1"
 _NODES = [entry(A, tags=["finance"]), entry(B, tags=["growth"]), entry(TEST, A, attached_node=A)]
@@ -55,14 +55,14 @@ def record_attempt(
         statements=list(statements),
     )
     archive.seal(Bundle(record))
-    assert not load_pending(archive, open_store(settings)).set_aside
+    with kept_store(settings) as store:
+        assert not load_pending(archive, store).set_aside
 
 
 def collect(workspace, history=None, now=None):
-    settings = workspace.settings
-    return collect_costs(
-        settings, workspace.archive, open_store(settings), warehouse=history, now=now or at("23:00")
-    )
+    settings, archive = workspace.settings, workspace.archive
+    with kept_store(settings) as store:
+        return collect_costs(settings, archive, store, warehouse=history, now=now or at("23:00"))
 
 
 def rows(workspace, sql, *parameters):

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from dbt_obs_dagster.archive.archive import Bundle
 from dbt_obs_dagster.costs.collect import collect_costs
@@ -19,6 +20,7 @@ from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
 from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import AT, entry, metadata
+from tests.support.kept_store import kept_store
 
 SOURCE, TEST = "source.shop.app.carts", "test.shop.unique_stg_id.1"
 STG, SHIM, ORDERS, REVENUE, VISITS = (
@@ -47,6 +49,7 @@ class Timeline:
         self.workspace = workspace
         self.now = now or datetime.now(UTC).replace(microsecond=0)
         self.count = 0
+        self._loaded = None
 
     def run(
         self,
@@ -146,10 +149,22 @@ class Timeline:
 
     def load(self, history=None):
         settings, archive = self.workspace.settings, self.workspace.archive
-        store = open_store(settings)
-        assert not load_pending(archive, store).set_aside
-        collect_costs(settings, archive, store, warehouse=history)
-        ensure_marts(settings, archive, store)
+        if history is None and self._loaded and self._loaded == self._inputs(settings):
+            return
+        with kept_store(settings) as store:
+            assert not load_pending(archive, store).set_aside
+            collect_costs(settings, archive, store, warehouse=history)
+        ensure_marts(settings, archive, open_store(settings))
+        self._loaded = self._inputs(settings)
+
+    @staticmethod
+    def _inputs(settings):
+        """All that a load reads, or None if some of it is not in the state folder."""
+        store, archive = settings.state_dir / "store.duckdb", settings.state_dir / "archive"
+        if not (store.exists() and archive.exists()):
+            return None
+        files = filter(Path.is_file, [store, *archive.rglob("*")])
+        return settings, {file: (file.stat().st_mtime_ns, file.stat().st_size) for file in files}
 
     def ask(self, *arguments):
         self.load()
