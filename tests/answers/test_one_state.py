@@ -22,6 +22,7 @@ from dbt_obs_dagster.store.load import load_pending
 from dbt_obs_dagster.store.marts.build import ensure_marts
 from dbt_obs_dagster.store.marts.reading import health_in_marts
 from dbt_obs_dagster.store.store import open_store
+from tests.support.kept_store import kept_store
 from tests.support.random_histories import RandomHistory
 from tests.support.timeline import EVERYTHING, Timeline
 
@@ -38,8 +39,9 @@ def comparable(target):
 
 def check_agreement(workspace, monkeypatch, step):
     settings, archive = workspace.settings, workspace.archive
-    load_pending(archive, store := open_store(settings))
-    ensure_marts(settings, archive, store)
+    with kept_store(settings) as store:
+        load_pending(archive, store)
+    ensure_marts(settings, archive, store := open_store(settings))
     with store.reader() as reader:
         in_marts = {own.scope: own for own in health_in_marts(reader)}
     incidents = StoredAlerts(archive).state.scopes
@@ -79,7 +81,9 @@ class Lost:
 
 
 @pytest.mark.e2e
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [SEEDS[0], *(pytest.param(seed, marks=pytest.mark.repeat) for seed in SEEDS[1:])]
+)
 def test_status_why_incidents_marts_and_a_rebuilt_state_agree(workspace, monkeypatch, seed):
     workspace.configure(alerts={"silence": False})
     # Costs and advice are not compared here, and asking for them would take most of the time.
