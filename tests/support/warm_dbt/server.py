@@ -12,6 +12,7 @@ from tests.support.warm_dbt import shortcuts
 # dbt generates code for each kind of node and of artifact, the first time that it meets one.
 _PROJECT = Path(__file__).with_name("project")
 _PROFILES = Path(__file__).parents[1] / "tiny_project"
+_MARTS = Path(bundled.__file__).parents[2] / "store/marts/project/models"
 # A parse makes no connection.
 _ON_POSTGRES = """tiny: {target: dev, outputs: {dev: {
     type: postgres, host: 127.0.0.1, port: 1, user: a, password: a, dbname: a, schema: a}}}"""
@@ -25,7 +26,9 @@ def warm_up():
 
     # As in dbt's own tests, each macro's text is then parsed only once.
     enable_test_caching()
-    shortcuts.take()
+    shortcuts.name_callers_without_source()
+    shortcuts.dump_json_at_once()
+    shortcuts.compile_each_text_once(_MARTS.glob("*.sql"))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         options = [f"--project-dir={_PROJECT}", f"--profiles-dir={_PROFILES}"]
         options += [f"--{name}-path={folder}" for name in ("target", "log")]

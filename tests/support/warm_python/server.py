@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from tests.support.forking.server import serve
+from tests.support.warm_dbt import shortcuts
 from tests.support.warm_python import AS_OWN_VARIABLE
 
 _PACKAGE = "dbt_obs_dagster"
@@ -25,6 +26,9 @@ _MODULES = (
 def warm_up():
     for name in _MODULES:
         import_module(name)
+    # The first release runs dbt in its own Python.
+    shortcuts.name_callers_without_source()
+    shortcuts.make_json_schemas()
 
 
 def be_python(arguments):
