@@ -17,7 +17,7 @@ from dbt_obs_dagster.archive.files import DAMAGE, Folder, open_location, unzippe
 from dbt_obs_dagster.archive.journal import Journal
 from dbt_obs_dagster.archive.leases import Leases, LeaseState
 from dbt_obs_dagster.archive.set_aside import Note, SetAside
-from dbt_obs_dagster.archive.versions import STAMP, FormatStamp
+from dbt_obs_dagster.archive.versions import FORMAT_VERSION, STAMP, FormatStamp
 from dbt_obs_dagster.domain.alerts import Delivery
 from dbt_obs_dagster.domain.errors import DamagedError, MissingError
 from dbt_obs_dagster.domain.records import Envelope, Launch, Record
@@ -103,6 +103,11 @@ class Archive:
 
     def journal(self, name: str, form: Format[T]) -> Journal[T]:
         return Journal(self.documents(name, form), self.documents(f"{name}_to_load", _MARK))
+
+    @property
+    def is_of_this_release(self) -> bool:
+        """Whether it exists, and a write would leave its version as it is."""
+        return self._stamp.version == FORMAT_VERSION
 
     def before_write(self, folder: str) -> None:
         if self._stamp.version is None or folder not in _READ_BY_ANY_RELEASE:

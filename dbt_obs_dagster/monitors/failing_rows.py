@@ -49,7 +49,9 @@ class Sampler:
         masked = self.masking.masked(test_id, columns, sql)
         shown = [
             [
-                MASK if column in masked and value is not None else self._plain(value)
+                MASK
+                if column in masked and value is not None
+                else shown_value(value, self.scrubber)
                 for column, value in zip(columns, row, strict=True)
             ]
             for row in rows
@@ -59,11 +61,9 @@ class Sampler:
         names |= {column: f"{MASK}{place}" for place, column in enumerate(made, start=1)}
         return Sample([names[c] for c in columns], shown, [names[c] for c in masked])
 
-    def _plain(self, value: Any) -> Any:
-        if (
-            value is None
-            or isinstance(value, int)
-            or (isinstance(value, float) and isfinite(value))
-        ):
-            return value
-        return shortened(self.scrubber.text(str(value)), _LONGEST_VALUE)
+
+def shown_value(value: Any, scrubber: Scrubber) -> Any:
+    """A row's value that is not sensitive, fit for JSON and with no secret in it."""
+    if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
+        return value
+    return shortened(scrubber.text(str(value)), _LONGEST_VALUE)

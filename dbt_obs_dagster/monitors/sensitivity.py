@@ -1,6 +1,6 @@
 """Gathers from the archive what says whether a value may be shown: the marks, and the SQL."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -61,15 +61,7 @@ def _masking(
         raise ObsError("The attempt has no manifest, which says what is sensitive. Run it again.")
     others = list(_other_projects(settings, archive, record))
     ids = [*later_manifests, *(built.state.manifest_id for built in others)]
-    declared = Declared(
-        [
-            name
-            for one in (settings, *settings.projects)
-            for name in one.failing_rows.sensitive_columns
-        ]
-    )
-    for document in dict.fromkeys([own, *map(manifest, ids)]):
-        _declare(declared, Details(document))
+    declared = declared_in(settings, dict.fromkeys([own, *map(manifest, ids)]))
 
     def versions() -> list[CompiledProject]:
         theirs = [
@@ -81,6 +73,14 @@ def _masking(
         return [_project([_version(graph, built), *theirs]) for built in states()]
 
     return Masking(declared, versions)
+
+
+def declared_in(settings: Settings, manifests: Iterable[bytes | None]) -> Declared:
+    every = (settings, *settings.projects)
+    declared = Declared([name for one in every for name in one.failing_rows.sensitive_columns])
+    for manifest in manifests:
+        _declare(declared, Details(manifest))
+    return declared
 
 
 def _other_projects(settings: Settings, archive: Archive, record: Record) -> Iterator[LastBuilt]:

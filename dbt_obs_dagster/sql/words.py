@@ -29,6 +29,13 @@ def volatile_word(sql: str) -> str | None:
     return (found[1] or found[2]).lower() if found else None
 
 
+def mentions_clock(code: str) -> bool:
+    """Whether it may differ from one moment to the next. A date stays the same for a day."""
+    return "current_timestamp" in code.lower() or any(
+        (found[1] or found[2]).lower() not in DATES for found in _VOLATILE.finditer(code)
+    )
+
+
 def is_harmless_hook(hook: str) -> bool:
     """Whether the hook surely changes no row, as when it only grants, comments or indexes."""
     sql = _SIMPLE_JINJA.sub("name", hook)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints, Surroundings
 from dbt_obs_dagster.lineage.impact.baseline import graph_in, version_of
-from dbt_obs_dagster.lineage.impact.compiler import Parsed
+from dbt_obs_dagster.staging.drafts import Parsed
 
 _REF = re.compile(r"\{\{ ref\('(\w+)'\) \}\}")
 
@@ -46,7 +46,7 @@ def version(models, sources=None, *, dialect="duckdb", configs=None, entries=Non
             for name, package in own.items()
         },
     }
-    made = version_of(Parsed(graph_in(manifest), Fingerprints(manifest), Surroundings()))
+    made = version_of(Parsed(graph_in(manifest), Fingerprints(manifest), Surroundings(), None))
     return replace(
         made,
         sql={ids[name]: compiled(code, configs) for name, code in models.items()},

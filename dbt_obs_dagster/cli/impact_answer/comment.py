@@ -1,10 +1,12 @@
 """The answer as a comment for a pull request. All but the summary is folded."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from dbt_obs_dagster.cli.impact_answer import details
-from dbt_obs_dagster.cli.impact_answer.summary import Summary, clipped, summary_of
+from dbt_obs_dagster.cli.impact_answer import data, details
+from dbt_obs_dagster.cli.impact_answer.summary import Summary, Table, clipped, summary_of
+from dbt_obs_dagster.diff.rules.answer import ImpactOnData
 from dbt_obs_dagster.domain.text import counted, printable
 from dbt_obs_dagster.lineage.rules.impact.answer import Impact, Rebuild
 
@@ -13,6 +15,7 @@ _MOST_BYTES = 60_000
 _MOST_COMMAND_BYTES = 15_000
 _MOST_ROWS = 200
 _CELL_WIDTH = 600
+_MARK = "<!-- dbt-obs impact -->"
 _ELSEWHERE = "`dbt-obs impact --all`"
 # An underscore within a word is no markup. A sign or a number that starts a line may start a list.
 _MARKUP = re.compile(
@@ -25,7 +28,7 @@ _LINKED = re.compile(r"(?<![A-Za-z0-9])@|#(?=\d)|\bGH(?=-\d)|:(?=//|[\w+-]+:)|ww
 def as_markdown(impact: Impact) -> str:
     summary = summary_of(impact)
     tables, most = details.tables_of(impact, summary), _MOST_ROWS
-    top = list(_summary_blocks(summary))
+    top = list(_summary_blocks(impact, summary))
     while True:
         text = "\n\n".join([*top, *_folded_blocks(impact, tables, most)])
         if _size(text) <= _MOST_BYTES or not most:
@@ -45,7 +48,7 @@ def _escaped(text: str, width: int = _CELL_WIDTH) -> str:
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [
-        map(str.capitalize, columns),
+        (_escaped(name[:1].upper() + name[1:]) for name in columns),
         ["---"] * len(columns),
         *(map(_escaped, r) for r in rows),
     ]
@@ -58,8 +61,20 @@ def _folded(title: str, *blocks: str) -> str:
     )
 
 
-def _summary_blocks(summary: Summary) -> Iterator[str]:
-    yield f"<!-- dbt-obs impact -->\n### {_escaped(summary.headline)}"
+def _code(name: str) -> str:
+    """Nothing is markup or a mention between backticks."""
+    return f"`{clipped(name, 60).replace('`', chr(39))}`"
+
+
+def _summary_blocks(impact: Impact, summary: Summary) -> Iterator[str]:
+    headline = _escaped(summary.headline)
+    if isinstance(impact, ImpactOnData):
+        yield f"{_MARK}\n### {data.headline(impact)}"
+        style = data.Style(_code, lambda text: _escaped(text, 300))
+        lines = [*data.lead(impact, style), *map(_escaped, filter(None, [impact.stopped]))]
+        yield from filter(None, ["\n".join(f"- {line}" for line in lines), f"**{headline}**"])
+    else:
+        yield f"{_MARK}\n### {headline}"
     if summary.causes:
         rows = [(one.severity, one.nodes, one.message, one.whose) for one in summary.causes]
         yield _table(("severity", "node", "problem", "owner"), rows)
@@ -71,12 +86,13 @@ def _summary_blocks(summary: Summary) -> Iterator[str]:
         yield f"**Exposures:** {_escaped(summary.exposures)}"
 
 
-def _folded_blocks(impact: Impact, tables: Sequence[details.Table], most: int) -> Iterator[str]:
+def _folded_blocks(impact: Impact, tables: Sequence[Table], most: int) -> Iterator[str]:
     def rest(count: int) -> str:
         return f"{count - most:,} more are in {_ELSEWHERE}." if count > most else ""
 
-    for title, columns, rows in tables:
-        yield _folded(f"{title} ({len(rows):,})", _table(columns, rows[:most]), rest(len(rows)))
+    for title, columns, rows, _ in tables:
+        heading = f"{html.escape(printable(title))} ({len(rows):,})"
+        yield _folded(heading, _table(columns, rows[:most]), rest(len(rows)))
     if impact.rebuild.node_ids:
         yield _rebuild(impact.rebuild)
     if remarks := list(details.remarks(impact)):

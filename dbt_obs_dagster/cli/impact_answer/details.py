@@ -1,17 +1,12 @@
 """The rest of the answer: the whole lists, the rebuild, and what was compared."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from dbt_obs_dagster.cli.impact_answer.summary import TABLES, TESTS, Summary, labels, some
+from dbt_obs_dagster.cli.impact_answer import data
+from dbt_obs_dagster.cli.impact_answer.summary import TABLES, TESTS, Summary, Table, labels, some
+from dbt_obs_dagster.diff.rules.answer import ImpactOnData
 from dbt_obs_dagster.domain.text import amount, counted, listed, span
 from dbt_obs_dagster.lineage.rules.impact.answer import Affected, Columns, Hazard, Impact, Rebuild
-
-
-class Table(NamedTuple):
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 def tables_of(impact: Impact, summary: Summary) -> list[Table]:
@@ -22,6 +17,8 @@ def _tables(impact: Impact, summary: Summary) -> Iterator[Table]:
     def whose(one: Affected | Hazard) -> list[str]:
         return [", ".join(one.owners), one.domain or ""]
 
+    if isinstance(impact, ImpactOnData):
+        yield from data.tables_of(impact)
     if not summary.has_all_warnings:
         in_order = sorted(impact.warnings, key=lambda one: one.severity != "breaking")
         rows = [[one.name, one.severity, one.message, *whose(one)] for one in in_order]
@@ -102,6 +99,8 @@ def lost_history(rebuild: Rebuild, *, in_full: bool) -> str:
 
 
 def remarks(impact: Impact) -> Iterator[str]:
+    if isinstance(impact, ImpactOnData):
+        yield from data.remarks(impact)
     if impact.spared:
         count = counted(len(impact.spared), "model")
         yield f"Spared: {count} that state:modified+ would rebuild ({_names(impact.spared, 10)})."
@@ -114,4 +113,6 @@ def remarks(impact: Impact) -> Iterator[str]:
 
 def basis(impact: Impact) -> str:
     checked = f" The warehouse checked {counted(impact.checked, 'node')}." if impact.checked else ""
+    if isinstance(impact, ImpactOnData) and impact.tests_run:
+        checked += f" {counted(impact.tests_run, 'test')} ran."
     return f"Compared with {impact.compared_with}.{checked}"

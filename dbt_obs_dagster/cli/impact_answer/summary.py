@@ -26,6 +26,14 @@ class Cause(NamedTuple):
     message: str
 
 
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    # Whether an option asked for it, so that it is shown even if it does not fit on the screen.
+    was_asked_for: bool = False
+
+
 class Summary(NamedTuple):
     headline: str
     causes: list[Cause]

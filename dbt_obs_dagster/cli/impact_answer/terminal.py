@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from dbt_obs_dagster.cli.impact_answer import details
+from dbt_obs_dagster.cli.impact_answer import data, details
 from dbt_obs_dagster.cli.impact_answer.summary import Summary, summary_of
 from dbt_obs_dagster.cli.output import say
 from dbt_obs_dagster.cli.tables import print_table
+from dbt_obs_dagster.diff.rules.answer import ImpactOnData
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.lineage.rules.impact.answer import Impact
 
@@ -20,10 +21,13 @@ _TITLES = {"breaking": "Breaks", "warning": "Warnings"}
 def print_impact(impact: Impact, *, in_full: bool = False) -> None:
     summary = summary_of(impact)
     lines = list(_summary_lines(summary))
+    if isinstance(impact, ImpactOnData):
+        found = (f"  {line}" for line in data.lead(impact, data.Style()))
+        lines = [data.headline(impact), *found, "", *lines]
     say(*lines)
     room, folded = _ROOM - len(lines), []
     for table in details.tables_of(impact, summary):
-        if in_full or len(table.rows) + _AROUND_A_TABLE <= room:
+        if in_full or table.was_asked_for or len(table.rows) + _AROUND_A_TABLE <= room:
             room -= len(table.rows) + _AROUND_A_TABLE
             say("", table.title)
             print_table(table.columns, [[" ".join(c.split()) for c in row] for row in table.rows])

@@ -19,6 +19,7 @@ Group = TypeVar("Group")
 NO_DOMAIN = "(no domain)"
 # The values of `used_by` other than `dbt`, which stands for a recorded attempt.
 OTHER_USERS = {
+    "diff": "(impact --diff)",
     "dbt_obs": "(dbt-obs itself)",
     "unrecorded_dbt": "(dbt runs not recorded)",
     "not_dbt": "(not dbt)",

@@ -3,20 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.dbt_io.command import Selection
 from dbt_obs_dagster.domain.errors import EmptyStoreError, InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.lineage.impact.baseline import Baseline, from_state, last_run, version_of
 from dbt_obs_dagster.lineage.impact.checkout import checked_out, differ_only_in_nodes
-from dbt_obs_dagster.lineage.impact.compiler import JOB, Compiler
+from dbt_obs_dagster.lineage.impact.compiler import Compiler
 from dbt_obs_dagster.lineage.impact.files import OnDisk, Restored
 from dbt_obs_dagster.lineage.impact.history import read_past_builds
 from dbt_obs_dagster.lineage.impact.sides import Pair, Sides
@@ -30,12 +29,12 @@ from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds, re
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
 from dbt_obs_dagster.lineage.rules.project import WITH_SQL
 from dbt_obs_dagster.runs.packages import install_missing_packages
-from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.project import PROTECTED
 from dbt_obs_dagster.runs.resources import table_resources
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.settings.projects import chosen_projects, dbt_name, project_label
+from dbt_obs_dagster.staging.drafts import JOB
 from dbt_obs_dagster.warehouses.choose import binder
 
 # A project's name under `projects`, or None where there is only one.
@@ -46,21 +45,46 @@ _UNRECORDED_VARS = (
 )
 
 
-def assess(
+@dataclass(frozen=True)
+class Assessment:
+    impact: Impact
+    comparison: Comparison
+    # Each project, of which only those that were compiled have files.
+    pairs: Sequence[Pair]
+    history: PastBuilds
+    domain_of: Callable[[str], str | None]
+
+
+@contextmanager
+def assessed(
     settings: Settings,
     *,
     project: str | None = None,
     target: str | None = None,
     state: Path | None = None,
     base: str | None = None,
-) -> Impact:
-    """Projects that are not chosen count as unchanged, and are still followed into."""
+) -> Iterator[Assessment]:
+    """Projects that are not chosen count as unchanged, and are still followed into.
+
+    The files of both versions last as long as the block.
+    """
+    with TemporaryDirectory(prefix="dbt_obs_impact_") as scratch:
+        yield _assess(settings, Path(scratch), project, target, state, base)
+
+
+def _assess(
+    settings: Settings,
+    scratch: Path,
+    project: str | None,
+    target: str | None,
+    state: Path | None,
+    base: str | None,
+) -> Assessment:
     chosen = [own.project_name for own in chosen_projects(settings, project)]
     baselines, notes = _baselines(settings, chosen, target, state, has_base=base is not None)
     titles = [baseline.title for baseline in baselines.values()]
     job_vars = {v for own in settings.projects for job in own.scheduled for v in own.own_vars(job)}
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="dbt_obs_impact_")))
         compilers, pairs = {}, {}
         for own in settings.projects:
             name, baseline = own.project_name, baselines.get(own.project_name)
@@ -80,7 +104,7 @@ def assess(
                 version = baseline.version(None)[0]
                 pairs[name] = Pair(version, version, warehouse)
         sides = Sides(list(pairs.values()), job_vars)
-        with _holding(settings, list(pairs)):
+        with holding([settings.project(name) for name in pairs]):
             before, after = sides.settled()
         cache = {key: own for b in baselines.values() for key, own in b.cache.items()}
         comparison = Comparison(before, after, cache, reach=sides.reach)
@@ -110,7 +134,7 @@ def assess(
     not_checked = not_checked_in(comparison)
     bound = {node_id for node_id, own in after.bound.items() if own.is_checked or own.failures}
     models = (i for i in after.sql if graph.node(i).resource_type in WITH_SQL)
-    return Impact(
+    impact = Impact(
         compared_with="; ".join(dict.fromkeys(titles)),
         is_breaking=any(hazard.severity == "breaking" for hazard in hazards),
         changes=changes,
@@ -123,6 +147,7 @@ def assess(
         checked=sum(one.node_id in bound and one.node_id not in not_checked for one in affected),
         notes=notes,
     )
+    return Assessment(impact, comparison, list(pairs.values()), history, domain_of)
 
 
 def _working_tree(settings: Settings, scratch: Path) -> Compiler:
@@ -163,24 +188,18 @@ def _with_base(
 
 
 @contextmanager
-def _holding(settings: Settings, names: Sequence[Name]) -> Iterator[None]:
+def holding(projects: Sequence[Settings]) -> Iterator[None]:
     """Only DuckDB's files have to be held, since even a reader keeps their writer out."""
-    projects = map(settings.project, names)
     resources = frozenset[str]().union(*(table_resources(own, own, ()) for own in projects))
     with ExitStack() as stack:
-        if resources and settings.state_dir.exists():
+        if resources and (settings := projects[0].deployment).state_dir.exists():
             with suppress(PermissionError):
                 stack.enter_context(Archive(settings).leases.open(JOB)).acquire(resources)
         yield
 
 
-def _protected(compiler: Compiler) -> list[str]:
-    if not (chosen := compiler.settings.manual.protected):
-        return []
-    listed = parse(compiler.apart, compiler.archive, {PROTECTED: Selection(" ".join(chosen))})[1]
-    if problem := listed[PROTECTED].error:
-        raise InputError(f"{PROTECTED} is wrong: {problem}")
-    return listed[PROTECTED].node_ids
+def _protected(compiler: Compiler) -> set[str]:
+    return compiler.selected({PROTECTED: " ".join(compiler.settings.manual.protected)})[PROTECTED]
 
 
 def _baselines(

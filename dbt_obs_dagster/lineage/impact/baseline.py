@@ -24,12 +24,12 @@ from dbt_obs_dagster.domain.secrets import Scrubber, has_mask
 from dbt_obs_dagster.domain.statuses import executes_nodes
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import moment
-from dbt_obs_dagster.lineage.impact.compiler import Parsed
 from dbt_obs_dagster.lineage.impact.retargeting import retarget
 from dbt_obs_dagster.lineage.recorded import Recorded, catalog_columns
 from dbt_obs_dagster.lineage.rules.impact.recorded_sql import renamed
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
 from dbt_obs_dagster.sql.analysis import Analysis
+from dbt_obs_dagster.staging.drafts import Parsed
 
 Variables = Mapping[str, str] | None
 

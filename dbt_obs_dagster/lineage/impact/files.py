@@ -16,18 +16,18 @@ from dbt_obs_dagster.lineage.rules.impact.versions import Version
 
 class OnDisk:
     def __init__(self, compiler: Compiler) -> None:
-        self._compiler = compiler
+        self.compiler = compiler
 
     def compile(self, asked: Mapping[str, Told]) -> Mapping[str, Compiled]:
-        return self._compiler.compile(asked, self._compiler.parsed)
+        return self.compiler.compile(asked, self.compiler.parsed)
 
     def seed(self, node_id: str) -> SeedFile | None:
-        node = self._compiler.parsed.fingerprints.of(node_id)
-        path = self._compiler.profile.project_dir / self._compiler.path_of(node.entry)
+        node = self.compiler.parsed.fingerprints.of(node_id)
+        path = self.compiler.profile.project_dir / self.compiler.path_of(node.entry)
         return read_seed(path, node.config)
 
     def can_build(self, node_id: str) -> bool:
-        project = self._compiler.parsed
+        project = self.compiler.parsed
         kind = project.graph.node(node_id).materialized
         return kind == "ephemeral" or project.fingerprints.macros.has_materialization(kind)
 
@@ -43,11 +43,11 @@ class Restored(OnDisk):
         found = dict.fromkeys(asked, Compiled())
         # The old code may need what no manifest has, and the recorded SQL then stands in.
         with suppress(ObsError, OSError, UnicodeError):
-            if whole := {i: told for i, told in asked.items() if self._has_its_macros(i)}:
-                found |= self._copy(whole).compile(whole, self._compiler.parsed)
+            if whole := {i: told for i, told in asked.items() if self.has_its_macros(i)}:
+                found |= self._copy(whole).compile(whole, self.compiler.parsed)
         return found
 
-    def _has_its_macros(self, node_id: str) -> bool:
+    def has_its_macros(self, node_id: str) -> bool:
         """A macro that is new today stays in the copy, and may take the place of another."""
         own = (
             (self._before.of(i), self._restored.of(i)) for i in self._before.with_inlined(node_id)
@@ -56,7 +56,7 @@ class Restored(OnDisk):
 
     @cached_property
     def _restored(self) -> Fingerprints:
-        today = self._compiler.parsed
+        today = self.compiler.parsed
         manifest = {
             "metadata": {
                 "project_name": today.graph.project_name,
@@ -69,17 +69,20 @@ class Restored(OnDisk):
 
     def _copy(self, node_ids: Iterable[str]) -> Compiler:
         """Puts back as few nodes as it can, since an old one may clash with a new one."""
-        compiler, today = self._compiler, self._compiler.parsed.fingerprints
         wanted = {i for node_id in node_ids for i in self._before.with_inlined(node_id)}
-        wanted |= self._before.graph.ancestors(*wanted) - today.entries.keys()
+        wanted |= self._before.graph.ancestors(*wanted) - self.compiler.parsed.graph.nodes.keys()
+        return self.with_code({node_id: self._before.of(node_id) for node_id in wanted})
+
+    def with_code(self, old: Mapping[str, NodeFingerprint]) -> Compiler:
+        """A copy in which these nodes have that code, and all macros their recorded one."""
+        compiler, today = self.compiler, self.compiler.parsed.fingerprints
         pairs = (
-            (self._before.of(i), today.of(i) if i in today.entries else NodeFingerprint())
-            for i in sorted(wanted)
+            (old[i], today.of(i) if i in today.entries else NodeFingerprint()) for i in sorted(old)
         )
         nodes = [
-            (old, new)
-            for old, new in pairs
-            if old.code != new.code and "test_metadata" not in old.entry
+            (was, now)
+            for was, now in pairs
+            if was.code != now.code and "test_metadata" not in was.entry
         ]
         macros = [
             (was, now)

@@ -1,6 +1,5 @@
 """The files that are replaced in a copy of the project, so that dbt compiles what we ask about."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
@@ -8,9 +7,9 @@ from typing import Any, NamedTuple
 
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.lineage.rules.impact.versions import Table
+from dbt_obs_dagster.staging.project_copy import Files, jinja_value
 
 Json = Mapping[str, Any]
-Files = dict[PurePath, str | None]
 
 _ASKS = {
     re.compile(r"(?<![\w.])adapter\s*\.\s*get_columns_in_relation\s*\("): "dbt_obs_columns(",
@@ -20,7 +19,7 @@ _MACROS = """
 {% macro dbt_obs_columns(relation) %}
   {%- set real = adapter.get_columns_in_relation(relation) -%}
   {%- set key = [relation.database, relation.schema, relation.identifier] | join('.') | lower -%}
-  {%- set told = fromjson(TABLES).get(key) if execute else none -%}
+  {%- set told = TABLES.get(key) if execute else none -%}
   {%- set columns = [] -%}
   {%- for name, data_type, is_there in told or [] -%}
     {%- set same = real | selectattr('name', 'equalto', name) | list if is_there else [] -%}
@@ -30,7 +29,7 @@ _MACROS = """
 {% endmacro %}
 
 {% macro dbt_obs_is_incremental() %}
-  {%- set told = fromjson(BRANCHES).get(model.unique_id) if execute else none -%}
+  {%- set told = BRANCHES.get(model.unique_id) if execute else none -%}
   {{ return(is_incremental() if told is none else told) }}
 {% endmacro %}
 """
@@ -52,21 +51,14 @@ def telling(asked: Mapping[str, Told], files: Mapping[PurePath, str], macros: Pu
         for name, columns, here in told.tables
     }
     branches = {node_id: told.is_incremental for node_id, told in asked.items()}
-    values = {"TABLES": _literal(tables), "BRANCHES": _literal(branches)}
-    written: Files = {
-        macros / "dbt_obs.sql": re.sub("|".join(values), lambda m: values[m[0]], _MACROS)
-    }
+    values = {"TABLES": jinja_value(tables), "BRANCHES": jinja_value(branches)}
+    written = {macros / "dbt_obs.sql": re.sub("|".join(values), lambda m: values[m[0]], _MACROS)}
     for path, text in files.items():
         changed = text
         for call, ours in _ASKS.items():
             changed = call.sub(ours, changed)
         written |= {path: changed} if changed != text else {}
     return written
-
-
-def _literal(value: object) -> str:
-    """JSON as a string in Jinja, in which a column's name can be nothing but text."""
-    return '"' + re.sub(r"[^\w ,:]", lambda m: f"\\x{ord(m[0]):02x}", json.dumps(value)) + '"'
 
 
 def restoring(

@@ -1,4 +1,4 @@
-"""The raw tables of monitors, incidents and column lineage, whose rows are queued."""
+"""The raw tables of monitors, incidents, column lineage and diffs, whose rows are queued."""
 
 from dbt_obs_dagster.store.tables.table import define_queued
 
@@ -83,5 +83,25 @@ COLUMN_EDGES = define_queued(
     parent_column_name="text",
     kind="text",
 )
+DIFF_STATEMENTS = define_queued(
+    "raw_diff_statements",
+    "One row for each statement of `impact --diff`, and one with only the id of each start of dbt.",
+    statement_index="integer",
+    project_name="text",
+    target_name="text",
+    adapter_type="text",
+    invocation_id="text",
+    query_id="text",
+    started_at="timestamp",
+    duration_s="float",
+    status="text",
+)
 
-QUEUED_TABLES = (INCIDENTS, MONITOR_RESULTS, FAILING_ROWS, LINEAGE_NODES, COLUMN_EDGES)
+QUEUED_TABLES = (
+    INCIDENTS,
+    MONITOR_RESULTS,
+    FAILING_ROWS,
+    LINEAGE_NODES,
+    COLUMN_EDGES,
+    DIFF_STATEMENTS,
+)

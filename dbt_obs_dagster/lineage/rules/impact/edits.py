@@ -20,9 +20,9 @@ from dbt_obs_dagster.lineage.rules.impact.versions import Version
 from dbt_obs_dagster.warehouses.facts import Builds
 
 # What these do shows in the name of its table.
-_NAMES = frozenset({"alias", "schema", "database", "target_schema", "target_database", "quoting"})
+NAMES = frozenset({"alias", "schema", "database", "target_schema", "target_database", "quoting"})
 # These change how its table is made, and no value in it. Any config that is not listed may.
-_KEEPS_VALUES = frozenset(
+KEEPS_VALUES = frozenset(
     {
         *("grants", "copy_grants", "persist_docs", "contract", "labels", "query_tag"),
         *("on_schema_change", "on_configuration_change", "concurrent_batches", "on_error"),
@@ -186,7 +186,7 @@ def _read_part(
             edit.moves = old.parts.get(part) is not None
             edit.rebuilds = True
             if not any(
-                p.kind == "config" and p.name in {*_NAMES, "materialized"} for p in edit.parts
+                p.kind == "config" and p.name in {*NAMES, "materialized"} for p in edit.parts
             ):
                 edit.add("the name of its table")
             if node.materialized in ("incremental", "snapshot"):
@@ -223,12 +223,12 @@ def _read_config(
     is_batched = node.is_microbatch or old.config.get("incremental_strategy") == "microbatch"
     is_ignored = (key in _OF_STORED_ROWS and is_plain) or (key == "event_time" and not is_batched)
     keeps_values = (
-        key in _KEEPS_VALUES
+        key in KEEPS_VALUES
         or (key in ("materialized", "partition_by") and is_plain)
         or (key == "full_refresh" and not (new.config.get(key) or old.config.get(key)))
         or (key in HOOKS and not (has_writing_hook(old) or has_writing_hook(new)))
     )
-    if key in _NAMES or is_ignored:
+    if key in NAMES or is_ignored:
         edit.add(what)
     elif keeps_values and not node.is_test:
         edit.rebuild(what)
@@ -236,5 +236,5 @@ def _read_config(
         edit.rewrite(what)
     if key in HOOKS and new.config.get(key):
         edit.not_checked = f"its {key} runs only during a build"
-    elif key not in {*_UNDERSTOOD, *_KEEPS_VALUES, *_NAMES, *HOOKS}:
+    elif key not in {*_UNDERSTOOD, *KEEPS_VALUES, *NAMES, *HOOKS}:
         edit.not_checked = f"dbt-obs does not know what the config {key} does"

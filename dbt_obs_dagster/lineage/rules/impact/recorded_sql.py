@@ -7,7 +7,7 @@ from dbt_obs_dagster.lineage.rules.impact.kept_tables import INCREMENTAL_BRANCH
 from dbt_obs_dagster.lineage.rules.impact.versions import Version
 
 # What `invocation_id`, `run_started_at` and the like leave in the SQL.
-_OF_ONE_RUN = re.compile(
+OF_ONE_RUN = re.compile(
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
     r"|\d{4}-?\d\d-?\d\d(?:[ T_]?[\d:.+]*\d)?|\d{10,}"
 )
@@ -30,11 +30,11 @@ def with_same_clock(old: str, new: str, after: Version, node_id: str) -> str:
     if old == new or "run" not in after.reads(node_id):
         return old
     typed = "\n".join(_typed(after, node_id))
-    values = [[v for v in _OF_ONE_RUN.findall(sql) if v not in typed] for sql in (old, new)]
+    values = [[v for v in OF_ONE_RUN.findall(sql) if v not in typed] for sql in (old, new)]
     if len(values[0]) != len(values[1]):
         return old
     later = iter(values[1])
-    return _OF_ONE_RUN.sub(lambda match: match[0] if match[0] in typed else next(later), old)
+    return OF_ONE_RUN.sub(lambda match: match[0] if match[0] in typed else next(later), old)
 
 
 def may_branch_by_var(code: str) -> bool:

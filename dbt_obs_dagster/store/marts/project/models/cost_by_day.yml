@@ -8,7 +8,8 @@ models:
         data_tests:
           - not_null
       - name: used_by
-        description: dbt (a recorded attempt), unrecorded_dbt (a dbt run that is not in the store),
+        description: dbt (a recorded attempt), diff (impact --diff),
+          unrecorded_dbt (a dbt run that is not in the store),
           dbt_obs (our own statements and idle time), not_dbt or idle.
       - name: project_name
         description: The dbt project.

@@ -33,12 +33,13 @@ models:
               arguments:
                 values: [query_id, comment, label, session, refresh, own_tag, log, none]
       - name: used_by
-        description: dbt (a recorded attempt), unrecorded_dbt (a dbt run that is not in the store),
+        description: dbt (a recorded attempt), diff (impact --diff),
+          unrecorded_dbt (a dbt run that is not in the store),
           dbt_obs (our own statements and idle time), not_dbt or idle.
         data_tests:
           - accepted_values:
               arguments:
-                values: [dbt, unrecorded_dbt, dbt_obs, not_dbt, idle]
+                values: [dbt, diff, unrecorded_dbt, dbt_obs, not_dbt, idle]
       - name: started_at
         description: When it started, in UTC.
       - name: duration_s

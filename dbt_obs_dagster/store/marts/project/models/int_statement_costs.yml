@@ -28,7 +28,8 @@ models:
         description: The rule that found its sender, which is query_id, comment, label, session,
           refresh, own_tag or none, or log where there is no history.
       - name: used_by
-        description: dbt (a recorded attempt), unrecorded_dbt (a dbt run that is not in the store),
+        description: dbt (a recorded attempt), diff (impact --diff),
+          unrecorded_dbt (a dbt run that is not in the store),
           dbt_obs (our own statements and idle time), not_dbt or idle.
       - name: started_at
         description: When it started, in UTC.

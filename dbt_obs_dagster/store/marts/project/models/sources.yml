@@ -21,6 +21,7 @@ sources:
       - name: raw_failing_rows
       - name: raw_thresholds
       - name: raw_statements
+      - name: raw_diff_statements
       - name: raw_queries
       - name: raw_metering
       - name: raw_query_readings

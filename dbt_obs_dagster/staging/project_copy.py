@@ -1,15 +1,25 @@
 """A project made of links to another's files, in which some files are replaced."""
 
+import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 
 from dbt_obs_dagster.settings.profile import PROJECT_FILE
 
+# The new texts by their paths in the project, and None for a file to leave out.
+Files = Mapping[PurePath, str | None]
 
-def linked_copy(project: Path, copy: Path, files: Mapping[PurePath, str | None]) -> Path:
-    """`files` has the new texts by their paths in the project, and None for a file to leave out."""
+
+def jinja_value(value: object) -> str:
+    """Jinja that gives this value, in which a user's text can be nothing but text."""
+    text = re.sub(r"[^\w ,:]", lambda m: f"\\x{ord(m[0]):02x}", json.dumps(value, default=str))
+    return f'fromjson("{text}")'
+
+
+def linked_copy(project: Path, copy: Path, files: Files) -> Path:
     copy.symlink_to(project)
     _make_real(copy)
     for path, text in files.items():

@@ -1,0 +1,65 @@
+"""What the counts of one table mean, given the columns and rows that follow the clock."""
+
+from collections.abc import Sequence, Set
+
+from msgspec import structs
+
+from dbt_obs_dagster.diff.rules.answer import ModelDiff
+from dbt_obs_dagster.diff.rules.unsteady import Unsteady
+from dbt_obs_dagster.domain.project.column_lineage import ANY
+from dbt_obs_dagster.domain.text import listed
+from dbt_obs_dagster.lineage.rules.impact.effects import Effect
+
+_WHY = {
+    "schema": "it holds the name of a schema, which is another on each side",
+    "clock": "it is made from the clock or a random value",
+}
+
+
+def asked_of(sides: Sequence[Unsteady]) -> tuple[dict[str, str], set[str]]:
+    """The columns to leave out, each with its reason, and those to compare in any order.
+
+    If only one side leaves the order open, that is a part of the edit.
+    """
+    left_out = {
+        name: why
+        for cause, why in _WHY.items()
+        for side in sides
+        for own, names in side.columns.items()
+        for name in (names if own == cause else ())
+    }
+    return left_out, set.intersection(*(side.columns["order"] for side in sides))
+
+
+def with_doubts(
+    diff: ModelDiff, sides: Sequence[Unsteady], reached: Set[str], of_the_build: Sequence[str]
+) -> ModelDiff:
+    """`reached` are the columns that the edit may change, by lineage."""
+    doubts, notes = list(of_the_build), list(diff.notes)
+    hidden = [
+        column.name
+        for column in diff.columns
+        if column.left_out and column.changed != 0 and reached & {column.name.lower(), ANY}
+    ]
+    if hidden and (diff.rows_before or diff.rows_after):
+        doubts.append(f"The edit may change {listed(hidden)}, which cannot be compared.")
+    if diff.rows_touched and any(side.has_rows for side in sides):
+        doubts.append("Its rows follow the clock or chance, so some may differ with no edit.")
+    unordered = asked_of(sides)[1]
+    if names := [c.name for c in diff.columns if c.name.lower() in unordered and not c.left_out]:
+        notes.append(f"No order is given for {listed(names)}, so order does not count there.")
+    status = "unproven" if doubts and diff.status == "identical" else diff.status
+    return structs.replace(diff, status=status, doubts=doubts, notes=notes)
+
+
+def effect_of(diff: ModelDiff) -> Effect:
+    """What was seen to differ, or cannot be ruled out, for the models below."""
+    if diff.status == "new" or diff.rows_added or diff.rows_removed:
+        return Effect(rows="its rows differ")
+    return Effect(
+        changed={
+            column.name.lower()
+            for column in diff.columns
+            if column.is_reshaped or (column.changed != 0 and (diff.doubts or not column.left_out))
+        }
+    )

@@ -1,0 +1,1 @@
+"""Where staged nodes go. These rules do no I/O."""

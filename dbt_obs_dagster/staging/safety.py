@@ -1,0 +1,158 @@
+"""Decides which nodes write only their own table, so that moving it moves all that they write."""
+
+import re
+from collections.abc import Iterator, Set
+from typing import Literal, NamedTuple
+
+from msgspec import structs
+
+from dbt_obs_dagster.dbt_io.manifests.macros import is_template
+from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
+from dbt_obs_dagster.domain.project.graph import Node
+from dbt_obs_dagster.domain.project.session_states import ANY_TABLE, Name
+from dbt_obs_dagster.domain.secrets import has_mask
+from dbt_obs_dagster.domain.sql_spans import code_of, statements_in
+from dbt_obs_dagster.runs.reuse.rules.facts import is_own
+from dbt_obs_dagster.runs.reuse.writes import WriteReader
+from dbt_obs_dagster.sql.statements import named_writes, words_in
+from dbt_obs_dagster.staging.drafts import Parsed
+from dbt_obs_dagster.warehouses.adapters import adapter_for
+
+_MATERIALIZATIONS = {"table", "view", "incremental", "ephemeral", "seed", "snapshot", "test"}
+# With these, dbt's own materializations write files or change other datasets.
+_OUTSIDE_CONFIGS = ("grant_access_to", "external_volume", "base_location_root", "catalog_name")
+_SETTING = r"""(set\s+(local\s+|session\s+|global\s+)?(\w+\s*(=|to\b)|time\s+zone)|alter\s+session
+    |use\s+warehouse|(load|install|attach|pragma|declare)\s|create\s+(or\s+replace\s+)?temp)"""
+_IS_SETTING = re.compile(_SETTING, re.IGNORECASE | re.VERBOSE)
+_HAS_SETTING = re.compile(rf"""(^|[;'"]|%\}})\s*{_SETTING}""", re.IGNORECASE | re.VERBOSE)
+# These change no row, and may still change something of production's.
+_DEFINES = re.compile(
+    r"\b(create|drop|alter)\s+(or\s+replace\s+)?(?!temp)(\w+\s+){0,2}?"
+    r"(function|macro|procedure|type|sequence|extension|policy|persistent|role|user)\b",
+    re.IGNORECASE,
+)
+_DECORATES = re.compile(
+    r"\b(grant|revoke|comment\s+(if\s+exists\s+)?on|(create|drop)\s+(unique\s+)?index"
+    r"|create\s+schema)\s",
+    re.IGNORECASE,
+)
+_TAG = re.compile(r"\{%.*?%\}", re.DOTALL)
+_SEQUENCES = {"nextval", "setval"}
+_STAGE = "a_stage"
+
+
+class Hook(NamedTuple):
+    # A hook that changes neither its node's rows nor its session is `needless`.
+    kind: Literal["needed", "needless", "unsafe"]
+    # For an unsafe one, what it does.
+    harm: str = ""
+
+
+class Safety:
+    def __init__(self, project: Parsed, writers: Set[str], vouched: Set[str] = frozenset()) -> None:
+        """`writers` are the functions in the warehouse that may write."""
+        self._project, self._writers, self._vouched = project, writers, vouched
+        self._reader = WriteReader(
+            project.fingerprints.macros, project.graph, project.around.values, writers
+        )
+        self._adapter = adapter_for(project.graph.adapter_type)
+
+    def refusal(self, node_id: str) -> str | None:
+        """Why the node cannot be staged, as a clause that can follow "because"."""
+        node, own = self._moved(node_id), self._project.fingerprints.of(node_id)
+        doubts = () if node_id in self._vouched else self._doubts(node, own)
+        return next(self._certain(node, own), None) or next(iter(doubts), None)
+
+    def hooks(self, node_id: str) -> dict[str, Hook]:
+        """Those of a node, or the one that a hook of the project is, by their text."""
+        node, own = self._moved(node_id), self._project.fingerprints.of(node_id)
+        texts = [own.code] if node.is_hook else hook_texts(own)
+        return {text: self._hook(node, text) for text in texts}
+
+    def _moved(self, node_id: str) -> Node:
+        """A hook that spells out its model's own name writes production, and not the stage."""
+        return structs.replace(self._project.graph.node(node_id), schema=_STAGE)
+
+    def _certain(self, node: Node, own: NodeFingerprint) -> Iterator[str]:
+        if node.materialized == "external":
+            yield "its materialization, external, writes a file"
+        for key in filter(own.config.get, _OUTSIDE_CONFIGS):
+            yield f"its config {key} has an effect outside its schema"
+        if "foreign_key" in self._adapter.builds.enforces and _has_foreign_key(own):
+            yield "its foreign key would tie another table to the stage"
+        if header := own.config.get("sql_header"):
+            hook = self._hook(node, str(header))
+            if hook.harm or _DECORATES.search(str(header)):
+                yield f"its sql_header {hook.harm or 'may change production'}"
+
+    def _doubts(self, node: Node, own: NodeFingerprint) -> Iterator[str]:
+        if own.entry.get("language") == "python":
+            yield "it is a Python model, which may write anywhere"
+        if node.resource_type != "unit_test" and node.materialized not in _MATERIALIZATIONS:
+            yield f"its materialization, {node.materialized}, is not known to stay in its schema"
+        for hook in self.hooks(node.node_id).values():
+            if hook.harm:
+                yield f"its hook {hook.harm}"
+        builders = tuple(self._project.fingerprints.macros.builders(dict(own.config)))
+        if self._reader.of_builders(node, builders).tables:
+            name = builders[0].rpartition(".")[2]
+            yield f"it is built with the project's own {name}, which may write other tables"
+        graph = self._project.graph
+        for part in (node, *map(graph.node, sorted(graph.inlined(node.node_id)))):
+            if harm := self._harm_of_code(structs.replace(node, parents=part.parents), part):
+                yield f"its code {harm}"
+
+    def _harm_of_code(self, moved: Node, part: Node) -> str:
+        own = self._project.fingerprints.of(part.node_id)
+        if part.resource_type in ("seed", "unit_test"):
+            return ""
+        code = code_of(own.code, quotes_are_names=not self._adapter.grammar.quotes_make_strings)
+        if words_in(code) & _SEQUENCES:
+            return "advances a sequence"
+        written = self._reader.of_code(moved, own).tables
+        texts = self._reader.texts_of(moved, own.code) if own.asks("query", "unknown") else []
+        if not written and any(map(_DEFINES.search, texts)):
+            return "may define something in production"
+        # Postgres lets a query delete or insert, and any warehouse runs what follows a `;`.
+        written |= {n for n in named_writes(_TAG.sub(" ", code)) if not is_own(n, moved)}
+        return _writing(written)
+
+    def _hook(self, node: Node, hook: str) -> Hook:
+        texts = self._reader.texts_of(node, hook)
+        statements = [] if is_template(texts[0]) else statements_in(texts[0])
+        if statements and all(map(_IS_SETTING.match, statements)):
+            return _needed(hook)
+        named = frozenset[Name]().union(*(named_writes(text, self._writers) for text in texts))
+        others = self._reader.of_hook(node, hook).tables | {n for n in named if not is_own(n, node)}
+        if others:
+            return Hook("unsafe", _writing(others))
+        if any(map(_DEFINES.search, texts)):
+            return Hook("unsafe", "may define something in production")
+        if not (named or any(map(_HAS_SETTING.search, texts))):
+            return Hook("needless")
+        if any(map(_DECORATES.search, texts)):
+            return Hook("unsafe", "also grants, comments or indexes, which may reach production")
+        return _needed(hook)
+
+
+def hook_texts(node: NodeFingerprint) -> list[str]:
+    given = (hook for key in ("pre-hook", "post-hook") for hook in node.config.get(key) or ())
+    return [str(hook["sql"]) for hook in given]
+
+
+def _needed(hook: str) -> Hook:
+    """The stage picks hooks by their text, which a mask has changed."""
+    return Hook("unsafe", "holds a secret") if has_mask(hook) else Hook("needed")
+
+
+def _writing(tables: Set[Name]) -> str:
+    if ANY_TABLE in tables:
+        return "may write any table"
+    return f"writes {'.'.join(filter(None, min(tables)))}" if tables else ""
+
+
+def _has_foreign_key(node: NodeFingerprint) -> bool:
+    holders = [node.entry, *(node.entry.get("columns") or {}).values()]
+    kinds = {own.get("type") for holder in holders for own in holder.get("constraints") or ()}
+    is_enforced = (node.config.get("contract") or {}).get("enforced")
+    return bool(is_enforced and "foreign_key" in kinds and node.config["materialized"] != "view")
