@@ -1,4 +1,4 @@
-"""Mutates dbt projects by machine, and checks `impact` and `reuse: skip` against plain dbt.
+"""Mutates dbt projects by machine, and holds `impact`, its diff and reuse against plain dbt.
 
 Run it with `make bench-mutations ARGS='--projects FOLDER...'`. Each folder needs its packages, and
 a profiles.yml whose default target is on DuckDB. It is only read, but its hooks and Python models
@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.mutations import scores
+from benchmarks.mutations import joins, scores
 from benchmarks.mutations.product import BASELINES
 from benchmarks.mutations.trial import Options, Trial
 from benchmarks.processes import verdict
@@ -28,7 +28,7 @@ def arguments() -> argparse.Namespace:
     add("--projects", type=Path, nargs="+", required=True, metavar="FOLDER")
     add("--mutations", type=int, default=112, help="of each project")
     add("--work", type=Path, help="keeps the verdicts here; delete it if a project changes")
-    add("--only", choices=("judge", "impact", "reuse"))
+    add("--only", choices=("judge", "impact", "reuse", "diff"))
     add("--ids", nargs="+", default=["*"], metavar="PATTERN", help="such as shop-007 or 'shop-01*'")
     add("--baselines", nargs="+", choices=BASELINES, default=BASELINES, help="taken in turn")
     add("--jobs", type=int, default=1, help="how many projects to work on at once")
@@ -62,6 +62,9 @@ def report(counts: dict[str, Counter[str]]) -> bool:
         targets.append((scores.TABLES_DIFFER, total[scores.TABLES_DIFFER], 0))
         share = total[scores.STEADY_REBUILT] / max(total[scores.STEADY], 1)
         targets.append(("share of the models with no clock that were rebuilt", share, 0.2))
+    if total["diffs"] or total[joins.NO_DIFF]:
+        none_of = (joins.WRONG_COUNTS, joins.UNSEEN, joins.WRITES, joins.NO_DIFF)
+        targets += [(name, total[name], 0) for name in none_of]
     print()
     return sum(verdict(*target) for target in targets) > 0
 

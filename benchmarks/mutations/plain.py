@@ -62,9 +62,13 @@ def adopt(project: Path, copy: Path) -> None:
     (copy / "profiles.yml").write_text(yaml.safe_dump({name: outputs}))
 
 
-def tables_of(project: Path, noise: Noise) -> Tables:
+def database_of(project: Path) -> Path:
     [profile] = yaml.safe_load((project / "profiles.yml").read_text()).values()
-    return read_tables(project / profile["outputs"][profile["target"]]["path"], noise)
+    return project / str(profile["outputs"][profile["target"]]["path"])
+
+
+def tables_of(project: Path, noise: Noise) -> Tables:
+    return read_tables(database_of(project), noise)
 
 
 def dbt(project: Path, *arguments: str) -> Build:

@@ -1,4 +1,4 @@
-"""Takes one project's mutations through the judge, then through impact and reuse."""
+"""Takes one project's mutations through the judge, then through impact, reuse and the diff."""
 
 import json
 from collections import Counter
@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.mutations.edits.draw import ids
+from benchmarks.mutations.joins import NO_DIFF, WRITES, Joins
 from benchmarks.mutations.judge import Judge, Verdict, load, save
+from benchmarks.mutations.kills import killed_runs
 from benchmarks.mutations.plain import copy_folder, dbt, tables_of
 from benchmarks.mutations.product import Product
 from benchmarks.mutations.scores import (
@@ -22,13 +24,14 @@ from benchmarks.mutations.scores import (
     score_share,
 )
 from benchmarks.mutations.tables import Tables, difference, noise_between
+from dbt_obs_dagster.domain.project.session_states import STAGE_PREFIX
 
 
 @dataclass(frozen=True)
 class Options:
     mutations: int
     patterns: list[str]
-    # Of judge, impact and reuse.
+    # Of judge, impact, reuse and diff.
     only: str | None
     baselines: list[str]
     resume: bool
@@ -39,6 +42,8 @@ class Trial:
         self._work, self._options = work, options
         self._judge = Judge(project, work)
         self._product = Product(self._judge.base, work / "product")
+        self._joins = Joins(self._judge.base, work)
+        self._has_killed = False
 
     def run(self) -> Counter[str]:
         counts, options = Counter[str](), self._options
@@ -55,6 +60,10 @@ class Trial:
             for verdict in verdicts:
                 name = f"{verdict.mutation.id}, reuse"
                 counts += self._scored(name, partial(self._reuse, verdict), verdict)
+        if options.only in (None, "diff"):
+            for verdict in (verdict for verdict in verdicts if not verdict.refusal):
+                name = f"{verdict.mutation.id}, diff"
+                counts += self._scored(name, partial(self._diff, verdict), verdict)
         return counts
 
     def look(self) -> None:
@@ -66,6 +75,7 @@ class Trial:
                 command = ["run", "all"]
             else:
                 command = product.impact(self._baseline(verdict), verdict.mutation)
+                command += ["--diff"] * (self._options.only == "diff")
             print(verdict.mutation.diff, f"With plain dbt: {verdict.outcome}", sep="")
             print(f"cd {product.root} && dbt-obs {' '.join(command)}")
 
@@ -104,6 +114,33 @@ class Trial:
     def _impact(self, verdict: Verdict) -> Score:
         command = self._product.impact(self._baseline(verdict), verdict.mutation)
         return score_impact(verdict, self._answer(command))
+
+    def _diff(self, verdict: Verdict) -> Score:
+        product = self._product
+        command = [*product.impact(self._baseline(verdict), verdict.mutation), "--diff"]
+        before = tables_of(product.project, verdict.noise)
+
+        def check_production(when: str, *, is_swept: bool) -> None:
+            now = tables_of(product.project, verdict.noise)
+            now = {n: own for n, own in now.items() if is_swept or not n.startswith(STAGE_PREFIX)}
+            if found := _unlike(before, now):
+                score.miss(WRITES, {f"{name}, {when}": how for name, how in found.items()})
+
+        if (done := product.cli(*command)).code:
+            score = Score()
+            score.miss(NO_DIFF, {"error": done.err[-600:]})
+        else:
+            score = self._joins.score(verdict.mutation, done.json())
+        check_production("at the end", is_swept=True)
+        # The first diff of each project that takes several waves is also killed at each step.
+        if not self._has_killed and done.err.count("Running") > 1 and "  before" in done.err:
+            self._has_killed = True
+            for when in killed_runs(product.root, command, done.err):
+                score.counts["kills of a diff"] += 1
+                check_production(f"killed {when}", is_swept=False)
+            product.cli(*command)
+            check_production("after the kills and one more diff", is_swept=True)
+        return score
 
     def _share(self) -> Score:
         self._product.prepare(self._product.settled, None)

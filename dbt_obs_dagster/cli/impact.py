@@ -1,6 +1,8 @@
 """The impact command."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -79,11 +81,10 @@ def impact(
             # Without --diff, the command starts sooner for not loading this.
             from dbt_obs_dagster.diff.run import impact_on_data  # noqa: PLC0415
 
-            # A canceled CI job then drops its schemas too.
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            found = impact_on_data(
-                settings, assessment, select=select, keep=keep, with_rows=rows, say=note
-            )
+            with _interrupted_by_sigterm():
+                found = impact_on_data(
+                    settings, assessment, select=select, keep=keep, with_rows=rows, say=note
+                )
     if as_json:
         print_json(found)
     elif markdown:
@@ -99,3 +100,13 @@ def impact(
         FailOn.data: bool(on_data and on_data.data_differs),
     }
     raise typer.Exit(int(fail_on is not None and fails[fail_on]))
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """A canceled CI job then drops its schemas, as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,8 +1,9 @@
 """Works out what one project's diff would stage. Nothing is written to the warehouse."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from dbt_obs_dagster.diff.current import current_in_production
 from dbt_obs_dagster.diff.recorded_base import recorded_base
 from dbt_obs_dagster.diff.rules.scope import AFTER, BEFORE, SIDES, Scope, scope_of
 from dbt_obs_dagster.diff.rules.starts import Start, start_of
@@ -32,6 +33,10 @@ class Plan:
     # Of what last ran: the seeds that only production has, and the tests that cannot be had.
     copied_seeds: Set[str] = frozenset()
     lost_tests: Set[str] = frozenset()
+    # The base's tables and tests for which production's stand.
+    current: Set[str] = frozenset()
+    # What showed the rows of production's tables before any of them was relied on.
+    signs: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def draft(self) -> Draft:
@@ -108,7 +113,19 @@ def plan_of(
         old = pair.old_files.compiler
     safety = Safety(old.parsed, writers, chosen[_VOUCHED]) if old else None
     plan = replace(plan, drafts=(old, draft), safeties=(safety, plan.safety))
-    return with_refusals(replace(plan, scope=replace(scope, refused=refused)))
+    plan = with_signs(
+        with_refusals(replace(plan, scope=replace(scope, refused=refused))), warehouse
+    )
+    warehouse.before_dbt()
+    if old and (nodes := moved(plan, BEFORE)):
+        current = current_in_production(old, nodes)
+        signs = warehouse.signs_of_writes(map(graphs[BEFORE].node, current & graphs[BEFORE].built))
+        plan = replace(plan, current=current, signs={**plan.signs, **signs})
+    return plan
+
+
+def with_signs(plan: Plan, warehouse: Warehouse) -> Plan:
+    return replace(plan, signs=warehouse.signs_of_writes(plan.scope.inputs))
 
 
 def with_refusals(plan: Plan, more: Mapping[str, str] = {}) -> Plan:
@@ -123,13 +140,15 @@ def with_refusals(plan: Plan, more: Mapping[str, str] = {}) -> Plan:
 
 def moved(plan: Plan, side: int) -> set[str]:
     draft = plan.drafts[side]
-    found = plan.scope.moved(side) - (plan.lost_tests if side == BEFORE else set())
+    found = plan.scope.moved(side) - (
+        {*plan.lost_tests, *plan.current} if side == BEFORE else set()
+    )
     return found & draft.parsed.graph.nodes.keys() if draft else set()
 
 
 def copied(plan: Plan, side: int) -> set[str]:
     """The tables that are filled from production's, and never built."""
-    seeds = plan.copied_seeds if side == BEFORE else ()
+    seeds = plan.copied_seeds - plan.current if side == BEFORE else ()
     return {*plan.scope.frozen, *seeds} & plan.scope.staged(side)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from dbt_obs_dagster.diff import tables
-from dbt_obs_dagster.diff.plan import Plan, with_refusals
+from dbt_obs_dagster.diff.plan import Plan, with_refusals, with_signs
 from dbt_obs_dagster.diff.rules.answer import ModelDiff, TestChange
 from dbt_obs_dagster.diff.rules.findings import asked_of, effect_of, with_doubts
 from dbt_obs_dagster.diff.rules.keys import declared_keys
@@ -58,9 +58,11 @@ def diff_project(
                     return diff
         finally:
             records += stages.records
-        names = listed({node.label for node in plan.scope.inputs if node.node_id in written})
+        names = listed({g.node(i).label for g in plan.scope.graphs for i in written})
         wishes.say(f"{names} changed meanwhile. Both sides are built again, from one copy.")
-        plan = with_refusals(replace(plan, scope=replace(plan.scope, frozen=written)))
+        scope = replace(plan.scope, frozen=written - plan.current)
+        plan = with_refusals(replace(plan, scope=scope, current=frozenset()))
+        plan = with_signs(plan, warehouse)
 
 
 class ProjectDiff:
@@ -79,8 +81,7 @@ class ProjectDiff:
 
     def run(self) -> set[str]:
         """Returns the inputs that were written meanwhile, if that may be why something differs."""
-        warehouse, inputs = self._warehouse, self.plan.scope.inputs
-        signs = warehouse.signs_of_writes(inputs)
+        warehouse, signs = self._warehouse, self.plan.signs
         try:
             self._in_waves()
             for node_id in sorted(self.plan.scope.removed):
@@ -95,7 +96,8 @@ class ProjectDiff:
         )
         if not (has_changes or any(change.before for change in self.test_changes())):
             return set()
-        now = warehouse.signs_of_writes(inputs)
+        current = map(self.plan.scope.graphs[BEFORE].node, self.plan.current & signs.keys())
+        now = warehouse.signs_of_writes([*self.plan.scope.inputs, *current])
         return {i for i in signs.keys() & now.keys() if signs[i] != now[i]}
 
     def _in_waves(self) -> None:
@@ -107,10 +109,9 @@ class ProjectDiff:
                 return waves.give_up("dbt did not come to build it")
             everything = nodes[BEFORE] | nodes[AFTER]
             tests = {i for i in everything if i.startswith(("test.", "unit_test."))}
-            self._wishes.say(
-                f"Building {counted(len(everything - tests), 'model')}, with "
-                f"{counted(len(tests), 'test')}."
-            )
+            counts = {"model": len(everything - tests), "test": len(tests)}
+            what = (counted(count, noun) for noun, count in counts.items() if count)
+            self._wishes.say(f"Running {' and '.join(what)}.")
             for side, (results, error) in enumerate(self._stages.build(nodes)):
                 waves.note(side, nodes[side], results, error)
                 self.steadiness[side].add(self._stages.compiled[side])
@@ -128,6 +129,8 @@ class ProjectDiff:
             self._warehouse.before_dbt()
 
     def _side(self, side: int, node_id: str) -> tables.Side:
+        if side == BEFORE and node_id in self.plan.current:
+            return self._warehouse.side(self.plan.scope.graphs[BEFORE].node(node_id))
         stage = self._stages.sides[side]
         assert stage
         return self._warehouse.side(stage.graph.node(node_id))

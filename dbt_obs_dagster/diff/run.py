@@ -79,7 +79,9 @@ def _estimate(plan: Plan, assessment: Assessment) -> Estimate:
     draft, tables = plan.draft, set[str]().union(*map(plan.scope.staged, SIDES))
     threads = draft.settings.threads or draft.profile.connection("threads")
     from_nothing = {i for i in tables if plan.start_of(i) is Start.NOTHING}
-    return estimate_of(plan.scope, assessment.history, from_nothing, max(int(threads or 1), 1))
+    return estimate_of(
+        plan.scope, assessment.history, plan.current, from_nothing, max(int(threads or 1), 1)
+    )
 
 
 def _recorded(plan: Plan, warehouse: Warehouse, wishes: Wishes, outcome: Outcome) -> ProjectDiff:
@@ -116,6 +118,11 @@ def _add(outcome: Outcome, found: ProjectDiff) -> None:
     }
     outcome.kept |= found.kept()
     outcome.stopped = outcome.stopped or found.stopped
+    if current := {
+        scope.graphs[BEFORE].node(i).label for i in found.plan.current & found.diffs.keys()
+    }:
+        note = "The base was not built where production's table is proved to be up to date"
+        outcome.notes.append(f"{note}: {listed(current)}.")
     safety, graph = found.plan.safety, scope.graphs[AFTER]
     starts = (node for node in graph.nodes.values() if node.is_start_hook)
     if unrun := [n.name for n in starts if any(h.harm for h in safety.hooks(n.node_id).values())]:

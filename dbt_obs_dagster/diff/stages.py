@@ -51,6 +51,12 @@ class Stages:
         self.records: list[Record] = []
         # The SQL that dbt has run on each side, by node id.
         self.compiled: tuple[dict[str, str], ...] = ({}, {})
+        self.compiled[BEFORE].update(
+            (i, sql)
+            for node_id in plan.current
+            for i in plan.versions[BEFORE].with_inlined(node_id)
+            if (sql := plan.versions[BEFORE].sql.get(i))
+        )
         self.is_kept = False
 
     def _stage(self, side: int, extras: Overlay) -> Stage | None:
@@ -62,6 +68,8 @@ class Stages:
         return Stage(draft, safety, schema, chosen, extras, copied(plan, side))
 
     def relation(self, side: int, node_id: str) -> str:
+        if side == BEFORE and node_id in self.plan.current:
+            return self.plan.production[node_id].path
         stage = self.sides[side]
         assert stage
         assert node_id in stage.schemas
@@ -150,9 +158,11 @@ class Stages:
         self, side: int, nodes: Set[str], flags: tuple[str, ...]
     ) -> tuple[list[NodeResult], str]:
         stage, graph = self.sides[side], self.plan.scope.graphs[side]
-        results = [NodeResult(node_id=i, status="success") for i in nodes & copied(self.plan, side)]
+        done = {*copied(self.plan, side), *(self.plan.current if side == BEFORE else ())}
         # A test that the base cannot run counts as one that it does not have.
-        results += [NodeResult(node_id=i, status=ABSENT) for i in nodes - moved(self.plan, side)]
+        statuses = dict.fromkeys(nodes - moved(self.plan, side), ABSENT)
+        statuses |= {i: "pass" if graph.node(i).is_test else "success" for i in nodes & done}
+        results = [NodeResult(node_id=i, status=status) for i, status in statuses.items()]
         if not (stage and (left := set(nodes) - {result.node_id for result in results})):
             return results, ""
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.project.session_states import STAGE_PREFIX
 from dbt_obs_dagster.warehouses.scans import ScanBudget
-from dbt_obs_dagster.warehouses.session import STAGE_PREFIX
 from dbt_obs_dagster.warehouses.stages import StageSchemas
 
 _TABLE = "dbt_obs_mark"

@@ -26,8 +26,6 @@ Columns = Mapping[str, str]
 BATCH_ROWS = 10_000
 # The schema that holds the raw tables and the marts.
 SCHEMA = "dbt_obs"
-# The names of the schemas in which nodes are built apart from production start with this.
-STAGE_PREFIX = "dbt_obs_stage_"
 
 
 class StatementError(UnavailableError):

@@ -87,7 +87,7 @@ class TestChange(Struct, frozen=True, kw_only=True):
 
 
 class Estimate(Struct, frozen=True, kw_only=True):
-    """For building both sides, if nothing is spared. None is unknown."""
+    """For the builds, if no model comes out identical. None is unknown."""
 
     models: int = 0
     tests: int = 0

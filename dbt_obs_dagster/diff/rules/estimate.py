@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Set
 
 from dbt_obs_dagster.diff.rules.answer import Estimate
-from dbt_obs_dagster.diff.rules.scope import SIDES, Scope
+from dbt_obs_dagster.diff.rules.scope import BEFORE, SIDES, Scope
 from dbt_obs_dagster.domain.text import amount, counted, span
 from dbt_obs_dagster.lineage.rules.impact.rebuild import Figures, PastBuilds
 from dbt_obs_dagster.runs.rules.bottlenecks import critical_path
@@ -11,13 +11,17 @@ from dbt_obs_dagster.settings.sections.diff import Diff
 
 
 def estimate_of(
-    scope: Scope, history: PastBuilds, from_nothing: Set[str], threads: int
+    scope: Scope, history: PastBuilds, current: Set[str], from_nothing: Set[str], threads: int
 ) -> Estimate:
-    """An incremental model that is built `from_nothing` takes as long as its full refresh."""
+    """An incremental model that is built `from_nothing` takes as long as its full refresh.
+
+    The `current` nodes are not built for the base.
+    """
     seconds, costs, is_partial = [], [], False
     for side in SIDES:
-        tables = scope.staged(side)
-        figures = {i: history.usual.get(i, Figures()) for i in tables | scope.tests_of(side)}
+        done = current if side == BEFORE else set()
+        tables, tests = scope.staged(side) - done, scope.tests_of(side) - done
+        figures = {i: history.usual.get(i, Figures()) for i in tables | tests}
         figures |= {
             i: history.full_refresh[i] for i in tables & from_nothing & {*history.full_refresh}
         }
@@ -56,7 +60,7 @@ def total_of(parts: Iterable[Estimate]) -> Estimate:
 
 
 def in_words(estimate: Estimate) -> str:
-    what = f"Building {counted(estimate.models, 'model')} on both sides"
+    what = f"Building {counted(estimate.models, 'model')} for the diff"
     what += f", with {counted(estimate.tests, 'test')}," if estimate.tests else ""
     if estimate.seconds is None:
         return f"{what} has no history to estimate from."

@@ -9,6 +9,8 @@ from dbt_obs_dagster.domain.text import digest
 # A table's database, schema and name, in lower case. An empty part stands for any.
 Name = tuple[str, str, str]
 ANY_TABLE: Name = ("", "", "")
+# The names of the schemas in which nodes are built apart from production start with this.
+STAGE_PREFIX = "dbt_obs_stage_"
 
 
 class Definition(NamedTuple):

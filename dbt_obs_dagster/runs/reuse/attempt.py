@@ -53,8 +53,10 @@ class Reuse:
         graph: Graph,
         request: ReuseRequest,
         tables: Tables,
+        cache: Archive | None = None,
     ) -> None:
-        self._settings, self._archive = settings, archive
+        """`cache` keeps what is read from the code, if the archive is only to be read."""
+        self._settings, self._archive, self._cache = settings, archive, cache or archive
         self._graph, self._request, self._tables = graph, request, tables
         self._decided = Decisions()
         self._known: Knowledge | None = None
@@ -68,6 +70,11 @@ class Reuse:
     def reused(self) -> set[str]:
         return self._decided.reused
 
+    @property
+    def reusable(self) -> set[str]:
+        """The nodes that `skip` would leave out."""
+        return {node_id for node_id, reason in self._decided.reasons.items() if reason is None}
+
     def decide(self, envelope: Envelope, command: Command) -> None:
         request = self._request
         if command.name not in (*BUILDING, "test") or not (
@@ -79,7 +86,7 @@ class Reuse:
         )
         if not (judged := {node_id for node_id, mode in modes.items() if mode != "never"}):
             return
-        reader = CodeReader(self._settings, self._archive)
+        reader = CodeReader(self._settings, self._cache)
         read = partial(reader.codes, request.manifest, self._graph, request.fingerprint, command)
         hooks = {node.node_id for node in self._graph.nodes.values() if node.is_hook}
         trusted = hooks if self._settings.reuse.vouch_for_hooks else ()

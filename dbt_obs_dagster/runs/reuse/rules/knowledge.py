@@ -7,7 +7,13 @@ from functools import cache, cached_property
 from msgspec import structs
 
 from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.domain.project.session_states import ANY_TABLE, Name, SessionState, may_be
+from dbt_obs_dagster.domain.project.session_states import (
+    ANY_TABLE,
+    STAGE_PREFIX,
+    Name,
+    SessionState,
+    may_be,
+)
 from dbt_obs_dagster.domain.text import digest
 from dbt_obs_dagster.runs.reuse.rules.facts import Code, Fact, Input, Mark, Reason, is_scratch
 
@@ -102,7 +108,8 @@ class Knowledge:
     @cached_property
     def _listed(self) -> str:
         relations = (self.session and self.session.relations) or {}
-        return digest(sorted(own for own in relations.items() if not is_scratch(own[0])))
+        lasting = (own for own in relations.items() if not own[0][1].startswith(STAGE_PREFIX))
+        return digest(sorted(own for own in lasting if not is_scratch(own[0])))
 
     def writes(self, node_id: str) -> frozenset[Name]:
         """The tables, other than its own, that the next run of a node or a hook may write."""
