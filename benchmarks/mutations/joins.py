@@ -34,7 +34,8 @@ class Joins:
         self._hour = -1
 
     def _build(self, name: str, mutation: Mutation | None) -> Full:
-        site, file = self._work / "full", self._work / f"{name}.duckdb"
+        # The base's partial parse has the paths of its seeds in this folder.
+        site, file = self._work / "plain", self._work / f"{name}.duckdb"
         copy_folder(self._base, site)
         is_local = mutation is None or mutation.kind.startswith(("sql", "seed"))
         if mutation:
@@ -60,6 +61,7 @@ class Joins:
         """The base, and the columns that differ between two builds of it."""
         if self._hour != (hour := int(time.time() // 3600)):
             self._hour, self._old = hour, self._build("before", None)
+            assert self._old.built, "Plain dbt builds nothing of the base."
             with _attached(self._old, self._build("after", None)) as db:
                 self._noise = {
                     i: {c for c in _columns(db, "before", i) if any(_whole_rows(db, i, [c]))}

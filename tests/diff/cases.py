@@ -168,7 +168,7 @@ CASES = {
     "an aggregate with no order": Case(
         model(
             "gathered",
-            f"select string_agg(email, ',') as all_of from (select * from {ORDERS} order by id) as o",
+            f"select string_agg(email, ',') as listed from (select * from {ORDERS} order by id) o",
         ),
         [("models/gathered.sql", "order by id", "order by id desc")],
         {"gathered": "identical"},
@@ -304,7 +304,8 @@ CASES = {
         files={
             "macros/ours.sql": """{% materialization ours, default %}
                 {% call statement('main') %}create table {{ this }} as {{ sql }}{% endcall %}
-                {% do adapter.commit() %}{{ return({'relations': [this.incorporate(type='table')]}) }}
+                {% do adapter.commit() %}
+                {{ return({'relations': [this.incorporate(type='table')]}) }}
             {% endmaterialization %}"""
         },
     ),

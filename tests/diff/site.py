@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 
 import yaml
 
@@ -13,8 +13,9 @@ from dbt_obs_dagster.warehouses.scans import ScanBudget
 SOURCES = """sources:
   - {name: raw, schema: raw, tables: [{name: orders}, {name: late}, {name: other}, {name: fickle}]}
 """
-FIRST_DAY = date.today() - timedelta(days=12)
-ORDERS = f"""select n as id, n % 3 as customer, 10 * n as amount, 'u' || n || '@example.com' as email,
+FIRST_DAY = datetime.now(UTC).date() - timedelta(days=12)
+ORDERS = f"""select n as id, n % 3 as customer, 10 * n as amount,
+    'u' || n || '@example.com' as email,
     timestamp '{FIRST_DAY} 12:00:00' + n * interval '1 day' as placed_at
 from generate_series(1, 10) as numbers (n)"""
 _LISTED = """select table_schema, table_name from information_schema.tables

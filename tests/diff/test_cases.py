@@ -42,7 +42,6 @@ def trial(request, workspace_on, module_workspace):
             (workspace.edit if change[1:] else workspace.write)(path, *change)
     site.before, site.status = site.production(), workspace.cli("status", "--json").json()
     site.done = site.diff(*TRIALS[request.param], "--json", "--rows", "--fail-on", "data")
-    open(f"/tmp/ans-{request.param}.txt", "w").write(site.done.err + site.done.out)
     assert site.done.out, site.done.err
     site.answer = site.done.json()
     site.diffs = by_name(site.answer["diffs"])
