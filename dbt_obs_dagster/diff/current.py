@@ -44,7 +44,13 @@ def current_in_production(base: Draft, nodes: Set[str]) -> set[str]:
     found: set[str] = set()
     for node in graph.in_order:
         is_whole = node.is_test or node.materialized in _MADE_WHOLE
+        is_whole &= not (node.is_asset and _needs_filter(base, node.node_id))
         read = nodes & set(graph.tables_read(node.node_id))
         if node.node_id in reuse.reusable and is_whole and read <= found:
             found.add(node.node_id)
     return found
+
+
+def _needs_filter(base: Draft, node_id: str) -> bool:
+    """A staged table can be made to allow a query of all its rows, and production's may not."""
+    return bool(base.parsed.fingerprints.of(node_id).config.get("require_partition_filter"))

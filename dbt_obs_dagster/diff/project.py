@@ -50,11 +50,12 @@ def diff_project(
         stages, tries = Stages(plan, warehouse, wishes.say), tries + 1
         diff, plan = ProjectDiff(stages, warehouse, wishes), stages.plan
         try:
-            with stages.made(keep=wishes.keep):
+            with stages.made():
                 written = diff.run()
                 if not written or tries == _MOST_TRIES or diff.stopped:
                     diff.doubt_inputs(written)
-                    stages.is_kept = wishes.keep
+                    if wishes.keep:
+                        stages.keep()
                     return diff
         finally:
             records += stages.records
@@ -133,7 +134,9 @@ class ProjectDiff:
             return self._warehouse.side(self.plan.scope.graphs[BEFORE].node(node_id))
         stage = self._stages.sides[side]
         assert stage
-        return self._warehouse.side(stage.graph.node(node_id))
+        table = self._warehouse.side(stage.graph.node(node_id))
+        self._warehouse.schemas.allow_whole_reads(table.path, self._warehouse.budget)
+        return table
 
     def _count_removed(self, node_id: str) -> None:
         node, warehouse = self.plan.scope.graphs[BEFORE].node(node_id), self._warehouse

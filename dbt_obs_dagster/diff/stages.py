@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
@@ -15,6 +15,8 @@ from dbt_obs_dagster.domain.records import NodeResult, Record
 from dbt_obs_dagster.staging import marks
 from dbt_obs_dagster.staging.overlay import Overlay
 from dbt_obs_dagster.staging.stage import Stage
+from dbt_obs_dagster.warehouses.scans import OverBudgetError
+from dbt_obs_dagster.warehouses.session import StatementError
 
 SIDE_NAMES = ("before", "after")
 # The status of a test that one side does not have.
@@ -47,6 +49,7 @@ class Stages:
             if not refused:
                 break
             plan = with_refusals(plan, refused)
+        self._made: list[str] = []
         self._filled: set[str] = set()
         self.records: list[Record] = []
         # The SQL that dbt has run on each side, by node id.
@@ -76,20 +79,25 @@ class Stages:
         return stage.relation(node_id) or ""
 
     @contextmanager
-    def made(self, *, keep: bool) -> Iterator[None]:
-        warehouse, made = self._warehouse, []
+    def made(self) -> Iterator[None]:
+        warehouse = self._warehouse
         names = {name for stage in self.sides if stage for name in stage.schemas.values()}
         names |= {schema for schema, _ in self._sources.values()}
-        span = KEPT_FOR if keep else timedelta(seconds=warehouse.budget.seconds_left) + _MARGIN
+        at_most = timedelta(seconds=warehouse.budget.seconds_left) + _MARGIN
         try:
             for name in sorted(names):
-                marks.create(warehouse.schemas, name, marks.Mark.lasting(span, is_kept=keep))
-                made.append(name)
+                marks.create(warehouse.schemas, name, at_most)
+                self._made.append(name)
             for node_id, place in self._sources.items():
                 warehouse.copy(self.plan.production[node_id].path, warehouse.schemas.path(*place))
             yield
         finally:
-            self._drop([] if self.is_kept else made)
+            self._drop([] if self.is_kept else self._made)
+
+    def keep(self) -> None:
+        for name in self._made:
+            marks.keep(self._warehouse.schemas, name, KEPT_FOR)
+        self.is_kept = True
 
     def _drop(self, names: list[str]) -> None:
         # The connection may have been in the middle of a statement.
@@ -129,21 +137,21 @@ class Stages:
                 moment = self._warehouse.adapter.epoch_sql.format(
                     f"max({was.config['event_time']})"
                 )
-                [(seconds,)] = self._warehouse.run(f"select {moment} as latest from {table}")
-                latest |= {datetime.fromtimestamp(float(seconds), UTC)} if seconds else set()
+                # Production's table may lack the column, or refuse a query with no filter.
+                with suppress(StatementError):
+                    [(seconds,)] = self._warehouse.run(f"select {moment} as latest from {table}")
+                    latest |= {datetime.fromtimestamp(float(seconds), UTC)} if seconds else set()
         return window_of(models.values(), latest, datetime.now(UTC))
 
     def build(self, nodes: tuple[Set[str], ...]) -> list[tuple[list[NodeResult], str]]:
         """Returns each side's results, and dbt's error."""
-        plan, flags = self.plan, tuple[str, ...]()
-        for node_id in sorted(nodes[BEFORE] | nodes[AFTER]):
-            is_copied = any(node_id in copied(plan, side) for side in SIDES)
-            start = None if is_copied else plan.start_of(node_id)
-            if (is_copied or start is Start.COPY) and node_id not in self._filled:
-                self.start_from_copy(node_id)
-            if start is Start.WINDOW:
-                first, last = (f"{at:%Y-%m-%dT%H:%M:%S}" for at in self.window)
-                flags = (f"--event-time-start={first}", f"--event-time-end={last}")
+        flags, everything = tuple[str, ...](), nodes[BEFORE] | nodes[AFTER]
+        if Start.WINDOW in map(self.plan.start_of, everything):
+            first, last = (f"{at:%Y-%m-%dT%H:%M:%S}" for at in self.window)
+            flags = (f"--event-time-start={first}", f"--event-time-end={last}")
+        # What lacks its copy must not be built from nothing, so the rest waits for the next start.
+        if failed := list(self._copy_for(everything)):
+            return [(failed, "") for _ in SIDES]
         self._warehouse.before_dbt()
         with ThreadPoolExecutor(1 if self._warehouse.adapter.files else len(SIDES)) as threads:
             try:
@@ -153,6 +161,19 @@ class Stages:
                 for stage in filter(None, self.sides):
                     stage.interrupt()
                 raise
+
+    def _copy_for(self, nodes: Set[str]) -> Iterator[NodeResult]:
+        """Yields an error for each table that could not be copied."""
+        for node_id in sorted(nodes - self._filled):
+            is_copied = any(node_id in copied(self.plan, side) for side in SIDES)
+            try:
+                if is_copied or self.plan.start_of(node_id) is Start.COPY:
+                    self.start_from_copy(node_id)
+            except OverBudgetError:
+                raise
+            except ObsError as error:
+                message = f"production's table could not be copied: {error}"
+                yield NodeResult(node_id=node_id, status="error", message=message)
 
     def _build(
         self, side: int, nodes: Set[str], flags: tuple[str, ...]

@@ -82,7 +82,7 @@ class Warehouse:
                 signs[node_id] = state.token
             elif state.exists and not self.adapter.is_metered and budget.seconds_left:
                 try:
-                    signs[node_id] = self.schemas.run(f"select count(*) from {path}", budget)[1]
+                    signs[node_id] = self.schemas.count(path, budget)
                 except ObsError:
                     continue
         return signs

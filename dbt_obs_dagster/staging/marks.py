@@ -11,12 +11,12 @@ from msgspec import Struct
 
 from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.processes import Process
-from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.errors import DeniedError, ObsError
 from dbt_obs_dagster.domain.project.session_states import STAGE_PREFIX
 from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.stages import StageSchemas
 
-_TABLE = "dbt_obs_mark"
+_TABLE, _KEPT = "dbt_obs_mark", "dbt_obs_kept"
 # The first eight digits are the time at which it was made.
 _NAME = re.compile(rf"{STAGE_PREFIX}([0-9a-f]{{8}})[0-9a-f]{{4}}_\w+", re.IGNORECASE)
 _TIME_TO_MARK_S = 3600
@@ -26,11 +26,7 @@ _TIME_TO_TIDY_S = 120
 class Mark(Struct, frozen=True):
     until: datetime
     # The process that will drop the schema, or None if it is to be kept until then.
-    owner: Process | None
-
-    @classmethod
-    def lasting(cls, span: timedelta, *, is_kept: bool) -> "Mark":
-        return cls(datetime.now(UTC) + span, None if is_kept else Process.of())
+    owner: Process | None = None
 
     @property
     def is_over(self) -> bool:
@@ -51,8 +47,22 @@ def tidying() -> ScanBudget:
     return ScanBudget(0, _TIME_TO_TIDY_S)
 
 
-def create(schemas: StageSchemas, name: str, mark: Mark) -> None:
-    schemas.create(name, _TABLE, f"select '{_MARK.encode(mark).hex()}' as mark", tidying())
+def create(schemas: StageSchemas, name: str, at_most: timedelta) -> None:
+    """From another machine it cannot be seen whether this process lives, so it has a limit."""
+    try:
+        schemas.create(name, _TABLE, _select(at_most, Process.of()), tidying())
+    except DeniedError as error:
+        cause = str(error).splitlines()[0]
+        raise DeniedError(f"{cause}\nThe profile's role must be able to create a schema.") from None
+
+
+def keep(schemas: StageSchemas, name: str, span: timedelta) -> None:
+    """It is a second mark, so that no kill can leave the schema without one."""
+    schemas.run(f"create table {schemas.path(name, _KEPT)} as {_select(span, None)}", tidying())
+
+
+def _select(span: timedelta, owner: Process | None) -> str:
+    return f"select '{_MARK.encode(Mark(datetime.now(UTC) + span, owner)).hex()}' as mark"
 
 
 def sweep(schemas: StageSchemas) -> list[str]:
@@ -67,9 +77,10 @@ def sweep(schemas: StageSchemas) -> list[str]:
 
 
 def _is_abandoned(schemas: StageSchemas, name: str) -> bool:
-    if not schemas.session.relations(name):
+    if not (tables := schemas.session.relations(name)):
         # On Snowflake and BigQuery a kill can come between a schema and its mark.
         made = int(name[len(STAGE_PREFIX) :][:8], 16)
         return time.time() - made > _TIME_TO_MARK_S
-    [(text,)] = schemas.run(f"select mark from {schemas.path(name, _TABLE)}", tidying())[1]
+    table = _KEPT if schemas.session.fold(_KEPT) in tables else _TABLE
+    [(text,)] = schemas.run(f"select mark from {schemas.path(name, table)}", tidying())[1]
     return _MARK.decode(name, bytes.fromhex(text)).is_over

@@ -22,7 +22,8 @@ _MATERIALIZATIONS = {"table", "view", "incremental", "ephemeral", "seed", "snaps
 # With these, dbt's own materializations write files or change other datasets.
 _OUTSIDE_CONFIGS = ("grant_access_to", "external_volume", "base_location_root", "catalog_name")
 _SETTING = r"""(set\s+(local\s+|session\s+|global\s+)?(\w+\s*(=|to\b)|time\s+zone)|alter\s+session
-    |use\s+warehouse|(load|install|attach|pragma|declare)\s|create\s+(or\s+replace\s+)?temp)"""
+    |use\s+warehouse|(load|install|attach|declare)\s|pragma\s+\w+\s*(=|$)
+    |create\s+(or\s+replace\s+)?temp)"""
 _IS_SETTING = re.compile(_SETTING, re.IGNORECASE | re.VERBOSE)
 _HAS_SETTING = re.compile(rf"""(^|[;'"]|%\}})\s*{_SETTING}""", re.IGNORECASE | re.VERBOSE)
 # These change no row, and may still change something of production's.

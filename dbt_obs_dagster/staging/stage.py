@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
-from dbt_obs_dagster.domain.errors import InputError, ObsError
+from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record
 from dbt_obs_dagster.runs.attempts.seal import StopReason, conclude, read_contents
@@ -19,6 +19,7 @@ from dbt_obs_dagster.staging.overlay import Overlay
 from dbt_obs_dagster.staging.rules.places import left_behind, schemas_for
 from dbt_obs_dagster.staging.safety import Safety, hook_texts
 from dbt_obs_dagster.warehouses.scans import OverBudgetError, ScanBudget
+from dbt_obs_dagster.warehouses.session import StatementError
 from dbt_obs_dagster.warehouses.stages import StageSchemas
 from dbt_obs_dagster.warehouses.table_states import Table
 
@@ -142,15 +143,11 @@ def _moved(draft: Draft, overlay: Overlay) -> Draft:
 
 def copy_table(schemas: StageSchemas, table: str, copy: str, budget: ScanBudget) -> None:
     """dbt builds an incremental model that has no table from nothing, and says nothing of it."""
-
-    def count(path: str) -> int:
-        return int(schemas.run(f"select count(*) from {path}", budget)[1][0][0])
-
-    before = count(table)
+    before = schemas.count(table, budget)
     schemas.copy(table, copy, budget)
     # A loader may add or delete rows meanwhile.
-    least, most = sorted((before, count(table)))
-    if not least <= (copied := count(copy)) <= most:
+    least, most = sorted((before, schemas.count(table, budget)))
+    if not least <= (copied := schemas.count(copy, budget)) <= most:
         raise ObsError(f"The copy of {table} has {copied:,} of its {before:,} rows.")
 
 
@@ -167,7 +164,7 @@ def tables_of(
         names = {node.node_id: node.identifier or node.name for node in group}
         try:
             read = schemas.reader.read(database, schema, sorted(set(names.values())), budget)
-        except OverBudgetError:
+        except (OverBudgetError, StatementError, DeniedError):
             continue
         found |= {node_id: read[name] for node_id, name in names.items() if name in read}
     return found

@@ -56,3 +56,9 @@ class StageSchemas(ABC):
     def copy(self, table: str, copy: str, budget: ScanBudget) -> None:
         """Copies only rows and types, since a column's default may use production's sequence."""
         self.run(f"create table {copy} as select * from {table}", budget)
+
+    def count(self, table: str, budget: ScanBudget) -> int:
+        return int(self.run(f"select count(*) from {table}", budget)[1][0][0])
+
+    def allow_whole_reads(self, table: str, budget: ScanBudget) -> None:  # noqa: B027
+        """For a staged table, whose config may have a query refused unless it has a filter."""

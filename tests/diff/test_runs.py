@@ -15,7 +15,8 @@ pytestmark = pytest.mark.e2e
 GATED = "{% if 'after' in this.schema %} cross join raw.passed() as passed {% endif %}"
 PASSED = """create function raw.passed() returns int language plpgsql as $$ begin
     while exists (select from raw.gate) loop perform pg_sleep(0.1); end loop; return 1; end $$"""
-WAITING = "select count(*) from pg_stat_activity where query like '%raw.passed()%' and wait_event = 'PgSleep'"
+WAITING = """select count(*) from pg_stat_activity
+    where datname = current_database() and wait_event = 'PgSleep'"""
 FILES = (
     model("sales", f"{KEYED} {PLAIN}")
     | child("totals", "sales", "sum(amount) as total", "")

@@ -61,7 +61,7 @@ class Waves:
             if result.node_id in planned and result.outcome not in ("skipped", "interrupted")
         }
         # If dbt came to nothing, another start would not either.
-        for node_id in () if ended else planned:
+        for node_id in () if ended or not error else planned:
             ended[node_id] = NodeResult(node_id=node_id, status="error", message=error)
         self.results[side].update(ended)
 
