@@ -121,7 +121,8 @@ def test_names_are_only_names_and_their_case_and_order_count(compare):
     assert [column.was_named for column in diff.columns] == ["Id", None]
 
 
-def test_a_wide_table(compare):
+@pytest.mark.parametrize("compare", ["postgres"], indirect=True)
+def test_more_columns_than_postgres_selects_at_once(compare):
     sides = (", ".join(f"{n + (n == 600) * more} as c{n}" for n in range(700)) for more in (0, 1))
     diff = compare(*(f"select {columns}" for columns in sides), keys=[("c0",)])
     assert [(c.name, c.after.sum) for c in diff.columns if c.changed] == [("c600", 601)]
