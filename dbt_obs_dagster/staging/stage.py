@@ -1,17 +1,18 @@
 """A stage: some nodes of a project, which the team's own dbt builds in schemas of ours."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
-from datetime import UTC, datetime
+
+from msgspec import structs
 
 from dbt_obs_dagster.dbt_io import events
-from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.domain.records import Envelope, NodeResult, Policy, Record
+from dbt_obs_dagster.domain.records import NodeResult, Record
+from dbt_obs_dagster.runs.attempts.attempt import new_envelope
+from dbt_obs_dagster.runs.attempts.recover import end_orphans
 from dbt_obs_dagster.runs.attempts.seal import StopReason, conclude, read_contents
 from dbt_obs_dagster.runs.guard import Guard
 from dbt_obs_dagster.staging.drafts import JOB, Draft
@@ -25,7 +26,6 @@ from dbt_obs_dagster.warehouses.table_states import Table
 
 # With `--defer --favor-state`, a parent that an earlier run staged would be read from elsewhere.
 _FLAGS = ("--no-defer", "--no-fail-fast")
-_GRACE_S = 10
 _PLAIN = Overlay({})
 
 
@@ -56,7 +56,7 @@ class Stage:
                 break
             self.refused |= behind
         self.graph = self._draft.parsed.graph
-        self._running: DbtProcess | None = None
+        self._is_interrupted = False
 
     def _needed_hooks(self, safety: Safety) -> dict[str, list[str]]:
         starts = [i for i, node in self._real.graph.nodes.items() if node.is_start_hook]
@@ -106,29 +106,34 @@ class Stage:
         plan = Guard(draft.archive, project, project).plan(
             JOB, "build", nodes, flags=(*_FLAGS, *flags), confirmed=map(self.graph.node, nodes)
         )
-        envelope = Envelope(
-            attempt_id="", started_at=datetime.now(UTC), policy=Policy(), command="build"
-        )
-        deadline = time.monotonic() + budget.time_limit()
+        envelope = new_envelope(draft.settings, "of a stage", JOB, "")
+        budget.time_limit()
         dbt, folder = draft.start(plan)
-        self._running = dbt
+
+        def keep_time() -> None:
+            if self._is_interrupted or not budget.seconds_left:
+                dbt.interrupt()
+
         try:
-            dbt.run_until(deadline, _GRACE_S)
-            for event in dbt.follow():
+            for event in dbt.follow(keep_time):
                 if isinstance(event, events.NodeFinished):
                     on_result(event.result)
         finally:
             dbt.stop()
-        contents, stop = read_contents(envelope, folder, dbt.scrubber), None
+        contents, stop = (
+            read_contents(structs.replace(envelope, command="build"), folder, dbt.scrubber),
+            None,
+        )
         if not contents.dbt_finished:
             cause = dbt.early_error() or dbt.console_tail() or "It was stopped from outside."
             stop = StopReason("killed", f"dbt ended early. {cause}")
-        return conclude(contents, stop)
+        record = conclude(contents, stop)
+        end_orphans(draft.settings, record)
+        return record
 
     def interrupt(self) -> None:
         """Ends a build that another thread is waiting for."""
-        if self._running:
-            self._running.run_until(time.monotonic(), _GRACE_S)
+        self._is_interrupted = True
 
 
 def _moved(draft: Draft, overlay: Overlay) -> Draft:
