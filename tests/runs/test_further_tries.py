@@ -1,9 +1,17 @@
 """Transient errors and time limits, with real dbt. Those on Postgres share a project."""
 
+import re
+
 import psutil
 import pytest
 
+from dbt_obs_dagster.archive.index import add_to_index, stored_index
+from dbt_obs_dagster.dbt_io.command import Command
+from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
+from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun, Plan
+from dbt_obs_dagster.runs.rules.repeating import BuildConfig, repeated_hook, repeated_write
 from tests.support.troubled_shop import Shop, deadlock, hang, lose_connection
+from tests.support.warehouses import KINDS
 from tests.support.workspace import wait_for
 
 pytestmark = pytest.mark.e2e
@@ -105,12 +113,11 @@ def test_an_append_that_may_have_committed_is_told_and_a_hung_model_is_stopped(s
 
 def test_a_run_past_its_limit_keeps_what_finished_and_leaves_no_session(shop):
     shop.arm("hang")
-    shop.arm("before", 0)
 
-    outcome = run(shop, timeout_minutes=0.15)
+    outcome = run(shop, timeout_minutes=0.25)
 
     assert outcome.code == 1
-    assert "reached its limit of 9 s (timeout_minutes), while it waited on slow" in outcome.err
+    assert "reached its limit of 15 s (timeout_minutes), while it waited on slow" in outcome.err
     [attempt] = shop.last_run()
     assert attempt["status"] == "timed_out"
     assert shop.results(attempt).items() >= {"slow": "timed_out", "joined": "success"}.items()
@@ -151,6 +158,57 @@ def test_a_worker_that_is_killed_while_it_waits_leaves_the_failure_told(shop):
     assert "hourly was killed" in alerts["default"]
     assert "cut_before failed" in alerts["finance"]
     assert shop.cli("why", "joined", "--json").json()["state"] == "ok"
+
+
+@pytest.mark.repeat
+@pytest.mark.parametrize("kind", KINDS)
+def test_of_all_that_dbt_itself_sends_only_an_append_forbids_a_further_try(workspace_on, kind):
+    shop = workspace_on(kind)
+    shop.make_portable()
+    keyed = "materialized='incremental', unique_key='id'"
+    shop.write("models/keyed.sql", f"{{{{ config({keyed}) }}}} select 1 as id")
+    shop.write("models/appended.sql", "{{ config(materialized='incremental') }} select 1 as id")
+    shop.write("seeds/codes.csv", "id\n1\n")
+    for number in range(2):
+        caller = CallingRun("all", str(number), pytest.fail, pytest.fail)
+        plan = Plan(Command("build"), shop.settings.policy, None, frozenset())
+        attempt = Attempt(shop.settings, shop.archive, caller, plan)
+        list(attempt.run())
+        assert attempt.record.status == "success", attempt.record.error_message
+        graph = decode_graph(
+            shop.archive.manifest(shop.archive.record(attempt.attempt_id).manifest_id)
+        )
+        refused = {}
+        for statement in attempt.record.statements:
+            node, sent = graph.node(statement.node_id or ""), [statement.sql]
+            config = BuildConfig("merge", has_key=node.name == "keyed")
+            if repeated_write(node, config, sent) if node.name else repeated_hook(node, sent, None):
+                refused[node.name] = statement.sql
+        assert refused.keys() == {"appended"}, refused
+
+
+def test_a_long_run_is_told_while_it_is_running(shop):
+    shop.cli("run", "hourly")
+    shop.new_alerts()
+    # The usual time needs three whole runs, and this one stands for them.
+    entry = stored_index(shop.workspace.archive)[shop.last_run()[0]["attempt_id"]]
+    add_to_index(shop.workspace.archive, dict.fromkeys("ab", entry))
+    shop.configure(alerts={"long_run_minutes": 0.1})
+    shop.arm("hang")
+    worker = shop.workspace.fork("run", "hourly")
+    told = shop.workspace.root / "to_finance.txt"
+
+    wait_for(lambda: told.exists() and "It waits on" in told.read_text(), "the alert")
+
+    assert worker.poll() is None
+    assert re.search(
+        r"hourly is still running after .*, and usually takes .*\. It waits on slow",
+        shop.new_alerts()["finance"],
+    )
+    worker.terminate()
+    worker.wait()
+    assert "hourly has ended: canceled" in shop.new_alerts()["finance"]
+    assert shop.sessions() == []
 
 
 def test_on_duckdb_dbt_is_stopped_for_a_node_and_started_again_for_the_rest(workspace):

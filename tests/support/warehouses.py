@@ -92,6 +92,10 @@ class SnowflakeStandIn(StandIn):
         """Ends the session that next sends a statement that matches, before it is run."""
         (self._folder / f"{target['database']}.expire").write_text(pattern)
 
+    def list_queries(self, target, rows):
+        """Each row has a query's id, session, status, text and age in seconds."""
+        (self._folder / f"{target['database']}.queries").write_text(json.dumps(rows))
+
     def _connection(self):
         return {
             "account": "fakesnow",

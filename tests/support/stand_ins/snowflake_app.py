@@ -4,7 +4,8 @@ Usage: snowflake_app.py PORT FOLDER. It logs each statement to FOLDER/DATABASE.l
 to FOLDER/DATABASE.sign_ins, and denies the statements that match the pattern in
 FOLDER/DATABASE.deny. The first statement that matches the pattern in FOLDER/DATABASE.expire finds
 that its session has expired. FOLDER/DATABASE.facts has the parameters and policies to report. It
-takes one statement in each request, and no script.
+takes one statement in each request, and no script. FOLDER/DATABASE.queries has the user's queries
+that are to be listed as recent or running.
 """
 
 import asyncio
@@ -121,6 +122,19 @@ def with_governance(sql, database):
     if sql.startswith("describe table") and named("masking"):
         return """select 'ID' as "name", 'HIDDEN' as "policy name" """
     return re.sub(r"system\$last_change_commit_time\('.*?'\)", str(facts.get("commit", 0)), sql)
+
+
+def with_listed_queries(sql, database):
+    """No query of fakesnow's is ever running while another is answered."""
+    file = FOLDER / f"{database}.queries"
+    rows = [("", 0, "", "", 0), *(json.loads(file.read_text()) if file.exists() else ())]
+    listed = " union all ".join(
+        f"select '{name}' as query_id, {session} as session_id, '{status}' as execution_status, "
+        f"'{text}' as query_text, dateadd(second, -{age}, current_timestamp()) as start_time"
+        for name, session, status, text, age in rows
+    )
+    sql = re.sub(r"table\(information_schema.query_history_by_user\(.*?\)\)", f"({listed})", sql)
+    return re.sub(r"system\$cancel_query\(.*?\)", "'query terminated'", sql)
 
 
 def to_snowflake_arrow(table, rowtype, convert=server.to_sf):
@@ -254,7 +268,7 @@ async def answer_to(request):
     note_write(sql)
     if "t.last_altered" in sql:
         readable = with_true_tables(sql, database)
-    readable = with_governance(readable, database)
+    readable = with_listed_queries(with_governance(readable, database), database)
     answer = await run_as_snowflake(request, body | {"sqlText": readable})
     token = server.to_token(request)
     HISTORY[database].append(
