@@ -2,19 +2,14 @@
 
 import math
 import random
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.faults.audit import Audit, audit, settle
-from benchmarks.faults.injection import (
-    IN_THE_WAREHOUSE,
-    KILLS_OF_RUNS,
-    OTHER_KILLS,
-    OUTAGES,
-    Injector,
-)
+from benchmarks.faults.injection import SERIES, Injector
 from benchmarks.faults.site import JOB, Site, can_mount
 
 _TRIES = 10
@@ -23,29 +18,38 @@ _HUNG_S = 300
 
 
 def campaign(
-    site: Site, seed: int, each: int, settle_s: float, most_s: float = math.inf
+    site: Site,
+    seed: int,
+    each: int,
+    settle_s: float,
+    most_s: float = math.inf,
+    most_faults: float = math.inf,
 ) -> tuple[Counter[str], Audit]:
-    """Strikes `each` times with every kind of fault. Only root can fill a disk of its own."""
+    """Strikes up to `each` times with every kind of fault. Only root can fill a disk of its own."""
     struck: Counter[str] = Counter()
-    began = time.monotonic()
+    began, counting = time.monotonic(), threading.Lock()
     hung_for_s: list[float] = []
 
-    def strike(kinds: Sequence[Callable[[Injector], bool]], name: str) -> None:
-        injector = Injector(site, f"{seed} {name}")
-        for fault in random.Random(f"{seed} {name} order").sample(
+    def goes_on() -> bool:
+        with counting:
+            return time.monotonic() < began + most_s and struck.total() < most_faults
+
+    def strike(series: Sequence[Callable[[Injector], bool]]) -> None:
+        kinds = [fault for fault in series if fault is not Injector.full_disk or can_mount()]
+        name = f"{seed} {series[0].__name__}"
+        injector = Injector(site, name)
+        for fault in random.Random(f"{name} order").sample(
             kinds, each * len(kinds), counts=[each] * len(kinds)
         ):
             site.supervise()
-            if any(time.monotonic() < began + most_s and fault(injector) for _ in range(_TRIES)):
-                struck[fault.__name__] += 1
-                print(f"{time.monotonic() - began:6.0f} s  {fault.__name__}", flush=True)
+            if any(goes_on() and fault(injector) for _ in range(_TRIES)):
+                with counting:
+                    struck[fault.__name__] += 1
+                    print(f"{time.monotonic() - began:6.0f} s  {fault.__name__}", flush=True)
         hung_for_s.extend(injector.hung_for_s)
 
-    outages = [fault for fault in OUTAGES if fault is not Injector.full_disk or can_mount()]
-    lists = {"kills": KILLS_OF_RUNS, "other kills": OTHER_KILLS, "outages": outages}
-    lists |= {f.__name__: [f] for f in IN_THE_WAREHOUSE}
-    with ThreadPoolExecutor(len(lists)) as pool:
-        list(pool.map(strike, lists.values(), lists))
+    with ThreadPoolExecutor(len(SERIES)) as pool:
+        list(pool.map(strike, SERIES))
     Injector(site, "").disarm()
     ended = time.monotonic()
     site.supervise()

@@ -68,13 +68,19 @@ class Injector:
             self._site.keep_busy()
         return bool(_soon(self._archive.to_load.names, 20))
 
+    def _let_a_run_through(self) -> None:
+        """If every run were killed, none would reach the faults in the warehouse."""
+        self._pause(0, 24)
+
     def kill_dbt(self) -> bool:
+        self._let_a_run_through()
         self._site.keep_busy()
         victim = _soon(self._dbt, 20)
         self._pause(0, 4)
         return _kill(victim)
 
     def kill_worker(self) -> bool:
+        self._let_a_run_through()
         victim: psutil.Process | None
         if self._random.random() < 0.25:
             victim = self._site.command("run", JOB)
@@ -91,17 +97,24 @@ class Injector:
 
         if not self._has_unloaded():
             return False
-        self._site.command("record")
-        pid = _soon(lambda: self._archive.to_load.names() and loading(), 15, 0.01)
-        # Both the site's processes and their forks descend from this one.
-        ours = {*self._site.processes(), *psutil.Process().children(recursive=True)}
-        victim = next((process for process in ours if process.pid == pid), None)
-        self._pause(0, 0.4)
-        return loading() == pid and _kill(victim)
+        recorder = self._site.command("record")
+
+        def has_begun_or_ended() -> bool:
+            return bool(self._archive.to_load.names() and loading()) or recorder.poll() is not None
+
+        _soon(has_begun_or_ended, 60, 0.02)
+        pid = loading()
+        self._pause(0, 0.1)
+        if not pid or loading() != pid:
+            return False
+        with suppress(psutil.NoSuchProcess):
+            # The site's processes and their forks all descend from this one.
+            return psutil.Process() in (victim := psutil.Process(pid)).parents() and _kill(victim)
+        return False
 
     def kill_daemon(self) -> bool:
         self._site.keep_busy()
-        self._pause(0, 8)
+        self._pause(10, 50)
         struck = _kill(daemon := self._site.services["daemon"])
         daemon.wait()
         self._site.supervise()
@@ -109,7 +122,7 @@ class Injector:
 
     def full_disk(self) -> bool:
         self._site.keep_busy()
-        self._pause(0, 8)
+        self._pause(0, 16)
         ballast = self._site.disk / "ballast"
         with ballast.open("wb", buffering=0) as file:
             disk = os.statvfs(ballast)
@@ -128,7 +141,7 @@ class Injector:
 
     def stop_postgres(self) -> bool:
         self._site.keep_busy()
-        self._pause(0, 8)
+        self._pause(0, 16)
         self._site.postgres.stop()
         self._pause(1, 6)
         self._site.postgres.start()
@@ -136,6 +149,7 @@ class Injector:
 
     def slack_down(self) -> bool:
         self._site.keep_busy()
+        self._pause(0, 16)
         self._site.slack.stop()
         self._pause(5, 20)
         self._site.slack.start()
@@ -156,7 +170,7 @@ class Injector:
     def failing_archive_calls(self) -> bool:
         """Every write and delete in one of the archive's folders fails for some seconds."""
         self._site.keep_busy()
-        self._pause(0, 8)
+        self._pause(0, 16)
         if not (folder := self._root / self._random.choice(_FAILING)).exists():
             return False
         with read_only(folder):
@@ -196,7 +210,7 @@ class Injector:
         return _soon(lambda: self._ask(count) > before, 12, 0.5)
 
     def lost_connection(self) -> bool:
-        self._pause(0, 20)
+        self._pause(0, 8)
         end = f"""select pg_terminate_backend(pid) from (select pid from {_DBTS_SESSIONS}
             and query like '%"node_id": "model.shop.%' order by random() limit 1) as chosen"""
         return self._in_a_run(lambda: self._ask(end) == [(True,)], 0.3)
@@ -204,12 +218,12 @@ class Injector:
     def lost_commit(self) -> bool:
         """An append loses its connection just before its commit, or just after."""
         switch = self._random.choice(("before_commit", "after_commit"))
-        self._pause(0, 20)
+        self._pause(0, 8)
         self._ask(arming_sql(switch))
         return self._in_a_run(lambda: self._has_struck(switch))
 
     def hung_query(self) -> bool:
-        self._pause(0, 20)
+        self._pause(0, 8)
         self._ask(arming_sql("hang"))
         if not self._in_a_run(lambda: self._has_struck("hang")):
             return False
@@ -221,7 +235,7 @@ class Injector:
 
     def emptied_source(self) -> bool:
         """The source stays empty until an attempt that began afterwards has built something."""
-        self._pause(0, 20)
+        self._pause(0, 8)
         now = "clock_timestamp() at time zone 'UTC'"
         self._ask(f"delete from loads; insert into emptied values ({now})")
         earlier = {*self._archive.open_ids(), *self._archive.sealed_ids()}
@@ -239,22 +253,17 @@ class Injector:
             self._ask(arming_sql(switch, 0))
 
 
-# The lists run side by side, so a kill can fall within an outage or a further try.
-KILLS_OF_RUNS = (Injector.kill_dbt, Injector.kill_worker)
-OTHER_KILLS = (Injector.kill_recorder_mid_load, Injector.kill_daemon)
-OUTAGES = (
-    Injector.full_disk,
-    Injector.stop_postgres,
-    Injector.slack_down,
-    Injector.two_recorders,
-    Injector.damaged_file,
-    Injector.failing_archive_calls,
-)
-# Each of these waits for a run to reach its model, and so is a list of its own.
-IN_THE_WAREHOUSE = (
-    Injector.deadlock,
-    Injector.lost_connection,
-    Injector.lost_commit,
-    Injector.hung_query,
-    Injector.emptied_source,
+# The series run side by side, so a kill can fall within an outage or a further try.
+SERIES = (
+    (Injector.kill_dbt, Injector.kill_worker),
+    (Injector.kill_daemon,),
+    (Injector.kill_recorder_mid_load, Injector.two_recorders),
+    (Injector.full_disk, Injector.stop_postgres, Injector.failing_archive_calls),
+    (Injector.slack_down, Injector.damaged_file),
+    # Each of these waits for a run to reach its model.
+    (Injector.deadlock,),
+    (Injector.lost_connection,),
+    (Injector.lost_commit,),
+    (Injector.hung_query,),
+    (Injector.emptied_source,),
 )

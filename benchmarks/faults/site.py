@@ -104,7 +104,7 @@ class Site(DevServer):
         self,
         root: Path,
         postgres: PostgresServer,
-        start_timeout_s: int = 180,
+        start_timeout_s: int = 90,
         *,
         forks: bool = True,
     ) -> None:
@@ -119,6 +119,7 @@ class Site(DevServer):
         self._starting = threading.Lock()
         self._exits = ExitStack()
         self._forks, self._python = forks, Path(sys.executable)
+        self._looked_at = 0.0
         self._launching, self._launched = threading.Lock(), ("", 0.0)
 
     def __enter__(self) -> "Site":
@@ -213,7 +214,11 @@ class Site(DevServer):
         with self._launching, suppress(AssertionError, OSError):
             run_id, at = self._launched
             age = time.monotonic() - at
-            if age < 2 or self.workers():
+            # Looking through the processes is slow, and every series asks.
+            if min(age, time.monotonic() - self._looked_at) < 1.5:
+                return
+            self._looked_at = time.monotonic()
+            if self.workers():
                 return
             if age > 20 or self.status(run_id) not in ("QUEUED", "STARTING"):
                 self._launched = self.launch(JOB), time.monotonic()
