@@ -108,6 +108,7 @@ def test_an_append_that_may_have_committed_is_told_and_a_hung_model_is_stopped(s
     assert "slow timed out" in alerts["finance"]
     assert "at its limit of 3 s (model_timeout_minutes). It usually takes 0." in alerts["finance"]
     assert "blocks 1 growth model" in alerts["growth"]
+    assert "whether the node's last write took effect" in shop.cli("why", "cut_after").out
     assert "its ancestor slow timed out" in shop.cli("why", "below_slow").out
 
 

@@ -119,6 +119,7 @@ def test_a_good_load_ends_one_hold_while_a_stale_source_begins_another(shop):
     alerts = shop.new_alerts()
     assert "raw.orders no longer holds any model" in alerts["growth"]
     assert alerts["finance"].count("[alert]") == 1
+    assert "still open" not in alerts["finance"]
     assert alerts["finance"].count("raw.rates is stale: its newest row is 3 days old") == 1
 
 
@@ -139,3 +140,4 @@ def test_accepting_the_anomaly_ends_the_hold(shop):
     assert shop.cli("monitor", "--accept", "raw.orders").code == 0
 
     assert (run(shop)[1], shop.rows("mart")) == (set(), 0)
+    assert "raw.rates is fresh again" in shop.new_alerts()["finance"]

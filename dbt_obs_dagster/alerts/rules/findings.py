@@ -16,6 +16,7 @@ from dbt_obs_dagster.domain.records import (
     FreshnessResult,
     NodeResult,
     Record,
+    SourceVerdict,
     failure_summary,
 )
 from dbt_obs_dagster.domain.state.node import Result, retries_in_words
@@ -196,6 +197,11 @@ class AttemptReader:
             nodes = [self._graph.node(r.node_id) for r in held if source.node_id in r.kept_by]
             if source.node_id not in holding:
                 self._clear("held", source, "no longer holds any model")
+                # The monitors have just found that, and would say so only after the next `record`.
+                is_sound = SourceVerdict(source.node_id) in self._record.source_verdicts
+                for problem in open_problems if is_sound else ():
+                    if problem.kind in ANOMALIES and problem.subject == source.node_id:
+                        self._found.cleared[problem.key] = "is back to normal"
             elif models := [node for node in nodes if node.is_asset]:
                 self._found.problems.append(self._hold(source, models))
 

@@ -101,6 +101,7 @@ class AlertState(Outbox, kw_only=True):
         closed, words = self._close(found, now), dict(found.cleared)
         for ended in closed:
             self._tell_muted_recovery(ended, words, origin, rules)
+            _hand_over(ended, scope)
         new, due = [], []
         told = told_by_a_hold([*found.problems, *scope.problems])
         for problem in found.problems:
@@ -214,6 +215,17 @@ class AlertState(Outbox, kw_only=True):
                     incident.told_at = incident.told_at if incident.threads else now
                     incident.threads.append(Thread(notice.domain, channel, ref))
                     incident.revision += 1
+
+
+def _hand_over(ended: Incident, scope: TargetIncidents) -> None:
+    """A trouble that outlasts its hold was told in the hold's alert, so it recovers there too."""
+    if ended.problem.kind != "held":
+        return
+    threads = [thread for thread in ended.threads if not is_pager(thread.channel)]
+    for own in (scope.incidents[key] for key in told_by_a_hold([ended.problem, *scope.problems])):
+        if own.problem.subject == ended.problem.subject and not own.threads:
+            own.told_at = ended.told_at
+            own.threads = [thread for thread in threads if own.problem.concerns(thread.domain)]
 
 
 def _passed_since(problem: Problem, origin: Origin) -> bool:

@@ -325,7 +325,11 @@ class Reasons:
         target_health = self._target_health
         if row.last_outcome == "failure":
             remedy = f"Fix {row.file_path or target_health.label(row.node_id)}"
-            if row.last_status == TIMED_OUT:
+            failure = target_health.state and target_health.state.node(row.node_id).failure
+            if failure and failure.fault:
+                doubt = ", and whether the node's last write took effect" * failure.fault.may_run_on
+                remedy = f"Check the warehouse{doubt}"
+            elif row.last_status == TIMED_OUT:
                 remedy = "Find what slowed it, or raise the limit"
             words = "", f" {_failed(row)}{_when(row)}"
             return self._reported("error", row, row.node_id, words, remedy)
