@@ -4,12 +4,20 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 
 import numpy as np
+from msgspec import structs
 
 from benchmarks.monitors import simulated
 from benchmarks.monitors.simulated import DAY, HOUR, START
 from dbt_obs_dagster.domain.project.graph import Column, Graph, Node
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.domain.records import Ending, Envelope, NodeResult, Policy, Record
+from dbt_obs_dagster.domain.records import (
+    Ending,
+    Envelope,
+    NodeResult,
+    Policy,
+    Record,
+    SourceVerdict,
+)
 from dbt_obs_dagster.monitors.rules.measurements import Measurements
 from dbt_obs_dagster.monitors.rules.options import Options
 from dbt_obs_dagster.monitors.rules.results import Result, Standing
@@ -68,10 +76,14 @@ class Site:
         at: datetime,
         states: Mapping[Node, TableState | int],
         measured: Measurements | None = None,
+        *,
+        for_hold: bool = False,
         **more: object,
     ) -> list[Result]:
         read = {n.node_id: state(at, s) if isinstance(s, int) else s for n, s in states.items()}
         attempt = record(at, (node.node_id for node in states if node.is_asset), **more)
+        if for_hold:
+            attempt = structs.replace(attempt, source_verdicts=list(map(SourceVerdict, read)))
         judge = AttemptJudge(attempt, self.graph, read, measured, self.standing, self.histories)
         results = judge.judgements(self.options, self.zone)
         anomalies = self.standing.anomalies

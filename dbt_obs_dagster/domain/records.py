@@ -249,6 +249,8 @@ class SourceVerdict(Struct, frozen=True, omit_defaults=True):
     # Each can follow the source's name.
     trouble: str | None = None
     doubt: str | None = None
+    # The models that are still anomalous because of an earlier trouble of the source.
+    spoiled: tuple[str, ...] = ()
 
 
 class Statement(Struct, frozen=True, kw_only=True, omit_defaults=True):

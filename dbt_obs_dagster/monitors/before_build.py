@@ -21,7 +21,7 @@ def judge_sources(run: Inspection) -> dict[str, SourceVerdict]:
     histories = {n.node_id: judge.histories.get(n.node_id, {}).get(relation_of(n)) for n in nodes}
     counted_before = {i for i, history in histories.items() if history and history.counts}
     judged = judge.attempt(run.record, run.graph, run.states, measure(run))
-    options, verdicts = Options(run.settings.monitors), {}
+    options, standing, verdicts = Options(run.settings.monitors), judge.standing.anomalies, {}
     for node in nodes:
         node_id, trouble, doubt = node.node_id, None, None
         results = judge.standing.results.get(node_id, ())
@@ -35,5 +35,6 @@ def judge_sources(run: Inspection) -> dict[str, SourceVerdict]:
             doubt = "has no freshness limit, and the monitors do not count its rows"
         elif node_id not in counted_before:
             doubt = "has no freshness limit, and is new to the monitors"
-        verdicts[node_id] = SourceVerdict(node_id, trouble, doubt)
+        below = {a.node_id for a in standing if a.explained_by == node_id} - {node_id}
+        verdicts[node_id] = SourceVerdict(node_id, trouble, doubt, tuple(sorted(below)))
     return verdicts

@@ -79,6 +79,30 @@ def test_a_table_that_is_emptied_each_day_is_soon_known_to_be():
     assert (len(table.alerts), len(table.recoveries)) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    "counts",
+    [
+        pytest.param([3, 3], id="a tiny one"),
+        pytest.param([900, 0, 900, 0, 900, 0, 900], id="one that was emptied before"),
+        pytest.param([0, 0, 900], id="one that the first looks found empty"),
+        pytest.param([900, 900, 100], id="one that has just lost most of its rows"),
+    ],
+)
+def test_a_source_with_a_hold_is_anomalous_for_as_long_as_it_is_empty(counts):
+    table = Table(counts[0], step=DAY).has(*counts[1:], for_hold=True)
+    # A job that holds nothing is the first to see it.
+    table.has(0).has(*[0] * 20, for_hold=True)
+    assert table.standing.anomalies[0].words.startswith("was emptied: it had")
+    assert table.has(900).standing.anomalies == []
+
+
+def test_once_that_is_accepted_it_may_be_emptied_like_any_staging_table():
+    table = Table(0).has(0, 900, 0, for_hold=True)
+    accept(*table.histories[VIEWS.node_id].values(), table.alerts.pop())
+    table.standing.results.clear()
+    assert table.has(0, 900, 0, for_hold=True).standing.anomalies == []
+
+
 def test_a_full_refresh_explains_fewer_rows_but_not_none():
     node = Node(node_id="model.shop.m", name="m", resource_type="model", materialized="incremental")
     table = Table(node=node).has(900, 0, 900, full_refresh=True)

@@ -44,7 +44,7 @@ def shop(workspace_on):
     shop = Shop(workspace_on("postgres"), MODELS, hold={"select": "mart rates"})
     shop.workspace.write("models/properties.yml", PROPERTIES)
     shop.sql(
-        """create table orders as select generate_series(1, 3) as id;
+        """create table orders as select generate_series(1, 30) as id;
         create table rates as select now() as loaded_at; grant select on orders, rates to public"""
     )
     return shop
@@ -75,10 +75,10 @@ def test_an_emptied_source_leaves_its_mart_as_it_was(shop):
 
     assert held == {"mart", "summary", "unique_mart_id"}
     assert "Holding 2 models, because raw.orders was emptied" in printed
-    assert [shop.rows(name) for name in ("stg_orders", "mart", "shown")] == [0, 3, 3]
+    assert [shop.rows(name) for name in ("stg_orders", "mart", "shown")] == [0, 30, 30]
     alerts = shop.new_alerts()
     assert [text.count("[alert]") for text in alerts.values()] == [1, 1]
-    assert "raw.orders was emptied: it had 3 rows" in alerts["finance"]
+    assert "raw.orders was emptied: it had 30 rows" in alerts["finance"]
     assert "raw.orders holds 2 growth models, because it was emptied" in alerts["growth"]
 
 
@@ -105,17 +105,25 @@ def test_every_surface_shows_the_hold(shop, chromium):
         [row] = [row for row in rows_of(page, "nodes") if row["Node"] == "mart"]
     assert (row["Status"], row["Note"]) == (
         "Held",
-        "Held because raw.orders was emptied: it had 3 rows.",
+        "Held because raw.orders was emptied: it had 30 rows.",
     )
 
 
+def test_a_good_load_is_not_enough_while_the_table_between_is_still_empty(shop):
+    shop.sql("insert into orders select generate_series(1, 40)")
+
+    printed = shop.cli("launch", "--select", "mart").out
+
+    assert "raw.orders has left bad data in stg_orders, which must be built again" in printed
+    assert shop.rows("mart") == 30
+
+
 def test_a_good_load_ends_one_hold_while_a_stale_source_begins_another(shop):
-    shop.sql("insert into orders select generate_series(1, 4)")
     shop.sql("update rates set loaded_at = now() - interval '3 days'")
 
     _, held = run(shop)
 
-    assert (held, shop.rows("mart")) == ({"rates"}, 4)
+    assert (held, shop.rows("mart")) == ({"rates"}, 40)
     alerts = shop.new_alerts()
     assert "raw.orders no longer holds any model" in alerts["growth"]
     assert alerts["finance"].count("[alert]") == 1

@@ -206,7 +206,8 @@ class AttemptReader:
                 self._found.problems.append(self._hold(source, models))
 
     def _hold(self, source: Node, models: list[Node]) -> Problem:
-        found = (v.trouble for v in self._record.source_verdicts if v.node_id == source.node_id)
+        found = (v for v in self._record.source_verdicts if v.node_id == source.node_id)
+        verdict = next(found, SourceVerdict(source.node_id))
         is_stale = any(
             (check.node_id, check.status) == (source.node_id, "error")
             for check in self._record.freshness
@@ -221,11 +222,12 @@ class AttemptReader:
             f"Held, with their last good rows: {listed([m.label for m in models], _MOST_NAMES)}",
             "The first run that finds it sound builds them",
             f"To build them anyway: {way} --no-hold",
-            *([] if is_stale else [f"If this is right: dbt-obs monitor --accept {source.label}"]),
         ]
+        if not (is_stale or verdict.spoiled):
+            facts.append(f"If this is right: dbt-obs monitor --accept {source.label}")
         below = map(self._graph.node, sorted(self._graph.descendants(*(m.node_id for m in models))))
         return structs.replace(
-            self._problem("held", source, next(found, None) or "was not sound", None),
+            self._problem("held", source, verdict.trouble or "was not sound", None),
             blocked=dict(Counter(self._domains.of(model.node_id) or "" for model in models)),
             exposures=tuple(node.name for node in below if node.resource_type == "exposure"),
             facts=tuple(facts),

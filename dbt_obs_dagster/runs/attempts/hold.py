@@ -18,7 +18,9 @@ from dbt_obs_dagster.runs.rules.holds import (
     covered_by,
     doubts_by_node,
     held_results,
+    left_between,
     verdict_on,
+    with_spoiled,
 )
 from dbt_obs_dagster.runs.rules.launch import BUILDING
 from dbt_obs_dagster.warehouses.adapters import adapter_for
@@ -40,7 +42,8 @@ class Hold:
         self._graph, self._command, self._selection = graph, command, request.selection
         self._planned = command.planned or frozenset()
         selected = self._selection.node_ids if self._selection and command.name in BUILDING else ()
-        self._covered = covered_by(graph, set(selected), self._planned)
+        self._selected = set(selected)
+        self._covered = covered_by(graph, self._selected, self._planned)
         self._verdicts: list[SourceVerdict] = []
         self.results: list[NodeResult] = []
 
@@ -65,7 +68,12 @@ class Hold:
             unchecked = FreshnessResult(node_id=node_id, status="runtime error")
             check = found.get(node_id, unchecked) if graph.node(node_id).has_freshness else None
             watched = by_monitors.get(node_id) or SourceVerdict(node_id, doubt=_UNREAD)
-            self._verdicts.append(verdict_on(watched, check))
+            spoiled = set(watched.spoiled)
+            if spoiled:
+                spoiled &= left_between(
+                    graph, self._selected, self._covered[node_id], self._planned
+                )
+            self._verdicts.append(with_spoiled(graph, verdict_on(watched, check), spoiled))
         drops_views = adapter_for(graph.adapter_type).drops_views
         now = datetime.now(UTC)
         self.results = held_results(

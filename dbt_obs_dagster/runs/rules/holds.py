@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence, Set
 from datetime import datetime
 from typing import Final
 
+from msgspec import structs
+
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, SourceVerdict
 from dbt_obs_dagster.domain.statuses import HELD
@@ -42,6 +44,27 @@ def verdict_on(by_monitors: SourceVerdict, check: FreshnessResult | None) -> Sou
     if check.outcome in ("success", "warning"):
         return SourceVerdict(node_id)
     return SourceVerdict(node_id, doubt="could not be checked for freshness")
+
+
+def left_between(
+    graph: Graph, selected: Set[str], covered: Set[str], planned: Set[str]
+) -> set[str]:
+    """The tables from which a run would build the covered nodes, without building them first.
+
+    One that a hold covers is left out, or two jobs could each wait for the other.
+    """
+    feeding = (covered | graph.ancestors(*covered)) & planned
+    tables = {i for i in graph.tables_seen(*feeding) if graph.node(i).materialized != "view"}
+    return tables - planned - selected - graph.descendants(*selected)
+
+
+def with_spoiled(graph: Graph, verdict: SourceVerdict, spoiled: Set[str]) -> SourceVerdict:
+    """A source that is sound again has not yet repaired a table that was built while it was not."""
+    if verdict.trouble or not spoiled:
+        return structs.replace(verdict, spoiled=())
+    names = listed(sorted(graph.node(node_id).label for node_id in spoiled), 3)
+    trouble = f"has left bad data in {names}, which must be built again first"
+    return SourceVerdict(verdict.node_id, trouble, spoiled=tuple(sorted(spoiled)))
 
 
 def held_results(

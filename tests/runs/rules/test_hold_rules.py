@@ -6,7 +6,7 @@ import pytest
 
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import FreshnessResult, SourceVerdict
-from dbt_obs_dagster.runs.rules.holds import covered_by, held_results, verdict_on
+from dbt_obs_dagster.runs.rules.holds import covered_by, held_results, left_between, verdict_on
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -53,6 +53,20 @@ def test_what_is_held(selected, planned, drops_views, held):
     assert covered.keys() <= {"raw"}
     assert [result.node_id for result in results] == held
     assert {(result.outcome, result.kept_by) for result in results} <= {("skipped", ("raw",))}
+
+
+@pytest.mark.parametrize(
+    ("selected", "planned", "left"),
+    [
+        ("mart", {"mart"}, {"staged"}),
+        ("mart", {"staged", "mart"}, {"raw"}),
+        ("below_view", {"below_view"}, {"mart", "dimension"}),
+        ("mart", {"below_view"}, {"dimension"}),
+    ],
+)
+def test_the_tables_that_a_run_takes_as_they_are(selected, planned, left):
+    covered = covered_by(GRAPH, {selected}, planned)["raw"]
+    assert left_between(GRAPH, {selected}, covered, planned) == left
 
 
 NEW, EMPTIED = SourceVerdict("raw", doubt="is new"), SourceVerdict("raw", "was emptied")

@@ -29,6 +29,8 @@ from dbt_obs_dagster.warehouses.adapters import adapter_for
 Histories = dict[str, dict[str, TableHistory]]
 # A node may be missing from one parse only, so its history waits this long for it.
 _KEPT_UNREAD_S = 100 * 86400
+# A job that holds nothing may be the first to see what has happened to the source of a monthly one.
+_HELD_ON_FOR_S = 35 * 86400
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class AttemptJudge:
     ) -> list[Result]:
         # It works on a copy, so that an error leaves nothing of the table half changed.
         history = structs.replace(before, measures=dict(before.measures))
+        if any(verdict.node_id == node.node_id for verdict in self.record.source_verdicts):
+            history.held_on_at = self.states[node.node_id].read_at.timestamp()
         read, last = self._read(node, history), self.standing.results.get(node.node_id, ())
         watch = Watch(read, history, own, clock, {result.key: result for result in last})
         found = judge_read(watch)
@@ -146,6 +150,7 @@ class AttemptJudge:
             past = None
         has_values = node_id in measured.values if self.measured else bool(history.values)
         was_measured = self.measured and (is_built or node.is_source)
+        is_held_on = state.read_at.timestamp() - history.held_on_at < _HELD_ON_FOR_S
         return Read(
             node,
             state,
@@ -158,7 +163,7 @@ class AttemptJudge:
             has_value_monitors=has_values,
             values=values,
             dialect=self.graph.adapter_type,
-            is_held_on=any(verdict.node_id == node_id for verdict in self.record.source_verdicts),
+            needs_rows=is_held_on and not history.may_be_empty,
         )
 
     @cached_property

@@ -22,18 +22,13 @@ _SCHEDULED_S = 45 * 60
 _PURGE_GAPS = (1, 7, 14, 28, 29, 30, 31, 35)
 
 
-def plain_anomaly(counts: Counts, at: float, rows: int, *, needs_rows: bool = False) -> str | None:
-    """What has plainly gone wrong since the last count, to follow the table's name.
-
-    With `needs_rows`, even a tiny table is not expected to be empty.
-    """
+def plain_anomaly(counts: Counts, at: float, rows: int) -> str | None:
+    """What has plainly gone wrong since the last count, to follow the table's name."""
     values, had = counts.values, int(counts.values[-1])
     if not had or had / 2 <= rows < _DOUBLED * had:
         return None
     was_always_so = len(counts.changes) == 1 and at - counts.times[0] >= DAY
-    if had < _TINY * (10 if len(counts.falls()) > 1 else 1) and (
-        rows or not (was_always_so or needs_rows)
-    ):
+    if had < _TINY * (10 if len(counts.falls()) > 1 else 1) and (rows or not was_always_so):
         return None
     before = f"it had {counted(had, 'row')}"
     if rows > had:
@@ -49,9 +44,11 @@ def plain_anomaly(counts: Counts, at: float, rows: int, *, needs_rows: bool = Fa
         return None
     if _is_often_so_low(counts, at, left if rows else _LEFT_IF_RESTLESS):
         return None
-    return (
-        f"lost most of its rows: {before}, and has {rows:,}" if rows else f"was emptied: {before}"
-    )
+    return f"lost most of its rows: {before}, and has {rows:,}" if rows else emptied(had)
+
+
+def emptied(had: float) -> str:
+    return f"was emptied: it had {counted(int(had), 'row')}"
 
 
 def is_restless(counts: Counts) -> bool:

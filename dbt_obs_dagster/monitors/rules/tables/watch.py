@@ -42,8 +42,8 @@ class Read:
     has_value_monitors: bool = False
     values: Values | None = None
     dialect: str | None = None
-    # Whether it is a source above a model in `hold.select`.
-    is_held_on: bool = False
+    # Whether models are held on it, so that no habit or purge explains why it has no rows.
+    needs_rows: bool = False
 
 
 @dataclass

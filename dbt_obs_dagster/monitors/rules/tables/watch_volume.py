@@ -14,7 +14,13 @@ from dbt_obs_dagster.monitors.rules.results import Result
 from dbt_obs_dagster.monitors.rules.tables.counts import Counts
 from dbt_obs_dagster.monitors.rules.tables.gains import Gain, judge_gain
 from dbt_obs_dagster.monitors.rules.tables.history import Series
-from dbt_obs_dagster.monitors.rules.tables.plain import is_purge, is_restless, plain_anomaly, rolls
+from dbt_obs_dagster.monitors.rules.tables.plain import (
+    emptied,
+    is_purge,
+    is_restless,
+    plain_anomaly,
+    rolls,
+)
 from dbt_obs_dagster.monitors.rules.tables.volume import judge_rows
 from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, NOW_USUAL, Watch
 from dbt_obs_dagster.monitors.rules.tables.watch_freshness import SILENCE_SETTLES_S
@@ -40,6 +46,8 @@ def watch_volume(watch: Watch) -> list[Result]:
     step = rows - counts.values.item(-1)
     if not told and watch.at > history.owed_until:
         history.owed = 0
+    if watch.read.needs_rows and not rows and (step or (told and told.is_plain)):
+        return [_without_its_rows(watch, counts, told)]
     if (
         any(anomaly.monitor == "repeated_rows" for anomaly, _ in watch.ended)
         and rows >= -0.9 * step
@@ -70,6 +78,15 @@ def watch_volume(watch: Watch) -> list[Result]:
     if told.value < 0 and result.value < -told.value:
         return [_recover(watch, result, _without(-told.value))]
     return [_recover(watch, result, BACK_TO_NORMAL + result.words)]
+
+
+def _without_its_rows(watch: Watch, counts: Counts, told: Result | None) -> Result:
+    """However often that happens and however long it lasts, it would empty the held models."""
+    before = counts.values.item(-1)
+    had = (told.usual if told and told.is_plain else None) or before
+    watch.history.owed += before
+    watch.history.owed_until = watch.at + _OWED_FOR_S
+    return watch.judged("volume", Verdict(0, had, had, had), unit="rows", detail=emptied(had))
 
 
 def _after_repeats(watch: Watch, counts: Counts, rows: int) -> Result:
@@ -107,7 +124,7 @@ def _judged(watch: Watch, counts: Counts, rows: int, told: Result | None) -> tup
     if excuse:
         verdict = Verdict(step if counts.grows else rows)
         return watch.result("volume", verdict, unit=unit, detail=f"not judged: {excuse}"), False
-    if not is_repair and (words := plain_anomaly(counts, at, rows, needs_rows=read.is_held_on)):
+    if not is_repair and (words := plain_anomaly(counts, at, rows)):
         history.owed, history.owed_until = history.owed - step, at + _OWED_FOR_S
         verdict = Verdict(rows, had, had, had)
         return watch.result("volume", verdict, unit="rows", detail=words), False
