@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +12,7 @@ import typer
 from dbt_obs_dagster.cli.impact_answer.comment import as_markdown
 from dbt_obs_dagster.cli.impact_answer.terminal import print_impact
 from dbt_obs_dagster.cli.output import AsJson, note, print_json, say
+from dbt_obs_dagster.dbt_io.forks.serving import importing_dbt_once
 from dbt_obs_dagster.diff.rules.answer import ImpactOnData
 from dbt_obs_dagster.domain.errors import InputError, ObsError, check_selection
 from dbt_obs_dagster.lineage.impact.assess import assessed
@@ -75,7 +76,10 @@ def impact(
         raise InputError("--select needs a dbt selection.")
     check_selection("--select", select or "")
     settings = load_settings()
-    with assessed(settings, project=project, target=target, state=state, base=base) as assessment:
+    with (
+        importing_dbt_once() if diff else nullcontext(),
+        assessed(settings, project=project, target=target, state=state, base=base) as assessment,
+    ):
         found = assessment.impact
         if diff:
             # Without --diff, the command starts sooner for not loading this.

@@ -26,6 +26,7 @@ from dbt_obs_dagster.dbt_io.command import (
     deferral,
     environment,
 )
+from dbt_obs_dagster.dbt_io.forks.serving import forked_dbt
 from dbt_obs_dagster.dbt_io.wrapper_secrets import with_added
 from dbt_obs_dagster.domain.dbt_versions import dotenv_in, has_foreign_dotenv, reads_dotenv
 from dbt_obs_dagster.domain.errors import InputError
@@ -273,7 +274,7 @@ class DbtProcess:
 def _program(executable: str | None) -> list[str]:
     if chosen := executable or os.environ.get(BUNDLED_DBT_VARIABLE):
         return [chosen]
-    return [sys.executable, "-P", "-m", f"{_SUPERVISOR}.bundled"]
+    return list(forked_dbt) or [sys.executable, "-P", "-m", f"{_SUPERVISOR}.bundled"]
 
 
 def version_of(dbt: Installation, working_dir: Path | None = None) -> str:

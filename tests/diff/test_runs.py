@@ -5,9 +5,10 @@ import signal
 
 import pytest
 
+from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.diff.cases import KEYED, PLAIN, RAISED, child, model
 from tests.diff.site import Site, by_name, counts
-from tests.support.workspace import wait_for
+from tests.support.workspace import is_gone, wait_for
 
 pytestmark = pytest.mark.e2e
 
@@ -97,11 +98,16 @@ def test_it_is_stopped_at_its_time_limit(site):
     assert (site.sql(WAITING), site.stages()) == ([(0,)], [])
 
 
-def test_a_killed_diff_is_swept_and_rows_that_arrive_meanwhile_are_no_difference(site):
+def test_a_killed_diff_is_swept_and_rows_that_arrive_meanwhile_are_no_difference(site, monkeypatch):
     before = site.production()
-    killed = at_the_gate(site)
+    with monkeypatch.context() as as_users_run_it:
+        # It then forks dbt from a server of its own, which must end with it.
+        as_users_run_it.delenv(BUNDLED_DBT_VARIABLE)
+        killed = at_the_gate(site)
+    [server] = (own for own in killed.children() if "dbt_server" in " ".join(own.cmdline()))
     killed.kill()
     wait_for(lambda: site.sql(WAITING) == [(0,)], "dbt to cancel its query")
+    wait_for(lambda: is_gone(server), "the server of forks to end")
     left = site.stages()
     assert left
     site.sql("delete from raw.gate")

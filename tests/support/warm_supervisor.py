@@ -12,8 +12,8 @@ from importlib import import_module
 from types import SimpleNamespace
 from unittest import mock
 
+from dbt_obs_dagster.dbt_io.forks.server import serve
 from tests.support import forking
-from tests.support.forking.server import serve
 
 VARIABLE = "TESTS_WARM_SUPERVISOR"
 _PACKAGE = "dbt_obs_dagster.dbt_io.supervisor"

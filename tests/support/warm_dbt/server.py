@@ -5,8 +5,8 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+from dbt_obs_dagster.dbt_io.forks.server import serve
 from dbt_obs_dagster.dbt_io.supervisor import bundled
-from tests.support.forking.server import serve
 from tests.support.warm_dbt import shortcuts
 
 # dbt generates code for each kind of node and of artifact, the first time that it meets one.

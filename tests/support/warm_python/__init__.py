@@ -9,8 +9,8 @@ import subprocess
 
 import psutil
 
+from dbt_obs_dagster.dbt_io.forks.client import fork
 from tests.support import forking
-from tests.support.forking.client import fork
 
 # conftest.py sets the first to the executable. With the second, a Python takes it for its own.
 VARIABLE = "TESTS_WARM_PYTHON"

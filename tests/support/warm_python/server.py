@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from tests.support.forking.server import serve
+from dbt_obs_dagster.dbt_io.forks.server import serve
 from tests.support.warm_dbt import shortcuts
 from tests.support.warm_python import AS_OWN_VARIABLE
 

@@ -9,13 +9,15 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 
 # The descriptors below this are kept free, since a fork must have its caller's by their numbers.
 _CALLERS_FILES = 200
+Main = Callable[[list[str]], int]
 
 
-def serve(warm_up, main):
+def serve(warm_up: Callable[[], None], main: Main) -> None:
     """`main` runs in the fork. It is given the arguments, and returns the exit code."""
     listener = socket.socket(fileno=int(sys.argv[1]))
     # A fork is not to import from the folder that the server started in.
@@ -40,7 +42,7 @@ def serve(warm_up, main):
                     os._exit(0)
 
 
-def _attend(client, main):
+def _attend(client: socket.socket, main: Main) -> None:
     """Runs the program for a client, and kills it if the client dies."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # This takes the place that the listener has left, so that nothing else does.
@@ -61,7 +63,9 @@ def _attend(client, main):
     client.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
-def _become(main, files, arguments, environ, folder):
+def _become(
+    main: Main, files: dict[int, int], arguments: list[str], environ: dict[str, str], folder: str
+) -> None:
     code = 1
     try:
         os.setsid()

@@ -5,10 +5,17 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 
 
-def fork(executable, arguments, environ, folder, files):
+def fork(
+    executable: str,
+    arguments: list[str],
+    environ: dict[str, str],
+    folder: str,
+    files: dict[int, int],
+) -> tuple[int, socket.SocketIO]:
     """Returns the fork's id, and a stream that gives its exit code. Closing that kills the fork.
 
     `files` has our descriptors, by the numbers that they are to have in the fork.
@@ -21,22 +28,19 @@ def fork(executable, arguments, environ, folder, files):
     return int(answers.readline()), answers
 
 
-def inherited_files():
+def inherited_files() -> Iterator[tuple[int, int]]:
     for number in map(int, os.listdir("/dev/fd")):  # noqa: PTH208 - pathlib is slow to import.
         with suppress(OSError):
             if os.get_inheritable(number):
                 yield number, number
 
 
-def main():
-    # Dagster has a small script watch whether its parent lives, which a fork cannot tell.
-    if sys.argv[1:] and sys.argv[1].endswith("/watch_orphans.py"):
-        os.execv(sys.executable, [sys.executable, "-IS", *sys.argv[1:]])
+def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     place = dict(os.environ), os.getcwd(), dict(inherited_files())  # noqa: PTH109
     pid, answers = fork(sys.argv[0], sys.argv[1:], *place)
 
-    def forward(number, _frame):
+    def forward(number: int, _frame: object) -> None:
         with suppress(ProcessLookupError):
             os.kill(pid, number)
 
