@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.faults.site import JOB, Site
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
-from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.store.load import has_pending
 
 _KEYS = {
@@ -111,8 +111,10 @@ def _audit_attempts(site: Site, found: Audit) -> None:
         by_run.setdefault(run, {})[attempt_id] = tuple(ending)
     for run, own in by_run.items():
         tries = [own.get(attempt_id) for attempt_id in islice(attempt_ids(run), len(own))]
-        if not (run in runs and tries and all(tries)) or tries[-1][1]:
+        if not (run in runs and tries and all(tries)):
             found.require_none("A run without exactly one attempt for each try", (run, own))
+        elif [has_next for _, has_next in tries] != [True] * (len(tries) - 1) + [False]:
+            found.require_none("A run that does not count exactly once", (run, own))
         elif runs[run] == "SUCCESS":
             found.counts["runs that succeeded by a further try"] += len(tries) > 1
             found.require_none(
@@ -197,6 +199,12 @@ def _audit_alerts(site: Site, found: Audit) -> None:
         "select attempt_id, subjects, status, dagster_run_id from dbt_obs.fct_alerts "
         "where kind != 'recovery'"
     )
+    # An alert that is withdrawn may leave no row, if its message went on to carry a recovery.
+    ended = set(
+        site.sql(
+            "select attempt_id, node_id from dbt_obs.fct_incidents where resolved_at is not null"
+        )
+    )
     posts = [post.words for post in site.slack.posts]
     for subject, verdicts in series.items():
         stretches = [list(s) for _, s in groupby(verdicts, key=lambda v: v[1] is not None)]
@@ -204,9 +212,12 @@ def _audit_alerts(site: Site, found: Audit) -> None:
             ids = {attempt_id for attempt_id, _ in stretch}
             ours = [alert for alert in alerts if alert[0] in ids]
             told = [a for a in ours if a[2] == "delivered" and subject in a[1].split(", ")]
+            was_read = ours or any((attempt_id, subject) in ended for attempt_id in ids)
             if any(run_id in words for *_, run_id in told for words in posts):
                 found.counts["failures told in Slack"] += 1
-            elif ours and stretch is not stretches[-1] and all(v != "killed" for _, v in stretch):
+            elif (
+                was_read and stretch is not stretches[-1] and all(v != "killed" for _, v in stretch)
+            ):
                 found.counts["failures that were over before they could be told"] += 1
             else:
                 found.require_none(f"No alert for {subject}", stretch)

@@ -40,7 +40,7 @@ from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
-from dbt_obs_dagster.runs.attempts.attempt import MOST_ATTEMPTS, attempt_ids
+from dbt_obs_dagster.runs.attempts.ids import MOST_ATTEMPTS, attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
 from dbt_obs_dagster.runs.project import Project, current_projects
 from dbt_obs_dagster.runs.rules.landed_files import Arrival

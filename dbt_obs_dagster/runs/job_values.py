@@ -13,7 +13,7 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.command import as_yaml
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import GivenValues, Partitions
-from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.runs.rules.backfills import partition_vars, told_by_vars
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile

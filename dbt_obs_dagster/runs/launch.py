@@ -15,7 +15,8 @@ from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import Launch
 from dbt_obs_dagster.domain.text import counted, span
-from dbt_obs_dagster.runs.attempts.attempt import Plan, attempt_ids
+from dbt_obs_dagster.runs.attempts.attempt import Plan
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.runs.guard import Guard, left_for_later, names
 from dbt_obs_dagster.runs.job_values import JobValues
 from dbt_obs_dagster.runs.parsing import parse

@@ -10,8 +10,9 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
-from dbt_obs_dagster.runs.attempts.attempt import Plan, attempt_ids
+from dbt_obs_dagster.runs.attempts.attempt import Plan
 from dbt_obs_dagster.runs.attempts.batches import batch_results
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.runs.attempts.recover import seal_dead_attempts
 from dbt_obs_dagster.runs.guard import FULL_REFRESH
 from dbt_obs_dagster.runs.project import Project

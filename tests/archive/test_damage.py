@@ -12,7 +12,8 @@ from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.alerts.sweep import sweep
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.runs import Status, job_tags
-from dbt_obs_dagster.runs.attempts.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.attempt import new_envelope
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.runs.attempts.recover import seal_dead_attempts
 from dbt_obs_dagster.runs.attempts.work_folders import work_folder
 from dbt_obs_dagster.setup.doctor import read_everything

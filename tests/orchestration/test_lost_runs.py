@@ -1,17 +1,21 @@
 """Runs whose worker cannot be seen from here, against a real Dagster instance."""
 
 import time
+from itertools import islice
 from uuid import uuid4
 
 import dagster as dg
 import pytest
+from msgspec import structs
 
+from dbt_obs_dagster.domain.records import FurtherTry
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.pipelines.jobs import plain_job
 from dbt_obs_dagster.orchestration.pipelines.step import dbt_step
 from dbt_obs_dagster.orchestration.runs import Status, job_tags
-from dbt_obs_dagster.runs.attempts.attempt import attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.attempt import new_envelope
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 
 
 class Site:
@@ -57,6 +61,16 @@ def test_a_worker_that_died_before_its_first_step_is_a_killed_attempt(site):
     run_id = site.silent_run(Status.STARTED, 130)
     [record] = site.reconciler.reconcile()
     assert (record.envelope.dagster_run_id, record.status) == (run_id, "killed")
+
+
+def test_a_run_that_died_between_two_tries_counts_once(site):
+    run_id = site.silent_run(Status.FAILURE, 600)
+    first, second = islice(attempt_ids(run_id), 2)
+    for attempt_id, link in ((first, None), (second, FurtherTry(2, first))):
+        envelope = new_envelope(site.settings, attempt_id, "hourly", run_id)
+        site.archive.open_attempt(structs.replace(envelope, further_try=link))
+    sealed = {record.attempt_id: record.has_next_try for record in site.reconciler.reconcile()}
+    assert sealed == {first: True, second: False}
 
 
 def test_a_lease_keeps_a_silent_run(site):

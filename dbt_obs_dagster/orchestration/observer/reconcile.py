@@ -23,7 +23,8 @@ from dbt_obs_dagster.orchestration.names import (
 from dbt_obs_dagster.orchestration.observer.run_plans import OurPart, our_part
 from dbt_obs_dagster.orchestration.observer.run_walk import RunWalk
 from dbt_obs_dagster.orchestration.runs import Status
-from dbt_obs_dagster.runs.attempts.attempt import MOST_ATTEMPTS, attempt_ids, new_envelope
+from dbt_obs_dagster.runs.attempts.attempt import new_envelope
+from dbt_obs_dagster.runs.attempts.ids import MOST_ATTEMPTS, attempt_ids
 from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.attempts.recover import KILLED, seal_dead_attempts
 from dbt_obs_dagster.runs.attempts.seal import StopReason

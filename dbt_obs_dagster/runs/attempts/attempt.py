@@ -1,9 +1,7 @@
 """Runs dbt once, and accounts for it however it ends."""
 
-import itertools
 import signal
 import time
-import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -36,6 +34,7 @@ from dbt_obs_dagster.domain.records import (
 )
 from dbt_obs_dagster.domain.row_values.records import of_command
 from dbt_obs_dagster.runs.attempts.hold import Hold, HoldRequest, SourceJudge
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.runs.attempts.inspection import Inspection, Inspector
 from dbt_obs_dagster.runs.attempts.recover import end_orphans
 from dbt_obs_dagster.runs.attempts.seal import (
@@ -58,19 +57,6 @@ from dbt_obs_dagster.runs.rules.limits import Limits
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.adapters import adapter_for
-
-# How many of a run's attempts are looked through, where only an attempt's id is known.
-MOST_ATTEMPTS = 20
-
-
-def attempt_ids(dagster_run_id: str) -> Iterator[str]:
-    """Yields the ids of a Dagster run's attempts, in order.
-
-    The ids are derived from the run's id. So another process can record a run that died before it
-    wrote anything, and cannot record it twice.
-    """
-    for number in itertools.count(1):
-        yield str(uuid.uuid5(uuid.NAMESPACE_URL, f"dbt-obs:{dagster_run_id}:{number}"))
 
 
 def new_envelope(settings: Settings, attempt_id: str, job: str, run_id: str) -> Envelope:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from time import sleep
 
@@ -14,6 +15,7 @@ from dbt_obs_dagster.domain.records import Envelope, NodeResult, Record, Stateme
 from dbt_obs_dagster.domain.row_values.records import without_row_values
 from dbt_obs_dagster.domain.secrets import MASK
 from dbt_obs_dagster.domain.statuses import CUT_SHORT, INTERRUPTED
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.runs.attempts.seal import (
     StopReason,
     conclude,
@@ -95,12 +97,28 @@ def seal_dead_attempts(
         record = with_source_check(
             record, source_check_in(envelope, folder, scrubber_for(settings))
         )
+        if record.ending and _has_next_try(archive, envelope):
+            ending = structs.replace(record.ending, has_next_try=True)
+            record = structs.replace(record, ending=ending)
         seal(archive, record, contents, folder)
         end_orphans(settings, record)
         sealed.append(record)
     archive.leases.forget_dead(keep=archive.open_ids())
     remove_abandoned(settings, archive)
     return sealed
+
+
+def _has_next_try(archive: Archive, envelope: Envelope) -> bool:
+    """Its errors are not marked as tried again, so those that are still open are alerted on."""
+    ids = attempt_ids(envelope.dagster_run_id) if envelope.dagster_run_id else iter(())
+    for attempt_id in takewhile(archive.holds, ids):
+        other = archive.envelope(attempt_id)
+        if other is None and (record := archive.record(attempt_id)):
+            other = record.envelope
+        is_later = other and other.try_number > envelope.try_number
+        if other and is_later and other.first_attempt_id == envelope.first_attempt_id:
+            return True
+    return False
 
 
 def _drop_what_cannot_be_masked(envelope: Envelope, folder: Path) -> None:

@@ -7,7 +7,7 @@ from benchmarks.reuse_trial.databases import DuckDb, Postgres
 from benchmarks.reuse_trial.trial import Trial, run_attempt
 from dbt_obs_dagster.archive.contents.table_states import table_states
 from dbt_obs_dagster.domain.project.table_states import TableState
-from dbt_obs_dagster.runs.attempts.attempt import attempt_ids
+from dbt_obs_dagster.runs.attempts.ids import attempt_ids
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.choose import warehouse_of
 from dbt_obs_dagster.warehouses.session import Relation, Statement
