@@ -7,11 +7,11 @@ import pytest
 from msgspec import structs
 
 from dbt_obs_dagster.alerts.sweep import sweep
-from dbt_obs_dagster.domain.records import Policy
+from dbt_obs_dagster.domain.records import NodeResult, Policy
 from dbt_obs_dagster.domain.timetables import Timetable
 from dbt_obs_dagster.runs.states import States
 from tests.support.artifacts import entry
-from tests.support.timeline import HOURLY, SHOP, STG, VISITS, Timeline, changed
+from tests.support.timeline import HOURLY, SHOP, SOURCE, STG, VISITS, Timeline, changed
 
 WEEKLY = {"weekly": {"select": "visits", "cron": "0 6 * * 1"}}
 MICROBATCH = {"materialized": "incremental", "incremental_strategy": "microbatch"}
@@ -155,3 +155,14 @@ def test_a_backfill_mends_a_failed_backfill_but_not_a_failed_build(shop):
     assert ("growth: recovered" in told, status) == (True, "success")
     run("error", ())
     assert run("error", OCTOBER) == run("success", OCTOBER) == ("", "error")
+
+
+def test_a_held_model_becomes_overdue(shop):
+    shop.run(200, HOURLY)
+    held = NodeResult(node_id=VISITS, status="held", message="Held because…", kept_by=(SOURCE,))
+    built = [NodeResult(node_id=i, status=HOURLY[i]) for i in HOURLY if i != VISITS]
+    for minutes_ago in (140, 80, 20):
+        shop.run(minutes_ago, [*built, held])
+    told = alerts(shop)
+    assert "growth: 1 model overdue" in told
+    assert health(shop, "last_status, is_overdue") == ("held", True)

@@ -3,6 +3,7 @@
 import pytest
 
 from dbt_obs_dagster.alerts.sweep import sweep
+from dbt_obs_dagster.domain.records import NodeResult
 from tests.alerts.shop import BROKEN, Week
 from tests.support.timeline import HOURLY, SOURCE, STG, Timeline
 
@@ -39,3 +40,13 @@ def test_a_run_that_is_ingested_without_alerts_still_ends_an_incident(workspace)
     week.hour(BROKEN)
     week.hour(HOURLY, None, ingested=True, alert=False)
     assert week.kinds() == ["failure", "recovery"]
+
+
+def test_a_stale_source_is_told_if_its_hold_ended_before_that_could_be(workspace):
+    week = Week(workspace)
+    held = NodeResult(node_id=STG, status="held", message="Held because…", kept_by=(SOURCE,))
+    week.run(20, [held], sources={SOURCE: "error"}, command="build", status="success")
+    week.run(10, HOURLY)
+    week.sweep(days=30)
+    [alert] = (sent for sent in week.news() if sent.domain == "finance")
+    assert "1 source table stale" in alert.text

@@ -86,6 +86,9 @@ def test_every_surface_shows_the_hold(shop, chromium):
     why = shop.cli("why", "summary", "--json").json()
     assert (why["state"], why["root"]) == ("held", "source.tiny.raw.orders")
     assert "because raw.orders was emptied" in why["sentence"]
+    assert [incident["kind"] for incident in why["on_call"]["incidents"]] == ["held"]
+    assert shop.cli("reliability", "--json").json()["total"]["current"]["incidents"] == 1
+    assert "held mart" in shop.cli("show", "mart").err
     status = shop.cli("status", "--json").json()
     assert [problem["cause"] for problem in status["problems"]] == ["held"]
     assert {row["domain"]: row["models"]["held"] for row in status["domains"]}["growth"] == 2

@@ -1,12 +1,13 @@
 """The open incidents and the mutes, as commands and the report show them."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import Struct
 
 from dbt_obs_dagster.alerts.rules.incidents import Incident
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
-from dbt_obs_dagster.alerts.rules.problems import Change
+from dbt_obs_dagster.alerts.rules.problems import Change, told_by_a_hold
 from dbt_obs_dagster.alerts.rules.state import AlertState
 
 
@@ -59,12 +60,19 @@ class Board(Struct, frozen=True):
 
 
 def board_of(state: AlertState, now: datetime) -> Board:
-    incidents = [_incident(state, incident, now) for incident in state.incidents]
+    incidents = [_incident(state, incident, now) for incident in _standing_alone(state)]
     return Board(
         sorted(incidents, key=lambda incident: (incident.opened_at, incident.summary)),
         [shown_mute(state, mute) for mute in state.mutes if mute.until > now],
         [Waiting(notice.channel or None, notice.error) for notice in state.outbox],
     )
+
+
+def _standing_alone(state: AlertState) -> Iterator[Incident]:
+    """A hold stands for its source's trouble, unless that had an alert of its own before."""
+    for scope in state.scopes.values():
+        told = told_by_a_hold(scope.problems)
+        yield from (own for key, own in scope.incidents.items() if own.threads or key not in told)
 
 
 def _incident(state: AlertState, incident: Incident, now: datetime) -> OpenIncident:

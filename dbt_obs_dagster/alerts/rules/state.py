@@ -3,7 +3,7 @@
 Incidents, mutes and the outbox are stored as one document, so that they always change together.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import field, structs
@@ -99,10 +99,14 @@ class AlertState(Outbox, kw_only=True):
     def apply(self, found: Findings, rules: Rules, now: datetime) -> None:
         scope, origin = self.scope(found.origin), found.origin
         closed, words = self._close(found, now), dict(found.cleared)
+        new, due = [], []
         for ended in closed:
             self._tell_muted_recovery(ended, words, origin, rules)
-            _hand_over(ended, scope)
-        new, due = [], []
+            new += [
+                problem
+                for problem in _hand_over(ended, scope)
+                if not (self.mute_of(problem, origin) or self.is_waiting(origin, problem))
+            ]
         told = told_by_a_hold([*found.problems, *scope.problems])
         for problem in found.problems:
             incident, mute = scope.incidents.get(problem.key), self.mute_of(problem, origin)
@@ -217,15 +221,21 @@ class AlertState(Outbox, kw_only=True):
                     incident.revision += 1
 
 
-def _hand_over(ended: Incident, scope: TargetIncidents) -> None:
-    """A trouble that outlasts its hold was told in the hold's alert, so it recovers there too."""
+def _hand_over(ended: Incident, scope: TargetIncidents) -> Iterator[Problem]:
+    """A trouble that outlasts its hold was told in the hold's alert, so it recovers there too.
+
+    Yields the troubles that are still to be told, as that alert was never sent.
+    """
     if ended.problem.kind != "held":
         return
     threads = [thread for thread in ended.threads if not is_pager(thread.channel)]
-    for own in (scope.incidents[key] for key in told_by_a_hold([ended.problem, *scope.problems])):
+    for key in sorted(told_by_a_hold([ended.problem, *scope.problems])):
+        own = scope.incidents[key]
         if own.problem.subject == ended.problem.subject and not own.threads:
             own.told_at = ended.told_at
             own.threads = [thread for thread in threads if own.problem.concerns(thread.domain)]
+            if not ended.threads:
+                yield own.problem
 
 
 def _passed_since(problem: Problem, origin: Origin) -> bool:

@@ -30,8 +30,9 @@ _SCHEDULED = f"""select project_name, target_name, finished_at, domain, schedule
         next_due_at, is_start, node_ids
     from int_scheduled_builds
     where (is_start or next_due_at >= ?) and (is_start or not {_MANUAL})"""
+# A hold is not counted, as its source's staleness or anomaly is an incident too.
 _INCIDENTS = """select project_name, target_name, domains, kind, is_manual, opened_at, resolved_at
-    from fct_incidents where resolved_at is null or resolved_at >= ?"""
+    from fct_incidents where kind != 'held' and (resolved_at is null or resolved_at >= ?)"""
 _UNTRACKED = """select max(created_at) from fct_alerts
     where kind = 'failure' and attempt_id is not null
         and created_at < (select coalesce(min(opened_at), ?) from fct_incidents)"""
