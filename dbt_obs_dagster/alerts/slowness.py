@@ -58,7 +58,9 @@ def _breaches(newest_first: list[Attempt], now: datetime) -> list[Findings]:
 
 
 def _late(attempt: Attempt) -> str:
-    verdict = f"took {span(attempt.duration_s)}, over its SLA of {span(attempt.sla_s or 0)}"
+    verdict = f"took {span(attempt.run_duration_s)}, over its SLA of {span(attempt.sla_s or 0)}"
+    if attempt.try_number > 1:
+        return f"{verdict}, in {attempt.try_number} tries"
     if attempt.shortest_possible_s is None:
         return verdict
     return (

@@ -162,7 +162,7 @@ def _jobs(target_health: TargetHealth) -> list[JobStatus]:
                 job,
                 last.status if last else None,
                 last.started_at if last else None,
-                last.duration_s if last else None,
+                last.run_duration_s if last else None,
                 last.sla_s if last else None,
                 last.sla_breached if last else None,
                 next((a.finished_at for a in passed if a.job == job), None),

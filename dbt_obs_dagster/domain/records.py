@@ -110,6 +110,7 @@ class FurtherTry(Struct, frozen=True):
     # How the run ends at best, if something failed for good in an earlier try.
     status: AttemptStatus | None = None
     error_message: str | None = None
+    first_started_at: datetime | None = None
 
 
 class Fault(Struct, frozen=True, omit_defaults=True):
@@ -165,6 +166,10 @@ class Envelope(Struct, frozen=True, kw_only=True):
     @property
     def first_attempt_id(self) -> str:
         return self.further_try.first_attempt_id if self.further_try else self.attempt_id
+
+    @property
+    def run_started_at(self) -> datetime:
+        return (self.further_try and self.further_try.first_started_at) or self.started_at
 
     @property
     def deployment_target(self) -> str | None:

@@ -157,6 +157,9 @@ class Flattener:
                 "critical_path": " > ".join(path) or None,
                 "critical_path_s": bottleneck.path_s,
                 "statement_s": None if sent is None else sum(sent.values()),
+                "run_duration_s": (ending.finished_at - envelope.run_started_at).total_seconds()
+                if envelope.further_try
+                else None,
                 "try_number": envelope.try_number,
                 "first_attempt_id": envelope.first_attempt_id,
                 "transient_error": next((fault.name for fault in faults if fault), None),

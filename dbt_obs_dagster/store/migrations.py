@@ -65,7 +65,14 @@ MIGRATIONS: dict[int, Sequence[AddColumns | Cluster]] = {
     3: [
         AddColumns(
             tables.ATTEMPTS,
-            ["statement_s", "try_number", "first_attempt_id", "has_next_try", "transient_error"],
+            [
+                "statement_s",
+                "try_number",
+                "first_attempt_id",
+                "has_next_try",
+                "run_duration_s",
+                "transient_error",
+            ],
         ),
         AddColumns(
             tables.NODE_RESULTS, ["statement_s", "transient_error", "is_retried", "hold_doubt"]

@@ -6,7 +6,7 @@ import pytest
 
 from dbt_obs_dagster.alerts.slowness import check_slowness
 from dbt_obs_dagster.alerts.sweep import sweep
-from dbt_obs_dagster.domain.records import NodeResult, ReuseDecision
+from dbt_obs_dagster.domain.records import FurtherTry, NodeResult, ReuseDecision
 from dbt_obs_dagster.store.durations import last_durations
 from dbt_obs_dagster.store.store import open_store
 from tests.support.artifacts import entry
@@ -226,6 +226,16 @@ def test_an_sla_breach_alerts_once_and_recovers(shop):
     shop.run(10, HOURLY, took=100)
     [recovery] = alerts(shop)
     assert "hourly is within its SLA again" in recovery
+
+
+def test_an_sla_is_that_of_the_run_with_all_its_tries(shop):
+    shop.workspace.configure(sla_minutes={"hourly": 5})
+    link = FurtherTry(2, "first", first_started_at=shop.now - timedelta(minutes=20))
+    shop.run(16, HOURLY, took=120, further_try=link)
+    [alert] = alerts(shop)
+    assert "hourly took 6 min, over its SLA of 5 min, in 2 tries" in alert
+    [job] = [job for job in shop.ask("status")["jobs"] if job["job"] == "hourly"]
+    assert (job["duration_s"], job["sla_breached"]) == (360, True)
 
 
 def test_a_regression_alerts_only_the_domains_that_ask(shop):

@@ -142,6 +142,7 @@ def _freshness(source: Node, check: Result | None, now: datetime) -> Freshness |
 def _attempt(state: TargetState, own: AttemptState, sla_minutes: Mapping[str, float]) -> Attempt:
     assert own.status
     seconds = (own.finished_at - own.started_at).total_seconds()
+    run_seconds = (own.finished_at - (own.run_started_at or own.started_at)).total_seconds()
     minutes = sla_minutes.get(own.job_name or "")
     return Attempt(
         attempt_id=own.attempt_id,
@@ -149,6 +150,7 @@ def _attempt(state: TargetState, own: AttemptState, sla_minutes: Mapping[str, fl
         started_at=_naive(own.started_at),
         finished_at=_naive(own.finished_at),
         duration_s=seconds,
+        run_duration_s=run_seconds,
         project_name=state.project_name,
         target_name=state.target_name,
         job_name=own.job_name,
@@ -158,7 +160,7 @@ def _attempt(state: TargetState, own: AttemptState, sla_minutes: Mapping[str, fl
         is_ingested=own.is_ingested,
         node_count=own.node_count,
         sla_s=None if minutes is None else minutes * 60.0,
-        sla_breached=None if minutes is None else seconds > minutes * 60,
+        sla_breached=None if minutes is None else run_seconds > minutes * 60,
         try_number=own.try_number,
         has_next_try=own.has_next_try,
     )

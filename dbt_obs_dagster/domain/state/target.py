@@ -43,6 +43,8 @@ class AttemptState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timetables: dict[str, Timetable] = {}
     try_number: int = 1
     has_next_try: bool = False
+    # For a further try, when the first began.
+    run_started_at: datetime | None = None
 
     @property
     def job(self) -> str:

@@ -204,6 +204,7 @@ def _attempt(record: Record, project: ProjectView) -> AttemptState:
         timetables=envelope.policy.timetables if envelope.ingested else {},
         try_number=envelope.try_number,
         has_next_try=record.has_next_try,
+        run_started_at=envelope.run_started_at if envelope.further_try else None,
     )
 
 

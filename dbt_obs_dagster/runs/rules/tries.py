@@ -220,7 +220,9 @@ class _Decision:
     def _link(self, lasting: list[str]) -> FurtherTry:
         record, envelope = self._record, self._record.envelope
         link = envelope.further_try or FurtherTry(1, envelope.attempt_id)
-        link = structs.replace(link, number=link.number + 1)
+        link = structs.replace(
+            link, number=link.number + 1, first_started_at=envelope.run_started_at
+        )
         if link.status or not lasting:
             return link
         results = [r for r in record.results if r.node_id in lasting]

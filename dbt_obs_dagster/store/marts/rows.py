@@ -138,6 +138,7 @@ class Attempt(Struct, frozen=True):
     started_at: datetime
     finished_at: datetime
     duration_s: float
+    run_duration_s: float
     project_name: str | None = None
     target_name: str | None = None
     job_name: str | None = None

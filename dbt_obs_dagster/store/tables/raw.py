@@ -60,6 +60,8 @@ ATTEMPTS = define(
     try_number="integer",
     first_attempt_id="text",
     has_next_try="boolean",
+    # For a further try, the seconds since the first began.
+    run_duration_s="float",
     transient_error="text",
 )
 NODE_RESULTS = define(

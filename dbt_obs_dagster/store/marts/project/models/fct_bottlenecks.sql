@@ -58,7 +58,8 @@ select
         else attempts.overhead_s + attempts.critical_path_s
     end as shortest_possible_s,
     slas.sla_s,
-    attempts.duration_s > slas.sla_s as sla_breached,
+    coalesce(attempts.run_duration_s, attempts.duration_s) > slas.sla_s as sla_breached,
+    coalesce(attempts.run_duration_s, attempts.duration_s) as run_duration_s,
     coalesce(attempts.try_number, 1) as try_number,
     coalesce(attempts.first_attempt_id, attempts.attempt_id) as first_attempt_id,
     coalesce(attempts.has_next_try, false) as has_next_try

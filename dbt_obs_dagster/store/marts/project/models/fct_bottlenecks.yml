@@ -60,7 +60,9 @@ models:
       - name: sla_s
         description: The job's SLA in today's settings.
       - name: sla_breached
-        description: Whether it took longer. NULL without an SLA.
+        description: Whether its run had taken longer by its end. NULL without an SLA.
+      - name: run_duration_s
+        description: Its duration with the earlier tries of its run, and their waits.
       - name: try_number
         description: 1, or more for a further try within the same run.
       - name: first_attempt_id
