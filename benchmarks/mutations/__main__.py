@@ -30,6 +30,9 @@ def arguments() -> argparse.Namespace:
     add("--work", type=Path, help="keeps the verdicts here; delete it if a project changes")
     add("--only", choices=("judge", "impact", "reuse", "diff"))
     add("--ids", nargs="+", default=["*"], metavar="PATTERN", help="such as shop-007 or 'shop-01*'")
+    add("--kinds", nargs="+", default=["*"], metavar="PATTERN", help="such as 'sql: change_*'")
+    add("--changing", action="store_true", help="diffs only the mutations that change rows")
+    add("--kills", type=int, default=1, help="how many diffs of each project to kill at each step")
     add("--baselines", nargs="+", choices=BASELINES, default=BASELINES, help="taken in turn")
     add("--jobs", type=int, default=1, help="how many projects to work on at once")
     add("--resume", action="store_true", help="keeps the scores of an earlier run in --work")
@@ -63,7 +66,13 @@ def report(counts: dict[str, Counter[str]]) -> bool:
         share = total[scores.STEADY_REBUILT] / max(total[scores.STEADY], 1)
         targets.append(("share of the models with no clock that were rebuilt", share, 0.2))
     if total["diffs"] or total[joins.NO_DIFF]:
-        none_of = (joins.WRONG_COUNTS, joins.UNSEEN, joins.WRITES, joins.NO_DIFF)
+        none_of = (
+            joins.WRONG_COUNTS,
+            joins.WRONG_FIGURES,
+            joins.UNSEEN,
+            joins.WRITES,
+            joins.NO_DIFF,
+        )
         targets += [(name, total[name], 0) for name in none_of]
     print()
     return sum(verdict(*target) for target in targets) > 0
@@ -71,7 +80,16 @@ def report(counts: dict[str, Counter[str]]) -> bool:
 
 def main() -> int:
     given = arguments()
-    options = Options(given.mutations, given.ids, given.only, given.baselines, given.resume)
+    options = Options(
+        given.mutations,
+        given.ids,
+        given.only,
+        given.baselines,
+        given.resume,
+        given.kinds,
+        given.changing,
+        given.kills,
+    )
     os.environ |= {"DO_NOT_TRACK": "1", "DAGSTER_DISABLE_TELEMETRY": "yes", "DAGSTER_HOME": ""}
     with ExitStack() as stack:
         work = (given.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()

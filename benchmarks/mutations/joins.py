@@ -1,5 +1,6 @@
 """What two full builds with plain dbt and an outer join say of a mutation's rows."""
 
+import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import Any
 import duckdb
 
 from benchmarks.mutations.edits.subject import Mutation
+from benchmarks.mutations.judge import load, save
 from benchmarks.mutations.plain import copy_folder, database_of, dbt
 from benchmarks.mutations.scores import Score
 
 WRONG_COUNTS = "tables for which a count of the diff is wrong"
+WRONG_FIGURES = "tables for which a sum, null rate or range is wrong"
 UNSEEN = "tables that differ, and that the diff calls unchanged"
 WRITES = "diffs that changed production or left a schema"
 NO_DIFF = "diffs that gave no answer"
+DOES_NOT_PARSE, CHANGES_ROWS = "does not parse", "changes rows"
 _WHOLE = ("build", "--full-refresh", "--exclude=resource_type:test resource_type:unit_test")
 _BUILT = ("model.", "seed.", "snapshot.")
 
@@ -32,6 +36,7 @@ class Joins:
     def __init__(self, base: Path, work: Path) -> None:
         self._base, self._work = base, work
         self._hour = -1
+        self._last: tuple[str, Full] | None = None
 
     def _build(self, name: str, mutation: Mutation | None) -> Full:
         # The base's partial parse has the paths of its seeds in this folder.
@@ -41,7 +46,7 @@ class Joins:
         if mutation:
             mutation.apply(site)
         build = dbt(site, *_WHOLE, f"--{'' if is_local else 'no-'}partial-parse")
-        relations = build.relations() if build.manifest else {}
+        relations = build.relations() if build.manifest and not build.refusal else {}
         nodes, built = {i for i in relations if i.startswith(_BUILT)}, set()
         file.unlink(missing_ok=True)
         with duckdb.connect(database_of(site), config={"threads": 1}) as db:
@@ -60,7 +65,7 @@ class Joins:
     def _before(self) -> tuple[Full, dict[str, set[str]]]:
         """The base, and the columns that differ between two builds of it."""
         if self._hour != (hour := int(time.time() // 3600)):
-            self._hour, self._old = hour, self._build("before", None)
+            self._hour, self._old, self._last = hour, self._build("before", None), None
             assert self._old.built, "Plain dbt builds nothing of the base."
             with _attached(self._old, self._build("after", None)) as db:
                 self._noise = {
@@ -69,8 +74,20 @@ class Joins:
                 }
         return self._old, self._noise
 
+    def _after(self, mutation: Mutation) -> Full:
+        if not self._last or self._last[0] != mutation.id:
+            self._last = mutation.id, self._build("after", mutation)
+        return self._last[1]
+
+    def effect(self, mutation: Mutation) -> str:
+        """What the mutation does to plain dbt's tables, in a few words. It is kept on disk."""
+        if not (effect := load(file := self._work / "effects" / f"{mutation.id}.json", str)):
+            save(file, effect := _effect(*self._before(), self._after(mutation)))
+            print(f"{mutation.id} ({mutation.kind}): {effect}", flush=True)
+        return effect
+
     def score(self, mutation: Mutation, answer: dict[str, Any]) -> Score:
-        (old, noise), new, score = self._before(), self._build("after", mutation), Score()
+        (old, noise), new, score = self._before(), self._after(mutation), Score()
         diffs = {diff["node_id"]: diff for diff in answer["diffs"]}
         with _attached(old, new) as db:
             for node_id in sorted(old.nodes | new.nodes):
@@ -87,6 +104,8 @@ class Joins:
                     score.counts[f"tables compared: {diff['status']}"] += 1
                     if wrong := _wrong(db, diff, old, new, noise.get(node_id, set())):
                         score.miss(WRONG_COUNTS, {node_id: wrong})
+                    elif node_id in old.built & new.built:
+                        _score_columns(score, db, diff, noise[node_id])
                 elif node_id in old.built:
                     score.counts["tables called unchanged with no comparison"] += 1
                     if unseen := _unseen(db, node_id, new, noise[node_id]):
@@ -95,7 +114,67 @@ class Joins:
                     score.miss(UNSEEN, {node_id: "it is built only after the change"})
         score.counts["diffs"] += 1
         score.counts["diffs that compared a table"] += bool(diffs)
+        score.counts[f"diffs that compared a table: it {self.effect(mutation)}"] += bool(diffs)
         return score
+
+
+def _effect(old: Full, noise: dict[str, set[str]], new: Full) -> str:
+    if not new.nodes:
+        return DOES_NOT_PARSE
+    if (old.built & new.nodes) - new.built:
+        return "fails to build"
+    is_reshaped = old.built != new.built
+    with _attached(old, new) as db:
+        for node_id in sorted(old.built & new.built):
+            before, after = (_columns(db, side, node_id) for side in ("before", "after"))
+            if any(_whole_rows(db, node_id, sorted((before.keys() & after) - noise[node_id]))):
+                return CHANGES_ROWS
+            is_reshaped |= list(before.items()) != list(after.items())
+    return "changes only columns or tables" if is_reshaped else "changes nothing"
+
+
+def _score_columns(
+    score: Score, db: duckdb.DuckDBPyConnection, diff: dict[str, Any], noise: set[str]
+) -> None:
+    """Of a table whose counts are right, given what the diff has left out."""
+    node_id, wrong = diff["node_id"], []
+    for column in (column for column in diff["columns"] if column["name"].lower() not in noise):
+        name = column["name"].lower()
+        if column["left_out"]:
+            score.counts["columns left out that plain dbt builds alike twice"] += 1
+            if diff["status"] == "identical" and any(_whole_rows(db, node_id, [name])):
+                score.miss(UNSEEN, {node_id: f"{name} differs, and is left out"})
+            continue
+        for side in (side for side in ("before", "after") if column[side]):
+            table = f"{side}.{_quoted(node_id)}"
+            for figure, right in _figures(db, table, column, column[side]["type"]).items():
+                if not _is_near(given := column[side][figure], right):
+                    wrong.append(f"the {figure} of {name} {side} is {right}, not {given}")
+    if wrong:
+        score.miss(WRONG_FIGURES, {node_id: "; ".join(wrong)})
+
+
+def _figures(
+    db: duckdb.DuckDBPyConnection, table: str, column: dict[str, Any], kind: str
+) -> dict[str, object]:
+    value = _quoted(column["name"])
+    asked = {"null_rate": f"avg(({value} is null)::int)"}
+    if _is_number(kind) and not column["is_masked"]:
+        asked |= {name: f"{name}({value}::double)" for name in ("sum", "min", "max")}
+    elif kind in ("DATE", "TIMESTAMP") and not column["is_masked"]:
+        asked |= {name: f"{name}({value})::varchar" for name in ("min", "max")}
+    [row] = db.execute(f"select {', '.join(asked.values())} from {table}").fetchall()
+    return dict(zip(asked, row, strict=True))
+
+
+def _is_near(given: Any, right: object) -> bool:
+    if given is None or not isinstance(right, float):
+        return bool(given == right)
+    return str(float(given)) == str(right) or math.isclose(float(given), right, abs_tol=1e-9)
+
+
+def _is_number(kind: str) -> bool:
+    return kind.endswith(("INT", "INTEGER", "FLOAT", "DOUBLE")) or kind.startswith("DECIMAL")
 
 
 def _attached(old: Full, new: Full) -> duckdb.DuckDBPyConnection:
@@ -122,9 +201,7 @@ def _one(db: duckdb.DuckDBPyConnection, sql: str) -> Any:
 def _value(db: duckdb.DuckDBPyConnection, node_id: str, name: str) -> str:
     """Numbers are compared as numbers, whatever their types, and all else as text."""
     types = [_columns(db, side, node_id)[name] for side in ("before", "after")]
-    are_numbers = all(
-        t.endswith(("INT", "INTEGER", "FLOAT", "DOUBLE")) or "DECIMAL" in t for t in types
-    )
+    are_numbers = all(map(_is_number, types))
     return f"{_quoted(name)}::{'double' if are_numbers and types[0] != types[1] else 'varchar'}"
 
 

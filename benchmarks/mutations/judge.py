@@ -1,6 +1,7 @@
 """What each mutation really does, found by building it with plain dbt, and kept on disk."""
 
 import fcntl
+import json
 import re
 import shutil
 import sys
@@ -91,7 +92,6 @@ class Judge:
         self.project, self.work = project, work
         self._site = work / "plain"
         self._control: Control | None = None
-        self._drawn: Iterator[Mutation] | None = None
 
     @cached_property
     def base(self) -> Path:
@@ -105,6 +105,21 @@ class Judge:
             self._site.rename(base)
         return base
 
+    @cached_property
+    def _draws(self) -> Iterator[Mutation]:
+        manifest = json.loads((self.base / "target" / "manifest.json").read_text())
+        tables, relations = tables_of(self.base, {}), Build(manifest, {}, "").relations().items()
+        columns = {node: dict(tables[name].columns) for node, name in relations if name in tables}
+        return draw(self.work.name, self.base, manifest, columns)
+
+    def mutation(self, mutation_id: str) -> Mutation:
+        """It builds nothing. Those before it are drawn too, so that none comes twice."""
+        file = self.work / "mutations" / f"{mutation_id}.json"
+        while not (mutation := load(file, Mutation)):
+            drawn = next(self._draws)
+            save(file.with_stem(drawn.id), drawn)
+        return mutation
+
     def verdict(self, mutation_id: str) -> Verdict:
         file = self.work / "verdicts" / f"{mutation_id}.json"
         if verdict := load(file, Verdict):
@@ -117,22 +132,9 @@ class Judge:
             # What depends on the date or the hour would otherwise look changed.
             if self._control is None or self._control.hour != time.time() // 3600:
                 self._control = self._new_control()
-            save(
-                file, verdict := self._judge(self._draw(mutation_id, self._control), self._control)
-            )
+            save(file, verdict := self._judge(self.mutation(mutation_id), self._control))
         print(f"{mutation_id} ({verdict.mutation.kind}): {verdict.outcome}", flush=True)
         return verdict
-
-    def _draw(self, mutation_id: str, control: Control) -> Mutation:
-        """Ids must be asked for in their order."""
-        if self._drawn is None:
-            build, tables = control.ordinary.build, control.ordinary.tables
-            relations = build.relations().items()
-            columns = {
-                node: dict(tables[name].columns) for node, name in relations if name in tables
-            }
-            self._drawn = draw(self.work.name, self.base, build.manifest, columns)
-        return next(mutation for mutation in self._drawn if mutation.id == mutation_id)
 
     def _build(self, noise: Noise, *arguments: str) -> Built:
         return Built(dbt(self._site, *arguments), tables_of(self._site, noise))

@@ -1,6 +1,7 @@
 """Kills `impact --diff` at each of its steps, which it tells by its lines of progress."""
 
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Iterator
@@ -24,12 +25,13 @@ def killed_runs(root: Path, command: list[str], progress: str) -> Iterator[str]:
         if place and step == steps[place - 1]:
             continue
         for pause_s in _PAUSES_S if step in ("Building", "Running") else _PAUSES_S[:1]:
-            _kill_after(root, command, place + 1, pause_s)
-            _wait_until_free(database_of(root / "project"))
-            yield f"{pause_s} s after step {place + 1}, {step.strip()}"
+            if _kill_after(root, command, place + 1, pause_s):
+                _wait_until_free(database_of(root / "project"))
+                yield f"{pause_s} s after step {place + 1}, {step.strip()}"
 
 
-def _kill_after(root: Path, command: list[str], steps: int, pause_s: float) -> None:
+def _kill_after(root: Path, command: list[str], steps: int, pause_s: float) -> bool:
+    """Says whether it was still running."""
     with psutil.Popen(
         [EXECUTABLE, *command],
         cwd=root,
@@ -45,6 +47,7 @@ def _kill_after(root: Path, command: list[str], steps: int, pause_s: float) -> N
         children = process.children(recursive=True)
         process.kill()
     psutil.wait_procs(children, 60)
+    return bool(process.returncode == -signal.SIGKILL)
 
 
 def _wait_until_free(database: Path) -> None:

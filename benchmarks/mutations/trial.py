@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.mutations.edits.draw import ids
-from benchmarks.mutations.joins import NO_DIFF, WRITES, Joins
+from benchmarks.mutations.edits.subject import Mutation
+from benchmarks.mutations.joins import CHANGES_ROWS, DOES_NOT_PARSE, NO_DIFF, WRITES, Joins
 from benchmarks.mutations.judge import Judge, Verdict, load, save
 from benchmarks.mutations.kills import killed_runs
 from benchmarks.mutations.plain import copy_folder, dbt, tables_of
@@ -35,6 +36,10 @@ class Options:
     only: str | None
     baselines: list[str]
     resume: bool
+    kinds: list[str]
+    # For the diff: whether to pass over what changes no row, and how many diffs to kill.
+    changing: bool
+    kills: int
 
 
 class Trial:
@@ -43,49 +48,59 @@ class Trial:
         self._judge = Judge(project, work)
         self._product = Product(self._judge.base, work / "product")
         self._joins = Joins(self._judge.base, work)
-        self._has_killed = False
+        self._kills_left = options.kills
 
     def run(self) -> Counter[str]:
         counts, options = Counter[str](), self._options
-        verdicts = [self._judge.verdict(mutation_id) for mutation_id in self._ids()]
+        mutations = list(self._mutations())
+        # The diff has a judge of its own.
+        verdicts = [self._judge.verdict(m.id) for m in mutations if options.only != "diff"]
         counts.update(f"verdict: {verdict.outcome}" for verdict in verdicts)
         if options.only in (None, "impact"):
             for baseline in options.baselines:
                 counts += self._scored(f"no edit, {baseline}", partial(self._no_edit, baseline))
             for verdict in verdicts:
-                name = f"{verdict.mutation.id}, {self._baseline(verdict)}"
-                counts += self._scored(name, partial(self._impact, verdict), verdict)
+                name = f"{verdict.mutation.id}, {self._baseline(verdict.mutation)}"
+                counts += self._scored(name, partial(self._impact, verdict), verdict.mutation)
         if options.only in (None, "reuse"):
             counts += self._scored("no edit, reuse", self._share)
             for verdict in verdicts:
                 name = f"{verdict.mutation.id}, reuse"
-                counts += self._scored(name, partial(self._reuse, verdict), verdict)
+                counts += self._scored(name, partial(self._reuse, verdict), verdict.mutation)
         if options.only in (None, "diff"):
-            for verdict in (verdict for verdict in verdicts if not verdict.refusal):
-                name = f"{verdict.mutation.id}, diff"
-                counts += self._scored(name, partial(self._diff, verdict), verdict)
+            for mutation in mutations:
+                effect = self._joins.effect(mutation)
+                if effect == CHANGES_ROWS or not (options.changing or effect == DOES_NOT_PARSE):
+                    name = f"{mutation.id}, diff"
+                    counts += self._scored(name, partial(self._diff, mutation), mutation)
         return counts
 
     def look(self) -> None:
         """Leaves the first chosen mutation in place, with nothing run on it."""
-        for mutation_id in islice(self._ids(), 1):
-            verdict, product = self._judge.verdict(mutation_id), self._product
+        for mutation in islice(self._mutations(), 1):
+            product, is_diff = self._product, self._options.only == "diff"
+            did = (
+                self._joins.effect(mutation)
+                if is_diff
+                else self._judge.verdict(mutation.id).outcome
+            )
             if self._options.only == "reuse":
-                product.prepare(product.settled, verdict.mutation)
+                product.prepare(product.settled, mutation)
                 command = ["run", "all"]
             else:
-                command = product.impact(self._baseline(verdict), verdict.mutation)
-                command += ["--diff"] * (self._options.only == "diff")
-            print(verdict.mutation.diff, f"With plain dbt: {verdict.outcome}", sep="")
+                command = product.impact(self._baseline(mutation), mutation) + ["--diff"] * is_diff
+            print(mutation.diff, f"With plain dbt: {did}", sep="")
             print(f"cd {product.root} && dbt-obs {' '.join(command)}")
 
-    def _ids(self) -> Iterator[str]:
+    def _mutations(self) -> Iterator[Mutation]:
         for mutation_id in islice(ids(self._work.name), self._options.mutations):
             if any(fnmatch(mutation_id, pattern) for pattern in self._options.patterns):
-                yield mutation_id
+                mutation = self._judge.mutation(mutation_id)
+                if any(fnmatch(mutation.kind, pattern) for pattern in self._options.kinds):
+                    yield mutation
 
     def _scored(
-        self, name: str, work_out: Callable[[], Score], verdict: Verdict | None = None
+        self, name: str, work_out: Callable[[], Score], mutation: Mutation | None = None
     ) -> Counter[str]:
         file = self._work / "scores" / f"{name}.json"
         if kept := self._options.resume and load(file, tuple[dict[str, int], list[str]]):
@@ -94,13 +109,13 @@ class Trial:
             score = work_out()
             save(file, (dict(score.counts), score.misses))
         if score.misses:
-            about = f"({verdict.mutation.kind})" if verdict else f"of {self._work.name}"
-            diff = verdict.mutation.diff.splitlines()[:40] if verdict else []
+            about = f"({mutation.kind})" if mutation else f"of {self._work.name}"
+            diff = mutation.diff.splitlines()[:40] if mutation else []
             print("\n".join([f"\n== {name} {about}", *diff, *score.misses]), flush=True)
         return score.counts
 
-    def _baseline(self, verdict: Verdict) -> str:
-        number = int(verdict.mutation.id.rpartition("-")[2])
+    def _baseline(self, mutation: Mutation) -> str:
+        number = int(mutation.id.rpartition("-")[2])
         baselines = self._options.baselines
         return baselines[number % len(baselines)]
 
@@ -112,16 +127,18 @@ class Trial:
         return score_no_edit(self._answer(self._product.impact(baseline, None)))
 
     def _impact(self, verdict: Verdict) -> Score:
-        command = self._product.impact(self._baseline(verdict), verdict.mutation)
+        command = self._product.impact(self._baseline(verdict.mutation), verdict.mutation)
         return score_impact(verdict, self._answer(command))
 
-    def _diff(self, verdict: Verdict) -> Score:
+    def _diff(self, mutation: Mutation) -> Score:
         product = self._product
-        command = [*product.impact(self._baseline(verdict), verdict.mutation), "--diff"]
-        before = tables_of(product.project, verdict.noise)
+        command = [*product.impact(self._baseline(mutation), mutation), "--diff"]
+        # Only a view on the clock or on chance reads differently with nothing written.
+        noise = noise_between(*(tables_of(product.project, {}) for _ in range(2)))
+        before = tables_of(product.project, noise)
 
         def check_production(when: str, *, is_swept: bool) -> None:
-            now = tables_of(product.project, verdict.noise)
+            now = tables_of(product.project, noise)
             now = {n: own for n, own in now.items() if is_swept or not n.startswith(STAGE_PREFIX)}
             if found := _unlike(before, now):
                 score.miss(WRITES, {f"{name}, {when}": how for name, how in found.items()})
@@ -130,11 +147,12 @@ class Trial:
             score = Score()
             score.miss(NO_DIFF, {"error": done.err[-600:]})
         else:
-            score = self._joins.score(verdict.mutation, done.json())
+            save(self._work / "answers" / f"{mutation.id}.json", done.json())
+            score = self._joins.score(mutation, done.json())
         check_production("at the end", is_swept=True)
-        # The first diff of each project that takes several waves is also killed at each step.
-        if not self._has_killed and done.err.count("Running") > 1 and "  before" in done.err:
-            self._has_killed = True
+        # The first diffs that take several waves are also killed at each step.
+        if self._kills_left and done.err.count("Running") > 1 and "  before" in done.err:
+            self._kills_left -= 1
             for when in killed_runs(product.root, command, done.err):
                 score.counts["kills of a diff"] += 1
                 check_production(f"killed {when}", is_swept=False)
