@@ -116,6 +116,7 @@ class ProjectDiff:
             for side, (results, error) in enumerate(self._stages.build(nodes)):
                 waves.note(side, nodes[side], results, error)
                 self.steadiness[side].add(self._stages.compiled[side])
+            waves.note_sql(self._stages.compiled[AFTER])
 
     def _guarded(self, node_id: str, step: Callable[[str], None]) -> None:
         try:

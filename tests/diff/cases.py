@@ -17,6 +17,7 @@ RAISED = (
 REFACTORED = ("select id, amount", "select id, amount * 2 - amount as amount")
 KEYED = "{{ config(unique_key='id') }}"
 INCREMENTAL = "{{ config(materialized='incremental', unique_key='id') }}"
+EPHEMERAL = "{{ config(materialized='ephemeral') }}"
 NEW_ROWS = "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"
 
 PROJECT = {
@@ -229,10 +230,17 @@ CASES = {
         {"moved": (0, 6, 0)},
     ),
     "an ephemeral model": Case(
-        model("inlined", f"{{{{ config(materialized='ephemeral') }}}} {PLAIN}")
-        | child("inliner", "inlined"),
+        model("inlined", f"{EPHEMERAL} {PLAIN}") | child("inliner", "inlined"),
         [("models/inlined.sql", *RAISED)],
         {"inliner": (0, 0, 3)},
+    ),
+    "a table behind two ephemeral models": raised(
+        "deep",
+        "",
+        files=child("inner_part", "deep", config=EPHEMERAL)
+        | child("outer_part", "inner_part", config=EPHEMERAL)
+        | child("nester", "outer_part"),
+        nester=(0, 0, 3),
     ),
     "a model is replaced by another": Case(
         model("old_name", PLAIN.replace("orders", "late")) | child("renamer", "old_name"),
@@ -313,6 +321,7 @@ CASES = {
         "named",
         "",
         files=model("namer", "-- depends_on: {{ ref('named_anchor') }}\nselect * from fixed.named")
+        | model("hinter", "-- depends_on: {{ ref('named') }}\nselect * from fixed.named")
         | child("named_anchor", "named", "id")
         | {"models/named.yml": "sources: [{name: n, schema: fixed, tables: [{name: named}]}]"}
         | model(
@@ -320,6 +329,7 @@ CASES = {
             "-- depends_on: {{ ref('named_anchor') }}\nselect * from {{ source('n', 'named') }}",
         ),
         namer="it reads named without ref",
+        hinter="it reads named without ref",
         sourcer="it reads named without ref",
     ),
     "sensitive columns": Case(

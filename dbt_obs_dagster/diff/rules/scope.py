@@ -157,8 +157,9 @@ def _is_edited(comparison: Comparison, node_id: str) -> bool:
 def _by_name(comparison: Comparison, graph: Graph, node: Node) -> set[str]:
     found, stands_for = set[str](), comparison.reach.stands_for
     for own in comparison.after.with_inlined(node.node_id):
-        named = comparison.new.of(own).tables if own in comparison.after.sql else ()
-        found |= set(named) - set(graph.node(own).parents)
+        found.update(comparison.new.of(own).tables if own in comparison.after.sql else ())
+    # Its SQL also holds that of each ephemeral model above it, with that one's refs.
+    found -= set(graph.tables_read(node.node_id))
     # A source may be on a model's table, and a parent may be built by another project.
     found |= {i for i in graph.tables_read(node.node_id) if i not in graph.built}
     return {stands_for.get(i, i) for i in found} - {node.node_id}

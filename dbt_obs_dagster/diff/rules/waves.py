@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from functools import cache
 
 from dbt_obs_dagster.diff.rules.scope import AFTER, BEFORE, SIDES, Scope
+from dbt_obs_dagster.diff.rules.spelled import spelled_out
 from dbt_obs_dagster.domain.records import NodeResult
 
 # What may be built in vain, on each side, to save a start of dbt.
@@ -34,6 +35,7 @@ class Waves:
         self.spared: list[str] = []
         self.results: tuple[dict[str, NodeResult], ...] = ({}, {})
         self._has_built = False
+        self._spelled: dict[str, set[str]] = {}
 
     def is_built(self, side: int, node_id: str) -> bool:
         result = self.results[side].get(node_id)
@@ -64,6 +66,14 @@ class Waves:
         for node_id in () if ended or not error else planned:
             ended[node_id] = NodeResult(node_id=node_id, status="error", message=error)
         self.results[side].update(ended)
+
+    def note_sql(self, compiled: Mapping[str, str]) -> None:
+        """Takes the SQL that dbt has run in the stage after the change."""
+        for node_id in (compiled.keys() & set(self._order)) - self._spelled.keys():
+            parents = map(self._graph.node, self._parents(node_id))
+            self._spelled[node_id] = spelled_out(
+                compiled[node_id], self._graph.adapter_type, parents
+            )
 
     def forget(self, node_id: str) -> None:
         """For a table that was dropped to be built again, which may have taken views along."""
@@ -111,7 +121,8 @@ class Waves:
     def _obstacle(self, node_id: str) -> str | None:
         if node_id in self._scope.refused:
             return self._scope.refused[node_id]
-        for read in sorted(self._scope.by_name.get(node_id, ())):
+        named = {*self._scope.by_name.get(node_id, ()), *self._spelled.get(node_id, ())}
+        for read in sorted(named):
             if self.differs.get(read) is not False:
                 name = self._graph.node(read).label
                 return f"it reads {name} without ref, and so would read production's"
