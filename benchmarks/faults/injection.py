@@ -161,7 +161,8 @@ class Injector:
         files = sorted(self._root.glob(self._random.choice(_DAMAGED)))
         # Nothing else knows of a delivery until it is loaded, so its row would rightly be missing.
         files = [f for f in files if not (self._root / "deliveries_to_load" / f.name).exists()]
-        with suppress(FileNotFoundError, IndexError):
+        # The file may be gone by now, or in a folder that another fault has made read-only.
+        with suppress(OSError, IndexError):
             file = self._random.choice(files)
             os.truncate(file, self._random.choice((0, file.stat().st_size // 2)))
             return True
