@@ -13,7 +13,14 @@ from msgspec import Struct, field, structs
 from dbt_obs_dagster.domain.project.domains import DomainFallback, Domains
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.revisions import Revision
-from dbt_obs_dagster.domain.statuses import KEPT_BACK, REUSED, AttemptStatus, Outcome, outcome_of
+from dbt_obs_dagster.domain.statuses import (
+    KEPT_BACK,
+    REUSED,
+    TIMED_OUT,
+    AttemptStatus,
+    Outcome,
+    outcome_of,
+)
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.domain.timetables import Timetable
 
@@ -363,5 +370,7 @@ def failure_summary(results: list[NodeResult], freshness: list[FreshnessResult])
     failed = [result for result in everything if result.outcome == "failure"]
     if not failed:
         return None
+    # A node that timed out gives the attempt its status, and so its error too.
+    failed.sort(key=lambda result: result.status != TIMED_OUT)
     first = f"{failed[0].node_id}: {failed[0].message or failed[0].status}"
     return first if len(failed) == 1 else f"{first}\n(and {len(failed) - 1} more failed)"

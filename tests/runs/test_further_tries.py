@@ -99,6 +99,7 @@ def test_an_append_that_may_have_committed_is_told_and_a_hung_model_is_stopped(s
     assert shop.sessions() == []
     first, second = shop.last_run()
     assert (first["status"], second["status"]) == ("timed_out", "timed_out")
+    assert "model.tiny.slow: It was stopped after" in outcome.err
     assert shop.results(first).items() >= {"slow": "timed_out", "joined": "success"}.items()
     assert shop.results(second) == {"cut_before": "success", "cut_test": "pass"}
     alerts = shop.new_alerts()

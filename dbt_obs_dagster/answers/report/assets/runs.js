@@ -11,7 +11,7 @@ function jobChart(job, attempts) {
     href: href("runs", attempt.id),
   }));
   const { sla } = attempts[0];
-  const breaches = attempts.filter((attempt) => attempt.breached).length;
+  const breaches = lastTries(attempts).filter((attempt) => attempt.breached).length;
   return card([job, muted(counted(lastTries(attempts).length, "run"), sla != null && `, ${count(breaches)} over the SLA`)],
     durationChart(`Duration of ${job} runs`, points, sla != null && { seconds: sla, words: "SLA" }));
 }
