@@ -5,6 +5,9 @@ import json
 import dagster as dg
 import pytest
 
+from dbt_obs_dagster.domain.records import SourceVerdict
+from dbt_obs_dagster.runs.attempts.seal import note_verdicts, read_contents
+from dbt_obs_dagster.settings.profile import scrubber_for
 from tests.support.browser import open_browser, rows_of, visiting, write_report
 from tests.support.troubled_shop import Shop
 
@@ -152,3 +155,14 @@ def test_accepting_the_anomaly_ends_the_hold(shop):
 
     assert (run(shop)[1], shop.rows("mart")) == (set(), 0)
     assert "raw.rates is fresh again" in shop.new_alerts()["finance"]
+
+
+def test_the_reason_for_a_hold_outlives_its_worker(shop, tmp_path):
+    verdicts = [SourceVerdict("source.tiny.raw.orders", "was emptied")]
+    note_verdicts(tmp_path, verdicts)
+    archive = shop.workspace.archive
+    envelope = archive.record(archive.sealed_ids()[0]).envelope
+
+    contents = read_contents(envelope, tmp_path, scrubber_for(shop.workspace.settings))
+
+    assert contents.record.source_verdicts == verdicts

@@ -21,7 +21,7 @@ from dbt_obs_dagster.domain.records import (
 )
 from dbt_obs_dagster.domain.state.node import Result, retries_in_words
 from dbt_obs_dagster.domain.state.target import TargetState
-from dbt_obs_dagster.domain.statuses import HELD, INTERRUPTED, LOAD, TIMED_OUT
+from dbt_obs_dagster.domain.statuses import CUT_SHORT, HELD, INTERRUPTED, LOAD, TIMED_OUT
 from dbt_obs_dagster.domain.text import counted, listed, shortened, span
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
@@ -224,7 +224,9 @@ class AttemptReader:
             f"To build them anyway: {way} --no-hold",
         ]
         if not (is_stale or verdict.spoiled):
-            facts.append(f"If this is right: dbt-obs monitor --accept {source.label}")
+            # The monitors keep only what an attempt has read at its end.
+            when = ", once a run has got to its end" * (self._record.status in CUT_SHORT)
+            facts.append(f"If this is right{when}: dbt-obs monitor --accept {source.label}")
         below = map(self._graph.node, sorted(self._graph.descendants(*(m.node_id for m in models))))
         return structs.replace(
             self._problem("held", source, verdict.trouble or "was not sound", None),

@@ -43,6 +43,7 @@ from dbt_obs_dagster.runs.attempts.seal import (
     TargetFolderContents,
     conclude,
     note_left_out,
+    note_verdicts,
     read_contents,
     seal,
     source_check_in,
@@ -248,6 +249,7 @@ class Attempt:
                 if inspection := self._inspection(so_far, {}):
                     verdicts = self._caller.judge_sources(inspection)
             self._hold.decide(check.freshness if check else [], verdicts)
+            note_verdicts(folder, self._hold.verdicts)
         for warning in self._hold.warnings():
             self._warn(warning)
         yield from note_left_out(folder, self._hold.results)
@@ -305,7 +307,7 @@ class Attempt:
             if stop:
                 may_go_on &= timekeeper.has_stopped_for_a_node
                 stop = StopReason(stop.status, self._scrubber.text(stop.reason))
-            self.record = self._hold.with_verdicts(conclude(contents, stop))
+            self.record = self._hold.with_doubts(conclude(contents, stop))
             self.succeeded = self.record.status == "success"
             try:
                 sent = events.whole_statements(folder, len(self.record.statements))

@@ -44,7 +44,7 @@ class Hold:
         selected = self._selection.node_ids if self._selection and command.name in BUILDING else ()
         self._selected = set(selected)
         self._covered = covered_by(graph, self._selected, self._planned)
-        self._verdicts: list[SourceVerdict] = []
+        self.verdicts: list[SourceVerdict] = []
         self.results: list[NodeResult] = []
 
     @property
@@ -73,18 +73,18 @@ class Hold:
                 spoiled &= left_between(
                     graph, self._selected, self._covered[node_id], self._planned
                 )
-            self._verdicts.append(with_spoiled(graph, verdict_on(watched, check), spoiled))
+            self.verdicts.append(with_spoiled(graph, verdict_on(watched, check), spoiled))
         drops_views = adapter_for(graph.adapter_type).drops_views
         now = datetime.now(UTC)
         self.results = held_results(
-            graph, self._covered, self._verdicts, self._planned, now, drops_views=drops_views
+            graph, self._covered, self.verdicts, self._planned, now, drops_views=drops_views
         )
 
     def warnings(self) -> Iterator[str]:
         if self._selection and self._command.name in BUILDING and self._selection.problem:
             yield f"{HOLD} is wrong, and holds only what it matches: {self._selection.problem}"
         graph = self._graph
-        for verdict in self._verdicts:
+        for verdict in self.verdicts:
             name = graph.node(verdict.node_id).label
             held = [graph.node(r.node_id) for r in self.results if verdict.node_id in r.kept_by]
             if models := [node.label for node in held if node.is_asset]:
@@ -93,12 +93,12 @@ class Hold:
             elif verdict.doubt:
                 yield f"The source {name} {verdict.doubt}, so nothing is held for it."
 
-    def with_verdicts(self, record: Record) -> Record:
-        if not self._verdicts:
+    def with_doubts(self, record: Record) -> Record:
+        if not self.verdicts:
             return record
-        doubts = doubts_by_node(self._graph, self._covered, self._verdicts)
+        doubts = doubts_by_node(self._graph, self._covered, self.verdicts)
         results = [
             r if r.status == HELD else structs.replace(r, hold_doubt=doubts.get(r.node_id))
             for r in record.results
         ]
-        return structs.replace(record, results=results, source_verdicts=self._verdicts)
+        return structs.replace(record, results=results)

@@ -25,6 +25,7 @@ from dbt_obs_dagster.domain.records import (
     FreshnessResult,
     NodeResult,
     Record,
+    SourceVerdict,
     failure_summary,
 )
 from dbt_obs_dagster.domain.row_values.records import of_command, without_row_values
@@ -45,12 +46,14 @@ from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.runs.rules.tries import with_earlier_ending
 
 R = TypeVar("R", NodeResult, FreshnessResult)
+N = TypeVar("N", NodeResult, SourceVerdict)
 
 MANIFEST_RUN_PART = "manifest_run.json"
 # The results that are ours and not dbt's: of nodes that it was not given, and of those that we
 # stopped.
 _LEFT_OUT_FILE = "reused.jsonl"
 _TIMED_OUT_FILE = "timed_out.jsonl"
+_VERDICTS_FILE = "source_verdicts.jsonl"
 # The target folder of the freshness check that a hold makes before the build.
 SOURCE_CHECK = "source_check"
 
@@ -126,7 +129,11 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
         results = _with_timeouts(merge_results(results, log_summary), folder)
-        record = structs.replace(record, results=results + _noted_in(folder / _LEFT_OUT_FILE))
+        record = structs.replace(
+            record,
+            results=results + _noted_in(folder / _LEFT_OUT_FILE, NodeResult),
+            source_verdicts=_noted_in(folder / _VERDICTS_FILE, SourceVerdict),
+        )
     return TargetFolderContents(record, files, log_summary, manifest, unmasked_sql)
 
 
@@ -290,6 +297,10 @@ def note_left_out(folder: Path, results: Iterable[NodeResult]) -> list[NodeResul
     return _note(folder / _LEFT_OUT_FILE, results)
 
 
+def note_verdicts(folder: Path, verdicts: Iterable[SourceVerdict]) -> None:
+    _note(folder / _VERDICTS_FILE, verdicts)
+
+
 def note_timed_out(folder: Path, result: NodeResult) -> None:
     # A full disk must not keep the limit from being enforced.
     with suppress(OSError):
@@ -298,7 +309,7 @@ def note_timed_out(folder: Path, result: NodeResult) -> None:
 
 def _with_timeouts(results: list[R], folder: Path) -> list[R]:
     """A node that got to its end before it could be stopped keeps dbt's result."""
-    noted = {result.node_id: result for result in _noted_in(folder / _TIMED_OUT_FILE)}
+    noted = {result.node_id: result for result in _noted_in(folder / _TIMED_OUT_FILE, NodeResult)}
 
     def stopped(result: R) -> R:
         ours = noted.get(result.node_id)
@@ -311,7 +322,7 @@ def _with_timeouts(results: list[R], folder: Path) -> list[R]:
     return list(map(stopped, results))
 
 
-def _note(path: Path, results: Iterable[NodeResult]) -> list[NodeResult]:
+def _note(path: Path, results: Iterable[N]) -> list[N]:
     if new := list(results):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab", buffering=0) as file:
@@ -319,10 +330,10 @@ def _note(path: Path, results: Iterable[NodeResult]) -> list[NodeResult]:
     return new
 
 
-def _noted_in(path: Path) -> list[NodeResult]:
+def _noted_in(path: Path, kind: type[N]) -> list[N]:
     found = []
     # A kill can cut the last line short.
     with suppress(FileNotFoundError, msgspec.DecodeError):
         for line in path.read_bytes().splitlines():
-            found.append(msgspec.json.decode(line, type=NodeResult))
+            found.append(msgspec.json.decode(line, type=kind))
     return found
