@@ -96,11 +96,12 @@ def test_a_source_with_a_hold_is_anomalous_for_as_long_as_it_is_empty(counts):
     assert table.has(900).standing.anomalies == []
 
 
-def test_once_that_is_accepted_it_may_be_emptied_like_any_staging_table():
-    table = Table(0).has(0, 900, 0, for_hold=True)
-    accept(*table.histories[VIEWS.node_id].values(), table.alerts.pop())
+def test_accepting_that_is_no_leave_for_the_next_time():
+    table = Table(900).has(0, for_hold=True)
+    accept(*table.histories[VIEWS.node_id].values(), table.alerts[0])
     table.standing.results.clear()
-    assert table.has(0, 900, 0, for_hold=True).standing.anomalies == []
+    assert table.has(0, 0, 900, for_hold=True).standing.anomalies == []
+    assert table.has(0, for_hold=True).told[1:] == ["was emptied: it had 900 rows"]
 
 
 def test_a_full_refresh_explains_fewer_rows_but_not_none():

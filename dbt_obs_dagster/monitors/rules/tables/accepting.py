@@ -15,7 +15,6 @@ def accept(history: TableHistory, anomaly: Result) -> None:
         history.changes = Series()
     elif anomaly.monitor == "volume":
         history.owed, history.settled_at = 0, history.read_at // 1
-        history.may_be_empty |= anomaly.is_plain and not anomaly.value
         # A table that grows is judged by its gains, and they are as before.
         if not (anomaly.is_plain and Counts.of(history).grows):
             history.counts = _at_the_new_level(history.counts, anomaly)

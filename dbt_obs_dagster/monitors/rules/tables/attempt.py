@@ -150,7 +150,6 @@ class AttemptJudge:
             past = None
         has_values = node_id in measured.values if self.measured else bool(history.values)
         was_measured = self.measured and (is_built or node.is_source)
-        is_held_on = state.read_at.timestamp() - history.held_on_at < _HELD_ON_FOR_S
         return Read(
             node,
             state,
@@ -163,7 +162,7 @@ class AttemptJudge:
             has_value_monitors=has_values,
             values=values,
             dialect=self.graph.adapter_type,
-            needs_rows=is_held_on and not history.may_be_empty,
+            needs_rows=state.read_at.timestamp() - history.held_on_at < _HELD_ON_FOR_S,
         )
 
     @cached_property

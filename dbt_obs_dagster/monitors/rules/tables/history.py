@@ -101,9 +101,8 @@ class TableHistory(Struct, kw_only=True, omit_defaults=True):
     # The last recovery or purge. No gain is measured from before it.
     settled_at: float = 0
     forecast: Forecast | None = None
-    # When it was last judged for a hold, and whether someone has accepted that it was emptied.
+    # When it was last judged for a hold.
     held_on_at: float = 0
-    may_be_empty: bool = False
 
     # The times at which its rows were found to have changed.
     changes: Series = field(default_factory=Series)
