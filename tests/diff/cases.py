@@ -34,7 +34,9 @@ SHARED = {
     {%- endmacro %}""",
     "packages.yml": "packages: [{local: vendor}]",
     "vendor/dbt_project.yml": """name: vendor
-on-run-start: ['create table if not exists raw.starts (n int)', 'insert into raw.starts values (1)']
+on-run-start:
+  - create table if not exists raw.starts (n int)
+  - insert into raw.starts select length('seeds/rates.csv')
 """,
     "vendor/macros/names.sql": "{% macro generate_schema_name(c, n) %}theirs{% endmacro %}",
 }
@@ -211,6 +213,12 @@ CASES = {
         {"seeds/rates.csv": "id,amount\n1,5\n2,6\n"} | child("rated", "rates"),
         [("seeds/rates.csv", "2,6", "2,7\n3,8")],
         {"rates": (2, 1, 0), "rated": (1, 0, 1)},
+    ),
+    "a source that a hook fills, naming that seed's file": Case(
+        {"models/starts.yml": "sources: [{name: s, schema: raw, tables: [{name: starts}]}]"}
+        | model("started", "select n from {{ source('s', 'starts') }}"),
+        [],
+        {"started": "may write s.starts, and is not run"},
     ),
     "a macro": Case(
         {"macros/tax.sql": "{% macro tax() %}amount * 2{% endmacro %}"}

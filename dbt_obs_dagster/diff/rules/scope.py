@@ -172,8 +172,7 @@ def _out_of_reach(comparison: Comparison, node: Node) -> str | None:
         return "an on-run-start hook that may write is edited, and such a hook is not run"
     sources = [i for i in graph.tables_read(node.node_id) if graph.node(i).is_source]
     for table in (node.node_id, *sources):
-        writers = reach.writers.get(table, set()) & {*comparison.effects, *reach.edited}
-        if writers:
+        if writers := reach.changed_writers(table, comparison.effects.keys()):
             names = listed({graph.node(i).label for i in writers})
             return f"a hook of {names} may write {graph.node(table).label}, and is not run"
     for own in comparison.after.with_inlined(node.node_id):

@@ -191,9 +191,8 @@ class Comparison:
             yield f"{_SKIPPED}, since {self.stopped_by[node_id]} will fail"
         if frozen := self.frozen_parents(node):
             yield f"the table of {listed(frozen, 3)} that it reads is no longer built"
-        for writer in sorted(self.reach.writers.get(node_id, ())):
-            if writer in self.effects or writer in self.reach.edited:
-                yield f"a hook of {self.label((writer, ROWS))} may write it"
+        for writer in sorted(self.reach.changed_writers(node_id, self.effects.keys())):
+            yield f"a hook of {self.label((writer, ROWS))} may write it"
 
     def _reasons_for_rows(self, node: Node, effect: Effect, deciding: list[Input]) -> Iterator[str]:
         node_id, fingerprint = node.node_id, self.after.of(node.node_id)

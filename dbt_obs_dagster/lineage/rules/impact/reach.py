@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import cache, cached_property
+from pathlib import PurePath
 
 from dbt_obs_dagster.lineage.rules.impact.edits import Edit
-from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, names_written
+from dbt_obs_dagster.lineage.rules.impact.hooks import has_writing_hook, hooks_of, names_written
 from dbt_obs_dagster.lineage.rules.impact.versions import Version, sources_on_models
 
 _DECLARED = re.compile(r"\b(ref|source)\s*\([^)]*\)")
@@ -74,6 +75,27 @@ class Reach:
                         found[table].add(node_id)
         return found
 
+    def changed_writers(self, table: str, affected: Set[str]) -> set[str]:
+        """Those of its writers that may now write something else."""
+        return {
+            writer
+            for writer in self.writers.get(table, ())
+            if writer in self.edited or any(i in affected for i in (writer, *self._files[writer]))
+        }
+
+    @cached_property
+    def _files(self) -> dict[str, set[str]]:
+        """For each writer, the seeds whose files its hooks name, as `read_csv` and COPY do."""
+        nodes = self._after.graph.nodes.values()
+        files = {
+            n.node_id: PurePath(n.path).name for n in nodes if n.resource_type == "seed" and n.path
+        }
+        return {
+            writer: {seed for seed, file in files.items() if file in text}
+            for writer in set[str]().union(*self.writers.values())
+            for text in ["\n".join(hooks_of(self._after.of(writer)))]
+        }
+
     @cached_property
     def _readers(self) -> dict[str, set[str]]:
         readers, after = defaultdict(set), self._after
@@ -81,7 +103,8 @@ class Reach:
             readers[model].add(source)
         for table, writers in self.writers.items():
             for writer in writers:
-                readers[writer].add(table)
+                for start in (writer, *self._files[writer]):
+                    readers[start].add(table)
         for node_id, node in after.graph.nodes.items():
             parts = after.of(node_id).parts.items()
             texts = [str(text) for part, text in parts if part.kind in ("code", "macro")]
