@@ -65,6 +65,8 @@ def _key(subject: Subject, node: Node) -> tuple[str, Schema]:
 
 
 def _value(subject: Subject, node: Node, key: str, schema: Schema) -> Any:
+    # JSON Schema allows `true` for any value.
+    schema = {} if schema is True else schema
     if "$ref" in schema:
         named = _definitions().get(schema["$ref"].rpartition("/")[2], {})
         return _value(subject, node, key, named)
