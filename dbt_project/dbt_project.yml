@@ -13,6 +13,8 @@ vars:
   # arrive, and shop.customers loses a column.
   half_load: false
   drop_column: false
+  # true repeats some orders in fct_orders, which an audit keeps from its readers.
+  double_orders: false
 
 # Snowflake drops a comment that comes before a statement.
 query-comment:

@@ -16,6 +16,7 @@ from dbt_obs_dagster.answers.rules.counts import (
 )
 from dbt_obs_dagster.answers.rules.explain import STATES, Explainer
 from dbt_obs_dagster.answers.rules.reasons import Kind
+from dbt_obs_dagster.domain.statuses import KEPT_BACK
 from dbt_obs_dagster.store.marts.rows import NodeHealth, RemovedModel, TargetHealth
 
 
@@ -133,9 +134,9 @@ def _domains(explainers: Sequence[tuple[TargetHealth, Explainer]]) -> list[Domai
             by_domain[row.domain].append(row)
             if row.node_id in target_health.graph.built:
                 states_of[row.domain][explainer.explanations[row.node_id].state] += 1
-    # Most projects hold nothing, so that state is listed only while a model is in it.
-    has_held = any(states["held"] for states in states_of.values())
-    shown = [state for state in STATES if has_held or state != "held"]
+    # Most projects hold and audit nothing, so those states are listed only while a model is in one.
+    present = set[str]().union(*states_of.values())
+    shown = [state for state in STATES if state in present or state not in KEPT_BACK]
     domains = []
     for domain in sorted(by_domain, key=lambda name: (name is None, name)):
         own, states = by_domain[domain], states_of[domain]

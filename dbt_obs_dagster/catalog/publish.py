@@ -24,6 +24,7 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.domains import Domains
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.state.target import TargetState
+from dbt_obs_dagster.domain.statuses import KEPT_BACK
 from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile, scrubber_for
@@ -119,7 +120,7 @@ def _latest(archive: Archive, state: TargetState, say: Callable[[str], None]) ->
         else:
             latest.add(bundle.record, catalog)
     for node_id, node in state.in_project().items():
-        if (last := node.last) and last.kept_by:
+        if (last := node.last) and last.status in KEPT_BACK:
             latest.kept_back[node_id] = {"status": last.status, "reason": last.message or ""}
     return latest
 

@@ -74,6 +74,10 @@ def cost(
         if len(top) < len(ranking.ranked):
             print(f"{len(ranking.ranked) - len(top):,} more are not shown: see --limit.")
         print(_total(ranking, settings.costs.currency))
+        if (audit := ranking.audit).query_count:
+            added = f"{_amount(audit.cost)} {settings.costs.currency}"
+            added = "an unknown cost" if audit.cost is None else added
+            print(f"Of that, auditing adds {added}, in {span(audit.execution_s or 0)}.")
         if by is By.MODEL and ranking.decided:
             print()
             _print_savings(ranking.decided, settings.costs.currency)
@@ -109,11 +113,14 @@ def _print_lines(by: By, ranked: list[Line], below: list[Line]) -> None:
         "cost": [_amount(line.cost) for line in lines],
         "before": [_amount(line.previous_cost) for line in lines],
         "change": [_percent(line.change_percent) for line in lines],
+        "audit": [_amount(line.audit_cost) for line in lines],
         "credits": [_amount(line.credits) for line in lines],
         "seconds": [_amount(line.execution_s) for line in lines],
         "queries": [f"{line.query_count:,}" for line in lines],
         "method": [line.cost_method or _UNKNOWN for line in lines],
     }
+    if all(line.audit_cost is None for line in lines):
+        del figures["audit"]
     if all(line.credits is None for line in lines):
         del figures["credits"]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))

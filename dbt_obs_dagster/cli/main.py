@@ -24,6 +24,7 @@ COMMANDS = {
         "Run a job through Dagster in the foreground, then record and alert. Needs no daemon.",
     ),
     "launch": ("runs", "Run one dbt command through the manual job, then record and alert."),
+    "rollback": ("runs", "Restore the rows that an audited model's last publication replaced."),
     "retry": ("runs", "Run again only what failed, was interrupted or was blocked in a run."),
     "record": (
         "runs",

@@ -1,4 +1,4 @@
-"""Commands that run jobs: run, record, launch and retry."""
+"""Commands that run jobs: run, record, launch, rollback and retry."""
 
 from contextlib import suppress
 from typing import Annotated
@@ -11,14 +11,15 @@ from dbt_obs_dagster.cli.catalog import publish
 from dbt_obs_dagster.cli.output import complain, note
 from dbt_obs_dagster.cli.state import project_settings, recorded_settings, warn_of_archive
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.statuses import ROLLBACK
 from dbt_obs_dagster.orchestration.foreground import FinishedRun, Foreground
-from dbt_obs_dagster.runs.launch import PHRASE_LINE
+from dbt_obs_dagster.runs.launch import PHRASE_LINE, ROLLBACK_PHRASE_LINE
 from dbt_obs_dagster.runs.project import restore_last_parse
 from dbt_obs_dagster.store.load import retry_set_aside
 
 Project = Annotated[str | None, typer.Option(help="The project, if the settings have several.")]
 Phrase = Annotated[
-    str, typer.Option("--confirm", help="The phrase that a refused full refresh printed.")
+    str, typer.Option("--confirm", help="The phrase that the same command printed without it.")
 ]
 NoHold = Annotated[
     bool, typer.Option("--no-hold", help="Build the models that `hold` would keep from bad input.")
@@ -51,6 +52,7 @@ def report_and_record(dagster: Foreground, finished: list[FinishedRun]) -> None:
     for ended in finished:
         name = f"{ended.job} (run {ended.run_id[:8]})"
         error, marker, phrase = (ended.error or "").partition(f"\n{PHRASE_LINE}")
+        error, _, of_rollback = error.partition(f"\n{ROLLBACK_PHRASE_LINE}")
         if error:
             complain(f"{name} did not succeed: {error}")
         else:
@@ -58,6 +60,8 @@ def report_and_record(dagster: Foreground, finished: list[FinishedRun]) -> None:
         if marker:
             # The phrase goes to standard output, where a script can pick it up.
             print(PHRASE_LINE + phrase, flush=True)
+        elif of_rollback:
+            print(f"--confirm {of_rollback}", flush=True)
     try:
         troubles = dagster.record_and_alert()
     except OSError as error:
@@ -143,6 +147,22 @@ def launch(
     }
     with Foreground.open(project_settings()) as dagster:
         report_and_record(dagster, [dagster.launch(config, project, hold=not no_hold)])
+
+
+def rollback(
+    model: Annotated[str, typer.Argument(help="A model, seed or snapshot in `audit.select`.")],
+    confirm: Phrase = "",
+    reason: Annotated[str, typer.Option(help="Why, for the record.")] = "",
+    project: Project = None,
+) -> None:
+    config = {
+        "dbt_command": ROLLBACK,
+        "select": model,
+        "confirm_rollback": confirm,
+        "reason": reason,
+    }
+    with Foreground.open(project_settings()) as dagster:
+        report_and_record(dagster, [dagster.launch(config, project)])
 
 
 def retry(

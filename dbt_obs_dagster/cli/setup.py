@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.audit.check import remarks
 from dbt_obs_dagster.cli.output import AsJson, note, print_json
 from dbt_obs_dagster.cli.state import project_settings
 from dbt_obs_dagster.domain.errors import ObsError
@@ -42,6 +43,8 @@ def check(as_json: AsJson = False) -> None:
         for project in projects:
             if project.settings.lanes:
                 print(connections(project))
+            for remark in remarks(project):
+                print(remark)
         if not settings.domains:
             print("Domain tags were not checked, since the settings list no domains.")
     raise typer.Exit(1 if found else 0)

@@ -43,6 +43,9 @@ class Line:
     query_count: int
     unknown_cost_count: int
     cost_method: str | None
+    # The part of the cost and of the time that auditing adds, if it sent any statement.
+    audit_cost: float | None
+    audit_s: float | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Ranking:
     other_users: list[Line]
     # The total of the ranked lines and the overhead, without other users.
     total: Total
+    # The part of that which copies, publishes and drops audited tables.
+    audit: Total
     # The targets that dbt's statements of the period ran on.
     targets: list[str]
     decided: list[Decided]
@@ -73,7 +78,7 @@ def rank_costs(
         decided = read_decisions(reader, [period.start], period.end, only)
         spending = read_spending(
             reader,
-            [column, "target_name"],
+            [column, "target_name", "is_for_audit"],
             [period.start, period.before.start],
             period.end,
             only=only,
@@ -87,8 +92,11 @@ def rank_costs(
         totals_by({use: total for use, total in spending.items() if use.period == place}, subject)
         for place in (0, 1)
     )
+    audits = totals_by(
+        {u: t for u, t in spending.items() if u.is_for_audit and not u.period}, subject
+    )
     lines = [
-        _line(by, use, total, before.get(use, Total()).cost)
+        _line(by, use, total, before.get(use, Total()).cost, audits.get(use, Total()))
         for use, total in dearest_first(dict.fromkeys(before, Total()) | latest)
     ]
     ours = [use for use in spending if use.used_by == "dbt" and use.period == 0]
@@ -98,6 +106,7 @@ def rank_costs(
         overhead=[line for line in lines if line.kind in OVERHEAD],
         other_users=[line for line in lines if line.used_by != "dbt"],
         total=Total.of([spending[use] for use in ours]),
+        audit=Total.of([spending[use] for use in ours if use.is_for_audit]),
         targets=sorted({use.target_name for use in ours if use.target_name}),
         decided=decided,
     )
@@ -112,7 +121,7 @@ def _describe(by: Grouping, use: Use) -> tuple[str, str]:
     return (use.job if by == "job" else use.domain or NO_DOMAIN), by
 
 
-def _line(by: Grouping, use: Use, total: Total, previous: float | None) -> Line:
+def _line(by: Grouping, use: Use, total: Total, previous: float | None, audit: Total) -> Line:
     name, kind = _describe(by, use)
     change = None if total.cost is None or previous is None else total.cost - previous
     return Line(
@@ -129,4 +138,6 @@ def _line(by: Grouping, use: Use, total: Total, previous: float | None) -> Line:
         query_count=total.query_count,
         unknown_cost_count=total.unknown_cost_count,
         cost_method=total.method,
+        audit_cost=audit.cost,
+        audit_s=audit.execution_s,
     )

@@ -8,7 +8,10 @@ from dbt_obs_dagster.costs.rules.totals import Total, Use, totals_by
 from dbt_obs_dagster.store.marts.reading import read_sums
 from dbt_obs_dagster.store.store import Reader
 
-_KEYS = {"cost_date": "cast(started_at as date)"}
+_KEYS = {
+    "cost_date": "cast(started_at as date)",
+    "is_for_audit": "case when matched_by = 'audit' then 1 else 0 end",
+}
 # In the order of the fields of `Total`.
 _SUMS = (
     *(f"sum({name})" for name in ("cost", "credits", "execution_s", "slot_ms", "bytes_billed")),

@@ -5,7 +5,7 @@ The types are stored in the archive, so only add fields to them, each with a def
 
 from collections import Counter
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct, field, structs
@@ -23,6 +23,8 @@ from dbt_obs_dagster.domain.statuses import (
 )
 from dbt_obs_dagster.domain.text import counted
 from dbt_obs_dagster.domain.timetables import Timetable
+
+REJECTED_KEPT_FOR = timedelta(days=7)
 
 
 class Translated(Struct, frozen=True, omit_defaults=True):
@@ -274,6 +276,8 @@ class Statement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     duration_s: float | None = None
     query_id: str | None = None
     sql: str
+    # Whether it copies, publishes or drops an audited table, which plain dbt would not have to.
+    is_for_audit: bool = False
 
 
 class WholeStatement(Struct, frozen=True, array_like=True):
@@ -302,6 +306,8 @@ class Record(Struct, frozen=True, kw_only=True):
     # Whether the values of rows are masked in its errors. If not, that is done when it is read.
     hides_row_values: bool = False
     source_verdicts: list[SourceVerdict] = []
+    # Where the rows of each rejected model were kept, by the model's name in the compiled SQL.
+    rejected_tables: dict[str, str] = {}
 
     @property
     def attempt_id(self) -> str:

@@ -9,14 +9,19 @@ INTERRUPTED: Final = "interrupted"
 REUSED: Final = "reused"
 TIMED_OUT: Final = "timed_out"
 HELD: Final = "held"
-# With one of these, dbt-obs kept the node's table as it was. It is neither built nor failed, and
-# its result's `kept_by` names the cause.
-KEPT_BACK: Final = (HELD,)
+# It was built in the stage, and a failure kept it from being published.
+REJECTED: Final = "rejected"
+ROLLED_BACK: Final = "rolled_back"
+# With one of these, dbt-obs left earlier rows in the node's table. It is neither built nor failed,
+# and its result's `kept_by` names the cause, if that is a node.
+KEPT_BACK: Final = (HELD, REJECTED, ROLLED_BACK)
 # The endings of an attempt that may have stopped dbt before it had reached every node.
 CUT_SHORT: Final = ("killed", "canceled", TIMED_OUT)
 FRESHNESS: Final = "source freshness"
 # The command of an attempt that ended in the load of a landed file, before dbt was reached.
 LOAD: Final = "load"
+# The command of an attempt in which dbt-obs restores a table, and dbt is not started.
+ROLLBACK: Final = "rollback"
 
 _OUTCOMES: dict[str, Outcome] = {
     "success": "success",

@@ -1,6 +1,7 @@
 """Fetches a sample of the rows that fail a test, with the sensitive columns masked."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
@@ -27,13 +28,20 @@ class Sampler:
     # With none, as when a person asks for the rows, the query takes as long as it needs.
     budget: ScanBudget | None = None
 
-    def sample(self, test_id: str, sql: str, table: str | None, limit: int) -> Sample:
-        """Reads the table that dbt stored the failures in, or else runs the test's SQL again."""
+    def sample(
+        self, test_id: str, sql: str, table: str | None, limit: int, moved: Mapping[str, str] = {}
+    ) -> Sample:
+        """Reads the table that dbt stored the failures in, or else runs the test's SQL again.
+
+        `moved` has the table to read in place of each of some that the SQL names.
+        """
         if self.details.of(test_id).is_not_null_test:
             # dbt selects only the column that is null, which would not say which rows they are.
             sql = _NOT_NULL.sub(r"select *\2", sql)
         # The line breaks end a comment on the query's last line.
         source = table or f"(\n{sql.strip().removesuffix(';')}\n) as failing"
+        for name, other in moved.items():
+            source = other.join(name_in(name).split(source))
         query, session = f"select * from {source} limit {limit}", self.session
         try:
             columns, rows = (
@@ -60,6 +68,10 @@ class Sampler:
         made = self.masking.may_be_values(test_id, masked, sql) if masked else []
         names |= {column: f"{MASK}{place}" for place, column in enumerate(made, start=1)}
         return Sample([names[c] for c in columns], shown, [names[c] for c in masked])
+
+
+def name_in(relation: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w$]){re.escape(relation)}(?![\w$])")
 
 
 def shown_value(value: Any, scrubber: Scrubber) -> Any:

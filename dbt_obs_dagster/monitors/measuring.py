@@ -87,7 +87,7 @@ def _sample_failures(scans: Scans) -> None:
                     run.session, scans.details, scans.masking, run.scrubber, scans.budget
                 )
                 limit = run.settings.failing_rows.limit
-                scans.found.samples[test] = sampler.sample(test, sql, table, limit)
+                scans.found.samples[test] = sampler.sample(test, sql, table, limit, run.staged)
             except ObsError:
                 label = run.graph.node(test).label
                 scans.warn(f"No rows of {label} were kept. See `dbt-obs show {label} --rows`.")

@@ -184,7 +184,7 @@ class Foreground:
         config = {"ops": run.run_config["ops"]} if "ops" in run.run_config else {}
         if runs.job_of(run) == MANUAL:
             given = dict(config["ops"][MANUAL_OP]["config"])  # type: ignore[index]
-            given["confirm_full_refresh"] = phrase or ""
+            given |= {"confirm_full_refresh": phrase or "", "confirm_rollback": ""}
             self._run_vars = vars_in(given)
             config = {"ops": {MANUAL_OP: {"config": given}}}
         assets, checks = run.asset_selection, run.asset_check_selection

@@ -14,9 +14,10 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
 from dbt_obs_dagster.domain.errors import ObsError
-from dbt_obs_dagster.domain.jobs import MANUAL
+from dbt_obs_dagster.domain.jobs import ALL, MANUAL
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import GivenValues, Policy
+from dbt_obs_dagster.domain.statuses import ROLLBACK
 from dbt_obs_dagster.runs.attempts.attempt import Plan
 from dbt_obs_dagster.runs.attempts.hold import HoldRequest
 from dbt_obs_dagster.runs.job_values import JobValues
@@ -30,6 +31,7 @@ from dbt_obs_dagster.runs.project import (
 )
 from dbt_obs_dagster.runs.resources import table_resources
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
+from dbt_obs_dagster.runs.rules.audit_groups import AUDIT, AuditRequest, groups_of
 from dbt_obs_dagster.runs.rules.backfills import partition_vars, told_by_vars
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.holds import HOLD
@@ -87,6 +89,15 @@ class Guard:
     ) -> Plan:
         """`confirmed` are the tables that a person has agreed to rebuild from nothing."""
         settings, agreed = self._run_settings, frozenset(node.node_id for node in confirmed)
+        graph, audit = self.launched.graph, self._audit(job, name)
+        if nodes and not audit.selected.isdisjoint(nodes):
+            # Only `dbt build` runs a test between a model and the nodes below it.
+            name, nodes = "build", audit.completed(graph, nodes)
+        together = (g.members for g in groups_of(graph, audit.selected, nodes or set()))
+        # A view that is left as it is would show production's rows to the models in the stage.
+        views = {
+            i for own in together if own[1:] for i in own if graph.node(i).materialized == "view"
+        }
         command = Command(
             name,
             None if nodes is None else frozenset(nodes),
@@ -100,15 +111,43 @@ class Guard:
             self.policy or self.usual.policy,
             self.usual.manifest_id,
             self._resources(name, nodes or ()),
-            self.usual.parse_error or self.launched.parse_error or self._untold_partitions(),
+            self.usual.parse_error
+            or self.launched.parse_error
+            or self._untold_partitions()
+            or self._wrong_audit(name),
             self.launched.variables,
             partial(self._check_before_start, job, command, agreed),
             self.given,
             self.launched.graph,
-            ReuseRequest(self.launched.manifest, self.launched.fingerprint, self.usual.selections),
+            ReuseRequest(
+                self.launched.manifest,
+                self.launched.fingerprint,
+                self.usual.selections,
+                never=frozenset(views),
+            ),
             Limits.of(settings, job, _only_once(command, agreed)),
             HoldRequest(self.launched.selections.get(HOLD) or self.usual.selections.get(HOLD)),
+            audit=audit,
         )
+
+    def _audit(self, job: str, name: str) -> AuditRequest:
+        usual, launched = self.usual, self.launched
+        if name not in BUILDING or AUDIT not in usual.selections or launched.parse_error:
+            return AuditRequest()
+        # The usual parse cannot say whether a node that only this run's vars enable is audited.
+        if launched.graph.built - usual.graph.built and self.policy is None:
+            launched = with_selections(launched, self.archive)
+        cadences = Cadences(launched.graph, self.policy or usual.policy)
+        return AuditRequest(
+            (usual.selected(AUDIT) | launched.selected(AUDIT)) & launched.graph.built,
+            partial(cadences.tests_and_functions, job=ALL if job == ALL else cadences.default),
+        )
+
+    def _wrong_audit(self, name: str) -> str | None:
+        """A mistyped name would otherwise have its model published with no audit."""
+        if name in BUILDING and (problem := self.usual.audit_problem):
+            return f"Nothing is built while {AUDIT} is wrong: {problem}"
+        return None
 
     def _untold_partitions(self) -> str | None:
         """Refuses a run that would mark partitions as built, though dbt knew nothing of them."""
@@ -185,6 +224,7 @@ class Guard:
     def _resources(self, name: str, nodes: Iterable[str]) -> frozenset[str]:
         # What a macro writes is unknown, so it counts as writing everything.
         writes = self.usual.graph.assets if name == RUN_OPERATION else self._builds(name, nodes)
+        writes = frozenset(nodes) if name == ROLLBACK else writes
         return table_resources(self.usual.settings, self._run_settings, writes)
 
     def _builds(self, name: str, nodes: Iterable[str]) -> frozenset[str]:
@@ -227,6 +267,8 @@ class Guard:
 
 def _only_once(command: Command, confirmed: Set[str]) -> str | None:
     """A confirmation is good for one start of dbt, and what a macro writes is unknown."""
+    if command.name == ROLLBACK:
+        return "it is a rollback"
     if confirmed or FULL_REFRESH in command.flags:
         return "it is a full refresh"
     return "it is an operation" if command.name == RUN_OPERATION else None

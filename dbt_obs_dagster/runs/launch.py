@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.confirmations import LIFETIME_MINUTES, Confirmations
@@ -13,7 +13,9 @@ from dbt_obs_dagster.dbt_io.command import Selection, as_yaml
 from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.domain.records import Launch
+from dbt_obs_dagster.domain.project.names import find_node
+from dbt_obs_dagster.domain.records import Launch, NodeResult
+from dbt_obs_dagster.domain.statuses import ROLLBACK
 from dbt_obs_dagster.domain.text import counted, span
 from dbt_obs_dagster.runs.attempts.attempt import Plan
 from dbt_obs_dagster.runs.attempts.ids import attempt_ids
@@ -28,13 +30,24 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 
 PHRASE_LINE = "confirm_full_refresh: "
+ROLLBACK_PHRASE_LINE = "confirm_rollback: "
 _LAUNCH = "this launch"
 # Returns the seconds that each node last took. If the flag is true, only full builds count.
 LastDurations = Callable[[Settings, bool], Mapping[str, float]]
 
 
 class UnconfirmedError(ObsError):
-    """A full refresh was not confirmed. The message has the phrase for the second launch."""
+    """A full refresh or a rollback was not confirmed. The message ends in the phrase."""
+
+
+class Rollback(NamedTuple):
+    # What it would do, and the version that it would restore.
+    description: str
+    version: str
+    perform: Callable[[], NodeResult]
+
+
+RollbackOf = Callable[[Project, Archive, Node, Callable[[str], None]], Rollback]
 
 
 @dataclass(frozen=True)
@@ -55,8 +68,9 @@ class LaunchReview:
         launcher: LaunchingRun,
         last_durations: LastDurations,
         values: JobValues,
+        rollback_of: RollbackOf,
     ) -> None:
-        self._values = values
+        self._values, self._rollback_of = values, rollback_of
         self._settings = settings
         self._archive = archive
         self._launcher = launcher
@@ -80,7 +94,9 @@ class LaunchReview:
             approved = self._plan(request, show)
         except ObsError as error:
             unconfirmed = isinstance(error, UnconfirmedError)
-            refusal = str(error).partition(PHRASE_LINE)[0].strip()
+            refusal = (
+                str(error).partition(PHRASE_LINE)[0].partition(ROLLBACK_PHRASE_LINE)[0].strip()
+            )
             self._record_launch(
                 request, typed, "needs_confirmation" if unconfirmed else "refused", refusal
             )
@@ -92,13 +108,15 @@ class LaunchReview:
         project = current_project(
             self._settings, self._archive, self._values.settings.vars | dict(request.vars)
         )
-        if project.parse_error and request.dry_run:
+        if project.parse_error and (request.dry_run or request.command == ROLLBACK):
             raise ObsError(f"The dbt project does not parse:\n{project.parse_error}")
         launched = replace(project, settings=self._values.settings)
         guard, flags = Guard(self._archive, project, launched, self._values.given), request.flags()
         if project.parse_error:
             guard = replace(guard, launched=replace(launched, extra_vars=request.vars))
             return guard.plan(MANUAL, request.command, set())
+        if request.command == ROLLBACK:
+            return self._rollback(request, guard, show)
         if request.command == RUN_OPERATION:
             flags += (f"--args={as_yaml(request.args)}",)
             guard = replace(guard, launched=replace(launched, extra_vars=request.vars))
@@ -159,16 +177,46 @@ class LaunchReview:
         retry = Retry(self._settings, self._archive, self._launcher.retry_of, request.command)
         return launched, retry.left_to_do(nodes, launched) & nodes
 
+    def _rollback(
+        self, request: LaunchRequest, guard: Guard, show: Callable[[str], None]
+    ) -> Plan | None:
+        project, typed = guard.usual, request.select.strip()
+        built = [project.graph.node(node_id) for node_id in sorted(project.deployed_assets)]
+        if not (found := find_node(built, typed)):
+            hint = did_you_mean(typed, [node.label for node in built], limit=3)
+            raise InputError(f"This deployment builds no model {typed!r}.{hint}")
+        self._nodes = {found[0].node_id}
+        rollback = self._rollback_of(project, self._archive, found[0], show)
+        if request.dry_run:
+            show(f"Dry run: {rollback.description}")
+            return None
+        binding = self._binding(request) + rollback.version
+        if (objection := self._objection(request, binding, "a rollback")) is None:
+            plan = guard.plan(MANUAL, ROLLBACK, self._nodes, confirmed=found[:1])
+            return replace(plan, instead=rollback.perform)
+        target = self._profile.target_name
+        phrase = Confirmations(self._archive).issue(binding, target, what=ROLLBACK)
+        raise UnconfirmedError(
+            f"{objection} Nothing was changed. On target {target}, {rollback.description}\n"
+            f"To go ahead, launch it again within {LIFETIME_MINUTES} minutes with this phrase:\n"
+            f"{ROLLBACK_PHRASE_LINE}{phrase}".lstrip()
+        )
+
+    def _binding(self, request: LaunchRequest) -> str:
+        profile = self._profile
+        return request.binding(profile.project_name, profile.target_name, self._nodes or ())
+
+    def _objection(self, request: LaunchRequest, binding: str, what: str) -> str | None:
+        """Uses the phrase up, and returns None if it was right. With no phrase, it returns ''."""
+        if request.phrase and self._launcher.is_replay:
+            return f"A re-executed run cannot confirm {what}."
+        return request.phrase and Confirmations(self._archive).redeem(request.phrase, binding)
+
     def _confirm(self, request: LaunchRequest) -> None:
         confirmations, target = Confirmations(self._archive), self._profile.target_name
-        binding = request.binding(self._profile.project_name, target, self._nodes or ())
-        objection = ""
-        if request.phrase and self._launcher.is_replay:
-            objection = "A re-executed run cannot confirm a full refresh."
-        elif request.phrase:
-            if (why := confirmations.redeem(request.phrase, binding)) is None:
-                return
-            objection = why
+        binding = self._binding(request)
+        if (objection := self._objection(request, binding, "a full refresh")) is None:
+            return
         tables = self._listing(self._rebuilds, full_builds=True)
         phrase = confirmations.issue(binding, target)
         cause = "This full refresh" if request.full_refresh else "With these vars, this launch"

@@ -20,7 +20,7 @@ from dbt_obs_dagster.dbt_io.manifests.fingerprints import Surroundings
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph, disabled_nodes
 from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles, short_digest
 from dbt_obs_dagster.domain.errors import InputError
-from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.domain.project.graph import Graph, node_from_id
 from dbt_obs_dagster.domain.records import Policy, Translated
 from dbt_obs_dagster.runs.packages import install_missing_packages
 from dbt_obs_dagster.runs.parses import (
@@ -33,6 +33,7 @@ from dbt_obs_dagster.runs.parses import (
 )
 from dbt_obs_dagster.runs.parsing import parse
 from dbt_obs_dagster.runs.reuse.request import reuse_selections
+from dbt_obs_dagster.runs.rules.audit_groups import AUDIT
 from dbt_obs_dagster.runs.rules.borders import Border, borders, built_elsewhere, upstream_first
 from dbt_obs_dagster.runs.rules.cadences import Cadences
 from dbt_obs_dagster.runs.rules.holds import HOLD
@@ -105,6 +106,15 @@ class Project:
     def selected(self, label: str) -> frozenset[str]:
         listed = self.selections.get(label)
         return frozenset(listed.node_ids if listed else ())
+
+    @property
+    def audit_problem(self) -> str | None:
+        """A model that only some job's vars enable is no mistake in `audit.select`."""
+        if not ((listed := self.selections.get(AUDIT)) and listed.problem and self.manifest):
+            return None
+        disabled = {node_from_id(node_id).name for node_id in disabled_nodes(self.manifest)}
+        words = {word.strip("+@") for word in listed.unmatched}
+        return None if words and words <= disabled and not listed.error else listed.problem
 
     @cached_property
     def policy(self) -> Policy:
@@ -305,6 +315,8 @@ def _selections(settings: Settings) -> dict[str, Selection]:
     selections |= {label: Selection(words) for label, words in reuse_selections(settings).items()}
     if settings.hold.select:
         selections[HOLD] = Selection(" ".join(settings.hold.select))
+    if settings.audit.select:
+        selections[AUDIT] = Selection(" ".join(settings.audit.select))
     if settings.check.ignore:
         selections[IGNORED] = Selection(" ".join(settings.check.ignore))
     if settings.manual.protected:

@@ -33,6 +33,7 @@ from dbt_obs_dagster.settings.fields import (
 )
 from dbt_obs_dagster.settings.sections.advice import Advice, Minutes, Report
 from dbt_obs_dagster.settings.sections.alerts import Alerts, Domain, Slack
+from dbt_obs_dagster.settings.sections.audit import Audit
 from dbt_obs_dagster.settings.sections.catalog import Catalog
 from dbt_obs_dagster.settings.sections.costs import Costs
 from dbt_obs_dagster.settings.sections.dbt_vars import ANY_TIME, PartitionVars, Vars, vars_at
@@ -102,6 +103,7 @@ class Settings(Section):
     timeout_minutes: Limit | None = None
     model_timeout_minutes: Limit | None = None
     hold: Hold = Hold()
+    audit: Audit = Audit()
     reuse: Reuse = Reuse()
     table_state: TableStateOptions = TableStateOptions()
     monitors: Monitors = Monitors()

@@ -6,10 +6,13 @@ from itertools import combinations
 
 from msgspec import structs
 
+from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.audit.check import refusals
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.guard import protected_with_full_refresh
 from dbt_obs_dagster.runs.project import IGNORED, PROTECTED, Project
+from dbt_obs_dagster.runs.rules.audit_groups import AUDIT
 from dbt_obs_dagster.runs.rules.holds import HOLD
 from dbt_obs_dagster.runs.rules.limits import mistakes_in_meta
 from dbt_obs_dagster.settings import FILE_NAME
@@ -37,6 +40,12 @@ def breaches(project: Project) -> list[Breach]:
             for node in graph.nodes.values()
             for mistake in mistakes_in_meta(node)
         ),
+        *(
+            Breach(node.path, node.node_id, "audit", message)
+            if node
+            else Breach(FILE_NAME, None, "audit", message)
+            for node, message in refusals(project, Archive(project.settings))
+        ),
         *(Breach(FILE_NAME, None, rule, message) for rule, message in _in_settings(project)),
     ]
     return [structs.replace(breach, project=project.settings.project_name) for breach in found]
@@ -63,7 +72,7 @@ def _in_settings(project: Project) -> Iterator[tuple[str, str]]:
             yield "ignore", f"{IGNORED}: {selection.problem}"
         elif selection.problem and label in project.settings.schedules.cadences:
             yield "cadence", f"cadence {label}: {selection.problem}"
-        elif selection.problem:
+        elif selection.problem and label != AUDIT:
             yield "lane", f"lane {label}: {selection.problem}"
     for job, schedule in project.settings.scheduled.items():
         try:

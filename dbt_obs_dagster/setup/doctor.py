@@ -16,16 +16,17 @@ from dbt_obs_dagster.archive.contents.node_states import stored_states
 from dbt_obs_dagster.archive.documents import Format
 from dbt_obs_dagster.archive.health import ArchiveHealth
 from dbt_obs_dagster.archive.index import stored_index
+from dbt_obs_dagster.audit.rehearsal import rehearse
 from dbt_obs_dagster.channels.base import BadChannelError
 from dbt_obs_dagster.channels.directory import Channels
 from dbt_obs_dagster.costs.latest import latest_costs
 from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.domain.alerts import Message
-from dbt_obs_dagster.domain.errors import DeniedError, ObsError
+from dbt_obs_dagster.domain.errors import DeniedError, InputError, ObsError
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.runs.packages import install_missing_packages
-from dbt_obs_dagster.runs.resources import database_resource
+from dbt_obs_dagster.runs.resources import database_resource, table_resources
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile, scrubber_for
 from dbt_obs_dagster.setup.rehearsal import Rehearsal, ShortfallError
@@ -65,7 +66,8 @@ class Doctor:
     def examine(self, *, send: bool, deep: bool = False) -> Iterator[Finding]:
         """Yields a finding for each check.
 
-        With `send`, each channel gets a test message. With `deep`, a recording is rehearsed.
+        With `send`, each channel gets a test message. With `deep`, a recording and a publication
+        are rehearsed.
         """
         yield self._archive()
         for project in self._settings.projects:
@@ -78,6 +80,8 @@ class Doctor:
                 yield from self._rehearse(Rehearsal(self._settings, Path(folder)))
         elif deep:
             yield Finding("scratch store", "skipped", "the store's connection comes first")
+        for project in self._settings.projects if deep else ():
+            yield from self._publications(project)
         channels = Channels(self._settings)
         for name in channels.names:
             yield self._try(f"alerts to {name}", partial(_channel, channels, name, send))
@@ -92,6 +96,26 @@ class Doctor:
             other = Doctor(settings.with_changes({"target": target}), self._on_wait)
             other._dbt = self._dbt
             yield self._try(f"target {target}{of}", other._profile, other._profile_grants)
+
+    def _publications(self, project: Settings) -> Iterator[Finding]:
+        """A warehouse that needs it is tried even with no `audit`, which can then be turned on."""
+        targets = {job.target or project.target for job in project.scheduled.values()}
+        for target in sorted(targets | {project.target}, key=str) if project.project_dir else ():
+            own = project.with_changes({"target": target})
+            with suppress(InputError):
+                publisher = adapter_of(Profile.of(own)).publisher
+                if publisher and (own.audit.select or publisher().needs_rehearsal):
+                    name = ["publication", own.project_name and f"of {own.project_name}"]
+                    name.append(f"on {target}" if target != project.target else None)
+                    found = self._try(" ".join(filter(None, name)), partial(self._publish, own))
+                    is_needless = found.status == "failed" and not own.audit.select
+                    yield replace(found, status="warning") if is_needless else found
+
+    def _publish(self, settings: Settings) -> str:
+        archive = Archive(settings)
+        with archive.leases.open("doctor") as lease:
+            lease.acquire(table_resources(settings, settings, ()), self._on_wait)
+            return rehearse(settings, archive)
 
     def _rehearse(self, rehearsal: Rehearsal) -> Iterator[Finding]:
         made = self._try(

@@ -13,9 +13,9 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, read_artifact
 from dbt_obs_dagster.dbt_io.command import Selection
 from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints, Surroundings
-from dbt_obs_dagster.dbt_io.manifests.manifest import Manifest
+from dbt_obs_dagster.dbt_io.manifests.manifest import split_manifest
 from dbt_obs_dagster.dbt_io.process import PARTIAL_PARSE, DbtProcess
-from dbt_obs_dagster.dbt_io.project_files import ProjectFiles
+from dbt_obs_dagster.dbt_io.project_files import Fingerprint, ProjectFiles
 from dbt_obs_dagster.domain.errors import InputError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.runs.attempts.attempt import Plan
@@ -36,6 +36,12 @@ class Parsed:
     around: Surroundings
     # The files as they were just before dbt read them, and the manifest.
     project: Project
+
+    @classmethod
+    def of(cls, project: Project) -> Self:
+        around = project.surroundings
+        fingerprints = Fingerprints.decode(project.manifest or b"", around)
+        return cls(project.graph, fingerprints, around, project)
 
 
 class Draft:
@@ -71,10 +77,12 @@ class Draft:
         if error := dbt.run():
             raise InputError(f"The project does not parse:\n{error}")
         manifest = read_artifact(folder / file_name(MANIFEST), dbt.scrubber)
-        project = Project(self.settings, manifest=manifest.encode(), fingerprint=files)
-        around = project.surroundings
-        graph = manifest.view(Manifest).graph()
-        return Parsed(graph, Fingerprints(manifest.document, around), around, project)
+        project = split_manifest(manifest.document).project
+        return Parsed.of(Project(self.settings, manifest=project, fingerprint=files))
+
+    def take(self, manifest: bytes, files: Fingerprint) -> None:
+        """Spares the parse, for a caller that has one of the files as they are now."""
+        self._parsed = Parsed.of(Project(self.settings, manifest=manifest, fingerprint=files))
 
     def selected(self, selections: Mapping[str, str]) -> dict[str, set[str]]:
         """What dbt selects for each of these, by the name under which the user gave it."""

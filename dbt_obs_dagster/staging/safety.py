@@ -70,6 +70,16 @@ class Safety:
         texts = [own.code] if node.is_hook else hook_texts(own)
         return {text: self._hook(node, text) for text in texts}
 
+    def texts(self, node_id: str, template: str) -> list[str]:
+        """The node's code or one of its hooks, and all the Jinja that this can reach."""
+        return self._reader.texts_of(self._project.graph.node(node_id), template, with_names=False)
+
+    def written_by_hooks(self, node_id: str) -> set[Name]:
+        """The tables, other than its own, that a node's hooks write, or that a hook does."""
+        node, own = self._project.graph.node(node_id), self._project.fingerprints.of(node_id)
+        texts = [own.code] if node.is_hook else hook_texts(own)
+        return {name for text in texts for name in self._reader.of_hook(node, text).tables}
+
     def _moved(self, node_id: str) -> Node:
         """A hook that spells out its model's own name writes production, and not the stage."""
         return structs.replace(self._project.graph.node(node_id), schema=_STAGE)
@@ -79,7 +89,7 @@ class Safety:
             yield "its materialization, external, writes a file"
         for key in filter(own.config.get, _OUTSIDE_CONFIGS):
             yield f"its config {key} has an effect outside its schema"
-        if "foreign_key" in self._adapter.builds.enforces and _has_foreign_key(own):
+        if "foreign_key" in self._adapter.builds.enforces and has_foreign_key(own):
             yield "its foreign key would tie another table to the stage"
         if header := own.config.get("sql_header"):
             hook = self._hook(node, str(header))
@@ -152,7 +162,7 @@ def _writing(tables: Set[Name]) -> str:
     return f"writes {'.'.join(filter(None, min(tables)))}" if tables else ""
 
 
-def _has_foreign_key(node: NodeFingerprint) -> bool:
+def has_foreign_key(node: NodeFingerprint) -> bool:
     holders = [node.entry, *(node.entry.get("columns") or {}).values()]
     kinds = {own.get("type") for holder in holders for own in holder.get("constraints") or ()}
     is_enforced = (node.config.get("contract") or {}).get("enforced")

@@ -1,7 +1,8 @@
 """A stage: some nodes of a project, which the team's own dbt builds in schemas of ours."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
 from dataclasses import replace
 
 from msgspec import structs
@@ -147,9 +148,17 @@ def _moved(draft: Draft, overlay: Overlay) -> Draft:
 
 
 def copy_table(schemas: StageSchemas, table: str, copy: str, budget: ScanBudget) -> None:
+    with check_copy(schemas, table, copy, budget=budget):
+        schemas.copy(table, copy, budget)
+
+
+@contextmanager
+def check_copy(
+    schemas: StageSchemas, table: str, copy: str, *, budget: ScanBudget
+) -> Iterator[None]:
     """dbt builds an incremental model that has no table from nothing, and says nothing of it."""
     before = schemas.count(table, budget)
-    schemas.copy(table, copy, budget)
+    yield
     # A loader may add or delete rows meanwhile.
     least, most = sorted((before, schemas.count(table, budget)))
     if not least <= (copied := schemas.count(copy, budget)) <= most:

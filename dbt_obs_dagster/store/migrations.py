@@ -77,6 +77,7 @@ MIGRATIONS: dict[int, Sequence[AddColumns | Cluster]] = {
         AddColumns(
             tables.NODE_RESULTS, ["statement_s", "transient_error", "is_retried", "hold_doubt"]
         ),
+        AddColumns(tables.STATEMENTS, ["is_for_audit"]),
     ],
 }
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dbt_obs_dagster.settings.profile import Profile
     from dbt_obs_dagster.warehouses.binding import Binder
     from dbt_obs_dagster.warehouses.history import QueryHistory
+    from dbt_obs_dagster.warehouses.publishing import Publisher
     from dbt_obs_dagster.warehouses.remote import RemoteWarehouse
     from dbt_obs_dagster.warehouses.stages import StageSchemas
     from dbt_obs_dagster.warehouses.table_states import TableReader
@@ -164,6 +165,8 @@ class Adapter:
     binder: "Callable[[], Callable[..., Binder]] | None" = None
     # Imports the class that makes and drops the schemas of a stage.
     stages: "Callable[[], type[StageSchemas]] | None" = None
+    # Imports the class that puts a tested table in the place of production's.
+    publisher: "Callable[[], type[Publisher]] | None" = None
 
     # Imports the reader of its query history. With none, costs are estimated from dbt's log.
     history: "Callable[[], type[QueryHistory]] | None" = None

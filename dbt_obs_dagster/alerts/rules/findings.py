@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import filterfalse
 
 from msgspec import structs
@@ -12,6 +12,7 @@ from dbt_obs_dagster.domain.alerts import ANOMALIES, Kind, Origin
 from dbt_obs_dagster.domain.jobs import ALL, INGESTED, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import (
+    REJECTED_KEPT_FOR,
     Fault,
     FreshnessResult,
     NodeResult,
@@ -21,7 +22,14 @@ from dbt_obs_dagster.domain.records import (
 )
 from dbt_obs_dagster.domain.state.node import Result, retries_in_words
 from dbt_obs_dagster.domain.state.target import TargetState
-from dbt_obs_dagster.domain.statuses import CUT_SHORT, HELD, INTERRUPTED, LOAD, TIMED_OUT
+from dbt_obs_dagster.domain.statuses import (
+    CUT_SHORT,
+    HELD,
+    INTERRUPTED,
+    LOAD,
+    REJECTED,
+    TIMED_OUT,
+)
 from dbt_obs_dagster.domain.text import counted, listed, shortened, span
 from dbt_obs_dagster.runs.rules.backfills import backfilled, event_time_end
 from dbt_obs_dagster.runs.rules.blame import compiled_ephemerals
@@ -35,6 +43,7 @@ _GONE = "is no longer in the project"
 # enough to keep the alert state small.
 _MOST_CHARACTERS = 4000
 _MOST_NAMES = 20
+_MOST_REJECTED = 4
 # A node is told of once this many runs have had to try it again within `RETRIES_COUNT_FOR`.
 _MANY_RETRIES = 3
 
@@ -267,6 +276,7 @@ class AttemptReader:
                 verdict += f", after the hook {self._graph.node(self._failed_hook).label} failed"
             problem = self._problem(failure, node, verdict, None if rows else result.message)
             facts = (result.fault.sentence,) if result.fault else ()
+            facts = (*facts, *self._rejected_for(node))
             problem = structs.replace(problem, in_backfill=is_backfill, facts=facts)
             self._found.problems.append(self._with_impact(problem))
             self._clear("warning", node, None)
@@ -282,6 +292,20 @@ class AttemptReader:
                 self._clear("overdue", node, "is up to date again")
             if not (node.is_microbatch and event_time_end(self._record.envelope)):
                 self._read_duration(node, result.duration_s)
+
+    def _rejected_for(self, cause: Node) -> Iterator[str]:
+        rejected = (r for r in self._record.results if r.status == REJECTED)
+        nodes = [self._graph.node(r.node_id) for r in rejected if cause.node_id in r.kept_by]
+        for node in nodes[:_MOST_REJECTED]:
+            rows = self._before.node(node.node_id).rows_in_words(
+                is_view=node.materialized == "view"
+            )
+            yield f"{node.label} was rejected: {rows}"
+        if others := nodes[_MOST_REJECTED:]:
+            yield f"Rejected with them: {listed(node.label for node in others)}"
+        if nodes and self._record.rejected_tables and cause.resource_type == "test":
+            days = REJECTED_KEPT_FOR.days
+            yield f"The rejected rows, for up to {days} days: dbt-obs show {cause.label} --rows"
 
     def _read_retries(self, node: Node) -> None:
         retries = self._after.node(node.node_id).recent_retries(self._record.at)

@@ -16,7 +16,7 @@ from dbt_obs_dagster.domain.errors import InputError, ObsError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node, node_from_id
 from dbt_obs_dagster.domain.project.names import find_node
 from dbt_obs_dagster.domain.records import NodeResult, Record
-from dbt_obs_dagster.domain.statuses import HELD, executes_nodes
+from dbt_obs_dagster.domain.statuses import KEPT_BACK, executes_nodes
 from dbt_obs_dagster.domain.targets import ProjectTarget, title_of
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.settings import Settings
@@ -156,8 +156,8 @@ def _why_no_sql(node: Node, attempt: ListedAttempt, result: NodeResult | None) -
     which = f"Attempt {attempt.short_id} ({attempt.job}, {moment(attempt.started_at)})"
     if result is None:
         return f"{which} did not reach {node.label}."
-    if result.status == HELD:
-        return f"{which} held {node.label}."
+    if result.status in KEPT_BACK:
+        return f"{which} {result.status.replace('_', ' ')} {node.label}."
     if result.outcome == "skipped":
         return f"{which} skipped {node.label}."
     if result.outcome == "failure" and "Compilation Error" in (result.message or ""):

@@ -10,9 +10,9 @@ from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.manifests.node_details import Details
 from dbt_obs_dagster.domain.errors import InputError, ObsError
 from dbt_obs_dagster.domain.project.graph import node_from_id
-from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.records import REJECTED_KEPT_FOR, Record
 from dbt_obs_dagster.domain.secrets import has_mask
-from dbt_obs_dagster.monitors.failing_rows import Sampler
+from dbt_obs_dagster.monitors.failing_rows import Sampler, name_in
 from dbt_obs_dagster.monitors.rules.measurements import Sample
 from dbt_obs_dagster.monitors.sensitivity import masking_now
 from dbt_obs_dagster.monitors.stored import MEASUREMENTS
@@ -21,6 +21,9 @@ from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.settings.projects import dbt_name
 from dbt_obs_dagster.warehouses.choose import table_reader
+
+Source = Literal["query", "table", "kept", "rejected"]
+_KEPT_FOR = f"Rejected rows are kept for {REJECTED_KEPT_FOR.days} days, or until others are."
 
 
 class FailingRows(Struct, frozen=True, kw_only=True):
@@ -33,7 +36,8 @@ class FailingRows(Struct, frozen=True, kw_only=True):
     status: str | None
     failures: int | None
     # The test's SQL run now, the table that dbt stored the failures in, or the attempt's sample.
-    source: Literal["query", "table", "kept"]
+    # It is `rejected` if the SQL was run on the rows that an audit kept out of production.
+    source: Source
     table: str | None
     columns: list[str]
     rows: list[list[Any]]
@@ -53,11 +57,13 @@ def failing_rows(
         raise ObsError(test.note or f"No attempt has compiled {test.name}.")
     bundle = archive.bundle(test.attempt.attempt_id, files=(MEASUREMENTS.name,))
     record, measured = bundle.record, MEASUREMENTS.of(bundle)
-    source: Literal["query", "table", "kept"] = "kept"
+    source: Source = "kept"
     table = None
     if not (sample := measured.samples.get(test.node_id) if measured and as_it_was else None):
         sample, table = _from_warehouse(settings, archive, record, test, limit, as_it_was)
         source = "table" if table else "query"
+        if rejected := not table and _rejected_in(test.sql, record):
+            source, table = "rejected", ", ".join(rejected.values())
     return FailingRows(
         node_id=test.node_id,
         name=test.name,
@@ -107,9 +113,17 @@ def _from_warehouse(
             )
         masking = masking_now(own, archive, record, is_stored=bool(table))
         sampler = Sampler(reader.session, details, masking, scrubber)
+        rejected = {} if table else _rejected_in(sql, record)
         try:
-            return sampler.sample(test.node_id, sql, table, limit or options.limit), table
+            return sampler.sample(test.node_id, sql, table, limit or options.limit, rejected), table
         except ObsError as error:
             raise ObsError(
                 f"The rows of {test.name} could not be read: {scrubber.text(str(error))}"
+                + f"\n{_KEPT_FOR}" * bool(rejected)
             ) from None
+
+
+def _rejected_in(sql: str, record: Record) -> dict[str, str]:
+    return {
+        name: kept for name, kept in record.rejected_tables.items() if name_in(name).search(sql)
+    }

@@ -51,7 +51,7 @@ def root_causes(
         reason, headline = _summary(target_health, rules, group)
         at_fault = {member.node_id for member in group if member.kind in FAILURES}
         affected = [node_id for node_id in touched[key] if node_id not in at_fault]
-        blocked = [node_id for node_id in affected if states[node_id] == "blocked"]
+        blocked = [node_id for node_id in affected if states[node_id] in ("blocked", "rejected")]
         if reason.kind == "hook":
             blocked = [node_id for node_id in blocked if health[node_id].blocked_by == reason.root]
         at_risk = [node_id for node_id in affected if states[node_id] == "at_risk"]

@@ -10,20 +10,31 @@ from typing import Literal, get_args
 from dbt_obs_dagster.answers.rules.causes import RootCause, root_causes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Kind, Reason, Reasons
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.domain.statuses import REUSED
+from dbt_obs_dagster.domain.state.node import NodeState
+from dbt_obs_dagster.domain.statuses import REJECTED, REUSED
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.store.marts.rows import TargetHealth
 
 # A model that is `at_risk` was built on time, but something upstream of it is wrong.
-State = Literal["failing", "blocked", "held", "overdue", "never_built", "at_risk", "ok"]
+State = Literal[
+    "failing",
+    "rejected",
+    "blocked",
+    "held",
+    "rolled_back",
+    "overdue",
+    "never_built",
+    "at_risk",
+    "ok",
+]
 STATES: tuple[State, ...] = get_args(State)
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 # These kinds stop a build. Other upstream problems are blamed only after a model's own lateness.
 _BLOCKING = _KINDS[: _KINDS.index("never_built")]
 # These kinds concern the node's own last build, so they are blamed before anything upstream.
-_OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "held", "error")
+_OWN_FAULTS: tuple[Kind, ...] = ("killed", "run_failed", "held", "rolled_back", "error")
 _NO_PROBLEM = "has no known problem"
 _OWN_STATES: dict[Kind, State] = {
     "never_built": "never_built",
@@ -34,6 +45,7 @@ _OWN_STATES: dict[Kind, State] = {
     "run_failed": "blocked",
     "timed_out": "blocked",
     "held": "held",
+    "rolled_back": "rolled_back",
     "late_source": "at_risk",
 }
 
@@ -161,12 +173,24 @@ class Explainer:
             sentence = root.sentence(node.label)
         elif not node.is_built:
             sentence = f"{node.label} has a problem: {clause}."
+        elif row.last_status == REJECTED and root.kind not in ("killed", "run_failed"):
+            state, sentence = "rejected", f"{node.label} was rejected: {clause}. {self._left(node)}"
         elif is_late:
             sentence = f"{node.label} is not up to date: {clause}."
         else:
             doubt = "wrong" if own or root.kind in ("test", "hook") else "old"
             sentence = f"{node.label} {built}, but its data may be {doubt}: {clause}."
         return Explanation(node_id, state, sentence, tuple(reasons))
+
+    def _left(self, node: Node) -> str:
+        """What the readers of a rejected model have."""
+        state, row = self._target_health.state, self._target_health.health[node.node_id]
+        own = state.node(node.node_id) if state else NodeState()
+        rows = own.rows_in_words(is_view=node.materialized == "view")
+        overdue = (
+            f", and it was due by {moment(row.due_at)}" if row.is_overdue and row.due_at else ""
+        )
+        return f"{rows[0].upper()}{rows[1:]}{overdue}."
 
     def _explain_test(self, test: Node) -> Explanation:
         row = self._target_health.health[test.node_id]

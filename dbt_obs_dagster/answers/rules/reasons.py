@@ -10,7 +10,14 @@ from msgspec import structs
 
 from dbt_obs_dagster.domain.jobs import ALL, EXTERNAL, MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.domain.statuses import CUT_SHORT, HELD, KEPT_BACK, TIMED_OUT
+from dbt_obs_dagster.domain.statuses import (
+    CUT_SHORT,
+    HELD,
+    KEPT_BACK,
+    REJECTED,
+    ROLLED_BACK,
+    TIMED_OUT,
+)
 from dbt_obs_dagster.domain.text import counted, moment
 from dbt_obs_dagster.runs.rules.blame import named_in
 from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, TargetHealth
@@ -24,6 +31,7 @@ Kind = Literal[
     "test",
     "timed_out",
     "held",
+    "rolled_back",
     "canceled",
     "skipped",
     "file_not_loaded",
@@ -100,7 +108,7 @@ class Reasons:
         elif not node.is_asset and row.last_outcome == "failure":
             found.append(self._last_result(row))
         elif node.is_built:
-            found += [self._cut_short(row), self._held(row) or self._last_result(row)]
+            found += [self._cut_short(row), self._kept_back(row) or self._last_result(row)]
             if not any(found[-2:]) and row.last_outcome != "skipped":
                 found.append(self._not_run(row))
             found.append(self._earlier_failure(row))
@@ -194,7 +202,12 @@ class Reasons:
         )
         return self._last_result(then)
 
-    def _held(self, row: NodeHealth) -> Reason | None:
+    def _kept_back(self, row: NodeHealth) -> Reason | None:
+        if row.last_status == ROLLED_BACK:
+            rows = (row.last_message or "").removeprefix("It has ").rstrip(".")
+            words = "", f" was rolled back{_when(row)} to {rows}"
+            reason = self._reported("rolled_back", row, row.node_id, words, "Fix what was wrong")
+            return replace(reason, error=None)
         if row.last_status != HELD or not row.blocked_by:
             return None
         cause = (row.last_message or "").removeprefix("Held ").rstrip(".")
@@ -341,18 +354,19 @@ class Reasons:
             return self._reported("canceled", row, row.node_id, words, "")
         if row.last_outcome != "skipped" or self._is_failing(row.blocked_by):
             return None
-        because = ""
+        because, what = "", "not published" if row.last_status == REJECTED else "skipped"
         if row.blocked_by:
             root = target_health.health.get(row.blocked_by)
             has_recovered = root and root.last_outcome in ("success", "warning")
-            because = f" because {target_health.label(row.blocked_by)} failed"
+            verb = "failed" if row.last_status != REJECTED or has_recovered else "did not run"
+            because = f" because {target_health.label(row.blocked_by)} {verb}"
             because += ", though that has passed since" if has_recovered else ""
         return Reason(
             "skipped",
             row.blocked_by or row.last_attempt_id or row.node_id,
             row.node_id,
             "",
-            f" was skipped{_when(row)}{because}",
+            f" was {what}{_when(row)}{because}",
             remedy="",
             command=self.build([row.node_id]),
             at=row.last_attempt_at,

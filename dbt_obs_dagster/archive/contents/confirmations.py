@@ -1,4 +1,4 @@
-"""Phrases that confirm a full refresh: each good for one launch, once, for half an hour."""
+"""Phrases that confirm a full refresh or a rollback: each good once, for half an hour."""
 
 import re
 import secrets
@@ -23,15 +23,21 @@ class Confirmations:
         self._issued = archive.documents("phrases", Format(_Issued))
         self._used = archive.documents("phrases_used", Format(datetime))
 
-    def issue(self, binding: str, target: str | None, now: datetime | None = None) -> str:
+    def issue(
+        self,
+        binding: str,
+        target: str | None,
+        now: datetime | None = None,
+        what: str = "full-refresh",
+    ) -> str:
         where = re.sub(r"[^a-z0-9]+", "-", (target or "target").lower())[:30]
-        phrase = f"full-refresh-{where}-{secrets.token_hex(4)}"
+        phrase = f"{what}-{where}-{secrets.token_hex(4)}"
         self._issued.put(phrase, _Issued(binding, now or datetime.now(UTC)))
         return phrase
 
     def redeem(self, phrase: str, binding: str) -> str | None:
         """Uses the phrase up. Returns None if it was valid, and otherwise the reason it was not."""
-        key = safe_name(phrase.strip().removeprefix("confirm_full_refresh:").strip())
+        key = safe_name(re.sub(r"^\s*(confirm_\w+:|--confirm\b)", "", phrase).strip())
         issued = self._issued.get(key)
         if issued is None:
             return "That phrase was never issued."
@@ -40,7 +46,9 @@ class Confirmations:
         if datetime.now(UTC) - issued.at > timedelta(minutes=LIFETIME_MINUTES):
             return "That phrase has expired."
         if issued.binding != binding:
-            return "That phrase is for another target, command, set of vars or set of nodes."
+            return (
+                "That phrase is for another target, command, set of vars, set of nodes or version."
+            )
         return None if self._used.create(key, datetime.now(UTC)) else "That phrase has been used."
 
     def forget_before(self, moment: datetime) -> None:

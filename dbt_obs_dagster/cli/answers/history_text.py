@@ -105,6 +105,7 @@ def print_rows(found: "FailingRows") -> None:
     source = {
         "query": "from its SQL, run now",
         "table": f"from {found.table}, where dbt stored them",
+        "rejected": f"from its SQL, run now on the rejected rows in {found.table}",
         "kept": "from the sample that the attempt kept",
     }[found.source]
     if found.rows:

@@ -20,12 +20,13 @@ from dbt_obs_dagster.cli.output import AsJson, Project, Target, print_json, say
 from dbt_obs_dagster.cli.state import recorded_settings, warn_of_archive
 from dbt_obs_dagster.cli.tables import print_table
 from dbt_obs_dagster.domain.errors import EmptyStoreError
+from dbt_obs_dagster.domain.statuses import KEPT_BACK
 from dbt_obs_dagster.domain.text import counted, shortened, span
 from dbt_obs_dagster.monitors.listing import Listed, anomalies_in
 from dbt_obs_dagster.settings.projects import recorded_name
 
 _NONE = "-"
-_HEADINGS = {"never_built": "unbuilt", "at_risk": "at risk"}
+_HEADINGS = {"never_built": "unbuilt", "at_risk": "at risk", "rolled_back": "rolled back"}
 
 
 def status(
@@ -84,7 +85,9 @@ def _print_status(
         print_wrapped(f"- {line}", "  ")
     if lines or anomalies:
         say()
-    states = status.domains[0].models if status.domains else [s for s in STATES if s != "held"]
+    states = (
+        status.domains[0].models if status.domains else [s for s in STATES if s not in KEPT_BACK]
+    )
     headings = [_HEADINGS.get(state, state) for state in states]
     print_table(
         ["domain", *headings, "bad tests", "stale"],

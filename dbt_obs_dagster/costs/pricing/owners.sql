@@ -42,7 +42,8 @@ select
     max(duration_s) as duration_s,
     max(bytes_processed) as bytes_processed,
     max(bytes_billed) as bytes_billed,
-    max(slot_ms) as slot_ms
+    max(slot_ms) as slot_ms,
+    bool_or(is_for_audit) as is_for_audit
 from mentions
 inner join raw_attempts using (attempt_id)
 group by query_id;
@@ -54,13 +55,21 @@ full join logged using (query_id)
 where coalesce(history.finished_at, logged.started_at) >= changed_from()
     and coalesce(history.started_at, logged.started_at) < changed_until();
 
+-- The name of a node that publishes an audited model has that model's id.
+create macro published_by(node_id) as replace(
+    regexp_replace(node_id, '^model\.([^.]+)\.dbt_obs_publish_(model|seed|snapshot)_', '\2.\1.'),
+    '__dot__', '.'
+);
+
 create table named_owners as
 with unlogged as (
-    select query_id, started_at, is_ours, comment_node_id, comment_target_name,
+    select query_id, started_at, is_ours, comment_target_name,
+        published_by(comment_node_id) as comment_node_id,
+        published_by(history.comment_node_id) != history.comment_node_id as is_for_audit,
         comment_invocation_id, coalesce(comment_invocation_id, label_invocation_id) as invocation_id
     from history
     anti join logged using (query_id)
-    where is_ours or coalesce(comment_node_id, comment_target_name, invocation_id) is not null
+    where is_ours or coalesce(history.comment_node_id, comment_target_name, invocation_id) is not null
 ),
 
 marked as (
@@ -87,7 +96,7 @@ timed as (
     group by marked.query_id
 )
 
-select query_id, attempt_id, node_id, 'query_id' as matched_by
+select query_id, attempt_id, node_id, if(is_for_audit, 'audit', 'query_id') as matched_by
 from logged
 
 union all by name
@@ -103,11 +112,12 @@ select
     coalesce(invocations.attempt_id, timed.attempt_id) as attempt_id,
     invocation_id as named_invocation_id,
     comment_node_id as node_id,
-    if(
-        coalesce(comment_node_id, comment_invocation_id) is null and invocation_id is not null,
-        'label',
-        'comment'
-    ) as matched_by
+    case
+        when is_for_audit then 'audit'
+        when coalesce(comment_node_id, comment_invocation_id) is null and invocation_id is not null
+            then 'label'
+        else 'comment'
+    end as matched_by
 from marked
 left join invocations using (invocation_id)
 left join timed using (query_id);

@@ -113,7 +113,7 @@ def parts_to_price(priced: Span, span: Span, adapter: Adapter) -> list[Part]:
         ),
         _some(
             raw.STATEMENTS,
-            "query_id attempt_id node_id started_at duration_s",
+            "query_id attempt_id node_id started_at duration_s is_for_audit",
             f"{started} and query_id is not null",
         ),
         _some(

@@ -66,6 +66,7 @@ class Use(NamedTuple):
     domain: str | None = None
     node_id: str | None = None
     cost_date: date | None = None
+    is_for_audit: int | None = None
 
     @property
     def job(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 
 class Column(Struct, frozen=True):
@@ -165,6 +165,14 @@ class Graph:
             return [self.nodes[i] for i in sorter.static_order() if i in self.nodes]
         except CycleError:
             return list(self.nodes.values())
+
+    def without(self, node_ids: Set[str]) -> "Graph":
+        nodes = (
+            structs.replace(node, parents=tuple(i for i in node.parents if i not in node_ids))
+            for node in self.nodes.values()
+            if node.node_id not in node_ids
+        )
+        return Graph.of(nodes, self.project_name, self.adapter_type)
 
     def node(self, node_id: str) -> Node:
         return self.nodes.get(node_id) or node_from_id(node_id)

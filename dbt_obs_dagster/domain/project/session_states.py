@@ -11,6 +11,8 @@ Name = tuple[str, str, str]
 ANY_TABLE: Name = ("", "", "")
 # The names of the schemas in which nodes are built apart from production start with this.
 STAGE_PREFIX = "dbt_obs_stage_"
+# The same for the schemas in which audited models are built.
+AUDIT_PREFIX = "dbt_obs_audit_"
 
 
 class Definition(NamedTuple):

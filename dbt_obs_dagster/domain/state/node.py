@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.domain.records import Fault, ReuseDecision
-from dbt_obs_dagster.domain.statuses import Outcome, outcome_of
+from dbt_obs_dagster.domain.statuses import ROLLED_BACK, Outcome, outcome_of
 from dbt_obs_dagster.domain.text import counted, listed, moment
 
 T = TypeVar("T")
@@ -126,6 +126,16 @@ class NodeState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def backfill(self) -> Result | None:
         return next(self._successes(is_backfill=True), None)
+
+    def rows_in_words(self, *, is_view: bool) -> str:
+        """What the readers of a node that was not published have, as a clause."""
+        if is_view:
+            return "its readers still have its earlier SQL"
+        if rollback := next((r for r in self.results if r.status == ROLLED_BACK), None):
+            return f"its readers still have the rows that were restored at {moment(rollback.at)}"
+        if self.success:
+            return f"its readers still have the last good rows, from {moment(self.success.at)}"
+        return "its readers have what they had before, of which no build is recorded"
 
     def recent_retries(self, now: datetime) -> list[Stated[str]]:
         return [retry for retry in self.retries if now - retry.by.at < RETRIES_COUNT_FOR]

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
+from dbt_obs_dagster.audit.rollback import rollback_of
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.jobs import MANUAL
 from dbt_obs_dagster.domain.statuses import FRESHNESS, executes_nodes
@@ -39,6 +40,9 @@ class ManualConfig(dg.Config):
     confirm_full_refresh: str = Field(
         "", description="The phrase from the first launch. It is good once, for 30 minutes."
     )
+    confirm_rollback: str = Field(
+        "", description="For rollback, whose select is one model: the phrase from the first launch."
+    )
     threads: int | None = Field(None, description="dbt's threads. Default: as for other jobs.")
     event_time_start: str = Field(
         "", description="For a microbatch backfill: the first moment, in UTC, as 2024-12-01."
@@ -70,15 +74,15 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
     def launch(context: dg.OpExecutionContext, config: ManualConfig) -> Iterator[Any]:
         step, run = DbtStep(context, settings), context.run
         given = config.model_dump()
-        given["command"], given["phrase"] = (
-            given.pop("dbt_command"),
-            given.pop("confirm_full_refresh"),
-        )
+        phrases = [given.pop(name) for name in ("confirm_full_refresh", "confirm_rollback")]
+        given["command"], given["phrase"] = given.pop("dbt_command"), phrases[0] or phrases[1]
         launcher = LaunchingRun(
             run.run_id, own_tag(run, FOREGROUND_TAG), bool(run.parent_run_id), step.retry_of
         )
         try:
-            review = LaunchReview(settings, step.archive, launcher, last_durations, step.values)
+            review = LaunchReview(
+                settings, step.archive, launcher, last_durations, step.values, rollback_of
+            )
             plan = review.judge(given, step.tell)
         except ObsError as error:
             # The tags stop the observer from recording an attempt for this run, so that it alerts
@@ -99,7 +103,7 @@ def manual_job(settings: Settings, keys: Keys) -> dg.JobDefinition:
 
     @dg.job(
         name=settings.dagster_name(MANUAL),
-        description="Runs one dbt command by hand. A full refresh takes two launches.",
+        description="Runs one dbt command, or a rollback. That and a full refresh take a phrase.",
         tags=job_tags(settings, MANUAL),
         config={"ops": {MANUAL_OP: {"config": _STARTER}}},
         executor_def=dg.in_process_executor,

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -49,12 +49,19 @@ from dbt_obs_dagster.runs.attempts.seal import (
     source_check_in,
     with_source_check,
 )
+from dbt_obs_dagster.runs.attempts.staged import StagedBuild, relayed
 from dbt_obs_dagster.runs.attempts.tables import Tables, touched
 from dbt_obs_dagster.runs.attempts.timekeeper import RunClock, Timekeeper
 from dbt_obs_dagster.runs.attempts.work_folders import parse_cache, work_folder
 from dbt_obs_dagster.runs.reuse.attempt import Reuse
 from dbt_obs_dagster.runs.reuse.request import ReuseRequest
+from dbt_obs_dagster.runs.rules.audit_groups import AuditRequest
 from dbt_obs_dagster.runs.rules.limits import Limits
+from dbt_obs_dagster.runs.rules.publications import (
+    sent_for_retries,
+    sent_for_reuse,
+    without_tests_of_unpublished,
+)
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.warehouses.adapters import adapter_for
@@ -73,6 +80,9 @@ def new_envelope(settings: Settings, attempt_id: str, job: str, run_id: str) -> 
     )
 
 
+Stager = Callable[[Settings, Archive, "Plan", Command], AbstractContextManager[StagedBuild]]
+
+
 @dataclass(frozen=True)
 class CallingRun:
     """The Dagster run that an attempt belongs to."""
@@ -87,6 +97,8 @@ class CallingRun:
     inspectors: Sequence[Inspector] = ()
     judge_sources: SourceJudge = lambda _: {}
     clock: RunClock = field(default_factory=RunClock)
+    # Readies the stage for a command that builds audited nodes.
+    stage: Stager | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,9 @@ class Plan:
     # For any try but the first: its link to that, and how long it waits before it begins.
     further_try: FurtherTry | None = None
     wait_s: float = 0
+    audit: AuditRequest = field(default_factory=AuditRequest)
+    # Does the work in place of dbt, and returns the node's result.
+    instead: Callable[[], NodeResult] | None = None
 
 
 @dataclass(frozen=True)
@@ -151,6 +166,7 @@ class Attempt:
         self._stack = ExitStack()
         self._opened: tuple[Envelope, Lease] | None = None
         self._dbt: DbtProcess | None = None
+        self._staged: StagedBuild | None = None
         self.record: Record | None = None
         self.succeeded = False
         self.attempt_id = ""
@@ -212,6 +228,9 @@ class Attempt:
             # Waiting for another run is not part of this one's duration.
             envelope = structs.replace(envelope, started_at=datetime.now(UTC))
             self._archive.open_attempt(envelope)
+            if self._plan.instead:
+                yield from note_left_out(folder, [self._plan.instead()])
+                return
             yield from self._check_sources(envelope, lease, folder)
             if not self._timekeeper.stop or self._timekeeper.has_stopped_for_a_node:
                 yield from self._hold_back(envelope, folder)
@@ -261,8 +280,13 @@ class Attempt:
         with self._tables.noting("Reuse was not judged, so everything is built"):
             reuse.decide(envelope, command)
         command = command.without(reuse.reused)
+        given, refused = command.planned or frozenset(), list[NodeResult]()
+        if not given.isdisjoint(self._plan.audit.selected):
+            self._staged = staged = self._stage(command, folder)
+            command, refused = staged.command, note_left_out(folder, staged.left_out)
+            yield from refused
         # dbt's results, and the kinds of its events.
-        ran, seen = [], set()
+        ran, seen = refused, set()
         if command.planned or command == self._plan.command:
             self._tables.before_dbt(reuse.unaffected())
             for event in self._follow(command, envelope, lease, folder):
@@ -272,16 +296,35 @@ class Attempt:
                 seen.add(type(event))
                 yield event
         if self._dbt is None or (events.DbtEnded in seen and events.Interrupted not in seen):
-            given = command.planned or frozenset()
             yield from note_left_out(folder, reuse.remaining_results(given, ran))
+
+    def _stage(self, command: Command, folder: Path) -> StagedBuild:
+        assert self._caller.stage
+        self._tables.before_dbt(self._reuse.unaffected())
+        staging = self._caller.stage(self._settings, self._archive, self._plan, command)
+        staged = self._stack.enter_context(staging)
+        staged.note_in(folder)
+        scrubbed = (
+            structs.replace(result, message=result.message and self._scrubber.text(result.message))
+            for result in staged.left_out
+        )
+        return replace(staged, left_out=list(scrubbed))
 
     def _follow(
         self, command: Command, envelope: Envelope, lease: Lease, folder: Path
     ) -> Iterator[events.Event]:
-        cache = parse_cache(self._settings, command)
-        self._dbt = dbt = DbtProcess.of(command, self._profile, folder, cache)
+        staged = self._staged
+        if staged and staged.project:
+            scrubber, cache = self._profile.scrubber(*command.given), staged.parse_cache
+            dbt = DbtProcess(command, staged.project, folder, scrubber, cache, staged.variables)
+        else:
+            dbt = DbtProcess.of(
+                command, self._profile, folder, parse_cache(self._settings, command)
+            )
+        self._dbt = dbt
         lease.cover(dbt)
-        for event in self._timekeeper.follow(dbt, envelope, folder, len(command.planned or ())):
+        followed = self._timekeeper.follow(dbt, envelope, folder, len(command.planned or ()))
+        for event in relayed(followed, staged.staging) if staged and staged.staging else followed:
             if isinstance(event, events.DbtWrapped):
                 with suppress(psutil.NoSuchProcess):
                     lease.share_with(event.pid)
@@ -311,15 +354,21 @@ class Attempt:
             self.succeeded = self.record.status == "success"
             try:
                 sent = events.whole_statements(folder, len(self.record.statements))
+                staging = self._staged.staging if self._staged else None
                 if contents.dbt_finished:
                     read = self._table_files(self.record, contents)
                     contents = replace(contents, files=contents.files | read)
                     with self._tables.noting("Nothing was learnt for reuse"):
-                        self._reuse.learn(self.record, sent)
+                        self._learn(self.record, sent)
                         contents = replace(contents, files=contents.files | self._reuse.files())
                 if may_go_on and not self.succeeded:
                     with self._tables.noting("No further try was considered"):
+                        sent = sent_for_retries(sent, staging) if sent and staging else sent
                         self.record = self._before_sealing(Ended(self.record, contents, sent))
+                if self._staged and contents.dbt_finished:
+                    self._tables.close()
+                    with self._tables.noting("The stage was not emptied"):
+                        self.record = self._staged.tidy(self.record)
             finally:
                 # The attempt is sealed even if the run is canceled while the tables are read.
                 self.record = with_source_check(self._reuse.with_decisions(self.record), check)
@@ -329,6 +378,12 @@ class Attempt:
             self._warn(f"Could not seal the attempt yet: {error}")
         if self.record:
             end_orphans(self._settings, self.record)
+
+    def _learn(self, record: Record, sent: Sequence[WholeStatement] | None) -> None:
+        if self._staged and (staging := self._staged.staging):
+            record = without_tests_of_unpublished(record, staging, self._plan.graph)
+            sent = sent and sent_for_reuse(sent, staging)
+        self._reuse.learn(record, sent)
 
     def _table_files(self, record: Record, contents: TargetFolderContents) -> dict[str, bytes]:
         """Returns what the bundle keeps of the attempt's tables, once dbt has ended."""
@@ -356,6 +411,7 @@ class Attempt:
             self._caller.warn,
             self._scrubber,
             unmasked_sql,
+            self._staged.unpublished(record) if self._staged else {},
         )
 
     def _seal(self, record: Record, contents: TargetFolderContents, folder: Path) -> None:

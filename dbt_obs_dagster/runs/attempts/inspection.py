@@ -33,6 +33,8 @@ class Inspection:
     scrubber: Scrubber = field(default_factory=Scrubber)
     # Each node's SQL as dbt ran it. It may be run again, and is never stored.
     unmasked_sql: Mapping[str, str] = field(default_factory=dict)
+    # The table in the stage for each name in that SQL whose model was not published.
+    staged: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def column_names(self) -> dict[str, tuple[str, ...]]:

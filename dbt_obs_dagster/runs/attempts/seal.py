@@ -33,16 +33,16 @@ from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.domain.statuses import (
     FRESHNESS,
     INTERRUPTED,
-    KEPT_BACK,
-    REUSED,
     TIMED_OUT,
     AttemptStatus,
     executes_nodes,
 )
 from dbt_obs_dagster.domain.text import counted, listed
 from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
+from dbt_obs_dagster.runs.attempts.staged import real_run_results, staging_in
 from dbt_obs_dagster.runs.rules.blame import with_blame
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
+from dbt_obs_dagster.runs.rules.publications import as_real
 from dbt_obs_dagster.runs.rules.tries import with_earlier_ending
 
 R = TypeVar("R", NodeResult, FreshnessResult)
@@ -79,10 +79,10 @@ class TargetFolderContents:
 
     @property
     def dbt_finished(self) -> bool:
-        """It is also true if every planned node was reused or held, so that dbt was not needed."""
+        """It is also true if every planned node was left out, so that dbt was not needed."""
         if self.log_summary.ended:
             return not self.log_summary.interrupted
-        left_out = {r.node_id for r in self.record.results if r.status in (REUSED, *KEPT_BACK)}
+        left_out = set() if self.log_summary.began else {r.node_id for r in self.record.results}
         return bool(left_out) and left_out >= set(self.record.envelope.planned)
 
 
@@ -129,9 +129,15 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
         results = _with_timeouts(merge_results(results, log_summary), folder)
+        record = structs.replace(record, results=results)
+        if staged := staging_in(folder):
+            record, manifest = as_real(record, staged[0]), manifest and staged[1]
+            unmasked_sql = {i: staged[0].as_real(sql) for i, sql in unmasked_sql.items()}
+            if run:
+                files[file_name(run.kind)] = real_run_results(run, record, staged[0])
         record = structs.replace(
             record,
-            results=results + _noted_in(folder / _LEFT_OUT_FILE, NodeResult),
+            results=record.results + _noted_in(folder / _LEFT_OUT_FILE, NodeResult),
             source_verdicts=_noted_in(folder / _VERDICTS_FILE, SourceVerdict),
         )
     return TargetFolderContents(record, files, log_summary, manifest, unmasked_sql)

@@ -93,8 +93,9 @@ class Tries:
     def _open(self, following: NextTry, wait_s: float) -> None:
         plan, command = self._plan, self._plan.command
         if command.planned is not None:
-            with_models = plan.graph.unit_tested_ephemerals(following.nodes)
-            command = replace(command, planned=following.nodes, with_models=with_models)
+            nodes = plan.audit.completed(plan.graph, following.nodes)
+            with_models = plan.graph.unit_tested_ephemerals(nodes)
+            command = replace(command, planned=nodes, with_models=with_models)
         attempt = self._attempt(
             replace(plan, command=command, further_try=following.link, wait_s=wait_s)
         )

@@ -26,6 +26,8 @@ class ReuseRequest:
     selections: Mapping[str, ListResult] = field(default_factory=dict)
     # Why everything is built, whatever has changed.
     forced: str | None = None
+    # The nodes that are built whatever the settings say.
+    never: frozenset[str] = frozenset()
 
     def selected(self, name: str) -> set[str]:
         listed = self.selections.get(f"reuse.{name}")
@@ -36,7 +38,8 @@ class ReuseRequest:
         modes = dict.fromkeys(planned, (schedule and schedule.reuse) or settings.reuse.mode)
         for mode in reversed(_MODES):
             modes |= dict.fromkeys(planned & self.selected(mode), mode)
-        return modes
+        never: Mode = "never"
+        return modes | dict.fromkeys(planned & self.never, never)
 
     def wrong_exception(self) -> str | None:
         """Names a selection that was meant to keep models from being reused, and is wrong."""

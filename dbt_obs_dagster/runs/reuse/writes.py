@@ -59,10 +59,10 @@ class WriteReader:
         """A materialization always looks at the warehouse, and still writes the same tables."""
         return _of(node, self._reached(node, self._follow((), macro_ids)))
 
-    def texts_of(self, node: Node, template: str) -> list[str]:
+    def texts_of(self, node: Node, template: str, *, with_names: bool = True) -> list[str]:
         """The template and all the Jinja that it can reach, with its tables' names filled in."""
         texts = self._texts(self._follow((template,)), template)
-        return [_COMMENT.sub("", self._with_names(text, node)) for text in texts]
+        return [_COMMENT.sub("", self._with_names(t, node) if with_names else t) for t in texts]
 
     def _of_template(self, node: Node, template: str) -> Writes:
         reach = self._follow((template,))

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from dbt_obs_dagster.domain.errors import InputError, check_selection, did_you_mean, positive
 from dbt_obs_dagster.domain.project.graph import Graph, Node
-from dbt_obs_dagster.domain.statuses import FRESHNESS
+from dbt_obs_dagster.domain.statuses import FRESHNESS, ROLLBACK
 from dbt_obs_dagster.runs.rules.backfills import Window
 
 RUN_OPERATION: Final = "run-operation"
@@ -25,6 +25,7 @@ COMMANDS: Final[Mapping[str, Callable[[Node], bool]]] = {
     FRESHNESS: lambda node: node.has_freshness,
     "docs generate": lambda node: node.is_asset or node.is_source,
     RUN_OPERATION: lambda _: False,
+    ROLLBACK: lambda node: node.is_built,
 }
 BUILDING: Final = ("run", "build", "seed", "snapshot")
 _REFRESHING = ("run", "build", "seed")
@@ -61,6 +62,10 @@ class LaunchRequest:
             self._validate_macro(allowed_macros)
         elif self.macro or self.args:
             raise InputError(f"macro and args go with {RUN_OPERATION}, not with {self.command}.")
+        elif self.command == ROLLBACK and (len(self.select.split()) != 1 or self.exclude):
+            raise InputError(f"{ROLLBACK} takes the name of one model as select, and no exclude.")
+        elif self.command == ROLLBACK and self.vars:
+            raise InputError(f"{ROLLBACK} starts no dbt, and takes no vars.")
         elif not self.select.strip():
             raise InputError("select is required. To select everything, give fqn:*")
         for name, selection in (("select", self.select), ("exclude", self.exclude)):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import NodeResult
+from dbt_obs_dagster.domain.statuses import REJECTED
 
 
 def blockers(graph: Graph, results: Sequence[NodeResult]) -> dict[str, str]:
@@ -18,6 +19,11 @@ def blockers(graph: Graph, results: Sequence[NodeResult]) -> dict[str, str]:
             break
         reached = waiting & blocked_by(graph, root)
         blocked |= dict.fromkeys(reached, root)
+        waiting -= reached
+    # The nodes below a rejected model wait on what kept that back.
+    for result in (result for result in results if result.status == REJECTED and result.kept_by):
+        reached = waiting & graph.descendants(result.node_id)
+        blocked |= dict.fromkeys(reached, result.kept_by[0])
         waiting -= reached
 
     # --fail-fast and a failed on-run-start hook stop nodes that do not depend on the failure.

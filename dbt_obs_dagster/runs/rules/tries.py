@@ -23,7 +23,7 @@ from dbt_obs_dagster.domain.records import (
     failure_summary,
 )
 from dbt_obs_dagster.domain.row_values.harmless import HEADER
-from dbt_obs_dagster.domain.statuses import KEPT_BACK, TIMED_OUT, executes_nodes
+from dbt_obs_dagster.domain.statuses import HELD, REJECTED, TIMED_OUT, executes_nodes
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.runs.rules.repeating import (
     BuildConfig,
@@ -102,7 +102,7 @@ class _Decision:
         results = self._record.verdicts
         self._failed = [r.node_id for r in results if r.outcome == "failure"]
         self._passed = {r.node_id for r in results if r.outcome in ("success", "warning")}
-        self._kept_back = {r.node_id for r in results if r.status in KEPT_BACK}
+        self._kept_back = {r.node_id for r in results if r.status == HELD}
         self._whole = transient_error(tried.command_error, tried.faults)
         self._transient = {
             r.node_id: found
@@ -160,7 +160,12 @@ class _Decision:
         if not executes_nodes(self._record.envelope.command):
             return set(self._record.envelope.planned or self._graph.assets)
         roots = [*lasting, *self._unsafe]
-        return self._unfinished.difference(roots, *(blocked_by(self._graph, i) for i in roots))
+        gone = set(roots).union(*(blocked_by(self._graph, i) for i in roots))
+        # A rejected model is built again only if what kept it back is.
+        rejected = [r for r in self._record.results if r.status == REJECTED]
+        while more := {r.node_id for r in rejected if gone.intersection(r.kept_by)} - gone:
+            gone |= more | self._graph.descendants(*more)
+        return self._unfinished - gone
 
     @cached_property
     def _unfinished(self) -> set[str]:

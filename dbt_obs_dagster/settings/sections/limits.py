@@ -9,15 +9,15 @@ from dbt_obs_dagster.settings.fields import DbtSelection, OneOrMany, Section
 MOST_RETRIES = 8
 
 
-def _no_yes_or_no(given: Any) -> Any:
+def no_yes_or_no(given: Any) -> Any:
     if isinstance(given, bool):
         raise ValueError("it must be a number")
     return given
 
 
-Retries = Annotated[int, BeforeValidator(_no_yes_or_no), Field(ge=0, le=MOST_RETRIES)]
-Limit = Annotated[float, BeforeValidator(_no_yes_or_no), Field(gt=0, allow_inf_nan=False)]
-Wait = Annotated[float, BeforeValidator(_no_yes_or_no), Field(ge=0, le=3600)]
+Retries = Annotated[int, BeforeValidator(no_yes_or_no), Field(ge=0, le=MOST_RETRIES)]
+Limit = Annotated[float, BeforeValidator(no_yes_or_no), Field(gt=0, allow_inf_nan=False)]
+Wait = Annotated[float, BeforeValidator(no_yes_or_no), Field(ge=0, le=3600)]
 
 
 class Hold(Section):

@@ -7,7 +7,7 @@ from typing import Any
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 
 # These name one project's files or nodes, so no other project inherits them.
-OWN_KEYS = ("project_dir", "working_dir", "lanes", "sources", "manual", "selector")
+OWN_KEYS = ("project_dir", "working_dir", "lanes", "sources", "manual", "audit", "selector")
 # The top of the file gives these their defaults. Every other setting is the whole deployment's.
 INHERITED_KEYS = (
     "profiles_dir",

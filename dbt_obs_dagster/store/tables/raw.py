@@ -156,6 +156,7 @@ STATEMENTS = define(
     duration_s="float",
     query_id="text",
     sql_start="text",
+    is_for_audit="boolean",
 )
 NODES = define(
     "raw_nodes",

@@ -45,6 +45,7 @@ BIGQUERY = Adapter(
     warehouse=lazily("bigquery.warehouse:BigQuery"),
     binder=lazily("bigquery.binding:BigQueryBinder"),
     stages=lazily("bigquery.stages:BigQueryStages"),
+    publisher=lazily("bigquery.publishing:BigQueryPublisher"),
     compares=Compares(
         text_sql="to_json_string({})",
         digits_sql="format('%.9e', {})",

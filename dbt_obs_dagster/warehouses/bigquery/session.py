@@ -139,6 +139,12 @@ class BigQuerySession(RemoteSession):
                 **self._request_options,
             )
 
+    def overwrite(self, table: str, source: str) -> None:
+        config = bigquery.CopyJobConfig(write_disposition="WRITE_TRUNCATE", labels=_LABELS)
+        with explained(self._warehouse):
+            job = self._client.copy_table(source, table, job_config=config, **self._request_options)
+            job.result(retry=self._request_options["retry"])
+
     def dry_run(self, sql: str) -> bigquery.QueryJob:
         """As in dbt's jobs, there is no default dataset."""
         config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False, labels=_LABELS)

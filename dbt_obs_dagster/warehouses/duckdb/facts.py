@@ -53,6 +53,7 @@ DUCKDB = Adapter(
     local_tables=_tables,
     binder=lazily("duckdb.binding:DuckDbBinder"),
     stages=lazily("duckdb.stages:DuckDbStages"),
+    publisher=lazily("duckdb.publishing:DuckDbPublisher"),
     compares=Compares(
         texts_of_types={"JSON": "cast(json({}) as text)"},
         digits_sql="printf('%.9e', {})",

@@ -29,5 +29,6 @@ POSTGRES = Adapter(
     warehouse=lazily("postgres.warehouse:Postgres"),
     binder=lazily("postgres.binding:PostgresBinder"),
     stages=lazily("postgres.stages:PostgresStages"),
+    publisher=lazily("postgres.publishing:PostgresPublisher"),
     compares=Compares(texts_of_types={"JSON": "cast(cast({} as jsonb) as text)"}, stops_joins=True),
 )

@@ -27,6 +27,7 @@ SNOWFLAKE = Adapter(
     warehouse=lazily("snowflake.warehouse:Snowflake"),
     binder=lazily("snowflake.binding:SnowflakeBinder"),
     stages=lazily("snowflake.stages:SnowflakeStages"),
+    publisher=lazily("snowflake.publishing:SnowflakePublisher"),
     compares=Compares(
         text_sql="to_json(to_variant({}))",
         texts_of_types=dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), "st_asewkt({})"),

@@ -71,7 +71,7 @@ class Tables:
 
     def _commits(self, paths: Sequence[str]) -> dict[str, int]:
         """LAST_ALTERED is when a write began, so it does not move when that is committed."""
-        calls = ", ".join(f"system$last_change_commit_time({_text(path)})" for path in paths)
+        calls = ", ".join(f"system$last_change_commit_time({literal(path)})" for path in paths)
         try:
             [row] = self.session.fetch(f"select {calls}")[1] if paths else [()]
         except _REFUSALS:
@@ -86,7 +86,7 @@ class Tables:
 
     def _list(self, names: Sequence[str]) -> str:
         spellings = (spelling for name in names for spelling in self._spellings(name))
-        return ", ".join(map(_text, spellings))
+        return ", ".join(map(literal, spellings))
 
     def session_state(self, environ: Mapping[str, str]) -> SessionState:
         """A function of the team's cannot have the name of one of Snowflake's own."""
@@ -129,7 +129,7 @@ class Tables:
         return {paths[0]: policy}
 
 
-def _text(value: str) -> str:
+def literal(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
 
 

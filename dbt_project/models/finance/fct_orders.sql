@@ -26,3 +26,8 @@ joined as (
 )
 
 select * from joined
+{% if var('double_orders') %}
+    union all
+    select * from joined
+    where order_id <= 3
+{% endif %}

@@ -2,7 +2,7 @@
 
 const CAUSE_TONES = {
   killed: "stop", canceled: "stop", skipped: "held", never_built: "none", schedule_missed: "late",
-  stale_source: "late", unchecked_source: "stop", timed_out: "late", held: "held",
+  stale_source: "late", unchecked_source: "stop", timed_out: "late", held: "held", rolled_back: "held",
 };
 
 function repair(reason) {

@@ -11,8 +11,10 @@ const SHAPES = {
 };
 const STATES = {
   failing: ["bad", "Failing"],
+  rejected: ["bad", "Rejected"],
   blocked: ["held", "Blocked"],
   held: ["held", "Held"],
+  rolled_back: ["held", "Rolled back"],
   overdue: ["late", "Overdue"],
   at_risk: ["warn", "At risk"],
   never_built: ["none", "Never built"],

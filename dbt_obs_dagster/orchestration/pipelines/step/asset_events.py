@@ -9,7 +9,7 @@ import dagster as dg
 
 from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.domain.statuses import TIMED_OUT, Outcome
+from dbt_obs_dagster.domain.statuses import KEPT_BACK, TIMED_OUT, Outcome
 from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
     COLUMN_LINEAGE,
     recorded_columns,
@@ -40,6 +40,8 @@ class Reporter:
         self._step = step
         self._keys = keys
         self._selected = selected
+        # Dagster takes one result for each check, and a further try tests an audited model again.
+        self._checked: set[dg.AssetCheckKey] = set()
         self._costs = last_costs(step.archive).read()
         self._columns = recorded_columns(step.settings, step.archive)
 
@@ -55,7 +57,7 @@ class Reporter:
                         yield dg.MaterializeResult(asset_key=key, metadata=self._of_asset(result))
                     elif result.node_id not in self._keys.partitions:
                         yield dg.AssetMaterialization(key, metadata=self._of_asset(result))
-                elif key and (result.outcome == "failure" or result.kept_by):
+                elif key and (result.outcome == "failure" or result.status in KEPT_BACK):
                     # If the worker is lost with its disk, this is all that is left of the failure.
                     yield dg.AssetObservation(key, metadata=_known(self._metadata(result)))
                 elif check := self._keys.checks.get(result.node_id):
@@ -160,7 +162,9 @@ class Reporter:
     ) -> Iterator[Any]:
         if outcome in ("success", "warning", "failure"):
             warns = outcome == "warning"
-            yield (dg.AssetCheckResult if key in self._selected else dg.AssetCheckEvaluation)(
+            is_result = key in self._selected and key not in self._checked
+            self._checked.add(key)
+            yield (dg.AssetCheckResult if is_result else dg.AssetCheckEvaluation)(
                 asset_key=key.asset_key,
                 check_name=key.name,
                 passed=outcome == "success",

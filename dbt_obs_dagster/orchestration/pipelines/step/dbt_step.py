@@ -10,6 +10,7 @@ import dagster as dg
 from dbt_obs_dagster.alerts.long_runs import tell_of_long_run
 from dbt_obs_dagster.answers.figures.usual import usual_seconds
 from dbt_obs_dagster.archive.archive import Archive
+from dbt_obs_dagster.audit.build import staged_build
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.domain.jobs import MANUAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.records import NodeResult, Partitions, Record
@@ -186,6 +187,7 @@ class DbtStep:
             INSPECTORS,
             judge_sources,
             self._clock,
+            staged_build,
         )
         plan = replace(plan, reuse=replace(plan.reuse, forced=self._why_all_is_built(plan)))
         if self._is_tagged(NO_HOLD_TAG):

@@ -9,6 +9,7 @@ from msgspec import structs
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.project.session_states import (
     ANY_TABLE,
+    AUDIT_PREFIX,
     STAGE_PREFIX,
     Name,
     SessionState,
@@ -108,7 +109,11 @@ class Knowledge:
     @cached_property
     def _listed(self) -> str:
         relations = (self.session and self.session.relations) or {}
-        lasting = (own for own in relations.items() if not own[0][1].startswith(STAGE_PREFIX))
+        lasting = (
+            own
+            for own in relations.items()
+            if not own[0][1].startswith((STAGE_PREFIX, AUDIT_PREFIX))
+        )
         return digest(sorted(own for own in lasting if not is_scratch(own[0])))
 
     def writes(self, node_id: str) -> frozenset[Name]:

@@ -27,11 +27,12 @@ models:
         description: The node's domain at the time.
       - name: matched_by
         description: The rule that found its sender, which is query_id, comment, label, session,
-          refresh, own_tag or none, or log where there is no history.
+          refresh, own_tag or none, or log where there is no history. It is audit for what auditing
+          its model adds.
         data_tests:
           - accepted_values:
               arguments:
-                values: [query_id, comment, label, session, refresh, own_tag, log, none]
+                values: [query_id, comment, label, session, refresh, own_tag, log, audit, none]
       - name: used_by
         description: dbt (a recorded attempt), diff (impact --diff),
           unrecorded_dbt (a dbt run that is not in the store),

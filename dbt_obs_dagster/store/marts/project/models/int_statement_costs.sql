@@ -93,7 +93,7 @@ select
     {%- endfor %}
     attempts.started_at as attempt_started_at,
     sent.node_id,
-    'log' as matched_by,
+    case when sent.is_for_audit then 'audit' else 'log' end as matched_by,
     'dbt' as used_by,
     {{ from_log }}
 from {{ source('dbt_obs', 'raw_statements') }} as sent

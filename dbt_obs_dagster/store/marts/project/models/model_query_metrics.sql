@@ -22,7 +22,7 @@ with builds as (
         on queries.attempt_id = attempts.attempt_id
     -- A statement that only dbt's log knows has no metrics.
     where
-        queries.matched_by != 'log' and queries.execution_s is not null
+        queries.matched_by not in ('log', 'audit') and queries.execution_s is not null
         and queries.node_id like 'model.%'
     group by queries.project_name, queries.target_name, queries.node_id, queries.attempt_id
 

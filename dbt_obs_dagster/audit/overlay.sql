@@ -1,0 +1,116 @@
+{# These are added to the copy of the project in which an audited build runs. #}
+
+{% materialization dbt_obs_publish, default %}
+  {%- set own = dbt_obs_stage().publishers[model.unique_id] -%}
+  {%- set relation = this.incorporate(type=own.type) -%}
+  {%- for name in own.steps -%}
+    {%- for kind, text, value in fromjson(env_var(name)) -%}
+      {%- do dbt_obs_step(kind, text, value) -%}
+    {%- endfor -%}
+  {%- else -%}
+    {%- do dbt_obs_step("run", "select 1", "") -%}
+  {%- endfor -%}
+  {%- do run_hooks(own.hooks, inside_transaction=True) -%}
+  {%- do apply_grants(relation, own.grants, should_revoke=True) -%}
+  {%- do adapter.commit() -%}
+  {%- do run_hooks(own.hooks, inside_transaction=False) -%}
+  {%- call noop_statement("main", "PUBLISHED") -%}{%- endcall -%}
+  {{ return({"relations": [relation]}) }}
+{% endmaterialization %}
+
+{% macro dbt_obs_step(kind, text, value) %}
+  {%- if kind == "copy_job" -%}
+    {%- set source, target = text.rsplit(".", 2), value.rsplit(".", 2) -%}
+    {%- do adapter.copy_table(api.Relation.create(*source), api.Relation.create(*target), "table") -%}
+    {{ return(none) }}
+  {%- endif -%}
+  {%- call statement("dbt_obs_step", fetch_result=kind != "run") -%}{{ text }}{%- endcall -%}
+  {%- for row in load_result("dbt_obs_step").data if kind != "run" -%}
+    {%- if kind == "run_rows" -%}
+      {%- do dbt_obs_step("run", row[0], "") -%}
+    {%- elif row[0] | string != value -%}
+      {%- do exceptions.raise_compiler_error(
+        "Something else wrote to the table during the run, and publishing would undo that."
+      ) -%}
+    {%- endif -%}
+  {%- endfor -%}
+{% endmacro %}
+
+{# Makes the node that is being parsed wait for the publication of the models that it reads. #}
+{% macro dbt_obs_wait() %}
+  {%- if not execute -%}
+    {%- set waits = dbt_obs_stage().waits -%}
+    {#- The id of a versioned model is not final yet. -#}
+    {%- set file = model.package_name ~ " " ~ model.original_file_path -%}
+    {%- for package, name in waits.get(model.unique_id) or waits.get(file, []) -%}
+      {%- do builtins.ref(package, name) -%}
+    {%- endfor -%}
+  {%- endif -%}
+{% endmacro %}
+
+{# Only tests, and models that are published with it, read a model's table in the stage. #}
+{% macro dbt_obs_published(relation) %}
+  {%- do dbt_obs_wait() -%}
+  {%- if execute and model.resource_type not in ("test", "unit_test") -%}
+    {%- set place = dbt_obs_stage().staged.get(relation.schema ~ "." ~ relation.identifier) -%}
+    {%- if place and model.unique_id not in place.readers -%}
+      {{ return(relation.replace_path(schema=place.schema)) }}
+    {%- endif -%}
+  {%- endif -%}
+  {{ return(relation) }}
+{% endmacro %}
+
+{# Every materialization calls `run_hooks` before it writes, and that calls this. #}
+{% macro dbt_obs_hooks(hooks) %}
+  {%- set stage = dbt_obs_stage() -%}
+  {%- set own = stage.members.get(model.unique_id) -%}
+  {%- set code = model.compiled_code or "" -%}
+  {%- if own and model.schema != own.stage -%}
+    {%- do exceptions.raise_compiler_error(model.name ~ " is not in the stage.") -%}
+  {%- endif -%}
+  {%- for schema in stage.schemas if schema in code -%}
+    {%- for text in modules.re.findall("--.*|/\\*[\\s\\S]*?\\*/|'[^']*'", code) if schema in text -%}
+      {%- if text.startswith("'") -%}
+        {%- do exceptions.raise_compiler_error(
+          "Its SQL has the name of an audited table's schema as a value, and here that is the stage's."
+        ) -%}
+      {%- endif -%}
+    {%- endfor -%}
+    {%- if not own -%}
+      {%- do exceptions.raise_compiler_error(
+        "It finds an audited model without the project's ref, and would read rows that are not published."
+      ) -%}
+    {%- endif -%}
+  {%- endfor -%}
+  {{ return(hooks | rejectattr("sql", "in", own.later) | list if own else hooks) }}
+{% endmacro %}
+
+{# For Jinja that looks nodes up in `graph`. #}
+{% macro dbt_obs_real_graph() %}
+  {%- if execute -%}
+    {%- set stage = dbt_obs_stage() -%}
+    {%- for id, own in stage.members.items() -%}
+      {%- do graph.nodes[id].update(own.real) -%}
+    {%- endfor -%}
+    {%- for id in stage.publishers -%}
+      {%- do graph.nodes.pop(id) -%}
+    {%- endfor -%}
+    {%- do graph.nodes.pop(model.unique_id, none) -%}
+    {%- for node in graph.nodes.values() if node.depends_on.nodes -%}
+      {%- do node.depends_on.update(nodes=node.depends_on.nodes | reject("in", stage.publishers) | list) -%}
+    {%- endfor -%}
+  {%- endif -%}
+{% endmacro %}
+
+{# Hooks at the end often grant on all of `schemas`. #}
+{% macro dbt_obs_real_schemas() %}
+  {%- if execute -%}
+    {%- set staged = dbt_obs_stage().schemas -%}
+    {%- for schema in schemas | select("in", staged) | list -%}
+      {%- do schemas.remove(schema) -%}
+    {%- endfor -%}
+    {%- for pair in database_schemas | list if pair[1] in staged -%}
+      {%- do database_schemas.remove(pair) -%}
+    {%- endfor -%}
+  {%- endif -%}
+{% endmacro %}
