@@ -93,7 +93,7 @@ class _Build:
                     for member in together:
                         self._prepare(stage, member, tables.get(member.node.node_id), listing)
         except ObsError as error:
-            self._refused |= dict.fromkeys(members, f"the stage could not be made ready: {error}")
+            self._refused |= dict.fromkeys(members, f"the stage could not be made ready:\n{error}")
         gone = {result.node_id for result in self.left_out()}
         self.steps = {
             node_id: steps for node_id, steps in self.steps.items() if node_id not in gone
@@ -118,7 +118,7 @@ class _Build:
                 return
             signature = stage.copy(member) if is_copied else None
         except ObsError as error:
-            self._refused[node_id] = f"its table in the stage could not be made ready: {error}"
+            self._refused[node_id] = f"its table in the stage could not be made ready:\n{error}"
             return
         self.tables[node_id] = member.relation_name, publisher.path(member.staged)
         publication = Publication(

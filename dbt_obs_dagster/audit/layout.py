@@ -80,7 +80,7 @@ def _made(draft: Draft, selected: Set[str], planned: Set[str], folder: Path) -> 
             moved = draft.at(copy, is_alike=False)
             mistakes = overlay.proof(moved.parsed)
         except (ObsError, OSError, UnicodeError) as error:
-            raise ObsError(f"the project could not be moved to the stage. {error}") from None
+            raise ObsError(f"the project could not be moved to the stage:\n{error}") from None
         if not mistakes:
             with suppress(FileNotFoundError):
                 shutil.copyfile(moved.cache, folder / PARTIAL_PARSE)

@@ -4,6 +4,7 @@ Each audited model moves to the stage, and gets a further node that publishes it
 the model and its tests, so `dbt build` skips it if one fails. The models below wait for it.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -33,12 +34,17 @@ _WRAPPERS = naming_wrappers("schema", "database", "alias") | {
     "run_hooks": """{% macro run_hooks(hooks, inside_transaction=True) %}
   {{ ORIGINAL(dbt_obs_hooks(hooks), inside_transaction) }}
 {% endmacro %}""",
+    "get_test_sql": """{% macro get_test_sql() %}
+  {%- do dbt_obs_refuse_names() -%}
+  {{ return(ORIGINAL(*varargs, **kwargs)) }}
+{% endmacro %}""",
     "apply_grants": """{% macro apply_grants() %}
   {%- if model.unique_id not in dbt_obs_stage().members -%}
     {{ return(ORIGINAL(*varargs, **kwargs)) }}
   {%- endif -%}
 {% endmacro %}""",
 }
+_COMMENT_OR_STRING = r"--.*|/\*[\s\S]*?\*/|'[^']*'"
 _PUBLISHER = """{{{{ config({config}) }}}}
 {{% if not execute %}}
   {{% for kind, given, named in {parents} %}}
@@ -131,7 +137,7 @@ class AuditOverlay:
         for group in self._groups:
             for node_id in group.members:
                 self._add_values(values, self.members[node_id], group)
-        return {"waits": {}} | values
+        return {"waits": {}, "texts": _COMMENT_OR_STRING} | values
 
     def _add_values(self, values: dict[str, Any], member: Member, group: Group) -> None:
         node, stage = member.node, member.staged.schema
@@ -145,12 +151,12 @@ class AuditOverlay:
             "database": node.database,
             "alias": node.identifier,
         }
-        values["staged"][f"{stage}.{node.identifier}"] = {
-            "schema": node.schema,
-            "readers": [*group.members, *group.between],
-        }
+        values["staged"][f"{stage}.{node.identifier}"] = node.node_id
+        schema, name = (re.escape(part or "") for part in (node.schema, node.identifier))
         values["members"][node.node_id] = {
             "stage": stage,
+            "readers": [*group.members, *group.between],
+            "by_name": rf"""(?i)(?<![\w$]){schema}["`]?\.["`]?{name}(?![\w$])""",
             "later": [hook["sql"] for hook in hooks],
             "real": {"schema": node.schema, "relation_name": member.relation_name},
         }

@@ -30,7 +30,7 @@
       {%- do dbt_obs_step("run", row[0], "") -%}
     {%- elif row[0] | string != value -%}
       {%- do exceptions.raise_compiler_error(
-        "Something else wrote to the table during the run, and publishing would undo that."
+        "dbt-obs: Something else wrote to the table during the run, and publishing would undo that."
       ) -%}
     {%- endif -%}
   {%- endfor -%}
@@ -52,9 +52,10 @@
 {% macro dbt_obs_published(relation) %}
   {%- do dbt_obs_wait() -%}
   {%- if execute and model.resource_type not in ("test", "unit_test") -%}
-    {%- set place = dbt_obs_stage().staged.get(relation.schema ~ "." ~ relation.identifier) -%}
-    {%- if place and model.unique_id not in place.readers -%}
-      {{ return(relation.replace_path(schema=place.schema)) }}
+    {%- set stage = dbt_obs_stage() -%}
+    {%- set own = stage.members.get(stage.staged.get(relation.schema ~ "." ~ relation.identifier)) -%}
+    {%- if own and model.unique_id not in own.readers -%}
+      {{ return(relation.replace_path(schema=own.real.schema)) }}
     {%- endif -%}
   {%- endif -%}
   {{ return(relation) }}
@@ -66,23 +67,40 @@
   {%- set own = stage.members.get(model.unique_id) -%}
   {%- set code = model.compiled_code or "" -%}
   {%- if own and model.schema != own.stage -%}
-    {%- do exceptions.raise_compiler_error(model.name ~ " is not in the stage.") -%}
+    {%- do exceptions.raise_compiler_error("dbt-obs: It is not in the stage.") -%}
   {%- endif -%}
   {%- for schema in stage.schemas if schema in code -%}
-    {%- for text in modules.re.findall("--.*|/\\*[\\s\\S]*?\\*/|'[^']*'", code) if schema in text -%}
+    {%- for text in modules.re.findall(stage.texts, code) if schema in text -%}
       {%- if text.startswith("'") -%}
         {%- do exceptions.raise_compiler_error(
-          "Its SQL has the name of an audited table's schema as a value, and here that is the stage's."
+          "dbt-obs: Its SQL has the name of an audited table's schema as a value, and here that is the stage's."
         ) -%}
       {%- endif -%}
     {%- endfor -%}
     {%- if not own -%}
       {%- do exceptions.raise_compiler_error(
-        "It finds an audited model without the project's ref, and would read rows that are not published."
+        "dbt-obs: It finds an audited model without the project's ref, and would read rows that are not published."
       ) -%}
     {%- endif -%}
   {%- endfor -%}
+  {%- if own -%}{%- do dbt_obs_refuse_names() -%}{%- endif -%}
   {{ return(hooks | rejectattr("sql", "in", own.later) | list if own else hooks) }}
+{% endmacro %}
+
+{# A test that read production's table would pass on the wrong rows. #}
+{% macro dbt_obs_refuse_names() %}
+  {%- set stage = dbt_obs_stage() -%}
+  {%- for id in model.depends_on.nodes if id in stage.members -%}
+    {%- set own = stage.members[id] -%}
+    {%- if model.resource_type == "test" or model.unique_id in own.readers -%}
+      {%- set code = modules.re.sub(stage.texts, " ", model.compiled_code or "") -%}
+      {%- if modules.re.search(own.by_name, code) -%}
+        {%- do exceptions.raise_compiler_error(
+          "dbt-obs: It names production's " ~ own.real.relation_name ~ ", and would miss the rows being tested. Use ref."
+        ) -%}
+      {%- endif -%}
+    {%- endif -%}
+  {%- endfor -%}
 {% endmacro %}
 
 {# For Jinja that looks nodes up in `graph`. #}

@@ -71,7 +71,10 @@ class Sampler:
 
 
 def name_in(relation: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![\w$]){re.escape(relation)}(?![\w$])")
+    """A project's own `ref` may leave the database out."""
+    *database, schema, name = map(re.escape, re.findall(r'(?:"[^"]*"|`[^`]*`|[^.])+', relation))
+    start = "".join(rf"(?:{part}\.)?" for part in database)
+    return re.compile(rf"(?<![\w$.]){start}{schema}\.{name}(?![\w$])")
 
 
 def shown_value(value: Any, scrubber: Scrubber) -> Any:

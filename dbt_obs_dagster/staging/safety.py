@@ -37,6 +37,14 @@ _DECORATES = re.compile(
     r"|create\s+schema)\s",
     re.IGNORECASE,
 )
+# With these, an ALTER of the node's own table changes another table or schema.
+_REACHES_OUT = re.compile(
+    r"\b(set\s+schema|(no\s+)?inherit|(at|de)tach\s+partition|swap\s+with|rename\s+to|references"
+    r"|owner\s+to)\s",
+    re.IGNORECASE,
+)
+_READS_PLACE = re.compile(r"\b(this|model)\s*(\.\s*|\[\s*['\"])(schema|database)\b")
+_COMPARES = re.compile(r"[=!]=|\bin\b|\.(starts|ends)with\b|\.(search|match)\b")
 _TAG = re.compile(r"\{%.*?%\}", re.DOTALL)
 _SEQUENCES = {"nextval", "setval"}
 _STAGE = "a_stage"
@@ -108,10 +116,18 @@ class Safety:
         if self._reader.of_builders(node, builders).tables:
             name = builders[0].rpartition(".")[2]
             yield f"it is built with the project's own {name}, which may write other tables"
+        if any(map(_branches_on_place, self._own_texts(own))):
+            yield "its Jinja decides by the name of its own schema, which is another in the stage"
         graph = self._project.graph
         for part in (node, *map(graph.node, sorted(graph.inlined(node.node_id)))):
             if harm := self._harm_of_code(structs.replace(node, parents=part.parents), part):
                 yield f"its code {harm}"
+
+    def _own_texts(self, own: NodeFingerprint) -> Iterator[str]:
+        """Its code and hooks, and the macros that they reach but for dbt's."""
+        macros = self._project.fingerprints.macros
+        yield from (templates := (own.code, *hook_texts(own)))
+        yield from (macros.entries[i]["macro_sql"] for i in macros.follow(templates).macro_ids)
 
     def _harm_of_code(self, moved: Node, part: Node) -> str:
         own = self._project.fingerprints.of(part.node_id)
@@ -141,9 +157,16 @@ class Safety:
             return Hook("unsafe", "may define something in production")
         if not (named or any(map(_HAS_SETTING.search, texts))):
             return Hook("needless")
+        if any(map(_REACHES_OUT.search, texts)):
+            return Hook("unsafe", "renames or gives away its table, or ties it to another")
         if any(map(_DECORATES.search, texts)):
             return Hook("unsafe", "also grants, comments or indexes, which may reach production")
         return _needed(hook)
+
+
+def _branches_on_place(template: str) -> bool:
+    tags = re.findall(r"\{%.*?%\}|\{\{.*?\}\}", template, re.DOTALL)
+    return any(_READS_PLACE.search(tag) and _COMPARES.search(tag) for tag in tags)
 
 
 def hook_texts(node: NodeFingerprint) -> list[str]:

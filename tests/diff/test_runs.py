@@ -13,7 +13,7 @@ from tests.support.workspace import is_gone, wait_for
 pytestmark = pytest.mark.e2e
 
 # It waits for as long as the table `gate` has a row, but only in the stage of the edited side.
-GATED = "{% if 'after' in this.schema %} cross join raw.passed() as passed {% endif %}"
+GATED = "{% if this.render().count('after') %} cross join raw.passed() as passed {% endif %}"
 PASSED = """create function raw.passed() returns int language plpgsql as $$ begin
     while exists (select from raw.gate) loop perform pg_sleep(0.1); end loop; return 1; end $$"""
 WAITING = """select count(*) from pg_stat_activity

@@ -41,8 +41,12 @@ WHOLE_ERROR = re.compile(
     rf"(?:{_DUCKDB}|{_POSTGRES}|{_SNOWFLAKE}|{_BIGQUERY}|{_DBT})"
 )
 
+# What an audit says itself, in place of dbt or through it.
+_OURS = r"(?:dbt-obs: |It cannot be audited, |Its tests had passed\. |It was published, but ).*"
+
 WHOLE_LINE = re.compile(
-    r"\s*(?:> (?:in|called by) .*\(.*\)|Unhandled error while executing \S*"
+    rf"\s*(?:{_OURS}|"
+    r"> (?:in|called by) .*\(.*\)|Unhandled error while executing \S*"
     r"|File \"[^\"]+\", line \d+(?:, in \S+)?|PARTIAL SUCCESS \(\d+/\d+\)"
     r"|\d+ of \d+ (?:WARN|FAIL|ERROR)\b.*\[.* in [\d.]+s\]|compiled (?:SQL|[cC]ode) at \S+"
     r"|\S*on-run-(?:start|end)\S* failed(?:, error:)?|\(and \d+ more failed\)|.*\bhttps://console\.cloud\.google\.com/bigquery\?\S+)\s*"

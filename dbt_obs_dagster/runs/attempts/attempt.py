@@ -304,6 +304,8 @@ class Attempt:
         staging = self._caller.stage(self._settings, self._archive, self._plan, command)
         staged = self._stack.enter_context(staging)
         staged.note_in(folder)
+        for result in (result for result in staged.left_out if result.message):
+            self._warn(f"{self._plan.graph.node(result.node_id).label}: {result.message}")
         scrubbed = (
             structs.replace(result, message=result.message and self._scrubber.text(result.message))
             for result in staged.left_out

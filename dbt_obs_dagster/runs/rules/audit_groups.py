@@ -147,4 +147,6 @@ def left_out(
 
 
 def refusal_in_words(reason: str) -> str:
-    return f"It was not built. It cannot be audited, because {reason.rstrip('.')}."
+    """An error that the reason quotes starts on a line of its own, and is masked like any other."""
+    end = "" if "\n" in reason else "."
+    return f"It cannot be audited, and so was not built, because {reason}{end}"

@@ -219,7 +219,7 @@ begin
             perform pg_temp.dbt_obs_redefine(own.rel, own.query);
         exception when syntax_error_or_access_rule_violation then
             if not exists (select from unnest(rebuilt) as name where to_regclass(name) = own.rel) then
-                raise 'Its columns have changed, and the view % cannot follow: %. Drop the view, or build it in the same run.',
+                raise 'dbt-obs: Its columns have changed, and the view % cannot follow: %. Drop the view, or build it in the same run.',
                     own.rel, sqlerrm;
             end if;
         end;
@@ -234,7 +234,7 @@ begin
                 select from pg_depend
                 where (classid, objid, refobjid, deptype) = (link.classid, link.objid, old, 'a'))
     loop
-        raise 'Its columns have changed, and the % would be left with the old table. Drop that first.', own.name;
+        raise 'dbt-obs: Its columns have changed, and the % would be left with the old table. Drop that first.', own.name;
     end loop;
 end $$;
 
@@ -257,7 +257,7 @@ declare
     views jsonb;
 begin
     if obstacle is not null then
-        raise 'It cannot be replaced safely, because %.', obstacle;
+        raise 'dbt-obs: It cannot be replaced safely, because %.', obstacle;
     end if;
     if old is null or not pg_temp.dbt_obs_refill(tested, old, query, case when keeps then kept end) then
         if old is not null then
