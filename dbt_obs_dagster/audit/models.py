@@ -14,7 +14,7 @@ from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.rules.audit_groups import Group
 from dbt_obs_dagster.staging.drafts import Parsed
-from dbt_obs_dagster.staging.safety import Safety, has_foreign_key
+from dbt_obs_dagster.staging.safety import Safety, has_foreign_key, hook_texts
 from dbt_obs_dagster.warehouses.adapters import adapter_for
 from dbt_obs_dagster.warehouses.facts import Adapter
 from dbt_obs_dagster.warehouses.session import Relation
@@ -22,7 +22,7 @@ from dbt_obs_dagster.warehouses.session import Relation
 _GRANTS = re.compile(r"\b(grant|revoke)\s", re.IGNORECASE)
 _INDEXES = re.compile(r"\b(create|drop)\s+(unique\s+)?index\b", re.IGNORECASE)
 _READS_MODEL = re.compile(r"\{[{%][^}]*?(?<![\w.'\"])(model\s*[.\[]|config\.(get|require|meta))")
-_READS_ITSELF = re.compile(r"\bthis\b")
+_READS_ITSELF = re.compile(r"\{[{%](?:(?![}%]\}).)*?(?<![\w.])this\b", re.DOTALL)
 _PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|([^."`]+)')
 
 
@@ -64,9 +64,11 @@ class Models:
         node, own = self._graph.node(node_id), self._project.fingerprints.of(node_id)
         name = own.entry["relation_name"]
         keeps_rows = node.materialized in ("incremental", "snapshot")
-        reads_itself = node.materialized == "table" and any(
-            map(_READS_ITSELF.search, self._safety.texts(node_id, own.code))
-        )
+        code = own.code
+        for hook in hook_texts(own):
+            code = code.replace(hook, "")
+        texts = self._safety.texts(node_id, code) if node.materialized == "table" else ()
+        reads_itself = any(map(_READS_ITSELF.search, texts))
         return Member(node, name, *places_of(node, name, self.adapter), keeps_rows or reads_itself)
 
     def later_hooks(self, node_id: str) -> list[dict[str, Any]]:

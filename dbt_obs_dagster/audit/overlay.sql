@@ -107,16 +107,16 @@
 {% macro dbt_obs_real_graph() %}
   {%- if execute -%}
     {%- set stage = dbt_obs_stage() -%}
-    {%- for id, own in stage.members.items() -%}
-      {%- do graph.nodes[id].update(own.real) -%}
+    {#- In dbt 1.12, `graph.nodes` itself cannot be changed. -#}
+    {%- set nodes = {} -%}
+    {%- for id, node in graph.nodes.items() if id not in stage.publishers and id != model.unique_id -%}
+      {%- do node.update(stage.members.get(id, {}).real or {}) -%}
+      {%- if node.depends_on.nodes -%}
+        {%- do node.depends_on.update(nodes=node.depends_on.nodes | reject("in", stage.publishers) | list) -%}
+      {%- endif -%}
+      {%- do nodes.update({id: node}) -%}
     {%- endfor -%}
-    {%- for id in stage.publishers -%}
-      {%- do graph.nodes.pop(id) -%}
-    {%- endfor -%}
-    {%- do graph.nodes.pop(model.unique_id, none) -%}
-    {%- for node in graph.nodes.values() if node.depends_on.nodes -%}
-      {%- do node.depends_on.update(nodes=node.depends_on.nodes | reject("in", stage.publishers) | list) -%}
-    {%- endfor -%}
+    {%- do graph.update(nodes=nodes) -%}
   {%- endif -%}
 {% endmacro %}
 

@@ -12,7 +12,7 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.staging import marks
 from dbt_obs_dagster.warehouses.publishing import Publication
-from dbt_obs_dagster.warehouses.session import Relation
+from dbt_obs_dagster.warehouses.session import Relation, Statement
 
 _AT_MOST = timedelta(minutes=10)
 
@@ -52,7 +52,7 @@ def _publish_and_roll_back(stage: Stage, schema: str) -> None:
     if not (table := stage.tables([member]).get(node.node_id)):
         raise ObsError("A table that was just made could not be looked up.")
     signature = stage.copy(member)
-    publisher.schemas.run(f"insert into {path(staged)} (n) values (2)", publisher.budget)
+    publisher.schemas.session.commit([Statement(f"insert into {path(staged)} (n) values (2)")])
     expect("1", after="a write to its copy")
     replaced = stage.new_name(member, "until", ())
     publication = Publication(staged, production, replaced, signature=signature)

@@ -3,35 +3,82 @@
 import pytest
 
 from dbt_obs_dagster.audit.rehearsal import rehearse
+from dbt_obs_dagster.audit.warehouse import connected, refusal_of_target
+from dbt_obs_dagster.domain.errors import DeniedError
+from dbt_obs_dagster.warehouses.session import Relation
 from tests.audit.project import in_stage, rows, site_on, statuses
 from tests.diff.site import Site
 
 pytestmark = pytest.mark.e2e
 
 FILES = {
-    "models/base.sql": "{{ config(materialized='table') }} select 1 as id",
+    "models/base.sql": "{{ config(materialized='table') }} select 2 as id",
     "models/grown.sql": "{{ config(materialized='incremental') }} select id from {{ ref('base') }}",
     "models/below.sql": "{{ config(materialized='table') }} select id from {{ ref('grown') }}",
     "tests/no_twins.sql": "select id from {{ ref('grown') }} group by id having count(*) > 1",
 }
 
 
-@pytest.mark.parametrize("kind", ["snowflake", "bigquery"])
-def test_it_is_refused_until_rehearsed_and_then_publishes_and_rejects(workspace_on, kind):
-    workspace = workspace_on(kind)
+def with_a_table(workspace):
     site = Site(workspace, FILES, audit={"select": "grown"})
+    with connected(workspace.settings) as stage:
+        stage.publisher.schemas.session.create_schema("analytics")
+    site.sql(f"create table {workspace.target['database']}.analytics.grown as select 1 as id")
+    return site
+
+
+@pytest.mark.parametrize("kind", ["snowflake", "bigquery"])
+def test_it_is_refused_unless_the_last_rehearsal_passed(workspace_on, kind):
+    workspace = workspace_on(kind)
+    site, given = Site(workspace, FILES), (workspace.settings, workspace.archive)
+    assert "dbt-obs doctor --deep" in refusal_of_target(*given)
+
+    rehearse(*given)
+    assert refusal_of_target(*given) is None
+
+    workspace.server.deny(workspace.target, "_until_")
+    with pytest.raises(DeniedError):
+        rehearse(*given)
+    assert refusal_of_target(*given)
+    assert site.stages() == []
+
+
+@pytest.mark.parametrize(
+    ("facts", "is_copied", "words"),
+    [
+        ({}, False, None),
+        ({"masking": ["grown"]}, False, "it has a masking policy"),
+        ({"masking": ["grown"]}, True, None),
+        ({"stream": "grown"}, True, "a stream reads it"),
+    ],
+)
+def test_what_a_clone_would_lose_is_an_obstacle(workspace_on, facts, is_copied, words):
+    workspace = workspace_on("snowflake")
+    with_a_table(workspace)
+    workspace.server.report(workspace.target, facts)
+    with connected(workspace.settings) as stage:
+        publisher = stage.publisher
+        [table] = publisher.schemas.reader.read(None, "analytics", ["grown"], None).values()
+        production = Relation("ANALYTICS", "GROWN", publisher.database())
+
+        found = publisher.obstacle(production, table, is_copied=is_copied)
+
+    assert found is None if words is None else words in found
+
+
+# Only on BigQuery does dbt publish in another way than by running statements.
+@pytest.mark.parametrize("kind", [pytest.param("snowflake", marks=pytest.mark.repeat), "bigquery"])
+def test_an_increment_is_published_and_the_next_is_rejected(workspace_on, kind):
+    workspace = workspace_on(kind)
+    site = with_a_table(workspace)
 
     def ids(name):
         table = f"{workspace.target['database']}.analytics.{name}"
         return [int(own) for (own,) in site.sql(f"select id from {table} order by id")]
 
-    assert "dbt-obs doctor --deep" in workspace.cli("check").out
     rehearse(workspace.settings, workspace.archive)
-    assert site.stages() == []
-    for base in ("1", "2"):
-        workspace.write("models/base.sql", FILES["models/base.sql"].replace("1", base))
-        done = workspace.cli("run", "all")
-        assert done.code == 0, done.out + done.err
+    done = workspace.cli("run", "all")
+    assert done.code == 0, done.out + done.err
     assert workspace.cli("run", "all").code == 1
 
     assert (ids("grown"), ids("below"), statuses(site)["grown"]) == ([1, 2], [1, 2], "rejected")
@@ -47,7 +94,7 @@ def test_with_another_dbt(workspace_on, installed_dbt, version):
     done = site.workspace.cli("run", "all")
     assert done.code == 0, done.out + done.err
     before = rows(site)
-    site.sql("insert into raw.late (id) values (11)", "insert into raw.orders (id) values (11)")
+    site.sql(*(f"insert into raw.{name} (id) values (11)" for name in ("late", "orders")))
 
     assert site.workspace.cli("run", "all").code == 1
 

@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
-from dbt_obs_dagster.warehouses.publishing import Publication, Publisher, Step, text
+from dbt_obs_dagster.warehouses.publishing import Publication, Publisher, Step
 from dbt_obs_dagster.warehouses.session import Relation
 from dbt_obs_dagster.warehouses.table_states import Table
 
 if TYPE_CHECKING:
     from dbt_obs_dagster.warehouses.bigquery.session import BigQuerySession
+
+_OPTIONS = """'description', 'labels', 'friendly_name', 'expiration_timestamp',
+    'partition_expiration_days', 'require_partition_filter'"""
+
+
+def _literal(value: str) -> str:
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
 class BigQueryPublisher(Publisher):
@@ -34,14 +41,25 @@ class BigQueryPublisher(Publisher):
         if table and publication.keeps_replaced:
             steps += self.copying(target, publication.replaced)
         names = (f"{own.database}.{own.schema}.{own.name}" for own in (tested, target))
-        return [*steps, Step("copy_job", *names)]
+        return [*steps, Step("copy_job", *names), self._with_options(tested, target)]
+
+    def _with_options(self, tested: Relation, target: Relation) -> Step:
+        """A copy job leaves the options of a table that exists, such as its description."""
+        start = _literal(f"alter table {self.path(target)} set options (")
+        return Step(
+            "run_rows",
+            f"""select concat({start}, string_agg(concat(option_name, ' = ', option_value)), ')')
+            from {self._listed(tested, "TABLE_OPTIONS")} and option_name in ({_OPTIONS})
+            group by table_name""",
+        )
+
+    def _listed(self, table: Relation, view: str) -> str:
+        dataset = self.path(table).rpartition(".")[0]
+        return f"{dataset}.INFORMATION_SCHEMA.{view} where table_name = {_literal(table.name)}"
 
     def signature_sql(self, table: Relation) -> str:
-        dataset = self.path(table).rpartition(".")[0]
-        return (
-            "select format('%t %t', sum(total_rows), max(last_modified_time)) "
-            f"from {dataset}.INFORMATION_SCHEMA.PARTITIONS where table_name = {text(table.name)}"
-        )
+        written = "format('%t %t', sum(total_rows), max(last_modified_time))"
+        return f"select {written} from {self._listed(table, 'PARTITIONS')}"
 
     def perform(self, steps: Sequence[Step]) -> None:
         for step in steps:

@@ -36,7 +36,8 @@ class SnowflakePublisher(Publisher):
     def _cloning(self, table: Relation, clone: Relation, options: str = "") -> Step:
         """A transient table has no permanent clone."""
         rest = literal(f"table {self.path(clone)} clone {self.path(table)}{options}")
-        kind = "case is_transient when 'YES' then 'transient ' else '' end"
+        # As an aggregate it gives a statement, which then fails, even if the table is missing.
+        kind = "case max(is_transient) when 'YES' then 'transient ' else '' end"
         return Step("run_rows", f"select 'create or replace ' || {kind} || {rest} {_listed(table)}")
 
     def _reclustering(self, clone: Relation) -> list[Step]:

@@ -95,6 +95,9 @@ def recorded_execute(cursor, project, job_id, config, **options):
             db.register("sent", pa.Table.from_pylist(HISTORY[project]))
             db.execute(JOBS.format(project))
         config = config.replace(query=sql.replace(view[0], "history.jobs"))
+    # local-bigquery's list of partitions has no times.
+    if "INFORMATION_SCHEMA.PARTITIONS" in sql:
+        config = config.replace(query=sql.replace("last_modified_time", "total_rows"))
     statistics, children, destination = execute(cursor, project, job_id, config, **options)
     for name in WRITE.findall(sql):
         MODIFIED[name.replace("`", "")] = str(int(1000 * datetime.now(UTC).timestamp()))

@@ -54,7 +54,8 @@ create table if not exists snowflake.account_usage.warehouse_metering_history (
 TABLES = """
 create or replace table snowflake.account_usage.tables_now (
     TABLE_SCHEMA text, TABLE_NAME text, TABLE_TYPE text, ROW_COUNT bigint, CREATED timestamptz,
-    LAST_ALTERED timestamptz, IS_ICEBERG text, IS_DYNAMIC text, IS_HYBRID text)
+    LAST_ALTERED timestamptz, IS_ICEBERG text, IS_DYNAMIC text, IS_HYBRID text,
+    IS_TRANSIENT text, CLUSTERING_KEY text, COMMENT text)
 """
 WRITE = re.compile(
     r"(?i)\b(?:(?:create|alter|truncate)\b[\w\s]*?\b(?:table|view)(?: if not exists)?"
@@ -93,7 +94,7 @@ def with_true_tables(sql, database):
             "null" if kind == "VIEW" else f'(select count(*) from {database}."{schema}"."{name}")'
         )
         at = ALTERED.get(name.upper(), datetime.fromtimestamp(0, UTC))
-        values = f"?, ?, ?, {rows}, ?, ?, 'NO', 'NO', 'NO'"
+        values = f"?, ?, ?, {rows}, ?, ?, 'NO', 'NO', 'NO', 'YES', null, null"
         db.execute(
             f"insert into snowflake.account_usage.tables_now values ({values})",
             [schema, name, kind, at, at],
@@ -102,7 +103,7 @@ def with_true_tables(sql, database):
 
 
 def with_governance(sql, database):
-    """fakesnow has no parameters, list of functions, time of a commit, or policies."""
+    """fakesnow has no parameters, list of functions, time of a commit, streams or policies."""
     file = FOLDER / f"{database}.facts"
     facts = json.loads(file.read_text()) if file.exists() else {}
 
@@ -116,6 +117,9 @@ def with_governance(sql, database):
         )
     if sql == "show user functions in account":
         return f"select 0 as created_on, 'SAFE_DIVIDE' as name where {'functions' in facts}"
+    if sql == "show streams in account":
+        name = f"{database}.analytics.{facts.get('stream')}".upper()
+        return f"""select '{name}' as "table_name" where {"stream" in facts}"""
     if sql.startswith("explain select hash(*)"):
         step = "'DynamicSecureView' as operation, 'T (+ RowAccessPolicy)' as objects"
         return f"select {step}" if named("row access") else "select 'TableScan' as operation"
@@ -209,7 +213,11 @@ async def run_as_snowflake(request, body):
         await run(request, {"sqlText": "begin"})
     if re.fullmatch(r"alter table \S+ (cluster by .*|suspend recluster)", sql):
         sql = "select 'Statement executed successfully.' as status"
-    for part in single_inserts(sql) if sql.startswith("insert all") else [runnable(sql)]:
+    parts = single_inserts(sql) if sql.startswith("insert all") else [runnable(sql)]
+    # fakesnow's clone never replaces a table.
+    if cloned := re.match(r"create or replace (?:transient )?table (\S+) (clone \S+)", sql):
+        parts = [f"drop table if exists {cloned[1]}", f"create table {cloned[1]} {cloned[2]}"]
+    for part in parts:
         answer = await run(request, body | {"sqlText": part})
         if not answer["success"]:
             break
@@ -266,7 +274,7 @@ async def answer_to(request):
     if "snowflake.account_usage." in readable:
         fill_account_usage(database)
     note_write(sql)
-    if "t.last_altered" in sql:
+    if re.search(r"t\.last_altered|is_transient|clustering_key", sql):
         readable = with_true_tables(sql, database)
     readable = with_listed_queries(with_governance(readable, database), database)
     answer = await run_as_snowflake(request, body | {"sqlText": readable})
