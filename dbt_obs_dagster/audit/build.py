@@ -1,12 +1,12 @@
 """The audit's part in an attempt: before dbt starts, and after it has ended."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
-import msgspec
 from msgspec import structs
 
 from dbt_obs_dagster.archive.archive import Archive
@@ -24,7 +24,7 @@ from dbt_obs_dagster.runs.attempts.staged import StagedBuild
 from dbt_obs_dagster.runs.rules.audit_groups import groups_of, left_out
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
-from dbt_obs_dagster.warehouses.publishing import Publication
+from dbt_obs_dagster.warehouses.publishing import Publication, Step
 from dbt_obs_dagster.warehouses.session import Relation
 from dbt_obs_dagster.warehouses.table_states import Table
 
@@ -57,7 +57,7 @@ def staged_build(
             layout.staging,
             replace(ProjectPaths.of(profile), project_dir=folder / PROJECT),
             folder / PARTIAL_PARSE,
-            {variable_of(node_id): steps for node_id, steps in build.steps.items()},
+            {variable_of(i): json.dumps(steps) for i, steps in build.steps.items()},
             (folder / MANIFEST).read_bytes(),
             build.tables,
             build.tidy,
@@ -71,8 +71,9 @@ class _Build:
         self._settings, self._plan, self._planned, self._layout = settings, plan, planned, layout
         self._refused = dict(layout.refused)
         self._statements: list[Statement] = []
-        # The steps of each publication as JSON, by the member's id.
-        self.steps: dict[str, str] = {}
+        # By the member's id.
+        self._publications: dict[str, Publication] = {}
+        self.steps: dict[str, list[Step]] = {}
         self.tables: dict[str, tuple[str, str]] = {}
 
     def left_out(self) -> list[NodeResult]:
@@ -92,6 +93,10 @@ class _Build:
                         stage.publisher.make_schema(together[0].staged)
                     for member in together:
                         self._prepare(stage, member, tables.get(member.node.node_id), listing)
+                for group in self._layout.groups:
+                    if self.steps.keys() >= set(group.members):
+                        own = [self._publications[node_id] for node_id in group.members]
+                        self.steps[group.members[0]][:0] = stage.publisher.beginning(own)
         except ObsError as error:
             self._refused |= dict.fromkeys(members, f"the stage could not be made ready:\n{error}")
         gone = {result.node_id for result in self.left_out()}
@@ -131,7 +136,8 @@ class _Build:
             rebuilt_views=list(self._views_on(node_id)),
             signature=signature,
         )
-        self.steps[node_id] = msgspec.json.encode(publisher.publishing(publication, old)).decode()
+        self._publications[node_id] = publication
+        self.steps[node_id] = publisher.publishing(publication, old)
 
     def _views_on(self, node_id: str) -> Iterator[Relation]:
         graph = self._plan.graph

@@ -56,7 +56,7 @@ def _publish_and_roll_back(stage: Stage, schema: str) -> None:
     expect("1", after="a write to its copy")
     replaced = stage.new_name(member, "until", ())
     publication = Publication(staged, production, replaced, signature=signature)
-    publisher.perform(publisher.publishing(publication, table))
+    publisher.publish(publication, table)
     expect("1", "2", after="a publication")
     if not (versions := kept_among(stage.listing(member), staged.name, "until")):
         raise ObsError("The rows that a publication replaced were not kept.")

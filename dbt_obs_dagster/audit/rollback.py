@@ -81,8 +81,8 @@ def restore(stage: Stage, member: Member, version: Kept) -> None:
     if obstacle := publisher.obstacle(member.production, table, is_copied=member.is_copied):
         raise ObsError(f"{member.node.label} cannot be replaced safely, because {obstacle}.")
     replaced = stage.new_name(member, "rejected", stage.listing(member))
-    steps = publisher.publishing(Publication(earlier, member.production, replaced), table)
-    publisher.perform([*steps, publisher.dropping(earlier, is_view=False)])
+    publication = Publication(earlier, member.production, replaced)
+    publisher.publish(publication, table, publisher.dropping(earlier, is_view=False))
 
 
 def _last_version(stage: Stage, member: Member) -> Kept:

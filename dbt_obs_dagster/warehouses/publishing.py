@@ -65,6 +65,13 @@ class Publisher(ABC):
     def copying(self, table: Relation, copy: Relation) -> list[Step]:
         """Makes a copy on which dbt's incremental build does what it would do on the table."""
 
+    def beginning(self, publications: Sequence[Publication]) -> list[Step]:
+        """What comes first in a transaction that has these."""
+        return []
+
+    def publish(self, publication: Publication, table: Table | None, *then: Step) -> None:
+        self.perform([*self.beginning([publication]), *self.publishing(publication, table), *then])
+
     @abstractmethod
     def publishing(self, publication: Publication, table: Table | None) -> list[Step]:
         """`table` is production's as it was before the run, if it was there."""
@@ -116,11 +123,3 @@ class Publisher(ABC):
 def text(value: str) -> str:
     """A literal in standard SQL."""
     return "'" + value.replace("'", "''") + "'"
-
-
-def with_real_schemas(sql: str, schemas: Mapping[str, str]) -> str:
-    """Wraps an expression for a view's SQL, in which the stage's schemas have no quotes."""
-    for staged, real in schemas.items():
-        name = '"' + real.replace('"', '""') + '".'
-        sql = f"replace({sql}, {text(staged + '.')}, {text(name)})"
-    return sql

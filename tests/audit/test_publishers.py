@@ -1,6 +1,7 @@
 """What a publication keeps of production's table, on a real Postgres and DuckDB, with no dbt."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import psycopg2
@@ -10,6 +11,7 @@ from dbt_obs_dagster.audit.warehouse import connected
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.warehouses.publishing import Publication
 from dbt_obs_dagster.warehouses.session import Relation
+from tests.support.workspace import wait_for
 
 pytestmark = pytest.mark.e2e
 
@@ -47,7 +49,7 @@ class Bench:
 
     def publish(self, **options):
         publication = Publication(self.tested, self.live, self.kept, **options)
-        self.publisher.perform(self.publisher.publishing(publication, None))
+        self.publisher.publish(publication, None)
 
     def as_admin(self, sql):
         return self.workspace.server.execute(sql, self.workspace.target["database"])
@@ -79,6 +81,11 @@ def bench(request, workspaces):
 def postgres(workspaces):
     with bench_on(workspaces["postgres"]) as bench:
         yield bench
+
+
+def connection_to(bench):
+    given = {key: bench.workspace.target[key] for key in ("host", "port", "user", "password")}
+    return psycopg2.connect(**given, dbname=bench.live.database)
 
 
 def parts(bench):
@@ -283,8 +290,7 @@ def test_a_table_that_replacing_would_damage_is_refused_twice(postgres, statemen
 
 def test_a_reader_in_mid_transaction_is_not_waited_for_and_keeps_its_rows(postgres):
     postgres.sql(f"create table TESTED as {SHAPES['same']}")
-    given = {key: postgres.workspace.target[key] for key in ("host", "port", "user", "password")}
-    with closing(psycopg2.connect(**given, dbname=postgres.live.database)) as reader:
+    with closing(connection_to(postgres)) as reader:
         cursor = reader.cursor()
         cursor.execute(f"set transaction isolation level repeatable read; table {LIVE}")
 
@@ -292,3 +298,24 @@ def test_a_reader_in_mid_transaction_is_not_waited_for_and_keeps_its_rows(postgr
 
         cursor.execute(f"select id from {LIVE}")
         assert cursor.fetchall() == [(1,)]
+
+
+def test_a_change_of_columns_gives_way_to_a_reader_that_needs_both_its_locks(postgres):
+    """The reader has the table and then wants the view, which the publication locks first."""
+    postgres.sql(
+        f'create view "Live Schema".theirs as select id from {LIVE}',
+        f"create table TESTED as {SHAPES['added between']}",
+    )
+    with closing(connection_to(postgres)) as reader, ThreadPoolExecutor() as threads:
+        cursor = reader.cursor()
+        cursor.execute(f"table {LIVE}")
+        published = threads.submit(postgres.publish)
+        waiting = "select 1 from pg_locks where not granted"
+        wait_for(lambda: published.done() or postgres.as_admin(waiting), "the publication to wait")
+
+        cursor.execute('select pg_sleep(1.2); table "Live Schema".theirs')
+        assert cursor.fetchall() == [(1,)]
+        reader.rollback()
+        published.result()
+
+    assert postgres.rows('select * from "Live Schema".theirs') == [(2,)]

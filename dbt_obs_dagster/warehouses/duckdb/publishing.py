@@ -1,6 +1,6 @@
 """Publishing on DuckDB: the table is made again in one transaction, with all that it had."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from dbt_obs_dagster.warehouses.publishing import (
     Publisher,
     Step,
     text,
-    with_real_schemas,
 )
 from dbt_obs_dagster.warehouses.session import Relation, quoted
 from dbt_obs_dagster.warehouses.table_states import Table
@@ -29,6 +28,14 @@ def _is(relation: Relation, column: str = "table_name") -> str:
     return f"(lower(database_name), lower(schema_name), lower({column})) = ({lowered})"
 
 
+def _with_real_schemas(sql: str, schemas: Mapping[str, str]) -> str:
+    """Wraps an expression for a view's SQL, in which the stage's schemas have no quotes."""
+    for staged, real in schemas.items():
+        name = quoted(real) + "."
+        sql = f"replace({sql}, {text(staged + '.')}, {text(name)})"
+    return sql
+
+
 class DuckDbPublisher(Publisher):
     is_atomic_for_several = publishes_views = True
 
@@ -45,7 +52,7 @@ class DuckDbPublisher(Publisher):
         target, keeping = publication.production, ""
         if publication.keeps_replaced:
             keeping = self.keeping_rows(target, publication.replaced, is_view=False).sql
-        query = with_real_schemas("substr(sql, strpos(sql, ' AS '))", publication.schemas)
+        query = _with_real_schemas("substr(sql, strpos(sql, ' AS '))", publication.schemas)
         remaking = self._remaking(publication.tested, target, keeping, query)
         return [*self._unwritten(publication), remaking]
 

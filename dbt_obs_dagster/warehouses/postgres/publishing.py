@@ -1,6 +1,7 @@
 """Publishing on Postgres, in one transaction. The work is in publishing.sql."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dbt_obs_dagster.warehouses.publishing import (
@@ -8,14 +9,11 @@ from dbt_obs_dagster.warehouses.publishing import (
     Publisher,
     Step,
     text,
-    with_real_schemas,
 )
 from dbt_obs_dagster.warehouses.session import Relation
 from dbt_obs_dagster.warehouses.table_states import Table
 
 _FUNCTIONS = Step("run", Path(__file__).with_suffix(".sql").read_text("utf-8").strip())
-# While a change of columns waits for a reader, later readers wait behind it.
-_PATIENCE = "set local lock_timeout = '30s'"
 
 
 class PostgresPublisher(Publisher):
@@ -30,23 +28,25 @@ class PostgresPublisher(Publisher):
         call = f"select pg_temp.dbt_obs_copy({self._name(table)}, {self._name(copy)})"
         return [_FUNCTIONS, Step("run", call)]
 
-    def publishing(self, publication: Publication, table: Table | None) -> list[Step]:
-        tested, target = self._name(publication.tested), self._name(publication.production)
-        query = with_real_schemas(f"pg_get_viewdef({tested}::regclass)", publication.schemas)
+    def beginning(self, publications: Sequence[Publication]) -> list[Step]:
         arguments = (
-            tested,
-            target,
-            query if publication.is_view else "null",
+            f"{self._names(own.tested for own in publications)}::regclass[]",
+            self._names(own.production for own in publications),
+            text(json.dumps(publications[0].schemas)),
+        )
+        return [_FUNCTIONS, Step("run", f"select pg_temp.dbt_obs_lock({', '.join(arguments)})")]
+
+    def publishing(self, publication: Publication, table: Table | None) -> list[Step]:
+        arguments = (
+            self._name(publication.tested),
+            self._name(publication.production),
+            text(json.dumps(publication.schemas)),
             self._name(publication.replaced),
             str(publication.keeps_replaced),
-            f"array[{', '.join(map(self._name, publication.rebuilt_views))}]::text[]",
+            self._names(publication.rebuilt_views),
         )
-        return [
-            _FUNCTIONS,
-            Step("run", f"{_PATIENCE}; select pg_temp.dbt_obs_lock({target})"),
-            *self._unwritten(publication),
-            Step("run", f"select pg_temp.dbt_obs_publish({', '.join(arguments)})"),
-        ]
+        call = f"select pg_temp.dbt_obs_publish({', '.join(arguments)})"
+        return [*self._unwritten(publication), Step("run", call)]
 
     def signature_sql(self, table: Relation) -> str:
         """Each row holds the number of the transaction that wrote it."""
@@ -63,3 +63,6 @@ class PostgresPublisher(Publisher):
 
     def _name(self, relation: Relation) -> str:
         return text(self.path(relation))
+
+    def _names(self, relations: Iterable[Relation]) -> str:
+        return f"array[{', '.join(map(self._name, relations))}]::text[]"

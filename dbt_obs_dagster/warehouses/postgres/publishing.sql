@@ -155,7 +155,7 @@ begin
     if was[:shared] != now[:shared] or (own.relkind = 'v') != (query is not null) then
         return false;
     elsif query is not null then
-        perform pg_temp.dbt_obs_redefine(old, query);
+        perform pg_temp.dbt_obs_redefine(old, query) where query != pg_temp.dbt_obs_query(old, '{}');
         return true;
     elsif kept is not null then
         execute format('create table %s as table %s', kept, old);
@@ -238,19 +238,77 @@ begin
     end loop;
 end $$;
 
-create or replace function pg_temp.dbt_obs_lock(target text) returns void language plpgsql as $$
+-- The SQL of a view, with production's schemas in place of the stage's. It is null for a table.
+create or replace function pg_temp.dbt_obs_query(rel regclass, schemas jsonb) returns text language plpgsql
+set search_path = pg_catalog as $$
+declare
+    query text := pg_get_viewdef(rel);
+    pair record;
 begin
-    -- This keeps writers out, and lets readers in.
-    if exists (select from pg_class where oid = to_regclass(target) and relkind = 'r') then
-        execute format('lock table %s in exclusive mode', target);
-    end if;
+    for pair in select * from jsonb_each_text(schemas) loop
+        query := replace(query, pair.key || '.', quote_ident(pair.value) || '.');
+    end loop;
+    return (query);
 end $$;
 
--- `query` is null for a table. Unless it `keeps` them, the old rows may or may not end up in `kept`.
-create or replace function pg_temp.dbt_obs_publish(
-    tested regclass, target text, query text, kept text, keeps boolean, rebuilt text[]
-) returns void language plpgsql set row_security = off as $$
+-- Whether publishing changes more than rows and comments, for which readers have to wait.
+create or replace function pg_temp.dbt_obs_alters(tested regclass, old regclass, schemas jsonb)
+returns boolean language sql as $$
+select pg_temp.dbt_obs_columns(tested) != pg_temp.dbt_obs_columns(old)
+    or pg_temp.dbt_obs_query(tested, schemas) is distinct from pg_temp.dbt_obs_query(old, '{}')
+    or exists (
+        select key from pg_temp.dbt_obs_parts(tested, old::text) where kind in ('rule', 'option', 'policy')
+        except select key from pg_temp.dbt_obs_parts(old, old::text))
+$$;
+
+-- Takes all the locks of a publication at once. A reader may hold one of them and wait for another,
+-- so it lets go of all well within the second after which Postgres would end that reader.
+create or replace function pg_temp.dbt_obs_lock(tested regclass[], targets text[], schemas jsonb)
+returns void language plpgsql set lock_timeout = '100ms' as $$
 declare
+    deadline timestamptz := clock_timestamp() + interval '60 seconds';
+    statements text[];
+    statement text;
+begin
+    with olds as (
+        select to_regclass(target) as old, pg_temp.dbt_obs_alters(new, to_regclass(target), schemas) as alters,
+            pg_temp.dbt_obs_columns(new) != pg_temp.dbt_obs_columns(to_regclass(target)) as reshapes
+        from unnest(tested, targets) as pairs (new, target) where to_regclass(target) is not null
+    ),
+    wanted (rel, alters) as (
+        select old, alters from olds
+        union
+        select ev_class, true from olds
+        inner join pg_depend on (refclassid, refobjid) = ('pg_class'::regclass, old)
+        inner join pg_rewrite on (classid, objid) = ('pg_rewrite'::regclass, pg_rewrite.oid)
+        where reshapes
+    )
+    -- LOCK on a view would also lock all that it reads. The weaker mode keeps only writers out.
+    select array_agg(case relkind
+        when 'v' then format('alter view %s set schema %s', rel, relnamespace::regnamespace)
+        else format('lock table %s in %s exclusive mode', rel, case when alters then 'access' end)
+        end order by relkind desc)
+    into statements from wanted inner join pg_class on rel = oid
+    where relkind = 'r' or (relkind = 'v' and alters and pg_has_role(relowner, 'usage'));
+    loop
+        begin
+            foreach statement in array coalesce(statements, '{}') loop
+                execute statement;
+            end loop;
+            return;
+        exception when lock_not_available then
+            if clock_timestamp() > deadline then raise; end if;
+            perform pg_sleep(random() / 5);
+        end;
+    end loop;
+end $$;
+
+-- Unless it `keeps` them, the old rows may or may not end up in `kept`.
+create or replace function pg_temp.dbt_obs_publish(
+    tested regclass, target text, schemas jsonb, kept text, keeps boolean, rebuilt text[]
+) returns void language plpgsql set row_security = off set lock_timeout = '60s' as $$
+declare
+    query text := pg_temp.dbt_obs_query(tested, schemas);
     old regclass := to_regclass(target);
     obstacle text := coalesce(pg_temp.dbt_obs_obstacle(old), pg_temp.dbt_obs_obstacle(tested));
     parts jsonb;

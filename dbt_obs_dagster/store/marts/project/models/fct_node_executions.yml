@@ -28,7 +28,8 @@ models:
       - name: resource_type
         description: model, seed, snapshot, test, unit_test, source, operation and so on.
       - name: status
-        description: dbt's own word, `reused`, `held`, `timed_out`, or `interrupted` for a node that
+        description: dbt's own word, `reused`, `held`, `rejected`, `rolled_back`, `timed_out`,
+          or `interrupted` for a node that
           was running at a cancel or kill.
         data_tests:
           - not_null
