@@ -109,7 +109,7 @@ class Trial:
         self._orders, self._step, self._is_over = 0, 0, threading.Event()
         self._workers = multiprocessing.get_context("forkserver")
         self._workers.set_forkserver_preload([staged_build.__module__, "psycopg2", "duckdb"])
-        server.execute("create role reader login")
+        server.execute("create role reader login password 'reader'")
         for path, text in _FILES.items():
             (top / "project" / path).parent.mkdir(parents=True, exist_ok=True)
             (top / "project" / path).write_text(text)
@@ -128,7 +128,7 @@ class Trial:
     def play(self, runs: int) -> None:
         self._round(is_bad=False, kill=None)
         self._sql(f"set role {self._targets['ours']['user']}; {_BY_HAND}")
-        readers = [threading.Thread(target=self._read, args=(pause,)) for pause in (0.01, 0.04)]
+        readers = [threading.Thread(target=self._read, args=(pause,)) for pause in (0.02, 0.07)]
         try:
             for reader in readers:
                 reader.start()
@@ -136,6 +136,7 @@ class Trial:
                 draw = self._chance.random()
                 kill = self._chance.choice(_KILLS) if draw < 0.55 else None
                 self._round(is_bad=0.45 < draw < 0.75, kill=kill)
+                assert all(reader.is_alive() for reader in readers)
                 print(number, dict(self.counts), *self.faults, flush=True)
         finally:
             self._is_over.set()
@@ -144,7 +145,7 @@ class Trial:
 
     def _read(self, pause_s: float) -> None:
         where = {"host": "127.0.0.1", "port": self._server.port, "user": "reader"}
-        where |= {"dbname": self._targets["ours"]["database"]}
+        where |= {"password": "reader", "dbname": self._targets["ours"]["database"]}
         with closing(psycopg2.connect(**where)) as connection:
             connection.autocommit, last, cursor = True, 0, connection.cursor()
             while not self._is_over.wait(pause_s):
@@ -185,6 +186,8 @@ class Trial:
 
     def _run(self, kill: str | None) -> tuple[Record, bool]:
         """The kills take the steps in turn, and start again once a run has had fewer."""
+        while self._sql(_PAUSED):
+            time.sleep(0.1)
         self._step += bool(kill)
         self._sql(f"select setval('steps', {-self._step if kill else 0})")
         worker = self._workers.Process(target=_work, args=(self._top, run_id := uuid.uuid4().hex))

@@ -56,7 +56,7 @@ def remarks(project: Project) -> Iterator[str]:
         node for node in graph.nodes.values() if node.is_test and node.attached_to in staged
     )
     if names := listed(node.label for node in declared if node.node_id not in gates):
-        yield f"Tests that hold nothing back, as they read an unaudited model below: {names}."
+        yield f"Tests that hold nothing back, as they run with a later model: {names}."
 
 
 def _groups(project: Project) -> list[Group]:

@@ -69,7 +69,7 @@ COMMANDS = {
     ),
     "impact": (
         "impact",
-        "Say what the working tree's changes affect, break and cost. Builds nothing.",
+        "Say what the working tree's changes affect, break and cost, or how the data changes.",
     ),
     "report": ("answers.report", "Write the report: one HTML file that works offline."),
     "publish": (

@@ -433,6 +433,10 @@ class AttemptReader:
         skipped = {i for i, root in self._blockers.items() if root == problem.subject}
         if not self._graph.node(problem.subject).continues_on_error:
             skipped |= self._skipped.intersection(node.node_id for node in below)
+        # A rejected model is told as such, and does not count among those that its test blocks.
+        skipped -= {r.node_id for r in self._record.results if r.status == REJECTED}.intersection(
+            self._graph.tested(self._graph.node(problem.subject))
+        )
         blocked_ids = (node_id for node_id in sorted(skipped) if self._graph.node(node_id).is_built)
         return structs.replace(
             problem,

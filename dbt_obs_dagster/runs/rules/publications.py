@@ -15,7 +15,7 @@ from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.rules.audit_groups import Group
 
 _RAN = ("success", "warning")
-_TRANSACTION = re.compile(r"(begin|commit|rollback)\b", re.IGNORECASE)
+_COMMIT = re.compile(r"commit\b", re.IGNORECASE)
 
 
 class Staging(Struct, frozen=True):
@@ -139,11 +139,19 @@ def sent_for_reuse(sent: Sequence[WholeStatement], staging: Staging) -> list[Who
 def sent_for_retries(sent: Sequence[WholeStatement], staging: Staging) -> list[WholeStatement]:
     """Each try starts from a new stage, so only a publication could be a write that is repeated."""
 
+    models = staging.models
+    begun = {
+        models[own.node_id]
+        for own in sent
+        if own.node_id in models and (_COMMIT.match(own.sql) or not staging.is_atomic)
+    }
+    # The first of a group's publishing nodes commits for all the members.
+    written = {i for group in staging.groups if begun & {*group.members} for i in group.members}
+
     def sql_of(statement: WholeStatement) -> str:
-        if statement.node_id in staging.publishers:
-            return "select 1"
-        if statement.node_id in staging.models and not _TRANSACTION.match(statement.sql):
-            return "insert into production select 1"
-        return statement.sql
+        member = models.get(statement.node_id or "", statement.node_id)
+        if member in written:
+            return "insert into production select 1; commit"
+        return "select 1" if member in staging.publishers else statement.sql
 
     return [structs.replace(statement, sql=sql_of(statement)) for statement in sent]

@@ -28,6 +28,6 @@ joined as (
 select * from joined
 {% if var('double_orders') %}
     union all
-    select * from joined
+    select * from joined -- noqa: AM04
     where order_id <= 3
 {% endif %}

@@ -11,7 +11,7 @@ LAST = datetime.fromisoformat("2026-12-31T23:00")
 
 def attempt(job, hours_ago, nodes):
     at = LAST - timedelta(hours=hours_ago)
-    return Attempt(f"{job}-{hours_ago}.", "success", at, at, 1, job_name=job, node_count=nodes)
+    return Attempt(f"{job}-{hours_ago}.", "success", at, at, 1, 1, job_name=job, node_count=nodes)
 
 
 YEAR = [
