@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Statement
 
 # Both sides keep only the start of a long text. This many characters always fit in Postgres's 1 kB.
 _MAY_BE_CUT = 250
+_CLOCK_DOUBT = timedelta(milliseconds=100)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Unfinished:
 class RunningQuery:
     sql: str
     started_at: datetime
+    connected_at: datetime | None = None
 
 
 class TwinQueryError(ObsError):
@@ -60,5 +62,9 @@ def is_run_of(
 
     dbt logs a statement just before it sends it, and may have to connect in between.
     """
+    # Once the connection is lost, its session may be gone, and a newer one be the only match.
+    is_newer = query.connected_at and query.connected_at > statement.started_at + _CLOCK_DOUBT
+    if statement.status == "error" and is_newer:
+        return False
     delay = (query.started_at - statement.started_at).total_seconds()
     return is_same_text(query.sql, statement.sql) and delays_s[0] <= delay <= delays_s[1]

@@ -105,3 +105,11 @@ def test_a_query_is_known_by_as_much_of_its_text_as_both_sides_keep(logged, show
     now = datetime.now(UTC)
     statement = Statement(status="interrupted", started_at=now, sql=logged)
     assert is_run_of(RunningQuery(shown, now), statement) == matches
+
+
+@pytest.mark.parametrize(("connected_s", "matches"), [(-5, True), (1, False)])
+def test_a_lost_statement_is_not_that_of_a_session_opened_after_it(connected_s, matches):
+    at = datetime.now(UTC)
+    lost = Statement(status="error", started_at=at, sql="select 1")
+    query = RunningQuery("select 1", at + timedelta(seconds=1), at + timedelta(seconds=connected_s))
+    assert is_run_of(query, lost) == matches

@@ -30,7 +30,8 @@ class Postgres(RemoteWarehouse):
         with self.connect() as session:
             rows = session.fetch(
                 f"""{as_user} select pid, query_start::text, query,
-                    extract(epoch from clock_timestamp() - query_start)
+                    extract(epoch from clock_timestamp() - query_start),
+                    extract(epoch from clock_timestamp() - backend_start)
                 from pg_stat_activity
                 where usename = session_user and datname = current_database() and state = 'active'
                     and application_name = ? and backend_type = 'client backend'""",
@@ -39,8 +40,10 @@ class Postgres(RemoteWarehouse):
             # Going by a query's age makes the server's clock irrelevant.
             now = datetime.now(UTC)
             running = {
-                (pid, start): RunningQuery(self.scrub(sql), now - timedelta(seconds=float(age)))
-                for pid, start, sql, age in rows
+                (pid, start): RunningQuery(
+                    self.scrub(sql), *(now - timedelta(seconds=float(age)) for age in ages)
+                )
+                for pid, start, sql, *ages in rows
             }
             doubtful = False
             for statement in unfinished.statements:
