@@ -9,7 +9,7 @@ from dbt_obs_dagster.domain.alerts import Origin
 from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.monitors import stored
 from dbt_obs_dagster.monitors.alerting import recoveries
-from dbt_obs_dagster.monitors.rules.results import Result, Standing
+from dbt_obs_dagster.monitors.rules.results import ACCEPTED, Result, Standing
 from dbt_obs_dagster.monitors.rules.tables.accepting import accept
 from dbt_obs_dagster.settings import Settings
 
@@ -35,7 +35,7 @@ def accept_anomalies(
             if places := histories.get(anomaly.node_id):
                 accept(max(places.values(), key=lambda history: history.read_at), anomaly)
             standing.results[anomaly.node_id].remove(anomaly)
-            standing.end(anomaly, now, f"{anomaly.found}, which was accepted as normal")
+            standing.end(anomaly, now, f"{anomaly.found}, {ACCEPTED}")
         if own:
             stored.save(archive, standing, histories)
     origin = Origin(at=datetime.now(UTC), project=scope[0], target=scope[1])

@@ -16,7 +16,9 @@ pytestmark = pytest.mark.e2e
 GROWTH = {"tags": ["hourly", "growth"]}
 MODELS = {
     "stg_orders": ("select * from {{ source('raw', 'orders') }}", {}),
-    "mart": ("select * from {{ ref('stg_orders') }}", GROWTH),
+    # It has one row whatever happens, so the monitors see nothing in it.
+    "total": ("select count(*) as orders from {{ source('raw', 'orders') }}", {}),
+    "mart": ("select * from {{ ref('stg_orders') }}, {{ ref('total') }}", GROWTH),
     "summary": ("select count(*) as orders from {{ ref('mart') }}", GROWTH),
     "apart": ("select 1 as id", {}),
     # Postgres drops it when `apart` is replaced.
@@ -120,7 +122,8 @@ def test_a_good_load_is_not_enough_while_the_table_between_is_still_empty(shop):
 
     printed = shop.cli("launch", "--select", "mart").out
 
-    assert "raw.orders has left bad data in stg_orders, which must be built again" in printed
+    assert "raw.orders has left bad data in stg_orders, total, which must be built" in printed
+    assert "--select +mart" in shop.cli("why", "mart").out
     assert shop.rows("mart") == 30
 
 

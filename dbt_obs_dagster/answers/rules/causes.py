@@ -76,6 +76,10 @@ def _summary(
 ) -> tuple[Reason, str]:
     """One reason and one headline for all the nodes that share a problem."""
     reason, node_ids = group[0], [member.node_id for member in group]
+    if reason.kind == "held" and not reason.elsewhere:
+        # A table may be held only for the sake of a materialized view, and not read the source.
+        below = target_health.graph.descendants(reason.root)
+        reason = next((member for member in group if member.node_id in below), reason)
     if reason.elsewhere:
         return reason, reason.sentence(target_health.label(reason.node_id))
     if reason.root == reason.attempt_id and reason.kind != "skipped":

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from dbt_obs_dagster.domain.alerts import Kind
-from dbt_obs_dagster.domain.text import moment, span
+from dbt_obs_dagster.domain.text import counted, moment, span
 from dbt_obs_dagster.monitors.rules.measurements import Bookmark
 from dbt_obs_dagster.monitors.rules.verdicts import Status
 from dbt_obs_dagster.settings.sections.monitors import Measure
@@ -22,6 +22,9 @@ Key = tuple[str, Monitor, str | None]
 
 # An anomaly that has ended can still explain one in a model that is built only weekly.
 ENDINGS_KEPT = timedelta(days=8)
+# How the words of an anomaly end, if it is over although nothing was repaired.
+ACCEPTED = "which was accepted as normal"
+NOW_USUAL = "That has lasted for days, so it now counts as usual"
 _MEASURES = {
     "null_rate": "null rate",
     "distinct_count": "distinct count",
@@ -133,7 +136,7 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     def found(self) -> str:
         """What was measured, as the rest of a sentence that starts with the table's name."""
         if self.monitor == "schema":
-            return self.detail or f"has its {self._figure(self.value)} columns"
+            return self.detail or f"has its {counted(int(self.value), 'column')}"
         if self.monitor == "freshness":
             return f"has not changed for {span(self.value)}" if self.value else "has new data"
         if self.is_of_values:
@@ -154,7 +157,7 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
             return f"a change within {span(self.expected_high)}"
         low, high = map(self._figure, (self.expected_low, self.expected_high))
         if self.monitor == "schema":
-            return f"the {high} columns that it had"
+            return f"the {high} column{'s' * (high != '1')} that it had"
         if self.monitor == "level":
             return f"{self.expected_low:.2g} to {self.expected_high:.2g} times"
         if self.is_of_values:

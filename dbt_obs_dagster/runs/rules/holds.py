@@ -14,6 +14,7 @@ from dbt_obs_dagster.domain.text import listed, span
 
 # The label under which a parse lists the selection.
 HOLD: Final = "hold.select"
+SPOILED: Final = "has left bad data in"
 _NO_ROWS_OF_ITS_OWN = " It is a view, so it still shows what the tables below it have now."
 
 
@@ -63,7 +64,7 @@ def with_spoiled(graph: Graph, verdict: SourceVerdict, spoiled: Set[str]) -> Sou
     if verdict.trouble or not spoiled:
         return structs.replace(verdict, spoiled=())
     names = listed(sorted(graph.node(node_id).label for node_id in spoiled), 3)
-    trouble = f"has left bad data in {names}, which must be built again first"
+    trouble = f"{SPOILED} {names}, which must be built again first"
     return SourceVerdict(verdict.node_id, trouble, spoiled=tuple(sorted(spoiled)))
 
 
@@ -79,15 +80,18 @@ def held_results(
     """Returns a result for each held node, parents first."""
     troubles = {verdict.node_id: verdict.trouble for verdict in verdicts if verdict.trouble}
     held: dict[str, list[str]] = defaultdict(list)
-    for source in sorted(troubles):
-        for node_id in covered[source]:
-            held[node_id].append(source)
-    if drops_views:
-        _spare_views(graph, held, planned)
+    for verdict in sorted((v for v in verdicts if v.trouble), key=lambda v: v.node_id):
+        for node_id in covered[verdict.node_id] & graph.descendants(
+            *verdict.spoiled or [verdict.node_id]
+        ):
+            held[node_id].append(verdict.node_id)
+    for_views = _spare_views(graph, held, planned) if drops_views else {}
     results = []
     for node in (node for node in graph.in_order if node.node_id in held):
         sources = held[node.node_id]
         causes = "; ".join(f"{graph.node(i).label} {troubles[i]}" for i in sources[:3])
+        if view := for_views.get(node.node_id):
+            causes = f"building it would drop {view}, which is held because {causes}"
         message = f"Held because {causes}."
         results.append(
             NodeResult(
@@ -101,20 +105,24 @@ def held_results(
     return results
 
 
-def _spare_views(graph: Graph, held: dict[str, list[str]], planned: Set[str]) -> None:
+def _spare_views(graph: Graph, held: dict[str, list[str]], planned: Set[str]) -> dict[str, str]:
     """Where replacing a table drops the views on it, a held view would be lost with its parent.
 
     A materialized view has rows to keep, so its parents are held too. A plain view is made again.
+    Returns the name of the view for which each such parent is held.
     """
+    for_views = {}
     for node in reversed(graph.in_order):
         if node.node_id in held and node.materialized == "materialized_view":
             for parent in graph.assets.intersection(graph.tables_seen(node.node_id), planned):
-                held.setdefault(parent, held[node.node_id])
+                if parent not in held:
+                    held[parent], for_views[parent] = held[node.node_id], node.label
     for node in graph.in_order:
         if node.node_id in held and node.materialized == "view":
             parents = graph.assets.intersection(graph.tables_read(node.node_id), planned)
             if parents - held.keys():
                 del held[node.node_id]
+    return for_views
 
 
 def doubts_by_node(

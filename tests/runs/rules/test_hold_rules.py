@@ -55,6 +55,19 @@ def test_what_is_held(selected, planned, drops_views, held):
     assert {(result.outcome, result.kept_by) for result in results} <= {("skipped", ("raw",))}
 
 
+def test_a_table_that_is_held_for_a_materialized_view_says_so():
+    covered, verdicts = {"raw": {"cached"}}, [SourceVerdict("raw", "was emptied")]
+    staged, _ = held_results(GRAPH, covered, verdicts, EVERYTHING, NOW, drops_views=True)
+    assert staged.message.startswith("Held because building it would drop cached, which is held")
+
+
+def test_a_table_that_was_left_bad_holds_only_what_is_below_it():
+    verdicts = [SourceVerdict("raw", "has left bad data in mart", spoiled=("mart",))]
+    planned = {"view", "cached"}
+    held = held_results(GRAPH, {"raw": planned}, verdicts, planned, NOW, drops_views=False)
+    assert [result.node_id for result in held] == ["view"]
+
+
 @pytest.mark.parametrize(
     ("selected", "planned", "left"),
     [

@@ -10,7 +10,7 @@ from msgspec import structs
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.project.table_states import TableState
 from dbt_obs_dagster.monitors.rules.measurements import Past
-from dbt_obs_dagster.monitors.rules.results import Key, Monitor, Result
+from dbt_obs_dagster.monitors.rules.results import NOW_USUAL, Key, Monitor, Result
 from dbt_obs_dagster.monitors.rules.tables.history import Clock, TableHistory
 from dbt_obs_dagster.monitors.rules.tables.schema import ColumnChange
 from dbt_obs_dagster.monitors.rules.values.figures import Values
@@ -19,7 +19,6 @@ from dbt_obs_dagster.settings.sections.monitors import Measure, TableMonitors
 
 _A_LEVEL_LASTS = timedelta(days=2)
 BACK_TO_NORMAL = "is back to normal: it "
-NOW_USUAL = "That has lasted for days, so it now counts as usual"
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import numpy as np
 from msgspec import structs
 
 from dbt_obs_dagster.monitors.rules.detector.calendar import DAY, HOUR, WEEK
-from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.results import NOW_USUAL, Result
 from dbt_obs_dagster.monitors.rules.tables.freshness import longest_wait
 from dbt_obs_dagster.monitors.rules.tables.gains import SHORTEST_SPAN_S
 from dbt_obs_dagster.monitors.rules.tables.history import Series, TableHistory
-from dbt_obs_dagster.monitors.rules.tables.watch import NOW_USUAL, Watch
+from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
 # After this long, a table that has stopped is taken as the way things are.

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from msgspec import structs
 
-from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.results import NOW_USUAL, Result
 from dbt_obs_dagster.monitors.rules.tables.schema import column_changes
-from dbt_obs_dagster.monitors.rules.tables.watch import NOW_USUAL, Watch
+from dbt_obs_dagster.monitors.rules.tables.watch import Watch
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
 # After this long, a lost column is taken as the way things are.

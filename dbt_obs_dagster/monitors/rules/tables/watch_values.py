@@ -7,8 +7,8 @@ from math import cos, exp, inf, pi, sin
 
 from msgspec import structs
 
-from dbt_obs_dagster.monitors.rules.results import Key, Result
-from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, NOW_USUAL, Watch
+from dbt_obs_dagster.monitors.rules.results import NOW_USUAL, Key, Result
+from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, Watch
 from dbt_obs_dagster.monitors.rules.values.figures import ENOUGH_ROWS, Slice, Values
 from dbt_obs_dagster.monitors.rules.values.history import ADDED, ValueHistory
 from dbt_obs_dagster.monitors.rules.values.latest import (

@@ -10,7 +10,7 @@ from dbt_obs_dagster.monitors.rules.detector.pattern import (
     DAYS_TO_ADOPT_A_DROP,
     DAYS_TO_ADOPT_A_RISE,
 )
-from dbt_obs_dagster.monitors.rules.results import Result
+from dbt_obs_dagster.monitors.rules.results import NOW_USUAL, Result
 from dbt_obs_dagster.monitors.rules.tables.counts import Counts
 from dbt_obs_dagster.monitors.rules.tables.gains import Gain, judge_gain
 from dbt_obs_dagster.monitors.rules.tables.history import Series
@@ -22,7 +22,7 @@ from dbt_obs_dagster.monitors.rules.tables.plain import (
     rolls,
 )
 from dbt_obs_dagster.monitors.rules.tables.volume import judge_rows
-from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, NOW_USUAL, Watch
+from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, Watch
 from dbt_obs_dagster.monitors.rules.tables.watch_freshness import SILENCE_SETTLES_S
 from dbt_obs_dagster.monitors.rules.verdicts import Verdict
 
