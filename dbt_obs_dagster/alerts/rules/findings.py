@@ -228,7 +228,7 @@ class AttemptReader:
             else "run it with"
         )
         facts = [
-            f"Held, with their last good rows: {listed([m.label for m in models], _MOST_NAMES)}",
+            f"Held as they were: {listed([m.label for m in models], _MOST_NAMES)}",
             "The first run that finds it sound builds them",
             f"To build them anyway: {way} --no-hold",
         ]
@@ -276,7 +276,7 @@ class AttemptReader:
                 verdict += f", after the hook {self._graph.node(self._failed_hook).label} failed"
             problem = self._problem(failure, node, verdict, None if rows else result.message)
             facts = (result.fault.sentence,) if result.fault else ()
-            facts = (*facts, *self._rejected_for(node))
+            facts = (*facts, *self._stopped_with(result), *self._rejected_for(node))
             problem = structs.replace(problem, in_backfill=is_backfill, facts=facts)
             self._found.problems.append(self._with_impact(problem))
             self._clear("warning", node, None)
@@ -292,6 +292,12 @@ class AttemptReader:
                 self._clear("overdue", node, "is up to date again")
             if not (node.is_microbatch and event_time_end(self._record.envelope)):
                 self._read_duration(node, result.duration_s)
+
+    def _stopped_with(self, cause: NodeResult) -> Iterator[str]:
+        for other in self._record.results if cause.status == TIMED_OUT else ():
+            if other.status == INTERRUPTED and other.fault:
+                name = self._graph.node(other.node_id).label
+                yield f"{name} was stopped with it. {other.fault.sentence}"
 
     def _rejected_for(self, cause: Node) -> Iterator[str]:
         rejected = (r for r in self._record.results if r.status == REJECTED)

@@ -10,7 +10,8 @@ def retry_notes(target_health: TargetHealth, node_id: str, now: datetime) -> lis
     if target_health.state is None:
         return []
     node, notes = target_health.state.node(node_id), []
-    if node.failure and (fault := node.failure.fault) and not fault.is_retried:
+    result = node.failure or node.last
+    if result and (fault := result.fault) and not fault.is_retried:
         notes.append(f"{fault.sentence}.")
     if recent := node.recent_retries(now):
         notes.append(f"It {retries_in_words(recent)}.")

@@ -20,6 +20,7 @@ from dbt_obs_dagster.domain.statuses import (
 )
 from dbt_obs_dagster.domain.text import counted, moment
 from dbt_obs_dagster.runs.rules.blame import named_in
+from dbt_obs_dagster.runs.rules.holds import SPOILED
 from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, TargetHealth
 
 # The kinds of reason, in the order in which they are blamed.
@@ -44,6 +45,7 @@ Kind = Literal[
 ]
 # The kinds in which one node failed and dbt skips others because of it.
 FAILURES: tuple[Kind, ...] = ("hook", "error", "test")
+_LAST_WRITE = "whether the node's last write took effect"
 _ENDINGS: dict[str, tuple[Kind, str]] = {
     "killed": ("killed", "was killed"),
     "canceled": ("canceled", "was canceled"),
@@ -213,17 +215,20 @@ class Reasons:
         cause = (row.last_message or "").removeprefix("Held ").rstrip(".")
         overdue = f", and was due by {moment(row.due_at)}" if row.is_overdue and row.due_at else ""
         attempt = self._target_health.attempts.get(row.last_attempt_id or "")
-        is_of_its_job = attempt and attempt.job in (row.job, ALL)
+        remedy = f"Check what loads {self._target_health.label(row.blocked_by)}"
+        command = self.build([row.node_id])
+        if SPOILED in cause:
+            remedy, command = "", self.build([row.node_id], "+{}")
+        elif attempt and attempt.job in (row.job, ALL):
+            command = self.command(f"run {attempt.job}")
         return Reason(
             "held",
             row.blocked_by,
             row.node_id,
             "",
             f" was held{_when(row)}{overdue}, {cause}",
-            remedy=f"Check what loads {self._target_health.label(row.blocked_by)}",
-            command=self.command(f"run {attempt.job}")
-            if attempt and is_of_its_job
-            else self.build([row.node_id]),
+            remedy=remedy,
+            command=command,
             at=row.last_attempt_at,
             attempt_id=row.last_attempt_id,
         )
@@ -309,7 +314,9 @@ class Reasons:
         last = target_health.attempts.get(row.last_attempt_id or "")
         if last and last.status in CUT_SHORT and row.last_status not in KEPT_BACK:
             if row.last_outcome == "interrupted":
-                return self.run_ended(last, row.node_id, "while building")
+                ended = self.run_ended(last, row.node_id, "while building")
+                is_in_doubt = last.status == TIMED_OUT and self._adds_rows(row)
+                return replace(ended, remedy=f"Check {_LAST_WRITE}") if is_in_doubt else ended
             if row.last_outcome == "skipped" and not self._is_failing(row.blocked_by):
                 return self.run_ended(last, row.node_id, "before reaching")
         if attempt and row.is_overdue and attempt.job in (row.job, ALL):
@@ -330,6 +337,9 @@ class Reasons:
         is_later = row.last_attempt_at is None or attempt.finished_at > row.last_attempt_at
         return attempt if is_later else None
 
+    def _adds_rows(self, row: NodeHealth) -> bool:
+        return self._target_health.graph.node(row.node_id).materialized == "incremental"
+
     def _is_failing(self, node_id: str | None) -> bool:
         row = self._target_health.health.get(node_id or "")
         return row is not None and row.last_outcome == "failure"
@@ -340,10 +350,11 @@ class Reasons:
             remedy = f"Fix {row.file_path or target_health.label(row.node_id)}"
             failure = target_health.state and target_health.state.node(row.node_id).failure
             if failure and failure.fault:
-                doubt = ", and whether the node's last write took effect" * failure.fault.may_run_on
+                doubt = f", and {_LAST_WRITE}" * failure.fault.may_run_on
                 remedy = f"Check the warehouse{doubt}"
             elif row.last_status == TIMED_OUT:
                 remedy = "Find what slowed it, or raise the limit"
+                remedy += f", and check {_LAST_WRITE}" * self._adds_rows(row)
             words = "", f" {_failed(row)}{_when(row)}"
             return self._reported("error", row, row.node_id, words, remedy)
         last = target_health.attempts.get(row.last_attempt_id or "")

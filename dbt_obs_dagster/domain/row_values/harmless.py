@@ -4,7 +4,8 @@ import re
 
 # The line with which dbt starts an error. What belongs to that error is indented below it.
 HEADER = re.compile(
-    r"\s*(?:\S+: )?(?P<kind>Database|Runtime|Compilation|Parsing|Dependency) Error"
+    r"\s*(?:\S+: |Exception on worker thread\. )?"
+    r"(?P<kind>Database|Runtime|Compilation|Parsing|Dependency) Error"
     r"(?: in (?:[\w-]+ ){1,2}\S+ \(.*\)| in [\w -]+)?\s*"
 )
 

@@ -21,6 +21,7 @@ from dbt_obs_dagster.dbt_io.git import read_revision
 from dbt_obs_dagster.dbt_io.process import LOST_LEASE, DbtProcess
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.domain.records import (
     Ending,
     Envelope,
@@ -137,6 +138,7 @@ class Ended:
     contents: TargetFolderContents
     # The whole of each statement, or None if some are missing.
     sent: Sequence[WholeStatement] | None
+    session_state: Callable[[], SessionState | None]
 
 
 class Attempt:
@@ -366,7 +368,8 @@ class Attempt:
                 if may_go_on and not self.succeeded:
                     with self._tables.noting("No further try was considered"):
                         sent = sent_for_retries(sent, staging) if sent and staging else sent
-                        self.record = self._before_sealing(Ended(self.record, contents, sent))
+                        ended = Ended(self.record, contents, sent, self._tables.session_state)
+                        self.record = self._before_sealing(ended)
                 if self._staged and contents.dbt_finished:
                     self._tables.close()
                     with self._tables.noting("The stage was not emptied"):

@@ -84,6 +84,7 @@ class Tries:
             # A dbt that had to be killed may have sent more than it logged.
             sent=ended.sent if log.ended else None,
             config_of=partial(_build_config, details, adapter.builds.default_strategy),
+            writers=lambda: state.writers if (state := ended.session_state()) else None,
             in_transaction=adapter.faults.has_transactions
             and not (key and profile.output().get(key)),
             has_idempotent_hooks=self._settings.idempotent_hooks,

@@ -1,7 +1,7 @@
 """Whether running a node again could repeat a write, going by the statements that dbt sent."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +28,13 @@ _ALWAYS_REPEATABLE = re.compile(
 _REPEATABLE_WITH_ITS_NODE = re.compile(
     r"delete\s|truncate\s|create\s+or\s+replace\s|drop\s+(\w+\s+){1,2}if\s+exists\b", re.IGNORECASE
 )
+# A query of no table is sent for what its function does.
+_ONLY_CALLS = re.compile(
+    r"select\s+(\*\s+from\s+)?[\w.\"]+\s*\((?!.*\bfrom\b)", re.IGNORECASE | re.DOTALL
+)
+
+# The warehouse's functions that may write, or None if it could not be asked.
+Writers = Set[str] | None
 
 
 class Sent(NamedTuple):
@@ -63,12 +70,14 @@ def may_have_committed(
     return [statement.sql for statement in sent]
 
 
-def repeated_write(node: Node, config: BuildConfig, committed: Sequence[str]) -> str | None:
+def repeated_write(
+    node: Node, config: BuildConfig, committed: Sequence[str], writers: Writers = frozenset()
+) -> str | None:
     """Says what a further try might write twice, as a clause, or returns None if nothing."""
     if (vouched := node.own_setting(IDEMPOTENT)) is True:
         return None
     is_idempotent = vouched is not False and _is_idempotent(node, config)
-    for piece, name in _writes(committed):
+    for piece, name in _writes(committed, writers):
         is_its_table = name[2] == node.table_key[2] and name[1] in ("", node.table_key[1])
         if is_its_table and not is_idempotent:
             return "its write may have committed, and could add the same rows again"
@@ -78,7 +87,9 @@ def repeated_write(node: Node, config: BuildConfig, committed: Sequence[str]) ->
     return None
 
 
-def repeated_hook(hook: Node, committed: Sequence[str], invocation_id: str | None) -> str | None:
+def repeated_hook(
+    hook: Node, committed: Sequence[str], invocation_id: str | None, writers: Writers = frozenset()
+) -> str | None:
     """The same for one of the project's hooks, which dbt runs again in each try.
 
     A hook that names dbt's invocation keeps a log of invocations, in which each try belongs.
@@ -86,16 +97,18 @@ def repeated_hook(hook: Node, committed: Sequence[str], invocation_id: str | Non
     if invocation_id and any(invocation_id in without_comments(sql) for sql in committed):
         return None
     who = f"the hook {hook.label}" if hook.is_hook else "a hook of the project"
-    for _, name in _writes(committed):
+    for _, name in _writes(committed, writers):
         if not is_scratch(name):
             return f"{who} would write to {_named(name)} again (see idempotent_hooks)"
     return None
 
 
-def _writes(statements: Sequence[str]) -> Iterator[tuple[str, Name]]:
+def _writes(statements: Sequence[str], writers: Writers) -> Iterator[tuple[str, Name]]:
     for piece in (piece for sql in statements for piece in pieces_of(sql)):
-        if not _ALWAYS_REPEATABLE.match(piece):
-            yield from ((piece, name) for name in sorted(writes_of(piece, frozenset())))
+        if writers is None and _ONLY_CALLS.match(piece):
+            yield piece, ANY_TABLE
+        elif not _ALWAYS_REPEATABLE.match(piece):
+            yield from ((piece, name) for name in sorted(writes_of(piece, writers or frozenset())))
 
 
 def _named(name: Name) -> str:

@@ -28,6 +28,7 @@ from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.runs.rules.repeating import (
     BuildConfig,
     Sent,
+    Writers,
     may_have_committed,
     repeated_hook,
     repeated_write,
@@ -45,10 +46,15 @@ _NO_LOG = "dbt's log does not show what it had sent"
 
 
 def transient_error(error: str | None, faults: Faults) -> TransientError | None:
-    lines = (error or "").splitlines()
-    own = (line for line in lines if not (HEADER.fullmatch(line) or _PREAMBLE.fullmatch(line)))
-    first = next(own, "").strip()
-    return next((known for known in faults.transient if known.matches(first)), None)
+    kind = None
+    for line in (error or "").splitlines():
+        if header := HEADER.fullmatch(line):
+            kind = header["kind"]
+        elif not _PREAMBLE.fullmatch(line):
+            # A macro can raise any words.
+            known = () if kind == "Compilation" else faults.transient
+            return next((one for one in known if one.matches(line.strip())), None)
+    return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +70,7 @@ class Tried:
     # They match the record's statements, or are None if some may be missing.
     sent: Sequence[WholeStatement] | None = ()
     config_of: Callable[[str], BuildConfig] = lambda _: BuildConfig()
+    writers: Callable[[], Writers] = frozenset
     in_transaction: bool = False
     has_idempotent_hooks: bool = False
     # Whether dbt was stopped only because nothing else would stop a node that was over its limit.
@@ -124,6 +131,8 @@ class _Decision:
         whole = _fault(self._whole, self._no_retry or general) if self._whole else None
         causes = [f.name for f in (*faults.values(), whole) if f and f.is_retried]
         goes_on = not general and bool(causes or self._tried.was_stopped_for_a_node)
+        if self._tried.was_stopped_for_a_node:
+            faults |= {i: Fault("a time limit", self._repeated_write(i)) for i in self._unsafe}
         record = self._noted(faults, whole, has_next_try=goes_on)
         if not goes_on:
             return record, None
@@ -153,7 +162,10 @@ class _Decision:
         invocation_id = self._record.ending.invocation_id if self._record.ending else None
         # dbt does not always say which hook sent a statement.
         hooks = (self._graph.node(i) for i in self._sent if not i or self._graph.node(i).is_hook)
-        found = (repeated_hook(h, self._committed(h.node_id), invocation_id) for h in hooks)
+        found = (
+            repeated_hook(h, self._committed(h.node_id), invocation_id, self._writers)
+            for h in hooks
+        )
         return next(filter(None, found), None)
 
     def _left(self, lasting: list[str]) -> set[str]:
@@ -185,7 +197,12 @@ class _Decision:
         node = self._graph.node(node_id)
         if self._tried.sent is None:
             return _NO_LOG if node.is_asset else None
-        return repeated_write(node, self._tried.config_of(node_id), self._committed(node_id))
+        config = self._tried.config_of(node_id)
+        return repeated_write(node, config, self._committed(node_id), self._writers)
+
+    @cached_property
+    def _writers(self) -> Writers:
+        return self._tried.writers()
 
     def _committed(self, node_id: str) -> list[str]:
         error = self._transient.get(node_id)

@@ -92,7 +92,7 @@ ERRORS = {
         "Database Error in model m (models/m.sql)\n  {}",
         "Database Error\n  {}",
         "shop-on-run-start-0 failed, error:\n {}",
-        "PARTIAL SUCCESS (1/2)\nDatabase Error in model m (models/m.sql)\n  {}",
+        "PARTIAL SUCCESS (1/2)\nException on worker thread. Database Error\n  {}",
     ],
     ids=["node", "command", "hook", "batch"],
 )
@@ -100,6 +100,11 @@ def test_only_the_warehouses_own_words_make_an_error_transient(adapter, wrapped)
     for error, name in ERRORS[adapter].items():
         found = transient_error(wrapped.format(error), adapter_for(adapter).faults)
         assert (found and found.name[: len(name or "?")]) == name, error
+
+
+def test_what_a_macro_raises_is_not_transient():
+    error = "Compilation Error in model m (models/m.sql)\n  deadlock detected"
+    assert transient_error(error, adapter_for("postgres").faults) is None
 
 
 def model(name, *parents, **more):
@@ -174,6 +179,20 @@ def test_what_may_be_written_again(node, config, sql, is_safe):
 )
 def test_which_hooks_may_run_again(sql, is_safe):
     assert (repeated_hook(START, [sql], "the-invocation") is None) == is_safe
+
+
+@pytest.mark.parametrize(
+    ("sql", "writers", "is_safe"),
+    [
+        ("select log_it('t')", {"log_it"}, False),
+        ("select audit.log_it('t')", None, False),
+        ("select pg_sleep(1)", {"log_it"}, True),
+        ("select count(*) from s.t", None, True),
+    ],
+)
+def test_a_function_may_write(sql, writers, is_safe):
+    assert (repeated_write(model("t"), BuildConfig(), [sql], writers) is None) == is_safe
+    assert (repeated_hook(START, [sql], None, writers) is None) == is_safe
 
 
 START = Node(node_id="start", name="shop-on-run-start-0", resource_type="operation")
@@ -277,7 +296,8 @@ def test_a_connection_that_is_refused_at_the_start_repeats_all_but_what_is_held(
 def test_after_a_stop_for_one_node_the_others_go_on_unless_they_may_have_committed():
     results = {"a": "timed_out", "b": "interrupted", "t": "interrupted"} | dict.fromkeys(SKIPPED)
     sent = [("t", INSERT), ("t", "COMMIT")]
-    following, _ = decided(results, sent, no_retry="retries is 0", was_stopped_for_a_node=True)
+    following, told = decided(results, sent, no_retry="retries is 0", was_stopped_for_a_node=True)
+    assert told == {"t": "its write may have committed, and could add the same rows again"}
     assert (following.nodes, following.causes, following.link.status) == ({"b"}, (), "timed_out")
 
 
