@@ -13,13 +13,14 @@ MODELS = {
     "orders": ("select * from {{ source('raw', 'orders') }}", {}),
     # Each build adds a row, so a publication that was repeated would show.
     "visits": (f"select id from {{{{ ref('orders') }}}} where not exists ({BUILD})", APPEND),
+    "early": ("select 1 as id", {"post_hook": when("write", "public.write()")}),
     "below": ("select count(*) as n from {{ ref('orders') }}", {}),
 }
 FILES = {
     "models/properties.yml": """sources: [{name: raw, schema: public, tables: [{name: orders}]}]
 models: [{name: orders, columns: [{name: id, data_tests: [unique]}]}]""",
     "tests/both.sql": f"""select 1 from {{{{ ref('orders') }}}}, {{{{ ref('visits') }}}}
-        where ({lose_connection("test")}) or ({when("write", "public.write()")}) = 2""",
+        where ({lose_connection("test")}) -- {{{{ ref('early') }}}}""",
 }
 WRITE = """create function write() returns int language plpgsql as
     'begin update analytics.visits set id = id; return 1; end'"""
@@ -51,7 +52,7 @@ def test_a_further_try_builds_and_tests_the_whole_group_again_and_publishes_once
     first, second = map(shop.results, shop.last_run())
     assert (first["orders"], first["below"]) == ("rejected", "skipped")
     assert set(second.values()) == {"success", "pass"}
-    assert second.keys() == first.keys()
+    assert second.keys() == first.keys() - {"early"}
     assert (shop.rows("visits"), shop.new_alerts()) == (before + 1, {})
 
 
@@ -77,7 +78,7 @@ def test_a_write_to_production_during_the_run_is_not_undone(shop):
 
 
 def test_an_unchanged_model_is_reused_with_what_is_below_it(shop):
-    for path in ("tests/both.sql", "models/visits.sql"):
+    for path in ("tests/both.sql", "models/visits.sql", "models/early.sql"):
         (shop.workspace.project / path).unlink()
     shop.configure(audit={"select": "orders"}, reuse="skip")
     assert shop.cli("run", "hourly").code == 0
