@@ -17,6 +17,7 @@ import sys
 import time
 import uuid
 from collections import defaultdict
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -37,6 +38,8 @@ SESSIONS, IN_TRANSACTION = {}, set()
 EXPIRED = set()
 # A session of fakesnow's is one connection to DuckDB, which takes one statement at a time.
 TURNS = defaultdict(asyncio.Lock)
+# fakesnow's merges share one row of its catalog, so two at once would clash.
+MERGING = asyncio.Lock()
 USAGE = """
 create or replace table snowflake.account_usage.query_history as select
     QUERY_ID, QUERY_TEXT, START_TIME, END_TIME, EXECUTION_TIME,
@@ -203,7 +206,7 @@ async def body_of(request):
 
 async def run_as_snowflake(request, body):
     sql, token = body["sqlText"], server.to_token(request)
-    if re.search(r"(?i)\bmerge into\b", sql):
+    if is_merge := re.search(r"(?i)\bmerge into\b", sql):
         await run(request, {"sqlText": "commit"})
     if sql in ("commit", "rollback"):
         IN_TRANSACTION.discard(token)
@@ -218,7 +221,8 @@ async def run_as_snowflake(request, body):
     if cloned := re.match(r"create or replace (?:transient )?table (\S+) (clone \S+)", sql):
         parts = [f"drop table if exists {cloned[1]}", f"create table {cloned[1]} {cloned[2]}"]
     for part in parts:
-        answer = await run(request, body | {"sqlText": part})
+        async with MERGING if is_merge else nullcontext():
+            answer = await run(request, body | {"sqlText": part})
         if not answer["success"]:
             break
     return answer
