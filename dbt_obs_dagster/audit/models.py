@@ -9,7 +9,7 @@ from msgspec import Struct
 from dbt_obs_dagster.audit.rules.names import stage_of
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.domain.project.session_states import may_be
+from dbt_obs_dagster.domain.project.session_states import SessionState, may_be
 from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.rules.audit_groups import Group
@@ -57,7 +57,7 @@ def places_of(node: Node, relation_name: str, adapter: Adapter) -> tuple[Relatio
 class Models:
     def __init__(self, project: Parsed, selected: Set[str]) -> None:
         self._project, self._graph, self._selected = project, project.graph, selected
-        self._safety = Safety(project, frozenset())
+        self._safety = Safety(project, SessionState())
         self.adapter = adapter_for(project.graph.adapter_type)
 
     def member(self, node_id: str) -> Member:

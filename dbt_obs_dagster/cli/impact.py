@@ -16,6 +16,7 @@ from dbt_obs_dagster.dbt_io.forks.serving import importing_dbt_once
 from dbt_obs_dagster.diff.rules.answer import ImpactOnData
 from dbt_obs_dagster.domain.errors import InputError, ObsError, check_selection
 from dbt_obs_dagster.lineage.impact.assess import assessed
+from dbt_obs_dagster.lineage.impact.scratch import scratch_folder
 from dbt_obs_dagster.settings import load_settings
 
 
@@ -77,7 +78,8 @@ def impact(
     check_selection("--select", select or "")
     settings = load_settings()
     with (
-        importing_dbt_once() if diff else nullcontext(),
+        scratch_folder() as scratch,
+        importing_dbt_once(scratch) if diff else nullcontext(),
         assessed(settings, project=project, target=target, state=state, base=base) as assessment,
     ):
         found = assessment.impact

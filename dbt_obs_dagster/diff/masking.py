@@ -63,6 +63,14 @@ def _sql_above(plan: Plan, compared: list[str]) -> Mapping[str, str]:
     return {node_id: own.masked for node_id, own in compiled.items() if own.masked}
 
 
+def _shows_secret(column: ColumnDiff, scrubber: Scrubber) -> bool:
+    """Its sum goes with its range, as it may be the secret times the number of rows."""
+    values = (
+        v for own in (column.before, column.after) if own for v in (own.sum, own.min, own.max)
+    )
+    return any(scrubber.found_in(str(value)) for value in values if value is not None)
+
+
 def masked(diff: ModelDiff, masking: Masking, sql: str, scrubber: Scrubber) -> ModelDiff:
     names = [column.name for column in diff.columns]
     hidden = set(masking.masked(diff.node_id, names))
@@ -73,7 +81,7 @@ def masked(diff: ModelDiff, masking: Masking, sql: str, scrubber: Scrubber) -> M
         return figures and Figures(type=figures.type, null_rate=figures.null_rate)
 
     def column(own: ColumnDiff) -> ColumnDiff:
-        if own.name not in hidden:
+        if own.name not in hidden and not _shows_secret(own, scrubber):
             return own
         before, after = without_values(own.before), without_values(own.after)
         return structs.replace(

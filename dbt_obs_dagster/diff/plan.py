@@ -88,16 +88,19 @@ def plan_of(
         raise InputError(f"{_SELECT} {select} matches nothing in the project.")
     production = _production(warehouse, versions, affected)
     states = {i: table.state for i, table in production.items() if i in graphs[BEFORE].built}
-    scope = scope_of(comparison, versions, affected, states, chosen[_SELECT] if select else None)
-    writers = warehouse.schemas.reader.session_state(draft.profile.environ).writers
+    session = warehouse.schemas.reader.session_state(draft.profile.environ)
     warehouse.before_dbt()
+    today = Safety(draft.parsed, session, chosen[_VOUCHED])
+    written = {i: _only_written(today, versions, i) for i in chosen[_VOUCHED] & affected}
+    selected = chosen[_SELECT] if select else None
+    scope = scope_of(comparison, versions, affected, states, selected, written)
 
     old, refused = None, dict(scope.refused)
     plan = Plan(
         scope,
         versions,
         (None, draft),
-        (None, Safety(draft.parsed, writers, chosen[_VOUCHED])),
+        (None, today),
         production,
         chosen[PROTECTED],
     )
@@ -111,7 +114,7 @@ def plan_of(
         plan = replace(plan, copied_seeds=base.seeds, lost_tests=scope.tests - base.tests)
     elif isinstance(pair.old_files, OnDisk):
         old = pair.old_files.compiler
-    safety = Safety(old.parsed, writers, chosen[_VOUCHED]) if old else None
+    safety = Safety(old.parsed, session, chosen[_VOUCHED]) if old else None
     plan = replace(plan, drafts=(old, draft), safeties=(safety, plan.safety))
     plan = with_signs(
         with_refusals(replace(plan, scope=replace(scope, refused=refused))), warehouse
@@ -122,6 +125,18 @@ def plan_of(
         signs = warehouse.signs_of_writes(map(graphs[BEFORE].node, current & graphs[BEFORE].built))
         plan = replace(plan, current=current, signs={**plan.signs, **signs})
     return plan
+
+
+def _only_written(safety: Safety, versions: tuple[Version, Version], node_id: str) -> set[str]:
+    """Jinja may put a name together, so each side's SQL has to lack the table too."""
+    sides = [version for version in versions if node_id in version.graph.nodes]
+    return {
+        parent
+        for parent in safety.only_written(node_id)
+        if all(
+            (sql := own.sql.get(node_id)) and str(own.relation(parent)) not in sql for own in sides
+        )
+    }
 
 
 def with_signs(plan: Plan, warehouse: Warehouse) -> Plan:

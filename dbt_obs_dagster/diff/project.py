@@ -8,21 +8,29 @@ from msgspec import structs
 from dbt_obs_dagster.diff import tables
 from dbt_obs_dagster.diff.plan import Plan, with_refusals, with_signs
 from dbt_obs_dagster.diff.rules.answer import ModelDiff, TestChange
-from dbt_obs_dagster.diff.rules.findings import asked_of, effect_of, with_doubts
+from dbt_obs_dagster.diff.rules.findings import (
+    asked_of,
+    below,
+    effect_of,
+    with_doubts,
+    with_earlier,
+)
 from dbt_obs_dagster.diff.rules.keys import declared_keys
 from dbt_obs_dagster.diff.rules.scope import AFTER, BEFORE, SIDES
 from dbt_obs_dagster.diff.rules.starts import Start, adds_other_rows
 from dbt_obs_dagster.diff.rules.unsteady import Steadiness, reached_columns
 from dbt_obs_dagster.diff.rules.waves import Waves
 from dbt_obs_dagster.diff.stages import ABSENT, Stages
+from dbt_obs_dagster.diff.tables import NotComparedError
 from dbt_obs_dagster.diff.warehouse import Warehouse
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.fingerprints import differences
 from dbt_obs_dagster.domain.records import NodeResult, Record
-from dbt_obs_dagster.domain.row_values.errors import Origin
+from dbt_obs_dagster.domain.row_values.errors import Origin, without_logs
 from dbt_obs_dagster.domain.text import counted, listed, moment
 from dbt_obs_dagster.lineage.rules.impact.effects import Effect
 from dbt_obs_dagster.lineage.rules.impact.hooks import HOOKS
+from dbt_obs_dagster.sql.statements import words_in
 from dbt_obs_dagster.staging import marks
 from dbt_obs_dagster.warehouses.scans import OverBudgetError
 
@@ -77,7 +85,10 @@ class ProjectDiff:
         ]
         self.diffs: dict[str, ModelDiff] = {}
         self._measured: dict[str, Effect] = {}
-        self._restarted: set[str] = set()
+        # What was found from nothing, for each table that then began again from a copy.
+        self._restarted: dict[str, ModelDiff] = {}
+        # The tables that the stage does not hold with all that the edit would do to them.
+        self._partial: set[str] = set()
         self.stopped: str | None = None
 
     def run(self) -> set[str]:
@@ -124,11 +135,17 @@ class ProjectDiff:
         except OverBudgetError:
             raise
         except ObsError as error:
-            # An error in a view may quote a row's value.
-            sql = "\n".join(text for side in self._stages.compiled for text in side.values())
-            message = " ".join(Origin(sql, True, b"").masked(str(error)).split())
+            message = " ".join(self._without_values(error).split())
             self.waves.not_compared[node_id] = f"it could not be compared: {message}"
             self._warehouse.before_dbt()
+
+    def _without_values(self, error: ObsError) -> str:
+        """The warehouse's error in a view may quote a row's value, and our own words do not."""
+        if isinstance(error, NotComparedError):
+            return str(error)
+        sql = "\n".join(text for side in self._stages.compiled for text in side.values())
+        cause = self._warehouse.without_address(str(error))
+        return without_logs(Origin(sql, True, b"").masked(cause))
 
     def _side(self, side: int, node_id: str) -> tables.Side:
         if side == BEFORE and node_id in self.plan.current:
@@ -171,29 +188,47 @@ class ProjectDiff:
         is_incremental = all(
             g.node(node_id).materialized == "incremental" for g in plan.scope.graphs
         )
-        is_half_done = start is Start.NOTHING and is_incremental and plan.keeps_table(node_id)
-        if is_half_done and diff.status == "identical":
-            self._restarted.add(node_id)
-            self.waves.forget(node_id)
-            return self._stages.start_from_copy(node_id)
         reached = (
             reached_columns(node_id, self._graph, self.steadiness, self._measured)
             if left_out
             else set()
         )
-        diff = with_doubts(diff, unsteady, reached, list(self._doubts(diff, start, is_incremental)))
-        return self._settle(diff)
+        is_half_done = start is Start.NOTHING and is_incremental and plan.keeps_table(node_id)
+        if is_half_done and diff.status == "identical":
+            self._restarted[node_id] = with_doubts(diff, unsteady, reached, ())
+            self.waves.forget(node_id)
+            return self._stages.start_from_copy(node_id)
+        doubts = list(self._doubts(diff, start, is_incremental))
+        if first := self._restarted.get(node_id):
+            diff, doubts = with_earlier(diff, first), [*doubts, *first.doubts]
+        if doubts or (first and first.inexact):
+            self._partial.add(node_id)
+        if moves := self._moves(node_id):
+            diff = structs.replace(diff, status="differs", moves=moves)
+        return self._settle(with_doubts(diff, unsteady, reached, doubts))
+
+    def _moves(self, node_id: str) -> tuple[str, str] | None:
+        was, now = (version.relation(node_id) for version in self.plan.versions)
+        keys = {graph.node(node_id).table_key for graph in self.plan.scope.graphs}
+        return (was, now) if was and now and was != now and len(keys) > 1 else None
 
     def _settle(self, diff: ModelDiff) -> None:
-        above = self._graph.ancestors(diff.node_id) & self.plan.scope.staged(AFTER)
-        windowed = {
-            self._graph.node(i).label for i in above if self.plan.start_of(i) is Start.WINDOW
+        node_id, scope = diff.node_id, self.plan.scope
+        above = {
+            i: graph.node(i).label
+            for side, graph in enumerate(scope.graphs)
+            for i in graph.ancestors(node_id) & scope.staged(side)
         }
-        if windowed:
-            note = f"It was built from only the last batches of {listed(windowed)}."
-            diff = structs.replace(diff, notes=[*diff.notes, note])
-        self.diffs[diff.node_id], self._measured[diff.node_id] = diff, effect_of(diff)
-        self.waves.differs[diff.node_id] = diff.status != "identical"
+        windowed = {name for i, name in above.items() if self.plan.start_of(i) is Start.WINDOW}
+        partial = {name for i, name in above.items() if i in self._partial} - windowed
+        diff = below(diff, windowed, partial)
+        self.diffs[node_id], self._measured[node_id] = diff, effect_of(diff)
+        # A column's collation is not in its type, and decides how its readers compare its values.
+        sql = (side.get(i, "") for side in self._stages.compiled for i in (node_id, *above))
+        is_collated = any("collate" in words_in(text) for text in sql)
+        self.waves.differs[node_id] = (
+            diff.status != "identical" or bool(diff.inexact) or is_collated
+        )
 
     def _words(self, start: Start | None) -> str | None:
         if start is Start.WINDOW:
@@ -205,8 +240,11 @@ class ProjectDiff:
         was, now = (version.of(diff.node_id) for version in self.plan.versions)
         if start is Start.COPY and is_incremental:
             yield "It may not be rebuilt, so only what its next run writes is compared."
-        elif start is Start.WINDOW and not (diff.rows_before or diff.rows_after):
-            yield "Those batches have no rows."
+        elif start is Start.WINDOW:
+            has_rows = diff.rows_before or diff.rows_after
+            yield "Only its last batches are compared" + (
+                "." if has_rows else ", and have no rows."
+            )
         elif is_incremental and adds_other_rows(was, now, self._warehouse.adapter.builds):
             yield "How it adds rows is edited, which shows in full only once new rows arrive."
         safeties = [safety for safety in self.plan.safeties if safety]

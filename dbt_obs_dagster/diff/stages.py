@@ -6,12 +6,16 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from msgspec import structs
+
 from dbt_obs_dagster.diff.plan import Plan, copied, moved, with_refusals
 from dbt_obs_dagster.diff.rules.scope import AFTER, BEFORE, SIDES
 from dbt_obs_dagster.diff.rules.starts import Start, is_microbatch, window_of
 from dbt_obs_dagster.diff.warehouse import Warehouse
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import NodeResult, Record
+from dbt_obs_dagster.domain.row_values.errors import without_logs
+from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.staging import marks
 from dbt_obs_dagster.staging.overlay import Overlay
 from dbt_obs_dagster.staging.stage import Stage
@@ -100,13 +104,19 @@ class Stages:
         self.is_kept = True
 
     def _drop(self, names: list[str]) -> None:
-        # The connection may have been in the middle of a statement.
-        self._warehouse.before_dbt()
-        for name in names:
-            try:
-                self._warehouse.schemas.drop(name, marks.tidying())
-            except ObsError as error:
-                self._say(f"{name} was not dropped, and is left to a later diff: {error}")
+        left = list(names)
+        try:
+            # The connection may have been in the middle of a statement.
+            self._warehouse.before_dbt()
+            for name in names:
+                try:
+                    self._warehouse.schemas.drop(name, marks.tidying())
+                except ObsError as error:
+                    self._say(f"{name} was not dropped, and is left to a later diff: {error}")
+                left.remove(name)
+        finally:
+            if left:
+                self._say(f"It was interrupted, and the next diff will drop {listed(left)}.")
 
     def start_from_copy(self, node_id: str) -> None:
         """The second side is copied from the first, as production's may be written in between."""
@@ -195,11 +205,16 @@ class Stages:
         record = stage.build(left, self._warehouse.budget, flags, show)
         self.records.append(record)
         self.compiled[side].update(record.compiled_sql)
+        error = without_logs(record.error_message or "")
         if record.status == "killed":
             self._warehouse.budget.time_limit()
-            raise ObsError(record.error_message)
+            raise ObsError(error)
         if not any(
             result.node_id in left and result.outcome != "skipped" for result in record.results
         ):
-            return results, record.error_message or "dbt did not run it"
-        return results + record.results, ""
+            return results, error or "dbt did not run it"
+        results += (
+            structs.replace(result, message=result.message and without_logs(result.message))
+            for result in record.results
+        )
+        return results, ""

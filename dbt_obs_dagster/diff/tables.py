@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -27,6 +28,10 @@ Run = Callable[[str], list[tuple[Any, ...]]]
 _COLUMNS_AT_ONCE = 400
 _FIRST_ROWS = 100_000
 _MOST_KEYS = 3
+
+
+class NotComparedError(ObsError):
+    """Its words are our own, so they hold no row's value."""
 
 
 class Side(NamedTuple):
@@ -64,7 +69,7 @@ def compared(
 ) -> ModelDiff:
     """Fills in the figures, and the status that follows from them."""
     if before.path == after.path:
-        raise ObsError(f"both sides are the one table {after.path}")
+        raise NotComparedError(f"both sides are the one table {after.path}")
     old, new = _measure(run, adapter, before), _measure(run, adapter, after)
     pairs = list(_pairs(before, after, old, new, asked.unordered))
     counted = [n for n, pair in enumerate(pairs) if pair.after.name.lower() not in asked.left_out]
@@ -87,6 +92,9 @@ def compared(
     columns += [ColumnDiff(name=name, before=old.figures[name], after=None) for name in gone]
     is_reordered = list(was.values()) != [name for name in old.figures if name in was.values()]
     differs = diff.rows_touched or is_reordered or any(column.is_reshaped for column in columns)
+    if not differs:
+        inexact = rows.inexact()
+        columns = [structs.replace(own, is_inexact=own.name in inexact) for own in columns]
     return structs.replace(
         diff,
         status="differs" if differs else "identical",
@@ -168,6 +176,30 @@ class _Rows:
         return structs.replace(
             diff, rows_added=int(added), rows_removed=int(removed), notes=diff.notes + notes
         )
+
+    def inexact(self) -> set[str]:
+        """In tables that count as equal, the columns that are not so to the last character.
+
+        With no key, it cannot be told which of a kind it is, so all of them count.
+        """
+        queries, found = self._queries, set[str]()
+        parts = [
+            part for n in queries.counted for part in queries.pairs[n].exact_parts(queries.adapter)
+        ]
+        for is_unordered in (False, True) if self._sides[0].rows else ():
+            if own := [part for part in parts if part.is_unordered == is_unordered]:
+                found |= {part.after.name for part in self._differing(own)}
+        return found
+
+    def _differing(self, parts: list[Pair]) -> list[Pair]:
+        rest = [self._queries.pairs[n] for n in self._key or self._queries.counted]
+        queries = replace(
+            self._queries, pairs=[*rest, *parts], counted=range(len(rest) + len(parts))
+        )
+        if not self._key:
+            return parts if any(self._run(queries.whole_rows())[0]) else []
+        [row] = self._run(queries.joined(range(len(rest))))
+        return [part for part, changed in zip(parts, row[-len(parts) :], strict=True) if changed]
 
     def _has_null(self, key: list[int]) -> bool:
         old, new = self._sides

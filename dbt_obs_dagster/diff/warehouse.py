@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dbt_obs_dagster.diff.rules.queries import Field
-from dbt_obs_dagster.diff.tables import Side
+from dbt_obs_dagster.diff.tables import NotComparedError, Side
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.records import Statement
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.staging.stage import copy_table, tables_of
-from dbt_obs_dagster.warehouses.choose import adapter_of, stage_schemas
+from dbt_obs_dagster.warehouses.choose import adapter_of, stage_schemas, warehouse_of
 from dbt_obs_dagster.warehouses.scans import ScanBudget
 from dbt_obs_dagster.warehouses.stages import StageSchemas
 from dbt_obs_dagster.warehouses.table_states import Table
@@ -53,6 +53,10 @@ class Warehouse:
                 Statement(status=status, started_at=at, duration_s=seconds, sql="")
             )
 
+    def without_address(self, error: str) -> str:
+        remote = warehouse_of(Profile.of(self._settings), self._settings)
+        return error.removeprefix(f"{remote.location}: ") if remote else error
+
     def copy(self, table: str, copy: str) -> None:
         copy_table(self.schemas, table, copy, self.budget)
 
@@ -63,7 +67,7 @@ class Warehouse:
     def side(self, node: Node) -> Side:
         table = self.look_up([node]).get(node.node_id)
         if not (table and table.state.exists):
-            raise ObsError(f"its table in {node.schema} is gone, or cannot be read")
+            raise NotComparedError(f"its table in {node.schema} is gone, or cannot be read")
         quote = self.schemas.session.quote
         fields = [Field(c.name, quote(c.name), c.data_type or "") for c in table.state.columns]
         return Side(table.path, fields)

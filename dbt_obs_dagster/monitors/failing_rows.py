@@ -79,6 +79,8 @@ def name_in(relation: str) -> re.Pattern[str]:
 
 def shown_value(value: Any, scrubber: Scrubber) -> Any:
     """A row's value that is not sensitive, fit for JSON and with no secret in it."""
-    if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
+    if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
+        return MASK if scrubber.found_in(str(value)) else value
     return shortened(scrubber.text(str(value)), _LONGEST_VALUE)

@@ -4,6 +4,7 @@ import yaml
 
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.dbt_io.artifacts import MANIFEST, file_name, masked, read_unmasked
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import node_from_id
@@ -11,8 +12,9 @@ from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.domain.secrets import MASK, MASKED
 from dbt_obs_dagster.runs.attempts.work_folders import leased_folder
 from dbt_obs_dagster.runs.guard import Guard
+from dbt_obs_dagster.runs.jinja_writes import JinjaWrites, functions_in
 from dbt_obs_dagster.runs.job_values import job_vars
-from dbt_obs_dagster.runs.project import Project
+from dbt_obs_dagster.runs.project import Project, with_vars
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 
@@ -24,6 +26,7 @@ def unmasked_sql(settings: Settings, record: Record, node_id: str) -> str:
         dbt_vars = job_vars(settings, envelope.job_name, envelope.given)
         settings = settings.for_job(envelope.job_name, envelope.given, dbt_vars)
     project = Project(settings, extra_vars=_readable_vars(envelope.arguments))
+    _refuse_writes(with_vars(project, archive, project.extra_vars, {}), node_id)
     plan = Guard(archive, project, project).plan("show", "compile", {node_id})
     with leased_folder(settings, archive, "compiling a test") as (lease, folder):
         lease.acquire(plan.resources)
@@ -43,6 +46,13 @@ def unmasked_sql(settings: Settings, record: Record, node_id: str) -> str:
             "the project now compiles it to other SQL. Run the test again first."
         )
     return sql
+
+
+def _refuse_writes(project: Project, node_id: str) -> None:
+    fingerprints = Fingerprints.decode(project.manifest or b"", project.surroundings)
+    writes = JinjaWrites(project.graph, fingerprints, lambda: functions_in(project.settings))
+    if node_id in fingerprints.entries and (harm := writes.harm(node_id)):
+        raise ObsError(f"Its SQL holds a secret, and it was not compiled again, because {harm}.")
 
 
 def _readable_vars(arguments: tuple[str, ...]) -> dict[str, object]:

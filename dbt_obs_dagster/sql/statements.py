@@ -57,6 +57,8 @@ _WRITES = re.compile(
 )
 # What shows that Jinja adds more to a name.
 _GOES_ON = re.compile(r"""['"]\s*[~+]|\{%(?!-?\s*(end|el))|\.|\{(?![%#])|%""")
+# In `"delete from " ~ this ~ " where"`, what looks like a quoted name is between two strings.
+_JOINS_STRINGS = re.compile(r'"\s*[~+]')
 _WORD = re.compile(r"[\w$]+")
 
 
@@ -98,7 +100,7 @@ def named_writes(text: str, writers: Set[str] = frozenset()) -> frozenset[Name]:
         if verb.startswith("rename") and names and not name[1]:
             name = (*names[-1][:2], name[2])
         is_list = found["more"] and verb.startswith(("truncate", "drop"))
-        goes_on = _GOES_ON.match(text, found.end())
+        goes_on = _GOES_ON.match(text, found.end()) or _JOINS_STRINGS.search(found["table"] or "")
         names.append(ANY_TABLE if is_list or goes_on or not name[2] else name)
     return frozenset(names)
 

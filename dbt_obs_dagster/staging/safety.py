@@ -9,9 +9,18 @@ from msgspec import structs
 from dbt_obs_dagster.dbt_io.manifests.macros import is_template
 from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.domain.project.session_states import ANY_TABLE, Name
+from dbt_obs_dagster.domain.project.session_states import Name, SessionState, may_be
 from dbt_obs_dagster.domain.secrets import has_mask
 from dbt_obs_dagster.domain.sql_spans import code_of, statements_in
+from dbt_obs_dagster.runs.jinja_writes import (
+    DECORATES,
+    DEFINES,
+    hooks_in,
+    other_harm,
+    without_comment_lines,
+    without_hooks,
+    writing,
+)
 from dbt_obs_dagster.runs.reuse.rules.facts import is_own
 from dbt_obs_dagster.runs.reuse.writes import WriteReader
 from dbt_obs_dagster.sql.statements import named_writes, words_in
@@ -26,17 +35,6 @@ _SETTING = r"""(set\s+(local\s+|session\s+|global\s+)?(\w+\s*(=|to\b)|time\s+zon
     |create\s+(or\s+replace\s+)?temp)"""
 _IS_SETTING = re.compile(_SETTING, re.IGNORECASE | re.VERBOSE)
 _HAS_SETTING = re.compile(rf"""(^|[;'"]|%\}})\s*{_SETTING}""", re.IGNORECASE | re.VERBOSE)
-# These change no row, and may still change something of production's.
-_DEFINES = re.compile(
-    r"\b(create|drop|alter)\s+(or\s+replace\s+)?(?!temp)(\w+\s+){0,2}?"
-    r"(function|macro|procedure|type|sequence|extension|policy|persistent|role|user)\b",
-    re.IGNORECASE,
-)
-_DECORATES = re.compile(
-    r"\b(grant|revoke|comment\s+(if\s+exists\s+)?on|(create|drop)\s+(unique\s+)?index"
-    r"|create\s+schema)\s",
-    re.IGNORECASE,
-)
 # With these, an ALTER of the node's own table changes another table or schema.
 _REACHES_OUT = re.compile(
     r"\b(set\s+schema|(no\s+)?inherit|(at|de)tach\s+partition|swap\s+with|rename\s+to|references"
@@ -46,7 +44,6 @@ _REACHES_OUT = re.compile(
 _READS_PLACE = re.compile(r"\b(this|model)\s*(\.\s*|\[\s*['\"])(schema|database)\b")
 _COMPARES = re.compile(r"[=!]=|\bin\b|\.(starts|ends)with\b|\.(search|match)\b")
 _TAG = re.compile(r"\{%.*?%\}", re.DOTALL)
-_SEQUENCES = {"nextval", "setval"}
 _STAGE = "a_stage"
 
 
@@ -58,11 +55,14 @@ class Hook(NamedTuple):
 
 
 class Safety:
-    def __init__(self, project: Parsed, writers: Set[str], vouched: Set[str] = frozenset()) -> None:
-        """`writers` are the functions in the warehouse that may write."""
-        self._project, self._writers, self._vouched = project, writers, vouched
+    def __init__(
+        self, project: Parsed, session: SessionState, vouched: Set[str] = frozenset()
+    ) -> None:
+        """`session` tells which of the warehouse's functions may write."""
+        self._project, self._writers, self._vouched = project, session.writers, vouched
+        self._sequences = session.sequence_functions
         self._reader = WriteReader(
-            project.fingerprints.macros, project.graph, project.around.values, writers
+            project.fingerprints.macros, project.graph, project.around.values, session.writers
         )
         self._adapter = adapter_for(project.graph.adapter_type)
 
@@ -88,6 +88,19 @@ class Safety:
         texts = [own.code] if node.is_hook else hook_texts(own)
         return {name for text in texts for name in self._reader.of_hook(node, text).tables}
 
+    def only_written(self, node_id: str) -> set[str]:
+        """The parents that it has only because a hook, which is left out, writes them."""
+        own, written = self._project.fingerprints.of(node_id), self.written_by_hooks(node_id)
+        run = [text for text, hook in self.hooks(node_id).items() if hook.kind == "needed"]
+        templates = (without_hooks(own.code, own.config), *run)
+        words = {w for t in templates for text in self.texts(node_id, t) for w in words_in(text)}
+        return {
+            parent.node_id
+            for parent in self._project.graph.parents(node_id)
+            if any(may_be(name, parent.table_key) for name in written)
+            and not words_in(parent.name) <= words
+        }
+
     def _moved(self, node_id: str) -> Node:
         """A hook that spells out its model's own name writes production, and not the stage."""
         return structs.replace(self._project.graph.node(node_id), schema=_STAGE)
@@ -101,7 +114,7 @@ class Safety:
             yield "its foreign key would tie another table to the stage"
         if header := own.config.get("sql_header"):
             hook = self._hook(node, str(header))
-            if hook.harm or _DECORATES.search(str(header)):
+            if hook.harm or DECORATES.search(str(header)):
                 yield f"its sql_header {hook.harm or 'may change production'}"
 
     def _doubts(self, node: Node, own: NodeFingerprint) -> Iterator[str]:
@@ -134,15 +147,17 @@ class Safety:
         if part.resource_type in ("seed", "unit_test"):
             return ""
         code = code_of(own.code, quotes_are_names=not self._adapter.grammar.quotes_make_strings)
-        if words_in(code) & _SEQUENCES:
+        jinja = without_hooks(own.code, own.config)
+        texts = list(map(without_comment_lines, self._reader.texts_of(moved, jinja)))
+        if any(words_in(text) & self._sequences for text in (code, *texts[1:])):
             return "advances a sequence"
         written = self._reader.of_code(moved, own).tables
-        texts = self._reader.texts_of(moved, own.code) if own.asks("query", "unknown") else []
-        if not written and any(map(_DEFINES.search, texts)):
-            return "may define something in production"
+        is_sent = own.asks("query", "unknown")
+        if is_sent and not written and (harm := other_harm(texts, self._sequences)):
+            return harm
         # Postgres lets a query delete or insert, and any warehouse runs what follows a `;`.
         written |= {n for n in named_writes(_TAG.sub(" ", code)) if not is_own(n, moved)}
-        return _writing(written)
+        return writing(written)
 
     def _hook(self, node: Node, hook: str) -> Hook:
         texts = self._reader.texts_of(node, hook)
@@ -152,14 +167,17 @@ class Safety:
         named = frozenset[Name]().union(*(named_writes(text, self._writers) for text in texts))
         others = self._reader.of_hook(node, hook).tables | {n for n in named if not is_own(n, node)}
         if others:
-            return Hook("unsafe", _writing(others))
-        if any(map(_DEFINES.search, texts)):
+            return Hook("unsafe", writing(others))
+        if any(map(DEFINES.search, texts)):
             return Hook("unsafe", "may define something in production")
         if not (named or any(map(_HAS_SETTING.search, texts))):
             return Hook("needless")
+        if any(words_in(text) & self._sequences for text in texts):
+            return Hook("unsafe", "advances a sequence")
         if any(map(_REACHES_OUT.search, texts)):
-            return Hook("unsafe", "renames or gives away its table, or ties it to another")
-        if any(map(_DECORATES.search, texts)):
+            harm = "moves or renames its table, gives it another owner, or ties it to another table"
+            return Hook("unsafe", harm)
+        if any(map(DECORATES.search, texts)):
             return Hook("unsafe", "also grants, comments or indexes, which may reach production")
         return _needed(hook)
 
@@ -170,19 +188,12 @@ def _branches_on_place(template: str) -> bool:
 
 
 def hook_texts(node: NodeFingerprint) -> list[str]:
-    given = (hook for key in ("pre-hook", "post-hook") for hook in node.config.get(key) or ())
-    return [str(hook["sql"]) for hook in given]
+    return hooks_in(node.config)
 
 
 def _needed(hook: str) -> Hook:
     """The stage picks hooks by their text, which a mask has changed."""
     return Hook("unsafe", "holds a secret") if has_mask(hook) else Hook("needed")
-
-
-def _writing(tables: Set[Name]) -> str:
-    if ANY_TABLE in tables:
-        return "may write any table"
-    return f"writes {'.'.join(filter(None, min(tables)))}" if tables else ""
 
 
 def has_foreign_key(node: NodeFingerprint) -> bool:

@@ -116,6 +116,10 @@ class Compares:
     # The text of a value that is no number, time, text or truth value, and the types that differ.
     text_sql: str = "cast({} as text)"
     texts_of_types: Mapping[str, str] = field(default_factory=dict)
+    # A text by its characters alone, since a collation may take 'a' and 'A' for the same.
+    uncollated_sql: str = '{} collate "C"'
+    # A pattern of the types, other than floats, of which equal values can have other texts.
+    loose_types: str | None = None
     # A float's first ten digits, with its exponent.
     digits_sql: str = "to_char({}, '9.999999999EEEE')"
     # A text with its characters in order.
@@ -137,6 +141,8 @@ class Adapter:
     faults: Faults = Faults()
     # Whether dbt replaces a table with `drop ... cascade`, which takes the views on it along.
     drops_views: bool = False
+    # Whether a function of the team's that a query calls can write, or advance a sequence.
+    functions_can_write: bool = False
 
     # Its names for the types of `session.Columns`, where they differ.
     types: Mapping[str, str] = field(default_factory=dict)

@@ -19,6 +19,18 @@ KEYED = "{{ config(unique_key='id') }}"
 INCREMENTAL = "{{ config(materialized='incremental', unique_key='id') }}"
 EPHEMERAL = "{{ config(materialized='ephemeral') }}"
 NEW_ROWS = "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"
+PURGE = """{% if is_incremental() %}
+    {% do run_query("delete from " ~ this ~ " where id > 7") %}
+    {% do adapter.commit() %}
+{% endif %}"""
+BATCHED = (
+    "{{ config(materialized='incremental', incremental_strategy='microbatch', "
+    "event_time='placed_at', batch_size='day', begin=var('begin'), "
+    "unique_key='id' if target.type == 'postgres' else none) }}"
+)
+TIMED = "select id, amount, placed_at from {{ source('timed', 'orders') }}"
+COLLATION = """{{ 'nocase' if target.type == 'duckdb' else '"C"' }}"""
+PIN = "48151623"
 
 PROJECT = {
     "vars": {"least": 0, "begin": str(FIRST_DAY)},
@@ -64,7 +76,8 @@ def child(name, parent, columns="id, amount", config=KEYED):
 def raised(name, config, expected=(0, 0, 3), sql=PLAIN, **more):
     """One model, with that edit."""
     files = model(name, f"{KEYED} {config} {sql}") | more.pop("files", {})
-    return Case(files, [(f"models/{name}.sql", *RAISED)], {name: expected} | more)
+    edits = [(f"models/{name}.sql", *RAISED), *more.pop("edits", ())]
+    return Case(files, edits, {name: expected} | more)
 
 
 def hooked(name, hook, *expected, **more):
@@ -174,7 +187,70 @@ CASES = {
             f"select string_agg(email, ',') as listed from (select * from {ORDERS} order by id) o",
         ),
         [("models/gathered.sql", "order by id", "order by id desc")],
-        {"gathered": "identical"},
+        {"gathered": "unproven"},
+    ),
+    "an aggregate with no order that comes out the same": Case(
+        model("collected", f"select array_agg(12) as twelves from {ORDERS}"),
+        [("models/collected.sql", "(12)", "(6 + 6)")],
+        {"collected": "identical"},
+    ),
+    "floats that are nearly equal spare nothing": Case(
+        model("nearly", f"{KEYED} select id, cast(id as float8) as x from {ORDERS}")
+        | child("floored", "nearly", "id, cast(floor(x) as int) as whole"),
+        [("models/nearly.sql", "as float8)", "as float8) - 1e-11")],
+        {"nearly": "identical", "floored": (0, 0, 10)},
+    ),
+    "the same, in an incremental model": Case(
+        model(
+            "drifting", f"{INCREMENTAL} select id, cast(id as float8) as x from {ORDERS} {NEW_ROWS}"
+        )
+        | child("drifted", "drifting", "id, cast(floor(x) as int) as whole"),
+        [("models/drifting.sql", "as float8)", "as float8) - 1e-11")],
+        {"drifting": "identical", "drifted": "unproven"},
+    ),
+    "a number with more places": Case(
+        model("rounded", f"{KEYED} select id, round(cast(amount as numeric), 1) as v from {ORDERS}")
+        | child("labelled", "rounded", "id, cast(v as text) as label"),
+        [("models/rounded.sql", ", 1)", ", 3)")],
+        {"rounded": {"postgres": "identical", "duckdb": (0, 0, 0)}, "labelled": (0, 0, 10)},
+    ),
+    "an edit of a random column in an incremental model": Case(
+        model("gambler", f"{INCREMENTAL} select id, random() as luck from {ORDERS} {NEW_ROWS}"),
+        [("models/gambler.sql", "random()", "random() * 2")],
+        {"gambler": "unproven"},
+    ),
+    "a collation spares nothing": Case(
+        model("collated", f"{KEYED} select id, email from {ORDERS}")
+        | child("collated_child", "collated", "id, email = 'U1@example.com' as is_first"),
+        [("models/collated.sql", "id, email", f"id, email collate {COLLATION} as email")],
+        {"collated": "identical", "collated_child": {"duckdb": (0, 0, 1), "postgres": "identical"}},
+    ),
+    "another alias": Case(
+        model("aliased", f"{{{{ config(alias='first_alias') }}}} {PLAIN}"),
+        [("models/aliased.sql", "first_alias", "second_alias")],
+        {"aliased": (0, 0, 0)},
+    ),
+    "a secret that is a number": Case(
+        model("pinned", f"{KEYED} select id, 1 as pin from {ORDERS}"),
+        [("models/pinned.sql", "1 as pin", "{{ env_var('PIN_SECRET') }} as pin")],
+        {"pinned": (0, 0, 10)},
+    ),
+    "a view that fails only when it is read": Case(
+        model("lazy", f"{{{{ config(materialized='view') }}}} select id, 1 as n from {ORDERS}"),
+        [("models/lazy.sql", "1 as n", "cast(email as int) as n")],
+        {"lazy": "it could not be compared: "},
+    ),
+    "Jinja that writes, below the edit and before it": raised(
+        "purged",
+        "",
+        files=model("purger", f"{INCREMENTAL} {PURGE} select * from {{{{ ref('purged') }}}}")
+        | model("reformed", f"{INCREMENTAL} {PURGE} {PLAIN}"),
+        edits=[("models/reformed.sql", PURGE, "")],
+        purger="its code may write any table",
+        reformed="its code may write any table",
+    ),
+    "a function that advances a sequence": raised(
+        "numbered", "", "its code advances a sequence", f"{PLAIN} where raw.next_key() > 0"
     ),
     "an incremental model": raised("grown", INCREMENTAL, sql=f"{PLAIN} {NEW_ROWS}"),
     "an edit that only an incremental run meets": Case(
@@ -190,16 +266,30 @@ CASES = {
     ),
     "a microbatch model": raised(
         "batched",
-        "{{ config(materialized='incremental', incremental_strategy='microbatch', "
-        "event_time='placed_at', batch_size='day', begin=var('begin'), "
-        "unique_key='id' if target.type == 'postgres' else none) }}",
+        BATCHED.replace(
+            "var('begin')",
+            "(modules.datetime.date.today() - modules.datetime.timedelta(12)).isoformat()",
+        ),
         # Production's last batch is that of id 10. DuckDB allows it no key.
         {"postgres": (0, 0, 3), "duckdb": (3, 3, 0)},
-        "select id, amount, placed_at from {{ source('timed', 'orders') }}",
+        TIMED,
         files={
             "models/timed.yml": """sources:
   - {name: timed, schema: raw, tables: [{name: orders, config: {event_time: placed_at}}]}"""
         },
+    ),
+    "an edit of a microbatch model's older days": Case(
+        model("older", f"{BATCHED} {TIMED}") | child("older_child", "older"),
+        [("models/older.sql", "id, amount", "id, greatest(amount, 30) as amount")],
+        {"older": "unproven", "older_child": "unproven"},
+    ),
+    "below a model that may not be rebuilt": raised(
+        "lasting",
+        "{{ config(materialized='incremental', full_refresh=false) }}",
+        "unproven",
+        f"{PLAIN} {NEW_ROWS}",
+        files=child("lasting_child", "lasting"),
+        lasting_child="unproven",
     ),
     "a snapshot with a target_schema": Case(
         {
@@ -313,6 +403,12 @@ CASES = {
         "spelled", "delete from fixed.spelled where id = 10", "its hook writes fixed.spelled"
     ),
     "a hook that is vouched for": hooked(VOUCHED, "insert into raw.visits values (1)"),
+    "a hook that is vouched for, and has a ref": hooked(
+        "vouched_too",
+        "insert into {{ ref('journal') }} values (2)",
+        files=model("journal", "select 1 as n"),
+        journal="a hook of vouched_too may write journal",
+    ),
     "a custom materialization": raised(
         "custom",
         "{{ config(materialized='ours') }}",
@@ -330,6 +426,7 @@ CASES = {
         "",
         files=model("namer", "-- depends_on: {{ ref('named_anchor') }}\nselect * from fixed.named")
         | model("hinter", "-- depends_on: {{ ref('named') }}\nselect * from fixed.named")
+        | child("mixer", "named", "id, (select sum(amount) from fixed.named) as total")
         | child("named_anchor", "named", "id")
         | {"models/named.yml": "sources: [{name: n, schema: fixed, tables: [{name: named}]}]"}
         | model(
@@ -337,6 +434,7 @@ CASES = {
             "-- depends_on: {{ ref('named_anchor') }}\nselect * from {{ source('n', 'named') }}",
         ),
         namer="it reads named without ref",
+        mixer="it reads named without ref",
         hinter="it reads named without ref",
         sourcer="it reads named without ref",
     ),

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from dbt_obs_dagster.domain.secrets import MASK
-from tests.diff.cases import CASES, PROJECT, SHARED, VOUCHED
+from tests.diff.cases import CASES, PIN, PROJECT, SHARED, VOUCHED
 from tests.diff.site import FIRST_DAY, Site, by_name, counts
 
 pytestmark = pytest.mark.e2e
@@ -18,20 +18,37 @@ TRIALS = {
     "postgres-archive": (),
 }
 REPEATS = ("duckdb-base", "postgres-archive")
+NEXT_KEY = {
+    "duckdb": "create macro raw.next_key() as nextval('raw.keys')",
+    "postgres": "create function raw.next_key() returns bigint return nextval('raw.keys')",
+}
+
+
+@pytest.fixture(scope="module")
+def secret():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PIN_SECRET", PIN)
+        yield
 
 
 @pytest.fixture(
     scope="module",
     params=[pytest.param(n, marks=[pytest.mark.repeat] * (n in REPEATS)) for n in TRIALS],
 )
-def trial(request, workspace_on, module_workspace):
+def trial(request, workspace_on, module_workspace, secret):
     kind = request.param.partition("-")[0]
     workspace = module_workspace if request.param == "duckdb-archive" else workspace_on(kind)
     files = SHARED | {path: text for case in CASES.values() for path, text in case.files.items()}
-    site = Site(workspace, files, PROJECT, diff={"vouch_for": VOUCHED}, costs={"hourly_rate": 1})
+    site = Site(
+        workspace,
+        files,
+        PROJECT,
+        diff={"vouch_for": f"{VOUCHED} vouched_too"},
+        costs={"hourly_rate": 1},
+    )
     site.kind = kind
     site.load_sources()
-    site.sql("create table raw.visits (n int)")
+    site.sql("create table raw.visits (n int)", "create sequence raw.keys", NEXT_KEY[kind])
     ran = workspace.cli("run", "all")
     assert ran.code == 0, ran.out + ran.err
     site.sql("insert into raw.late select 11, 2, 110, 'late@example.com', '2024-03-12'")
@@ -40,6 +57,7 @@ def trial(request, workspace_on, module_workspace):
             (workspace.project / path).unlink()
         else:
             (workspace.edit if change[1:] else workspace.write)(path, *change)
+    [(site.last_key,)] = site.sql("select raw.next_key()")
     site.before, site.status = site.production(), workspace.cli("status", "--json").json()
     site.done = site.diff(*TRIALS[request.param], "--json", "--rows", "--fail-on", "data")
     assert site.done.out, site.done.err
@@ -85,6 +103,30 @@ def test_what_an_identical_model_spares_is_not_built(trial):
 def test_production_is_as_it_was_and_no_stage_is_left(trial):
     assert trial.production() == trial.before
     assert trial.stages() == []
+    assert trial.sql("select raw.next_key()") == [(trial.last_key + 1,)]
+
+
+def test_jinja_that_writes_is_not_checked(trial):
+    assert trial.answer["not_checked"]["model.tiny.purger"] == (
+        "its Jinja may write any table, which compiling it would do too"
+    )
+
+
+def test_a_table_that_moves_differs(trial):
+    moved = trial.diffs["aliased"]
+    assert moved["status"] == "differs"
+    assert [name.rpartition(".")[2] for name in moved["moves"]] == [
+        '"first_alias"',
+        '"second_alias"',
+    ]
+
+
+def test_an_error_masks_only_values_and_promises_no_log(trial):
+    reason = trial.answer["not_compared"]["model.tiny.lazy"]
+    assert reason.startswith(
+        ("it could not be compared: invalid input", "it could not be compared: Conversion")
+    )
+    assert "dbt-obs logs" not in trial.done.out
 
 
 def test_a_column_has_its_changes_sum_nulls_and_range(trial):
@@ -115,6 +157,10 @@ def test_clocks_are_named(trial):
 
     assert left_out("clocked") == {"seen", "luck", "run", "home"}
     assert left_out("clocked_child") == {"twice"}
+    assert (left_out("batched"), trial.diffs["batched"]["doubts"]) == (
+        set(),
+        ["Only its last batches are compared."],
+    )
     assert left_out("ticks_read") == {"seen"}
 
 
@@ -151,6 +197,8 @@ def test_no_sensitive_value_is_shown(trial):
         found = by_name(trial.diffs[name]["columns"])[column]
         assert (found["is_masked"], found["changed"], found["after"]["max"]) == (True, 3, None)
         assert {row["values"][column] for row in trial.diffs[name]["samples"]} == {MASK}
+    assert PIN not in trial.done.out + trial.done.err
+    assert by_name(trial.diffs["pinned"]["columns"])["pin"]["after"]["sum"] is None
     assert "@example.com" not in json.dumps(
         [trial.answer["not_compared"], trial.answer["warnings"]]
     )

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
+from dbt_obs_dagster.warehouses.choose import stage_schemas
 from tests.diff.cases import KEYED, PLAIN, RAISED, child, model
 from tests.diff.site import Site, by_name, counts
 from tests.support.workspace import is_gone, wait_for
@@ -98,8 +99,11 @@ def test_it_is_stopped_at_its_time_limit(site):
     assert (site.sql(WAITING), site.stages()) == ([(0,)], [])
 
 
-def test_a_killed_diff_is_swept_and_rows_that_arrive_meanwhile_are_no_difference(site, monkeypatch):
-    before = site.production()
+def test_a_killed_diff_is_swept_and_rows_that_arrive_meanwhile_are_no_difference(
+    site, monkeypatch, tmp_path_factory
+):
+    before, scratch = site.production(), tmp_path_factory.mktemp("t")
+    monkeypatch.setenv("TMPDIR", str(scratch))
     with monkeypatch.context() as as_users_run_it:
         # It then forks dbt from a server of its own, which must end with it.
         as_users_run_it.delenv(BUNDLED_DBT_VARIABLE)
@@ -110,6 +114,8 @@ def test_a_killed_diff_is_swept_and_rows_that_arrive_meanwhile_are_no_difference
     wait_for(lambda: is_gone(server), "the server of forks to end")
     left = site.stages()
     assert left
+    folders = list(scratch.glob("dbt_obs_impact_*"))
+    assert folders
     site.sql("delete from raw.gate")
     assert site.production() == before
 
@@ -123,6 +129,7 @@ def test_a_killed_diff_is_swept_and_rows_that_arrive_meanwhile_are_no_difference
     diffs = by_name(json.loads("{" + answer)["diffs"])
     assert [counts(diffs[name]) for name in ("opener", "follower")] == [(0, 0, 3)] * 2
     assert diffs["follower"]["rows_before"] == 11
+    assert not any(folder.exists() for folder in folders)
     assert site.stages() == []
 
 
@@ -132,6 +139,21 @@ def test_a_canceled_job_drops_its_schemas(site):
     process.send_signal(signal.SIGTERM)
     assert process.wait() != 0
     assert (site.sql(WAITING), site.stages()) == ([(0,)], [])
+
+
+@pytest.mark.repeat
+def test_a_second_interrupt_names_the_schemas_that_it_leaves(site):
+    process = at_the_gate(site)
+    first, *_ = left = site.stages()
+    with stage_schemas(site.workspace.settings) as reader:
+        reader.session.connection.cursor().execute(f"select * from {first}.dbt_obs_mark")
+        process.send_signal(signal.SIGTERM)
+        blocked = WAITING.replace("PgSleep", "relation")
+        wait_for(lambda: site.sql(blocked) == [(1,)], "the drop to wait for the reader")
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() != 0
+    assert f"the next diff will drop {first}" in site.workspace.console
+    site.sql(*(f"drop schema {name} cascade" for name in left))
 
 
 @pytest.mark.parametrize(

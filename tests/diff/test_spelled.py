@@ -21,6 +21,11 @@ STAGED = '"db"."dbt_obs_stage_1_after"."orders"'
         (f"with orders as (select * from {STAGED}), b as (from orders) from orders, b", False),
         ("with orders as (select * from orders) select * from orders", True),
         ("with recursive orders as (select 1 union from orders) select * from orders", False),
+        ("select * from query_table('marts.orders')", True),
+        ("select * from query_table(['raw.a', 'orders'])", True),
+        ("select * from query('select id from marts.orders')", True),
+        (f"select * from query_table('{STAGED}') where kind = 'orders'", False),
+        (f"select * from (select 'orders' as kind from {STAGED}) as kinds", False),
         (f"not sql ((( {STAGED}", False),
         ('not sql ((( "marts".orders', True),
     ],
@@ -31,3 +36,9 @@ def test_only_a_name_that_has_not_moved_counts(sql, is_spelled):
 
 def test_bigquery_has_one_pair_of_quotes_around_the_whole_name():
     assert spelled_out("select * from `db.marts.orders`", "bigquery", [ORDERS]) == {"o"}
+
+
+@pytest.mark.parametrize("function", ["identifier", "table"])
+def test_snowflake_takes_a_name_as_a_string(function):
+    sql = f"select * from {function}('marts.orders')"
+    assert spelled_out(sql, "snowflake", [ORDERS]) == {"o"}

@@ -32,7 +32,7 @@ def compare(request, workspace_on):
             warehouse.run, warehouse.adapter, diff, *sides, tables.Asked(**asked)
         )
 
-    run.kind = request.param
+    run.kind, run.sql = request.param, warehouse.run
     yield run
     warehouse.close()
 
@@ -106,6 +106,38 @@ def test_which_values_are_the_same(compare, keys, before, after, is_same):
     diff = compare(*(f"select 1 as k, {v} as v" for v in (before, after)), keys=keys, samples=1)
     assert diff.status == ("identical" if is_same else "differs")
     assert len(diff.samples) == (0 if is_same else 2)
+
+
+@pytest.mark.parametrize("keys", [[("k",)], []], ids=["by key", "by whole rows"])
+@pytest.mark.parametrize(
+    ("before", "after", "is_exact"),
+    [
+        (float_(0.3), float_(0.3), True),
+        (float_("nan"), float_("nan"), True),
+        (float_(1), float_(0.99999999999), False),
+        (float_(0), float_("-0"), False),
+        ("""cast('{"a": 1}' as json)""", """cast('{"a":1}' as json)""", False),
+        ("cast('12' as text)", "cast('12' as text)", True),
+        ("cast('12' as text)", "cast('21' as text)", False),
+    ],
+)
+def test_what_is_only_nearly_the_same_is_known(compare, keys, before, after, is_exact):
+    sides = (f"select 1 as k, {v} as v" for v in (before, after))
+    diff = compare(*sides, keys=keys, unordered={"v"} if "text" in before else set())
+    assert (diff.status, diff.inexact) == ("identical", [] if is_exact else ["v"])
+
+
+@pytest.mark.parametrize("keys", [[("k",)], [("v",)], []], ids=str)
+def test_a_collation_hides_no_change(compare, keys):
+    name = "s.nocase" if compare.kind == "postgres" else "nocase"
+    if compare.kind == "postgres":
+        compare.sql(
+            "create collation if not exists s.nocase "
+            "(provider = icu, locale = '@colStrength=secondary', deterministic = false)"
+        )
+    sides = (f"select 1 as k, cast('{v}' as text) collate {name} as v" for v in "aA")
+    diff = compare(*sides, keys=keys, samples=1)
+    assert (diff.status, {row.values["v"] for row in diff.samples}) == ("differs", {"a", "A"})
 
 
 def test_a_sum_that_should_be_zero_is_so(compare):

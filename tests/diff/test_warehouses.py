@@ -10,9 +10,14 @@ pytestmark = pytest.mark.e2e
 ROWS = " union all ".join(f"select {n} as id, {10 * n} as amount" for n in range(6, 10))
 FILES = (
     model("base", ROWS)
-    | child("sales", "base", "id, amount, amount / 3 as third, current_timestamp as seen")
-    | child("keyless", "sales", "amount, third", "")
-    | model("grown", f"{INCREMENTAL} select id, amount from {{{{ ref('base') }}}} {NEW_ROWS}")
+    | child(
+        "sales", "base", "id, amount, amount / 3 as third, 'a' as kind, current_timestamp as seen"
+    )
+    | child("keyless", "sales", "amount, third, kind", "")
+    | model(
+        "grown",
+        f"{INCREMENTAL} select id, amount, sqrt(id) as root from {{{{ ref('base') }}}} {NEW_ROWS}",
+    )
 )
 
 

@@ -47,7 +47,18 @@ def answer(*diffs, **fields):
             "1 of 150 rows changes, 2 are added, 1 is removed.",
         ),
         (diff(rows_added=1), "1 row is added to 150."),
-        (diff(key=[], rows_added=3, rows_removed=2), "2 of 150 rows give way to 3 that differ."),
+        (
+            diff(key=[], rows_added=3, rows_removed=2),
+            "2 of 150 rows are replaced by 3 different rows.",
+        ),
+        (
+            diff(key=[], rows_before=1, rows_added=1, rows_removed=1),
+            "1 of 1 row is replaced by 1 different row.",
+        ),
+        (
+            diff(moves=('"a"."old"', '"a"."new"')),
+            "none of 150 rows changes; it moves to a.new, and a.old is no longer built.",
+        ),
         (
             diff(rows_changed=7, columns=[column(nulls=(0, 0.25))]),
             "7 of 150 rows change; amount is null in 25%, up from 0%.",
@@ -88,6 +99,15 @@ def test_the_sentence_of_a_model(found, words):
 )
 def test_what_is_unknown_is_never_called_identical(found, words):
     assert data.headline(found) == words
+
+
+def test_a_type_that_changes_is_no_count_of_changes():
+    retyped = structs.replace(
+        column(changed=0, kind="varchar(20)"), after=Figures(type="varchar(30)")
+    )
+    comment = as_markdown(answer(diff(columns=[retyped]), notes=["1) is no list"]))
+    assert "| its type, from varchar(20) to varchar(30) |" in comment
+    assert "1\\) is no list" in comment
 
 
 def test_a_branchs_text_is_only_text_in_a_comment():

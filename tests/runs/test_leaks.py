@@ -166,3 +166,5 @@ def test_a_password_that_is_also_a_name_spoils_no_sql(workspace, monkeypatch):
 
     workspace.write("tests/by_value.sql", f"{by_value} and false")
     assert "now compiles it to other SQL" in workspace.cli("show", "by_value", "--rows").err
+    workspace.write("tests/by_value.sql", by_value + "{% do run_query('truncate main.third') %}")
+    assert "its Jinja writes main.third" in workspace.cli("show", "by_value", "--rows").err

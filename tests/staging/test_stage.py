@@ -10,6 +10,7 @@ from msgspec import structs
 from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph, Node
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.staging import marks
 from dbt_obs_dagster.staging.drafts import Draft
 from dbt_obs_dagster.staging.rules.places import left_behind
@@ -37,7 +38,7 @@ PRODUCTION = """create schema fixed; create table fixed.parent as select 3 as id
 
 def stage_of(site, tmp_path, *chosen):
     draft = Draft(site.workspace.settings, tmp_path)
-    return Stage(draft, Safety(draft.parsed, set()), "stage", set(chosen))
+    return Stage(draft, Safety(draft.parsed, SessionState()), "stage", set(chosen))
 
 
 @pytest.mark.e2e

@@ -18,9 +18,8 @@ _CELL_WIDTH = 600
 _MARK = "<!-- dbt-obs impact -->"
 _ELSEWHERE = "`dbt-obs impact --all`"
 # An underscore within a word is no markup. A sign or a number that starts a line may start a list.
-_MARKUP = re.compile(
-    r"[\\`*\[\]|~$#!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=\d)[.)](?= |$)"
-)
+_MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]")
+_NUMBERED = re.compile(r"^(\s*\d+)([.)](?= |$))")
 # The starts of what GitHub would turn into a mention, a link or an emoji, even if escaped.
 _LINKED = re.compile(r"(?<![A-Za-z0-9])@|#(?=\d)|\bGH(?=-\d)|:(?=//|[\w+-]+:)|www(?=\.)", re.I)
 
@@ -43,6 +42,7 @@ def _size(text: str) -> int:
 def _escaped(text: str, width: int = _CELL_WIDTH) -> str:
     """A name from a branch must not become a link, a tag or a mention in the comment."""
     text = _MARKUP.sub(r"\\\g<0>", _LINKED.sub("\\g<0>\u200b", clipped(text, width)))
+    text = _NUMBERED.sub(r"\1\\\2", text)
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

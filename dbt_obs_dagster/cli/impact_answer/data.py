@@ -1,5 +1,6 @@
 """What an edit does to the rows, in a reviewer's words."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from math import isfinite
@@ -82,7 +83,9 @@ def _rows(diff: ModelDiff) -> str:
     if not diff.rows_touched:
         return f"none of {total} changes"
     if not diff.key and diff.rows_added and diff.rows_removed:
-        return f"{diff.rows_removed:,} of {total} give way to {diff.rows_added:,} that differ"
+        verb = "is" if diff.rows_removed == 1 else "are"
+        others = counted(diff.rows_added, "different row")
+        return f"{diff.rows_removed:,} of {total} {verb} replaced by {others}"
     counts = {"change": changed, "added": diff.rows_added, "removed": diff.rows_removed}
     clauses: list[str] = []
     for what, count in ((what, count) for what, count in counts.items() if count):
@@ -152,6 +155,9 @@ def _shape(diff: ModelDiff, style: Style) -> Iterator[str]:
         yield f"the case of {names(renamed)} is another"
     if diff.is_reordered:
         yield "its columns are in another order"
+    if diff.moves:
+        old, new = (style.text(re.sub(r'["`]', "", name)) for name in diff.moves)
+        yield f"it moves to {new}, and {old} is no longer built"
 
 
 def _share(share: float | None) -> str:
@@ -226,8 +232,10 @@ def _changed(column: ColumnDiff) -> str:
     if not (column.before and column.after):
         return f"{'added' if column.after else 'removed'}, {_both(column, lambda f: f.type)}"
     count = "left out" if column.left_out else _number(column.changed)
-    types = _both(column, lambda f: f.type) if column.is_retyped else ""
-    return ", ".join(filter(None, (count, types)))
+    if not column.is_retyped:
+        return count
+    types = f"its type, from {_both(column, lambda f: f.type)}"
+    return f"{count}, and {types}" if column.changed or column.left_out else types
 
 
 def _figures(column: ColumnDiff) -> list[str]:

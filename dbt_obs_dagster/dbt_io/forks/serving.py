@@ -19,12 +19,17 @@ forked_dbt: list[str] = []
 
 
 @contextmanager
-def serving(module: str, name: str, root: Path | None = None, first: str = "") -> Iterator[Path]:
+def serving(
+    module: str, name: str, root: Path | None = None, first: str = "", within: Path | None = None
+) -> Iterator[Path]:
     """Yields the executable, which runs the code `first` before it asks for a fork.
 
     The server is `module`, which may be found in the folder `root`.
     """
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+    with (
+        tempfile.TemporaryDirectory(dir=within) as folder,
+        socket.socket(socket.AF_UNIX) as listener,
+    ):
         client = Path(folder, name)
         client.write_text(f"#!{sys.executable} -IS\n{first}\n{(_HERE / 'client.py').read_text()}")
         client.chmod(0o700)
@@ -43,13 +48,15 @@ def serving(module: str, name: str, root: Path | None = None, first: str = "") -
 
 
 @contextmanager
-def importing_dbt_once() -> Iterator[None]:
+def importing_dbt_once(scratch: Path) -> Iterator[None]:
     """For a command that starts the bundled dbt many times, since its imports take seconds."""
     with ExitStack() as stack:
         # On macOS a fork may crash. A socket's path may be too long.
         if sys.platform == "linux" and BUNDLED_DBT_VARIABLE not in os.environ:
             with suppress(OSError):
-                client = stack.enter_context(serving(f"{__package__}.dbt_server", "dbt"))
+                client = stack.enter_context(
+                    serving(f"{__package__}.dbt_server", "dbt", within=scratch)
+                )
                 forked_dbt[:] = sys.executable, "-IS", str(client)
                 stack.callback(forked_dbt.clear)
         yield

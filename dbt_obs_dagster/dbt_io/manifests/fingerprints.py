@@ -89,7 +89,7 @@ class Fingerprints:
         }
         self.macros = Macros(manifest, around.values, around.project)
         self.dbt_version: str | None = (manifest.get("metadata") or {}).get("dbt_version")
-        self._around = around
+        self._around, self.values = around, around.values
         self._taken: dict[str, NodeFingerprint] = {}
         self._follow = cache(self.macros.follow)
         self._graph = cache(self._digest_of_graph)
@@ -123,7 +123,7 @@ class Fingerprints:
     def _take(self, node_id: str, entry: Json) -> NodeFingerprint:
         config, code = entry.get("config") or {}, self._code(node_id, entry)
         has_jinja = entry.get("language") != "python" and entry.get("resource_type") != "seed"
-        own = self._follow((*[code] * has_jinja, *_arguments(entry)))
+        own = self._follow((*[code] * has_jinja, *arguments_of(entry)))
         # What dbt left unrendered in a config, such as a hook, it renders during the build.
         built = [value for key, value in config.items() if key not in DESCRIPTIVE_CONFIG]
         builders = self.macros.builders(config) if "materialized" in config else []
@@ -235,7 +235,8 @@ def _unix(text: str) -> str:
     return text.replace("\r\n", "\n")
 
 
-def _arguments(entry: Json) -> Iterator[str]:
+def arguments_of(entry: Mapping[str, Any]) -> Iterator[str]:
+    """Those of a generic test, each as the template that dbt renders."""
     for text in texts_in((entry.get("test_metadata") or {}).get("kwargs")):
         yield f"{{{{ {text} }}}}" if _BARE_CALL.fullmatch(text) else text
 

@@ -31,6 +31,8 @@ class ColumnDiff(Struct, frozen=True, kw_only=True):
     left_out: str | None = None
     # Whether it may be sensitive, and so has no sum or range.
     is_masked: bool = False
+    # In a table with no difference: whether its values may be equal only nearly, or in any order.
+    is_inexact: bool = False
 
     @property
     def is_retyped(self) -> bool:
@@ -61,6 +63,8 @@ class ModelDiff(Struct, frozen=True, kw_only=True):
     key: list[str] = []
     columns: list[ColumnDiff] = []
     is_reordered: bool = False
+    # The names in SQL of its table before and after, if they differ.
+    moves: tuple[str, str] | None = None
     # How the two sides of a table that keeps its rows began.
     start: str | None = None
     # Why the figures may not be the edit's whole effect, or not only that.
@@ -68,6 +72,10 @@ class ModelDiff(Struct, frozen=True, kw_only=True):
     notes: list[str] = []
     exposures: list[str] = []
     samples: list[SampleRow] = []
+
+    @property
+    def inexact(self) -> list[str]:
+        return [column.name for column in self.columns if column.is_inexact]
 
     @property
     def rows_touched(self) -> int:

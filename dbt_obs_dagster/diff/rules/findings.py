@@ -46,10 +46,36 @@ def with_doubts(
     if diff.rows_touched and any(side.has_rows for side in sides):
         doubts.append("Its rows follow the clock or chance, so some may differ with no edit.")
     unordered = asked_of(sides)[1]
+    if names := [name for name in diff.inexact if name.lower() in unordered]:
+        doubts.append(
+            f"The characters of {listed(names)} are in another order, which may be chance."
+        )
     if names := [c.name for c in diff.columns if c.name.lower() in unordered and not c.left_out]:
         notes.append(f"No order is given for {listed(names)}, so order does not count there.")
+    if names := [name for name in diff.inexact if name.lower() not in unordered]:
+        notes.append(f"Equal, but not to the last digit or character: {listed(names)}.")
     status = "unproven" if doubts and diff.status == "identical" else diff.status
-    return structs.replace(diff, status=status, doubts=doubts, notes=notes)
+    return structs.replace(diff, status=status, doubts=list(dict.fromkeys(doubts)), notes=notes)
+
+
+def with_earlier(diff: ModelDiff, first: ModelDiff) -> ModelDiff:
+    """Keeps what was seen from nothing, which a run on a copy of production's rows would hide."""
+    columns = [
+        structs.replace(column, is_inexact=column.is_inexact or column.name in first.inexact)
+        for column in diff.columns
+    ]
+    return structs.replace(diff, columns=columns)
+
+
+def below(diff: ModelDiff, windowed: Set[str], partial: Set[str]) -> ModelDiff:
+    """Takes the names of the tables above it that were built in part, or not as they would be."""
+    doubts = list(diff.doubts)
+    if windowed:
+        doubts.append(f"It was built from only the last batches of {listed(sorted(windowed))}.")
+    if partial:
+        doubts.append(f"The edit may do more to {listed(sorted(partial))} above it than was built.")
+    status = "unproven" if doubts and diff.status == "identical" else diff.status
+    return structs.replace(diff, status=status, doubts=doubts)
 
 
 def effect_of(diff: ModelDiff) -> Effect:
@@ -60,6 +86,8 @@ def effect_of(diff: ModelDiff) -> Effect:
         changed={
             column.name.lower()
             for column in diff.columns
-            if column.is_reshaped or (column.changed != 0 and (diff.doubts or not column.left_out))
+            if column.is_reshaped
+            or column.is_inexact
+            or (column.changed != 0 and (diff.doubts or not column.left_out))
         }
     )

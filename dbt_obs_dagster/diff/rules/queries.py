@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dbt_obs_dagster.monitors.rules.values.query import is_number, is_text
 from dbt_obs_dagster.warehouses.facts import Adapter
@@ -38,11 +38,23 @@ class Pair(NamedTuple):
     is_unordered: bool = False
     # A float's difference that counts as none, however small the value.
     noise: float = 0
+    # What has to be the same to the last digit, if values that are nearly equal do not count so.
+    exactly: Literal["value", "text"] | None = None
 
     @property
     def is_float(self) -> bool:
         types = (self.before.type, self.after.type)
-        return all(map(is_number, types)) and any(map(_FLOAT.fullmatch, types))
+        is_float = all(map(is_number, types)) and any(map(_FLOAT.fullmatch, types))
+        return is_float and not self.exactly
+
+    def exact_parts(self, adapter: Adapter) -> list["Pair"]:
+        """What is left to compare once its values count as equal."""
+        by_text, loose = self._replace(exactly="text"), adapter.compares.loose_types
+        if self.is_float:
+            # A float's text may lack its last digits, and only its text has the sign of a zero.
+            return [self._replace(exactly="value"), by_text]
+        is_loose = self.is_unordered or (loose and re.fullmatch(loose, self.after.type, re.I))
+        return [by_text] if is_loose else []
 
 
 def noise_of(*extremes: object) -> float:
@@ -158,17 +170,24 @@ class Queries:
 
     def _value(self, side: int, place: int) -> str:
         pair, field = self.pairs[place], self._field(side, place)
+        if pair.exactly:
+            return (
+                self._uncollated(field, as_written=True) if pair.exactly == "text" else field.quoted
+            )
         if pair.is_float:
             return f"cast({field.quoted} as {self.adapter.column_type('DOUBLE')})"
         if is_number(pair.before.type) and is_number(pair.after.type):
             return field.quoted
         if pair.is_unordered:
-            return self.adapter.compares.sorted_text_sql.format(_text(self.adapter, field))
-        # Postgres's citext takes 'a' and 'A' for the same.
-        is_plain = (
-            pair.before.type == pair.after.type and _is_plain(field) and field.type != "citext"
+            return self.adapter.compares.sorted_text_sql.format(self._uncollated(field))
+        is_plain = pair.before.type == pair.after.type and _is_plain(field)
+        return field.quoted if is_plain and not _is_string(field) else self._uncollated(field)
+
+    def _uncollated(self, field: Field, *, as_written: bool = False) -> str:
+        """The cast is for Postgres's citext, which takes 'a' and 'A' for the same."""
+        return self.adapter.compares.uncollated_sql.format(
+            _text(self.adapter, field, as_written=as_written)
         )
-        return field.quoted if is_plain else _text(self.adapter, field)
 
     def _grouped(self, side: int, place: int) -> str:
         value = self._value(side, place)
@@ -198,10 +217,16 @@ def _is_plain(field: Field) -> bool:
     return bool(is_scalar) or field.is_time
 
 
-def _text(adapter: Adapter, field: Field) -> str:
+def _is_string(field: Field) -> bool:
+    return is_text(field.type) and field.type.lower() != "uuid"
+
+
+def _text(adapter: Adapter, field: Field, *, as_written: bool = False) -> str:
     if _is_plain(field):
         return f"cast({field.quoted} as {adapter.column_type('VARCHAR')})"
     compares = adapter.compares
+    if as_written:
+        return compares.text_sql.format(field.quoted)
     return compares.texts_of_types.get(field.type.upper(), compares.text_sql).format(field.quoted)
 
 

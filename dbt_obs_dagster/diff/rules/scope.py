@@ -25,6 +25,8 @@ class Scope:
     reshaped: Set[str] = frozenset()
     # The affected tables that a node reads in production, whatever is staged.
     by_name: Mapping[str, Set[str]] = field(default_factory=dict)
+    # The parents that only a node's hooks name, which write them and are left out.
+    only_written: Mapping[str, Set[str]] = field(default_factory=dict)
     # Why each node that cannot be staged cannot.
     refused: Mapping[str, str] = field(default_factory=dict)
     # Those of them that the edit reaches in a way that no table above them shows.
@@ -120,12 +122,21 @@ def scope_of(
     affected: Set[str],
     states: Mapping[str, TableState],
     selected: Set[str] | None,
+    only_written: Mapping[str, Set[str]],
 ) -> Scope:
     """`versions` are those of one project, and `states` those of its tables in production."""
     graph = versions[AFTER].graph
     own = [node for node in graph.in_order if node.node_id in affected]
     tables = {i for i in affected if comparison.graph.node(i).is_asset}
-    refused = {node.node_id: why for node in own if (why := _out_of_reach(comparison, node))}
+    read = {
+        node.node_id: set(comparison.graph.tables_read(node.node_id)).difference(
+            only_written.get(node.node_id, ())
+        )
+        for node in own
+    }
+    refused = {
+        n.node_id: why for n in own if (why := _out_of_reach(comparison, n, read[n.node_id]))
+    }
     return Scope(
         (versions[BEFORE].graph, graph),
         affected,
@@ -134,8 +145,11 @@ def scope_of(
             i for i, e in comparison.effects.items() if e.added or e.removed or e.retyped
         }.union(graph.built - versions[BEFORE].graph.built),
         by_name={
-            n.node_id: found for n in own if (found := _by_name(comparison, graph, n) & tables)
+            n.node_id: found
+            for n in own
+            if (found := _by_name(comparison, graph, n, read[n.node_id]) & tables)
         },
+        only_written=only_written,
         refused=refused,
         out_of_reach=set(refused),
         lacking={i for i, state in states.items() if _is_lacking(comparison, i, state)},
@@ -154,23 +168,23 @@ def _is_edited(comparison: Comparison, node_id: str) -> bool:
     ) or any(i not in comparison.edits or comparison.own.get(i) for i in sources)
 
 
-def _by_name(comparison: Comparison, graph: Graph, node: Node) -> set[str]:
+def _by_name(comparison: Comparison, graph: Graph, node: Node, read: Set[str]) -> set[str]:
     found, stands_for = set[str](), comparison.reach.stands_for
     for own in comparison.after.with_inlined(node.node_id):
         found.update(comparison.new.of(own).tables if own in comparison.after.sql else ())
     # Its SQL also holds that of each ephemeral model above it, with that one's refs.
     found -= set(graph.tables_read(node.node_id))
     # A source may be on a model's table, and a parent may be built by another project.
-    found |= {i for i in graph.tables_read(node.node_id) if i not in graph.built}
+    found |= {i for i in read if i not in graph.built}
     return {stands_for.get(i, i) for i in found} - {node.node_id}
 
 
-def _out_of_reach(comparison: Comparison, node: Node) -> str | None:
+def _out_of_reach(comparison: Comparison, node: Node, read: Set[str]) -> str | None:
     """An effect that only running something in production would show."""
     reach, graph = comparison.reach, comparison.graph
     if reach.start_hook:
         return "an on-run-start hook that may write is edited, and such a hook is not run"
-    sources = [i for i in graph.tables_read(node.node_id) if graph.node(i).is_source]
+    sources = [i for i in sorted(read) if graph.node(i).is_source]
     for table in (node.node_id, *sources):
         if writers := reach.changed_writers(table, comparison.effects.keys()):
             names = listed({graph.node(i).label for i in writers})

@@ -12,6 +12,7 @@ from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.sql.parsing import UnreadableError, parse_query
 
 _QUALIFIED = re.compile(r"[\w$-]+(?:\.[\w$-]+)+")
+_NAME = re.compile(r"[\w$-]+(?:\.[\w$-]+)*")
 
 
 def spelled_out(staged_sql: str, adapter: str | None, parents: Iterable[Node]) -> set[str]:
@@ -30,12 +31,21 @@ def _tables(sql: str, adapter: str | None) -> Iterator[tuple[str, ...]]:
     try:
         query = parse_query(sql, adapter).query
     except UnreadableError:
-        names = _QUALIFIED.findall(re.sub(r'["`]', "", sql.lower()))
-        yield from (tuple(name.split(".")) for name in names)
+        yield from _names(_QUALIFIED, sql)
         return
+    # DuckDB's `query_table` and Snowflake's `identifier` and `table` take a name as a string.
+    for text in query.find_all(exp.Literal, exp.RawString):
+        holder = text.find_ancestor(exp.Table, exp.TableFromRows, exp.Lateral, exp.Select)
+        if holder and not isinstance(holder, exp.Select):
+            yield from _names(_NAME, text.name)
     for table in query.find_all(exp.Table):
         if table.name and (table.db or not _is_cte(table)):
             yield tuple(part.lower() for part in (table.catalog, table.db, table.name) if part)
+
+
+def _names(pattern: re.Pattern[str], text: str) -> Iterator[tuple[str, ...]]:
+    names = pattern.findall(re.sub(r'["`]', "", text.lower()))
+    return (tuple(name.split(".")) for name in names)
 
 
 def _is_cte(table: exp.Table) -> bool:

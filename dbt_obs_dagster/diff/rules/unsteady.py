@@ -31,6 +31,8 @@ _GATHERS = frozenset(
     array_unique_agg array_concat_agg""".split()  # noqa: SIM905
 )
 _SAMPLES = re.compile(r"\b(tablesample|using\s+sample)\b|\bsample\s*(\w+\s*)?\(\s*\d", re.I)
+# A batch's bound or id. Only a build puts it in the SQL, and it is the same on both sides.
+_OF_BATCH = re.compile(r"""['"]?\d{4}-?\d\d-?\d\d([ T]?\d\d(:00:00)?(\+00:00)?)?['"]?""")
 
 
 class Span(NamedTuple):
@@ -50,7 +52,9 @@ class Unsteady:
     has_rows: bool = False
 
 
-def spans_in(sql: str, adapter: str | None, stage: str, earlier: str | None) -> list[Span]:
+def spans_in(
+    sql: str, adapter: str | None, stage: str, earlier: str | None, *, is_batched: bool = False
+) -> list[Span]:
     """`earlier` is the SQL of an earlier compilation, if its Jinja may read the clock."""
     try:
         tokens = sqlglot.tokenize(sql, dialect_of(adapter))
@@ -58,6 +62,8 @@ def spans_in(sql: str, adapter: str | None, stage: str, earlier: str | None) -> 
         return []
     found: list[Span] = []
     for span in _spans(tokens, re.compile(rf"{stage}\w*", re.IGNORECASE), earlier):
+        if is_batched and span.cause == "clock" and _OF_BATCH.fullmatch(sql, span.start, span.end):
+            continue
         if not found or span.start >= found[-1].end or span.cause != found[-1].cause:
             found.append(span)
     return found
@@ -135,11 +141,17 @@ class Steadiness:
     def add(self, compiled: Mapping[str, str]) -> None:
         """Takes the SQL that dbt has run in the stage."""
         for node_id, sql in compiled.items():
-            if self._graph.node(node_id).resource_type in WITH_SQL:
+            if (node := self._graph.node(node_id)).resource_type in WITH_SQL:
                 asks = "run" in self._version.reads(node_id)
                 earlier = self._version.sql.get(node_id, "") if asks else None
                 self._sql[node_id] = sql
-                self._spans[node_id] = spans_in(sql, self._graph.adapter_type, self._stage, earlier)
+                self._spans[node_id] = spans_in(
+                    sql,
+                    self._graph.adapter_type,
+                    self._stage,
+                    earlier,
+                    is_batched=node.is_microbatch,
+                )
         self._analyser.cache_clear()
         self._effects.cache_clear()
 

@@ -29,13 +29,14 @@ class Waves:
         needed = own & (scope.compared | self._graph.ancestors(*scope.compared))
         self._order = [node.node_id for node in self._graph.in_order if node.node_id in needed]
         self._above = cache(lambda node_id: self._graph.ancestors(node_id) & needed)
-        # A table ends up in `differs` or in `not_compared`.
+        # A table ends up in `not_compared` or in `differs`, where only False spares its readers.
         self.differs: dict[str, bool] = dict(elsewhere)
         self.not_compared: dict[str, str] = {}
         self.spared: list[str] = []
         self.results: tuple[dict[str, NodeResult], ...] = ({}, {})
         self._has_built = False
         self._spelled: dict[str, set[str]] = {}
+        self._seen: set[tuple[str, str]] = set()
 
     def is_built(self, side: int, node_id: str) -> bool:
         result = self.results[side].get(node_id)
@@ -69,11 +70,13 @@ class Waves:
 
     def note_sql(self, compiled: Mapping[str, str]) -> None:
         """Takes the SQL that dbt has run in the stage after the change."""
-        for node_id in (compiled.keys() & set(self._order)) - self._spelled.keys():
-            parents = map(self._graph.node, self._parents(node_id))
-            self._spelled[node_id] = spelled_out(
-                compiled[node_id], self._graph.adapter_type, parents
-            )
+        for node_id in compiled.keys() & set(self._order):
+            # An incremental model's second build takes another branch.
+            if (seen := (node_id, compiled[node_id])) not in self._seen:
+                self._seen.add(seen)
+                above = map(self._graph.node, self._above(node_id))
+                found = spelled_out(compiled[node_id], self._graph.adapter_type, above)
+                self._spelled.setdefault(node_id, set()).update(found)
 
     def forget(self, node_id: str) -> None:
         """For a table that was dropped to be built again, which may have taken views along."""
@@ -107,7 +110,8 @@ class Waves:
         return due
 
     def _parents(self, node_id: str) -> set[str]:
-        return self._above(node_id).intersection(self._graph.tables_read(node_id))
+        read = self._above(node_id).intersection(self._graph.tables_read(node_id))
+        return read.difference(self._scope.only_written.get(node_id, ()))
 
     def _awaited(self, node_id: str) -> set[str]:
         """Of two that read each other by name, the first does not wait."""

@@ -1,7 +1,9 @@
 """What a query's result depends on in the warehouse, besides the tables that it names."""
 
+import re
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from dbt_obs_dagster.domain.text import digest
@@ -44,6 +46,18 @@ class SessionState:
     spreading: Set[str] = frozenset()
     # Whether each relation that dbt can reach is a view, or None if they are too many to list.
     relations: Mapping[Name, bool] | None = None
+
+    @cached_property
+    def sequence_functions(self) -> frozenset[str]:
+        """Those that advance a sequence, themselves or through others. No rollback undoes that."""
+        words = {
+            name: set(re.findall(r"\w+", " ".join(own.text for own in overloads).lower()))
+            for name, overloads in self.definitions.items()
+        }
+        found = {"nextval", "setval"}
+        while callers := {name for name in words.keys() - found if words[name] & found}:
+            found |= callers
+        return frozenset(found)
 
     def digest_of(self, names: Iterable[str]) -> str:
         """While it stays the same, SQL that uses these functions and types means the same."""

@@ -25,6 +25,11 @@ _EXCERPT = re.compile(r"\s*(?:LINE \d+|QUERY): +(?:\.\.\.)?(.*?)(?:\.\.\.)?\s*")
 _MASKS = re.compile(r"\*{5}(?:[ ,]+\*{5})+")
 
 
+def without_logs(error: str) -> str:
+    """For the masked error of a run whose log is not kept."""
+    return error.replace(HINT, f"({MASK} may hide a row's value.)")
+
+
 @dataclass(frozen=True)
 class Origin:
     """What is known of the node, or the command, that an error came from."""

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 
 from msgspec import structs
 
@@ -18,6 +18,7 @@ from dbt_obs_dagster.lineage.impact.checkout import checked_out, differ_only_in_
 from dbt_obs_dagster.lineage.impact.compiler import Compiler
 from dbt_obs_dagster.lineage.impact.files import OnDisk, Restored
 from dbt_obs_dagster.lineage.impact.history import read_past_builds
+from dbt_obs_dagster.lineage.impact.scratch import scratch_folder
 from dbt_obs_dagster.lineage.impact.sides import Pair, Sides
 from dbt_obs_dagster.lineage.impact.warehouse import Warehouse
 from dbt_obs_dagster.lineage.recorded import recorded_targets
@@ -68,8 +69,8 @@ def assessed(
 
     The files of both versions last as long as the block.
     """
-    with TemporaryDirectory(prefix="dbt_obs_impact_") as scratch:
-        yield _assess(settings, Path(scratch), project, target, state, base)
+    with scratch_folder() as scratch:
+        yield _assess(settings, scratch, project, target, state, base)
 
 
 def _assess(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from dbt_obs_dagster.dbt_io import events
 from dbt_obs_dagster.dbt_io.artifacts import (
@@ -12,8 +13,12 @@ from dbt_obs_dagster.dbt_io.artifacts import (
     masked,
     read_unmasked,
 )
+from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.domain.errors import ObsError
+from dbt_obs_dagster.domain.project.graph import Graph
+from dbt_obs_dagster.domain.project.session_states import SessionState
 from dbt_obs_dagster.lineage.impact.rewrites import Told, telling
+from dbt_obs_dagster.runs.jinja_writes import JinjaWrites, functions_in
 from dbt_obs_dagster.staging.drafts import Draft, Parsed
 from dbt_obs_dagster.staging.project_copy import Files
 
@@ -42,12 +47,14 @@ class Compiler(Draft):
     def compile(self, asked: Mapping[str, Told], project: Parsed) -> dict[str, Compiled]:
         """`project` is the parse that says in which files the nodes' Jinja is."""
         compiler, left = self, dict(asked)
-        found: dict[str, Compiled] = {}
-        if told := {node_id: own for node_id, own in asked.items() if own != Told()}:
+        found = self.harmful(asked, project.graph, project.fingerprints)
+        if told := {i: own for i, own in asked.items() if own != Told() and i not in found}:
             try:
                 compiler = self.with_files(self._telling(told, project))
             except (OSError, UnicodeError) as error:
-                found = dict.fromkeys(told, Compiled(left_out=f"it could not be compiled: {error}"))
+                found |= dict.fromkeys(
+                    told, Compiled(left_out=f"it could not be compiled: {error}")
+                )
         while (left := {i: own for i, own in left.items() if i not in found}) and not self.error:
             if self._errors >= _MOST_ERRORS:
                 break
@@ -61,6 +68,17 @@ class Compiler(Draft):
                     found[node_id] = found[min(cause)]
         why = "dbt did not come to compile it, because of other errors"
         return dict.fromkeys(asked, Compiled(left_out=why)) | found
+
+    def harmful(
+        self, node_ids: Iterable[str], graph: Graph, fingerprints: Fingerprints
+    ) -> dict[str, Compiled]:
+        """The nodes that are left out, since dbt would compile them against production."""
+        writes = JinjaWrites(graph, fingerprints, lambda: self._functions)
+        return {i: Compiled(left_out=harm) for i in node_ids if (harm := writes.harm(i))}
+
+    @cached_property
+    def _functions(self) -> SessionState:
+        return functions_in(self.settings)
 
     def _telling(self, told: Mapping[str, Told], project: Parsed) -> Files:
         fingerprints = project.fingerprints

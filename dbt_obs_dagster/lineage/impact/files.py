@@ -41,6 +41,9 @@ class Restored(OnDisk):
 
     def compile(self, asked: Mapping[str, Told]) -> Mapping[str, Compiled]:
         found = dict.fromkeys(asked, Compiled())
+        # The copy is parsed as today's files are, which does not show what the old code does.
+        found |= (harmful := self.compiler.harmful(asked, self._before.graph, self._restored))
+        asked = {node_id: told for node_id, told in asked.items() if node_id not in harmful}
         # The old code may need what no manifest has, and the recorded SQL then stands in.
         with suppress(ObsError, OSError, UnicodeError):
             if whole := {i: told for i, told in asked.items() if self.has_its_macros(i)}:

@@ -64,6 +64,10 @@ class WriteReader:
         texts = self._texts(self._follow((template,)), template)
         return [_COMMENT.sub("", self._with_names(t, node) if with_names else t) for t in texts]
 
+    def acts(self, template: str) -> bool:
+        """Whether it may have the adapter change something."""
+        return _acts(self._follow((template,)))
+
     def _of_template(self, node: Node, template: str) -> Writes:
         reach = self._follow((template,))
         tables = self._reached(node, reach, template)
@@ -75,8 +79,7 @@ class WriteReader:
 
     def _reached(self, node: Node, reach: Reach, *templates: str) -> frozenset[Name]:
         texts = (self._with_names(text, node) for text in self._texts(reach, *templates))
-        acts = any(read.kind == "unknown" and _MAY_ACT.match(read.what) for read in reach.reads)
-        return frozenset([ANY_TABLE] * acts).union(*map(self._named_writes, texts))
+        return frozenset([ANY_TABLE] * _acts(reach)).union(*map(self._named_writes, texts))
 
     def _texts(self, reach: Reach, *templates: str) -> Iterator[str]:
         yield from templates
@@ -95,6 +98,10 @@ class WriteReader:
             return ".".join(f'"{part}"' for part in meant[0].table_key) if meant else call[0]
 
         return _RELATION.sub(name, template) if self._names_relation(template) else template
+
+
+def _acts(reach: Reach) -> bool:
+    return any(read.kind == "unknown" and _MAY_ACT.match(read.what) for read in reach.reads)
 
 
 def _of(node: Node, tables: Set[Name]) -> Writes:

@@ -48,6 +48,7 @@ BIGQUERY = Adapter(
     publisher=lazily("bigquery.publishing:BigQueryPublisher"),
     compares=Compares(
         text_sql="to_json_string({})",
+        uncollated_sql="collate({}, '')",
         digits_sql="format('%.9e', {})",
         sorted_text_sql="(select string_agg(c, '' order by c) from unnest(split({}, '')) as c)",
         overflowing=("INT64", "INTEGER"),

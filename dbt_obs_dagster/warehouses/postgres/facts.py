@@ -30,5 +30,10 @@ POSTGRES = Adapter(
     binder=lazily("postgres.binding:PostgresBinder"),
     stages=lazily("postgres.stages:PostgresStages"),
     publisher=lazily("postgres.publishing:PostgresPublisher"),
-    compares=Compares(texts_of_types={"JSON": "cast(cast({} as jsonb) as text)"}, stops_joins=True),
+    functions_can_write=True,
+    compares=Compares(
+        texts_of_types={"JSON": "cast(cast({} as jsonb) as text)"},
+        loose_types="numeric|json",
+        stops_joins=True,
+    ),
 )

@@ -31,6 +31,8 @@ SNOWFLAKE = Adapter(
     compares=Compares(
         text_sql="to_json(to_variant({}))",
         texts_of_types=dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), "st_asewkt({})"),
+        uncollated_sql="collate({}, '')",
+        loose_types="timestamp_tz.*",
         sorted_text_sql="to_json(array_sort(regexp_substr_all({}, '.', 1, 1, 's')))",
     ),
     is_slow_to_sign_in=True,
