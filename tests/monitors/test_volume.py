@@ -96,6 +96,15 @@ def test_a_source_with_a_hold_is_anomalous_for_as_long_as_it_is_empty(counts):
     assert table.has(900).standing.anomalies == []
 
 
+@pytest.mark.parametrize("past", [None, FLOWS])
+def test_a_few_new_rows_do_not_repair_a_source_with_a_hold(past):
+    table = Table(past=past).has(0, 1, 121, 241, for_hold=True)
+    [words] = [anomaly.words for anomaly in table.standing.anomalies]
+    assert words == "lost most of its rows: it had 40,320 rows, and has 241"
+    assert table.has(ROWS + 241, for_hold=True).standing.anomalies == []
+    assert len(table.alerts) == 1
+
+
 def test_accepting_that_is_no_leave_for_the_next_time():
     table = Table(900).has(0, for_hold=True)
     accept(*table.histories[VIEWS.node_id].values(), table.alerts[0])

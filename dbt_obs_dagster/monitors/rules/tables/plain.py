@@ -44,7 +44,16 @@ def plain_anomaly(counts: Counts, at: float, rows: int) -> str | None:
         return None
     if _is_often_so_low(counts, at, left if rows else _LEFT_IF_RESTLESS):
         return None
-    return f"lost most of its rows: {before}, and has {rows:,}" if rows else emptied(had)
+    return _lost_most(had, rows) if rows else emptied(had)
+
+
+def still_short(had: float, rows: int) -> str | None:
+    """What is wrong with a table that has got back too few of the rows that it had."""
+    return _lost_most(had, rows) if had >= _TINY and rows < _LEFT * had else None
+
+
+def _lost_most(had: float, rows: int) -> str:
+    return f"lost most of its rows: it had {counted(int(had), 'row')}, and has {rows:,}"
 
 
 def emptied(had: float) -> str:

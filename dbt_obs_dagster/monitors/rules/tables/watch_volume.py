@@ -20,6 +20,7 @@ from dbt_obs_dagster.monitors.rules.tables.plain import (
     is_restless,
     plain_anomaly,
     rolls,
+    still_short,
 )
 from dbt_obs_dagster.monitors.rules.tables.volume import judge_rows
 from dbt_obs_dagster.monitors.rules.tables.watch import BACK_TO_NORMAL, Watch
@@ -176,6 +177,9 @@ def _after_a_plain_one(watch: Watch, counts: Counts, rows: int, told: Result) ->
     if _has_lasted(watch, told):
         result = _as_it_is(watch, rows)
         return _recover(watch, result, f"{result.found}. {NOW_USUAL}")
+    # A few new rows would make it grow as usual, and cost the held models all the others.
+    if watch.read.needs_rows and (words := still_short(had, rows)):
+        return watch.judged("volume", Verdict(rows, had, had, had), unit="rows", detail=words)
     if rows != before:
         result, _ = _judged(watch, counts, rows, told)
         if result.is_plain and not rows:
