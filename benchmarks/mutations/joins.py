@@ -38,14 +38,15 @@ class Joins:
         self._hour = -1
         self._last: tuple[str, Full] | None = None
 
-    def _build(self, name: str, mutation: Mutation | None) -> Full:
+    def _build(self, name: str, mutation: Mutation | None, *, refresh: bool = True) -> Full:
         # The base's partial parse has the paths of its seeds in this folder.
         site, file = self._work / "plain", self._work / f"{name}.duckdb"
         copy_folder(self._base, site)
         is_local = mutation is None or mutation.kind.startswith(("sql", "seed"))
         if mutation:
             mutation.apply(site)
-        build = dbt(site, *_WHOLE, f"--{'' if is_local else 'no-'}partial-parse")
+        command = [word for word in _WHOLE if refresh or word != "--full-refresh"]
+        build = dbt(site, *command, f"--{'' if is_local else 'no-'}partial-parse")
         relations = build.relations() if build.manifest and not build.refusal else {}
         nodes, built = {i for i in relations if i.startswith(_BUILT)}, set()
         file.unlink(missing_ok=True)
@@ -102,7 +103,11 @@ class Joins:
                     score.counts[f"tables not compared: {kind}"] += 1
                 elif diff := diffs.get(node_id):
                     score.counts[f"tables compared: {diff['status']}"] += 1
-                    if wrong := _wrong(db, diff, old, new, noise.get(node_id, set())):
+                    wrong = _wrong(db, diff, old, new, noise.get(node_id, set()))
+                    is_rerun = "identical when built from nothing" in (diff["start"] or "")
+                    if wrong and is_rerun and not _unseen(db, node_id, new, noise[node_id]):
+                        self._score_next_run(score, mutation, diff, noise[node_id])
+                    elif wrong:
                         score.miss(WRONG_COUNTS, {node_id: wrong})
                     elif node_id in old.built & new.built:
                         _score_columns(score, db, diff, noise[node_id])
@@ -116,6 +121,19 @@ class Joins:
         score.counts["diffs that compared a table"] += bool(diffs)
         score.counts[f"diffs that compared a table: it {self.effect(mutation)}"] += bool(diffs)
         return score
+
+    def _score_next_run(
+        self, score: Score, mutation: Mutation, diff: dict[str, Any], noise: set[str]
+    ) -> None:
+        """A full build never takes the branch of `is_incremental()`, but an ordinary one does."""
+        old = self._build("next_before", None, refresh=False)
+        new = self._build("next_after", mutation, refresh=False)
+        score.counts["tables that differ only in their next incremental run"] += 1
+        with _attached(old, new) as db:
+            if wrong := _wrong(db, diff, old, new, noise):
+                score.miss(WRONG_COUNTS, {diff["node_id"]: wrong})
+            else:
+                _score_columns(score, db, diff, noise)
 
 
 def _effect(old: Full, noise: dict[str, set[str]], new: Full) -> str:
