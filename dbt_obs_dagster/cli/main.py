@@ -71,6 +71,7 @@ COMMANDS = {
         "impact",
         "Say what the working tree's changes affect, break and cost, or how the data changes.",
     ),
+    "mcp": ("agent.command", "Serve the reading commands to a coding agent, on stdin and stdout."),
     "report": ("answers.report", "Write the report: one HTML file that works offline."),
     "publish": (
         "catalog",

@@ -5,13 +5,15 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from dbt_obs_dagster.answers.history.attempts import ListedAttempt
 from dbt_obs_dagster.archive.archive import Archive, Bundle
 from dbt_obs_dagster.dbt_io import artifacts, events
 from dbt_obs_dagster.dbt_io.results import RunResults, Sources
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult
+from dbt_obs_dagster.domain.row_values.errors import Origin
+from dbt_obs_dagster.domain.row_values.harmless import PROGRESS
 from dbt_obs_dagster.runs.attempts.work_folders import work_folder
 from dbt_obs_dagster.settings import Settings
 
@@ -59,6 +61,21 @@ def log_of(settings: Settings, archive: Archive, attempt: ListedAttempt) -> Atte
             lines.append(Line(lines[-1].at, "info", reused))
         return AttemptLog(attempt, "dbt", lines, error, url)
     return AttemptLog(attempt, "results" if from_results else "none", from_results, error, url)
+
+
+def without_values(log: AttemptLog, archive: Archive) -> AttemptLog:
+    """An error can quote a row, and a macro can print any."""
+    record = archive.record(log.attempt.attempt_id)
+    ran = [*record.compiled_sql.values(), *record.envelope.planned] if record else []
+    ran += (statement.sql for statement in (record.statements if record else ()))
+    origin = Origin("\n".join(ran))
+    lines = [
+        line
+        if PROGRESS.fullmatch(line.text)
+        else structs.replace(line, text=origin.without_values(line.text))
+        for line in log.lines
+    ]
+    return structs.replace(log, lines=lines)
 
 
 def _result_lines(bundle: Bundle) -> list[Line]:

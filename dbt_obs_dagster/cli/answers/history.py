@@ -7,7 +7,7 @@ import typer
 
 from dbt_obs_dagster.answers.history.attempts import ArchivedAttempts, of_job
 from dbt_obs_dagster.answers.history.compiled import compiled_sql
-from dbt_obs_dagster.answers.history.logs import log_of
+from dbt_obs_dagster.answers.history.logs import log_of, without_values
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.cli.answers.history_text import (
     print_attempts,
@@ -61,12 +61,17 @@ def runs(
 
 
 def logs(
-    run: Annotated[str | None, typer.Argument(help=_RUN)] = None, as_json: AsJson = False
+    run: Annotated[str | None, typer.Argument(help=_RUN)] = None,
+    masked: Annotated[
+        bool, typer.Option("--masked", help="Hide whatever may be a row's value.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     settings = recorded_settings()
     history = _history(settings)
     attempts = choose(history.attempts, None, None)[:1] if run is None else history.named(run)
     found = [log_of(settings, history.archive, attempt) for attempt in reversed(attempts)]
+    found = [without_values(log, history.archive) for log in found] if masked else found
     if as_json:
         print_json(found)
     else:

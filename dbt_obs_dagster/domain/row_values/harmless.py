@@ -53,6 +53,16 @@ WHOLE_LINE = re.compile(
     r"|\S*on-run-(?:start|end)\S* failed(?:, error:)?|\(and \d+ more failed\)|.*\bhttps://console\.cloud\.google\.com/bigquery\?\S+)\s*"
 )
 
+# The lines in which dbt tells how a run is going.
+PROGRESS = re.compile(
+    r"\d+ of \d+ (?:START|OK|PASS|WARN|FAIL|ERROR|SKIP|NO-OP) .* \.* ?\[[\w ,.()/-]*\]"
+    r"|Running with dbt=\S+|Registered adapter: \S+|Found (?:\d+ [a-z ]+,? ?)+"
+    r"|Concurrency: \d+ threads \(target='[^']*'\)|Done\.(?: [A-Z-]+=\d+)+"
+    r"|Finished running (?:\d+ [a-z ]+,? ?)+ ?[\d.]+ seconds \([\d.]+s\)\."
+    r"|Completed (?:successfully|with (?:(?:and )?\d+ [a-z ]+,? ?)+:)"
+    r"|\s*(?:Failure|Warning) in [\w ]+ \(\S+\)|\s*Got \d+ results?, configured to \w+ if .{1,20}"
+)
+
 # Codes, places in the SQL or in a file, classes of error, and types.
 PART = (
     rf"^\s*{_CODES}|\bat \[\d+:\d+\]|\b(?i:line|position|pos|byte):? \d{{1,5}}(?![-.@/]?\w)"

@@ -1,0 +1,1 @@
+"""The reading commands as a Model Context Protocol server."""
