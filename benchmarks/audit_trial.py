@@ -39,7 +39,7 @@ from tests.support.postgres_server import PostgresServer
 _SHAPES = ("id, amount", "id, amount, 1 as last", "id, 2 as between_them, amount")
 _ORDERS = """{{{{ config(materialized='table', grants={{'select': 'reader'}},
     indexes=[{{'columns': ['id']}}],
-    post_hook=['select public.step()', after_commit('select public.step()')]) }}}}
+    post_hook=['select * from public.a_step', after_commit('select * from public.a_step')]) }}}}
 select {} from {{{{ source('raw', 'orders') }}}}"""
 _FILES = {
     "dbt_project.yml": "name: trial\nprofile: trial\n",
@@ -72,6 +72,7 @@ create function step() returns boolean language plpgsql as $$ begin
     if nextval('public.steps') = 0 then perform pg_advisory_xact_lock(7), pg_sleep(1.5); end if;
     return true;
 end $$;
+create view a_step as select step();
 create function on_ddl() returns event_trigger language plpgsql as $$ begin
     perform public.step() where tg_tag != 'CREATE FUNCTION' and current_query() ~ 'dbt_obs_';
 end $$;

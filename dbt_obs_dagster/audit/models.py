@@ -23,6 +23,18 @@ _GRANTS = re.compile(r"\b(grant|revoke)\s", re.IGNORECASE)
 _INDEXES = re.compile(r"\b(create|drop)\s+(unique\s+)?index\b", re.IGNORECASE)
 _READS_MODEL = re.compile(r"\{[{%][^}]*?(?<![\w.'\"])(model\s*[.\[]|config\.(get|require|meta))")
 _READS_ITSELF = re.compile(r"\{[{%](?:(?![}%]\}).)*?(?<![\w.])this\b", re.DOTALL)
+# A query that is sent for what its function does. The function may be in a schema from Jinja.
+_CALLS = re.compile(
+    r"""\bselect\s+(?:\*\s+from\s+)?(?!(?:count|sum|min|max|coalesce|exists|pg_sleep)\s*\()
+    ((?:[\w."`]|\{\{[^}]*\}\})+)\s*\(""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_JINJA = re.compile(r"\{%.*?%\}|\{\{.*?\}\}", re.DOTALL)
+_FINDS_ITSELF = re.compile(
+    r"get_relation\([^)]*\)|this\.schema\s*\}\}\W{1,3}\{\{\s*this\.(name|table|identifier)\b"
+)
+_USES_PLACE = re.compile(r"\b(this|model)\s*(\.\s*|\[\s*['\"])schema\b|local_md5\(\s*this\b")
+_BARE_SCHEMA = re.compile(r"\{\{-?\s*schema\s*(\||-?\}\})")
 _PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|([^."`]+)')
 
 
@@ -64,10 +76,7 @@ class Models:
         node, own = self._graph.node(node_id), self._project.fingerprints.of(node_id)
         name = own.entry["relation_name"]
         keeps_rows = node.materialized in ("incremental", "snapshot")
-        code = own.code
-        for hook in hook_texts(own):
-            code = code.replace(hook, "")
-        texts = self._safety.texts(node_id, code) if node.materialized == "table" else ()
+        texts = self._safety.texts(node_id, _query_of(own)) if node.materialized == "table" else ()
         reads_itself = any(map(_READS_ITSELF.search, texts))
         return Member(node, name, *places_of(node, name, self.adapter), keeps_rows or reads_itself)
 
@@ -111,6 +120,8 @@ class Models:
         if node.materialized == "view":
             yield from self._of_view(node)
         yield from self._of_hooks(node)
+        if self._uses_its_schema(own):
+            yield "its SQL is made from the name of its own schema, which is another in the stage"
         if "foreign_key" in self.adapter.builds.enforces:
             for child in self._graph.children(node_id):
                 if child.is_built and _may_point_at(
@@ -135,7 +146,18 @@ class Models:
                         "Audit that too, or make this a table"
                     )
 
+    def _uses_its_schema(self, own: NodeFingerprint) -> bool:
+        code, macros = _query_of(own), self._project.fingerprints.macros
+        texts = [code, *(macros.entries[i]["macro_sql"] for i in macros.follow([code]).macro_ids)]
+        tags = (tag for text in texts for tag in _JINJA.findall(_FINDS_ITSELF.sub("", text)))
+        is_its_own = not re.search(r"\b(set|for)\s+schema\b", code)
+        return any(map(_USES_PLACE.search, tags)) or bool(is_its_own and _BARE_SCHEMA.search(code))
+
     def _of_hooks(self, node: Node) -> Iterator[str]:
+        for sql, kind in self._safety.hooks(node.node_id).items():
+            texts = "\n".join(self._safety.texts(node.node_id, sql))
+            if kind.kind == "needless" and (call := _CALLS.search(texts)):
+                yield f"its hook calls {call[1]}(), which may write what no test has seen"
         for hook in self.later_hooks(node.node_id):
             texts = "\n".join(self._safety.texts(node.node_id, hook["sql"]))
             if has_mask(hook["sql"]):
@@ -153,6 +175,13 @@ class Models:
                 written = self._safety.written_by_hooks(other.node_id)
                 if any(name[2] and may_be(name, node.table_key) for name in written):
                     yield f"a hook of {other.label} writes to it, and publishing would undo that"
+
+
+def _query_of(node: NodeFingerprint) -> str:
+    code = node.code
+    for hook in hook_texts(node):
+        code = code.replace(hook, "")
+    return code
 
 
 def _may_point_at(child: NodeFingerprint, node: Node) -> bool:

@@ -45,6 +45,12 @@ _WRAPPERS = naming_wrappers("schema", "database", "alias") | {
 {% endmacro %}""",
 }
 _COMMENT_OR_STRING = r"--.*|/\*[\s\S]*?\*/|'[^']*'"
+_CONFIG = {
+    "materialized": "dbt_obs_publish",
+    "enabled": True,
+    "access": "public",
+    "contract": {"enforced": False},
+}
 _PUBLISHER = """{{{{ config({config}) }}}}
 {{% if not execute %}}
   {{% for kind, given, named in {parents} %}}
@@ -173,12 +179,7 @@ class AuditOverlay:
             parents = [self._graph.node(i) for i in sorted(needed)]
             for node_id in group.members:
                 own = self._draft.parsed.fingerprints.of(node_id).config
-                config = {
-                    "materialized": "dbt_obs_publish",
-                    "enabled": True,
-                    "access": "public",
-                    "contract": {"enforced": False},
-                } | {key: own[key] for key in ("group", "quoting") if own.get(key)}
+                config = _CONFIG | {key: own[key] for key in ("group", "quoting") if own.get(key)}
                 publisher, hooks = self._publishers[node_id], self._models.later_hooks(node_id)
                 # A hook's `ref` must be known from the parse, and may be the model's own parent.
                 text = _PUBLISHER.format(
@@ -200,8 +201,17 @@ class AuditOverlay:
                 hooks = _listed(project.get("on-run-start"))
                 project["on-run-start"] = [*hooks, "{{ dbt_obs_real_graph() }}"]
                 self._have_snapshots_wait(project)
+                self._keep_packages_publishers(project)
             text = yaml.safe_dump(project, sort_keys=False, allow_unicode=True)
             yield self._draft.folder_of(package) / PROJECT_FILE, text
+
+    def _keep_packages_publishers(self, project: dict[str, Any]) -> None:
+        """For a package's model, the project's `models:` wins over the model's own config."""
+        for node in self._publishers.values():
+            if node.package != self._draft.profile.project_name:
+                models = project["models"] = dict(project.get("models") or {})
+                own = {node.name: {f"+{key}": value for key, value in _CONFIG.items()}}
+                models[node.package] = (models.get(node.package) or {}) | own
 
     def _have_snapshots_wait(self, project: dict[str, Any]) -> None:
         """dbt calls no `ref` while it parses a snapshot in YAML, and does render its hooks."""

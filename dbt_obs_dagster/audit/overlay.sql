@@ -69,8 +69,8 @@
   {%- if own and model.schema != own.stage -%}
     {%- do exceptions.raise_compiler_error("dbt-obs: It is not in the stage.") -%}
   {%- endif -%}
-  {%- for schema in stage.schemas if schema in code -%}
-    {%- for text in modules.re.findall(stage.texts, code) if schema in text -%}
+  {%- for schema in stage.schemas if schema | lower in code | lower -%}
+    {%- for text in modules.re.findall(stage.texts, code) if schema | lower in text | lower -%}
       {%- if text.startswith("'") -%}
         {%- do exceptions.raise_compiler_error(
           "dbt-obs: Its SQL has the name of an audited table's schema as a value, and here that is the stage's."

@@ -2,8 +2,9 @@
 
 from tests.diff.site import Site
 
-SELECT = "orders payments customers history plans big_orders"
+SELECT = "orders payments customers history plans big_orders rates"
 PROJECT = {
+    "models": {"kit": {"+materialized": "table"}},
     "on-run-start": ["insert into raw.log values ('start')"],
     "on-run-end": [
         "{% for own in schemas %}insert into raw.log values ('schema {{ own }}');{% endfor %}"
@@ -60,13 +61,15 @@ FILES = {
         from {{ ref('payments') }}""",
     "models/customers_v2.sql": """{{ config(materialized='table', schema='crm') }}
         select distinct customer from {{ source('raw', 'other') }}""",
+    "dbt_packages/kit/dbt_project.yml": "name: kit",
+    "dbt_packages/kit/models/rates.sql": "select 1 as rate",
     "seeds/plans.csv": "id,name\n1,basic\n",
     "snapshots/history.sql": """{% snapshot history %}
         {{ config(target_schema='past', unique_key='id', strategy='check', check_cols='all') }}
         select id, amount from {{ source('raw', 'other') }} {% endsnapshot %}""",
 }
 # The tables that have the same rows whenever they are built.
-STEADY = ("orders", "payments", "big_orders", "totals", "report_v1", "plans")
+STEADY = ("orders", "payments", "big_orders", "totals", "report_v1", "plans", "rates")
 
 
 def site_on(workspace, files=FILES, **settings):

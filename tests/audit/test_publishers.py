@@ -128,6 +128,24 @@ def test_the_table_becomes_the_tested_one_and_keeps_what_hung_on_it(bench, shape
             bench.sql(f"insert into {LIVE} (id, amount) values {broken}")
 
 
+def test_an_indexs_comment_and_statistics_survive_a_new_table(bench):
+    is_postgres = bool(bench.workspace.server)
+    bench.sql(
+        f"create index by_amount on {LIVE} (amount)",
+        """comment on index "Live Schema".by_amount is 'For the dashboard'""",
+        *[f'create statistics "Live Schema".related on id, amount from {LIVE}'] * is_postgres,
+        f"create table TESTED as {SHAPES['added between']}",
+    )
+
+    bench.publish()
+
+    said = "select comment from duckdb_indexes() where schema_name = 'Live Schema'"
+    if is_postgres:
+        said = f"""select obj_description('"Live Schema".by_amount'::regclass)
+            from pg_statistic_ext where stxrelid = '{LIVE}'::regclass"""
+    assert bench.rows(said) == [("For the dashboard",)]
+
+
 def test_a_rule_of_production_that_the_rows_break_leaves_all_as_it_was(bench):
     bench.sql(
         f"alter table {LIVE} add primary key (id)",
@@ -144,6 +162,7 @@ def test_a_rule_of_production_that_the_rows_break_leaves_all_as_it_was(bench):
 def test_an_index_goes_with_its_column(bench):
     bench.sql(
         f"create index by_amount on {LIVE} (amount)",
+        """comment on index "Live Schema".by_amount is 'For the dashboard'""",
         "create table TESTED as select 2 as id, 'b' as note",
     )
 

@@ -29,6 +29,8 @@ CASES = {
     ),
     "inheriting": ("post_hook='alter table {{ this }} inherit raw.other'", "ties it to another"),
     "branching": ("""post_hook="{% if this.schema == 'a' %}analyze{% endif %}" """, "own schema"),
+    "calling": ("""post_hook="select raw.tidy('{{ this }}')" """, "its hook calls raw.tidy()"),
+    "counting": ("post_hook='select count(*) from {{ this }}'", None),
     "refreshed": ("materialized='materialized_view'", "its materialization, materialized_view"),
     "batched": (
         "materialized='incremental', incremental_strategy='microbatch', unique_key='id', "
@@ -38,6 +40,13 @@ CASES = {
     "purged": ("materialized='incremental'", "a hook of tiny-on-run-start-0 writes to it"),
 }
 FILES = {f"models/{n}.sql": f"{{{{ config({c}) }}}} {ROWS}" for n, (c, _) in CASES.items()} | {
+    "models/labelled.sql": "select '{{ this.schema | upper }}' as place",
+    "models/beside.sql": "select * from {{ schema }}.lookup",
+    "models/hashed.sql": "select '{{ digest() }}' as place",
+    "macros/digest.sql": "{% macro digest() %}{{ local_md5(this | string) }}{% endmacro %}",
+    "models/looking.sql": """{{ config(materialized='incremental') }} select 1 as id
+        {% if adapter.get_relation(this.database, this.schema, this.name) and is_incremental() %}
+        except select id from {{ this.schema }}.{{ this.name }} {% endif %}""",
     "models/unaudited.sql": f"{{{{ config(materialized='table') }}}} {ROWS}",
     "models/on_top.sql": "{{ config(materialized='view') }} select * from {{ ref('unaudited') }}",
     "models/between.sql": """{{ config(materialized='materialized_view') }}
@@ -48,11 +57,13 @@ FILES = {f"models/{n}.sql": f"{{{{ config({c}) }}}} {ROWS}" for n, (c, _) in CAS
 EXPECTED = {name: words for name, (_, words) in CASES.items() if words} | {
     "on_top": "which dbt drops whenever it builds unaudited",
     "between": "and it must be published with plain, last",
+    **dict.fromkeys(("labelled", "beside", "hashed"), "made from the name of its own schema"),
 }
 
 
 def test_each_is_named_with_its_reason(workspace_on):
-    workspace, audit = workspace_on("postgres"), {"select": [*CASES, "on_top", "last"]}
+    others = ["on_top", "last", "labelled", "beside", "hashed", "looking"]
+    workspace, audit = workspace_on("postgres"), {"select": [*CASES, *others]}
     Site(
         workspace,
         FILES,

@@ -43,7 +43,10 @@ WHOLE_ERROR = re.compile(
 )
 
 # What an audit says itself, in place of dbt or through it.
-_OURS = r"(?:dbt-obs: |It cannot be audited, |Its tests had passed\. |It was published, but ).*"
+_OURS = (
+    r"(?:dbt-obs: |It cannot be audited, |Its tests had passed\. |It was published, but ).*"
+    r"|(?:CONTEXT: +)?PL/pgSQL function pg_temp\w*\.dbt_obs_\w+\([\w,\[\]]*\) line \d+ at [\w ]+"
+)
 
 WHOLE_LINE = re.compile(
     rf"\s*(?:{_OURS}|"

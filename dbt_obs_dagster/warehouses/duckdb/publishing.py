@@ -60,6 +60,7 @@ class DuckDbPublisher(Publisher):
         sql = _REMAKE.format(
             source=text(self.path(source)),
             target=text(self.path(target)),
+            schema=text(quoted(target.database or "", target.schema)),
             is_source=_is(source),
             is_target=_is(target),
             keeping=text(keeping),

@@ -18,7 +18,8 @@ rules as (
 ),
 indexes as (
     select is_unique, substr(indexes.sql, strpos(indexes.sql, '(')) as tail,
-        arg_min(index_name, is_new) as name, bool_or(is_new) as is_new
+        arg_min(index_name, is_new) as name, bool_or(is_new) as is_new,
+        arg_max(indexes.comment, is_new) as said
     from duckdb_indexes() as indexes join own using ({names})
     where not exists (
         from gone where regexp_matches(expressions, '\b' || regexp_escape(column_name) || '\b'))
@@ -49,7 +50,8 @@ steps (rank, statement) as (
     from (select column_name, arg_max(comment, is_new) as said from columns
         group by all having bool_or(is_new)) where said is not null
     union all
-    select 7, concat('create ', if(is_unique, 'unique ', ''), 'index ', {index}, ' on ', {target}, tail)
+    select 7, concat('create ', if(is_unique, 'unique ', ''), 'index ', {index}, ' on ', {target}, tail,
+        '; comment on index ' || {schema} || '.' || {index} || ' is ' || {comment})
     from (from indexes qualify row_number() over (partition by name order by is_new desc) = 1), new
     where noun = 'table'
 )

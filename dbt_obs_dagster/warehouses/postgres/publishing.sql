@@ -69,6 +69,14 @@ plain (rank, kind, ddl) as (
     select 4, 'name', format('alter table %s cluster on %I', target, relname)
     from indexes where indisclustered
     union all
+    select 4, 'name', format('comment on index %s.%I is %L', own.relnamespace::regnamespace, indexes.relname, said)
+    from own, indexes, obj_description(indexrelid, 'pg_class') as said where said is not null
+    union all
+    select 4, 'name', format('comment on constraint %I on %s is %L', conname, target, said)
+    from pg_constraint, obj_description(oid, 'pg_constraint') as said where conrelid = rel and said is not null
+    union all
+    select 4, 'name', pg_get_statisticsobjdef(oid) from pg_statistic_ext where stxrelid = rel
+    union all
     select 4, 'option', format('alter table %s replica identity full', target)
     from own where relreplident = 'f'
     union all
@@ -121,7 +129,7 @@ begin
             when duplicate_table or duplicate_object then
                 if part.unnamed is null then raise; end if;
                 execute part.unnamed;
-            when undefined_column or undefined_object then
+            when undefined_column or undefined_object or undefined_table then
                 if part.kind = 'policy' then raise; end if;
         end;
     end loop;
@@ -195,12 +203,15 @@ begin
     from pg_depend
     inner join pg_rewrite on (classid, objid) = ('pg_rewrite'::regclass, pg_rewrite.oid)
     where (refclassid, refobjid) = ('pg_class'::regclass, old) and ev_class != old;
-    -- The names of its indexes must be free in both schemas.
+    -- The names of its indexes and statistics must be free in both schemas.
     for statement in
         select format('alter table %s drop constraint %I', old, conname) from pg_constraint
         where conrelid = old and contype != 'n'
         union all
         select format('drop index if exists %s', indexrelid::regclass) from pg_index where indrelid = old
+        union all
+        select format('drop statistics %s.%I', stxnamespace::regnamespace, stxname) from pg_statistic_ext
+        where stxrelid = old
     loop
         execute statement;
     end loop;
@@ -209,8 +220,8 @@ begin
 end $$;
 
 -- Views follow a renamed table, so each is made again. Anything else that does so stops the publication.
-create or replace function pg_temp.dbt_obs_follow(old regclass, views jsonb, rebuilt text[]) returns void
-language plpgsql as $$
+create or replace function pg_temp.dbt_obs_follow(old regclass, target text, views jsonb, rebuilt text[])
+returns void language plpgsql as $$
 declare
     own record;
 begin
@@ -234,7 +245,8 @@ begin
                 select from pg_depend
                 where (classid, objid, refobjid, deptype) = (link.classid, link.objid, old, 'a'))
     loop
-        raise 'dbt-obs: Its columns have changed, and the % would be left with the old table. Drop that first.', own.name;
+        raise 'dbt-obs: Its columns have changed, and the % would be left with the old table. Drop that first.',
+            replace(own.name, old::text, target);
     end loop;
 end $$;
 
@@ -331,7 +343,7 @@ begin
             parts := jsonb_path_query_array(parts, '$[*] ? (@.rank == 5 || @.kind == "policy")');
         end if;
         perform pg_temp.dbt_obs_add(parts, target);
-        perform pg_temp.dbt_obs_follow(old, views, rebuilt);
+        perform pg_temp.dbt_obs_follow(old, target, views, rebuilt);
     end if;
     perform pg_temp.dbt_obs_add(pg_temp.dbt_obs_design(tested, target), target);
 end $$
