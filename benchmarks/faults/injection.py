@@ -106,6 +106,8 @@ class Injector:
         pid = loading()
         self._pause(0, 0.1)
         if not pid or loading() != pid:
+            # A recorder gives up at once during an outage, which would use up this fault's tries.
+            self._pause(2, 4)
             return False
         with suppress(psutil.NoSuchProcess):
             # The site's processes and their forks all descend from this one.
