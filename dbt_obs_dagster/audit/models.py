@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence, Set
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.project.session_states import SessionState, may_be
 from dbt_obs_dagster.domain.secrets import has_mask
+from dbt_obs_dagster.domain.sql_spans import JINJA_TAG
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.rules.audit_groups import Group
 from dbt_obs_dagster.staging.drafts import Parsed
@@ -29,7 +31,6 @@ _CALLS = re.compile(
     ((?:[\w."`]|\{\{[^}]*\}\})+)\s*\(""",
     re.IGNORECASE | re.VERBOSE,
 )
-_JINJA = re.compile(r"\{%.*?%\}|\{\{.*?\}\}", re.DOTALL)
 _FINDS_ITSELF = re.compile(
     r"get_relation\([^)]*\)|this\.schema\s*\}\}\W{1,3}\{\{\s*this\.(name|table|identifier)\b"
 )
@@ -70,6 +71,7 @@ class Models:
     def __init__(self, project: Parsed, selected: Set[str]) -> None:
         self._project, self._graph, self._selected = project, project.graph, selected
         self._safety = Safety(project, SessionState())
+        self._written_by_hooks = cache(self._safety.written_by_hooks)
         self.adapter = adapter_for(project.graph.adapter_type)
 
     def member(self, node_id: str) -> Member:
@@ -149,7 +151,7 @@ class Models:
     def _uses_its_schema(self, own: NodeFingerprint) -> bool:
         code, macros = _query_of(own), self._project.fingerprints.macros
         texts = [code, *(macros.entries[i]["macro_sql"] for i in macros.follow([code]).macro_ids)]
-        tags = (tag for text in texts for tag in _JINJA.findall(_FINDS_ITSELF.sub("", text)))
+        tags = (tag for text in texts for tag in JINJA_TAG.findall(_FINDS_ITSELF.sub("", text)))
         is_its_own = not re.search(r"\b(set|for)\s+schema\b", code)
         return any(map(_USES_PLACE.search, tags)) or bool(is_its_own and _BARE_SCHEMA.search(code))
 
@@ -172,7 +174,7 @@ class Models:
         after = self._graph.descendants(node.node_id) | {node.node_id}
         for other in self._graph.nodes.values():
             if other.is_start_hook or (other.is_built and other.node_id not in after):
-                written = self._safety.written_by_hooks(other.node_id)
+                written = self._written_by_hooks(other.node_id)
                 if any(name[2] and may_be(name, node.table_key) for name in written):
                     yield f"a hook of {other.label} writes to it, and publishing would undo that"
 

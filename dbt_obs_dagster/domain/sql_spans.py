@@ -8,7 +8,7 @@ _STRING = r"'(?:[^'\\]|\\.)*+'|\$\$.*?\$\$"
 _QUOTED = r'"(?:[^"\\]|\\.)*+"|`[^`]*+`'
 _SPAN = re.compile(rf"(?P<comment>{_COMMENT})|(?P<string>{_STRING})|(?P<quoted>{_QUOTED})", re.S)
 _BODY_OR_SPAN = re.compile(rf"(\$[a-zA-Z_]\w*\$).*?\1|{_STRING}|{_QUOTED}", re.S)
-_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
+JINJA_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
 
 
 def with_text(sql: str, change: Callable[[str], str]) -> str:
@@ -31,7 +31,7 @@ def statements_in(sql: str) -> list[str]:
 
 def code_of(template: str, *, quotes_are_names: bool) -> str:
     """Returns only the keywords, names and numbers. Inside Jinja, any quotes make a string."""
-    sql = _JINJA.sub(lambda tag: _SPAN.sub(" ", tag[0]), template)
+    sql = JINJA_TAG.sub(lambda tag: _SPAN.sub(" ", tag[0]), template)
 
     def kept(span: re.Match[str]) -> str:
         is_name = quotes_are_names and span["quoted"] and span[0][1:-1].isidentifier()

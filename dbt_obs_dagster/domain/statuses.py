@@ -4,6 +4,7 @@ from typing import Final, Literal
 
 AttemptStatus = Literal["success", "failed", "canceled", "killed", "timed_out"]
 Outcome = Literal["success", "warning", "failure", "skipped", "interrupted", "unknown"]
+SUCCEEDED: Final = ("success", "warning")
 
 INTERRUPTED: Final = "interrupted"
 REUSED: Final = "reused"

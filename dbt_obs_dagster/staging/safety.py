@@ -11,7 +11,7 @@ from dbt_obs_dagster.domain.project.fingerprints import NodeFingerprint
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.project.session_states import Name, SessionState, may_be
 from dbt_obs_dagster.domain.secrets import has_mask
-from dbt_obs_dagster.domain.sql_spans import code_of, statements_in
+from dbt_obs_dagster.domain.sql_spans import JINJA_TAG, code_of, statements_in
 from dbt_obs_dagster.runs.jinja_writes import (
     DECORATES,
     DEFINES,
@@ -183,7 +183,7 @@ class Safety:
 
 
 def _branches_on_place(template: str) -> bool:
-    tags = re.findall(r"\{%.*?%\}|\{\{.*?\}\}", template, re.DOTALL)
+    tags = JINJA_TAG.findall(template)
     return any(_READS_PLACE.search(tag) and _COMPARES.search(tag) for tag in tags)
 
 

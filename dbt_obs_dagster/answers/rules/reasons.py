@@ -16,6 +16,7 @@ from dbt_obs_dagster.domain.statuses import (
     KEPT_BACK,
     REJECTED,
     ROLLED_BACK,
+    SUCCEEDED,
     TIMED_OUT,
 )
 from dbt_obs_dagster.domain.text import counted, moment
@@ -368,7 +369,7 @@ class Reasons:
         because, what = "", "not published" if row.last_status == REJECTED else "skipped"
         if row.blocked_by:
             root = target_health.health.get(row.blocked_by)
-            has_recovered = root and root.last_outcome in ("success", "warning")
+            has_recovered = root and root.last_outcome in SUCCEEDED
             verb = "failed" if row.last_status != REJECTED or has_recovered else "did not run"
             because = f" because {target_health.label(row.blocked_by)} {verb}"
             because += ", though that has passed since" if has_recovered else ""

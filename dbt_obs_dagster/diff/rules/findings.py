@@ -54,8 +54,7 @@ def with_doubts(
         notes.append(f"No order is given for {listed(names)}, so order does not count there.")
     if names := [name for name in diff.inexact if name.lower() not in unordered]:
         notes.append(f"Equal, but not to the last digit or character: {listed(names)}.")
-    status = "unproven" if doubts and diff.status == "identical" else diff.status
-    return structs.replace(diff, status=status, doubts=list(dict.fromkeys(doubts)), notes=notes)
+    return _doubted(structs.replace(diff, notes=notes), list(dict.fromkeys(doubts)))
 
 
 def with_earlier(diff: ModelDiff, first: ModelDiff) -> ModelDiff:
@@ -74,6 +73,10 @@ def below(diff: ModelDiff, windowed: Set[str], partial: Set[str]) -> ModelDiff:
         doubts.append(f"It was built from only the last batches of {listed(sorted(windowed))}.")
     if partial:
         doubts.append(f"The edit may do more to {listed(sorted(partial))} above it than was built.")
+    return _doubted(diff, doubts)
+
+
+def _doubted(diff: ModelDiff, doubts: list[str]) -> ModelDiff:
     status = "unproven" if doubts and diff.status == "identical" else diff.status
     return structs.replace(diff, status=status, doubts=doubts)
 

@@ -82,7 +82,7 @@ class Scope:
             found |= starts | (wanted & graph.built) | (between & above)
         waiting = [*found, *self.tests]
         while waiting:
-            new = {i for own in [waiting.pop()] for i in self._also_needed(own)} - found
+            new = set(self._also_needed(waiting.pop())) - found
             found |= new
             waiting += new - self.frozen
         return found

@@ -10,6 +10,7 @@ from functools import cache
 from dbt_obs_dagster.diff.rules.scope import AFTER, BEFORE, SIDES, Scope
 from dbt_obs_dagster.diff.rules.spelled import spelled_out
 from dbt_obs_dagster.domain.records import NodeResult
+from dbt_obs_dagster.domain.statuses import SUCCEEDED
 
 # What may be built in vain, on each side, to save a start of dbt.
 _WORTH_A_START_S = 10
@@ -40,7 +41,7 @@ class Waves:
 
     def is_built(self, side: int, node_id: str) -> bool:
         result = self.results[side].get(node_id)
-        return bool(result and result.outcome in ("success", "warning"))
+        return bool(result and result.outcome in SUCCEEDED)
 
     def to_compare(self) -> str | None:
         """The next table that is ready on each side that has it."""

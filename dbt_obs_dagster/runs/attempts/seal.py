@@ -33,6 +33,7 @@ from dbt_obs_dagster.domain.secrets import MASK, Scrubber
 from dbt_obs_dagster.domain.statuses import (
     FRESHNESS,
     INTERRUPTED,
+    SUCCEEDED,
     TIMED_OUT,
     AttemptStatus,
     executes_nodes,
@@ -319,7 +320,7 @@ def _with_timeouts(results: list[R], folder: Path) -> list[R]:
 
     def stopped(result: R) -> R:
         ours = noted.get(result.node_id)
-        if ours is None or result.outcome in ("success", "warning"):
+        if ours is None or result.outcome in SUCCEEDED:
             return result
         times = {"finished_at": ours.finished_at, "duration_s": ours.duration_s}
         times = times if isinstance(result, NodeResult) else {}

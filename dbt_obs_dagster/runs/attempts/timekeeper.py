@@ -18,7 +18,7 @@ from dbt_obs_dagster.dbt_io.process import DbtProcess
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Envelope, NodeResult
-from dbt_obs_dagster.domain.statuses import TIMED_OUT
+from dbt_obs_dagster.domain.statuses import SUCCEEDED, TIMED_OUT
 from dbt_obs_dagster.domain.text import listed, span
 from dbt_obs_dagster.runs.attempts.seal import StopReason, note_timed_out
 from dbt_obs_dagster.runs.rules.limits import Limits, long_after_s, usual_run_s, usually
@@ -30,7 +30,6 @@ from dbt_obs_dagster.warehouses.running import Unfinished
 # How long a node may go on while its queries are being canceled, before all of dbt is stopped.
 _PATIENCE_S, _PATIENCE_IF_SLOW_S = 10, 45
 _CANCEL_EVERY_S = 1
-_RAN = ("success", "warning")
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class Timekeeper:
                 node_id = event.result.node_id
                 self._running.pop(node_id, None)
                 result = self._log.results[node_id]
-                if result.outcome not in _RAN:
+                if result.outcome not in SUCCEEDED:
                     event = structs.replace(event, result=self._timed_out.get(node_id, result))
             yield event
 
@@ -194,7 +193,10 @@ class Timekeeper:
             return None
         own = (envelope.project_name, envelope.target_name, envelope.job_name, envelope.command)
         earlier = [
-            (sum(e.outcomes.get(name, 0) for name in _RAN), (e.at - e.started_at).total_seconds())
+            (
+                sum(e.outcomes.get(name, 0) for name in SUCCEEDED),
+                (e.at - e.started_at).total_seconds(),
+            )
             for e in sorted(index.values(), key=lambda entry: entry.at)
             if (e.project_name, e.target_name, e.job_name, e.command) == own
             and (e.status, e.try_number, e.full_refresh) == ("success", 1, False)

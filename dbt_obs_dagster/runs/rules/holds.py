@@ -9,7 +9,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import FreshnessResult, NodeResult, SourceVerdict
-from dbt_obs_dagster.domain.statuses import HELD
+from dbt_obs_dagster.domain.statuses import HELD, SUCCEEDED
 from dbt_obs_dagster.domain.text import listed, span
 
 # The label under which a parse lists the selection.
@@ -42,7 +42,7 @@ def verdict_on(by_monitors: SourceVerdict, check: FreshnessResult | None) -> Sou
         return SourceVerdict(node_id, trouble or stale)
     if trouble or check is None:
         return by_monitors
-    if check.outcome in ("success", "warning"):
+    if check.outcome in SUCCEEDED:
         return SourceVerdict(node_id)
     return SourceVerdict(node_id, doubt="could not be checked for freshness")
 

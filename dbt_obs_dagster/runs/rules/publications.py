@@ -10,11 +10,10 @@ from msgspec import Struct, structs
 
 from dbt_obs_dagster.domain.project.graph import Graph, node_from_id
 from dbt_obs_dagster.domain.records import NodeResult, Record, WholeStatement
-from dbt_obs_dagster.domain.statuses import INTERRUPTED, REJECTED
+from dbt_obs_dagster.domain.statuses import INTERRUPTED, REJECTED, SUCCEEDED
 from dbt_obs_dagster.domain.text import listed
 from dbt_obs_dagster.runs.rules.audit_groups import Group
 
-_RAN = ("success", "warning")
 _COMMIT = re.compile(r"commit\b", re.IGNORECASE)
 
 
@@ -78,14 +77,14 @@ def settled(results: Iterable[NodeResult], staging: Staging) -> list[NodeResult]
 def _of_member(
     built: NodeResult, group: Group, found: Mapping[str, NodeResult], staging: Staging
 ) -> NodeResult:
-    if built.outcome not in _RAN:
+    if built.outcome not in SUCCEEDED:
         return built
     own, first = (found.get(staging.publishers[i]) for i in (built.node_id, group.members[0]))
-    is_out = staging.is_atomic and first is not None and first.outcome in _RAN
+    is_out = staging.is_atomic and first is not None and first.outcome in SUCCEEDED
     if own and own.outcome != "skipped":
         seconds = round((built.duration_s or 0) + (own.duration_s or 0), 6)
         result = structs.replace(built, finished_at=own.finished_at, duration_s=seconds)
-        if own.outcome in _RAN:
+        if own.outcome in SUCCEEDED:
             return result
         when = "after it was published" if is_out else "while it was being published"
         message = own.message and f"{own.message}\nIts tests had passed. This came {when}."
@@ -119,11 +118,11 @@ def _with_outcome(
 
 def without_tests_of_unpublished(record: Record, staging: Staging, graph: Graph) -> Record:
     """For reuse, since such a test has not passed on the rows that production has."""
-    published = {result.node_id for result in record.results if result.outcome in _RAN}
+    published = {result.node_id for result in record.results if result.outcome in SUCCEEDED}
     below = graph.descendants(*(staging.publishers.keys() - published))
     results = [
         structs.replace(result, status=INTERRUPTED)
-        if result.node_id in below and result.outcome in _RAN
+        if result.node_id in below and result.outcome in SUCCEEDED
         else result
         for result in record.results
     ]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence, Set
 
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.records import Record
+from dbt_obs_dagster.domain.statuses import SUCCEEDED
 
 
 def left_to_do(
@@ -26,7 +27,7 @@ def left_to_do(
         results = record.verdicts
         latest = [result for result in results if result.node_id not in seen]
         seen |= {*record.envelope.planned, *(result.node_id for result in results)}
-        passed = {r.node_id for r in latest if r.outcome in ("success", "warning")}
+        passed = {r.node_id for r in latest if r.outcome in SUCCEEDED}
         done |= passed
         outdated |= passed & outdated_since(record) if passed else set()
         failed = (graph.node(r.node_id) for r in latest if r.outcome == "failure")

@@ -23,7 +23,7 @@ from dbt_obs_dagster.domain.records import (
     failure_summary,
 )
 from dbt_obs_dagster.domain.row_values.harmless import HEADER
-from dbt_obs_dagster.domain.statuses import HELD, REJECTED, TIMED_OUT, executes_nodes
+from dbt_obs_dagster.domain.statuses import HELD, REJECTED, SUCCEEDED, TIMED_OUT, executes_nodes
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.runs.rules.repeating import (
     BuildConfig,
@@ -108,7 +108,7 @@ class _Decision:
         self._no_try, self._no_retry = no_try, no_retry
         results = self._record.verdicts
         self._failed = [r.node_id for r in results if r.outcome == "failure"]
-        self._passed = {r.node_id for r in results if r.outcome in ("success", "warning")}
+        self._passed = {r.node_id for r in results if r.outcome in SUCCEEDED}
         self._kept_back = {r.node_id for r in results if r.status == HELD}
         self._whole = transient_error(tried.command_error, tried.faults)
         self._transient = {

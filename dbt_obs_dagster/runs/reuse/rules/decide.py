@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from dbt_obs_dagster.domain.project.graph import Graph, Node
 from dbt_obs_dagster.domain.records import NodeResult
+from dbt_obs_dagster.domain.statuses import SUCCEEDED
 from dbt_obs_dagster.runs.reuse.rules.facts import Fact, Reason, unseen
 from dbt_obs_dagster.runs.reuse.rules.knowledge import Knowledge, is_view
 from dbt_obs_dagster.runs.reuse.rules.side_effects import SideEffects, reason_of_hooks
@@ -224,7 +225,7 @@ class Judge:
 
 def held_back(graph: Graph, given: Set[str], results: Collection[NodeResult]) -> set[str]:
     """The nodes that plain dbt would have skipped, given the results of those that it ran."""
-    passed = {r.node_id for r in results if r.outcome in ("success", "warning")}
+    passed = {r.node_id for r in results if r.outcome in SUCCEEDED}
     skipped_tests = {
         r.node_id for r in results if r.outcome == "skipped" and graph.node(r.node_id).is_test
     }
