@@ -12,30 +12,18 @@ from msgspec import Struct, structs
 
 from dbt_obs_dagster.answers.figures.lookup import FigureLookup
 from dbt_obs_dagster.answers.health import Health
-from dbt_obs_dagster.answers.on_call import OnCall, on_call
+from dbt_obs_dagster.answers.on_call import OnCall, OnCallLookup
 from dbt_obs_dagster.answers.rules.counts import TestCounts, count_tests
 from dbt_obs_dagster.answers.rules.explain import Explainer
-from dbt_obs_dagster.answers.rules.notes import hold_note, retry_notes
+from dbt_obs_dagster.answers.rules.notes import LastDecision, hold_note, last_decision, retry_notes
 from dbt_obs_dagster.answers.rules.reasons import stopped_runs
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.domain.errors import InputError, did_you_mean
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.project.names import find_node
-from dbt_obs_dagster.domain.text import moment, span
+from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.rows import Advice, Attempt, NodeHealth, RemovedModel, TargetHealth
-
-
-class LastDecision(Struct, frozen=True):
-    """Whether the node could be reused when it last ran."""
-
-    sentence: str
-    reusable: bool
-    reused: bool
-    cause: str
-    saved_s: float | None
-    # For a reused node, the attempt that last ran it.
-    built_in: str | None
 
 
 class Test(Struct, frozen=True):
@@ -156,7 +144,7 @@ def _answer(
     row, explainer = target_health.health[node.node_id], Explainer(target_health)
     explanation = explainer.explain(node.node_id)
     root, *others = explanation.reasons or [None]
-    timing, reuse, cost = figures.timing(row), _last_decision(target_health, row), None
+    timing, reuse, cost = figures.timing(row), last_decision(target_health, row), None
     if row.last_success_attempt_id and not node.is_source:
         cost = figures.cost(node.node_id, (reuse and reuse.built_in) or row.last_success_attempt_id)
     at_root = (root and root.elsewhere) or target_health
@@ -164,7 +152,7 @@ def _answer(
     culprit = at_root.health.get((root and root.culprit) or "")
     tests = target_health.tests_of(node.node_id)
     advice = list(timing.advice)
-    at_fault = culprit or at_root.health.get((root and root.root) or "")
+    alerts = archive and OnCallLookup(archive, figures.change_behind)
     return Answer(
         node_id=node.node_id,
         name=node.label,
@@ -201,9 +189,7 @@ def _answer(
         credits=cost.credits if cost else None,
         cost_method=cost.cost_method if cost else None,
         advice=advice,
-        on_call=on_call(archive, figures, [row, *tests], at_fault, at_root.state, advice)
-        if archive
-        else None,
+        on_call=alerts.of(target_health, node.node_id, root, advice) if alerts else None,
         reuse=reuse,
         retries=retry_notes(target_health, node.node_id, datetime.now(UTC)),
         hold=hold_note(target_health, node.node_id),
@@ -213,23 +199,6 @@ def _answer(
         remedy=(root and root.remedy) or None,
         command=root.command if root else None,
         left_out=figures.left_out,
-    )
-
-
-def _last_decision(target_health: TargetHealth, row: NodeHealth) -> LastDecision | None:
-    last = target_health.state and target_health.state.node(row.node_id).last
-    if not (last and (decision := last.reuse)) or last.outcome in ("skipped", "interrupted"):
-        return None
-    saving = "" if decision.saved_s is None else f" That saves about {span(decision.saved_s)}."
-    if decision.built_in:
-        sentence = f"It was reused, because {decision.reason}.{saving}"
-    elif decision.reusable:
-        sentence = f"`reuse: skip` would have reused it, because {decision.reason}.{saving}"
-    else:
-        sentence = f"It could not be reused, because {decision.reason}."
-    built_in = decision.built_in
-    return LastDecision(
-        sentence, decision.reusable, bool(built_in), decision.cause, decision.saved_s, built_in
     )
 
 

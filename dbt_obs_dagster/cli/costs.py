@@ -17,6 +17,7 @@ from dbt_obs_dagster.cli.output import AsJson, note, print_json
 from dbt_obs_dagster.cli.store_reading import settings_for_reading
 from dbt_obs_dagster.costs.collect import history_gaps, rate_setting, rates_have_changed
 from dbt_obs_dagster.costs.ranking import Line, Ranking, rank_costs
+from dbt_obs_dagster.costs.rules.comparison import percent_words
 from dbt_obs_dagster.costs.rules.savings import (
     Decided,
     Sum,
@@ -78,6 +79,7 @@ def cost(
             added = f"{_amount(audit.cost)} {settings.costs.currency}"
             added = "an unknown cost" if audit.cost is None else added
             print(f"Of that, auditing adds {added}, in {span(audit.execution_s or 0)}.")
+        _print_change(ranking, settings.costs.currency)
         if by is By.MODEL and ranking.decided:
             print()
             _print_savings(ranking.decided, settings.costs.currency)
@@ -140,7 +142,7 @@ def _amount(value: float | None) -> str:
 
 
 def _percent(value: float | None) -> str:
-    return _UNKNOWN if value is None else f"{value:+,.0f}%"
+    return _UNKNOWN if value is None else percent_words(value)
 
 
 def _total(ranking: Ranking, currency: str) -> str:
@@ -149,6 +151,14 @@ def _total(ranking: Ranking, currency: str) -> str:
         return "Total for dbt: unknown."
     caveat = f", {total.caveat}" if total.caveat else ""
     return f"Total for dbt: {amount(total.cost)} {currency}{caveat}."
+
+
+def _print_change(ranking: Ranking, currency: str) -> None:
+    if not (found := ranking.comparison):
+        return
+    print(f"The total is {found.words(currency)} in the {ranking.period.length} before.")
+    if drivers := [f"{d.key} {found.signed(d.change, currency)}" for d in found.drivers]:
+        print(printable(f"Changed most: {', '.join(drivers)}."))
 
 
 def _print_reuse(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from dbt_obs_dagster.costs.rules.comparison import Comparison, compare, percent_change
 from dbt_obs_dagster.costs.rules.savings import Decided
 from dbt_obs_dagster.costs.rules.totals import (
     NO_DOMAIN,
@@ -62,6 +63,8 @@ class Ranking:
     # The targets that dbt's statements of the period ran on.
     targets: list[str]
     decided: list[Decided]
+    # The total against that of the period before, with its drivers by name.
+    comparison: Comparison[str] | None
 
 
 def rank_costs(
@@ -100,6 +103,12 @@ def rank_costs(
         for use, total in dearest_first(dict.fromkeys(before, Total()) | latest)
     ]
     ours = [use for use in spending if use.used_by == "dbt" and use.period == 0]
+    named = (
+        totals_by(
+            {u: t for u, t in side.items() if u.used_by == "dbt"}, lambda u: _describe(by, u)[0]
+        )
+        for side in (latest, before)
+    )
     return Ranking(
         period,
         ranked=[line for line in lines if line.used_by == "dbt" and line.kind not in OVERHEAD],
@@ -109,6 +118,7 @@ def rank_costs(
         audit=Total.of([spending[use] for use in ours if use.is_for_audit]),
         targets=sorted({use.target_name for use in ours if use.target_name}),
         decided=decided,
+        comparison=compare(*named),
     )
 
 
@@ -132,7 +142,7 @@ def _line(by: Grouping, use: Use, total: Total, previous: float | None, audit: T
         cost=total.cost,
         previous_cost=previous,
         change=change,
-        change_percent=100 * change / previous if change is not None and previous else None,
+        change_percent=percent_change(total.cost, previous),
         credits=total.credits,
         execution_s=total.execution_s,
         query_count=total.query_count,

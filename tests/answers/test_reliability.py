@@ -172,7 +172,7 @@ def test_the_report_has_the_same_figures_and_the_mutes(fortnight, chromium):
         assert [row["Model"] for row in rows_of(page, "slowed")] == ["visits"]
         page = visit(file, "reliability?period=7&domain=growth")
         assert tile(page, "Incidents") == ["2", "was 0"]
-        assert len(rows_of(page, "incidents")) == 3
+        assert [len(rows_of(page, name)) for name in ("incidents", "uncounted")] == [2, 1]
         assert "--days" in visit(file, "reliability?period=all").locator(".heading").inner_text()
         assert "<b>known" in visit(file).locator("#mutes").inner_text()
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from dbt_obs_dagster.costs.rules.comparison import compare
 from dbt_obs_dagster.costs.rules.spans import HOUR, Span, next_step_hours
 from dbt_obs_dagster.costs.rules.totals import Total
 from dbt_obs_dagster.domain.text import amount
@@ -94,3 +95,23 @@ def test_bad_settings_are_refused(costs):
 def test_a_step_is_sized_by_the_last_unless_that_was_short_and_fitted(hours, rows, next_hours):
     start = datetime(2026, 3, 1, tzinfo=UTC)
     assert next_step_hours(12, Span(start, start + hours * HOUR), rows) == next_hours
+
+
+_COSTS = st.dictionaries(st.sampled_from("abcdefgh"), st.integers(0, 99), min_size=1)
+
+
+@given(_COSTS, _COSTS)
+def test_the_drivers_and_the_rest_add_up_to_the_change(now, before):
+    found = compare(*({key: Total(cost) for key, cost in side.items()} for side in (now, before)))
+    changes = [driver.change for driver in found.drivers]
+    assert sum(changes) + found.rest == sum(now.values()) - sum(before.values())
+    assert changes == sorted(changes, key=abs, reverse=True)
+
+
+def test_an_unknown_cost_drives_nothing_and_with_no_rate_time_is_compared():
+    unknown = Total(execution_s=30, query_count=1, unknown_cost_count=1)
+    found = compare({"a": Total(3), "b": unknown}, {"a": Total(2), "b": Total(5), "c": Total(4)})
+    assert [(driver.key, driver.change) for driver in found.drivers] == [("c", -4), ("a", 1)]
+    timed = compare({"b": unknown}, {"b": Total(execution_s=20)})
+    assert timed.words("USD") == "up 50% from 20 s executing"
+    assert compare({"b": unknown}, {}) is None

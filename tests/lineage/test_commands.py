@@ -135,7 +135,7 @@ assert "sqlglot" not in sys.modules"""
 @pytest.mark.browser
 def test_a_click_on_a_column_lights_its_path(built, chromium):
     with open_browser(chromium) as browser, visiting(browser) as visit:
-        page = visit(write_report(built), "models/model.tiny.orders")
+        page = visit(write_report(built), "models/model.tiny.orders?tab=columns")
         page.get_by_role("button", name="orders: <b>tax|").click()
         expect(page.locator(".column.lit text")).to_have_text(["<b>tax|", "cents", "amount"])
         page.get_by_role("button", name="sales: region").press("Enter")

@@ -32,9 +32,9 @@ def open_browser(chromium):
 
 
 @contextmanager
-def visiting(browser):
+def visiting(browser, **options):
     """Gives a function that opens a report. Afterwards it checks that all was quiet and offline."""
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}} | options)
     noise = []
     page.on("console", lambda message: noise.append(message.text))
     page.on("pageerror", lambda error: noise.append(str(error)))

@@ -9,6 +9,7 @@ from dbt_obs_dagster.alerts.rules.incidents import Incident
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
 from dbt_obs_dagster.alerts.rules.problems import Change, told_by_a_hold
 from dbt_obs_dagster.alerts.rules.state import AlertState
+from dbt_obs_dagster.domain.text import moment
 
 
 class Waiting(Struct, frozen=True):
@@ -35,6 +36,17 @@ class OpenIncident(Struct, frozen=True, kw_only=True):
     waiting: list[Waiting]
     muted_until: datetime | None
     change: Change | None
+
+    @property
+    def told_words(self) -> str:
+        when = f" at {moment(self.told_at)}" if self.told_at else ""
+        waiting = ", ".join(w.channel or "the default channel" for w in self.waiting)
+        parts = [
+            f"sent to {', '.join(self.told)}{when}" if self.told else "nobody was told",
+            waiting and f"waiting for {waiting}",
+            self.muted_until and f"muted until {moment(self.muted_until)}",
+        ]
+        return f"Open since {moment(self.opened_at)}; " + "; ".join(str(p) for p in parts if p)
 
 
 class ActiveMute(Struct, frozen=True, kw_only=True):

@@ -31,7 +31,8 @@ _SCHEDULED = f"""select project_name, target_name, finished_at, domain, schedule
     from int_scheduled_builds
     where (is_start or next_due_at >= ?) and (is_start or not {_MANUAL})"""
 # A hold is not counted, as its source's staleness or anomaly is an incident too.
-_INCIDENTS = """select project_name, target_name, domains, kind, is_manual, opened_at, resolved_at
+_INCIDENTS = """select project_name, target_name, domains, kind, is_manual, opened_at, resolved_at,
+        name, node_id, incident_id
     from fct_incidents where kind != 'held' and (resolved_at is null or resolved_at >= ?)"""
 _UNTRACKED = """select max(created_at) from fct_alerts
     where kind = 'failure' and attempt_id is not null
@@ -56,22 +57,17 @@ def read_track_record(settings: Settings, reader: Reader, period: Period) -> Tra
     if kept_days := settings.retention.store_days:
         # A build that was pruned would look like one that was missed.
         since = max(since, datetime.now(UTC) - timedelta(days=kept_days))
-    outages = [
-        Outage(
-            (project, target),
-            tuple(domains.split(", ")) if domains else (None,),
-            kind,
-            bool(is_manual),
-            opened,
-            resolved,
-        )
-        for project, target, domains, kind, is_manual, opened, resolved in _rows(
-            reader, _INCIDENTS, since
-        )
-    ]
+    outages = [_outage(*row) for row in _rows(reader, _INCIDENTS, since)]
     [[untracked_until]] = _rows(reader, _UNTRACKED, period.end)
     builds = list(judged_builds(_scheduled(settings, reader, since), since, period.end))
     return TrackRecord(builds, outages, _runs(reader, since), untracked_until)
+
+
+def _outage(project: str, target: str, domains: str | None, kind: str, *cells: Any) -> Outage:
+    is_manual, opened, resolved, name, node_id, incident_id = cells
+    named = tuple(domains.split(", ")) if domains else (None,)
+    times = bool(is_manual), opened, resolved
+    return Outage((project, target), named, kind, *times, name, node_id, (incident_id,))
 
 
 def read_models(reader: Reader, period: Period) -> list[ModelPeriod]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import floor
 
-from dbt_obs_dagster.answers.rules.reliability import FailingModel, Figures, SlowedModel
+from dbt_obs_dagster.answers.rules.reliability import Cause, FailingModel, Figures, SlowedModel
 from dbt_obs_dagster.domain.text import counted, span
 
 UNKNOWN = "-"
@@ -47,3 +47,7 @@ def failing(model: FailingModel) -> str:
 
 def slowed(model: SlowedModel) -> str:
     return f"takes {span(model.median_s)} (was {span(model.median_before_s)})"
+
+
+def cause(found: Cause) -> str:
+    return f"had {counted(found.incidents, 'incident')} (was {found.incidents_before:,})"

@@ -14,6 +14,8 @@ MOST_RESULTS = 150_000
 # The most daily node costs to read, and the most node results whose statements they may add up.
 MOST_COST_ROWS = 50_000
 MOST_COSTED_RESULTS = 1_100_000
+# Finding the edit behind a slower model takes a query, unless an alert has named it.
+MOST_SLOWDOWNS = 20
 SQL_CHARACTERS = 2_000_000
 _TEXT_CHARACTERS = 1_000_000
 

@@ -4,15 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
+from dbt_obs_dagster.alerts.changes import Changes, change_behind_regression
+from dbt_obs_dagster.alerts.rules.problems import Change
 from dbt_obs_dagster.answers.health import health_beside
+from dbt_obs_dagster.answers.on_call import OnCallLookup, active_mutes
 from dbt_obs_dagster.answers.report import budget, periods
 from dbt_obs_dagster.answers.report.data.lineage import add_column_lineage
 from dbt_obs_dagster.answers.report.data.monitors import add_failing_rows, add_monitors
-from dbt_obs_dagster.answers.report.data.on_call import on_call_data
-from dbt_obs_dagster.answers.report.data.reuse import add_reuse
+from dbt_obs_dagster.answers.report.data.on_call import add_on_call
+from dbt_obs_dagster.answers.report.data.reliability import reliability_data
+from dbt_obs_dagster.answers.report.data.reuse import reuse_views
 from dbt_obs_dagster.answers.report.data.target import Check, Execution, TargetData
 from dbt_obs_dagster.answers.report.rows import Json, seconds, short
 from dbt_obs_dagster.answers.report.sql_listing import listing
+from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.costs.rules.totals import Total, Use
 from dbt_obs_dagster.costs.spending import read_spending
 from dbt_obs_dagster.domain.targets import ProjectTarget
@@ -35,7 +40,15 @@ _METRICS = """select project_name, target_name, node_id, execution_s, queued_s, 
 _FLAKY = """select project_name, target_name, node_id, run_count, failure_count, flip_count
     from flaky_tests"""
 _LONG_AGO = datetime(1970, 1, 1)  # noqa: DTZ001
-_COST_COLUMNS = ("project_name", "target_name", "job_name", "domain", "node_id", "cost_date")
+_COST_COLUMNS = (
+    "project_name",
+    "target_name",
+    "job_name",
+    "domain",
+    "is_for_audit",
+    "node_id",
+    "cost_date",
+)
 
 
 def gather(
@@ -58,16 +71,20 @@ def gather(
         first_cost_day = everything[0].finished_at.date() - timedelta(days=cost_days - 1)
     choices = periods.choices(now, first_cost_day)
 
-    report = _Gatherer(reader, targets)
-    cost_starts = [choice.cost_start for choice in choices]
+    report = _Gatherer(reader, targets, settings.costs.currency)
     # These queries need the most memory, so they go before the results have filled any.
-    on_call = on_call_data(settings, reader, list(report.scopes), now)
+    for key, own in reliability_data(settings, reader, list(report.scopes), now).items():
+        report.scopes[key].more["reliability"] = own
     report.add_advice()
-    report.add_costs(cost_starts, now)
-    reuse = add_reuse(reader, report.scopes, cost_starts, now, settings.costs.currency)
+    report.add_costs(choices, now)
+    for key, views in reuse_views(
+        reader, report.scopes, choices, now, settings.costs.currency
+    ).items():
+        report.scopes[key].more["reuse"] = views
+    alerts = report.add_on_call(settings)
     report.add_attempts(listed, charted)
     report.add_compiled_sql(targets)
-    add_monitors(settings, reader, report.scopes)
+    add_monitors(settings, reader, report.scopes, alerts)
     add_failing_rows(settings, reader, targets, report.scopes)
     lineage = add_column_lineage(reader, report.scopes)
     return {
@@ -75,18 +92,19 @@ def gather(
         "periods": [choice.as_json() for choice in choices],
         "unlisted": len(everything) - len(listed),
         "historyDays": settings.advice.history_days,
-        "onCall": on_call,
-        "scopes": [s.as_json() | {"reuse": reuse[key]} for key, s in report.scopes.items()],
+        "hasArchive": alerts is not None,
+        "scopes": [scope.as_json() for scope in report.scopes.values()],
         "texts": report.texts.kept,
     }
 
 
 class _Gatherer:
-    def __init__(self, reader: Reader, targets: Iterable[TargetHealth]) -> None:
+    def __init__(self, reader: Reader, targets: Iterable[TargetHealth], currency: str) -> None:
         self._reader = reader
+        self._slowdowns = 0
         self.texts = budget.Texts()
         self.scopes: dict[ProjectTarget, TargetData] = {
-            s.scope: TargetData(s, self.texts) for s in targets
+            s.scope: TargetData(s, self.texts, currency) for s in targets
         }
 
     def _figures_of_nodes(self, sql: str) -> Iterator[tuple[Json, Json]]:
@@ -149,6 +167,7 @@ class _Gatherer:
                 scope.node(usual.node_id)["usual"] = figures
         for row in read_rows(self._reader, Advice, "model_advice order by advice"):
             if scope := self.scopes.get(scope_of(row)):
+                scope.advice[row.node_id].append(row)
                 scope.node(row.node_id).setdefault("advice", []).append(
                     {
                         "kind": row.advice,
@@ -162,11 +181,30 @@ class _Gatherer:
         for node, figures in self._figures_of_nodes(_FLAKY):
             node["flaky"] = figures
 
-    def add_costs(self, starts: Sequence[datetime], now: datetime) -> None:
+    def add_on_call(self, settings: Settings) -> OnCallLookup | None:
+        """Returns None if the archive cannot be read."""
+        try:
+            archive = Archive(settings)
+            alerts = OnCallLookup(archive, self._behind_slowdown)
+            mutes = active_mutes(archive, self.scopes)
+            for scope in self.scopes.values():
+                add_on_call(scope, alerts, mutes)
+        except OSError:
+            return None
+        return alerts
+
+    def _behind_slowdown(self, changes: Changes, slow: Advice) -> Change | None:
+        self._slowdowns += 1
+        if self._slowdowns > budget.MOST_SLOWDOWNS:
+            return None
+        return change_behind_regression(changes, self._reader, slow)
+
+    def add_costs(self, choices: Sequence[periods.Choice], now: datetime) -> None:
+        starts = periods.cost_starts(choices)
         # Use of the warehouse that belongs to no recorded run is kept under None.
         spending: dict[ProjectTarget | None, dict[Use, Total]] = defaultdict(dict)
         totals = read_spending(self._reader, _COST_COLUMNS, starts, now, apart=_COST_COLUMNS[-2:])
         for use, total in totals.items():
             spending[scope_of(use) if use.used_by == "dbt" else None][use] = total
         for key, scope in self.scopes.items():
-            scope.costs.add(spending[key], other_use=spending[None])
+            scope.costs.add(spending[key], spending[None], choices)

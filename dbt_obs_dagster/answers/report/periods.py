@@ -1,5 +1,6 @@
 """The periods that the report's filter offers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
@@ -14,30 +15,45 @@ _LONG_AGO = datetime.fromtimestamp(0, UTC)
 @dataclass(frozen=True)
 class Choice:
     name: str
-    label: str
-    words: str
-    start: datetime
-    # Later than `start` when the file has no room for the costs of the whole period.
-    cost_start: datetime
+    period: Period | None
+    # The file has no room for earlier costs.
+    earliest: datetime
+
+    @property
+    def start(self) -> datetime:
+        return self.period.start if self.period else _LONG_AGO
+
+    @property
+    def cost_start(self) -> datetime:
+        return max(self.start, self.earliest)
+
+    @property
+    def compared_from(self) -> datetime | None:
+        """The start of the period before, if its costs fit. A part of them would mislead."""
+        start = self.period and self.period.before.start
+        return start if start and start >= self.earliest else None
 
     def as_json(self) -> Json:
-        is_cut = self.cost_start > self.start
+        period, is_cut = self.period, self.cost_start > self.start
+        words = period.words if period else "all time"
         return {
             "name": self.name,
-            "label": self.label,
-            "words": self.words,
+            "label": period.length if period else "All time",
+            "words": words,
             "since": seconds(self.start),
-            "costWords": f"the days since {self.cost_start.date()}" if is_cut else self.words,
+            "beforeSince": seconds(period.before.start) if period else None,
+            "costWords": f"the days since {self.cost_start.date()}" if is_cut else words,
+            # What `--cost-days` would have to be for the period before to fit.
+            "costDaysNeeded": 2 * period.days + 1 if period and not self.compared_from else None,
         }
 
 
 def choices(now: datetime, first_cost_day: date | None) -> list[Choice]:
     earliest = datetime.combine(first_cost_day, time.min, UTC) if first_cost_day else _LONG_AGO
-    found = []
-    for name, days in PERIODS.items():
-        label, words, start = "All time", "all time", _LONG_AGO
-        if days:
-            period = Period(days, now)
-            label, words, start = period.length, period.words, period.start
-        found.append(Choice(name, label, words, start, max(start, earliest)))
-    return found
+    return [Choice(name, Period(d, now) if d else None, earliest) for name, d in PERIODS.items()]
+
+
+def cost_starts(offered: Iterable[Choice]) -> list[datetime]:
+    """The start of each period and of the one before it, the latest first."""
+    starts = {at for choice in offered for at in (choice.cost_start, choice.compared_from) if at}
+    return sorted(starts, reverse=True)

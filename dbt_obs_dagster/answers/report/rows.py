@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
+from dbt_obs_dagster.domain.text import amount
+
 Json = dict[str, Any]
 # A node's result. It starts so many milliseconds after its attempt did.
 RESULT_COLUMNS = "node verdict thread startMs durationMs criticalStep message blocker".split()  # noqa: SIM905
@@ -37,6 +39,11 @@ def _cells(row: Row) -> list[object]:
 def seconds(at: datetime | None) -> int | None:
     """Returns seconds since 1970, for the page. A time with no zone is in UTC, as in the marts."""
     return None if at is None else int(at.replace(tzinfo=at.tzinfo or UTC).timestamp())
+
+
+def written(value: float | None) -> str | None:
+    """An amount as `dbt-obs cost` prints it."""
+    return None if value is None else amount(value)
 
 
 def short(value: float | None) -> float | None:
@@ -90,3 +97,20 @@ class CostRow(Row, frozen=True, kw_only=True):
     credits_text: str | None = None
     slot_ms: float | None = None
     billed: float | None = None
+    # The cost in the period before, and the part of this period's that auditing adds.
+    before: float | None = None
+    before_text: str | None = None
+    percent: int | None = None
+    audit: float | None = None
+    audit_text: str | None = None
+
+
+class ReuseRow(Row, frozen=True):
+    """Some runs of a node: those that were left out, could have been, or were needed."""
+
+    node: int
+    runs: int
+    seconds: float | None
+    cost: float | None
+    cost_text: str | None
+    obstacle: int | None

@@ -28,9 +28,13 @@ class SourceCounts(Struct, frozen=True):
     not_checked: int = 0
 
 
+def state_of_test(row: NodeHealth) -> str:
+    """A field of `TestCounts`."""
+    return _TEST_STATES.get(row.last_outcome or "", "not_run")
+
+
 def count_tests(rows: Iterable[NodeHealth]) -> TestCounts:
-    outcomes = (row.last_outcome or "" for row in rows if row.is_test)
-    return TestCounts(**Counter(_TEST_STATES.get(outcome, "not_run") for outcome in outcomes))
+    return TestCounts(**Counter(state_of_test(row) for row in rows if row.is_test))
 
 
 def count_sources(rows: Iterable[NodeHealth]) -> SourceCounts:

@@ -174,7 +174,10 @@ class Explainer:
         elif not node.is_built:
             sentence = f"{node.label} has a problem: {clause}."
         elif row.last_status == REJECTED and root.kind not in ("killed", "run_failed"):
-            state, sentence = "rejected", f"{node.label} was rejected: {clause}. {self._left(node)}"
+            state, sentence = (
+                "rejected",
+                f"{node.label} was rejected: {clause}. {self.left_to_readers(node)}",
+            )
         elif is_late:
             sentence = f"{node.label} is not up to date: {clause}."
         else:
@@ -182,7 +185,7 @@ class Explainer:
             sentence = f"{node.label} {built}, but its data may be {doubt}: {clause}."
         return Explanation(node_id, state, sentence, tuple(reasons))
 
-    def _left(self, node: Node) -> str:
+    def left_to_readers(self, node: Node) -> str:
         """What the readers of a rejected model have."""
         state, row = self._target_health.state, self._target_health.health[node.node_id]
         own = state.node(node.node_id) if state else NodeState()

@@ -6,8 +6,8 @@ that passes with no build is one build missed, so a day with Dagster down counts
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from statistics import median
 from typing import NamedTuple
@@ -56,6 +56,11 @@ class Outage(NamedTuple):
     is_manual: bool
     opened_at: datetime
     resolved_at: datetime | None
+    # A node's, a job's or a run's.
+    name: str = ""
+    node_id: str | None = None
+    # Those of the rows of `fct_incidents` that it stands for.
+    incident_ids: tuple[str, ...] = ()
 
 
 class Run(NamedTuple):
@@ -87,6 +92,17 @@ class TrackRecord:
     runs: Sequence[Run]
     # The last alert from version 1 of the store, which has no incidents.
     untracked_until: datetime | None = None
+
+    def of_domains(self, wanted: Collection[str | None]) -> "TrackRecord":
+        return replace(
+            self,
+            builds=[b for b in self.builds if b.domain in wanted],
+            outages=[o for o in self.outages if any(name in wanted for name in o.domains)],
+        )
+
+    def incidents_of(self, period: Period) -> list[Outage]:
+        """Those that count as the period's incidents."""
+        return [o for o in self.outages if period.has(o.opened_at) and not o.is_manual]
 
 
 class Figures(Struct, frozen=True, kw_only=True):
@@ -123,6 +139,26 @@ class SlowedModel(Struct, frozen=True):
     median_before_s: float
 
 
+class Cause(Struct, frozen=True):
+    """What incidents were about, with those that opened in the period and in the one before."""
+
+    name: str
+    node_id: str | None
+    kind: str
+    incidents: int
+    incidents_before: int
+
+
+class Day(NamedTuple):
+    """A date in UTC. One on which the period starts comes twice, once for each side."""
+
+    date: date
+    is_before: bool
+    builds_on_time: int
+    builds_missed: int
+    incidents: int
+
+
 class DomainReliability(Struct, frozen=True):
     domain: str | None
     # Each is None if nothing was recorded in its period.
@@ -130,6 +166,8 @@ class DomainReliability(Struct, frozen=True):
     before: Figures | None
     failing: list[FailingModel]
     slowed: list[SlowedModel]
+    # Those whose incidents grew or fell most. Empty if either period's are unknown.
+    causes: list[Cause] = []
 
 
 class Reliability(Struct, frozen=True):
@@ -194,64 +232,94 @@ def reliability_of(
     scopes: Collection[ProjectTarget],
     period: Period,
 ) -> Reliability:
-    since = period.before.start
-    builds = [b for b in history.builds if b.scope in scopes and b.at > since]
-    outages = _merged([outage for outage in history.outages if outage.scope in scopes])
-    outages = [o for o in outages if not o.resolved_at or o.resolved_at > since]
-    runs = [run for run in history.runs if run.scope in scopes]
+    history = within(history, scopes, period)
     models = [model for model in models if model.scope in scopes]
-    names = {b.domain for b in builds} | {m.domain for m in models}
-    names |= {name for outage in outages for name in outage.domains}
-    names |= {name for run in runs if run.at > since for name in run.domains}
+    names = {b.domain for b in history.builds} | {m.domain for m in models}
+    names |= {name for outage in history.outages for name in outage.domains}
+    names |= {name for run in history.runs for name in run.domains}
 
     def of(domain: str | None, wanted: Collection[str | None]) -> DomainReliability:
-        own = TrackRecord(
-            [b for b in builds if b.domain in wanted],
-            [o for o in outages if any(name in wanted for name in o.domains)],
-            runs,
-            history.untracked_until,
-        )
+        own = history.of_domains(wanted)
         ours = [model for model in models if model.domain in wanted]
         current, before = (_figures(own, wanted, p) for p in (period, period.before))
-        return DomainReliability(domain, current, before, *_ranked(ours, models))
+        is_known = all(side and side.incidents is not None for side in (current, before))
+        causes = _causes(own, period) if is_known else []
+        return DomainReliability(domain, current, before, *_ranked(ours, models), causes)
 
     ordered = sorted(names, key=lambda name: (name is None, name))
     domains = [of(name, {name}) for name in ordered]
     return Reliability(period.days, period.start, period.end, of(None, names), domains)
 
 
+def within(history: TrackRecord, scopes: Collection[ProjectTarget], period: Period) -> TrackRecord:
+    """The part about these targets in the period and the one before, with incidents as counted."""
+    since = period.before.start
+    outages = _merged([outage for outage in history.outages if outage.scope in scopes])
+    return TrackRecord(
+        [b for b in history.builds if b.scope in scopes and b.at > since],
+        [o for o in outages if not o.resolved_at or o.resolved_at > since],
+        [run for run in history.runs if run.scope in scopes and run.at > since],
+        history.untracked_until,
+    )
+
+
 def _merged(outages: Sequence[Outage]) -> list[Outage]:
     """A domain's models that became overdue together are one incident, until the last is built."""
     together = defaultdict(list)
-    for outage in outages:
-        if outage.kind == "overdue":
-            together[outage._replace(resolved_at=None)].append(outage.resolved_at)
-    return [outage for outage in outages if outage.kind != "overdue"] + [
-        outage._replace(resolved_at=None if None in ends else max(filter(None, ends)))
-        for outage, ends in together.items()
-    ]
+    for o in outages:
+        if o.kind == "overdue":
+            together[o.scope, o.domains, o.is_manual, o.opened_at].append(o)
+    merged = [outage for outage in outages if outage.kind != "overdue"]
+    for group in together.values():
+        ends = [outage.resolved_at for outage in group]
+        merged.append(
+            group[0]._replace(
+                resolved_at=None if None in ends else max(filter(None, ends)),
+                name=f"models of {', '.join(filter(None, group[0].domains)) or 'no domain'}",
+                node_id=None,
+                incident_ids=tuple(i for outage in group for i in outage.incident_ids),
+            )
+        )
+    return merged
+
+
+def _causes(history: TrackRecord, period: Period) -> list[Cause]:
+    now, before = (
+        Counter((o.name, o.node_id, o.kind) for o in history.incidents_of(side))
+        for side in (period, period.before)
+    )
+    causes = [Cause(*key, now[key], before[key]) for key in now | before if now[key] != before[key]]
+    causes.sort(key=lambda c: (-abs(c.incidents - c.incidents_before), -c.incidents, c.name))
+    return causes[:_MOST_MODELS]
+
+
+def trend_of(history: TrackRecord, period: Period) -> list[Day]:
+    """The days add up to the figures of the period and of the one before."""
+    days: dict[tuple[date, bool], list[int]] = defaultdict(lambda: [0, 0, 0])
+    for is_before, side in ((False, period), (True, period.before)):
+        for builds in (b for b in history.builds if side.has(b.at)):
+            day = days[builds.at.astimezone(UTC).date(), is_before]
+            day[0 if builds.is_on_time else 1] += builds.model_count
+        for outage in history.incidents_of(side):
+            days[outage.opened_at.date(), is_before][2] += 1
+    return [Day(*key, *figures) for key, figures in sorted(days.items())]
 
 
 def _figures(
     history: TrackRecord, domains: Collection[str | None], period: Period
 ) -> Figures | None:
-    start, end = period.start, period.end
-
-    def within(at: datetime | None) -> bool:
-        return at is not None and start < at <= end
-
-    builds = [b for b in history.builds if within(b.at)]
-    runs = [run for run in history.runs if within(run.at)]
-    opened = [outage for outage in history.outages if within(outage.opened_at)]
+    builds = [b for b in history.builds if period.has(b.at)]
+    runs = [run for run in history.runs if period.has(run.at)]
+    opened = [outage for outage in history.outages if period.has(outage.opened_at)]
     if not (builds or runs or opened):
         return None
     due = sum(b.model_count for b in builds)
     on_time = sum(b.model_count for b in builds if b.is_on_time)
-    usual = [outage for outage in opened if not outage.is_manual]
+    usual = history.incidents_of(period)
     recoveries = [
         (outage.resolved_at - outage.opened_at).total_seconds()
         for outage in history.outages
-        if outage.resolved_at and within(outage.resolved_at) and not outage.is_manual
+        if outage.resolved_at and period.has(outage.resolved_at) and not outage.is_manual
     ]
     manual = [run for run in runs if run.is_manual and not run.domains.isdisjoint(domains)]
     # An ingested run opens incidents only if it was asked to alert, so none proves nothing.

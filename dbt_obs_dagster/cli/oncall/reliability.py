@@ -83,6 +83,7 @@ def print_reliability(found: Reliability, title: str, period: Period) -> None:
         ],
     )
     total = found.total
+    _print_ranking("Changed most", [(c.name, c.kind, words.cause(c)) for c in total.causes])
     _print_ranking("Failed most", [(m.name, m.domain, words.failing(m)) for m in total.failing])
     _print_ranking("Slowed most", [(m.name, m.domain, words.slowed(m)) for m in total.slowed])
     if trouble := words.manual_trouble(total.current):
@@ -94,5 +95,5 @@ def print_reliability(found: Reliability, title: str, period: Period) -> None:
 def _print_ranking(heading: str, models: Sequence[tuple[str, str | None, str]]) -> None:
     if models:
         say("", f"{heading}:")
-    for name, domain, said in models[:_MOST_MODELS]:
-        say(f"- {name} ({domain}) {said}" if domain else f"- {name} {said}")
+    for name, remark, said in models[:_MOST_MODELS]:
+        say(f"- {name} ({remark}) {said}" if remark else f"- {name} {said}")

@@ -6,25 +6,14 @@ from typing import TYPE_CHECKING
 
 from dbt_obs_dagster.cli.output import say
 from dbt_obs_dagster.domain.project.graph import node_from_id
-from dbt_obs_dagster.domain.text import counted, listed, moment
+from dbt_obs_dagster.domain.text import counted, listed
 
 if TYPE_CHECKING:
-    from dbt_obs_dagster.alerts.oncall.board import ActiveMute, Board, OpenIncident
+    from dbt_obs_dagster.alerts.oncall.board import ActiveMute, Board
     from dbt_obs_dagster.answers.on_call import OnCall
 
 _MOST_INCIDENTS = 50
 _MOST_MODELS = 5
-
-
-def _told(incident: "OpenIncident") -> str:
-    when = f" at {moment(incident.told_at)}" if incident.told_at else ""
-    waiting = ", ".join(w.channel or "the default channel" for w in incident.waiting)
-    parts = [
-        f"sent to {', '.join(incident.told)}{when}" if incident.told else "nobody was told",
-        waiting and f"waiting for {waiting}",
-        incident.muted_until and f"muted until {moment(incident.muted_until)}",
-    ]
-    return f"Open since {moment(incident.opened_at)}; " + "; ".join(str(p) for p in parts if p)
 
 
 def print_board(board: "Board") -> None:
@@ -37,7 +26,7 @@ def print_board(board: "Board") -> None:
             incident.target_name and f"target {incident.target_name}",
         ]
         place = ", ".join(filter(None, where))
-        say("", f"- {incident.summary}" + f" ({place})" * bool(place), f"  {_told(incident)}")
+        say("", f"- {incident.summary}" + f" ({place})" * bool(place), f"  {incident.told_words}")
         if incident.owners:
             say(f"  Owners: {listed(incident.owners, 10)}")
         if incident.change:
@@ -79,5 +68,5 @@ def on_call_facts(found: "OnCall | None") -> Iterator[tuple[str, list[str]]]:
         yield "Data above", list(change.data)
         yield "Commit", list(filter(None, [change.commit]))
     for incident in found.incidents[:_MOST_MODELS]:
-        yield "Incident", [incident.summary, _told(incident)]
+        yield "Incident", [incident.summary, incident.told_words]
     yield "Muted", [mute.sentence for mute in found.mutes]

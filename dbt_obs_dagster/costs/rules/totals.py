@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct, structs
@@ -36,13 +36,16 @@ class Period:
     days: int
     end: datetime
 
-    @property
+    @cached_property
     def start(self) -> datetime:
         return self.end - timedelta(days=self.days)
 
     @property
     def before(self) -> "Period":
         return Period(self.days, self.start)
+
+    def has(self, at: datetime) -> bool:
+        return self.start < at <= self.end
 
     @property
     def length(self) -> str:

@@ -12,7 +12,7 @@ from dbt_obs_dagster.answers.report import budget
 from dbt_obs_dagster.domain.text import counted, moment, span
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
 from tests.support.artifacts import entry, result, target_folder
-from tests.support.browser import open_browser, rows_of, tile, visiting, write_report
+from tests.support.browser import rows_of, tile, write_report
 from tests.support.history import History
 from tests.support.timeline import (
     EVERYTHING,
@@ -33,18 +33,6 @@ pytestmark = pytest.mark.browser
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- <b>bold</b> {{ x }} 日本語'
 NO_FIGURE = "\N{EN DASH}"
 VIEWS = ("overview", "runs", "models", "tests", "cost")
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with open_browser(chromium) as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    with visiting(browser) as visit:
-        yield visit
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +74,9 @@ def test_from_the_overview_to_the_run_and_the_model(report, visit):
     expect(page.locator(".task:not(.critical) title")).to_have_text(["visits: success, 1 s"])
     page.locator(".task.bad").first.click()
     expect(page.locator(".lead")).to_contain_text("orders is not up to date: it failed at")
+    page.get_by_role("tab", name="Lineage").click()
     expect(page.locator(".box title")).to_have_text(
-        ["stg: At risk", "shim: At risk", "orders: Failing", "revenue: At risk"]
+        ["app.carts: Late", "stg: At risk", "shim: At risk", "orders: Failing", "revenue: At risk"]
     )
     page.locator(".box").last.click()
     expect(page.locator(".lead")).to_contain_text("its ancestor orders failed")
@@ -108,13 +97,14 @@ def test_markup_stays_text(report, visit):
     page = visit(report, f"models/{ORDERS}")
     expect(page.locator(".description")).to_have_text(MARKUP)
     expect(page.locator("pre.error")).to_have_text(MARKUP)
+    page.get_by_role("tab", name="SQL").click()
     expect(page.locator("pre").last).to_have_text(f"select 12 -- <b>{ORDERS}</b>")
     for route in (*VIEWS, "runs/attempt-012", f"models?models-q={quote(MARKUP)}", quote(MARKUP)):
         assert visit(report, route).locator("img, b").count() == 0
 
 
 def test_a_failed_or_skipped_model_is_never_drawn_as_a_fast_one(report, visit):
-    page = visit(report, f"models/{ORDERS}")
+    page = visit(report, f"models/{ORDERS}?period=30")
     expect(page.locator("a.timed title")).to_contain_text(["success"] * 3)
     expect(page.locator("a.timed")).to_have_count(3)
     expect(page.locator("a.untimed title")).to_contain_text(["skipped", "skipped", "error"])
@@ -125,7 +115,7 @@ def test_a_failed_or_skipped_model_is_never_drawn_as_a_fast_one(report, visit):
 
 
 def test_filters_search_and_sort_are_kept_in_the_link(report, visit):
-    page = visit(report, "runs")
+    page = visit(report, "runs?period=30")
     expect(column(page, "runs")).to_have_count(10)
     expect(column(page, "runs", 2).filter(has_text="Killed")).to_have_count(1)
     expect(page.get_by_text("7 runs, 4 over the SLA")).to_be_visible()
@@ -155,6 +145,7 @@ def test_a_search_and_a_sort_outlast_a_filter_and_a_visit_to_a_model(report, vis
     page.select_option("#domain", "finance")
     expect(names).to_have_text(["stg", "orders"])
     page.get_by_role("link", name="stg").click()
+    page.get_by_role("tab", name="Lineage").click()
     page.locator(".box").last.click()
     page.get_by_role("link", name="← Models").click()
     expect(page.get_by_role("searchbox")).to_have_value("table")
@@ -199,6 +190,7 @@ def test_a_failing_model_links_to_its_run_and_others_say_whose_error_they_show(r
     page = visit(report, f"models/{REVENUE}")
     page.get_by_role("heading", name="The error of").get_by_role("link", name="orders").click()
     expect(page.get_by_role("heading", name="The error of")).to_have_count(0)
+    page.get_by_role("tab", name="SQL").click()
     expect(page.locator("pre.sql [data-line='1']")).to_contain_text("select 12")
     expect(page.get_by_role("link", name="Open in Dagster")).to_have_attribute(
         "href", "http://127.0.0.1:3000/runs/00000012-run"
@@ -227,7 +219,7 @@ def test_the_page_writes_numbers_and_times_as_the_commands_do(report, visit):
 
 
 def test_tests_sources_and_costs(report, visit):
-    page = visit(report, "tests")
+    page = visit(report, "tests?period=30")
     expect(page.locator("#flaky tbody td")).to_contain_text(
         ["unique_stg_id", "Pass", "6", "2", "4"]
     )

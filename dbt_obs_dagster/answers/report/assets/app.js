@@ -10,16 +10,6 @@ const VIEWS = {
 };
 const unpacked = new Map();
 
-/** A drop-down of [value, label] choices. `linkTo` runs on a change, so it sees the latest search. */
-function chooser(name, label, choices, chosen, linkTo = (value) => changed({ [name]: value })) {
-  const onchange = ({ target }) => {
-    location.hash = linkTo(target.value);
-  };
-  return h("label", null, h("span", null, label),
-    h("select", { id: name, onchange }, choices.map(([value, words]) =>
-      h("option", { value, selected: value === chosen }, words))));
-}
-
 function scopeChooser(view, chosen) {
   const linkTo = (title) => {
     const { project, target } = DATA.scopes.find((known) => known.title === title);
@@ -32,12 +22,10 @@ function frame(route, choosers) {
   const tab = ([name, { title }]) =>
     h("a", { href: href(name), "aria-current": name === route.view && "page" },
       name === "tests" ? ["Tests", h("span", { class: "minor" }, " and sources")] : title);
-  const focused = document.activeElement?.id;
   replace(document.querySelector("header"), h("div", null,
     h("a", { class: "brand", href: href("overview") }, "dbt-obs"),
-    h("nav", { "aria-label": "Views" }, Object.entries(VIEWS).map(tab)),
-    h("div", { class: "filters" }, choosers)));
-  document.getElementById(focused)?.focus();
+    h("nav", { "aria-label": "Views" }, Object.entries(VIEWS).map(tab))));
+  replace(document.querySelector(".filters"), choosers);
 }
 
 /** Returns the first project and target that match the URL. Older links give a title, as `scope`. */
@@ -72,17 +60,17 @@ function show() {
   }
   // Which target comes first changes with later runs, so the address always says which is shown.
   const query = { ...route.query, project: raw.project, target: raw.target, scope: null };
-  history.replaceState(null, "", address({ ...route, query }));
+  rewriteAddress(address({ ...route, query }));
   if (!unpacked.has(raw)) unpacked.set(raw, new TargetData(raw));
   const scope = unpacked.get(raw);
   const given = (name, choices) => choices.find((choice) => choice === query[name]) ?? null;
   const periodCalled = (name) => DATA.periods.find((period) => period.name === name);
   // The default period depends on the last attempt, or old artifacts would open on empty pages.
-  const isRecent = scope.attempts[0]?.at >= periodCalled("30").since;
+  const usual = ["7", "30"].map(periodCalled).find(({ since }) => scope.attempts[0]?.at >= since);
   const filter = new Filter(scope, {
     domain: given("domain", scope.domains),
     job: given("job", scope.jobs),
-    period: periodCalled(query.period) ?? periodCalled(isRecent ? "30" : "all"),
+    period: periodCalled(query.period) ?? usual ?? periodCalled("all"),
   });
   const orAll = (names) => [["", "All"], ...names.map((name) => [name, name])];
   frame(route, [
@@ -97,10 +85,12 @@ function show() {
 }
 
 addEventListener("hashchange", (event) => {
+  const [focused, y] = [document.activeElement?.id, scrollY];
+  const isSamePage = event.oldURL.split("?")[0] === event.newURL.split("?")[0];
   show();
-  if (event.oldURL.split("?")[0] !== event.newURL.split("?")[0]) {
-    document.querySelector("main").focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }
+  const focus = isSamePage ? document.getElementById(focused) : document.querySelector("main");
+  focus?.focus({ preventScroll: true });
+  settle(isSamePage ? y : 0);
 });
 show();
+settle(0);

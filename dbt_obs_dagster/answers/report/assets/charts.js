@@ -70,7 +70,9 @@ function durationChart(label, points, rule) {
       return s("a", { href: point.href, class: kind, tabindex: -1 }, s("title", null, point.words), shape);
     };
     const line = timed.filter((point) => point.tone !== "bad");
-    return s("svg", { width, height: bottom + 36, role: "img", "aria-label": label },
+    const stops = oldestFirst.map(({ at, seconds, words, href }) =>
+      ({ x: x(at), y: seconds == null ? 14 : y(seconds), words, href, link: "See the run" }));
+    return readable(s("svg", { width, height: bottom + 36, role: "img", "aria-label": label },
       timed.length > 0 && grid,
       timeAxis(first - margin, last + margin, x, width, bottom + 18),
       untimed.length > 0 && [
@@ -84,7 +86,7 @@ function durationChart(label, points, rule) {
       line.length <= 400
         && s("polyline", { class: "line", points: line.map((p) => `${x(p.at)},${y(p.seconds)}`).join(" ") }),
       timed.map((point) => mark(point, y(point.seconds))),
-      untimed.map((point) => mark(point, 14)));
+      untimed.map((point) => mark(point, 14))), stops);
   });
 }
 
@@ -110,7 +112,7 @@ function bandChart(label, points, format, stepFor) {
     const mark = ({ at, value, status, words }) => s("g", { class: `judged ${status}` }, s("title", null, words),
       status === "anomaly" ? glyph("warn", x(at), y(value), 13)
         : s("circle", { class: "dot", cx: x(at), cy: y(value), r: points.length > width / 10 ? 1.5 : 3 }));
-    return s("svg", { width, height: 166, role: "img", "aria-label": label },
+    return readable(s("svg", { width, height: 166, role: "img", "aria-label": label },
       s("path", { class: "expected", d: band.join("") }),
       steps(from, to, step).map((value) => [
         s("line", { class: "grid", x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
@@ -119,7 +121,8 @@ function bandChart(label, points, format, stepFor) {
       timeAxis(first - margin, last + margin, x, width, 148),
       s("polyline", { class: "line", points: points.map((p) => `${x(p.at)},${y(p.value)}`).join(" ") }),
       points.filter((point) => point.status !== "anomaly").map(mark),
-      points.filter((point) => point.status === "anomaly").map(mark));
+      points.filter((point) => point.status === "anomaly").map(mark)),
+    points.map(({ at, value, words }) => ({ x: x(at), y: y(value), words })));
   });
 }
 
@@ -128,34 +131,49 @@ function tickText(value, format) {
   return text.length > 8 ? value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 }) : text;
 }
 
-/** A bar for each day, stacked by the rows' names. Beyond six names, the smallest share a colour. */
-function dailyChart(label, rows, valueOf, textOf) {
-  const known = rows.filter((row) => valueOf(row) != null);
-  const size = (part) => sum(part.map(valueOf));
-  const names = [...groupBy(known, (row) => row.name)].sort((a, b) => size(b[1]) - size(a[1])).map(([name]) => name);
+const BEFORE = "the period before";
+
+/**
+ * A bar for each day, stacked by the parts' names. A part has `at`, `name`, `value` and `text`.
+ * Beyond six names, the smallest share a colour. `tones` gives names their colours and their order,
+ * and `totals` the text for a whole day. The parts in `before` are drawn faintly, below the others.
+ */
+function dailyChart(label, parts, { before = [], tones, totals, stepFor = roundStep, format = (value) => figures(value, 3) } = {}) {
+  const size = (some) => sum(some.map((part) => part.value));
+  const names = tones ? Object.keys(tones)
+    : [...groupBy(parts, (part) => part.name)].sort((a, b) => size(b[1]) - size(a[1])).map(([name]) => name);
   if (names.length > 6) names.splice(5, Infinity, "the rest");
-  const placeOf = (row) => (names.includes(row.name) ? names.indexOf(row.name) : 5);
-  const days = groupBy(known, (row) => row.at);
-  const last = greatest([...days.keys()]);
-  const first = Math.min(least([...days.keys()]), last - 6 * DAY);
+  const placeOf = (part) => (names.includes(part.name) ? names.indexOf(part.name) : 5);
+  const toneAt = (place) => tones?.[names[place]] ?? `series${place}`;
+  const earlier = before.map((part) => ({ ...part, isBefore: true }));
+  const days = [...groupBy([...earlier, ...[...parts].sort((a, b) => placeOf(a) - placeOf(b))], (part) => part.at)].sort(([a], [b]) => a - b);
+  if (days.length === 0) return empty("There is nothing to draw.");
+  const last = days.at(-1)[0];
+  const first = Math.min(days[0][0], last - 6 * DAY);
+  const wordsOf = (at, day) => {
+    const said = (some) => some.map(({ name, text }) => (name ? `${name} ${text}` : text)).join(", ");
+    const [then, now] = [true, undefined].map((side) => day.filter((part) => part.isBefore === side));
+    const own = now.length > 1 && totals ? `${totals.get(at)} (${said(now)})` : said(now);
+    return `${longDate(at)}: ${[own, then.length > 0 && `${said(then)} in ${BEFORE}`].filter(Boolean).join("; ")}`;
+  };
 
   const chart = responsive((width) => {
     const x = scale(first - DAY / 2, last + DAY / 2, LEFT, width);
-    const most = greatest([...days.values()].map(size));
-    const [y, grid] = valueAxis(most, roundStep, (value) => figures(value, 2), width, 10, 170);
+    const [y, grid] = valueAxis(greatest(days.map(([, day]) => size(day))), stepFor, format, width, 10, 170);
     const breadth = Math.max(Math.min((x(DAY) - x(0)) * 0.72, 44), 1);
-    const bars = [...days].map(([at, day]) => {
+    const bars = days.map(([at, day]) => {
       let base = 0;
-      return day.sort((a, b) => placeOf(a) - placeOf(b)).map((row) => {
-        const value = valueOf(row);
-        base += value;
-        const box = { x: x(at) - breadth / 2, y: y(base), width: breadth, height: y(0) - y(value) };
-        return s("rect", { class: `bar series${placeOf(row)}`, ...box },
-          s("title", null, `${longDate(at)}: ${row.name}, ${textOf(row)}`));
+      return day.map((part) => {
+        base += part.value;
+        const box = { x: x(at) - breadth / 2, y: y(base), width: breadth, height: y(0) - y(part.value) };
+        const tone = part.isBefore && !tones ? "none" : toneAt(placeOf(part));
+        return s("rect", { class: `bar ${tone}${part.isBefore ? " before" : ""}`, ...box }, s("title", null, wordsOf(at, [part])));
       });
     });
-    return s("svg", { width, height: 206, role: "img", "aria-label": label },
-      grid, bars, timeAxis(first, last, x, width, 188, DAY));
+    const stops = days.map(([at, day]) => ({ x: x(at) - breadth / 2, y: 10, width: breadth, height: 160, words: wordsOf(at, day) }));
+    return readable(s("svg", { width, height: 198, role: "img", "aria-label": label },
+      grid, bars, timeAxis(first, last, x, width, 188, DAY)), stops);
   });
-  return [chart, names.length > 1 && legend(...names.map((name, place) => [`series${place}`, name]))];
+  const keys = [...names.filter(Boolean).map((name, place) => [`bar ${toneAt(place)}`, name]), before.length > 0 && ["none before", BEFORE]];
+  return [chart, legend(...keys)];
 }

@@ -6,32 +6,68 @@ const METHODS = {
   bytes_billed: "From the bytes that BigQuery billed.",
   slot_time: "From slot time under a BigQuery reservation.",
 };
-// When no rate is set, credits or time still show what is most expensive.
-const MEASURES = [
-  { key: "cost", unit: DATA.currency, text: (row) => money(row.costText) },
-  { key: "credits", unit: "credits", text: (row) => `${row.creditsText} credits` },
-  { key: "seconds", unit: "seconds executing", text: (row) => span(row.seconds) },
-];
 
 const methodWords = (method) => method?.replace("_", " ");
+const costShift = ({ change }) => shift(change.percent, change.words);
+
+/** When no rate is set, credits or time still show what is most expensive. `rows` set the unit. */
+function measureOf(total, rows) {
+  const { times, words } = moneyUnit(rows.map((row) => row.cost));
+  return [
+    { key: "cost", unit: words, times, text: (row) => `${row.costText} ${DATA.currency}` },
+    { key: "credits", unit: "credits", times: 1, text: (row) => `${row.creditsText} credits` },
+    { key: "seconds", unit: "seconds executing", times: 1, text: (row) => span(row.seconds) },
+  ].find(({ key }) => total[key] != null);
+}
 
 /** A table of costs. Each row shows its share of `whole`, if that is given. */
-function costTable(name, first, rows, { key, whole, detailed, search }) {
+function costTable(name, first, rows, { key, whole, detailed, ...options }) {
   const share = (row) => (row[key] == null || !whole ? null : row[key] / whole);
   const optional = { optional: true };
+  const unit = moneyUnit(rows.flatMap((row) => [row.cost, row.before]));
   return table(name, [
     first,
-    { ...numbers(DATA.currency, (row) => row.cost, null, optional), cell: (row) => row.costText },
+    moneyColumn(unit),
+    moneyColumn(unit, (row) => ({ cost: row.before, costText: row.beforeText }), "Before"),
+    numbers("Change", (row) => row.percent, percentShift, optional),
     { ...numbers("Share", share, null, optional), cell: (row) => share(row) == null ? null : h("span", { class: "share" },
       h("span", null, h("i", { style: { width: `${100 * share(row)}%` } })), percent(share(row))) },
     { ...numbers("Credits", (row) => row.credits, null, optional), cell: (row) => row.creditsText },
     ...(detailed ? [
+      moneyColumn(unit, (row) => ({ cost: row.audit, costText: row.auditText }), "Of that, audit"),
       numbers("Executing", (row) => row.seconds, span, optional),
       numbers("Billed", (row) => row.billed, bytes, optional),
       numbers("Slot time", (row) => row.slotMs && row.slotMs / 1000, span, optional),
+      { title: "Method", value: (row) => methodWords(row.method), ...optional },
     ] : []),
-    { title: "Method", value: (row) => methodWords(row.method), ...optional },
-  ], rows, { search });
+  ], rows, options);
+}
+
+function trendCard({ total, byDay, byDayBefore, byDayAndDomain }) {
+  const measure = measureOf(total, [...byDay, ...byDayBefore]);
+  if (!measure) return null;
+  const parts = (rows) => rows.filter((row) => row[measure.key] != null)
+    .map((row) => ({ at: row.at, name: row.name, value: row[measure.key] * measure.times, text: measure.text(row) }));
+  const totals = new Map(parts(byDay).map(({ at, text }) => [at, text]));
+  return card(["By day", muted(`${measure.unit}, by the date in UTC`)],
+    dailyChart("Cost by day", parts(byDayAndDomain), { before: parts(byDayBefore), totals }));
+}
+
+function driversCard(scope, { period }, { change }) {
+  if (!change) {
+    return period.beforeSince != null && card("What drove the change", period.costDaysNeeded
+      ? empty(`The costs of the ${period.label} before do not fit in this file.`, "Choose a shorter period, or run ", code(`dbt-obs report --cost-days ${period.costDaysNeeded}`), ".")
+      : empty(`No cost of the ${period.label} before is recorded.`));
+  }
+  const rows = change.drivers.map((row) => ({ ...row, node: scope.nodes[row.node] }));
+  const statements = ({ statements: now, before }) => (before ? [count(now), muted(` (was ${count(before)})`)] : [count(now), muted(" (new)")]);
+  return card(["What drove the change", muted(`against the ${period.label} before`)],
+    table("drivers", [
+      senderColumn("Model or test"),
+      { ...numbers("Change", (row) => row.change), cell: (row) => shift(row.change, row.text) },
+      { ...numbers("Statements", (row) => row.statements), cell: statements },
+    ], rows, { nothing: "Nothing changed." }),
+    change.rest && note(`Everything else: ${change.rest}.`));
 }
 
 function noCosts(scope, filter) {
@@ -46,16 +82,17 @@ function noCosts(scope, filter) {
 
 function cost(scope, filter) {
   const costs = scope.costs(filter);
-  const top = heading("Cost", note(`${capital(filter.period.costWords)}, up to ${moment(DATA.now)} UTC`));
+  const top = heading("Cost", note(`${capital(filter.period.costWords)}, up to ${moment(DATA.now)} UTC`),
+    costs?.change && note(scope.partlyRecorded(filter.period)));
   if (!costs) return [top, card(null, noCosts(scope, filter)), ...reuseCards(scope, filter)];
   const { total } = costs;
-  const measure = MEASURES.find(({ key }) => total[key] != null);
+  const measure = measureOf(total, []);
   const shares = { key: measure?.key, whole: total[measure?.key] };
   const named = (title) => ({ title, value: (row) => row.name });
-  const model = { ...nameColumn("Model or test", (row) => row.node),
-    cell: ({ node }) => [nodeLink(node), node.type !== "model" && tag(kindOf(node)), node.gone && tag("removed")] };
   const methods = costs.methods.filter((method) => METHODS[method]);
-  const slotHours = (row) => row.slotMs / 3.6e6;
+  const slots = costs.slotsByDayAndJob.map(({ at, name, slotMs }) =>
+    ({ at, name, value: slotMs / 3.6e6, text: `${figures(slotMs / 3.6e6, 3)} slot hours` }));
+  const { audit, change } = costs;
   return [
     top,
     total.cost == null && card(null, empty("No cost is known, because no rate is set or no history could be read.",
@@ -63,20 +100,20 @@ function cost(scope, filter) {
       ", in dbt_obs.yml. Then run ", code("dbt-obs record"), ".")),
     facts("tiles", [
       ["Total", money(total.costText), costs.caveat ?? methodWords(total.method)],
+      change && ["Change", change.percent == null ? UNKNOWN : percentShift(change.percent), `${change.words} in the ${filter.period.label} before`],
       ["A day", money(costs.dailyText), `over ${counted(costs.days, "day")}`],
       ["Executing", span(total.seconds)],
       ["Credits", total.creditsText],
+      audit && ["Auditing adds", audit.cost == null ? span(audit.seconds) : money(audit.costText), "which is in the total"],
       total.slotMs != null && ["Slot time", span(total.slotMs / 1000), `${bytes(total.billed)} billed`],
     ]),
-    measure && card(["By day", muted(`${measure.unit}, by the date in UTC`)],
-      dailyChart("Cost by day", costs.byDayAndDomain, (row) => row[measure.key], measure.text)),
+    h("div", { class: "pair" }, trendCard(costs), driversCard(scope, filter, costs)),
     h("div", { class: "pair" },
       card(["By domain", muted("as tagged when each model ran")], costTable("domains", named("Domain"), costs.byDomain, shares)),
       card("By job", costTable("jobs", named("Job"), costs.byJob, shares))),
-    total.slotMs != null && card(["BigQuery slot use", muted("slot hours")], dailyChart("Slot use by day",
-      costs.slotsByDayAndJob, slotHours, (row) => `${figures(slotHours(row), 3)} slot hours`)),
-    costs.byNode.length > 0 && card("By model", costTable("models", model, costs.byNode,
-      { ...shares, detailed: true, search: ({ node }) => `${node.name} ${kindOf(node)}` })),
+    total.slotMs != null && card(["BigQuery slot use", muted("slot hours")], dailyChart("Slot use by day", slots)),
+    costs.byNode.length > 0 && card("By model", costTable("models", senderColumn("Model or test"), costs.byNode,
+      { ...shares, detailed: true, first: 15, search: ({ node }) => `${node.name} ${kindOf(node)}` })),
     ...reuseCards(scope, filter),
     costs.overhead.length > 0 && card(["Not models", muted("hooks, and statements that dbt sent for no node")],
       costTable("overhead", named("Sent for"), costs.overhead, { ...shares, detailed: true })),

@@ -33,6 +33,9 @@ function card(title, ...content) {
   return h("section", { class: "card" }, title && h("h2", null, title), content);
 }
 
+/** Text from the commands, in which backticks mark code. */
+const withCode = (text) => text.split("`").map((piece, place) => (place % 2 ? code(piece) : piece));
+
 function heading(title, ...below) {
   return h("div", { class: "heading" }, h("h1", null, title), below);
 }
@@ -42,19 +45,6 @@ function facts(kind, items) {
   const shown = items.filter((item) => item && item[1] != null);
   return h("dl", { class: kind }, shown.map(([label, value, remark]) =>
     h("div", null, h("dt", null, label), h("dd", null, value, remark && h("small", null, remark)))));
-}
-
-/** Returns an element that calls `draw` again whenever its width changes. */
-function responsive(draw) {
-  const frame = h("div", { class: "chart" });
-  let drawn = 0;
-  new ResizeObserver(() => requestAnimationFrame(() => {
-    if (frame.clientWidth && frame.clientWidth !== drawn) {
-      drawn = frame.clientWidth;
-      replace(frame, draw(drawn));
-    }
-  })).observe(frame);
-  return frame;
 }
 
 function groupBy(items, key) {

@@ -19,7 +19,6 @@ const percent = (share) => (share == null ? UNKNOWN : `${Math.round(100 * share)
 const cut = (text, most) => (text.length > most ? `${text.slice(0, Math.max(most - 1, 0))}…` : text);
 
 const kindOf = (node) => (node.type === "operation" ? "hook" : node.type.replace("_", " "));
-const money = (text) => (text == null ? UNKNOWN : `${text} ${DATA.currency}`);
 
 /** The size and name of the largest unit that fits twice. */
 function unitOf(seconds) {

@@ -1,240 +1,145 @@
-// A node's neighbours, two steps up and two down, each with its status.
+// What lies above and below a node, each with its status.
 
-const BOX = { width: 184, height: 44, across: 44, down: 10, most: 8 };
+const BOX = { height: 42, pitch: 54, across: 56, beside: 22, mostAtFirst: 150 };
 
-function lineage(centre) {
-  const seen = new Set([centre]);
-  let hidden = 0;
-  const step = (nodes, side) => {
-    const next = byGravity(new Set(nodes.flatMap((node) => node[side]))).filter((node) => !seen.has(node));
-    hidden += next.splice(BOX.most).length;
-    for (const node of next) seen.add(node);
-    return next;
-  };
-  const [parents, children] = [step([centre], "parents"), step([centre], "children")];
-  const columns = [step(parents, "parents"), parents, [centre], children, step(children, "children")]
-    .filter((column) => column.length);
-  if (columns.length === 1) return empty("Nothing is recorded above or below it.");
-
-  const pitch = BOX.height + BOX.down;
-  const height = greatest(columns.map((column) => column.length)) * pitch;
-  const places = new Map(columns.flatMap((column, across) => column.map((node, down) => [node, {
-    x: 2 + across * (BOX.width + BOX.across),
-    y: (height - column.length * pitch + BOX.down) / 2 + down * pitch,
-  }])));
-  const edges = [...places].flatMap(([node, to]) => node.parents.map((parent) => {
-    const from = places.get(parent);
-    if (!from || from.x >= to.x) return null;
-    const [x, y1, y2] = [from.x + BOX.width, from.y + BOX.height / 2, to.y + BOX.height / 2];
-    return s("path", { class: "edge", d: `M${x} ${y1}C${x + 22} ${y1} ${to.x - 22} ${y2} ${to.x} ${y2}` });
-  }));
-  const boxes = [...places].map(([node, { x, y }]) => {
-    const [tone, word] = nodeLook(node);
-    return s("a", { href: nodeHref(node), class: `box ${tone}${node === centre ? " centre" : ""}` },
-      s("title", null, `${node.name}: ${word}`),
-      s("rect", { x, y, width: BOX.width, height: BOX.height, rx: 7 }),
-      glyph(tone, x + 17, y + BOX.height / 2),
-      s("text", { class: "strong", x: x + 32, y: y + 19 }, cut(node.name, 21)),
-      s("text", { x: x + 32, y: y + 34 }, node.type === "source" ? `Source, ${word.toLowerCase()}` : word));
-  });
-  const width = columns.length * (BOX.width + BOX.across) - BOX.across + 4;
-  const frame = h("div", { class: "scroll lineage" }, s("svg", { width, height, "aria-label": "Lineage" }, edges, boxes));
-  requestAnimationFrame(() => {
-    frame.scrollLeft = places.get(centre).x - (frame.clientWidth - BOX.width) / 2;
-  });
-  return [frame, hidden > 0 && note(`Not shown: ${counted(hidden, "neighbour")} in the same or better health.`)];
-}
-
-// The columns that a node's are made from and made into. A click on one lights its path.
-
-const TABLE = { width: 196, head: 32, row: 21, foot: 5, across: 56, down: 14, mostTables: 30, mostColumns: 12 };
-const ANY_COLUMN = "*";
-const columnGraphs = new WeakMap();
-
-/** Links the columns of a project, from data/lineage.py. A column named null stands for the rows. */
-function columnsByNode(scope) {
-  if (columnGraphs.has(scope)) return columnGraphs.get(scope);
-  const names = DATA.lineageNames;
-  const nodes = new Map(scope.nodes.map((node) => [node.id, node]));
-  const tables = new Map();
-  const columnOf = (node, name) => {
-    if (!tables.has(node)) tables.set(node, new Map());
-    const columns = tables.get(node);
-    if (!columns.has(name)) columns.set(name, { node, name, up: [], down: [] });
-    return columns.get(name);
-  };
-  const traced = scope.nodes.filter((node) => node.lineage);
-  for (const node of traced) for (const place of node.lineage.columns) columnOf(node, names[place]);
-  for (const node of traced) {
-    const { edges } = node.lineage;
-    for (let at = 0; at < edges.length; at += 3) {
-      const parent = nodes.get(names[edges[at + 1]]);
-      if (!parent) continue;
-      const edge = { from: columnOf(parent, names[edges[at + 2]]), to: columnOf(node, names[edges[at]]) };
-      edge.from.down.push(edge);
-      edge.to.up.push(edge);
-    }
-  }
-  // Whatever reads any column of a table reads each one, and so for a table that was not analysed.
-  for (const [node, columns] of tables) {
-    const any = columns.get(ANY_COLUMN);
-    for (const column of any ? columns.values() : []) {
-      if (column === any || column.name === null) continue;
-      column.alsoDown = any;
-      if (node.lineage?.unknown) column.alsoUp = any;
-    }
-  }
-  columnGraphs.set(scope, tables);
-  return tables;
-}
-
-/** The columns and edges above and below the given columns, nearest first. */
-function pathThrough(starts) {
-  const path = { columns: new Set(starts), edges: new Set() };
-  for (const [way, end, also] of [["up", "from", "alsoUp"], ["down", "to", "alsoDown"]]) {
-    const reached = new Set(starts);
-    for (const column of reached) {
-      if (column[also]?.[way].length) reached.add(column[also]);
-      for (const edge of column[way]) {
-        path.edges.add(edge);
-        reached.add(edge[end]);
+/** Each node above or below the centre, with the fewest steps to it. Those above count down. */
+function stepsFrom(centre) {
+  const found = new Map([[centre, 0]]);
+  for (const [side, step] of [["parents", -1], ["children", 1]]) {
+    const reached = new Set([centre]);
+    for (const node of reached) {
+      for (const next of node[side].filter((it) => !found.has(it))) {
+        found.set(next, found.get(node) + step);
+        reached.add(next);
       }
-      path.columns.add(column);
     }
   }
+  return found;
+}
+
+/** Puts each node to the right of all that it reads, as near to the centre as that allows. */
+function layersOf(centre, distances) {
+  const layers = new Map([[centre, 0]]);
+  const layerOf = (node) => {
+    if (!layers.has(node)) {
+      const way = Math.sign(distances.get(node));
+      const inner = node[way < 0 ? "children" : "parents"].filter((it) => way * distances.get(it) >= 0);
+      layers.set(node, way * (1 + greatest(inner.map((it) => Math.abs(layerOf(it))))));
+    }
+    return layers.get(node);
+  };
+  return [...groupBy(distances.keys(), layerOf)].sort(([a], [b]) => a - b).map(([, nodes]) => nodes);
+}
+
+/** A tall layer is folded into several columns, so that the whole is about as wide as a screen. */
+function placeBoxes(centre, layers) {
+  const widthOf = (nodes) => Math.max(greatest(nodes.map((node) => textWidth(node.name))), 110) + 44;
+  const widths = layers.map(widthOf);
+  const tallest = greatest(layers.map((nodes) => nodes.length));
+  const wholeWidth = (rows) => sum(layers.map((nodes, at) => Math.ceil(nodes.length / rows) * (widths[at] + BOX.beside) + BOX.across));
+  const misfit = (rows) => Math.max(wholeWidth(rows) / 1150, (rows * BOX.pitch) / ZOOM.tallest, 1);
+  let rows = tallest;
+  for (let fewer = tallest - 1; fewer > 0; fewer--) if (misfit(fewer) < misfit(rows)) rows = fewer;
+
+  // Working outwards from the centre puts each node near those that it is joined to.
+  const rowOf = new Map();
+  const middle = layers.findIndex((nodes) => nodes.includes(centre));
+  const columnsOf = [];
+  for (const at of [...layers.keys()].sort((a, b) => Math.abs(a - middle) - Math.abs(b - middle))) {
+    const pulls = new Map(layers[at].map((node) => {
+      const joined = [...node.parents, ...node.children].filter((it) => rowOf.has(it));
+      return [node, sum(joined.map((it) => rowOf.get(it))) / (joined.length || 1)];
+    }));
+    const nodes = layers[at].sort((a, b) => pulls.get(a) - pulls.get(b) || a.name.localeCompare(b.name));
+    const height = Math.ceil(nodes.length / Math.ceil(nodes.length / rows));
+    nodes.forEach((node, place) => rowOf.set(node, Math.floor((rows - height) / 2) + (place % height)));
+    columnsOf[at] = [...groupBy(nodes.keys(), (place) => Math.floor(place / height)).values()]
+      .map((places) => places.map((place) => nodes[place]));
+  }
+
+  const places = new Map();
+  let x = 2;
+  for (const columns of columnsOf) {
+    const layer = { left: x };
+    for (const nodes of columns) {
+      const width = widthOf(nodes);
+      for (const node of nodes) places.set(node, { x, y: 12 + rowOf.get(node) * BOX.pitch, width, layer });
+      layer.right = x + width;
+      x += width + BOX.beside;
+    }
+    x = layer.right + BOX.across;
+  }
+  return { places, width: x - BOX.across + 2, height: rows * BOX.pitch + 10 };
+}
+
+/** An edge that has to pass other boxes runs in the gap above a row, and never through a box. */
+function edgePath(from, to) {
+  const [middle, gap] = [(box) => box.y + BOX.height / 2, (box) => box.y - (BOX.pitch - BOX.height) / 2];
+  let [x, y] = [from.x + from.width, middle(from)];
+  let path = `M${x} ${y}`;
+  const curve = (toX, toY) => {
+    path += `C${(x + toX) / 2} ${y} ${(x + toX) / 2} ${toY} ${toX} ${toY}`;
+    [x, y] = [toX, toY];
+  };
+  if (x < from.layer.right) {
+    curve(x + BOX.beside, gap(from));
+    curve(from.layer.right, y);
+  }
+  if (to.x > x + BOX.across) {
+    curve(x + BOX.across, gap(to));
+    curve(to.x - BOX.beside, y);
+  }
+  curve(to.x, middle(to));
   return path;
 }
 
-/** Gives each table a layer to the right of all that it reads, and a place near its neighbours. */
-function placeTables(tables, edges) {
-  for (const { from, to } of edges) {
-    tables.get(to.node).parents.add(tables.get(from.node));
-    tables.get(from.node).children.add(tables.get(to.node));
-  }
-  const layerOf = (table) => {
-    // The first value ends a cycle, which tables named without `ref` can make.
-    if (table.layer == null) {
-      table.layer = 0;
-      table.layer = Math.max(0, greatest([...table.parents].map(layerOf)) + 1);
-    }
-    return table.layer;
-  };
-  const all = [...tables.values()].sort((a, b) => layerOf(b) - layerOf(a));
-  for (const table of all) {
-    if (table.children.size) table.layer = Math.max(table.layer, least([...table.children].map((child) => child.layer)) - 1);
-  }
-  const layers = [...groupBy(all, (table) => table.layer)].sort(([a], [b]) => a - b).map(([, layer]) => layer);
-  const heightOf = (layer) => sum(layer.map((table) => table.height + TABLE.down)) - TABLE.down;
-  const height = greatest(layers.map(heightOf));
-  layers.forEach((layer, across) => {
-    const pull = (table) => sum([...table.parents].map((parent) => parent.y ?? 0)) / (table.parents.size || 1);
-    let y = 2 + Math.min((height - heightOf(layer)) / 2, 120);
-    for (const table of layer.sort((a, b) => pull(a) - pull(b) || a.node.name.localeCompare(b.node.name))) {
-      Object.assign(table, { x: 2 + across * (TABLE.width + TABLE.across), y });
-      y += table.height + TABLE.down;
-    }
-  });
-  return { width: layers.length * (TABLE.width + TABLE.across) - TABLE.across + 4, height: height + 4 };
-}
-
-/** Chooses the tables and columns to draw. The lit path is always whole. */
-function tablesToDraw(all, centre, around, lit) {
-  const nodes = new Set([...new Set([centre, ...[...around.columns].map(({ node }) => node)])].slice(0, TABLE.mostTables));
-  for (const { node } of lit.columns) nodes.add(node);
-  return new Map([...nodes].map((node) => {
-    const near = [...all.get(node).values()].filter((column) => around.columns.has(column) || lit.columns.has(column));
-    near.sort((a, b) => (a.name === null) - (b.name === null));
-    const columns = near.filter((column, at) => node === centre || at < TABLE.mostColumns || lit.columns.has(column));
-    const more = near.length - columns.length;
-    const height = TABLE.head + (columns.length + (more > 0)) * TABLE.row + TABLE.foot;
-    return [node, { node, columns, more, height, parents: new Set(), children: new Set() }];
+function drawLineage(centre, distances) {
+  const { places, width, height } = placeBoxes(centre, layersOf(centre, distances));
+  const edgesOf = new Map([...places.keys()].map((node) => [node, []]));
+  const edges = [...places].flatMap(([node, to]) => node.parents.filter((it) => places.get(it)?.layer.right < to.x).map((parent) => {
+    const edge = s("path", { class: "edge", d: edgePath(places.get(parent), to) });
+    for (const end of [node, parent]) edgesOf.get(end).push(edge);
+    return edge;
   }));
-}
-
-const columnWords = ({ name }) => (name === null ? "its rows" : name === ANY_COLUMN ? "any column" : name);
-const columnKey = ({ node, name }) => `${node.id} ${name ?? ""}`;
-
-function drawColumns(all, centre, around, chosen, choose) {
-  const lit = pathThrough(chosen ? [chosen] : []);
-  const tables = tablesToDraw(all, centre, around, lit);
-  const rowOf = new Map([...tables.values()].flatMap((table) => table.columns.map((column, row) => [column, row])));
-  const edges = [...new Set([...around.edges, ...lit.edges])].filter(({ from, to }) => rowOf.has(from) && rowOf.has(to));
-  const size = placeTables(tables, edges);
-  const top = (column) => tables.get(column.node).y + TABLE.head + rowOf.get(column) * TABLE.row;
-  const line = (edge) => {
-    const [x1, x2] = [tables.get(edge.from.node).x + TABLE.width, tables.get(edge.to.node).x];
-    const [y1, y2] = [edge.from, edge.to].map((column) => top(column) + TABLE.row / 2);
-    const bend = TABLE.across / 2;
-    const kinds = ["edge", edge.to.name === null && "of-rows", lit.edges.has(edge) && "lit"];
-    return s("path", { class: kinds.filter(Boolean).join(" "), d: `M${x1} ${y1}C${x1 + bend} ${y1} ${x2 - bend} ${y2} ${x2} ${y2}` });
-  };
-  const cell = (column) => {
-    const [x, y] = [tables.get(column.node).x, top(column)];
-    const onclick = () => choose(column === chosen ? null : column, column);
-    const onkeydown = (event) => {
-      if (event.key !== "Enter" && event.key !== " ") return;
-      event.preventDefault();
-      onclick();
-    };
-    const kinds = ["column", columnWords(column) !== column.name && "stand-in", lit.columns.has(column) && "lit"];
-    const label = `${column.node.name}: ${columnWords(column)}`;
-    return s("g", {
-      class: kinds.filter(Boolean).join(" "), role: "button", tabindex: 0, onclick, onkeydown,
-      "aria-label": label, "aria-pressed": String(column === chosen), "data-key": columnKey(column),
-    }, s("title", null, label), s("rect", { x: x + 1, y, width: TABLE.width - 2, height: TABLE.row }),
-    s("text", { x: x + 12, y: y + 15 }, cut(columnWords(column), 26)));
-  };
-  const box = ({ node, columns, more, x, y, height }) => {
+  const boxes = [...places].map(([node, { x, y, width }]) => {
     const [tone, word] = nodeLook(node);
-    return s("g", { class: `table ${tone}${node === centre ? " centre" : ""}` },
-      s("rect", { x, y, width: TABLE.width, height, rx: 7 }),
-      s("a", { href: nodeHref(node) }, s("title", null, `${node.name}: ${word}`), glyph(tone, x + 17, y + 16),
-        s("text", { class: "strong", x: x + 31, y: y + 20 }, cut(node.name, 22))),
-      columns.map(cell),
-      more > 0 && s("text", { x: x + 12, y: y + height - TABLE.foot - 6 }, `and ${count(more)} more`));
-  };
-  const [bright, faint] = [true, false].map((isLit) => edges.filter((edge) => lit.edges.has(edge) === isLit).map(line));
-  const hidden = new Set([...around.columns].map(({ node }) => node).filter((node) => !tables.has(node))).size;
-  const picture = s("svg", { ...size, class: chosen && "chosen", "aria-label": "Column lineage" }, faint, bright, [...tables.values()].map(box));
-  return { picture, hidden, lit, centreX: tables.get(centre).x };
+    const light = (isLit) => () => edgesOf.get(node).forEach((edge) => edge.classList.toggle("lit", isLit));
+    return s("a", {
+      href: nodeHref(node, "lineage"), class: `box ${tone}${node === centre ? " centre" : ""}`,
+      onpointerenter: light(true), onfocusin: light(true), onpointerleave: light(false), onfocusout: light(false),
+    },
+    s("title", null, `${node.name}: ${word}`),
+    s("rect", { x, y, width, height: BOX.height, rx: 7 }),
+    glyph(tone, x + 17, y + BOX.height / 2),
+    s("text", { class: "strong", x: x + 32, y: y + 18 }, node.name),
+    s("text", { x: x + 32, y: y + 33 }, node.type === "source" ? `Source, ${word.toLowerCase()}` : word));
+  });
+  return s("svg", { width, height }, edges, boxes);
 }
 
-function columnsCard(scope, centre) {
-  if (DATA.lineageNames === null) {
-    return card("Columns", empty("There are too many column edges for a report.", "Run ", code(`dbt-obs lineage ${centre.name}`), "."));
-  }
-  const all = centre.lineage && columnsByNode(scope);
-  if (!all?.has(centre)) return null;
-  const around = pathThrough([...all.get(centre).values()]);
-  const [frame, caption] = [h("div", { class: "scroll columns" }), h("p", { class: "note", "aria-live": "polite" })];
-  const cellOf = (column) => [...frame.querySelectorAll(".column")].find((cell) => cell.dataset.key === columnKey(column));
-  const draw = (chosen) => {
-    const { picture, hidden, lit, centreX } = drawColumns(all, centre, around, chosen, choose);
-    const others = [...lit.columns].filter((column) => column !== chosen);
-    replace(frame, picture);
-    replace(caption,
-      chosen ? `The path of ${chosen.node.name}: ${columnWords(chosen)} goes through ${counted(new Set(others.map(({ node }) => node)).size, "other table")}.`
-        : "Click a column to light its path.",
-      " A dashed line is a column that filters, joins, groups or orders.",
-      hidden > 0 && ` Not shown: ${counted(hidden, "table")} further away.`);
-    return centreX;
-  };
-  function choose(chosen, clicked) {
-    // The picture may grow, so it is scrolled to keep the clicked column where it was.
-    const was = cellOf(clicked).getBoundingClientRect();
-    const [left, top] = [frame.scrollLeft, frame.scrollTop];
-    remember("column", chosen && columnKey(chosen));
-    draw(chosen);
-    frame.scrollTo(left, top);
-    const now = cellOf(clicked)?.getBoundingClientRect() ?? was;
-    frame.scrollBy(now.left - was.left, now.top - was.top);
-    cellOf(clicked)?.focus({ preventScroll: true });
-  }
-  const linked = currentRoute().query.column;
-  const centreX = draw(linked && [...around.columns].find((column) => columnKey(column) === linked));
-  requestAnimationFrame(() => {
-    frame.scrollLeft = centreX - (frame.clientWidth - TABLE.width) / 2;
-  });
-  const { unknown } = centre.lineage;
-  return card("Columns", unknown && note(`It counts as reading every column of its parents, since ${unknown}.`), frame, caption);
+function lineageCards(centre) {
+  const all = stepsFrom(centre);
+  if (all.size === 1) return card("Lineage", empty("Nothing is recorded above or below it."));
+  const within = (most) => new Map([...all].filter(([, steps]) => Math.abs(steps) <= most));
+  const depths = steps(1, greatest([...all.values()].map(Math.abs)), 1);
+  const depth = depths.find((most) => String(most) === currentRoute().query.steps)
+    ?? depths.findLast((most) => within(most).size <= BOX.mostAtFirst) ?? 1;
+  const [drawn, view] = [within(depth), zoomable("lineage", "Lineage")];
+  view.show(drawLineage(centre, drawn));
+  const columns = [
+    nameColumn("Node"), stateColumn,
+    { title: "Where", value: (node) => all.get(node), cell: (node) =>
+      `${counted(Math.abs(all.get(node)), "step")} ${all.get(node) < 0 ? "above" : "below"}` },
+    { title: "Type", value: kindOf }, domainColumn,
+  ];
+  const others = byGravity([...all.keys()].filter((node) => node !== centre));
+  const choices = depths.map((most) => [String(most), most === depths.length ? "All" : counted(most, "step")]);
+  const centreButton = h("button", { class: "more", onclick: () => view.centreOn(view.frame.querySelector(".centre"), 1) }, "Centre");
+  return [
+    card(["Lineage", muted(drawn.size < all.size ? `${count(drawn.size)} of ${counted(all.size, "node")}` : counted(all.size, "node"))],
+      h("div", { class: "under" }, chooser("steps", "Reach", choices, String(depth)), fill(view.buttons, null, [centreButton])),
+      view.frame),
+    card("Above and below it", table("relatives", columns, others,
+      { search: (node) => `${searchText(node)} ${all.get(node) < 0 ? "above upstream" : "below downstream"}` })),
+  ];
 }

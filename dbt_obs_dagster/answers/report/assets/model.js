@@ -15,6 +15,7 @@ class TargetData {
       ...node,
       domain: node.domain ?? NO_DOMAIN,
       message: textAt(node.message),
+      change: raw.changes?.[node.change],
       children: [], tests: [], history: [], jobs: new Set(node.jobs),
     }));
     this.verdicts = objects(raw.verdicts);
@@ -30,12 +31,13 @@ class TargetData {
     const nodesAt = (places) => places.map((place) => this.nodes[place]);
     this.causes = raw.causes.map((cause) => ({
       ...this.reason(cause),
+      change: raw.changes?.[cause.change],
       domains: cause.domains.map((domain) => domain ?? NO_DOMAIN),
       affected: nodesAt(cause.affected), blocked: nodesAt(cause.blocked), atRisk: nodesAt(cause.atRisk),
     }));
     this.costRows = objects(raw.costs.rows).map((row) => ({ ...row, node: this.nodes[row.node] }));
     this.costViews = raw.costs.views;
-    this.reuse = raw.reuse;
+    Object.assign(this, { reuse: raw.reuse, reliability: raw.reliability, incidents: raw.incidents ?? {}, mutes: raw.mutes ?? [] });
     this.countViews = raw.counts;
 
     const current = this.nodes.filter((node) => !node.gone);
@@ -86,12 +88,19 @@ class TargetData {
   /** The figures that data/costs.py added up for these filters, if any statement matches them. */
   costs({ period, domain, job }) {
     const view = this.costViews.find((known) =>
-      known.period === period.name && known.domain === domain && known.job === job);
-    const lists = ["byDomain", "byJob", "byNode", "overhead", "otherUse", "byDayAndDomain", "slotsByDayAndJob"];
+      known.periods.includes(period.name) && known.domain === domain && known.job === job);
+    const lists = ["byDomain", "byJob", "byNode", "overhead", "otherUse", "byDay", "byDayBefore", "byDayAndDomain", "slotsByDayAndJob"];
     return view && {
-      ...view, total: this.costRows[view.total],
+      ...view, total: this.costRows[view.total], audit: this.costRows[view.audit],
       ...Object.fromEntries(lists.map((list) => [list, view[list].map((place) => this.costRows[place])])),
     };
+  }
+
+  /** Says so if the records begin within the period before, which then seems quieter than it was. */
+  partlyRecorded({ beforeSince, since }) {
+    const first = DATA.unlisted ? null : this.attempts.at(-1)?.at;
+    return first > beforeSince + (since - beforeSince) / 7 && first < since
+      && `The records begin at ${moment(first)} UTC, so the period before is not whole.`;
   }
 
   /** Each node's whole cost, including the time when it was in another domain. */

@@ -24,6 +24,7 @@ function models(scope, filter) {
   const listed = byGravity(scope.models.filter(filter.node));
   const removed = scope.removed.filter(filter.node);
   const costs = scope.nodeCosts(filter);
+  const unit = moneyUnit(listed.map((node) => costs.get(node)?.cost));
   const adviceOf = (node) => (node.advice ?? []).map(({ kind }) => ADVICE_WORDS[kind]);
   const metric = { optional: true };
   const columns = [
@@ -33,7 +34,7 @@ function models(scope, filter) {
     { ...numbers("Last built", (node) => node.successAt), cell: (node) => (node.isBuilt ? ago(node.successAt) : null) },
     numbers("Took", (node) => (node.outcome === "success" ? node.successS : null), span),
     numbers("Usually", (node) => node.usual?.seconds, span),
-    { ...numbers(`Cost, ${DATA.currency}`, (node) => costs.get(node)?.cost, null, metric), cell: (node) => costs.get(node)?.costText },
+    moneyColumn(unit, (node) => costs.get(node), `Cost, ${unit.words}`),
     numbers("Scanned", (node) => node.metrics?.bytes_scanned, bytes, metric),
     numbers("Partitions", scannedShare, percent, metric),
     numbers("Spilled", (node) => node.metrics?.bytes_spilled, bytes, metric),

@@ -22,7 +22,7 @@ function monitorChart(node, monitor, filter) {
 function monitorsCard(node, filter) {
   const item = (monitor) => h("li", null,
     h("p", null, h("strong", null, monitor.title, monitor.unit?.startsWith("rows") && muted(` ${monitor.unit}`)),
-      badge(MONITOR_STATES[monitor.status])),
+      h("span", null, mutedTag(monitor), badge(MONITOR_STATES[monitor.status]))),
     note(`${node.name} ${monitor.words}.`, monitor.since && ` Since ${moment(monitor.since)} UTC.`,
       monitor.cause && ` It follows from ${monitor.cause === node.name ? "its other anomaly" : monitor.cause}.`),
     monitorChart(node, monitor, filter));
@@ -47,31 +47,31 @@ function valuesCard({ values }) {
 function notWatchedCard(nodes, namesTables) {
   const gaps = nodes.flatMap((node) => node.notWatched?.map(([what, why]) => ({ node, what, why })) ?? []);
   const groups = [...groupBy(gaps, ({ what, why }) => `${what} ${why}`).values()].sort((a, b) => b.length - a.length);
-  const links = (group) => [group.slice(0, 5).map(({ node }, at) => [at > 0 && ", ", h("a", { href: nodeHref(node) }, node.name)]),
-    group.length > 5 && ` and ${count(group.length - 5)} more`];
+  const links = (group) => inline(`gap ${groups.indexOf(group)}`, group, 5, ({ node }) => h("a", { href: nodeHref(node, "monitors") }, node.name));
   const columns = [
-    namesTables && { title: "Tables", value: (group) => group.length, cell: links, wide: true },
+    namesTables && { title: "Tables", value: (group) => group.length, cell: links },
     { title: "What", value: ([gap]) => gap.what },
-    { title: "Why", value: ([gap]) => gap.why, wide: true,
-      cell: ([gap]) => gap.why.split("`").map((part, at) => at % 2 ? code(part) : part) },
+    { title: "Why", value: ([gap]) => gap.why, cell: ([gap]) => withCode(gap.why) },
   ];
-  return gaps.length > 0 && card("Not watched", table("not-watched", columns.filter(Boolean), groups),
-    groups[0].length > 5 && note(code("dbt-obs monitor --not-watched"), " names them all."));
+  return gaps.length > 0 && card("Not watched", table("not-watched", columns.filter(Boolean), groups));
 }
 
 /** Lists the anomalies that nothing upstream explains, or all of them if the filters hide those. */
 function anomaliesCard(scope, filter) {
-  const found = scope.nodes.filter((node) => node.monitors && filter.node(node))
-    .flatMap((node) => node.monitors.filter((m) => m.status === "anomaly").map((monitor) => ({ node, ...monitor })));
+  const found = scope.nodes.filter(filter.node).flatMap(anomaliesOf);
   const names = new Set(found.map(({ node }) => node.name));
   const following = groupBy(found, ({ cause }) => cause);
   const roots = found.filter(({ cause }) => !names.has(cause));
-  const item = ({ node, words, since }) => h("li", null, icon("warn"), h("div", null,
-    h("h3", null, h("a", { href: nodeHref(node) }, `${node.name} ${words}`)),
-    h("p", { class: "meta" }, node.domain !== NO_DOMAIN && tag(node.domain), muted(`since ${moment(since)} UTC`)),
-    impact([...new Set(following.get(node.name)?.map((below) => below.node))].filter((below) => below !== node), (models) => `Explains anomalies in ${models}`)));
-  return roots.length > 0 && card("Anomalies in the data", h("ol", { class: "causes" }, roots.slice(0, 20).map(item)),
-    roots.length > 20 && note(`And ${count(roots.length - 20)} more. `, code("dbt-obs monitor"), " lists them all."));
+  const item = (anomaly, place) => {
+    const { node, since } = anomaly;
+    const below = new Set(following.get(node.name)?.map((other) => other.node).filter((other) => other !== node));
+    return h("li", null, icon("warn"), h("div", null,
+      h("h3", null, anomalyLink(anomaly)),
+      h("p", { class: "meta" }, mutedTag(anomaly), node.domain !== NO_DOMAIN && tag(node.domain), muted(`since ${moment(since)} UTC`)),
+      impact(`anomaly ${place}`, [...below], (models) => `Explains anomalies in ${models}`)));
+  };
+  return roots.length > 0 && card("Anomalies in the data",
+    firstOf("anomalies", h("ol", { class: "causes", id: "anomalies" }), roots, 6, (some) => some.map(item)));
 }
 
 function sampleCard({ sample, name }) {

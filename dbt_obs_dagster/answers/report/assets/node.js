@@ -6,15 +6,15 @@ function historyCard(node, filter) {
   const isSource = node.type === "source";
   const points = results.map((result) => {
     const seconds = isSource ? result.age : finishedIn(result);
-    const words = `${moment(result.attempt.at)}: ${result.status}${seconds == null ? "" : `, ${span(seconds)}`}`;
-    return { at: result.attempt.at, tone: toneOf(result.outcome), seconds, words, href: href("runs", result.attempt.id) };
+    const words = `${moment(result.attempt.at)}: ${spaced(result.status)}${seconds == null ? "" : `, ${span(seconds)}`}`;
+    return { at: result.attempt.at, tone: resultTone(result), seconds, words, href: href("runs", result.attempt.id) };
   });
   const level = isSource ? node.limits?.error ?? node.limits?.warn : node.usual?.seconds;
   const statuses = [...groupBy(results, (result) => result.status).values()];
   return card([isSource ? "Age of its data" : "History", muted(`its last ${counted(results.length, "run")}`)],
     durationChart(`History of ${node.name}`, points, level != null && { seconds: level, words: isSource ? "limit" : "usual" }),
     legend(...statuses.map((same) =>
-      [same[0].outcome === "success" ? "point" : toneOf(same[0].outcome), `${count(same.length)} ${same[0].status}`])));
+      [same[0].outcome === "success" ? "point" : resultTone(same[0]), `${count(same.length)} ${spaced(same[0].status)}`])));
 }
 
 function metricFacts(node) {
@@ -37,7 +37,7 @@ function sqlCard(node) {
   const lines = text.split("\n").map((line, place) =>
     h(firstLine + place === errorLine ? "mark" : "span", { "data-line": firstLine + place }, `${line}\n`));
   const listing = h("pre", { class: "sql", tabindex: 0 }, h("div", null, lines));
-  requestAnimationFrame(() => {
+  whenAttached.push(() => {
     listing.scrollTop = (listing.querySelector("mark")?.offsetTop ?? 0) - listing.clientHeight / 2;
   });
   const mayBeOff = node.status === "error" && !errorLine;
@@ -46,15 +46,6 @@ function sqlCard(node) {
     linesAdded && note(`Numbered as in the error, which also counts ${counted(linesAdded, "line")} that dbt sent before this SQL.`),
     mayBeOff && note("A line number in the database's error also counts what dbt sent before this SQL."),
     linesLeftOut && note(`${counted(linesLeftOut, "line")} did not fit. `, code(`dbt-obs why ${node.name}`), " saves the whole SQL."));
-}
-
-/** Shows what is wrong with a node. The error may be another node's, such as a blocking ancestor's. */
-function troubleCard(node) {
-  const { reason } = node;
-  const error = reason ? reason.error : node.message;
-  const culprit = reason?.culprit !== node && reason?.culprit;
-  return (error || reason) && card(error && culprit && ["The error of", nodeLink(culprit)],
-    block(error, "error"), reason && repair(reason));
 }
 
 const momentTile = (label, at) => [label, ago(at), at && `${moment(at)} UTC`];
@@ -71,22 +62,16 @@ function tilesOf(node) {
   ];
 }
 
-function nodePage(scope, filter, id, view) {
-  const node = scope.nodes.find((known) => known.id === id);
-  const up = back(view, VIEWS[view].title);
-  if (!node) return [up, empty("This report has no such node.")];
+function summaryCards(scope, filter, node) {
   const cost = scope.nodeCosts(filter).get(node);
-  const attempt = node.reason?.attempt ?? node.lastAttempt;
   const ran = node.isBuilt || node.isTest;
   return [
-    up,
-    heading([node.name, badge(nodeLook(node))], node.sentence && h("p", { class: "lead" }, node.sentence),
-      attempt && h("p", { class: "meta" }, runLink(attempt, "See the run"), dagsterLink(attempt))),
-    troubleCard(node),
+    troubleCards(scope, node),
     node.sample && sampleCard(node),
     ran && facts("tiles", [
       ...tilesOf(node),
-      ["Cost", money(cost?.costText), cost?.method && `${methodWords(cost.method)}, ${filter.period.costWords}`],
+      ["Cost", money(cost?.costText), cost?.method && [`${methodWords(cost.method)}, ${filter.period.costWords}`,
+        cost.percent != null && [", ", percentShift(cost.percent)]]],
     ]),
     node.advice && card("Advice", h("ul", { class: "rows" }, node.advice.map(({ suggestion, evidence, slowSince }) =>
       h("li", null, h("strong", null, suggestion), note(evidence, slowSince && ` Slow since ${moment(slowSince)} UTC.`))))),
@@ -98,16 +83,56 @@ function nodePage(scope, filter, id, view) {
         ["Renamed to", node.renamedTo && nodeLink(node.renamedTo)],
         ["Left behind", node.leftBehind && code(node.leftBehind)],
         ["Last backfill", node.backfillAt && `${moment(node.backfillAt)} UTC`],
-        ["Retries", node.retries], ["Hold", node.hold],
+        ["Reuse", node.reuse && withCode(node.reuse)],
+        ["Audit", cost?.auditText && ["It adds ", money(cost.auditText), " of the cost."]],
         ["Domain", domainColumn.value(node)], ["Owner", node.owner], ["File", node.file && code(node.file)],
       ]))),
-    node.monitors && monitorsCard(node, filter),
-    node.values && valuesCard(node),
-    notWatchedCard([node]),
-    node.metrics && metricFacts(node),
-    !node.isTest && !node.gone && card("Lineage", lineage(node)),
-    columnsCard(scope, node),
-    node.tests.length > 0 && card("Tests", table("tests", testColumns(filter).filter((c) => !c.general), byGravity(node.tests))),
-    node.sql && sqlCard(node),
+  ];
+}
+
+/** The tabs that a node has something for. A tab's `tone` marks trouble behind it. */
+function tabsOf(scope, filter, node) {
+  const worstTest = ["bad", "warn"].find((tone) => node.tests.some((test) => toneOf(test.outcome) === tone));
+  return [
+    { name: "summary", title: "Summary", draw: () => summaryCards(scope, filter, node) },
+    node.tests.length > 0 && { name: "tests", title: ["Tests", muted(count(node.tests.length))], tone: worstTest, draw: () =>
+      card(null, table("own-tests", testColumns(filter).filter((c) => !c.general), byGravity(node.tests), { search: searchText })) },
+    (node.monitors || node.values || node.notWatched) && { name: "monitors", title: "Monitors", tone: anomaliesOf(node).length > 0 && "warn",
+      draw: () => [node.monitors && monitorsCard(node, filter), node.values && valuesCard(node), notWatchedCard([node])] },
+    !node.isTest && !node.gone && { name: "lineage", title: "Lineage", draw: () => lineageCards(node) },
+    (node.lineage || (DATA.lineageNames === null && node.isAsset)) && { name: "columns", title: "Columns", draw: () => columnsCard(scope, node) },
+    (node.sql || node.metrics) && { name: "sql", title: "SQL", draw: () => [node.sql && sqlCard(node), node.metrics && metricFacts(node)] },
+  ].filter(Boolean);
+}
+
+function tabbed(node, tabs) {
+  const { tab, column } = currentRoute().query;
+  const chosen = tabs.find(({ name }) => name === (tab ?? (column && "columns"))) ?? tabs[0];
+  const link = (own, place) => h("a", {
+    href: nodeHref(node, place > 0 && own.name), id: `tab-${own.name}`, role: "tab",
+    "aria-selected": String(own === chosen), tabindex: own === chosen ? 0 : -1,
+    onkeydown: (event) => {
+      const step = !event.altKey && !event.metaKey && { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+      const next = step && event.target.parentElement.children[(place + step + tabs.length) % tabs.length];
+      if (!next) return;
+      next.focus();
+      next.click();
+    },
+  }, own.title, own.tone && icon(own.tone));
+  const bar = h("div", { class: "tabs", role: "tablist" }, tabs.map(link));
+  whenAttached.push(() => { bar.scrollLeft = bar.querySelector("[aria-selected=true]").offsetLeft - bar.clientWidth / 2; });
+  return [tabs.length > 1 && bar, h("div", { class: "panel", role: "tabpanel", "aria-labelledby": `tab-${chosen.name}` }, chosen.draw())];
+}
+
+function nodePage(scope, filter, id, view) {
+  const node = scope.nodes.find((known) => known.id === id);
+  const up = back(view, VIEWS[view].title);
+  if (!node) return [up, empty("This report has no such node.")];
+  const attempt = node.reason?.attempt ?? node.lastAttempt;
+  return [
+    up,
+    heading([node.name, badge(nodeLook(node)), mutedTag(node)], node.sentence && h("p", { class: "lead" }, node.sentence),
+      attempt && h("p", { class: "meta" }, runLink(attempt, "See the run"), dagsterLink(attempt))),
+    tabbed(node, tabsOf(scope, filter, node)),
   ];
 }

@@ -5,37 +5,31 @@ const CAUSE_TONES = {
   stale_source: "late", unchecked_source: "stop", timed_out: "late", held: "held", rolled_back: "held",
 };
 
-function repair(reason) {
-  return h("p", { class: "repair" }, muted(reason.remedy ? `${reason.remedy}, then run ` : "Run "), code(reason.command));
+/** `words` is given the count, as in "3 models". `name` tells the list from others on its page. */
+function impact(name, nodes, words) {
+  const said = words(counted(nodes.length, "model"));
+  return nodes.length > 0 && h("p", { class: "affected" }, muted(`${said}: `), inline(`${name} ${said}`, nodes, 6, nodeLink));
 }
 
-/** `words` is given the count, as in "3 models". */
-function impact(nodes, words) {
-  return nodes.length > 0 && h("p", { class: "affected" }, muted(`${words(counted(nodes.length, "model"))}: `),
-    nodes.slice(0, 6).map((node, place) => [place > 0 && ", ", nodeLink(node)]), nodes.length > 6 && ", …");
-}
-
-function causeItem(cause) {
+function causeItem(cause, place) {
+  const name = `cause ${place}`;
   return h("li", null, icon(CAUSE_TONES[cause.kind] ?? "bad"), h("div", null,
     h("h3", null, cause.node ? h("a", { href: nodeHref(cause.node) }, cause.headline) : cause.headline),
     h("p", { class: "meta" },
-      cause.domains.filter((name) => name !== NO_DOMAIN).map(tag),
+      mutedTag(cause),
+      cause.domains.filter((domain) => domain !== NO_DOMAIN).map(tag),
       cause.owner && muted(cause.owner),
       cause.attempt && runLink(cause.attempt, "See the run")),
+    cause.node?.state === "rejected" && h("p", { class: "rejection" }, badge(STATES.rejected), " ", cause.node.left),
     block(cause.error, "error brief"),
+    cause.change && whatChanged(cause.change),
     cause.isFailure
-      ? [impact(cause.blocked, (models) => `Blocks ${models}`), impact(cause.atRisk, (models) => `Puts ${models} at risk`)]
-      : impact(cause.affected, (models) => `Affects ${models}`),
+      ? [impact(name, cause.blocked, (models) => `Blocks ${models}`), impact(name, cause.atRisk, (models) => `Puts ${models} at risk`)]
+      : impact(name, cause.affected, (models) => `Affects ${models}`),
     repair(cause)));
 }
 
-function causeList(causes) {
-  const list = h("ol", { class: "causes" });
-  const show = (most) => replace(list, causes.slice(0, most).map(causeItem),
-    causes.length > most && h("button", { class: "more", onclick: () => show(Infinity) },
-      `Show all ${count(causes.length)}`));
-  return show(6);
-}
+const causeList = (causes) => firstOf("causes", h("ol", { class: "causes" }), causes, 6, (some) => some.map(causeItem));
 
 function domainRow(domain, models) {
   const parts = tally(models, STATES);
@@ -50,7 +44,7 @@ function domainRow(domain, models) {
 function jobRow(job, attempts) {
   const [last] = attempts;
   const mark = (attempt) =>
-    [attemptLook(attempt)[0], `${attempt.status}, ${moment(attempt.at)}`, href("runs", attempt.id)];
+    [attemptLook(attempt)[0], `${spaced(attempt.status)}, ${moment(attempt.at)}`, href("runs", attempt.id)];
   return h("li", null,
     h("p", null, h("a", { href: href("runs", null, { job }), class: "name" }, job),
       muted(ago(last.at), `, ${spaced(last.status)}`, last.breached && ", over its SLA")),
@@ -65,25 +59,30 @@ function overview(scope, filter) {
   const causes = scope.causes.filter(filter.cause);
   const attempts = lastTries(scope.attempts.filter(filter.attempt));
   const retried = attempts.filter((attempt) => attempt.tryNumber).length;
-  const cost = scope.costs(filter)?.total.costText;
+  const costs = scope.costs(filter);
+  const cost = costs?.total.costText;
+  const anomalies = anomaliesCard(scope, filter);
   const succeeded = attempts.filter((attempt) => attempt.status === "success").length;
-  const verdict = causes.length ? counted(causes.length, "problem") : "Nothing is failing or overdue";
+  const verdict = (causes.length ? counted(causes.length, "problem") : "Nothing is failing or overdue")
+    + (!anomalies ? "" : causes.length ? ", and anomalies in the data" : ", but the data has anomalies");
   const rows = (groups, row) =>
     h("ul", { class: "rows" }, [...groups].sort((a, b) => a[0].localeCompare(b[0])).map((group) => row(...group)));
 
   return [
-    heading(verdict, note(`${scope.title}, as of ${moment(DATA.now)} UTC`)),
+    heading(verdict, note(`${scope.title}, as of ${moment(DATA.now)} UTC`),
+      !DATA.hasArchive && note("The archive could not be read, so incidents, mutes, anomalies and what changed are left out.")),
     facts("tiles", [
       shareTile("Models up to date", counts.models, STATES, "ok"),
       shareTile("Tests passing", counts.tests, TEST_STATES, "passing"),
       ["Runs that succeeded", [count(succeeded), muted(` of ${count(attempts.length)}`)],
         filter.period.words + (retried ? `, ${count(retried)} with a further try` : "")],
-      ["Cost", money(cost), cost == null ? "none known" : filter.period.costWords],
+      ["Cost", money(cost), cost == null ? "none known" : [filter.period.costWords, costs.change && [", ", costShift(costs)]]],
     ]),
-    anomaliesCard(scope, filter),
     h("div", { class: "split" },
-      card("Root causes", causes.length ? causeList(causes)
-        : empty("There is nothing to repair.", "A failure, a stale source or a missed schedule would show here first.")),
+      h("div", null,
+        (causes.length > 0 || !anomalies) && card("Root causes", causes.length ? causeList(causes)
+          : empty("There is nothing to repair.", "A failure, a stale source or a missed schedule would show here first.")),
+        anomalies),
       h("div", null,
         mutesCard(scope),
         card("Domains", domains.length ? rows(domains, domainRow)

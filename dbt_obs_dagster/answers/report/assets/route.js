@@ -41,7 +41,7 @@ function changed(changes) {
 
 /** Writes a search or a sort into the address and the links, without drawing the page again. */
 function remember(name, value) {
-  history.replaceState(null, "", changed({ [name]: value }));
+  rewriteAddress(changed({ [name]: value }));
   const { view } = currentRoute();
   if (!listState(view).includes(name)) return;
   for (const link of document.querySelectorAll(`a[href^="#/${view}"]`)) {
@@ -50,9 +50,19 @@ function remember(name, value) {
   }
 }
 
-const nodeHref = (node) => href(node.isTest || node.type === "source" ? "tests" : "models", node.id);
+const nodeHref = (node, tab) => href(node.isTest || node.type === "source" ? "tests" : "models", node.id, { tab });
 const nodeLink = (node) => h("a", { href: nodeHref(node), class: "name" }, node.name);
 const runLink = (attempt, text) => h("a", { href: href("runs", attempt.id) }, text);
 const dagsterLink = (attempt) =>
   attempt.runId && h("a", { href: DATA.runUrl + encodeURIComponent(attempt.runId) }, "Open in Dagster ↗");
 const back = (view, text) => h("a", { class: "back", href: href(view) }, `← ${text}`);
+
+/** A drop-down of [value, label] choices. `linkTo` runs on a change, so it sees the latest search. */
+function chooser(name, label, choices, chosen, linkTo = (value) => changed({ [name]: value })) {
+  const onchange = ({ target }) => {
+    location.hash = linkTo(target.value);
+  };
+  return h("label", null, h("span", null, label),
+    h("select", { id: name, onchange }, choices.map(([value, words]) =>
+      h("option", { value, selected: value === chosen }, words))));
+}

@@ -7,7 +7,7 @@ function jobChart(job, attempts) {
     // An attempt that was cut short, never began, or ran only what was left has no duration to compare.
     seconds: !(attempt.tryNumber > 1) && (attempt.status === "success" || (attempt.status === "failed" && attempt.nodeCount))
       ? attempt.seconds : null,
-    words: `${moment(attempt.at)}: ${attempt.status}, ${span(attempt.seconds)}`,
+    words: `${moment(attempt.at)}: ${spaced(attempt.status)}, ${span(attempt.seconds)}`,
     href: href("runs", attempt.id),
   }));
   const { sla } = attempts[0];
@@ -18,6 +18,7 @@ function jobChart(job, attempts) {
 
 function runs(scope, filter) {
   const attempts = scope.attempts.filter(filter.attempt);
+  const runCount = lastTries(attempts).length;
   const jobs = [...groupBy(attempts, (attempt) => attempt.job)].sort((a, b) => b[1].length - a[1].length);
   const columns = [
     { title: "Started (UTC)", value: (a) => a.at, cell: (a) => h("span", { class: "nowrap" }, runLink(a, moment(a.at))) },
@@ -30,11 +31,12 @@ function runs(scope, filter) {
     { title: "Error", wide: true, cell: (a) => (a.error ? muted(cut(a.error, 200)) : "") },
   ];
   return [
-    heading("Runs", note(`${counted(attempts.length, "attempt")} in ${filter.period.words}`)),
+    heading("Runs", note(`${counted(runCount, "run")} in ${filter.period.words}`,
+      runCount < attempts.length && `, in ${counted(attempts.length, "attempt")}`)),
     h("div", { class: "pair" }, jobs.map((group) => jobChart(...group))),
     card("Attempts",
       table("runs", columns, attempts, {
-        search: (a) => [a.id, a.runId, a.job, a.command, a.status, a.tryNumber ? "retry" : "", a.breached ? "over SLA" : "", a.error, moment(a.at)].join(" "),
+        search: (a) => [a.id, a.runId, a.job, a.command, a.status, attemptLook(a)[1], a.tryNumber ? "retry" : "", a.breached ? "over SLA" : "", a.error, moment(a.at)].join(" "),
         nothing: "No run matches the filters. Try a longer period.",
       }),
       DATA.unlisted > 0 && note(`${counted(DATA.unlisted, "older attempt")} can be found in fct_invocations.`)),
@@ -61,7 +63,7 @@ function run(scope, filter, id) {
   const attempt = scope.attemptsById.get(id);
   if (!attempt) return [back("runs", "Runs"), empty("This report has no such run.")];
   const results = attempt.results.filter((result) => !filter.domain || result.node.domain === filter.domain)
-    .sort((a, b) => GRAVITY.indexOf(toneOf(a.outcome)) - GRAVITY.indexOf(toneOf(b.outcome)) || b.seconds - a.seconds);
+    .sort((a, b) => GRAVITY.indexOf(resultTone(a)) - GRAVITY.indexOf(resultTone(b)) || b.seconds - a.seconds);
   const columns = [
     nameColumn("Node", (result) => result.node),
     { title: "Status", value: (result) => result.status, cell: (result) => badge(resultLook(result)) },
@@ -73,13 +75,13 @@ function run(scope, filter, id) {
       cell: (r) => (r.blocker && r.status === "skipped" ? muted("Blocked by ", nodeLink(r.blocker)) : r.message ? muted(cut(r.message, 200)) : "") },
   ];
   const search = ({ node, status, outcome, blocker }) =>
-    [node.name, kindOf(node), status, outcome, outcome === "failure" && "failed", blocker && "blocked"].filter(Boolean).join(" ");
+    [node.name, kindOf(node), status, spaced(status), outcome, outcome === "failure" && "failed", blocker && "blocked"].filter(Boolean).join(" ");
   const isCharted = attempt.results.length > 0;
   return [
     back("runs", "Runs"),
     heading([`${attempt.job}, ${moment(attempt.at)} UTC`, badge(attemptLook(attempt))],
       h("p", { class: "meta" },
-        attempt.command && code(`dbt ${attempt.command}${attempt.fullRefresh ? " --full-refresh" : ""}`),
+        attempt.command && code(commandOf(attempt)),
         muted(`Attempt ${attempt.id}`),
         otherTries(scope, attempt),
         dagsterLink(attempt))),

@@ -58,7 +58,12 @@ const spaced = (status) => status.replace("_", " ");
 const attemptLook = (attempt) => (attempt.hasNextTry && attempt.status === "failed"
   ? ["warn", "Tried again"] : [ATTEMPT_TONES[attempt.status], capital(spaced(attempt.status))]);
 const lastTries = (attempts) => attempts.filter((attempt) => !attempt.hasNextTry);
-const resultLook = (result) => [toneOf(result.outcome), capital(spaced(result.status ?? "not run yet"))];
+// dbt-obs's own statuses count as skipped or failed, but are drawn as they are everywhere else.
+const resultTone = ({ status, outcome }) => STATES[status]?.[0] ?? (status === "timed_out" ? "late" : toneOf(outcome));
+const resultLook = (result) => [resultTone(result), capital(spaced(result.status ?? "not run yet"))];
+/** dbt-obs does these itself, and starts no dbt. */
+const commandOf = ({ command, fullRefresh }) => command
+  && `${["rollback", "load"].includes(command) ? "dbt-obs" : "dbt"} ${command}${fullRefresh ? " --full-refresh" : ""}`;
 
 function nodeLook(node) {
   if (node.removedAt) return ["none", node.renamedTo ? "Renamed" : "Removed"];
@@ -72,6 +77,13 @@ function nodeLook(node) {
   if (node.isBuilt || !["ok", "unknown"].includes(node.state)) return STATES[node.state];
   return ["none", node.isAsset ? "Not built here" : node.isEphemeral ? "Ephemeral" : capital(kindOf(node))];
 }
+
+const anomaliesOf = (node) =>
+  (node.monitors ?? []).filter(({ status }) => status === "anomaly").map((monitor) => ({ node, ...monitor }));
+
+/** What else is worth knowing wherever a node is listed. A search finds these words too. */
+const marksOf = (node) =>
+  [node.mutedUntil && "Muted", node.flaky && "Flaky", anomaliesOf(node).length > 0 && "Anomaly", node.retries && "Retries"].filter(Boolean);
 
 const countAll = (counts) => sum(Object.values(counts));
 

@@ -8,12 +8,13 @@ const unknown = () => h("span", { class: "muted unknown" }, UNKNOWN);
  * the right, `wide` gives it the spare room, and `optional` hides it when no row has a value.
  * The table's `name` keeps its sort and its search in the address.
  */
-function table(name, allColumns, rows, { search, nothing = "Nothing matches the filters." } = {}) {
+function table(name, allColumns, rows, { search, first = PAGE, nothing = "Nothing matches the filters." } = {}) {
   const columns = allColumns.filter((c) => !c.optional || rows.some((row) => c.value(row) != null));
   const { query } = currentRoute();
   let words = (search && query[`${name}-q`]) || "";
   let order = query[`${name}-sort`] ?? "";
-  let shown = PAGE;
+  let shown = kept(`${name}-shown`) ?? first;
+  const tally = h("span", { class: "muted", "aria-live": "polite", id: `${name}-count` });
   const body = h("div");
   const classes = (column) => ["numeric", "wide"].filter((flag) => column[flag]).join(" ");
 
@@ -48,9 +49,10 @@ function table(name, allColumns, rows, { search, nothing = "Nothing matches the 
     const cell = (column, row) =>
       h("td", { class: classes(column), "data-title": column.title }, (column.cell ?? column.value)(row) ?? unknown());
     const more = () => {
-      shown += 4 * PAGE;
+      keep(`${name}-shown`, shown += 4 * PAGE);
       draw();
     };
+    replace(tally, found.length < rows.length ? `${count(found.length)} of ${count(rows.length)}` : `${count(rows.length)} in all`);
     replace(body,
       found.length === 0 ? empty(words ? "Nothing matches the search." : nothing)
         : h("div", { class: "scroll" }, h("table", { id: name },
@@ -62,7 +64,7 @@ function table(name, allColumns, rows, { search, nothing = "Nothing matches the 
   }
 
   const oninput = (event) => {
-    [words, shown] = [event.target.value, PAGE];
+    [words, shown] = [event.target.value, first];
     remember(`${name}-q`, words);
     draw();
   };
@@ -70,7 +72,7 @@ function table(name, allColumns, rows, { search, nothing = "Nothing matches the 
   const label = `Search ${name}`;
   return [
     search && rows.length > 0
-      && h("input", { type: "search", placeholder: label, "aria-label": label, value: words, oninput }),
+      && h("div", { class: "under" }, h("input", { type: "search", placeholder: label, "aria-label": label, value: words, oninput }), tally),
     body,
   ];
 }
@@ -83,14 +85,20 @@ function numbers(title, value, format, flags = {}) {
 
 const nameColumn = (title, nodeOf = (node) => node) =>
   ({ title, value: (row) => nodeOf(row).name, cell: (row) => nodeLink(nodeOf(row)) });
-const stateColumn = { title: "Status", value: gravity, cell: (node) => badge(nodeLook(node)) };
+/** The first column of a list of costs, in which tests and removed models are among the models. */
+const senderColumn = (title) => ({
+  title, value: ({ node, name }) => node?.name ?? name,
+  cell: ({ node, name }) => (node ? [nodeLink(node), node.type !== "model" && tag(kindOf(node)), node.gone && tag("removed")] : name),
+});
+const stateColumn = { title: "Status", value: gravity, cell: (node) => [badge(nodeLook(node)), marksOf(node).map(tag)] };
 const domainColumn = {
   title: "Domain", optional: true,
   value: (node) => (node.domain === NO_DOMAIN ? null : node.domain),
 };
 /** What a search for a node looks through. It has dbt's status words as well as the report's. */
 function searchText(node) {
-  const status = [nodeLook(node)[1], node.state, node.status, node.outcome, node.outcome === "failure" && "failed"];
+  const status = [nodeLook(node)[1], TEST_STATES[node.testState]?.[1], node.state, node.status, node.outcome,
+    node.outcome === "failure" && "failed", node.status === "timed_out" && "timed out", ...marksOf(node)];
   return [node.name, kindOf(node), node.domain, node.job, node.owner, node.materialized, ...status].filter(Boolean).join(" ");
 }
 
@@ -98,7 +106,7 @@ const byGravity = (nodes) =>
   [...nodes].sort((a, b) => gravity(a) - gravity(b) || a.name.localeCompare(b.name));
 
 function historyColumn(filter) {
-  const mark = (result) => [toneOf(result.outcome), `${result.status}, ${moment(result.attempt.at)}`,
+  const mark = (result) => [resultTone(result), `${spaced(result.status)}, ${moment(result.attempt.at)}`,
     href("runs", result.attempt.id)];
   const cell = (node) => {
     const results = node.history.filter(filter.result).slice(0, 12);

@@ -6,7 +6,7 @@ const lastColumn = (title) =>
 /** Returns the columns of a table of tests. Those marked `general` add nothing on a model's own page. */
 function testColumns(filter) {
   return [
-    { ...nameColumn("Test"), cell: (test) => [nodeLink(test), test.flaky && tag("Flaky")] },
+    nameColumn("Test"),
     stateColumn,
     { title: "On", general: true, value: (test) => test.parents[0]?.name,
       cell: (test) => test.parents.slice(0, 3).map((parent) => h("div", null, nodeLink(parent))) },
@@ -21,6 +21,7 @@ function testsAndSources(scope, filter) {
   const flaky = tests.filter((test) => test.flaky).sort((a, b) => b.flaky.flip_count - a.flaky.flip_count);
   const sources = byGravity(scope.sources.filter(filter.node));
   const counts = scope.counts(filter);
+  const unlimited = sources.length - countAll(counts.sources);
   // The age is shown only for a recent check, because an old one says nothing about today.
   const age = (source) => (["fresh", "late", "stale"].includes(source.freshness) ? source.history[0]?.age : null);
   const flakyColumns = [
@@ -46,7 +47,7 @@ function testsAndSources(scope, filter) {
       shareTile("Sources fresh", counts.sources, FRESHNESS, "fresh"),
     ]),
     flaky.length > 0 && card(["Flaky tests", muted("their verdicts keep changing")], table("flaky", flakyColumns, flaky)),
-    card("Source freshness", table("sources", sourceColumns, sources, { search: sources.length > 12 ? search : null }),
+    card(["Source freshness", unlimited > 0 && muted(`with ${count(unlimited)} more that ${unlimited > 1 ? "have" : "has"} no limit`)], table("sources", sourceColumns, sources, { search: sources.length > 12 ? search : null }),
       sources.length > 0 && !sources.some((source) => source.outcome) && note("None has been checked. Give them a freshness limit, then run ",
         code(scope.runsHere ? "dbt-obs run source_freshness" : "dbt source freshness"), ".")),
     card("Tests", table("tests", testColumns(filter), tests, { search })),

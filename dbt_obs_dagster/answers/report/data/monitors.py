@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from dbt_obs_dagster.answers.on_call import OnCallLookup, muted_until
 from dbt_obs_dagster.answers.report.data.target import TargetData
 from dbt_obs_dagster.answers.report.rows import Json, seconds
 from dbt_obs_dagster.archive.archive import Archive
@@ -29,7 +30,10 @@ _SAMPLES = """select project_name, target_name, node_id, attempt_id, row_json fr
 
 
 def add_monitors(
-    settings: Settings, reader: Reader, scopes: Mapping[ProjectTarget, TargetData]
+    settings: Settings,
+    reader: Reader,
+    scopes: Mapping[ProjectTarget, TargetData],
+    alerts: OnCallLookup | None,
 ) -> None:
     """Where each monitor stands comes from the archive, as it does for `status`."""
     try:
@@ -51,7 +55,9 @@ def add_monitors(
         if result.key in keys:
             # A chart has one unit, and a table's volume changes its unit once it is seen to grow.
             points = series.get((*own.scope, *result.key, result.unit), [])
-            node.setdefault("monitors", []).append(_monitor(own, result) | {"points": points})
+            node.setdefault("monitors", []).append(
+                _monitor(own, result, alerts) | {"points": points}
+            )
         else:
             column = node.setdefault("values", {}).setdefault(result.column_name or "", {})
             column[result.monitor] = None if result.status == "learning" else _short(result.value)
@@ -81,10 +87,12 @@ def _short(figure: float) -> float:
     return round(figure) if abs(figure) >= 1000 or figure % 1 == 0 else float(f"{figure:.4g}")
 
 
-def _monitor(standing: Standing, result: Result) -> Json:
+def _monitor(standing: Standing, result: Result, alerts: OnCallLookup | None) -> Json:
     shown: Json = {"title": result.title, "unit": result.unit, "status": result.status}
     if result.is_anomaly:
         shown |= {"since": seconds(result.since), "cause": Listed(standing, result).cause}
+        told = alerts.about(standing.scope, result.node_id, result.kind) if alerts else []
+        shown["mutedUntil"] = seconds(muted_until(told))
     return shown | {"words": result.words, "isRate": result.is_a_share}
 
 

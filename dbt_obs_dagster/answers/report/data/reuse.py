@@ -1,11 +1,11 @@
 """What reuse saved and could save in each period, for `assets/reuse.js`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from dbt_obs_dagster.answers.report.data.target import TargetData
-from dbt_obs_dagster.answers.report.periods import PERIODS
-from dbt_obs_dagster.answers.report.rows import Json, short
+from dbt_obs_dagster.answers.report.periods import Choice
+from dbt_obs_dagster.answers.report.rows import Json, ReuseRow, short, table, written
 from dbt_obs_dagster.costs.rules.savings import (
     Saving,
     Sum,
@@ -15,47 +15,48 @@ from dbt_obs_dagster.costs.rules.savings import (
 )
 from dbt_obs_dagster.costs.spending import read_decisions
 from dbt_obs_dagster.domain.targets import ProjectTarget
-from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.store.marts.rows import scope_of
 from dbt_obs_dagster.store.store import Reader
 
-# Each list of each period has this many models, which keeps the file small.
-_LISTED = 50
 
-
-def add_reuse(
+def reuse_views(
     reader: Reader,
     scopes: Mapping[ProjectTarget, TargetData],
-    starts: Sequence[datetime],
+    choices: Sequence[Choice],
     now: datetime,
     currency: str,
-) -> dict[ProjectTarget, Json]:
-    """Puts the figures on the nodes, and returns each scope's summary for each period."""
+) -> dict[ProjectTarget, list[Json]]:
+    """Periods that are cut short at the same day share a view."""
+    starts = sorted({choice.cost_start for choice in choices}, reverse=True)
     decided = read_decisions(reader, starts, now)
-    summaries: dict[ProjectTarget, Json] = {key: {} for key in scopes}
+    views: dict[ProjectTarget, list[Json]] = {key: [] for key in scopes}
     for key, scope in scopes.items():
-        for place, period in enumerate(PERIODS):
-            if not (own := [d for d in decided if scope_of(d) == key and d.period <= place]):
-                continue
-            summaries[key][period] = summary(own, currency)
-            savings = savings_by_node(own)
-            for saving in [*savings[:_LISTED], *dearest_obstacles(savings)[:_LISTED]]:
-                scope.node(saving.node_id).setdefault("reuse", {})[period] = _figures(saving)
-    return summaries
+        for place, start in enumerate(starts):
+            if own := [d for d in decided if scope_of(d) == key and d.period <= place]:
+                savings = savings_by_node(own)
+                views[key].append(
+                    {
+                        "periods": [c.name for c in choices if c.cost_start == start],
+                        "summary": summary(own, currency),
+                        "saved": _rows(scope, ((s, s.saved) for s in savings)),
+                        "needless": _rows(scope, ((s, s.needless) for s in savings)),
+                        "needed": _rows(scope, ((s, s.needed) for s in dearest_obstacles(savings))),
+                    }
+                )
+    return views
 
 
-def _figures(saving: Saving) -> Json:
-    sums = {"saved": saving.saved, "needless": saving.needless, "needed": saving.needed}
-    return {name: _sum(own) for name, own in sums.items() if own.runs} | {
-        "obstacle": saving.obstacle
-    }
-
-
-def _sum(own: Sum) -> Json:
-    text = None if own.cost is None else amount(own.cost)
-    return {
-        "runs": own.runs,
-        "seconds": short(own.seconds),
-        "cost": short(own.cost),
-        "costText": text,
-    }
+def _rows(scope: TargetData, sums: Iterable[tuple[Saving, Sum]]) -> Json:
+    rows = (
+        ReuseRow(
+            scope.place(saving.node_id),
+            own.runs,
+            short(own.seconds),
+            short(own.cost),
+            written(own.cost),
+            scope.texts.add(saving.obstacle) if own is saving.needed else None,
+        )
+        for saving, own in sorted(sums, key=lambda pair: pair[1].size, reverse=True)
+        if own.runs
+    )
+    return table(ReuseRow, rows)

@@ -22,14 +22,16 @@ from dbt_obs_dagster.answers.report.rows import (
     table,
 )
 from dbt_obs_dagster.answers.rules.causes import RootCause
-from dbt_obs_dagster.answers.rules.counts import count_sources, count_tests
+from dbt_obs_dagster.answers.rules.counts import count_sources, count_tests, state_of_test
 from dbt_obs_dagster.answers.rules.explain import Explainer, Explanation
-from dbt_obs_dagster.answers.rules.notes import hold_note, retry_notes
+from dbt_obs_dagster.answers.rules.notes import hold_note, last_decision, retry_notes
 from dbt_obs_dagster.answers.rules.reasons import FAILURES, Reason
 from dbt_obs_dagster.costs.rules.totals import NO_DOMAIN
 from dbt_obs_dagster.domain.project.graph import Node
 from dbt_obs_dagster.domain.text import shortened
-from dbt_obs_dagster.store.marts.rows import Attempt, NodeHealth, RemovedModel, TargetHealth
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt, NodeHealth, RemovedModel, TargetHealth
+
+_MOST_REASONS = 3
 
 
 class Execution(Struct, frozen=True, gc=False):
@@ -60,9 +62,9 @@ class Check(Struct, frozen=True):
 
 
 class TargetData:
-    def __init__(self, target_health: TargetHealth, texts: Texts) -> None:
-        self._target_health = target_health
-        self._texts = texts
+    def __init__(self, target_health: TargetHealth, texts: Texts, currency: str) -> None:
+        self.target_health = target_health
+        self.texts = texts
         known = dict.fromkeys([*target_health.health, *target_health.removed])
         self._places = {node_id: place for place, node_id in enumerate(known)}
         self._verdicts: dict[tuple[str, str], int] = defaultdict(count().__next__)
@@ -70,21 +72,25 @@ class TargetData:
         self._attempts: list[AttemptRow] = []
         self._results: dict[str, Json] = {}
         self._checks: dict[str, list[CheckRow]] = defaultdict(list)
-        self.costs = CostData(self._place)
+        self.costs = CostData(self.place, currency)
         # The nodes that each job is meant to run, and those that it ran in a charted attempt.
         self._ran: dict[str, set[str]] = defaultdict(set)
         for row in target_health.health.values():
             if row.job and target_health.runs_here:
                 self._ran[row.job].add(row.node_id)
         self._explainer = Explainer(target_health)
-        self._causes = [self._cause(cause) for cause in self._explainer.root_causes()]
+        self._roots: dict[str, Reason] = {}
+        self.causes = [(cause, self._cause(cause)) for cause in self._explainer.root_causes()]
+        self.advice: dict[str, list[Advice]] = defaultdict(list)
+        # What other modules add at the top of this target's data.
+        self.more: Json = {}
         self._nodes = [
             self._node(i) if i in target_health.health else self._removed(target_health.removed[i])
             for i in known
         ]
 
     def _cause(self, cause: RootCause) -> Json:
-        reason, health = cause.reason, self._target_health.health
+        reason, health = cause.reason, self.target_health.health
         # A failed attempt or a missed schedule is reported against a node that it affected, and
         # that node's owner is not at fault.
         is_at_fault = reason.culprit is not None or reason.root == reason.node_id
@@ -104,17 +110,22 @@ class TargetData:
             "kind": reason.kind,
             "node": self._places.get(reason.node_id),
             "culprit": self._places.get(reason.culprit or ""),
-            "error": self._texts.add(reason.error),
+            "error": self.texts.add(reason.error),
             "remedy": reason.remedy,
             "command": reason.command,
             "attempt": None if reason.elsewhere else reason.attempt_id,
         }
 
     def _node(self, node_id: str) -> Json:
-        target_health = self._target_health
+        target_health = self.target_health
         row, node = target_health.health[node_id], target_health.graph.nodes[node_id]
         parents = target_health.graph.tested(node) if node.is_test else node.parents
         explanation = self._explainer.explanations.get(node_id) or self._explainer.explain(node_id)
+        root, *others = explanation.reasons or [None]
+        if root:
+            self._roots[node_id] = root
+        also = [self._explainer.clause(r, node_id) for r in others[:_MOST_REASONS] if r]
+        reuse = last_decision(target_health, row)
         described = _identity(node) | {
             "materialized": row.materialized,
             "domain": row.domain,
@@ -124,7 +135,7 @@ class TargetData:
             "file": row.file_path,
             "status": row.last_status,
             "outcome": row.last_outcome,
-            "message": self._texts.add(row.last_message if row.last_outcome != "success" else None),
+            "message": self.texts.add(row.last_message if row.last_outcome != "success" else None),
             "failures": row.last_failures,
             "lastAttempt": row.last_attempt_id,
             "lastAt": seconds(row.last_attempt_at),
@@ -138,7 +149,14 @@ class TargetData:
             "retries": " ".join(retry_notes(target_health, node_id, datetime.now(UTC))) or None,
             "hold": hold_note(target_health, node_id),
             "sentence": explanation.sentence,
-            "reason": self._reason(explanation.reasons[0]) if explanation.reasons else None,
+            "reason": self._reason(root) if root else None,
+            "also": also or None,
+            "left": self._explainer.left_to_readers(node)
+            if explanation.state == "rejected"
+            else None,
+            "moreReasons": len(others) - len(also) or None,
+            "reuse": reuse.sentence if reuse and not node.is_test else None,
+            "testState": state_of_test(row) if node.is_test else None,
             "parents": [self._places[parent] for parent in parents if parent in self._places],
         }
         return {key: value for key, value in described.items() if value is not None}
@@ -154,15 +172,18 @@ class TargetData:
             "renamedTo": self._places.get(model.renamed_to or ""),
         }
 
-    def _place(self, node_id: str) -> int:
+    def place(self, node_id: str) -> int:
         """Returns the node's index, adding it if it has left the project but still has history."""
         if node_id not in self._places:
             self._places[node_id] = len(self._nodes)
-            self._nodes.append(_identity(self._target_health.graph.node(node_id)) | {"gone": True})
+            self._nodes.append(_identity(self.target_health.graph.node(node_id)) | {"gone": True})
         return self._places[node_id]
 
     def node(self, node_id: str) -> Json:
-        return self._nodes[self._place(node_id)]
+        return self._nodes[self.place(node_id)]
+
+    def root_of(self, node_id: str) -> Reason | None:
+        return self._roots.get(node_id)
 
     def add_attempt(self, attempt: Attempt) -> None:
         self._attempts.append(
@@ -173,7 +194,7 @@ class TargetData:
                 status=attempt.status,
                 at=seconds(attempt.started_at),
                 seconds=short(attempt.duration_s),
-                error=self._texts.add(attempt.error_message),
+                error=self.texts.add(attempt.error_message),
                 run_id=attempt.dagster_run_id,
                 full_refresh=attempt.full_refresh,
                 node_count=attempt.node_count,
@@ -198,15 +219,15 @@ class TargetData:
         for row in rows:
             start, took = row.started_at, row.duration_s
             cells = [
-                places.get(row.node_id) or self._place(row.node_id),
+                places.get(row.node_id) or self.place(row.node_id),
                 verdicts[row.status, row.outcome],
                 threads[row.thread],
                 None if start is None else round((start - began).total_seconds() * 1000),
                 None if took is None else round(took * 1000),
             ]
             if row.critical_step or row.outcome != "success":
-                message = self._texts.add(row.message if row.outcome != "success" else None)
-                blocker = self._place(row.blocked_by) if row.blocked_by else None
+                message = self.texts.add(row.message if row.outcome != "success" else None)
+                blocker = self.place(row.blocked_by) if row.blocked_by else None
                 cells += row.critical_step, message, blocker
             table_rows.append(cells)
         self._results[attempt.attempt_id] = {"columns": RESULT_COLUMNS, "rows": table_rows}
@@ -215,13 +236,13 @@ class TargetData:
     def add_check(self, attempt: Attempt, row: Check) -> None:
         """Adds a freshness check. Add the newest first, because its limits are the current ones."""
         self._ran[attempt.job].add(row.node_id)
-        node, verdict = self._place(row.node_id), self._verdicts[row.status, row.outcome]
+        node, verdict = self.place(row.node_id), self._verdicts[row.status, row.outcome]
         self._checks[row.attempt_id].append(CheckRow(node, verdict, short(row.age_s)))
         limits = {"warn": row.warn_after_s, "error": row.error_after_s}
         self.node(row.node_id).setdefault("limits", limits)
 
     def as_json(self) -> Json:
-        project, target = self._target_health.scope
+        project, target = self.target_health.scope
         jobs = defaultdict(list)
         for job, node_ids in sorted(self._ran.items()):
             for node_id in node_ids:
@@ -229,17 +250,18 @@ class TargetData:
         return {
             "project": project or "",
             "target": target or "",
-            "title": self._target_health.title,
-            "runsHere": self._target_health.runs_here,
+            "title": self.target_health.title,
+            "runsHere": self.target_health.runs_here,
             "nodes": [node | {"jobs": jobs[node["id"]]} for node in self._nodes],
-            "counts": _counts_by_filter(self._target_health, self._explainer.explanations, jobs),
-            "causes": self._causes,
+            "counts": _counts_by_filter(self.target_health, self._explainer.explanations, jobs),
+            "causes": [shown for _, shown in self.causes],
             "verdicts": {"columns": ("status", "outcome"), "rows": list(self._verdicts)},
             "threads": list(self._threads),
             "attempts": table(AttemptRow, self._attempts),
             "results": self._results,
             "checks": {key: table(CheckRow, rows) for key, rows in self._checks.items()},
             "costs": self.costs.as_json(),
+            **self.more,
         }
 
 
