@@ -25,7 +25,7 @@ from dbt_obs_dagster.costs.rules.savings import (
     savings_by_node,
     summary,
 )
-from dbt_obs_dagster.domain.text import amount, printable, span
+from dbt_obs_dagster.domain.text import amount, counted, printable, span
 from dbt_obs_dagster.settings.projects import recorded_name
 from dbt_obs_dagster.store.store import read_store
 
@@ -157,8 +157,11 @@ def _print_change(ranking: Ranking, currency: str) -> None:
     if not (found := ranking.comparison):
         return
     print(f"The total is {found.words(currency)} in the {ranking.period.length} before.")
-    if drivers := [f"{d.key} {found.signed(d.change, currency)}" for d in found.drivers]:
-        print(printable(f"Changed most: {', '.join(drivers)}."))
+    names = {line.key: line.name for line in ranking.ranked + ranking.overhead}
+    drivers = [(names[driver.key], driver.change) for driver in found.drivers]
+    drivers += [(counted(found.rest.key, "other"), found.rest.change)] if found.rest else []
+    if said := ", ".join(f"{name} {found.signed(change, currency)}" for name, change in drivers):
+        print(printable(f"Changed most: {said}."))
 
 
 def _print_reuse(

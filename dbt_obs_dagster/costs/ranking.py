@@ -63,8 +63,8 @@ class Ranking:
     # The targets that dbt's statements of the period ran on.
     targets: list[str]
     decided: list[Decided]
-    # The total against that of the period before, with its drivers by name.
-    comparison: Comparison[str] | None
+    # The total against that of the period before, with its drivers by their lines' keys.
+    comparison: Comparison[str | None] | None
 
 
 def rank_costs(
@@ -103,10 +103,8 @@ def rank_costs(
         for use, total in dearest_first(dict.fromkeys(before, Total()) | latest)
     ]
     ours = [use for use in spending if use.used_by == "dbt" and use.period == 0]
-    named = (
-        totals_by(
-            {u: t for u, t in side.items() if u.used_by == "dbt"}, lambda u: _describe(by, u)[0]
-        )
+    by_key = (
+        {getattr(use, column): total for use, total in side.items() if use.used_by == "dbt"}
         for side in (latest, before)
     )
     return Ranking(
@@ -118,7 +116,7 @@ def rank_costs(
         audit=Total.of([spending[use] for use in ours if use.is_for_audit]),
         targets=sorted({use.target_name for use in ours if use.target_name}),
         decided=decided,
-        comparison=compare(*named),
+        comparison=compare(*by_key),
     )
 
 

@@ -166,7 +166,7 @@ def check_report(workspace, visit):
     assert page.locator(".repair code").inner_text() == problem["command"]
     assert tile(page, "Models up to date") == ["1 of 4", "1 failing, 2 blocked"]
     assert tile(page, "Tests passing") == ["0 of 1", "1 failing"]
-    assert tile(page, "Cost") == [f"{TOTAL:.2f} USD", "the last 7 days"]
+    assert tile(page, "Cost") == [f"{TOTAL:.2f} USD", "the last 7 days, down 3% from 112.50 USD"]
     by_domain = [" ".join(text.split()) for text in page.locator(".legend").all_inner_texts()]
     assert by_domain == ["1 failing 1 blocked 1 up to date", "1 blocked"]
 

@@ -104,7 +104,8 @@ _COSTS = st.dictionaries(st.sampled_from("abcdefgh"), st.integers(0, 99), min_si
 def test_the_drivers_and_the_rest_add_up_to_the_change(now, before):
     found = compare(*({key: Total(cost) for key, cost in side.items()} for side in (now, before)))
     changes = [driver.change for driver in found.drivers]
-    assert sum(changes) + found.rest == sum(now.values()) - sum(before.values())
+    rest = found.rest.change if found.rest else 0
+    assert sum(changes) + rest == sum(now.values()) - sum(before.values())
     assert changes == sorted(changes, key=abs, reverse=True)
 
 

@@ -37,8 +37,8 @@ class Comparison(Generic[Key]):
     before: float
     # The largest changes either way, largest first.
     drivers: list[Driver[Key]]
-    # The sum of the other changes.
-    rest: float
+    # The other changes together, if there are any. Its key is their number.
+    rest: Driver[int] | None
 
     def size(self, value: float, currency: str) -> str:
         if self.measure == "execution_s":
@@ -71,10 +71,10 @@ def compare(latest: Mapping[Key, Total], earlier: Mapping[Key, Total]) -> Compar
         new, old = (getattr(side.get(key, nothing), measure) for side in (latest, earlier))
         if new is not None and old is not None and abs(new - old) > 1e-9 * (new + old):
             changes[key] = new - old
-    ranked = sorted(changes, key=lambda key: (-abs(changes[key]), str(key)))
-    drivers = [
-        Driver(key, latest.get(key, nothing), earlier.get(key, nothing), changes[key])
-        for key in ranked[:_MOST_DRIVERS]
-    ]
-    rest = sum(changes[key] for key in ranked[_MOST_DRIVERS:])
+    # Sums differ in their last digits with the order of their parts, which must not decide a tie.
+    ranked = sorted(changes, key=lambda key: (-float(f"{abs(changes[key]):.9g}"), str(key)))
+    every = [Driver(k, latest.get(k, nothing), earlier.get(k, nothing), changes[k]) for k in ranked]
+    drivers, others = every[:_MOST_DRIVERS], every[_MOST_DRIVERS:]
+    sides = (Total.of([driver.now for driver in others]), Total.of([d.before for d in others]))
+    rest = Driver(len(others), *sides, sum(d.change for d in others)) if others else None
     return Comparison(measure, getattr(now, measure), getattr(before, measure), drivers, rest)

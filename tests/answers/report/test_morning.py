@@ -1,7 +1,7 @@
 """The report of a wide project after a bad night, as a team reads it on a laptop and on a phone."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from msgspec import structs
@@ -35,7 +35,8 @@ VIEWS = ("overview", "runs", "models", "tests", "cost", "reliability")
 @pytest.fixture(scope="module")
 def shop(module_workspace):
     """A second costs a millionth of a dollar. `visits` has taken 9 s in place of 2 for a week."""
-    daily = {"cron": "0 3 * * *"}
+    tick = datetime.now(UTC) - timedelta(minutes=35)
+    daily = {"cron": f"{tick.minute} {tick.hour} * * *"}
     schedules = {"hourly": daily, "nightly": daily}
     shop = Week(module_workspace, costs={"hourly_rate": 0.0036}, schedules=schedules, alerts={})
 
@@ -104,12 +105,13 @@ def test_cost_shows_the_change_its_drivers_and_a_trend_as_the_command_does(shop,
     printed = shop.workspace.cli("cost").out
     # In seconds: 7 runs of 72, and then 4 of 79 and two failed ones of 2 and 15.
     assert "The total is down 34% from 0.000504 USD in the 7 days before." in printed
-    assert "Changed most: visits +0.000031 USD, not_null_visits_id (test) -0.000006 USD" in printed
+    assert "Changed most: visits +0.000031 USD, revenue -0.000006 USD" in printed
     page = visit(report, "cost")
     assert tile(page, "Total")[0] == "0.000333 USD"
     assert tile(page, "Change") == ["-34%", "down 34% from 0.000504 USD in the 7 days before"]
-    first = {"Model or test": "visits", "Change": "+0.000031 USD", "Statements": "5 (was 7)"}
-    assert rows_of(page, "drivers")[0] == first
+    first, second, *_, rest = (list(row.values()) for row in rows_of(page, "drivers"))
+    assert (first, second[0]) == (["visits", "+31.00", "5 (was 7)"], "revenue")
+    assert rest == ["61 others, together", "-182.00", "246 (was 427)"]
     expect(page.locator("rect.bar.before")).to_have_count(7)
     assert "No cost of the 30 days before" in visit(report, "cost?period=30").inner_text("main")
 

@@ -30,7 +30,7 @@ function valueAxis(most, stepFor, format, width, top, bottom) {
 }
 
 function timeAxis(from, to, x, width, y, finest = 60) {
-  const needsYear = [from, to].some((at) => yearOf(at) !== yearOf(DATA.now));
+  const needsYear = DATA.now - from > 300 * DAY;
   const room = needsYear ? 110 : 80;
   const step = Math.max(timeStep(((to - from) * room) / (width - LEFT) || 1), finest);
   const label = (at) => (at % DAY ? clock(at) : needsYear ? longDate(at) : shortDate(at));
@@ -163,7 +163,7 @@ function dailyChart(label, parts, { before = [], tones, totals, stepFor = roundS
     const breadth = Math.max(Math.min((x(DAY) - x(0)) * 0.72, 44), 1);
     const bars = days.map(([at, day]) => {
       let base = 0;
-      return day.map((part) => {
+      return day.filter((part) => part.value > 0).map((part) => {
         base += part.value;
         const box = { x: x(at) - breadth / 2, y: y(base), width: breadth, height: y(0) - y(part.value) };
         const tone = part.isBefore && !tones ? "none" : toneAt(placeOf(part));

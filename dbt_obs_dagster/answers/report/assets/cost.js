@@ -10,21 +10,19 @@ const METHODS = {
 const methodWords = (method) => method?.replace("_", " ");
 const costShift = ({ change }) => shift(change.percent, change.words);
 
-/** When no rate is set, credits or time still show what is most expensive. `rows` set the unit. */
-function measureOf(total, rows) {
-  const { times, words } = moneyUnit(rows.map((row) => row.cost));
+/** When no rate is set, credits or time still show what is most expensive. */
+function measureOf(total, { times, words }) {
   return [
-    { key: "cost", unit: words, times, text: (row) => `${row.costText} ${DATA.currency}` },
+    { key: "cost", unit: words, times, text: (row) => money(row.costText) },
     { key: "credits", unit: "credits", times: 1, text: (row) => `${row.creditsText} credits` },
     { key: "seconds", unit: "seconds executing", times: 1, text: (row) => span(row.seconds) },
   ].find(({ key }) => total[key] != null);
 }
 
 /** A table of costs. Each row shows its share of `whole`, if that is given. */
-function costTable(name, first, rows, { key, whole, detailed, ...options }) {
+function costTable(name, first, rows, { key, whole, unit, detailed, ...options }) {
   const share = (row) => (row[key] == null || !whole ? null : row[key] / whole);
   const optional = { optional: true };
-  const unit = moneyUnit(rows.flatMap((row) => [row.cost, row.before]));
   return table(name, [
     first,
     moneyColumn(unit),
@@ -43,8 +41,7 @@ function costTable(name, first, rows, { key, whole, detailed, ...options }) {
   ], rows, options);
 }
 
-function trendCard({ total, byDay, byDayBefore, byDayAndDomain }) {
-  const measure = measureOf(total, [...byDay, ...byDayBefore]);
+function trendCard({ byDay, byDayBefore, byDayAndDomain }, measure) {
   if (!measure) return null;
   const parts = (rows) => rows.filter((row) => row[measure.key] != null)
     .map((row) => ({ at: row.at, name: row.name, value: row[measure.key] * measure.times, text: measure.text(row) }));
@@ -53,21 +50,22 @@ function trendCard({ total, byDay, byDayBefore, byDayAndDomain }) {
     dailyChart("Cost by day", parts(byDayAndDomain), { before: parts(byDayBefore), totals }));
 }
 
-function driversCard(scope, { period }, { change }) {
+function driversCard(scope, { period }, { change }, unit) {
   if (!change) {
     return period.beforeSince != null && card("What drove the change", period.costDaysNeeded
       ? empty(`The costs of the ${period.label} before do not fit in this file.`, "Choose a shorter period, or run ", code(`dbt-obs report --cost-days ${period.costDaysNeeded}`), ".")
       : empty(`No cost of the ${period.label} before is recorded.`));
   }
   const rows = change.drivers.map((row) => ({ ...row, node: scope.nodes[row.node] }));
-  const statements = ({ statements: now, before }) => (before ? [count(now), muted(` (was ${count(before)})`)] : [count(now), muted(" (new)")]);
-  return card(["What drove the change", muted(`against the ${period.label} before`)],
+  const statements = ({ statements: now, before }) => [count(now), muted(before ? ` (was ${count(before)})` : " (new)")];
+  const isScaled = change.measure === "cost" && unit.times > 1;
+  const words = (row) => (isScaled ? `${row.change > 0 ? "+" : ""}${amount(row.change * unit.times)}` : row.text);
+  return card(["What drove the change", muted(`against the ${period.label} before`, isScaled && `, in ${unit.words}`)],
     table("drivers", [
       senderColumn("Model or test"),
-      { ...numbers("Change", (row) => row.change), cell: (row) => shift(row.change, row.text) },
+      { ...numbers("Change", (row) => row.change), cell: (row) => shift(row.change, words(row)) },
       { ...numbers("Statements", (row) => row.statements), cell: statements },
-    ], rows, { nothing: "Nothing changed." }),
-    change.rest && note(`Everything else: ${change.rest}.`));
+    ], rows, { nothing: "Nothing changed." }));
 }
 
 function noCosts(scope, filter) {
@@ -86,8 +84,9 @@ function cost(scope, filter) {
     costs?.change && note(scope.partlyRecorded(filter.period)));
   if (!costs) return [top, card(null, noCosts(scope, filter)), ...reuseCards(scope, filter)];
   const { total } = costs;
-  const measure = measureOf(total, []);
-  const shares = { key: measure?.key, whole: total[measure?.key] };
+  const unit = moneyUnit([...costs.byNode, ...costs.overhead].map((row) => row.cost));
+  const measure = measureOf(total, unit);
+  const shares = { key: measure?.key, whole: total[measure?.key], unit };
   const named = (title) => ({ title, value: (row) => row.name });
   const methods = costs.methods.filter((method) => METHODS[method]);
   const slots = costs.slotsByDayAndJob.map(({ at, name, slotMs }) =>
@@ -107,18 +106,18 @@ function cost(scope, filter) {
       audit && ["Auditing adds", audit.cost == null ? span(audit.seconds) : money(audit.costText), "which is in the total"],
       total.slotMs != null && ["Slot time", span(total.slotMs / 1000), `${bytes(total.billed)} billed`],
     ]),
-    h("div", { class: "pair" }, trendCard(costs), driversCard(scope, filter, costs)),
+    h("div", { class: "pair" }, trendCard(costs, measure), driversCard(scope, filter, costs, unit)),
     h("div", { class: "pair" },
       card(["By domain", muted("as tagged when each model ran")], costTable("domains", named("Domain"), costs.byDomain, shares)),
       card("By job", costTable("jobs", named("Job"), costs.byJob, shares))),
     total.slotMs != null && card(["BigQuery slot use", muted("slot hours")], dailyChart("Slot use by day", slots)),
     costs.byNode.length > 0 && card("By model", costTable("models", senderColumn("Model or test"), costs.byNode,
       { ...shares, detailed: true, first: 15, search: ({ node }) => `${node.name} ${kindOf(node)}` })),
-    ...reuseCards(scope, filter),
+    ...reuseCards(scope, filter, unit),
     costs.overhead.length > 0 && card(["Not models", muted("hooks, and statements that dbt sent for no node")],
       costTable("overhead", named("Sent for"), costs.overhead, { ...shares, detailed: true })),
     costs.otherUse.length > 0 && card(["Other use of the warehouse", muted("not in the total")],
-      costTable("other", named("Use"), costs.otherUse, { detailed: true })),
+      costTable("other", named("Use"), costs.otherUse, { detailed: true, unit })),
     methods.length > 0 && card("Methods", facts("list", methods.map((m) => [methodWords(m), METHODS[m]]))),
   ];
 }

@@ -2,6 +2,8 @@
 
 const BOX = { height: 42, pitch: 54, across: 56, beside: 22, mostAtFirst: 150 };
 
+const stateWords = (node) => (node.type === "source" ? `Source, ${nodeLook(node)[1].toLowerCase()}` : nodeLook(node)[1]);
+
 /** Each node above or below the centre, with the fewest steps to it. Those above count down. */
 function stepsFrom(centre) {
   const found = new Map([[centre, 0]]);
@@ -33,7 +35,7 @@ function layersOf(centre, distances) {
 
 /** A tall layer is folded into several columns, so that the whole is about as wide as a screen. */
 function placeBoxes(centre, layers) {
-  const widthOf = (nodes) => Math.max(greatest(nodes.map((node) => textWidth(node.name))), 110) + 44;
+  const widthOf = (nodes) => greatest(nodes.flatMap((node) => [node.name, stateWords(node)]).map(textWidth)) + 44;
   const widths = layers.map(widthOf);
   const tallest = greatest(layers.map((nodes) => nodes.length));
   const wholeWidth = (rows) => sum(layers.map((nodes, at) => Math.ceil(nodes.length / rows) * (widths[at] + BOX.beside) + BOX.across));
@@ -112,7 +114,7 @@ function drawLineage(centre, distances) {
     s("rect", { x, y, width, height: BOX.height, rx: 7 }),
     glyph(tone, x + 17, y + BOX.height / 2),
     s("text", { class: "strong", x: x + 32, y: y + 18 }, node.name),
-    s("text", { x: x + 32, y: y + 33 }, node.type === "source" ? `Source, ${word.toLowerCase()}` : word));
+    s("text", { x: x + 32, y: y + 33 }, stateWords(node)));
   });
   return s("svg", { width, height }, edges, boxes);
 }
@@ -140,6 +142,6 @@ function lineageCards(centre) {
       h("div", { class: "under" }, chooser("steps", "Reach", choices, String(depth)), fill(view.buttons, null, [centreButton])),
       view.frame),
     card("Above and below it", table("relatives", columns, others,
-      { search: (node) => `${searchText(node)} ${all.get(node) < 0 ? "above upstream" : "below downstream"}` })),
+      { noun: "nodes", search: (node) => `${searchText(node)} ${all.get(node) < 0 ? "above upstream" : "below downstream"}` })),
   ];
 }

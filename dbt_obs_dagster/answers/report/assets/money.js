@@ -10,14 +10,10 @@ function amount(value) {
   return `${whole}.${fraction.padEnd(2, "0")}`;
 }
 
-/** An amount as the commands print it. Its leading zeros are faint, so that its digits stand out. */
-function money(text) {
-  if (text == null) return UNKNOWN;
-  const [, zeros, digits] = text.match(/^(0\.00+(?=[1-9]))?(.*)$/);
-  return [zeros && h("span", { class: "zeros" }, zeros), `${digits} ${DATA.currency}`];
-}
+/** An amount as the commands print it. */
+const money = (text) => (text == null ? UNKNOWN : `${text} ${DATA.currency}`);
 
-/** The unit for a list or a chart, in which its largest cost is at least a tenth. */
+/** The unit for a page, in which the largest of these costs is at least a tenth. */
 function moneyUnit(costs) {
   const most = greatest(costs.map((cost) => Math.abs(cost ?? 0)));
   const [times, part] = (most > 0 && FRACTIONS.find(([size]) => most * size >= 0.1)) || FRACTIONS[0];
@@ -29,7 +25,7 @@ function moneyCell(cost, text, { times }) {
   if (cost == null) return null;
   const shown = cost > 0 && cost * times < 0.001 ? "<0.001" : times === 1 ? text : amount(cost * times);
   const [whole, fraction] = shown.split(".");
-  return h("span", { title: `${text} ${DATA.currency}` }, `${whole}.`, h("span", { class: "fraction" }, fraction));
+  return h("span", { title: money(text) }, `${whole}.`, h("span", { class: "fraction" }, fraction));
 }
 
 /** A column of the rows' `cost`, whose title names its unit. */

@@ -96,7 +96,7 @@ function tabsOf(scope, filter, node) {
   return [
     { name: "summary", title: "Summary", draw: () => summaryCards(scope, filter, node) },
     node.tests.length > 0 && { name: "tests", title: ["Tests", muted(count(node.tests.length))], tone: worstTest, draw: () =>
-      card(null, table("own-tests", testColumns(filter).filter((c) => !c.general), byGravity(node.tests), { search: searchText })) },
+      card(null, table("own-tests", testColumns(filter).filter((c) => !c.general), byGravity(node.tests), { search: searchText, noun: "tests" })) },
     (node.monitors || node.values || node.notWatched) && { name: "monitors", title: "Monitors", tone: anomaliesOf(node).length > 0 && "warn",
       draw: () => [node.monitors && monitorsCard(node, filter), node.values && valuesCard(node), notWatchedCard([node])] },
     !node.isTest && !node.gone && { name: "lineage", title: "Lineage", draw: () => lineageCards(node) },

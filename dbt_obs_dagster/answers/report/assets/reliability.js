@@ -72,7 +72,7 @@ function incidentsTable(name, scope, rows, linked) {
     numbers("Lasted", (row) => (row.resolved_at ?? DATA.now) - row.opened_at, span),
     { title: "Told", value: (row) => row.channels ?? "nobody" },
     numbers("Models", (row) => row.node_ids?.length ?? row.affected_model_count, count, optional),
-  ], rows, { search, nothing: "No incident opened in this period." });
+  ], rows, { search, noun: "incidents", nothing: "No incident opened in this period." });
 }
 
 function incidentCards(scope, filter, period, linked) {

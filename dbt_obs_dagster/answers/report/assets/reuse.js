@@ -1,6 +1,6 @@
 // The cost page's cards about reuse. Every figure comes finished from data/reuse.py.
 
-function reuseCards(scope, filter) {
+function reuseCards(scope, filter, unit) {
   const view = scope.reuse.find(({ periods }) => periods.includes(filter.period.name));
   if (!view) return [];
   const list = (name, title, remark, ...more) => {
@@ -9,9 +9,9 @@ function reuseCards(scope, filter) {
       senderColumn("Model or test"),
       numbers("Runs", (row) => row.runs, count),
       numbers("Time", (row) => row.seconds, span),
-      moneyColumn(moneyUnit(rows.map((row) => row.cost))),
+      moneyColumn(unit ?? moneyUnit(rows.map((row) => row.cost))),
       ...more,
-    ], rows, { search: ({ node }) => `${node.name} ${kindOf(node)}`, first: 10 }));
+    ], rows, { search: ({ node }) => `${node.name} ${kindOf(node)}`, noun: "models and tests", first: 10 }));
   };
   return [
     card(["Reuse", muted("of all domains and jobs")], h("p", null, withCode(view.summary))),

@@ -8,7 +8,7 @@ const unknown = () => h("span", { class: "muted unknown" }, UNKNOWN);
  * the right, `wide` gives it the spare room, and `optional` hides it when no row has a value.
  * The table's `name` keeps its sort and its search in the address.
  */
-function table(name, allColumns, rows, { search, first = PAGE, nothing = "Nothing matches the filters." } = {}) {
+function table(name, allColumns, rows, { search, noun = name, first = PAGE, nothing = "Nothing matches the filters." } = {}) {
   const columns = allColumns.filter((c) => !c.optional || rows.some((row) => c.value(row) != null));
   const { query } = currentRoute();
   let words = (search && query[`${name}-q`]) || "";
@@ -69,7 +69,7 @@ function table(name, allColumns, rows, { search, first = PAGE, nothing = "Nothin
     draw();
   };
   draw();
-  const label = `Search ${name}`;
+  const label = `Search ${noun}`;
   return [
     search && rows.length > 0
       && h("div", { class: "under" }, h("input", { type: "search", placeholder: label, "aria-label": label, value: words, oninput }), tally),

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time
 from itertools import product
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dbt_obs_dagster.answers.report.periods import Choice, cost_starts
 from dbt_obs_dagster.answers.report.rows import CostRow, Json, seconds, short, table, written
-from dbt_obs_dagster.costs.rules.comparison import compare, percent_change
+from dbt_obs_dagster.costs.rules.comparison import Driver, compare, percent_change
 from dbt_obs_dagster.costs.rules.totals import (
     NO_DOMAIN,
     OTHER_USERS,
@@ -21,6 +21,7 @@ from dbt_obs_dagster.costs.rules.totals import (
     sender_name,
     totals_by,
 )
+from dbt_obs_dagster.domain.text import counted
 
 
 class _Part(NamedTuple):
@@ -130,19 +131,25 @@ class CostData:
     def _change(self, now: Mapping[str, Total], before: Mapping[str, Total]) -> Json | None:
         if not (found := compare(now, before)):
             return None
-        drivers = []
-        for driver in found.drivers:
-            node, name = self._sender(driver.key)
-            counts = {"statements": driver.now.query_count, "before": driver.before.query_count}
-            text = found.signed(driver.change, self._currency)
-            drivers.append(
-                {"node": node, "name": name, "change": driver.change, "text": text} | counts
-            )
+        drivers: list[tuple[int | None, str | None, Driver[Any]]]
+        drivers = [(*self._sender(driver.key), driver) for driver in found.drivers]
+        if found.rest:
+            drivers.append((None, f"{counted(found.rest.key, 'other')}, together", found.rest))
         return {
             "words": found.words(self._currency),
+            "measure": found.measure,
             "percent": _rounded(percent_change(found.now, found.before)),
-            "drivers": drivers,
-            "rest": found.signed(found.rest, self._currency) if found.rest else None,
+            "drivers": [
+                {
+                    "node": node,
+                    "name": name,
+                    "change": driver.change,
+                    "text": found.signed(driver.change, self._currency),
+                    "statements": driver.now.query_count,
+                    "before": driver.before.query_count,
+                }
+                for node, name, driver in drivers
+            ],
         }
 
     def _daily(self, parts: _Parts, earlier: _Parts, length: int | None) -> Json:
