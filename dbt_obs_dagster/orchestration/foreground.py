@@ -39,6 +39,7 @@ from dbt_obs_dagster.orchestration.names import (
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.alerts import send_heartbeat, sweep_alerts
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
+from dbt_obs_dagster.orchestration.shown.update import try_to_show_states
 from dbt_obs_dagster.orchestration.sqlite import reuse_sqlite_setup
 from dbt_obs_dagster.runs.attempts.ids import MOST_ATTEMPTS, attempt_ids
 from dbt_obs_dagster.runs.landed_files.arrivals import mark_handled, waiting_files
@@ -115,8 +116,12 @@ class Foreground:
             if item.attempt_id and item.attempt_id not in already_aside
         }
         troubles.append(LoadResult(set_aside=aside).complaint if aside else None)
-        if heartbeat_error := send_heartbeat(self._settings):
-            logging.getLogger(__name__).warning(heartbeat_error)
+        warnings = (
+            try_to_show_states(self._settings, self._instance),
+            send_heartbeat(self._settings),
+        )
+        for warning in filter(None, warnings):
+            logging.getLogger(__name__).warning(warning)
         return [trouble for trouble in troubles if trouble]
 
     def _sweep(self, *, deliver: bool = True) -> str | None:

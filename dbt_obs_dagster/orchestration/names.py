@@ -8,6 +8,7 @@ CATALOG: Final = "catalog"
 REPORT: Final = "report"
 LOADED_SOURCES: Final = "loaded_sources"
 MANUAL_OP: Final = "dbt_command"
+STATUS_CHECK: Final = "dbt_obs_status"
 # The job name under which a click on Materialize is recorded.
 AD_HOC: Final = "ad_hoc"
 
@@ -20,7 +21,7 @@ PARTITION_TAGS: Final = (
     "dagster/asset_partition_range_start",
     "dagster/asset_partition_range_end",
 )
-# This tag is on a run that only corrects what the UI shows, and holds the id of the run it is for.
+# This tag is on the runs that earlier releases made only to correct what the UI shows.
 SHOWS_TAG: Final = "dbt_obs/shows"
 # This tag is on our runs and ops. It names the deployment, as one Dagster may serve several.
 DEPLOYMENT_TAG: Final = "dbt_obs/deployment"

@@ -302,6 +302,10 @@ class Settings(Section):
     def ui_url(self) -> str:
         return self.dagster_url or os.environ.get(UI_VARIABLE) or "http://127.0.0.1:3000"
 
+    @property
+    def report_location(self) -> str:
+        return str(self.report.path or self.state_dir / "report.html")
+
     def run_url(self, dagster_run_id: str | None) -> str | None:
         return dagster_run_id and f"{self.ui_url.rstrip('/')}/runs/{dagster_run_id}"
 

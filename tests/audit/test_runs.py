@@ -8,6 +8,7 @@ import pytest
 from dbt_obs_dagster.domain.secrets import MASK
 from tests.audit.project import FILES, TABLE, in_stage, last_record, rows, site_on, statuses
 from tests.support.browser import open_browser, rows_of, visiting, write_report
+from tests.support.dagster_ui import dagster_ui
 
 pytestmark = pytest.mark.e2e
 
@@ -107,6 +108,12 @@ def test_every_surface_shows_the_rejection(site, chromium):
         [seen] = instance.fetch_observations(key, limit=1).records
         assert len(instance.fetch_materializations(key, limit=5).records) == 1
     assert seen.asset_observation.metadata["status"].value == "rejected"
+    with dagster_ui(site.workspace) as ui:
+        orders, totals = ui.asset("orders"), ui.asset("totals")
+    assert orders.why.description.startswith(why["sentence"])
+    assert (orders.status, orders.why.result) == ("Materialized", "Failed")
+    assert orders.why.metadata["failing rows"] == "dbt-obs show no_loss --rows"
+    assert (totals.is_red, totals.why.metadata["state"]) == (False, "blocked")
     run(site, "publish")
     manifest = site.workspace.settings.state_dir / "archive/catalog/latest/manifest.json"
     meta = json.loads(manifest.read_text())["nodes"]["model.tiny.orders"]["meta"]
@@ -163,6 +170,9 @@ def test_a_rollback_says_what_it_would_do_and_then_restores_the_rows(site):
     assert rows(site)["orders"] == site.before["orders"]
     assert statuses(site) == {"orders": "rolled_back"}
     assert site.cli("why", "orders", "--json").json()["state"] == "rolled_back"
+    with dagster_ui(site.workspace) as ui:
+        shown = ui.asset("orders").why
+    assert (shown.result, shown.metadata["state"]) == ("Warning", "rolled_back")
     launches = "select status from fct_launches where command = 'rollback' order by launched_at"
     assert site.workspace.query(launches) == [("needs_confirmation",), ("started",)]
     assert (

@@ -8,6 +8,7 @@ import pytest
 
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
 from tests.support.catalog import READER, odd_target_folder, publish_folder, workflows_for_buckets
+from tests.support.dagster_ui import dagster_ui
 
 pytestmark = pytest.mark.e2e
 
@@ -161,3 +162,21 @@ def test_all_succeeds_on_an_empty_database_and_the_switch_breaks_it(workspace):
     assert workspace.query("select blocked_by from model_health where name = 'dim_customers'") == [
         ("model.demo_shop.fct_orders",)
     ]
+
+
+def test_a_refused_file_fails_its_source_in_dagster_and_no_model(demo):
+    (demo.root / "landing" / "ad_spend" / "worse.csv").write_text("c,d\n1,2\n")
+    assert demo.cli("run", "external").code == 1
+    with dagster_ui(demo) as ui:
+        source, model = ui.asset("partners/ad_spend"), ui.asset("campaign_performance")
+        assert ui.asset("payouts_monthly").is_red is False
+        assert ui.asset("revenue_daily").tally == "4 / 4 Passed"
+    assert (source.status, source.why.result) == ("Failed", "Failed")
+    assert "worse.csv was refused" in source.why.metadata["error"]
+    why = demo.cli("why", "campaign_performance", "--json").json()
+    assert (model.status, model.why.result, model.tally) == (
+        "Materialized",
+        "Warning",
+        "2 / 3 Passed",
+    )
+    assert model.why.description.startswith(why["sentence"])

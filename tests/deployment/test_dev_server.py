@@ -11,6 +11,7 @@ import yaml
 
 from dbt_obs_dagster.alerts.stored_state import StoredAlerts
 from dbt_obs_dagster.orchestration.runs import worker_of
+from tests.support.dagster_ui import DagsterUi
 from tests.support.dev_server import NO_SCHEDULES, DevServer
 from tests.support.models import LEDGER
 from tests.support.slack_server import serving_slack
@@ -129,11 +130,15 @@ def test_a_cancel_and_a_killed_worker(dev, ending):
     assert dev.finish(run_id) == {"canceled": "CANCELED", "killed": "FAILURE"}[ending]
     assert is_gone(dbt)
     if ending == "killed":
+        ui = DagsterUi(dev.graphql)
+        wait_for(lambda: ui.asset("third").status != "Failed", "the model that never ran")
+        assert ui.asset("second").failed_in == run_id
         again = dev.reexecute(run_id, "FROM_FAILURE")
         assert recorded(dev, again) == ["success"]
         attempts = f"select attempt_id from fct_invocations where dagster_run_id = '{again}'"
         retried = dev.workspace.statuses(f"attempt_id in ({attempts})")
         assert retried == {"second": "success", "third": "success"}
+        wait_for(lambda: ui.asset("first").tally == "2 / 2 Passed", "the check that had passed")
 
 
 @pytest.mark.browser

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
 from dbt_obs_dagster.settings.installation import BUNDLED_DBT_VARIABLE
 from tests.support.browser import open_browser, visiting, write_report
+from tests.support.dagster_ui import dagster_ui
 from tests.support.postgres_server import PASSWORD
 from tests.support.warehouses import use_target
 from tests.support.workspace import REPOSITORY
@@ -96,6 +97,17 @@ def test_the_mart_the_command_and_dagster_agree(built):
     graph = build_definitions(built.settings).resolve_asset_graph()
     shown = graph.get(dg.AssetKey("orders")).metadata["dagster/column_lineage"]
     assert shown.deps_by_column["cents"] == [dg.TableColumnDep(dg.AssetKey("sales"), "amount")]
+    with dagster_ui(built) as ui:
+        orders, regions = ui.asset("orders").metadata, ui.asset("regions").metadata
+    assert {"column": "cents", "made from": "sales.amount"} in orders["column_lineage"]
+    assert regions["column_lineage"] == [
+        {"column": "region", "made from": "orders.region"},
+        {"column": "(which rows it has)", "made from": "orders.region"},
+    ]
+    assert orders["report"].startswith("file:///")
+    assert orders["report"].endswith(
+        "#/models/model.tiny.orders?project=tiny&target=dev&tab=columns"
+    )
 
 
 @pytest.mark.parametrize(

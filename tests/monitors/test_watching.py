@@ -17,6 +17,7 @@ from dbt_obs_dagster.monitors.rules.tables import attempt
 from dbt_obs_dagster.orchestration.pipelines.project_definitions import definitions_of
 from dbt_obs_dagster.runs.project import current_project
 from tests.support.browser import open_browser, rows_of, visiting, write_report
+from tests.support.dagster_ui import dagster_ui
 
 pytestmark = pytest.mark.e2e
 
@@ -113,12 +114,13 @@ assert not {"numpy", "sqlglot", "dagster"} & sys.modules.keys()"""
 
 
 def test_the_asset_has_a_warning_check_that_is_in_none_of_our_jobs(shop):
-    [checks] = [c for c in shop.definitions.asset_checks if c.op.name == "dbt_obs_monitors"]
+    [checks] = [c for c in shop.definitions.asset_checks if c.op.name == "dbt_obs_status"]
     key = next(key for key in checks.check_keys if key.asset_key.path[-1] == "carts")
-    with shop.instance() as instance:
-        reported = instance.get_latest_asset_check_evaluation_record(key).evaluation
-    assert (reported.passed, reported.severity) == (False, dg.AssetCheckSeverity.WARN)
+    with dagster_ui(shop) as ui:
+        reported = ui.asset("app/carts").why
+    assert reported.result == "Warning"
     assert "gained 30 rows" in reported.description
+    assert reported.metadata["schema of coupon"].startswith("anomaly: lost the column coupon")
     assert (
         key
         not in shop.definitions.resolve_job_def("hourly").asset_layer.asset_graph.asset_check_keys

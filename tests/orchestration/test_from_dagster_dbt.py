@@ -75,7 +75,7 @@ def test_every_data_test_is_a_check(shop):
         "warehouse/orders:not_null_paid_orders_amount",
         "warehouse/revenue:revenue_adds_up",
         *(
-            f"{table}:monitors"
+            f"{table}:dbt_obs_status"
             for table in ("shop_export", "warehouse/orders", "warehouse/revenue")
         ),
     }

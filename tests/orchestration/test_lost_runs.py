@@ -9,7 +9,6 @@ import pytest
 from msgspec import structs
 
 from dbt_obs_dagster.domain.records import FurtherTry
-from dbt_obs_dagster.orchestration.names import SHOWS_TAG
 from dbt_obs_dagster.orchestration.observer import definitions as observer
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.pipelines.jobs import plain_job
@@ -72,14 +71,6 @@ def test_a_run_that_died_between_two_tries_counts_once(site):
         site.archive.open_attempt(structs.replace(envelope, further_try=link))
     sealed = {record.attempt_id: record.has_next_try for record in site.reconciler.reconcile()}
     assert sealed == {first: True, second: False}
-
-
-@pytest.mark.parametrize(
-    ("shown", "after"), [(Status.STARTED, Status.STARTED), (Status.FAILURE, Status.CANCELED)]
-)
-def test_a_run_that_shows_anothers_assets_does_not_outlive_it(site, shown, after):
-    showing = site.silent_run(Status.STARTED, 1, {SHOWS_TAG: site.silent_run(shown, 1)})
-    assert site.status(showing) == after
 
 
 def test_a_lease_keeps_a_silent_run(site):

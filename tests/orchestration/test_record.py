@@ -8,6 +8,7 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver, S
 from dagster._core.loader import LoadingContextForTest
 
 from dbt_obs_dagster.domain.errors import InputError
+from dbt_obs_dagster.orchestration.names import SHOWS_TAG
 from dbt_obs_dagster.orchestration.observer import steps
 from dbt_obs_dagster.orchestration.observer.assets import asset_key
 from dbt_obs_dagster.orchestration.observer.definitions import build_definitions
@@ -142,8 +143,9 @@ def test_retention_deletes_our_old_runs_unless_an_asset_still_shows_them(workspa
         replaced, latest = run(ours, "orders"), run(ours, "orders")
         theirs, partition = run(deployment_tags(settings)), run(ours)
         instance.add_run_tags(partition, {"dagster/partition": "2026-01-01"})
+        run({SHOWS_TAG: latest})
         assert prune_runs(settings, instance, datetime.now(UTC)) == 0
-        assert prune_runs(settings, instance, later) == 1
+        assert prune_runs(settings, instance, later) == 2
         kept = {first.run_id, theirs, partition}
         assert set(instance.get_run_ids()) == kept | {latest}
         assert not list(Path(instance.root_directory).rglob(f"{replaced}*"))

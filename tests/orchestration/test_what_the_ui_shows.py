@@ -1,4 +1,4 @@
-"""What a run leaves in Dagster's storage, from which the UI draws."""
+"""What Dagster's UI shows after a run, asked of its GraphQL schema."""
 
 import logging
 
@@ -6,29 +6,48 @@ import dagster as dg
 import pytest
 
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
+from dbt_obs_dagster.orchestration.shown.metadata import paragraph
+from dbt_obs_dagster.orchestration.shown.update import cursor_of, show_states
+from tests.support.dagster_ui import dagster_ui
 
-pytestmark = pytest.mark.e2e
-
-
-def shown_as_failed(instance, *names):
-    """The UI's rule: the last run that planned the asset failed, and did not materialize it."""
-    failed = []
-    for key in map(dg.AssetKey, names):
-        run = instance.get_run_by_id(instance.get_latest_planned_materialization_info(key).run_id)
-        built = instance.get_latest_materialization_event(key)
-        if run.is_failure and not (built and built.run_id == run.run_id):
-            failed.append(key.to_user_string())
-    return failed
+REPORT = "https://reports.example.com/shop.html"
 
 
+def states(ui):
+    """Each model's status, and the state that its check gives."""
+    assets = {name: ui.asset(name) for name in ("first", "second", "third")}
+    return {name: (own.status, own.why.metadata["state"]) for name, own in assets.items()}
+
+
+def event_count(instance):
+    runs = ["", *(run.run_id for run in instance.get_runs())]
+    return sum(len(instance.all_logs(run_id)) for run_id in runs)
+
+
+@pytest.mark.e2e
 def test_states_logs_columns_and_cost_are_true(workspace):
-    workspace.configure(costs={"hourly_rate": 3, "currency": "EUR"})
+    workspace.configure(costs={"hourly_rate": 3, "currency": "EUR"}, report={"url": REPORT})
+    workspace.write(
+        "models/third.yml", "models: [{name: third, columns: [{name: id, data_tests: [unique]}]}]"
+    )
     hourly = build_definitions(workspace.settings).resolve_job_def("hourly")
     workspace.write("models/added.sql", "{{ config(tags=['hourly']) }} select 1 as id")
     error = workspace.flag("error", "boom")
-    with workspace.instance() as instance:
+    well = dict.fromkeys(("first", "second", "third"), ("Materialized", "ok"))
+    broken = well | {"second": ("Failed", "failing"), "third": ("Materialized", "blocked")}
+    with workspace.instance() as instance, dagster_ui(workspace) as ui:
         run_id = hourly.execute_in_process(instance=instance, raise_on_error=False).run_id
-        assert shown_as_failed(instance, "first", "second", "third") == ["second"]
+        # With no time to spare, each look still gets something done.
+        show_states(workspace.settings, instance, budget_s=0)
+        assert ui.asset("first").why.result == "Not evaluated"
+        assert ui.asset("second").why.result == "Failed"
+        show_states(workspace.settings, instance)
+        assert states(ui) == broken | {"third": ("Never materialized", "blocked")}
+        assert ui.asset("second").failed_in == run_id
+        assert ui.asset("third").results == {
+            "dbt_obs_status": "Warning",
+            "unique_third_id": "Skipped",
+        }
         logs = [entry for entry in instance.all_logs(run_id) if not entry.is_dagster_event]
         text = {
             level: "\n".join(entry.user_message for entry in logs if entry.level == level)
@@ -38,19 +57,63 @@ def test_states_logs_columns_and_cost_are_true(workspace):
         assert "until the location is reloaded: added" in text[logging.WARNING]
         assert "boom" in text[logging.ERROR]
 
+        # A retry plans every check, and runs only those of what failed.
         error.unlink()
-        assert workspace.cli("run", "hourly").code == 0
-        assert shown_as_failed(instance, "first", "second", "third") == []
+        assert workspace.cli("retry").code == 0
+        assert states(ui) == well
+        assert [ui.asset(name).tally for name in ("first", "third")] == ["2 / 2 Passed"] * 2
+        assert "evaluated" in ui.asset("first").checks["not_null_first_id"].metadata
+        assert "still learning" in ui.asset("third").why.description
+
+        # The job `manual` plans no assets.
         workspace.flag("error", "boom")
         assert workspace.cli("launch", "--select", "first+").code == 1
-        assert shown_as_failed(instance, "first", "second", "third") == ["second"]
+        assert states(ui) == broken
+        second, third = ui.asset("second"), ui.asset("third")
+        assert second.failed_in == workspace.runs("manual")[-1].run_id
+        assert (third.is_red, third.why.result) == (False, "Warning")
+        why = workspace.cli("why", "third", "--json").json()
+        assert third.why.description.startswith(why["sentence"])
+        assert third.why.metadata["what changed"] == why["on_call"]["change"]["summary"]
+        assert third.why.metadata["run"] == second.failed_in
+        assert why["error"] in third.why.metadata["error"]
+        assert why["command"] in third.why.metadata["repair"]
         last = instance.get_latest_materialization_event(dg.AssetKey("first"))
+
+        # A run that fails as a whole fails no model, and ends no failure.
         workspace.write("models/added.sql", "{{ broken")
         assert not hourly.execute_in_process(instance=instance, raise_on_error=False).success
-        assert shown_as_failed(instance, "first", "third") == []
+        show_states(workspace.settings, instance)
+        assert [status for status, _ in states(ui).values()] == [s for s, _ in broken.values()]
+        assert ui.asset("second").failed_in == second.failed_in
+        assert ui.asset("third").results == {
+            "dbt_obs_status": "Warning",
+            "unique_third_id": "Passed",
+        }
+        written = event_count(instance)
+        instance.daemon_cursor_storage.set_cursor_values({cursor_of(workspace.settings): ""})
+        show_states(workspace.settings, instance)
+        assert event_count(instance) == written
+        assert {run.job_name for run in instance.get_runs()} == {"hourly", "manual", "record"}
+
+        assert ui.asset("third").metadata["report"] == (
+            f"{REPORT}#/models/model.tiny.third?project=tiny&target=dev&tab=columns"
+        )
+        assert workspace.cli("run", "report").code == 0
+        shown = ui.asset("dbt_obs/report").metadata
+    lines = workspace.cli("cost", "--json").json()
+    assert shown["week_cost_exact"] == pytest.approx(sum(line["cost"] for line in lines))
+    assert " EUR in the last 7 days" in shown["week_cost"]
+    assert shown["week_cost_by_model"][0]["model"] == lines[0]["name"]
     metadata = last.asset_materialization.metadata
     [column] = metadata["dagster/column_schema"].value.columns
     assert (column.name, column.type) == ("id", "INTEGER")
     figure, words = metadata["last_cost"].value.split(" ", 1)
     assert len(figure.lstrip("0.")) <= 3 and words.startswith("EUR (estimated)")
-    assert workspace.query("select count(*) from fct_invocations") == [(3,)]
+    assert workspace.query("select count(*) from fct_invocations") == [(4,)]
+
+
+def test_a_name_or_a_message_is_no_markup():
+    assert paragraph("fct_orders has ![a](b)\n# <i>_c_</i>") == (
+        r"fct_orders has !\[a\](b) # \<i\>\_c\_\</i\>"
+    )

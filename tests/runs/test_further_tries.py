@@ -10,6 +10,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun, Plan
 from dbt_obs_dagster.runs.rules.repeating import BuildConfig, repeated_hook, repeated_write
+from tests.support.dagster_ui import dagster_ui
 from tests.support.troubled_shop import Shop, deadlock, hang, lose_connection
 from tests.support.warehouses import KINDS
 from tests.support.workspace import wait_for
@@ -111,6 +112,13 @@ def test_an_append_that_may_have_committed_is_told_and_a_hung_model_is_stopped(s
     assert "blocks 1 growth model" in alerts["growth"]
     assert "whether the node's last write took effect" in shop.cli("why", "cut_after").out
     assert "its ancestor slow timed out" in shop.cli("why", "below_slow").out
+    with dagster_ui(shop.workspace) as ui:
+        slow, below, retried = map(ui.asset, ("slow", "below_slow", "cut_before"))
+    assert (slow.status, below.status, below.why.result) == ("Failed", "Materialized", "Warning")
+    assert "it timed out" in slow.why.description
+    assert "its ancestor slow timed out" in below.why.description
+    assert (retried.metadata["try"], retried.why.result) == (2, "Passed")
+    assert "needed a retry in 2 runs" in retried.why.description
 
 
 def test_a_run_past_its_limit_keeps_what_finished_and_leaves_no_session(shop):

@@ -9,6 +9,7 @@ from dbt_obs_dagster.domain.records import SourceVerdict
 from dbt_obs_dagster.runs.attempts.seal import note_verdicts, read_contents
 from dbt_obs_dagster.settings.profile import scrubber_for
 from tests.support.browser import open_browser, rows_of, visiting, write_report
+from tests.support.dagster_ui import dagster_ui
 from tests.support.troubled_shop import Shop
 
 pytestmark = pytest.mark.e2e
@@ -104,6 +105,11 @@ def test_every_surface_shows_the_hold(shop, chromium):
     with shop.workspace.instance() as instance:
         [seen] = instance.fetch_observations(dg.AssetKey("mart"), limit=1).records
     assert seen.asset_observation.metadata["status"].value == "held"
+    with dagster_ui(shop.workspace) as ui:
+        summary, mart = ui.asset("summary"), ui.asset("mart")
+    assert summary.why.description.startswith(why["sentence"])
+    assert (mart.status, mart.why.metadata["state"]) == ("Materialized", "held")
+    assert mart.results == {"dbt_obs_status": "Warning", "unique_mart_id": "Passed"}
     assert shop.cli("publish").code == 0
     manifest = shop.workspace.settings.state_dir / "archive/catalog/latest/manifest.json"
     meta = json.loads(manifest.read_text())["nodes"]["model.tiny.mart"]["meta"]

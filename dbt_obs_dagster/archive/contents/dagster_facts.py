@@ -11,6 +11,7 @@ from dbt_obs_dagster.archive.files import safe_name
 from dbt_obs_dagster.domain.records import Translated
 
 T = TypeVar("T")
+KeyPath = tuple[str, ...]
 
 
 class ShownAsset(Struct, frozen=True, omit_defaults=True):
@@ -67,6 +68,11 @@ class Facts(Generic[T]):
 def shown_assets(archive: Archive, project: str | None) -> Facts[ShownAsset]:
     """`project` is the name under `projects`, here and below."""
     return Facts(archive, "shown", project, ShownAsset)
+
+
+def checked_assets(archive: Archive, project: str | None) -> Facts[KeyPath]:
+    """The asset key of each node that has the check of its status."""
+    return Facts(archive, "checked", project, KeyPath)
 
 
 def switches(archive: Archive, project: str | None) -> Facts[Switch]:

@@ -23,6 +23,7 @@ from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
 from dbt_obs_dagster.orchestration.observer.resources import SLACK, with_resources
 from dbt_obs_dagster.orchestration.observer.run_plans import our_part
 from dbt_obs_dagster.orchestration.observer.switches import follow_switches
+from dbt_obs_dagster.orchestration.shown.update import try_to_show_states
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import scrubber_for
 from dbt_obs_dagster.settings.sections.channels import HEARTBEAT_VARIABLE
@@ -30,6 +31,7 @@ from dbt_obs_dagster.settings.sections.channels import HEARTBEAT_VARIABLE
 # Dagster gives up on a sensor after 60 s.
 _READING_S = 10
 _BUDGET_S = 20
+_SHOWING_S = 10
 
 
 def sweep_alerts(
@@ -122,7 +124,7 @@ def alert_sensors(settings: Settings, *, takes_slack: bool) -> list[dg.SensorDef
         required_resource_keys={SLACK} if takes_slack else None,
     )
     def alert_sweep(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Delivers what is pending, sends recoveries and reminders, and checks for silence."""
+        """Sends alerts, recoveries and reminders, and brings the assets' states up to date."""
         swept = None
         if not may_rest(context, settings):
             swept = sweep_unless_busy(with_resources(settings, context.resources), context.instance)
@@ -130,6 +132,12 @@ def alert_sensors(settings: Settings, *, takes_slack: bool) -> list[dg.SensorDef
                 return dg.SkipReason("Another sweep is under way.")
             looked(context, settings, is_done=not (swept.pending or swept.is_behind))
         if trouble := send_heartbeat(settings):
+            context.log.warning(trouble)
+        # A sensor of its own would add to what an idle deployment costs. A sweep that is behind
+        # has no time left, and may not have the nodes' state yet.
+        if not (swept and swept.is_behind) and (
+            trouble := try_to_show_states(settings, context.instance, _SHOWING_S)
+        ):
             context.log.warning(trouble)
         if swept is None:
             return dg.SkipReason(RESTING)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
+from typing import Any
 
 import dagster as dg
 
@@ -13,13 +14,18 @@ from dbt_obs_dagster.answers.figures.marts import keep_figures
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
 from dbt_obs_dagster.costs.latest import NodeCost, changed_costs, has_costs
+from dbt_obs_dagster.costs.ranking import rank_costs
+from dbt_obs_dagster.domain.errors import EmptyStoreError
 from dbt_obs_dagster.domain.text import amount
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
 from dbt_obs_dagster.orchestration.runs import own_tag
+from dbt_obs_dagster.orchestration.shown.metadata import text_table
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import Store
+from dbt_obs_dagster.store.store import ReadOnlyStore, Store
 
 StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
+_WEEK_DAYS = 7
+_DEAREST = 20
 
 
 def warn(context: StepContext, message: str) -> None:
@@ -40,6 +46,36 @@ def act_on_costs(context: StepContext, settings: Settings, archive: Archive, sto
         last_costs(archive).add({cost.node_id: _in_words(cost, currency) for cost in changed})
         costs = {c.node_id: Cost(c.attempt_id, c.cost, c.credits, c.cost_method) for c in changed}
         keep_figures(settings, archive, store, costs if has_costs(settings, store) else None, now)
+
+
+def weeks_cost(settings: Settings, store: ReadOnlyStore) -> dict[str, Any]:
+    """Returns what `dbt-obs cost` says, as metadata. It is empty if nothing gives a cost."""
+    if not has_costs(settings, store):
+        return {}
+    try:
+        ranking = rank_costs(store, "model", _WEEK_DAYS, datetime.now(UTC))
+    except EmptyStoreError:
+        return {}
+    total, currency = ranking.total, settings.costs.currency
+    if total.cost is None:
+        return {"week_cost": "unknown"}
+    remark = f", {total.caveat}" if total.caveat else ""
+    if ranking.comparison:
+        remark += f". That is {ranking.comparison.words(currency)} in the week before"
+    lines = ranking.ranked[:_DEAREST]
+    rows = [(line.name, _figure(line.cost), _figure(line.previous_cost)) for line in lines]
+    if more := len(ranking.ranked) - len(lines):
+        rows.append((f"({more:,} more: see `dbt-obs cost`)", "", ""))
+    return {
+        "week_cost": f"{amount(total.cost)} {currency} in {ranking.period.words}{remark}",
+        # The figure is exact, for plots and programs.
+        "week_cost_exact": float(total.cost),
+        "week_cost_by_model": text_table(("model", "cost", "week before"), rows),
+    }
+
+
+def _figure(cost: float | None) -> str:
+    return "-" if cost is None else amount(cost)
 
 
 def _key_finder(instance: dg.DagsterInstance) -> Callable[[str], dict[str, dg.AssetKey]]:

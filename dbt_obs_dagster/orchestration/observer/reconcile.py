@@ -19,7 +19,6 @@ from dbt_obs_dagster.orchestration.names import (
     FAILED_LOAD_TAG,
     JOB_TAG,
     MANUAL_OP,
-    SHOWS_TAG,
 )
 from dbt_obs_dagster.orchestration.observer.run_plans import OurPart, our_part
 from dbt_obs_dagster.orchestration.observer.run_walk import RunWalk
@@ -87,9 +86,6 @@ class Reconciler:
         working = dg.RunsFilter(statuses=[Status.NOT_STARTED, *runs.WORKING])
         for stored in self._working.stretch(working):
             run = stored.dagster_run
-            if SHOWS_TAG in run.tags:
-                self._end_if_abandoned(run)
-                continue
             if not (part := our_part(self._instance, self._settings, run)):
                 continue
             if part.is_whole and self._is_lost(run, part):
@@ -97,18 +93,6 @@ class Reconciler:
             elif not part.is_whole and self._has_no_attempt(run) and self._is_lost(run, part):
                 sealed.append(self._seal(stored, part, _NEVER_BEGAN))
         return sealed
-
-    def _end_if_abandoned(self, showing: dg.DagsterRun) -> None:
-        """A run that corrects the assets' states is made within the worker of the run it shows.
-
-        Left unfinished, it would take one of the queue's places for ever.
-        """
-        shown = self._instance.get_run_by_id(showing.tags[SHOWS_TAG])
-        if shown is None or shown.is_finished:
-            # It is read again, because both may have ended since the first read.
-            run = self._instance.get_run_by_id(showing.run_id)
-            if run and not run.is_finished:
-                self._instance.report_run_canceled(run, KILLED.reason)
 
     def _is_lost(self, run: dg.DagsterRun, part: OurPart) -> bool:
         worker = runs.worker_of(run)

@@ -4,6 +4,7 @@ Where the schedule would wake a warehouse, `record` writes the report instead.
 """
 
 from datetime import UTC, datetime
+from typing import Any
 
 import dagster as dg
 
@@ -11,11 +12,13 @@ from dbt_obs_dagster.costs.rules.wakes import is_report_due
 from dbt_obs_dagster.orchestration import runs
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG, REPORT
 from dbt_obs_dagster.orchestration.observer.assets import asset_key
+from dbt_obs_dagster.orchestration.observer.costs import weeks_cost
 from dbt_obs_dagster.orchestration.observer.record_triggers import has_metered_store
 from dbt_obs_dagster.orchestration.observer.resources import with_resources
 from dbt_obs_dagster.orchestration.observer.steps import Recording, observer_step
+from dbt_obs_dagster.orchestration.shown.metadata import report_link
 from dbt_obs_dagster.settings import Settings
-from dbt_obs_dagster.store.store import Store
+from dbt_obs_dagster.store.store import Store, read_store
 
 _MARTS = ("node_health", "fct_bottlenecks", "model_advice", "flaky_tests", "fct_queries")
 
@@ -82,8 +85,10 @@ def _has_own_cron(settings: Settings) -> bool:
     return "cron" in settings.report.model_fields_set
 
 
-def _write(settings: Settings, store: Store | None = None) -> dict[str, dg.PathMetadataValue | int]:
+def _write(settings: Settings, store: Store | None = None) -> dict[str, Any]:
     from dbt_obs_dagster.answers.report.write import write_report
 
     written = write_report(settings, store=store)
-    return {"path": dg.MetadataValue.path(written.location), "bytes": written.size_bytes}
+    link = {"url": report_link(settings)} if settings.report.url else {}
+    file = {"path": dg.MetadataValue.path(written.location), "bytes": written.size_bytes}
+    return file | link | weeks_cost(settings, store or read_store(settings))

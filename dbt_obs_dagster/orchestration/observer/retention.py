@@ -46,7 +46,8 @@ def prune_runs(settings: Settings, instance: dg.DagsterInstance, now: datetime) 
     spared, count, until, deadline = set(), 0, start, time.monotonic() + _BUDGET_S
 
     def settle(run: dg.DagsterRun) -> int:
-        is_ours = tags.items() <= run.tags.items() and {JOB_TAG, SHOWS_TAG} & run.tags.keys()
+        is_job = JOB_TAG in run.tags and tags.items() <= run.tags.items()
+        is_ours = is_job or SHOWS_TAG in run.tags
         if not is_ours or not run.tags.keys().isdisjoint(PARTITION_TAGS):
             return 0
         if run.run_id in needed or not run.is_finished:

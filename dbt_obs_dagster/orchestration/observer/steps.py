@@ -17,7 +17,6 @@ from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.records import Record
 from dbt_obs_dagster.lineage.update import update_lineage
 from dbt_obs_dagster.monitors.alerting import watch_tables
-from dbt_obs_dagster.orchestration.monitor_checks import report_monitor_checks
 from dbt_obs_dagster.orchestration.names import JOB_TAG
 from dbt_obs_dagster.orchestration.observer.costs import StepContext, act_on_costs, warn
 from dbt_obs_dagster.orchestration.observer.reconcile import Reconciler
@@ -106,9 +105,6 @@ def record_attempts(recording: Recording) -> dict[str, Metadata]:
         context.log.info(f"Sealed attempt {record.attempt_id} as {record.status}.")
     _analyse(recording)
     loaded = load_pending(archive, recording.store, context.log.info)
-    if loaded.bundles:
-        with recording.part("Reporting the monitors' checks"):
-            report_monitor_checks(recording.settings, archive, context.instance)
     # A bundle that was set aside has its own alert, and failing here would hold up the costs and
     # the marts.
     if loaded.set_aside:

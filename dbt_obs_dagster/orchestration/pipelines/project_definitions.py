@@ -18,7 +18,6 @@ from dbt_obs_dagster.archive.contents.dagster_facts import (
 from dbt_obs_dagster.costs.own_schedules import docs_timetable, timetables_of
 from dbt_obs_dagster.domain.jobs import ALL, AUTOMATED, EXTERNAL, SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.timetables import Timetable
-from dbt_obs_dagster.orchestration.monitor_checks import choose_checked_tables, monitor_checks
 from dbt_obs_dagster.orchestration.names import DOCS
 from dbt_obs_dagster.orchestration.pipelines import jobs, sensors, sources
 from dbt_obs_dagster.orchestration.pipelines.assets import project_assets
@@ -39,6 +38,7 @@ from dbt_obs_dagster.orchestration.pipelines.specs.translator import Translator
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import CLEANUP, cleanup_resource
 from dbt_obs_dagster.orchestration.pipelines.switches import jobs_left_off
 from dbt_obs_dagster.orchestration.schedules import job_schedule
+from dbt_obs_dagster.orchestration.shown.status_check import choose_checked_assets, status_checks
 from dbt_obs_dagster.runs.project import Project
 from dbt_obs_dagster.settings import Settings
 
@@ -210,8 +210,8 @@ def _asset_definitions(
         tables = {
             i: keys.assets[i] for i in specs.assets | specs.sources if i not in keys.partitions
         }
-        paths = choose_checked_tables(settings, archive, project.graph, tables)
-        checks += monitor_checks(settings, paths) if appearance.is_code_location else []
+        paths = choose_checked_assets(settings, archive, tables)
+        checks += status_checks(settings, paths) if appearance.is_code_location else []
 
     triggers = sensors.Triggers(project, keys, loaded)
     watched = [s for s in cadences.sources() if project.cadences.triggered_by([s.node_id])]

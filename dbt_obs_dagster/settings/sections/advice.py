@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dbt_obs_dagster.settings.fields import Cron, Location, Section
+from dbt_obs_dagster.settings.fields import Cron, HttpUrl, Location, Section
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -33,4 +33,5 @@ class Advice(Section):
 
 class Report(Section):
     path: Location | None = None
+    url: HttpUrl | None = None
     cron: Cron = "20 * * * *"

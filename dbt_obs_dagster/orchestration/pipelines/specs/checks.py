@@ -9,7 +9,7 @@ from dagster_dbt import DagsterDbtTranslator
 
 from dbt_obs_dagster.domain.jobs import SOURCE_FRESHNESS
 from dbt_obs_dagster.domain.project.graph import Node
-from dbt_obs_dagster.orchestration.monitor_checks import MONITORS_CHECK
+from dbt_obs_dagster.orchestration.names import STATUS_CHECK
 from dbt_obs_dagster.orchestration.pipelines.specs.translator import identifier
 from dbt_obs_dagster.runs.project import Project
 from dbt_obs_dagster.warehouses.session import SCHEMA
@@ -48,7 +48,7 @@ def check_specs(
             table = _nearest_table(project, test, keys)
         asset = keys[table] if table else dg.AssetKey([SCHEMA, f"{graph.project_name}_project"])
         name = identifier(spec.name)
-        name = f"{name}_test" if name in (FRESHNESS_CHECK, MONITORS_CHECK) else name
+        name = f"{name}_test" if name in (FRESHNESS_CHECK, STATUS_CHECK) else name
         # Several projects can test the same table of another's, under the same name.
         name = project.settings.dagster_name(name) if table in project.borders else name
         if f"{asset.to_python_identifier()}_{name}" in taken:

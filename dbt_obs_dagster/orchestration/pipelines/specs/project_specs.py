@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator, DbtProject
@@ -15,14 +16,15 @@ from dbt_obs_dagster.domain.project.graph import Column, Node
 from dbt_obs_dagster.domain.records import Translated
 from dbt_obs_dagster.orchestration.pipelines.specs.checks import check_specs, freshness_keys
 from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
-    COLUMN_LINEAGE,
     TableColumns,
-    table_lineages,
+    lineage_metadata,
 )
 from dbt_obs_dagster.orchestration.pipelines.specs.freshness import freshness_policy
 from dbt_obs_dagster.orchestration.pipelines.specs.partitions import batch_partitions
 from dbt_obs_dagster.orchestration.pipelines.specs.translator import dagster_owners, identifier
+from dbt_obs_dagster.orchestration.shown.metadata import report_link
 from dbt_obs_dagster.runs.project import Project
+from dbt_obs_dagster.settings.profile import Profile
 
 COLUMN_SCHEMA = "dagster/column_schema"
 Manifest = Mapping[str, Any]
@@ -37,7 +39,7 @@ class Keys:
     checks: Mapping[str, dg.AssetCheckKey] = field(default_factory=dict)
     freshness: Mapping[str, dg.AssetCheckKey] = field(default_factory=dict)
     partitions: Mapping[str, dg.PartitionsDefinition] = field(default_factory=dict)
-    column_lineage: Mapping[str, dg.TableColumnLineage] = field(default_factory=dict)
+    column_lineage: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def selection(
         self, project: Project, nodes: set[str], job: str = ""
@@ -160,8 +162,8 @@ class ProjectSpecs:
         )
 
     @cached_property
-    def _column_lineage(self) -> dict[str, dg.TableColumnLineage]:
-        return table_lineages(self.lineage, self.asset_keys, self.columns)
+    def _column_lineage(self) -> dict[str, dict[str, Any]]:
+        return lineage_metadata(self.lineage, self.project.graph, self.asset_keys, self.columns)
 
     @cached_property
     def _domain_of(self) -> Callable[[str], str | None]:
@@ -178,8 +180,8 @@ class ProjectSpecs:
         metadata: dict[str, Any] = {"file": node.path or "", **spec.metadata}
         if (read := self.columns.get(node_id)) and read.columns:
             metadata[COLUMN_SCHEMA] = table_schema(read.columns, node.columns)
-        if lineage := self._column_lineage.get(node_id):
-            metadata.setdefault(COLUMN_LINEAGE, lineage)
+        metadata = self._column_lineage.get(node_id, {}) | metadata
+        metadata.setdefault("report", self._report_page(node))
         domain = self._domain_of(node_id)
         return spec.replace_attributes(
             key=self.asset_keys[node_id],
@@ -192,6 +194,16 @@ class ProjectSpecs:
             or (freshness_policy(timetable) if timetable else None),
             partitions_def=partitions,
         )
+
+    def _report_page(self, node: Node) -> dg.MetadataValue[Any]:
+        query = {"project": self.project.graph.project_name or "", "target": self._target or ""}
+        view, tab = ("tests", {}) if node.is_source else ("models", {"tab": "columns"})
+        route = f"#/{view}/{quote(node.node_id, safe='')}?{urlencode(query | tab)}"
+        return report_link(self.project.settings, route)
+
+    @cached_property
+    def _target(self) -> str | None:
+        return Profile.of(self.project.settings).target_name
 
     def _deps(self, node_id: str, spec: dg.AssetSpec) -> list[dg.AssetDep]:
         """Returns the spec's dependencies, under the keys that the parents have in the end."""

@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
 
+from dbt_obs_dagster.orchestration.shown.metadata import code_block
 from dbt_obs_dagster.runs.project import Project
 
 NO_DOMAIN = "no_domain"
@@ -66,9 +67,8 @@ class Translator(DagsterDbtTranslator):
         node = self._graph.node(dbt_resource_props["unique_id"])
         description = node.description or f"dbt {node.resource_type} {node.label}"
         if code := dbt_resource_props.get("raw_code"):
-            fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
             language = dbt_resource_props.get("language") or "sql"
-            return f"{description}\n\n#### Raw SQL:\n{fence}{language}\n{code}\n{fence}"
+            return f"{description}\n\n#### Raw SQL:\n{code_block(code, language)}"
         return description
 
     def get_metadata(self, dbt_resource_props: Mapping[str, Any]) -> Mapping[str, Any]:

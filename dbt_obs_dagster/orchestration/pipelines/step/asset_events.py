@@ -9,9 +9,8 @@ import dagster as dg
 
 from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
 from dbt_obs_dagster.domain.records import NodeResult
-from dbt_obs_dagster.domain.statuses import KEPT_BACK, TIMED_OUT, Outcome
+from dbt_obs_dagster.domain.statuses import KEPT_BACK, Outcome
 from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
-    COLUMN_LINEAGE,
     recorded_columns,
 )
 from dbt_obs_dagster.orchestration.pipelines.specs.partitions import keys_of
@@ -20,11 +19,9 @@ from dbt_obs_dagster.orchestration.pipelines.specs.project_specs import (
     Keys,
     table_schema,
 )
-from dbt_obs_dagster.orchestration.pipelines.step.asset_states import show_blocked, show_failed
 from dbt_obs_dagster.orchestration.pipelines.step.dbt_step import DbtStep
 from dbt_obs_dagster.runs.attempts.attempt import Plan
 from dbt_obs_dagster.runs.attempts.batches import batch_results
-from dbt_obs_dagster.runs.rules.attempt_state import unreached
 from dbt_obs_dagster.runs.rules.backfills import Window
 
 
@@ -66,12 +63,6 @@ class Reporter:
             failure = error
         yield from self._batches(last)
         if failure:
-            # A run that failed as a whole, as on a parse error, failed none of its models.
-            records = (attempt.record for attempt in self._step.attempts)
-            ended = (r for r in records if r and r.status in ("failed", TIMED_OUT))
-            left = sorted({node_id for r in ended for node_id in unreached(r)} - last.keys())
-            skipped = (NodeResult(node_id=node_id, status="skipped") for node_id in left)
-            self._correct_states([*last.values(), *skipped])
             raise failure
 
     def _metadata(self, result: NodeResult) -> dict[str, Any]:
@@ -93,7 +84,7 @@ class Reporter:
         read = self._columns.get(result.node_id)
         if read and read.columns and read.manifest_id == self._step.manifest_id:
             metadata[COLUMN_SCHEMA] = table_schema(read.columns)
-            metadata[COLUMN_LINEAGE] = self._keys.column_lineage.get(result.node_id)
+            metadata |= self._keys.column_lineage.get(result.node_id, {})
         return _known(metadata)
 
     def _batches(self, last: Mapping[str, NodeResult]) -> Iterator[dg.AssetMaterialization]:
@@ -118,23 +109,6 @@ class Reporter:
             for node_id, batches in batch_results(archive, attempt_id).items():
                 built[node_id] += batches.successful
         return built
-
-    def _correct_states(self, results: Iterable[NodeResult]) -> None:
-        failed, blocked, skipped_checks = {}, {}, set()
-        for result in results:
-            check = self._keys.checks.get(result.node_id)
-            if check and check in self._selected and result.outcome == "skipped":
-                skipped_checks.add(check)
-            key = self._keys.assets.get(result.node_id)
-            # A partitioned asset has a state for each partition, which its own events give.
-            if key is None or result.node_id in self._keys.partitions:
-                continue
-            if result.outcome == "failure" and key not in self._selected:
-                failed[key] = result.message or result.status
-            elif result.outcome == "skipped" and key in self._selected:
-                blocked[key] = result
-        show_failed(self._step.context, failed)
-        show_blocked(self._step.context, blocked, skipped_checks)
 
     def freshness(self, plan: Plan) -> Iterator[Any]:
         """Runs the plan and then yields the checks, because the ages are only in sources.json."""
