@@ -97,7 +97,7 @@ def health_in_archive(settings: Settings, archive: Archive) -> tuple[list[Target
             is_whole &= project is not None or state.manifest_id is None
             anomalies = standing_of(archive, state.scope).anomalies
             stopped = {a.node_id: a.words for a in anomalies if a.monitor == "freshness"}
-            unusual = {anomaly.node_id: anomaly.found for anomaly in reversed(anomalies)}
+            unusual = {anomaly.node_id: anomaly.words for anomaly in reversed(anomalies)}
             own = health_of(state, project, settings.sla_minutes, now)
             found.append(replace(own, stopped=stopped, unusual=unusual))
     return found, is_whole

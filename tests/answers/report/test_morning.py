@@ -192,7 +192,8 @@ def test_a_wide_graph_fits_whole_with_whole_names_and_zooms(report, visit):
     page = visit(report, f"models/{ORDERS}?tab=lineage")
     names = page.locator(".box .strong").all_text_contents()
     assert {node_id.split(".")[-1] for node_id in WIDE} < set(names)
-    assert len(names) == len(rows_of(page, "relatives")) + 15 == 65
+    assert len(names) == 65
+    expect(page.locator("#relatives-count")).to_have_text("64 in all")
     overflowing = """boxes => boxes.filter(box => box.querySelector('.strong').getBBox().width + 32
         > box.querySelector('rect').getBBox().width).length"""
     assert page.locator(".box").evaluate_all(overflowing) == 0

@@ -43,6 +43,9 @@ function placeBoxes(centre, layers) {
   let rows = tallest;
   for (let fewer = tallest - 1; fewer > 0; fewer--) if (misfit(fewer) < misfit(rows)) rows = fewer;
 
+  const heightOf = (nodes) => Math.ceil(nodes.length / Math.ceil(nodes.length / rows));
+  const used = greatest(layers.map(heightOf));
+
   // Working outwards from the centre puts each node near those that it is joined to.
   const rowOf = new Map();
   const middle = layers.findIndex((nodes) => nodes.includes(centre));
@@ -53,8 +56,8 @@ function placeBoxes(centre, layers) {
       return [node, sum(joined.map((it) => rowOf.get(it))) / (joined.length || 1)];
     }));
     const nodes = layers[at].sort((a, b) => pulls.get(a) - pulls.get(b) || a.name.localeCompare(b.name));
-    const height = Math.ceil(nodes.length / Math.ceil(nodes.length / rows));
-    nodes.forEach((node, place) => rowOf.set(node, Math.floor((rows - height) / 2) + (place % height)));
+    const height = heightOf(nodes);
+    nodes.forEach((node, place) => rowOf.set(node, Math.floor((used - height) / 2) + (place % height)));
     columnsOf[at] = [...groupBy(nodes.keys(), (place) => Math.floor(place / height)).values()]
       .map((places) => places.map((place) => nodes[place]));
   }
@@ -71,7 +74,7 @@ function placeBoxes(centre, layers) {
     }
     x = layer.right + BOX.across;
   }
-  return { places, width: x - BOX.across + 2, height: rows * BOX.pitch + 10 };
+  return { places, width: x - BOX.across + 2, height: used * BOX.pitch + 10 };
 }
 
 /** An edge that has to pass other boxes runs in the gap above a row, and never through a box. */
@@ -142,6 +145,6 @@ function lineageCards(centre) {
       h("div", { class: "under" }, chooser("steps", "Reach", choices, String(depth)), fill(view.buttons, null, [centreButton])),
       view.frame),
     card("Above and below it", table("relatives", columns, others,
-      { noun: "nodes", search: (node) => `${searchText(node)} ${all.get(node) < 0 ? "above upstream" : "below downstream"}` })),
+      { noun: "nodes", first: 15, search: (node) => `${searchText(node)} ${all.get(node) < 0 ? "above upstream" : "below downstream"}` })),
   ];
 }

@@ -11,7 +11,8 @@ function monitorChart(node, monitor, filter) {
   const isTime = monitor.unit === "seconds unchanged";
   const format = isTime ? span : monitor.isRate ? (rate) => `${figures(100 * rate, 3)}%`
     : (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 12 });
-  const points = monitor.points.filter(([at]) => at >= filter.period.since).map(([at, value, low, high, place]) => {
+  // A few points say nothing of what is usual, however short the period is.
+  const points = monitor.points.filter(([at], place) => at >= filter.period.since || place >= monitor.points.length - 14).map(([at, value, low, high, place]) => {
     const range = low == null ? "learning" : `expected ${format(low)} to ${format(high)}`;
     return { at, value, low, high, status: POINT_STATES[place], words: `${moment(at)}: ${format(value)}, ${range}` };
   });

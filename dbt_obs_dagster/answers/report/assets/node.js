@@ -119,9 +119,8 @@ function tabbed(node, tabs) {
       next.click();
     },
   }, own.title, own.tone && icon(own.tone));
-  const bar = h("div", { class: "tabs", role: "tablist" }, tabs.map(link));
-  whenAttached.push(() => { bar.scrollLeft = bar.querySelector("[aria-selected=true]").offsetLeft - bar.clientWidth / 2; });
-  return [tabs.length > 1 && bar, h("div", { class: "panel", role: "tabpanel", "aria-labelledby": `tab-${chosen.name}` }, chosen.draw())];
+  return [tabs.length > 1 && h("div", { class: "tabs", role: "tablist" }, tabs.map(link)),
+    h("div", { class: "panel", role: "tabpanel", "aria-labelledby": `tab-${chosen.name}` }, chosen.draw())];
 }
 
 function nodePage(scope, filter, id, view) {

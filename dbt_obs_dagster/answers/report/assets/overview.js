@@ -25,7 +25,7 @@ function causeItem(cause, place) {
     cause.change && whatChanged(cause.change),
     cause.isFailure
       ? [impact(name, cause.blocked, (models) => `Blocks ${models}`), impact(name, cause.atRisk, (models) => `Puts ${models} at risk`)]
-      : impact(name, cause.affected, (models) => `Affects ${models}`),
+      : cause.affected.some((node) => node !== cause.node) && impact(name, cause.affected, (models) => `Affects ${models}`),
     repair(cause)));
 }
 

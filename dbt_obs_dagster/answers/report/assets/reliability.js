@@ -60,7 +60,7 @@ function incidentsTable(name, scope, rows, linked) {
     const attempt = scope.attemptsById.get(row.attempt_id);
     return attempt ? runLink(attempt, ago(row.opened_at)) : ago(row.opened_at);
   };
-  const cause = (row) => h("div", { style: { whiteSpace: "normal" } }, linked(row.node_id, row.summary),
+  const cause = (row) => h("div", null, linked(row.node_id, row.summary),
     row.node_ids && note(inline(row.ids[0], row.node_ids, 3, (id) => linked(id))),
     row.what_changed && note(row.what_changed, row.git_commit && [", at ", code(row.git_commit.slice(0, 7))]));
   const search = (row) => [row.summary, row.node_ids, row.domains, row.kind, state(row)[1], ...marks(row)].join(" ");

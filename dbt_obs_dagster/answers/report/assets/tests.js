@@ -47,7 +47,7 @@ function testsAndSources(scope, filter) {
       shareTile("Sources fresh", counts.sources, FRESHNESS, "fresh"),
     ]),
     flaky.length > 0 && card(["Flaky tests", muted("their verdicts keep changing")], table("flaky", flakyColumns, flaky)),
-    card(["Source freshness", unlimited > 0 && muted(`with ${count(unlimited)} more that ${unlimited > 1 ? "have" : "has"} no limit`)], table("sources", sourceColumns, sources, { search: sources.length > 12 ? search : null }),
+    card(["Source freshness", unlimited > 0 && muted(`${count(unlimited)} of these ${count(sources.length)} ${unlimited > 1 ? "have" : "has"} no limit`)], table("sources", sourceColumns, sources, { search: sources.length > 12 ? search : null }),
       sources.length > 0 && !sources.some((source) => source.outcome) && note("None has been checked. Give them a freshness limit, then run ",
         code(scope.runsHere ? "dbt-obs run source_freshness" : "dbt source freshness"), ".")),
     card("Tests", table("tests", testColumns(filter), tests, { search })),
