@@ -8,6 +8,7 @@ from msgspec import structs
 
 from dbt_obs_dagster.runs.attempts.tables import Tables
 from tests.support.browser import open_browser, rows_of, visiting, write_report
+from tests.support.dagster_ui import dagster_ui
 from tests.warehouses.test_table_states import Site
 
 pytestmark = pytest.mark.e2e
@@ -74,6 +75,8 @@ def shop(workspace_on):
     load("nulled", 1, email="null")
     shop.during = run(1)
     shop.why = shop.cli("why", "contacts").out
+    with dagster_ui(shop) as ui:
+        shop.shown = {name: ui.asset(name).why for name in ("contacts", "shop/nulled")}
     shop.listed = shop.cli("monitor").out
     shop.report = write_report(shop).read_text()
 
@@ -109,6 +112,9 @@ def test_the_alert_and_why_name_the_data_behind_a_failed_test(shop):
     sentence = line.removeprefix("Data above").strip()
     assert sentence.startswith("shop.nulled.email has only NULLs since 20")
     assert sentence.endswith("usually none") and sentence in shop.during
+    assert shop.shown["contacts"].metadata["data above"] == sentence
+    assert shop.shown["shop/nulled"].result == "Warning"
+    assert "has only NULLs in email" in shop.shown["shop/nulled"].description
 
 
 def test_value_monitors_are_rows_of_the_mart_and_no_value_is_stored(shop):

@@ -120,7 +120,9 @@ def test_the_asset_has_a_warning_check_that_is_in_none_of_our_jobs(shop):
         reported = ui.asset("app/carts").why
     assert reported.result == "Warning"
     assert "gained 30 rows" in reported.description
-    assert reported.metadata["schema of coupon"].startswith("anomaly: lost the column coupon")
+    assert reported.metadata["monitors: schema of coupon"].startswith(
+        "anomaly: lost the column coupon"
+    )
     assert (
         key
         not in shop.definitions.resolve_job_def("hourly").asset_layer.asset_graph.asset_check_keys

@@ -48,6 +48,7 @@ def test_states_logs_columns_and_cost_are_true(workspace):
             "dbt_obs_status": "Warning",
             "unique_third_id": "Skipped",
         }
+        assert instance.all_logs(run_id)[-1].dagster_event_type == dg.DagsterEventType.RUN_FAILURE
         logs = [entry for entry in instance.all_logs(run_id) if not entry.is_dagster_event]
         text = {
             level: "\n".join(entry.user_message for entry in logs if entry.level == level)

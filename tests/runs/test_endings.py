@@ -12,6 +12,7 @@ from dbt_obs_dagster.archive.processes import Process
 from dbt_obs_dagster.orchestration.names import FAILED_LOAD_TAG, NO_ATTEMPT_TAG, WORKER_TAG
 from dbt_obs_dagster.orchestration.pipelines.definitions import build_definitions
 from dbt_obs_dagster.orchestration.runs import job_tags, own_tags
+from tests.support.dagster_ui import dagster_ui
 from tests.support.workspace import is_gone, wait_for
 
 pytestmark = pytest.mark.e2e
@@ -157,6 +158,9 @@ def test_a_cancel(workspace):
     assert workspace.statuses() == CUT_SHORT | {"bad": "error"}
     assert workspace.query("select title from fct_alerts") == [("growth: 1 build failed",)]
     assert "Traceback" not in workspace.console
+    with dagster_ui(workspace) as ui:
+        shown = [ui.asset(name).why.result for name in ("first", "bad", "second", "third")]
+    assert shown == ["Passed", "Failed", "Warning", "Warning"]
 
 
 def test_sigkill_of_dbt(workspace):
@@ -176,6 +180,9 @@ def test_sigkill_of_the_worker(workspace):
     assert (only_attempt(workspace)["status"], run_status(workspace)) == ("killed", "FAILURE")
     assert workspace.statuses() == CUT_SHORT
     assert [cause(workspace, name) for name in ("first", "third")] == ["none", "killed"]
+    with dagster_ui(workspace) as ui:
+        second, third = ui.asset("second"), ui.asset("third")
+    assert (second.status, third.is_red, third.why.result) == ("Failed", False, "Warning")
 
 
 def test_a_worker_lost_with_its_disk(workspace):
@@ -226,7 +233,8 @@ def test_a_materialize_click_on_a_subset(workspace):
     job = build_definitions(workspace.settings).resolve_implicit_global_asset_job_def()
     with workspace.instance() as instance:
         done = job.execute_in_process(instance=instance, asset_selection=[dg.AssetKey("first")])
-    assert [check.passed for check in done.get_asset_check_evaluations()] == [True]
+    checks = {check.check_name: check.passed for check in done.get_asset_check_evaluations()}
+    assert checks == {"not_null_first_id": True, "dbt_obs_status": True}
     attempt = only_attempt(workspace)
     assert (attempt["status"], attempt["job_name"]) == ("success", "ad_hoc")
     assert workspace.statuses() == {"first": "success", "not_null_first_id": "pass"}

@@ -27,7 +27,8 @@ def test_a_new_table_is_not_compared_with_an_old_one_that_is_made_from_it(worksp
         click = definitions.resolve_implicit_global_asset_job_def().execute_in_process(
             instance=instance, asset_selection=[dg.AssetKey("first")], raise_on_error=False
         )
-    assert (click.success, click.get_asset_check_evaluations()) == (True, [])
+    evaluated = [check.check_name for check in click.get_asset_check_evaluations()]
+    assert (click.success, evaluated) == (True, ["dbt_obs_status"])
     checks = definitions.resolve_asset_graph().asset_check_keys
     assert {key.to_user_string() for key in checks} >= {"third:agree", "third:known"}
 

@@ -63,14 +63,15 @@ def weeks_cost(settings: Settings, store: ReadOnlyStore) -> dict[str, Any]:
     if ranking.comparison:
         remark += f". That is {ranking.comparison.words(currency)} in the week before"
     lines = ranking.ranked[:_DEAREST]
-    rows = [(line.name, _figure(line.cost), _figure(line.previous_cost)) for line in lines]
+    rows = [(_figure(line.cost), _figure(line.previous_cost), line.name) for line in lines]
     if more := len(ranking.ranked) - len(lines):
-        rows.append((f"({more:,} more: see `dbt-obs cost`)", "", ""))
+        rows.append(("", "", f"({more:,} more: see `dbt-obs cost`)"))
     return {
         "week_cost": f"{amount(total.cost)} {currency} in {ranking.period.words}{remark}",
         # The figure is exact, for plots and programs.
         "week_cost_exact": float(total.cost),
-        "week_cost_by_model": text_table(("model", "cost", "week before"), rows),
+        # A long name would push the figures after it out of sight.
+        "week_cost_by_model": text_table(("cost", "week before", "model"), rows),
     }
 
 

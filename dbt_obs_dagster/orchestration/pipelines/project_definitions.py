@@ -204,14 +204,11 @@ def _asset_definitions(
     if keys.freshness:
         checks.append(sources.freshness_checks(settings, keys))
         asset_jobs.append(jobs.asset_job(settings, SOURCE_FRESHNESS, set(), checks[0].check_keys))
-    archive = Archive(settings)
-    # A command chooses them until a code location has, so that the first runs have results too.
-    if appearance.is_code_location or not shown_assets(archive, settings.project_name).read():
-        tables = {
-            i: keys.assets[i] for i in specs.assets | specs.sources if i not in keys.partitions
-        }
-        paths = choose_checked_assets(settings, archive, tables)
-        checks += status_checks(settings, paths) if appearance.is_code_location else []
+    tables = {i: keys.assets[i] for i in specs.assets | specs.sources if i not in keys.partitions}
+    paths = choose_checked_assets(
+        settings, Archive(settings), tables, is_code_location=appearance.is_code_location
+    )
+    checks += status_checks(settings, paths) if appearance.is_code_location else []
 
     triggers = sensors.Triggers(project, keys, loaded)
     watched = [s for s in cadences.sources() if project.cadences.triggered_by([s.node_id])]

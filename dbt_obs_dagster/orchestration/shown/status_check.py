@@ -11,7 +11,7 @@ from typing import Any
 import dagster as dg
 
 from dbt_obs_dagster.archive.archive import Archive
-from dbt_obs_dagster.archive.contents.dagster_facts import KeyPath, checked_assets
+from dbt_obs_dagster.archive.contents.dagster_facts import KeyPath, checked_assets, shown_assets
 from dbt_obs_dagster.orchestration.names import NO_ATTEMPT_TAG, STATUS_CHECK
 from dbt_obs_dagster.orchestration.runs import step_tags
 from dbt_obs_dagster.orchestration.shown.verdicts import Verdicts
@@ -24,11 +24,23 @@ _DESCRIPTION = (
 
 
 def choose_checked_assets(
-    settings: Settings, archive: Archive, keys: Mapping[str, dg.AssetKey]
+    settings: Settings,
+    archive: Archive,
+    keys: Mapping[str, dg.AssetKey],
+    *,
+    is_code_location: bool,
 ) -> dict[str, KeyPath]:
-    """Tells the observer, which has no definitions to ask, that these nodes have the check."""
+    """Tells the observer, which has no definitions to ask, that these nodes have the check.
+
+    A command has no translator, so it only adds the nodes that no code location has shown yet.
+    """
     paths = {node_id: tuple(key.path) for node_id, key in keys.items()}
-    checked_assets(archive, settings.project_name).replace(paths)
+    checked = checked_assets(archive, settings.project_name)
+    if is_code_location:
+        checked.replace(paths)
+    else:
+        shown, known = shown_assets(archive, settings.project_name).read(), checked.read()
+        checked.add({i: path for i, path in paths.items() - known.items() if i not in shown})
     return paths
 
 

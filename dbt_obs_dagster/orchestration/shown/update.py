@@ -163,9 +163,7 @@ class _Look:
             if result.is_shown_for(built) and result.says(verdict):
                 continue
             if verdict.is_known or result.description:
-                self._report(
-                    verdict, last.dagster_run if last and result.gives_way_to(last) else None
-                )
+                self._report(verdict, built, last if last and result.gives_way_to(last) else None)
                 yield
         if plans:
             plan_again(instance, plans)
@@ -185,15 +183,20 @@ class _Look:
         )
         return NO_RUN if is_mended else run.dagster_run.run_id
 
-    def _report(self, verdict: Verdict, run: dg.DagsterRun | None) -> None:
+    def _report(
+        self, verdict: Verdict, built: dg.EventLogEntry | None, record: dg.RunRecord | None
+    ) -> None:
         evaluation = dg.AssetCheckEvaluation(**self._verdicts.check_fields(verdict))
-        if run is None:
-            self._instance.report_runless_asset_event(evaluation)
+        # A run's page opens at the end of its log, where a failed run must show its error.
+        if record and (run := record.dagster_run).is_success:
+            event = dg.DagsterEvent(
+                dg.DagsterEventType.ASSET_CHECK_EVALUATION.value,
+                run.job_name,
+                event_specific_data=evaluation,
+            )
+            self._instance.report_dagster_event(event, run.run_id)
             return
-        event = dg.DagsterEvent(
-            dg.DagsterEventType.ASSET_CHECK_EVALUATION.value,
-            run.job_name,
-            event_specific_data=evaluation,
-            message=f"{verdict.key.asset_key.to_user_string()} is {verdict.explanation.state}.",
-        )
-        self._instance.report_dagster_event(event, run.run_id)
+        # SQLite keeps a result's time in whole seconds, and it must come after the materialization.
+        if built and 0 < (wait_s := int(built.timestamp) + 1 - time.time()) <= 1:
+            time.sleep(wait_s)
+        self._instance.report_runless_asset_event(evaluation)

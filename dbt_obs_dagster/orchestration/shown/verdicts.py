@@ -16,6 +16,7 @@ from dbt_obs_dagster.answers.rules.explain import STATES, Explainer, Explanation
 from dbt_obs_dagster.answers.rules.notes import hold_note, retry_notes
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import KeyPath
+from dbt_obs_dagster.domain.statuses import ROLLED_BACK
 from dbt_obs_dagster.domain.text import shortened
 from dbt_obs_dagster.monitors.rules.results import Check, Gap, Result, check_of
 from dbt_obs_dagster.monitors.stored import standing_of
@@ -28,8 +29,6 @@ from dbt_obs_dagster.store.marts.rows import NodeHealth, TargetHealth
 BLAMED_RUN = "run"
 # In these states nothing has happened to the node that a check could speak of.
 _UNTRIED = ("never_built", "unknown")
-# Only a fault of its own turns an asset red. One that waits for another is a warning.
-_OWN_FAULTS = ("failing", "rejected")
 _GRAVEST_FIRST = (*(state for state in STATES if state != "ok"), "unknown", "ok")
 _LONGEST_TEXT = 1500
 
@@ -59,6 +58,12 @@ class Verdict:
     @property
     def passed(self) -> bool:
         return self.explanation.state in ("ok", "unknown") and not self.has_anomaly
+
+    @property
+    def is_at_fault(self) -> bool:
+        """Only this turns an asset red. One that waits, or that a killed run never began, warns."""
+        was_not_begun = self.explanation.cause == "killed" and not self.failed_in
+        return self.explanation.state in ("failing", "rejected") and not was_not_begun
 
     @property
     def blamed_run(self) -> str | None:
@@ -115,13 +120,15 @@ class Verdicts:
         return sorted(verdicts, key=lambda verdict: verdict.passed)
 
     def check_fields(self, verdict: Verdict) -> dict[str, Any]:
-        is_error = verdict.explanation.state in _OWN_FAULTS
+        severity = (
+            dg.AssetCheckSeverity.ERROR if verdict.is_at_fault else dg.AssetCheckSeverity.WARN
+        )
         metadata = {"state": verdict.explanation.state} | self._of_cause(verdict) | _watch(verdict)
         return {
             "asset_key": verdict.key.asset_key,
             "check_name": verdict.key.name,
             "passed": verdict.passed,
-            "severity": dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
+            "severity": severity,
             "description": verdict.description,
             "metadata": {label: value for label, value in metadata.items() if value},
         }
@@ -136,11 +143,11 @@ class Verdicts:
         has_rows = culprit and culprit.resource_type == "test" and culprit.last_status == "fail"
         return {
             "cause": verdict.explanation.cause,
-            "error": _as_code(root.error),
+            "error": root.error and shortened(root.error.strip(), _LONGEST_TEXT),
             BLAMED_RUN: verdict.blamed_run and dg.MetadataValue.dagster_run(verdict.blamed_run),
             "what changed": change and change.summary,
-            "edit": change and _as_code(change.diff, "diff"),
-            "data above": change and " ".join(change.data),
+            "edit": change and change.diff and dg.MetadataValue.md(code_block(change.diff, "diff")),
+            "data above": change and "; ".join(change.data),
             "commit": change and change.commit,
             "failing rows": culprit
             and has_rows
@@ -161,17 +168,14 @@ def _of_monitors(results: list[Result], monitors: Check | None) -> str | None:
 
 
 def _watch(verdict: Verdict) -> dict[str, Any]:
-    """The monitors' figures, unless they passed on an earlier build than the asset's last."""
+    """The monitors' figures, unless they passed on other rows than the table has now."""
     shown = {"not watched": "; ".join(f"{gap.what}: {gap.why}" for gap in verdict.gaps)}
     if (monitors := verdict.monitors) is None:
         return shown
-    built = None if verdict.row.resource_type == "source" else verdict.row.last_success_at
-    is_outdated = monitors.passed and built and monitors.measured_at < built.replace(tzinfo=UTC)
-    return shown if is_outdated else monitors.metadata | shown
-
-
-def _as_code(text: str | None, language: str = "text") -> dg.MarkdownMetadataValue | None:
-    """Dagster keeps the lines of a text only in a block of code."""
-    if not text:
-        return None
-    return dg.MetadataValue.md(code_block(shortened(text.strip(), _LONGEST_TEXT), language))
+    row = verdict.row
+    written = row.last_attempt_at if row.last_status == ROLLED_BACK else row.last_success_at
+    is_later = written and written.replace(tzinfo=UTC) > monitors.measured_at
+    if monitors.passed and is_later and row.resource_type != "source":
+        return shown
+    # Dagster sorts the labels, so the prefix keeps them together.
+    return {f"monitors: {label}": words for label, words in monitors.metadata.items()} | shown

@@ -180,8 +180,8 @@ class ProjectSpecs:
         metadata: dict[str, Any] = {"file": node.path or "", **spec.metadata}
         if (read := self.columns.get(node_id)) and read.columns:
             metadata[COLUMN_SCHEMA] = table_schema(read.columns, node.columns)
-        metadata = self._column_lineage.get(node_id, {}) | metadata
-        metadata.setdefault("report", self._report_page(node))
+        ours = {**self._column_lineage.get(node_id, {}), "report": self._report_page(node)}
+        metadata = ours | metadata
         domain = self._domain_of(node_id)
         return spec.replace_attributes(
             key=self.asset_keys[node_id],
