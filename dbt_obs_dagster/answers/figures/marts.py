@@ -1,10 +1,11 @@
 """Reads the figures from the marts, and brings those in the archive up to date."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
 from msgspec import structs
 
@@ -22,7 +23,13 @@ from dbt_obs_dagster.domain.targets import ProjectTarget
 from dbt_obs_dagster.runs.states import States
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.store.marts.reading import read_rows
-from dbt_obs_dagster.store.marts.rows import Advice, NodeHealth, UsualDuration, scope_of
+from dbt_obs_dagster.store.marts.rows import (
+    Advice,
+    NodeHealth,
+    TargetHealth,
+    UsualDuration,
+    scope_of,
+)
 from dbt_obs_dagster.store.store import Reader, ReadOnlyStore, read_store
 
 _COLUMNS = ", ".join(
@@ -72,6 +79,21 @@ class MartFigures:
             if attempt_id and (rows := self.reader.query(_SQL, [row.node_id, attempt_id, at])[1]):
                 return str(rows[0][0])
         return None
+
+
+def all_timings(
+    settings: Settings, reader: Reader, targets: Iterable[TargetHealth]
+) -> Iterator[tuple[ProjectTarget, str, Timing]]:
+    """Each model's timing as `why` finds it: in the archive if it is current there."""
+    stored = cache(MartFigures(reader).timings)
+    for target in targets:
+        kept, state = None, target.state
+        with suppress(OSError):
+            kept = state and kept_figures(settings, Archive(settings), target.scope)
+        for node_id in (i for i, row in target.health.items() if row.resource_type == "model"):
+            is_current = kept and state and kept.has_timing_of(node_id, state, settings)
+            timings = kept.timings if kept and is_current else stored()[target.scope]
+            yield target.scope, node_id, timings.get(node_id, Timing())
 
 
 def keep_figures(

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from dbt_obs_dagster.alerts.changes import Changes, change_behind_regression
 from dbt_obs_dagster.alerts.rules.problems import Change
+from dbt_obs_dagster.answers.figures.marts import all_timings
 from dbt_obs_dagster.answers.health import health_beside
 from dbt_obs_dagster.answers.on_call import OnCallLookup, active_mutes
 from dbt_obs_dagster.answers.report import budget, periods
@@ -27,7 +28,7 @@ from dbt_obs_dagster.store.marts.reading import (
     one_of,
     read_rows,
 )
-from dbt_obs_dagster.store.marts.rows import Advice, Attempt, TargetHealth, UsualDuration, scope_of
+from dbt_obs_dagster.store.marts.rows import Advice, Attempt, TargetHealth, scope_of
 from dbt_obs_dagster.store.store import Reader
 
 _SQL = """select attempt_id, node_id, compiled_sql from fct_node_executions
@@ -75,7 +76,7 @@ def gather(
     # These queries need the most memory, so they go before the results have filled any.
     for key, own in reliability_data(settings, reader, list(report.scopes), now).items():
         report.scopes[key].more["reliability"] = own
-    report.add_advice()
+    report.add_advice(settings, targets)
     report.add_costs(choices, now)
     for key, views in reuse_views(
         reader, report.scopes, choices, now, settings.costs.currency
@@ -160,15 +161,15 @@ class _Gatherer:
                     self.scopes[scope].node(row.node_id).update(shown)
                     break
 
-    def add_advice(self) -> None:
-        for usual in read_rows(self._reader, UsualDuration, "model_durations"):
-            if scope := self.scopes.get(scope_of(usual)):
-                figures = {"seconds": short(usual.median_s), "builds": usual.run_count}
-                scope.node(usual.node_id)["usual"] = figures
-        for row in read_rows(self._reader, Advice, "model_advice order by advice"):
-            if scope := self.scopes.get(scope_of(row)):
-                scope.advice[row.node_id].append(row)
-                scope.node(row.node_id).setdefault("advice", []).append(
+    def add_advice(self, settings: Settings, targets: Iterable[TargetHealth]) -> None:
+        for key, node_id, timing in all_timings(settings, self._reader, targets):
+            scope = self.scopes[key]
+            node = scope.node(node_id)
+            if usual := timing.usual:
+                node["usual"] = {"seconds": short(usual.median_s), "builds": usual.run_count}
+            for row in timing.advice:
+                scope.advice[node_id].append(row)
+                node.setdefault("advice", []).append(
                     {
                         "kind": row.advice,
                         "suggestion": row.suggestion,

@@ -17,7 +17,7 @@ Json = dict[str, Any]
 RESULT_COLUMNS = "node verdict thread startMs durationMs criticalStep message blocker".split()  # noqa: SIM905
 
 
-class Row(Struct, frozen=True, rename="camel"):
+class Row(Struct, frozen=True, gc=False, rename="camel"):
     """The base of all rows. Field names become camel case on the page."""
 
 

@@ -29,7 +29,7 @@ class Decided(NamedTuple):
     cost: float | None
 
 
-class Sum(Struct, frozen=True):
+class Sum(Struct, frozen=True, gc=False):
     runs: int = 0
     seconds: float = 0
     # None if no run's cost is known.

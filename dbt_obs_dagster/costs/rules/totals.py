@@ -76,7 +76,7 @@ class Use(NamedTuple):
         return self.job_name or INGESTED
 
 
-class Total(Struct, frozen=True):
+class Total(Struct, frozen=True, gc=False):
     """The sums of what is known about some statements. An unknown sum is None."""
 
     cost: float | None = None

@@ -213,18 +213,18 @@ class TargetData:
         )
 
     def add_results(self, attempt: Attempt, rows: Sequence[Execution]) -> None:
-        """A report has up to 150,000 of these, so their cells are made with no row type between."""
+        """A report has up to 150,000 of these, so they are plain tuples, which are cheapest."""
         places, verdicts, threads = self._places, self._verdicts, self._threads
         began, table_rows = attempt.started_at, []
         for row in rows:
             start, took = row.started_at, row.duration_s
-            cells = [
+            cells: tuple[int | None, ...] = (
                 places.get(row.node_id) or self.place(row.node_id),
                 verdicts[row.status, row.outcome],
                 threads[row.thread],
                 None if start is None else round((start - began).total_seconds() * 1000),
                 None if took is None else round(took * 1000),
-            ]
+            )
             if row.critical_step or row.outcome != "success":
                 message = self.texts.add(row.message if row.outcome != "success" else None)
                 blocker = self.place(row.blocked_by) if row.blocked_by else None

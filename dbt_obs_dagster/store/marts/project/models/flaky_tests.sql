@@ -15,8 +15,9 @@ with verdicts as (
         on results.attempt_id = attempts.attempt_id
     where
         results.resource_type in ('test', 'unit_test')
-        and results.outcome in ('success', 'warning', 'failure')
-        and not coalesce(results.is_retried, false)
+        -- With one more filter, DuckDB expects few results and holds all of them in memory.
+        and case when not coalesce(results.is_retried, false) then results.outcome end
+        in ('success', 'warning', 'failure')
         and {{ is_recent('results.reported_at') }}
         -- Only a test that has failed can have flipped, so this filter skips most of the history.
         and results.node_id in (
