@@ -7,7 +7,7 @@ import pytest
 
 from dbt_obs_dagster.domain.secrets import MASK
 from tests.audit.project import FILES, TABLE, in_stage, last_record, rows, site_on, statuses
-from tests.support.browser import open_browser, rows_of, visiting, write_report
+from tests.support.browser import open_browser, rows_of, tile, visiting, write_report
 from tests.support.dagster_ui import dagster_ui
 
 pytestmark = pytest.mark.e2e
@@ -119,7 +119,10 @@ def test_every_surface_shows_the_rejection(site, chromium):
     meta = json.loads(manifest.read_text())["nodes"]["model.tiny.orders"]["meta"]
     assert meta["dbt_obs_status"]["status"] == "rejected"
     with open_browser(chromium) as browser, visiting(browser) as visit:
-        page = visit(write_report(site.workspace), f"runs/{last_record(site).attempt_id}")
+        file = write_report(site.workspace)
+        assert "Its readers still have the last good rows" in visit(file).inner_text(".rejection")
+        assert tile(visit(file, "cost"), "Auditing adds")[0].endswith(" USD")
+        page = visit(file, f"runs/{last_record(site).attempt_id}")
         [row] = [row for row in rows_of(page, "nodes") if row["Node"] == "orders"]
     assert (row["Status"], row["Note"]) == (
         "Rejected",

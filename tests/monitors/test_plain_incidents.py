@@ -134,6 +134,7 @@ def test_monitor_and_the_report_say_what_is_not_watched(shop, chromium, tmp_path
             "contacts, orders",
             "shop.unused",
         }
+        assert page.inner_text(".change .data") == shop.shown["contacts"].metadata["data above"]
         page.get_by_role("link", name="shop.cents has numbers in amount").click()
         page.get_by_role("img", name="The level of amount of shop.cents").wait_for()
         assert page.get_by_text("has no known problem").count() == 0

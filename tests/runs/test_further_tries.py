@@ -10,6 +10,7 @@ from dbt_obs_dagster.dbt_io.command import Command
 from dbt_obs_dagster.dbt_io.manifests.manifest import decode_graph
 from dbt_obs_dagster.runs.attempts.attempt import Attempt, CallingRun, Plan
 from dbt_obs_dagster.runs.rules.repeating import BuildConfig, repeated_hook, repeated_write
+from tests.support.browser import open_browser, rows_of, visiting, write_report
 from tests.support.dagster_ui import dagster_ui
 from tests.support.troubled_shop import Shop, deadlock, hang, lose_connection
 from tests.support.warehouses import KINDS
@@ -86,7 +87,7 @@ def test_a_deadlock_and_lost_connections_end_green_with_no_alert(shop):
     assert [run.is_success for run in shop.workspace.runs("hourly")] == [True]
 
 
-def test_an_append_that_may_have_committed_is_told_and_a_hung_model_is_stopped(shop):
+def test_an_append_that_may_have_committed_is_told_and_a_hung_model_is_stopped(shop, chromium):
     before = {name: shop.rows(name) for name in ("cut_before", "cut_after")}
     for switch in ("before", "after", "hang"):
         shop.arm(switch)
@@ -119,6 +120,16 @@ def test_an_append_that_may_have_committed_is_told_and_a_hung_model_is_stopped(s
     assert "its ancestor slow timed out" in below.why.description
     assert (retried.metadata["try"], retried.why.result) == (2, "Passed")
     assert "needed a retry in 2 runs" in retried.why.description
+    file = write_report(shop.workspace)
+    with open_browser(chromium) as browser, visiting(browser) as visit:
+        assert "slow timed out at" in visit(file).inner_text(".causes")
+        page = visit(file, f"runs/{first['attempt_id']}?nodes-q=timed+out")
+        assert [(row["Node"], row["Status"]) for row in rows_of(page, "nodes")] == [
+            ("slow", "Timed out")
+        ]
+        page = visit(file, "models?models-q=retries+cut_before")
+        page.get_by_role("link", name="cut_before").click()
+        page.get_by_text("It needed a retry in 2 runs").wait_for()
 
 
 def test_a_run_past_its_limit_keeps_what_finished_and_leaves_no_session(shop):
