@@ -132,7 +132,7 @@ def test_a_cancel_and_a_killed_worker(dev, ending):
     if ending == "killed":
         ui = DagsterUi(dev.graphql)
         wait_for(lambda: ui.asset("third").status != "Failed", "the model that never ran")
-        assert ui.asset("second").failed_in == run_id
+        wait_for(lambda: ui.asset("second").failed_in == run_id, "the model that was building")
         again = dev.reexecute(run_id, "FROM_FAILURE")
         assert recorded(dev, again) == ["success"]
         attempts = f"select attempt_id from fct_invocations where dagster_run_id = '{again}'"

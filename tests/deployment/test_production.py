@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.support.cluster import Cluster
+from tests.support.dagster_ui import DagsterUi
 from tests.support.dev_server import NO_SCHEDULES
 from tests.support.workspace import Workspace, wait_for
 
@@ -101,6 +102,11 @@ def test_nothing_rests_on_a_workers_disk(cluster, slack):
         ("#data", None),
     ]
     assert "was killed" in slack.posts[2].words
+
+    # Dagster's Postgres storage takes the corrections of its assets' states too.
+    ui = DagsterUi(cluster.graphql)
+    wait_for(lambda: ui.asset("revenue").status == "Materialized", "the model with no result")
+    wait_for(lambda: "was killed" in ui.asset("revenue").why.description, "its check")
 
     archive = cluster.workspace.archive
     manifest = json.loads(archive.folder("catalog/latest").read("manifest"))

@@ -11,6 +11,9 @@ from dbt_obs_dagster.orchestration.shown.update import cursor_of, show_states
 from tests.support.dagster_ui import dagster_ui
 
 REPORT = "https://reports.example.com/shop.html"
+TESTS = """models:
+  - {name: third, columns: [{name: id, data_tests: [unique]}]}
+  - {name: inlined, columns: [{name: one, data_tests: [unique]}]}"""
 
 
 def states(ui):
@@ -27,8 +30,10 @@ def event_count(instance):
 @pytest.mark.e2e
 def test_states_logs_columns_and_cost_are_true(workspace):
     workspace.configure(costs={"hourly_rate": 3, "currency": "EUR"}, report={"url": REPORT})
-    workspace.write(
-        "models/third.yml", "models: [{name: third, columns: [{name: id, data_tests: [unique]}]}]"
+    workspace.write("models/more.yml", TESTS)
+    workspace.write("models/inlined.sql", "{{ config(materialized='ephemeral') }} select 1 as one")
+    workspace.edit(
+        "models/third.sql", "{{ ref('second') }}", "{{ ref('second') }}, {{ ref('inlined') }}"
     )
     hourly = build_definitions(workspace.settings).resolve_job_def("hourly")
     workspace.write("models/added.sql", "{{ config(tags=['hourly']) }} select 1 as id")
@@ -47,6 +52,7 @@ def test_states_logs_columns_and_cost_are_true(workspace):
         assert ui.asset("third").results == {
             "dbt_obs_status": "Warning",
             "unique_third_id": "Skipped",
+            "unique_inlined_one": "Passed",
         }
         assert instance.all_logs(run_id)[-1].dagster_event_type == dg.DagsterEventType.RUN_FAILURE
         logs = [entry for entry in instance.all_logs(run_id) if not entry.is_dagster_event]
@@ -62,7 +68,10 @@ def test_states_logs_columns_and_cost_are_true(workspace):
         error.unlink()
         assert workspace.cli("retry").code == 0
         assert states(ui) == well
-        assert [ui.asset(name).tally for name in ("first", "third")] == ["2 / 2 Passed"] * 2
+        assert [ui.asset(name).tally for name in ("first", "third")] == [
+            "2 / 2 Passed",
+            "3 / 3 Passed",
+        ]
         assert "evaluated" in ui.asset("first").checks["not_null_first_id"].metadata
         assert "still learning" in ui.asset("third").why.description
 
@@ -90,6 +99,7 @@ def test_states_logs_columns_and_cost_are_true(workspace):
         assert ui.asset("third").results == {
             "dbt_obs_status": "Warning",
             "unique_third_id": "Passed",
+            "unique_inlined_one": "Passed",
         }
         written = event_count(instance)
         instance.daemon_cursor_storage.set_cursor_values({cursor_of(workspace.settings): ""})

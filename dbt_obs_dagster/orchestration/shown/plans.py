@@ -6,12 +6,14 @@ plans a whole job, so that would blame every model that dbt never ran. And `manu
 so its failures would not show. Only the last plan counts, so a later one mends both.
 """
 
+import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
 from dbt_obs_dagster.orchestration.observer.run_plans import OurPart
+from dbt_obs_dagster.orchestration.runs import retried_run
 
 # Dagster's run id for an event that belongs to no run.
 NO_RUN = ""
@@ -79,17 +81,38 @@ def keep_last_result(
     if not history or history[0].run_id != run.run_id or history[0].partition:
         return False
     built = instance.get_latest_materialization_event(key.asset_key)
+    # A retry repeats each test that is out of date. One of an ephemeral model may not be, although
+    # the asset that has its check was built again.
+    is_vouched_for = built and built.run_id == run.run_id and run.is_success and retried_run(run)
     for record in history:
         last, entry = record.evaluation, record.event
         if not (entry and isinstance(last, dg.AssetCheckEvaluation)):
             continue
         is_same_run = built and built.run_id == record.run_id != NO_RUN
-        if built is None or is_same_run or built.timestamp < entry.timestamp:
+        if built is None or is_same_run or is_vouched_for or built.timestamp < entry.timestamp:
             when = {_FIRST_EVALUATED: dg.MetadataValue.timestamp(entry.timestamp)}
-            instance.report_runless_asset_event(last.with_metadata({**when, **last.metadata}))
+            again = dg.AssetCheckEvaluation(
+                key.asset_key,
+                key.name,
+                last.passed,
+                {**when, **last.metadata},
+                severity=last.severity,
+                description=last.description,
+                blocking=last.blocking,
+            )
+            report_without_run(instance, again, built)
             return True
         break
     if run.is_failure:
         # Without a run to blame, Dagster does not show the check as failed.
         instance.report_dagster_event(planned, NO_RUN)
     return run.is_failure
+
+
+def report_without_run(
+    instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation, built: dg.EventLogEntry | None
+) -> None:
+    """Dagster shows it only if it is later than `built`, and SQLite keeps only whole seconds."""
+    if built and 0 < (wait_s := int(built.timestamp) + 1 - time.time()) <= 1:
+        time.sleep(wait_s)
+    instance.report_runless_asset_event(result)

@@ -24,6 +24,7 @@ from dbt_obs_dagster.orchestration.shown.plans import (
     checks_left_out,
     keep_last_result,
     plan_again,
+    report_without_run,
 )
 from dbt_obs_dagster.orchestration.shown.verdicts import BLAMED_RUN, Verdict, Verdicts
 from dbt_obs_dagster.settings import Settings
@@ -195,8 +196,5 @@ class _Look:
                 event_specific_data=evaluation,
             )
             self._instance.report_dagster_event(event, run.run_id)
-            return
-        # SQLite keeps a result's time in whole seconds, and it must come after the materialization.
-        if built and 0 < (wait_s := int(built.timestamp) + 1 - time.time()) <= 1:
-            time.sleep(wait_s)
-        self._instance.report_runless_asset_event(evaluation)
+        else:
+            report_without_run(self._instance, evaluation, built)
