@@ -101,7 +101,10 @@ class OnCallLookup:
     ) -> list[OpenIncident]:
         """A node's or a job's incidents of one kind, or else those that tell of its failing."""
         found = self._by_subject.get((scope, subject), ())
-        return [i for i in found if (i.kind == kind if kind else i.kind not in _BESIDE_FAILURES)]
+        if kind is None:
+            return [own for own in found if own.kind not in _BESIDE_FAILURES]
+        # A hold stands for its source's anomalies.
+        return [own for own in found if own.kind == kind] or [o for o in found if o.kind == "held"]
 
 
 def muted_until(incidents: Sequence[OpenIncident]) -> datetime | None:

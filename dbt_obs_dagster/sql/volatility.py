@@ -264,3 +264,13 @@ def _tables(query: exp.Expr) -> set[Name]:
         # A function in FROM is judged as any other function is.
         if id(table) not in own_queries and not isinstance(table.this, exp.Func)
     }
+
+
+def may_read_rows(sql: str, dialect: str | None) -> bool:
+    """False only if the query is known to make up all of its rows itself."""
+    try:
+        tree, _ = parse_query(sql, dialect)
+        functions = (t.this for t in tree.find_all(exp.Table) if isinstance(t.this, exp.Func))
+        return bool(_tables(tree)) or any(map(may_read_elsewhere, functions))
+    except (UnreadableError, SqlglotError, RecursionError, ValueError):
+        return True

@@ -118,6 +118,19 @@ def test_a_project_that_does_not_parse_names_the_commit(workspace):
     assert week.ask("why", "orders")["on_call"]["change"]["commit_id"] == new.commit_id
 
 
+def test_a_changed_var_names_the_commit_of_the_file_that_declares_vars(workspace):
+    week, old = Week(workspace), Commit("a" * 40, "Bo", "Start", ("dbt_project.yml",))
+    new = Commit("b" * 40, "Ana", "Raise the rate", ("dbt_project.yml",))
+    last = Commit("c" * 40, "Bo", "Other", ("README.md",))
+    week.hour(
+        HOURLY, entries=BEFORE, variables=VARS, revision=Revision(old.commit_id, False, (old,))
+    )
+    revision = Revision(last.commit_id, False, (last, new, old))
+    week.hour(BROKEN, entries=BEFORE, variables=VARS | {"rate": "2"}, revision=revision)
+    [alert] = week.news()
+    assert "Commit: dbt_project.yml was last changed in bbbbbbb by Ana, Raise the" in alert.text
+
+
 def test_only_the_macros_that_a_model_calls_are_blamed():
     def code(**bodies):
         macros = {"outer": "{{ adapter.dispatch('inner')() }}", "default__inner": "1", "id": "1"}

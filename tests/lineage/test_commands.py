@@ -179,6 +179,20 @@ def test_an_edited_macro_gives_a_comment_and_leaves_the_records_alone(branch):
     assert branch.warehouse("select max(cents) from orders") == [(2000,)]
 
 
+def test_an_error_of_jinja_that_has_read_a_row_keeps_its_value_out(branch):
+    read = """{{% if execute %}}{{% set found = run_query("select {} from " ~ ref('sales')) %}}
+        {{{{ exceptions.raise_compiler_error('Odd region ' ~ found[0][0]) }}}}{{% endif %}}
+        select 1 as id from {{{{ ref('sales') }}}}"""
+    branch.write("models/regions.sql", read.format("region || 'qzx'"))
+    branch.write("models/ledger.sql", read.format("(region || 'qzx')::int"))
+
+    printed = branch.cli("impact", "--json").out
+
+    assert "Odd region *****" in printed
+    assert "Could not convert string '*****' to INT32" in printed
+    assert "north" not in printed
+
+
 def test_a_project_that_does_not_parse_is_bad_input(branch):
     branch.write("models/regions.sql", "select 1 from {{ ref('gone') }}")
     before = archived(branch)

@@ -251,3 +251,23 @@ def test_on_duckdb_dbt_is_stopped_for_a_node_and_started_again_for_the_rest(work
     )
     assert outcome.out.count("[alert]") == 1
     assert "No earlier build says how long it usually takes" in outcome.out
+
+
+def test_a_failure_keeps_its_sql_and_rows_when_dbt_is_stopped_for_another_node(workspace):
+    limit = "materialized='table', meta={'dbt_obs': {'model_timeout_minutes': 0.03}}"
+    endless = "select max(hash(a.range, b.range)) as id from range(1e6::int) a, range(1e6::int) b"
+    workspace.write(
+        "models/slow.sql", f"{{{{ config({limit}) }}}} {endless} -- {{{{ ref('third') }}}}"
+    )
+    workspace.write("models/other.sql", "select null::int as id")
+    tested = "models: [{name: other, columns: [{name: id, data_tests: [not_null]}]}]"
+    workspace.write("models/other.yml", tested)
+    workspace.configure(threads=1, retries=0, failing_rows={"keep": True})
+
+    assert workspace.cli("run", "all").code == 1
+
+    [attempt] = workspace.cli("runs", "--json").json()
+    assert attempt["error"].endswith("(and 1 more failed)")
+    assert "where id is null" in workspace.cli("show", "not_null_other_id").out
+    assert "range(1e6::int)" in workspace.cli("show", "slow").out
+    assert workspace.query("select row_json from fct_failing_rows") == [('{"id": null}',)]

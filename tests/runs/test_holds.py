@@ -123,6 +123,21 @@ def test_every_surface_shows_the_hold(shop, chromium):
     )
 
 
+def test_a_muted_hold_is_one_marked_incident_and_ending_the_mute_tells_no_second(shop, chromium):
+    assert shop.cli("mute", "source:raw.orders", "--for", "1h", "--reason", "known").code == 0
+    file = write_report(shop.workspace)
+    with open_browser(chromium) as browser, visiting(browser) as visit:
+        [row] = rows_of(visit(file, "reliability"), "incidents")
+        assert (row["Status"], row["Told"][:5]) == ("OpenMutedHold", "file:")
+        assert visit(file, "reliability").locator("#uncounted").count() == 0
+        assert "Anomaly, muted" in visit(file, "tests").inner_text("#sources")
+        muted = rows_of(visit(file, "models?models-q=held+muted"), "models")
+        assert [row["Model"].split()[0] for row in muted] == ["mart", "summary"]
+    assert shop.cli("unmute", "--all").code == 0
+    assert [found["kind"] for found in shop.cli("alerts", "--json").json()["incidents"]] == ["held"]
+    shop.new_alerts()
+
+
 def test_a_good_load_is_not_enough_while_the_table_between_is_still_empty(shop):
     shop.sql("insert into orders select generate_series(1, 40)")
 

@@ -140,3 +140,22 @@ unit_tests:
     tests = {"not_null_first_id": "pass", "passes_ids_on": "pass"}
     assert workspace.statuses("resource_type like '%test'") == tests
     assert "2 passing, 1 not run yet" in workspace.cli("status").out
+
+
+def test_a_failed_unit_test_shows_its_rows_only_if_they_are_made_up(workspace):
+    workspace.warehouse("create table people as select 'zyx.private' as id")
+    unit_test = """
+  - name: {}
+    model: third
+    given: [{{input: ref('second'), format: sql, rows: "{}"}}]
+    expect: {{format: sql, rows: "select 'wanted' as id"}}"""
+    made_up = unit_test.format("made_up", "select 'qzx' || 7 as id")
+    real = unit_test.format("real", "select id from people")
+    workspace.write("models/more.yml", f"unit_tests:{made_up}{real}")
+
+    assert workspace.cli("run", "all").code == 1
+
+    told = dict(workspace.query("select name, message from fct_node_executions"))
+    assert "qzx7" in told["made_up"]
+    assert "zyx" not in told["real"] + workspace.cli("logs", "--masked", "--json").out
+    assert "zyx.private" in workspace.cli("logs").out

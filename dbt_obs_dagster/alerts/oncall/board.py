@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dbt_obs_dagster.alerts.rules.incidents import Incident
 from dbt_obs_dagster.alerts.rules.mutes.mute import Mute
-from dbt_obs_dagster.alerts.rules.problems import Change, told_by_a_hold
+from dbt_obs_dagster.alerts.rules.problems import Change
 from dbt_obs_dagster.alerts.rules.state import AlertState
 from dbt_obs_dagster.domain.text import moment
 
@@ -81,10 +81,7 @@ def board_of(state: AlertState, now: datetime) -> Board:
 
 
 def _standing_alone(state: AlertState) -> Iterator[Incident]:
-    """A hold stands for its source's trouble, unless that had an alert of its own before."""
-    for scope in state.scopes.values():
-        told = told_by_a_hold(scope.problems)
-        yield from (own for key, own in scope.incidents.items() if own.threads or key not in told)
+    return (incident for scope in state.scopes.values() for incident in scope.standing_alone)
 
 
 def _incident(state: AlertState, incident: Incident, now: datetime) -> OpenIncident:
@@ -124,7 +121,7 @@ def shown_mute(state: AlertState, mute: Mute) -> ActiveMute:
         since=mute.since,
         until=mute.until,
         open_problems=[
-            i.problem.summary for i in state.incidents if mute.covers(i.problem, i.opened)
+            i.problem.summary for i in _standing_alone(state) if mute.covers(i.problem, i.opened)
         ],
         sentence=f"{mute.what} is muted {mute.words}",
     )

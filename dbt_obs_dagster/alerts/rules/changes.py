@@ -13,6 +13,7 @@ _DIFF_LINES = 14
 _LINE_LENGTH = 120
 # Comparing takes time that grows with the square of the lines that differ.
 _MOST_COMPARED = 500
+_VARS_FILES = ("dbt_project.yml", "vars.yml")
 
 
 def describe(
@@ -32,10 +33,13 @@ def describe(
         return Change(False, summary, commit_id=revision.commit_id if revision else None)
     names = listed(tuple(dict.fromkeys(_name(edit, node_id) for edit in edits)), 4)
     commit = _commit_of(edits, None if is_rollout else good.envelope.revision, revision)
+    words = _commit_words(edits, commit, revision)
+    if revision and not commit and any(edit.kind == "var" for edit in edits):
+        words = _change_of_vars(good.envelope.revision, revision) or words
     return Change(
         True,
         f"Changed since its last good build: {names}",
-        _commit_words(edits, commit, revision),
+        words,
         _diff(edits) or _compiled_diff(node_id, good, bad),
         commit.commit_id if commit else revision.commit_id if revision else None,
     )
@@ -90,14 +94,24 @@ def _commit_words(edits: Sequence[Edit], commit: Commit | None, bad: Revision | 
     if bad is None:
         return None
     uncommitted = tuple(file for file in bad.uncommitted if any(e.file == file for e in edits))
-    words = (
-        f"{commit.commit_id[:7]} by {commit.author}, {commit.subject}"
-        if commit
-        else f"the project was at {bad.commit_id[:7]}"
-    )
+    words = _named(commit) if commit else f"the project was at {bad.commit_id[:7]}"
     if uncommitted:
         return f"{words}; {listed(uncommitted, 3)} had uncommitted changes"
     return words + ", with uncommitted changes" * bool(bad.is_dirty and not commit)
+
+
+def _change_of_vars(good: Revision | None, bad: Revision) -> str | None:
+    """A var's value may come from elsewhere too, so this says only what happened to the file."""
+    if edited := [file for file in _VARS_FILES if file in bad.uncommitted]:
+        return f"the project was at {bad.commit_id[:7]}; {edited[0]} had uncommitted changes"
+    for commit in _new_commits(good, bad):
+        if edited := [file for file in _VARS_FILES if file in commit.files]:
+            return f"{edited[0]} was last changed in {_named(commit)}"
+    return None
+
+
+def _named(commit: Commit) -> str:
+    return f"{commit.commit_id[:7]} by {commit.author}, {commit.subject}"
 
 
 def _diff(edits: Sequence[Edit]) -> str | None:

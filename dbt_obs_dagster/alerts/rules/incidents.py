@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from dbt_obs_dagster.alerts.rules.problems import Problem
+from dbt_obs_dagster.alerts.rules.problems import Problem, told_by_a_hold
 from dbt_obs_dagster.domain.alerts import Item, NoticeKind, Origin
 
 
@@ -88,3 +88,9 @@ class TargetIncidents(Struct, kw_only=True):
     @property
     def problems(self) -> list[Problem]:
         return [incident.problem for incident in self.incidents.values()]
+
+    @property
+    def standing_alone(self) -> list[Incident]:
+        """A hold stands for its source's trouble, unless that had an alert of its own before."""
+        told = told_by_a_hold(self.problems)
+        return [own for key, own in self.incidents.items() if own.threads or key not in told]

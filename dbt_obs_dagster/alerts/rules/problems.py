@@ -16,6 +16,7 @@ from dbt_obs_dagster.domain.project.graph import Graph
 
 # Stands for the default channel, which is looked up in the settings when the notice is sent.
 DEFAULT: Final = ""
+TOLD_BY_A_HOLD: Final = ("stale", *ANOMALIES)
 
 
 def problem_key(kind: Kind, subject: str, part: str = "") -> str:
@@ -94,7 +95,7 @@ class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
 def told_by_a_hold(problems: Collection[Problem]) -> set[str]:
     """The keys of the troubles of sources that hold models. The hold's alert has said as much."""
     holding = {problem.subject for problem in problems if problem.kind == "held"}
-    return {p.key for p in problems if p.subject in holding and p.kind in ("stale", *ANOMALIES)}
+    return {p.key for p in problems if p.subject in holding and p.kind in TOLD_BY_A_HOLD}
 
 
 @dataclass

@@ -26,6 +26,7 @@ Days = Annotated[int, Field(description="Times 24 hours, up to now.")]
 Status = Literal["running", "success", "failed", "canceled", "killed", "timed_out"]
 
 _MOST_NOTE_CHARACTERS = 4000
+_MOST_ARGUMENT_CHARACTERS = 10_000
 
 server = MCPServer(
     "dbt-obs",
@@ -49,6 +50,8 @@ async def _answer(command: str, argument: str | None = None, **options: object) 
     words += [] if argument is None else ["--", argument]
     if "\0" in "".join(words):
         raise ToolError("An argument holds a NUL character.")
+    if max(map(len, words)) > _MOST_ARGUMENT_CHARACTERS:
+        raise ToolError(f"An argument has over {_MOST_ARGUMENT_CHARACTERS:,} characters.")
     done = await anyio.run_process(words, stdin=subprocess.DEVNULL, check=False)
     notes = shortened(done.stderr.decode(errors="replace").strip(), _MOST_NOTE_CHARACTERS)
     try:

@@ -83,6 +83,8 @@ def monitor(
     archive = Archive(settings)
     chosen = standings(archive)
     chosen = choose(chosen, recorded_name(settings, project), target) if chosen else []
+    if as_json and not any(own.results for own in chosen):
+        note("No table is monitored yet, so this says nothing of the data.")
     if table and accept:
         return _accept(settings, archive, chosen, table, only, as_json)
     places = find_table(chosen, table) if table else []

@@ -30,10 +30,13 @@ def list_alerts(context: typer.Context, as_json: AsJson = False) -> None:
     if context.invoked_subcommand:
         return
     archive = Archive(recorded_settings())
-    board = board_of(StoredAlerts(archive).state, datetime.now(UTC))
+    state = StoredAlerts(archive).state
+    board = board_of(state, datetime.now(UTC))
     print_json(board) if as_json else print_board(board)
     if unread := archive.waiting(archive.to_alert):
         note(f"Not read yet: {counted(len(unread), 'attempt')}. `dbt-obs record` does that.")
+    elif not state.scopes:
+        note("No run has been read for alerts yet, so this says nothing of the project's health.")
 
 
 @alerts.command("test")

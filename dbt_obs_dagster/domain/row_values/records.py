@@ -41,7 +41,7 @@ def without_row_values(record: Record, manifest: bytes | None = None) -> Record:
 
 
 def masked_result(result: R, origin: Origin) -> R:
-    # A test that fails says only how many rows it found, and a unit test shows its fixtures.
+    # A test that fails says only how many rows it found, and a unit test is judged when read.
     is_error = result.outcome == "failure" and result.status not in ("fail", TIMED_OUT)
     if not result.message or not (is_error or _has_dbts_error(result.message)):
         return result

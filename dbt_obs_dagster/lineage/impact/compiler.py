@@ -1,7 +1,7 @@
 """Has dbt compile some nodes of one version of a project."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from dbt_obs_dagster.dbt_io.manifests.fingerprints import Fingerprints
 from dbt_obs_dagster.domain.errors import ObsError
 from dbt_obs_dagster.domain.project.graph import Graph
 from dbt_obs_dagster.domain.project.session_states import SessionState
+from dbt_obs_dagster.domain.row_values.errors import Origin, without_logs
 from dbt_obs_dagster.lineage.impact.rewrites import Told, telling
 from dbt_obs_dagster.runs.jinja_writes import JinjaWrites, functions_in
 from dbt_obs_dagster.staging.drafts import Draft, Parsed
@@ -95,13 +96,23 @@ class Compiler(Draft):
         log = events.LogSummary.of(
             events.decode((folder / events.FILE_NAME).read_bytes().splitlines())
         )
+        queries = defaultdict(list)
+        for statement in log.statements:
+            queries[statement.node_id].append(statement.sql)
         if error:
-            failed = (
-                r for r in log.results.values() if r.status == "error" and r.node_id in node_ids
-            )
+            written = folder / file_name(MANIFEST)
+            project = written.read_bytes() if written.exists() else b""
+
+            def told(text: str, sent: Sequence[str]) -> str:
+                """A query that Jinja sends can fail on a row, and Jinja can raise what it read."""
+                return without_logs(Origin("\n".join(sent), bool(sent), project).masked(text))
+
             errors = {
-                r.node_id: Compiled(error=" ".join((r.message or error).split())) for r in failed
+                i: Compiled(error=" ".join(told(r.message or error, queries[i]).split()))
+                for i, r in log.results.items()
+                if r.status == "error" and i in node_ids
             }
+            error = told(error, [sql for i, sent in queries.items() if i for sql in sent])
             if not any(kind in error for kind in _OF_THE_PROJECT) and not errors:
                 raise ObsError(f"dbt could not compile the project:\n{error}")
             self._errors += 1
@@ -118,9 +129,6 @@ class Compiler(Draft):
             if has_secret
             else sql
         )
-        queries = defaultdict(list)
-        for statement in log.statements:
-            queries[statement.node_id].append(statement.sql)
         return {
             i: Compiled(sql[i], stored[i], tuple(queries[i]))
             if i in sql

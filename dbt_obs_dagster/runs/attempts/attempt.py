@@ -359,9 +359,11 @@ class Attempt:
             try:
                 sent = events.whole_statements(folder, len(self.record.statements))
                 staging = self._staged.staging if self._staged else None
-                if contents.dbt_finished:
+                # What had finished before dbt was stopped for one node is not run again.
+                if contents.dbt_finished or (may_go_on and timekeeper.has_stopped_for_a_node):
                     read = self._table_files(self.record, contents)
                     contents = replace(contents, files=contents.files | read)
+                if contents.dbt_finished:
                     with self._tables.noting("Nothing was learnt for reuse"):
                         self._learn(self.record, sent)
                         contents = replace(contents, files=contents.files | self._reuse.files())

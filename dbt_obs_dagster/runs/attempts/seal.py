@@ -1,7 +1,7 @@
 """Turns whatever dbt left in its folder into a sealed bundle. Touches no warehouse."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -41,6 +41,7 @@ from dbt_obs_dagster.domain.statuses import (
 from dbt_obs_dagster.domain.text import counted, listed
 from dbt_obs_dagster.runs.attempts.other_vars import with_nodes_of_other_vars
 from dbt_obs_dagster.runs.attempts.staged import real_run_results, staging_in
+from dbt_obs_dagster.runs.attempts.unit_tests import shows_rows, without_real_rows
 from dbt_obs_dagster.runs.rules.blame import with_blame
 from dbt_obs_dagster.runs.rules.launch import COMMANDS
 from dbt_obs_dagster.runs.rules.publications import as_real
@@ -92,6 +93,8 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
     files = {log.name: log.read_bytes()} if log.exists() else {}
     log_summary = events.LogSummary.of(events.decode(files.get(log.name, b"").splitlines()))
     found, unmasked_sql = _whole_artifacts(folder)
+    if log_summary.interrupted or not log_summary.ended:
+        unmasked_sql = _add_compiled_files(found, folder, log_summary) | unmasked_sql
     found = masked(found, with_added(scrubber, folder))
     if (began := log_summary.began) and found:
         # In its log, dbt masks any secret that an id or a version happens to contain.
@@ -109,8 +112,9 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
         statements=log_summary.statements,
         compiled_sql=log_summary.batch_sql,
     )
-    manifest = None
+    manifest, adapter_type = None, None
     if artifact := found.pop(artifacts.MANIFEST, None):
+        adapter_type = artifact.document["metadata"].get("adapter_type")
         split = split_manifest(artifact.document)
         manifest, files[MANIFEST_RUN_PART] = split.project, split.run
         record = structs.replace(
@@ -130,6 +134,9 @@ def read_contents(envelope: Envelope, folder: Path, scrubber: Scrubber) -> Targe
         run = found.get(artifacts.RUN_RESULTS)
         results = run.view(RunResults).node_results() if run else []
         results = _with_timeouts(merge_results(results, log_summary), folder)
+        if any(map(shows_rows, results)):
+            sent = events.whole_statements(folder, len(log_summary.statements)) or ()
+            results = [without_real_rows(result, sent, adapter_type) for result in results]
         record = structs.replace(record, results=results)
         if staged := staging_in(folder):
             record, manifest = as_real(record, staged[0]), manifest and staged[1]
@@ -160,6 +167,22 @@ def _whole_artifacts(folder: Path) -> tuple[dict[str, Artifact], dict[str, str]]
                 artifact.view(Sources)
             found[kind] = artifact
     return found, sql
+
+
+def _add_compiled_files(
+    found: Mapping[str, Artifact], folder: Path, log_summary: events.LogSummary
+) -> dict[str, str]:
+    """A dbt that was stopped leaves each node's SQL in its file, and none in the manifest."""
+    manifest, sql = found.get(artifacts.MANIFEST), {}
+    nodes = manifest.document.get("nodes", {}) if manifest else {}
+    for node_id in log_summary.results.keys() & nodes.keys():
+        node = nodes[node_id]
+        with suppress(OSError, KeyError, UnicodeError):
+            file, own = Path(node["original_file_path"]), Path(node["path"])
+            file = file if file.name == own.name else file / own
+            text = (folder / "compiled" / node["package_name"] / file).read_text(encoding="utf-8")
+            node["compiled_code"] = sql[node_id] = node.get("compiled_code") or text
+    return sql
 
 
 def merge_results(
@@ -208,6 +231,9 @@ def conclude(
     error: str | None
     if stop:
         status, error = stop.status, stop.reason or None
+        # If dbt was stopped for one node, this also counts the others that failed.
+        failures = failure_summary(record.results, record.freshness)
+        error = failures if error and failures and failures.startswith(error) else error
         record = structs.replace(record, results=[*record.results, *_unfinished_hook(record)])
     else:
         ended = log_summary.ended

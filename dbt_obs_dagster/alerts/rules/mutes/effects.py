@@ -51,7 +51,8 @@ def release(
 ) -> None:
     """Alerts on what the ended mutes held back, unless it is over or another mute covers it."""
     for origin, scope, incidents in _covered(state, ended, now):
-        free = [i for i in incidents if not state.mute_of(i.problem, origin)]
+        alone = scope.standing_alone
+        free = [i for i in incidents if i in alone and not state.mute_of(i.problem, origin)]
         by_domains = defaultdict(list)
         for incident in free:
             incident.notified_at = now

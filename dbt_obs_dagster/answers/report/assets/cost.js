@@ -31,9 +31,9 @@ function costTable(name, first, rows, { key, whole, unit, detailed, ...options }
     { ...numbers("Share", share, null, optional), cell: (row) => share(row) == null ? null : h("span", { class: "share" },
       h("span", null, h("i", { style: { width: `${100 * share(row)}%` } })), percent(share(row))) },
     { ...numbers("Credits", (row) => row.credits, null, optional), cell: (row) => row.creditsText },
+    ...(detailed || key === "seconds" ? [numbers("Executing", (row) => row.seconds, span, optional)] : []),
     ...(detailed ? [
       moneyColumn(unit, (row) => ({ cost: row.audit, costText: row.auditText }), "Of that, audit"),
-      numbers("Executing", (row) => row.seconds, span, optional),
       numbers("Billed", (row) => row.billed, bytes, optional),
       numbers("Slot time", (row) => row.slotMs && row.slotMs / 1000, span, optional),
       { title: "Method", value: (row) => methodWords(row.method), ...optional },

@@ -59,7 +59,9 @@ function notWatchedCard(nodes, namesTables) {
 
 /** Lists the anomalies that nothing upstream explains, or all of them if the filters hide those. */
 function anomaliesCard(scope, filter) {
-  const found = scope.nodes.filter(filter.node).flatMap(anomaliesOf);
+  // A source that several domains read is in none of them, and its anomaly concerns them all.
+  const concerns = (node) => filter.node(node) || (node.type === "source" && [...stepsFrom(node).keys()].some(filter.node));
+  const found = scope.nodes.flatMap(anomaliesOf).filter(({ node }) => concerns(node));
   const names = new Set(found.map(({ node }) => node.name));
   const following = groupBy(found, ({ cause }) => cause);
   const roots = found.filter(({ cause }) => !names.has(cause));

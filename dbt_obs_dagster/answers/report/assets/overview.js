@@ -82,7 +82,8 @@ function overview(scope, filter) {
       h("div", null,
         (causes.length > 0 || !anomalies) && card("Root causes", causes.length ? causeList(causes)
           : empty("There is nothing to repair.", "A failure, a stale source or a missed schedule would show here first.")),
-        anomalies),
+        anomalies,
+        otherIncidentsCard(scope, filter)),
       h("div", null,
         mutesCard(scope),
         card("Domains", domains.length ? rows(domains, domainRow)

@@ -53,9 +53,12 @@ function incidentsTable(name, scope, rows, linked) {
   const optional = { optional: true };
   const state = (row) => (row.resolved_at ? ["good", "Resolved"] : ["bad", "Open"]);
   // The store learns of a mute only with the next `record`, and the alert state has it at once.
-  const isMuted = (row) => row.ids.every((id) => scope.incidents[id]?.isMuted);
+  const isMuted = (row) => {
+    const open = row.ids.map((id) => scope.incidents[id]).filter(Boolean);
+    return open.length > 0 && open.every((incident) => incident.mutedUntil);
+  };
   const marks = (row) => [isMuted(row) ? "Muted" : row.was_muted && "Was muted", row.is_manual && "Manual",
-    row.kind === "held" && "Hold"].filter(Boolean);
+    row.is_hold && "Hold"].filter(Boolean);
   const opened = (row) => {
     const attempt = scope.attemptsById.get(row.attempt_id);
     return attempt ? runLink(attempt, ago(row.opened_at)) : ago(row.opened_at);
@@ -83,7 +86,7 @@ function incidentCards(scope, filter, period, linked) {
   return [
     card(["Incidents", muted(`that opened in ${period.words}`)], incidentsTable("incidents", scope, sides.get(true) ?? [], linked),
       unlisted > 0 && note(`The ${count(unlisted)} oldest of the last 30 days are not listed. They are in fct_incidents.`)),
-    sides.has(false) && card(["Not counted above", muted("those from before the period, those of manual runs, and holds")],
+    sides.has(false) && card(["Not counted above", muted("such as those from before the period, and those of manual runs")],
       incidentsTable("uncounted", scope, sides.get(false), linked)),
   ];
 }

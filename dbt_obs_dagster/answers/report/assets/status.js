@@ -82,8 +82,11 @@ const anomaliesOf = (node) =>
   (node.monitors ?? []).filter(({ status }) => status === "anomaly").map((monitor) => ({ node, ...monitor }));
 
 /** What else is worth knowing wherever a node is listed. A search finds these words too. */
-const marksOf = (node) =>
-  [node.mutedUntil && "Muted", node.flaky && "Flaky", anomaliesOf(node).length > 0 && "Anomaly", node.retries && "Retries"].filter(Boolean);
+function marksOf(node) {
+  const anomalies = anomaliesOf(node);
+  const anomaly = anomalies.length > 0 && (anomalies.every(({ mutedUntil }) => mutedUntil) ? "Anomaly, muted" : "Anomaly");
+  return [node.mutedUntil && "Muted", node.flaky && "Flaky", anomaly, node.retries && "Retries"].filter(Boolean);
+}
 
 const countAll = (counts) => sum(Object.values(counts));
 

@@ -56,3 +56,13 @@ function mutesCard({ mutes }) {
   return mutes.length > 0 && card("Muted", h("ul", { class: "rows", id: "mutes" }, mutes.map((mute, place) =>
     h("li", null, h("div", null, mute.sentence), mute.problems.length > 0 && note("Open: ", inline(`mute ${place}`, mute.problems, 5))))));
 }
+
+/** The open incidents that are no failure of a node, such as a missed freshness check or a slow model. */
+function otherIncidentsCard(scope, { domain }) {
+  const others = Object.values(scope.incidents)
+    .filter(({ standsAlone, domains }) => standsAlone && (!domain || (domains.length ? domains : [NO_DOMAIN]).includes(domain)));
+  const item = (incident) => h("li", null, icon("warn"), h("div", null, h("h3", null, incident.summary),
+    h("p", { class: "meta" }, mutedTag(incident), incident.domains.map(tag), muted(incident.told))));
+  return others.length > 0 && card("Other open incidents",
+    firstOf("other incidents", h("ol", { class: "causes", id: "other-incidents" }), others, 4, (some) => some.map(item)));
+}

@@ -1,8 +1,10 @@
 """The data of the reliability page, for `assets/reliability.js`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time
 
+from dbt_obs_dagster.alerts.rules.problems import TOLD_BY_A_HOLD
 from dbt_obs_dagster.answers.reliability import words
 from dbt_obs_dagster.answers.reliability.reading import read_models, read_track_record
 from dbt_obs_dagster.answers.report.periods import PERIODS
@@ -71,13 +73,31 @@ def _incidents(
         for outage in history.outages
         if (members := [stored[i] for i in outage.incident_ids if i in stored])
     ]
-    rows += [
-        _row(row) | {"countedIn": []}
-        for row in stored.values()
-        if row["kind"] == "held" and (row["project_name"], row["target_name"]) == scope
-    ]
+    for hold in (_row(r) for r in stored.values() if r["kind"] == "held" and _scope(r) == scope):
+        if not _tell_with(hold, rows):
+            rows.append(hold | {"countedIn": [], "is_hold": True})
     rows.sort(key=lambda row: (row["resolved_at"] is not None, -row["opened_at"], row["summary"]))
     return {"incidents": rows[:_MOST_INCIDENTS], "unlisted": len(rows[_MOST_INCIDENTS:])}
+
+
+def _scope(stored: Json) -> ProjectTarget:
+    return stored["project_name"], stored["target_name"]
+
+
+def _tell_with(hold: Json, rows: Sequence[Json]) -> bool:
+    """A hold counts as its source's trouble, and its alert was that trouble's, so they are one."""
+    troubles = [
+        row
+        for row in rows
+        if row["node_id"] == hold["node_id"] and row["kind"] in TOLD_BY_A_HOLD
+        if row["opened_at"] <= (hold["resolved_at"] or math.inf)
+        if hold["opened_at"] < (row["resolved_at"] or math.inf)
+    ]
+    for row in troubles:
+        row["is_hold"], row["ids"] = True, [*row["ids"], *hold["ids"]]
+        for name in ("channels", "affected_model_count"):
+            row[name] = row[name] or hold[name]
+    return bool(troubles)
 
 
 def _merged(outage: Outage, members: Sequence[Json]) -> Json:
