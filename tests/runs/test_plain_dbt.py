@@ -145,10 +145,12 @@ unit_tests:
 def test_a_failed_unit_test_shows_its_rows_only_if_they_are_made_up(workspace):
     workspace.warehouse("create table people as select 'zyx.private' as id")
     unit_test = """
-  - name: {}
-    model: third
-    given: [{{input: ref('second'), format: sql, rows: "{}"}}]
+  - name: {0}
+    model: of_{0}
+    given: [{{input: ref('second'), format: sql, rows: "{1}"}}]
     expect: {{format: sql, rows: "select 'wanted' as id"}}"""
+    for name in ("made_up", "real"):
+        workspace.write(f"models/of_{name}.sql", "select id from {{ ref('second') }}")
     made_up = unit_test.format("made_up", "select 'qzx' || 7 as id")
     real = unit_test.format("real", "select id from people")
     workspace.write("models/more.yml", f"unit_tests:{made_up}{real}")

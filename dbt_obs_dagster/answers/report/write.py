@@ -77,7 +77,7 @@ def write_report(
     page = _render(data)
     if output and output.is_dir():
         output /= "report.html"
-    location = str(output or settings.report.path or settings.state_dir / "report.html")
+    location = str(output or settings.report_location)
     path = open_location(location)
     if isinstance(path, Path):
         path.parent.mkdir(parents=True, exist_ok=True)
