@@ -162,6 +162,9 @@ class Explainer:
         state: State
         if root.node_id == node_id:
             state = _OWN_STATES.get(root.kind, "failing")
+            began = (row.last_outcome, row.last_attempt_id) == ("interrupted", root.attempt_id)
+            if root.kind == "killed" and not began:
+                state = "blocked"
         elif is_late:
             state = "blocked"
         else:

@@ -61,9 +61,8 @@ class Verdict:
 
     @property
     def is_at_fault(self) -> bool:
-        """Only this turns an asset red. One that waits, or that a killed run never began, warns."""
-        was_not_begun = self.explanation.cause == "killed" and not self.failed_in
-        return self.explanation.state in ("failing", "rejected") and not was_not_begun
+        """Only this turns an asset red. One that waits for another only warns."""
+        return self.explanation.state in ("failing", "rejected")
 
     @property
     def blamed_run(self) -> str | None:
