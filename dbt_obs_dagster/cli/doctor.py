@@ -18,7 +18,7 @@ def doctor(
     ] = False,
     deep: Annotated[
         bool,
-        typer.Option("--deep", help="Also rehearse a recording in a scratch schema."),
+        typer.Option("--deep", help="Also rehearse a recording and an audit in a scratch schema."),
     ] = False,
     as_json: AsJson = False,
 ) -> None:

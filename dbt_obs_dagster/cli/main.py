@@ -28,7 +28,7 @@ COMMANDS = {
     "retry": ("runs", "Run again only what failed, was interrupted or was blocked in a run."),
     "record": (
         "runs",
-        "Seal what killed runs left, load what is pending, check for silence, and deliver alerts.",
+        "Load what is pending, run the monitors, collect costs, and deliver alerts.",
     ),
     "ingest": (
         "store",
@@ -36,14 +36,14 @@ COMMANDS = {
     ),
     "check": (
         "setup",
-        "List every breach of the tag policy, and lanes that overlap. Exits 1 if there is one.",
+        "Check tags, lanes, sources, targets and audits. Exits 1 if something is wrong.",
     ),
     "sql": ("answers.sql", "Run a read-only query on the store. Mart names need no schema."),
     "status": ("answers.status", "Show health by domain and job, with the root causes."),
     "why": ("answers.why", "Say why a model is or is not up to date, and what repairs it."),
     "monitor": (
         "answers.monitors",
-        "List today's anomalies in the data, or judge a series from a file.",
+        "List the last 24 hours' anomalies in the data, or judge a series from a file.",
     ),
     "mute": (
         "oncall.commands",
@@ -75,7 +75,7 @@ COMMANDS = {
     "report": ("answers.report", "Write the report: one HTML file that works offline."),
     "publish": (
         "catalog",
-        "Write OpenMetadata's catalog files, and run its ingestion if the settings name a server.",
+        "Write OpenMetadata's catalog files, and run its ingestion if that is set up.",
     ),
     "cost": (
         "costs",
@@ -83,7 +83,7 @@ COMMANDS = {
     ),
     "doctor": (
         "doctor",
-        "Try the profile, the store, query history and Slack, and name the fix for what fails.",
+        "Try the profile, the store, query history and the channels, and name each fix.",
     ),
     "prune": ("store", "Apply the retention in the settings now. `record` does so once a day."),
     "rebuild": ("store", "Restore the store's raw tables and the marts from the archive."),

@@ -119,7 +119,7 @@ def test_a_killed_run(shop):
 
 def test_a_run_that_was_killed_before_it_had_a_plan(shop):
     killed = shop.run(10, status="killed", entries=None)
-    assert verdict(shop, "visits") == ("failing", "killed", killed)
+    assert verdict(shop, "visits") == ("blocked", "killed", killed)
 
 
 def test_a_project_that_no_longer_parses(shop):

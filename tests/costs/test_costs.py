@@ -140,12 +140,15 @@ def test_cost_prints_a_table_in_which_names_stay_text(shop):
     assert (outcome.code, outcome.err) == (0, "")
     assert lines[3] == "b 2.00 4.00 -50% 3,600.00 2 estimated"
     assert lines[0] == "Cost by model in USD, over the last 7 days on targets dev, prod together."
-    assert lines[-5:] == [
+    assert lines[-7:] == [
         "[bold]x\ufffd[2J - 0.01 - - 0 -",
         "",
         "Not models:",
         "(no model) 0.001 - - 1.80 1 estimated",
         "Total for dbt: 2.06 USD, not counting 1 statement of unknown cost.",
+        "The total is down 49% from 4.04 USD in the 7 days before.",
+        "Changed most: b -2.00 USD, a +0.025 USD, [bold]x\ufffd[2J -0.01 USD, t (test) +0.005 USD, "
+        "(no model) +0.001 USD.",
     ]
     assert "3 more are not shown" in shop.cli("cost", "--limit", 1).out
     assert "No statements are recorded" in shop.cli("cost", "--target", "' or ''='").out

@@ -31,7 +31,7 @@ _HEADINGS = {"never_built": "unbuilt", "at_risk": "at risk", "rolled_back": "rol
 
 def status(
     check: Annotated[
-        bool, typer.Option("--check", help="Exit 1 if something is failing or overdue.")
+        bool, typer.Option("--check", help="Exit 1 if there is a problem, or a model is overdue.")
     ] = False,
     project: Project = None,
     target: Target = None,

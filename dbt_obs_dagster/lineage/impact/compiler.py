@@ -107,10 +107,17 @@ class Compiler(Draft):
                 """A query that Jinja sends can fail on a row, and Jinja can raise what it read."""
                 return without_logs(Origin("\n".join(sent), bool(sent), project).masked(text))
 
+            failed = [r for i, r in log.results.items() if r.status == "error" and i in node_ids]
+            failed.sort(
+                key=lambda result: result.finished_at.timestamp() if result.finished_at else 0
+            )
+            # After its first error dbt cancels the queries of other nodes, which then fail too.
+            failed[1:] = [result for result in failed[1:] if not queries[result.node_id]]
             errors = {
-                i: Compiled(error=" ".join(told(r.message or error, queries[i]).split()))
-                for i, r in log.results.items()
-                if r.status == "error" and i in node_ids
+                r.node_id: Compiled(
+                    error=" ".join(told(r.message or error, queries[r.node_id]).split())
+                )
+                for r in failed
             }
             error = told(error, [sql for i, sent in queries.items() if i for sql in sent])
             if not any(kind in error for kind in _OF_THE_PROJECT) and not errors:

@@ -17,6 +17,6 @@ function reuseCards(scope, filter, unit) {
     card(["Reuse", muted("of all domains and jobs")], h("p", null, withCode(view.summary))),
     list("saved", "Reused", "what the runs that were left out would have taken"),
     list("needless", "Could be reused", "runs that could change nothing"),
-    list("needed", "Had to be built", "the dearest first", { title: "Mostly because", value: (row) => textAt(row.obstacle) }),
+    list("needed", "Had to be built", "the most expensive first", { title: "Mostly because", value: (row) => textAt(row.obstacle) }),
   ];
 }
