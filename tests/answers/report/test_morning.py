@@ -219,6 +219,18 @@ def test_a_wide_graph_fits_whole_with_whole_names_and_zooms(report, visit):
     expect(page.get_by_role("heading", name="Lineage")).to_contain_text("63 of 65 nodes")
 
 
+def test_two_fingers_zoom_a_graph(report, browser):
+    with visiting(browser, has_touch=True, viewport={"width": 375, "height": 900}) as visit:
+        page = visit(report, f"models/{ORDERS}?tab=lineage")
+        picture, touch = page.locator(".window svg"), page.context.new_cdp_session(page)
+        box = picture.bounding_box()
+        for kind, apart in (("touchStart", 30), ("touchMove", 60), ("touchMove", 90)):
+            fingers = [{"x": 187 + side * apart, "y": box["y"] + 40} for side in (-1, 1)]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        assert picture.bounding_box()["width"] == pytest.approx(3 * box["width"], abs=4)
+
+
 def test_back_returns_to_where_the_reader_was(report, visit):
     page = visit(report, "models")
     page.get_by_role("button", name="Show more").click()
@@ -272,3 +284,13 @@ def test_the_header_is_one_line_and_no_page_is_wider_than_the_screen(report, vis
     assert page.locator("nav").evaluate("it => it.scrollWidth <= it.clientWidth")
     for route in (*VIEWS, *tabs):
         assert visit(report, route).evaluate("document.documentElement.scrollWidth") == 375, route
+
+
+def test_an_open_incident_that_is_no_root_cause_is_on_the_overview(workspace, visit):
+    shop = Week(workspace, domains={"finance": {"max_model_seconds": 1}})
+    shop.clock = shop.now - timedelta(hours=1)
+    shop.hour(EVERYTHING, seconds={ORDERS: 90, STG: 0.5, TEST: 0.5})
+    shop.load()
+    [incident] = workspace.cli("alerts", "--json").json()["incidents"]
+    page = visit(write_report(workspace))
+    expect(page.locator("#other-incidents h3")).to_have_text([incident["summary"]])

@@ -33,13 +33,16 @@ function layersOf(centre, distances) {
   return [...groupBy(distances.keys(), layerOf)].sort(([a], [b]) => a - b).map(([, nodes]) => nodes);
 }
 
+/** How many times too large a picture is for its window on a laptop. */
+const misfitOf = (width, height) => Math.max(width / 1150, height / ZOOM.tallest, 1);
+
 /** A tall layer is folded into several columns, so that the whole is about as wide as a screen. */
 function placeBoxes(centre, layers) {
   const widthOf = (nodes) => greatest(nodes.flatMap((node) => [node.name, stateWords(node)]).map(textWidth)) + 44;
   const widths = layers.map(widthOf);
   const tallest = greatest(layers.map((nodes) => nodes.length));
   const wholeWidth = (rows) => sum(layers.map((nodes, at) => Math.ceil(nodes.length / rows) * (widths[at] + BOX.beside) + BOX.across));
-  const misfit = (rows) => Math.max(wholeWidth(rows) / 1150, (rows * BOX.pitch) / ZOOM.tallest, 1);
+  const misfit = (rows) => misfitOf(wholeWidth(rows), rows * BOX.pitch);
   let rows = tallest;
   for (let fewer = tallest - 1; fewer > 0; fewer--) if (misfit(fewer) < misfit(rows)) rows = fewer;
 
@@ -122,13 +125,22 @@ function drawLineage(centre, distances) {
   return s("svg", { width, height }, edges, boxes);
 }
 
+/** The most steps at which names can still be read on a laptop, or little worse than at one step. */
+function legibleReach(centre, reaches) {
+  const misfits = reaches.filter((nodes, at) => at === 0 || nodes.size <= BOX.mostAtFirst).map((nodes) => {
+    const { width, height } = placeBoxes(centre, layersOf(centre, nodes));
+    return misfitOf(width, height);
+  });
+  return 1 + misfits.findLastIndex((misfit) => misfit <= Math.max(1.5, 1.4 * misfits[0]));
+}
+
 function lineageCards(centre) {
   const all = stepsFrom(centre);
   if (all.size === 1) return card("Lineage", empty("Nothing is recorded above or below it."));
   const within = (most) => new Map([...all].filter(([, steps]) => Math.abs(steps) <= most));
   const depths = steps(1, greatest([...all.values()].map(Math.abs)), 1);
   const depth = depths.find((most) => String(most) === currentRoute().query.steps)
-    ?? depths.findLast((most) => within(most).size <= BOX.mostAtFirst) ?? 1;
+    ?? legibleReach(centre, depths.map(within));
   const [drawn, view] = [within(depth), zoomable("lineage", "Lineage")];
   view.show(drawLineage(centre, drawn));
   const columns = [
@@ -137,7 +149,8 @@ function lineageCards(centre) {
       `${counted(Math.abs(all.get(node)), "step")} ${all.get(node) < 0 ? "above" : "below"}` },
     { title: "Type", value: kindOf }, domainColumn,
   ];
-  const others = byGravity([...all.keys()].filter((node) => node !== centre));
+  const others = byGravity([...all.keys()].filter((node) => node !== centre))
+    .sort((a, b) => gravity(a) - gravity(b) || Math.abs(all.get(a)) - Math.abs(all.get(b)));
   const choices = depths.map((most) => [String(most), most === depths.length ? "All" : counted(most, "step")]);
   const centreButton = h("button", { class: "more", onclick: () => view.centreOn(view.frame.querySelector(".centre"), 1) }, "Centre");
   return [
