@@ -128,6 +128,16 @@ def test_a_project_that_no_longer_parses(shop):
     assert shop.ask("why", "orders")["error"] == "Compilation Error in model x"
 
 
+def test_a_later_run_that_builds_nothing_does_not_hide_a_failure_or_a_timeout(shop):
+    shop.run(20, HOURLY | {ORDERS: "timed_out"}, status="timed_out")
+    failed = shop.run(10, error="Compilation Error in model x", planned=PLANNED)
+    assert verdict(shop, "orders") == ("failing", "run_failed", failed)
+    assert "before reaching it, and it timed out at" in shop.ask("why", "orders")["sentence"]
+    assert verdict(shop, "visits")[0] == "blocked"
+    shop.run(5, {ORDERS: "interrupted"}, status="canceled")
+    assert "it timed out at" in shop.ask("why", "orders")["sentence"]
+
+
 def test_a_cancel_or_a_failed_launch_leaves_a_timely_model_alone(shop):
     shop.run(20, job="manual", error="bad var", planned=PLANNED)
     assert shop.ask("status")["healthy"]

@@ -72,7 +72,9 @@ def test_states_logs_columns_and_cost_are_true(workspace):
             "2 / 2 Passed",
             "3 / 3 Passed",
         ]
-        assert "evaluated" in ui.asset("first").checks["not_null_first_id"].metadata
+        kept = ui.asset("first").checks["not_null_first_id"]
+        assert "evaluated" in kept.metadata
+        assert "did not run it. This is its result of 20" in kept.description
         assert "still learning" in ui.asset("third").why.description
 
         # The job `manual` plans no assets.
@@ -122,6 +124,20 @@ def test_states_logs_columns_and_cost_are_true(workspace):
     figure, words = metadata["last_cost"].value.split(" ", 1)
     assert len(figure.lstrip("0.")) <= 3 and words.startswith("EUR (estimated)")
     assert workspace.query("select count(*) from fct_invocations") == [(4,)]
+
+
+@pytest.mark.e2e
+def test_an_edit_takes_the_columns_only_from_what_it_may_change(workspace):
+    assert workspace.cli("run", "hourly").code == 0
+    workspace.edit("models/second.sql", "    id,", "    id, 2 as added,")
+    assert workspace.cli("run", "hourly").code == 0
+
+    with workspace.instance() as instance:
+        built = instance.get_latest_materialization_events(
+            list(map(dg.AssetKey, ("first", "second", "third")))
+        )
+    shown = (own.asset_materialization for own in built.values())
+    assert [m.asset_key.path for m in shown if "dagster/column_schema" in m.metadata] == [["first"]]
 
 
 def test_a_name_or_a_message_is_no_markup():

@@ -165,6 +165,11 @@ class Explainer:
             began = (row.last_outcome, row.last_attempt_id) == ("interrupted", root.attempt_id)
             if root.kind == "killed" and not began:
                 state = "blocked"
+            # A run that ended before it got there has not mended what was wrong with it.
+            unmended = next((r for r in own if r.kind in ("error", "test")), None)
+            if unmended and root.kind in ("killed", "run_failed") and not began:
+                state = "rejected" if row.last_status == REJECTED else "failing"
+                clause += f", and {self.clause(unmended, node_id)}"
         elif is_late:
             state = "blocked"
         else:

@@ -195,9 +195,11 @@ class Reasons:
         """Being skipped or interrupted since does not show that a model builds again."""
         if row.last_outcome == "failure" or not row.failure_attempt_id:
             return None
+        state = self._target_health.state
+        failure = state and state.node(row.node_id).failure
         then = structs.replace(
             row,
-            last_status=None,
+            last_status=failure.status if failure else None,
             last_outcome="failure",
             last_attempt_id=row.failure_attempt_id,
             last_attempt_at=row.failure_at,

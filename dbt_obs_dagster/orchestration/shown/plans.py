@@ -8,10 +8,12 @@ so its failures would not show. Only the last plan counts, so a later one mends 
 
 import time
 from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 
+from dbt_obs_dagster.domain.text import moment
 from dbt_obs_dagster.orchestration.observer.run_plans import OurPart
 from dbt_obs_dagster.orchestration.runs import retried_run
 
@@ -90,14 +92,16 @@ def keep_last_result(
             continue
         is_same_run = built and built.run_id == record.run_id != NO_RUN
         if built is None or is_same_run or is_vouched_for or built.timestamp < entry.timestamp:
-            when = {_FIRST_EVALUATED: dg.MetadataValue.timestamp(entry.timestamp)}
+            first = last.metadata.get(_FIRST_EVALUATED, dg.MetadataValue.timestamp(entry.timestamp))
+            assert isinstance(first, dg.TimestampMetadataValue)
+            at = moment(datetime.fromtimestamp(first.value, UTC))
             again = dg.AssetCheckEvaluation(
                 key.asset_key,
                 key.name,
                 last.passed,
-                {**when, **last.metadata},
+                {**last.metadata, _FIRST_EVALUATED: first},
                 severity=last.severity,
-                description=last.description,
+                description=f"Run {run.run_id[:8]} did not run it. This is its result of {at}.",
                 blocking=last.blocking,
             )
             report_without_run(instance, again, built)

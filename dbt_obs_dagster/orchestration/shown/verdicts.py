@@ -16,7 +16,6 @@ from dbt_obs_dagster.answers.rules.explain import STATES, Explainer, Explanation
 from dbt_obs_dagster.answers.rules.notes import hold_note, retry_notes
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import KeyPath
-from dbt_obs_dagster.domain.statuses import ROLLED_BACK
 from dbt_obs_dagster.domain.text import shortened
 from dbt_obs_dagster.monitors.rules.results import Check, Gap, Result, check_of
 from dbt_obs_dagster.monitors.stored import standing_of
@@ -74,8 +73,10 @@ class Verdict:
     @property
     def failed_in(self) -> str | None:
         """The Dagster run of the node's last build, if that began and did not succeed."""
-        attempt = self.target.attempts.get(self.row.last_attempt_id or "")
-        has_failed = self.row.last_outcome in ("failure", "interrupted")
+        row = self.row
+        # Canceling a later build does not end a failure.
+        attempt = self.target.attempts.get(row.failure_attempt_id or row.last_attempt_id or "")
+        has_failed = row.last_outcome in ("failure", "interrupted")
         return attempt.dagster_run_id if attempt and has_failed else None
 
 
@@ -104,7 +105,7 @@ class Verdicts:
                 worst.sentence,
                 *retry_notes(target, worst.node_id, now),
                 hold_note(target, worst.node_id),
-                _of_monitors(results, monitors),
+                _of_monitors(results, monitors, worst.sentence),
             ]
             verdicts.append(
                 Verdict(
@@ -160,21 +161,15 @@ class Verdicts:
         return OnCallLookup(self._archive, lambda *_: None)
 
 
-def _of_monitors(results: list[Result], monitors: Check | None) -> str | None:
+def _of_monitors(results: list[Result], monitors: Check | None, said: str) -> str | None:
     if monitors:
-        return f"Monitors: {monitors.description}"
+        return None if monitors.description == said else f"Monitors: {monitors.description}"
     return "Its monitors are still learning, and have no verdict yet." if results else None
 
 
 def _watch(verdict: Verdict) -> dict[str, Any]:
-    """The monitors' figures, unless they passed on other rows than the table has now."""
+    """Figures that pass change with every look, and a result is reported only on a new verdict."""
     shown = {"not watched": "; ".join(f"{gap.what}: {gap.why}" for gap in verdict.gaps)}
-    if (monitors := verdict.monitors) is None:
-        return shown
-    row = verdict.row
-    written = row.last_attempt_at if row.last_status == ROLLED_BACK else row.last_success_at
-    is_later = written and written.replace(tzinfo=UTC) > monitors.measured_at
-    if monitors.passed and is_later and row.resource_type != "source":
-        return shown
+    figures = verdict.monitors.metadata if verdict.monitors and verdict.has_anomaly else {}
     # Dagster sorts the labels, so the prefix keeps them together.
-    return {f"monitors: {label}": words for label, words in monitors.metadata.items()} | shown
+    return {f"monitors: {label}": words for label, words in figures.items()} | shown

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import dagster as dg
 
+from dbt_obs_dagster.alerts.changes import Changes
 from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
+from dbt_obs_dagster.dbt_io.manifests.edits import ancestors
 from dbt_obs_dagster.domain.records import NodeResult
 from dbt_obs_dagster.domain.statuses import KEPT_BACK, Outcome
 from dbt_obs_dagster.orchestration.pipelines.specs.column_lineage import (
@@ -41,6 +44,9 @@ class Reporter:
         self._checked: set[dg.AssetCheckKey] = set()
         self._costs = last_costs(step.archive).read()
         self._columns = recorded_columns(step.settings, step.archive)
+        self._code = Changes(step.archive).code
+        # The nodes that were edited since each earlier manifest.
+        self._edited: dict[str | None, set[str]] = {}
 
     def nodes(self, results: Iterable[NodeResult]) -> Iterator[Any]:
         last: dict[str, NodeResult] = {}
@@ -82,10 +88,25 @@ class Reporter:
         """An asset's overview shows its last materialization, so that repeats what is known."""
         metadata = self._metadata(result) | {"last_cost": self._costs.get(result.node_id)}
         read = self._columns.get(result.node_id)
-        if read and read.columns and read.manifest_id == self._step.manifest_id:
+        if read and read.columns and self._is_as_built(result.node_id, read.manifest_id):
             metadata[COLUMN_SCHEMA] = table_schema(read.columns)
             metadata |= self._keys.column_lineage.get(result.node_id, {})
         return _known(metadata)
+
+    def _is_as_built(self, node_id: str, manifest_id: str | None) -> bool:
+        """Whether the code of a node, and of all above it, is as it was in that manifest."""
+        if manifest_id == self._step.manifest_id:
+            return True
+        # What an asset's page shows must never fail the run that builds it.
+        with suppress(Exception):
+            now = self._code(self._step.manifest_id)
+            if now and manifest_id not in self._edited:
+                self._edited[manifest_id] = set(now.entries)
+                if before := self._code(manifest_id):
+                    self._edited[manifest_id] = now.changed_since(before)
+            if now:
+                return self._edited[manifest_id].isdisjoint([node_id, *ancestors(now, node_id)])
+        return False
 
     def _batches(self, last: Mapping[str, NodeResult]) -> Iterator[dg.AssetMaterialization]:
         """Reports each batch that was built, unless the step's result has covered them all."""
