@@ -112,7 +112,8 @@ def test_cost_shows_the_change_its_drivers_and_a_trend_as_the_command_does(shop,
     first, second, *_, rest = (list(row.values()) for row in rows_of(page, "drivers"))
     assert (first, second[0]) == (["visits", "+31.00", "5 (was 7)"], "revenue")
     assert rest == ["61 others, together", "-182.00", "246 (was 427)"]
-    expect(page.locator("rect.bar.before")).to_have_count(7)
+    # A run may pass midnight.
+    assert page.locator("rect.bar.before").count() in (7, 8)
     assert "No cost of the 30 days before" in visit(report, "cost?period=30").inner_text("main")
 
 
