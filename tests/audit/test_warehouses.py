@@ -91,6 +91,10 @@ def test_an_increment_is_published_and_the_next_is_rejected(workspace_on, kind):
 @pytest.mark.parametrize("version", ["1.8", "1.9", "1.10", "1.12"])
 def test_with_another_dbt(workspace_on, installed_dbt, version):
     site = site_on(workspace_on("duckdb"), dbt_executable=str(installed_dbt(version)))
+    # dbt 1.12 refuses an installed package that packages.yml does not name.
+    project = site.workspace.project
+    (project / "dbt_packages/kit").rename(project / "kit")
+    site.workspace.write("packages.yml", "packages: [local: kit]")
     done = site.workspace.cli("run", "all")
     assert done.code == 0, done.out + done.err
     before = rows(site)
