@@ -42,10 +42,11 @@ class OnCallLookup:
     def __init__(
         self, archive: Archive, behind_slowdown: Callable[[Changes, Advice], Change | None]
     ) -> None:
-        self._state, self._now = StoredAlerts(archive).state, datetime.now(UTC)
+        state, now = StoredAlerts(archive).state, datetime.now(UTC)
         self._changes, self._behind_slowdown = Changes(archive), behind_slowdown
         self._compared: dict[tuple[str, str], Change | None] = {}
-        self.incidents = board_of(self._state, self._now).incidents
+        self._mutes = [(mute, shown_mute(state, mute)) for mute in state.mutes if mute.until > now]
+        self.incidents = board_of(state, now).incidents
         self._by_subject = defaultdict(list)
         for incident in self.incidents:
             self._by_subject[scope_of(incident), incident.subject.partition(" ")[0]].append(
@@ -66,10 +67,9 @@ class OnCallLookup:
         found += [incident for incident in self._of_runs if incident.last_attempt_id in cut_short]
         incidents = sorted(found, key=lambda incident: (incident.opened_at, incident.summary))
         mutes = [
-            shown_mute(self._state, mute)
-            for mute in self._state.mutes
-            if mute.until > self._now
-            and any(mute.applies_in(*key) and mute.names(node_id) for key, node_id in wanted)
+            shown
+            for mute, shown in self._mutes
+            if any(mute.applies_in(*key) and mute.names(node_id) for key, node_id in wanted)
         ]
         if culprit and culprit.failure_attempt_id:
             return OnCall(self._behind_failure(at_root, culprit), incidents, mutes)
@@ -78,6 +78,9 @@ class OnCallLookup:
         if not change and (slow := next((a for a in advice if a.advice == "regression"), None)):
             change = self._behind_slowdown(self._changes, slow)
         return OnCall(change, incidents, mutes)
+
+    def mutes_in(self, scope: ProjectTarget) -> list[ActiveMute]:
+        return [shown for mute, shown in self._mutes if mute.applies_in(*scope)]
 
     def _behind_failure(self, target: TargetHealth, culprit: NodeHealth) -> Change | None:
         """This is what the alert said, and is worked out only where there was no alert."""

@@ -17,7 +17,6 @@ from dbt_obs_dagster.cli.output import AsJson, note, print_json
 from dbt_obs_dagster.cli.store_reading import settings_for_reading
 from dbt_obs_dagster.costs.collect import history_gaps, rate_setting, rates_have_changed
 from dbt_obs_dagster.costs.ranking import Line, Ranking, rank_costs
-from dbt_obs_dagster.costs.rules.comparison import percent_words
 from dbt_obs_dagster.costs.rules.savings import (
     Decided,
     Sum,
@@ -25,7 +24,7 @@ from dbt_obs_dagster.costs.rules.savings import (
     savings_by_node,
     summary,
 )
-from dbt_obs_dagster.domain.text import amount, counted, printable, span
+from dbt_obs_dagster.domain.text import amount, amount_or_dash, counted, printable, span
 from dbt_obs_dagster.settings.projects import recorded_name
 from dbt_obs_dagster.store.store import read_store
 
@@ -76,7 +75,7 @@ def cost(
             print(f"{len(ranking.ranked) - len(top):,} more are not shown: see --limit.")
         print(_total(ranking, settings.costs.currency))
         if (audit := ranking.audit).query_count:
-            added = f"{_amount(audit.cost)} {settings.costs.currency}"
+            added = f"{amount_or_dash(audit.cost)} {settings.costs.currency}"
             added = "an unknown cost" if audit.cost is None else added
             print(f"Of that, auditing adds {added}, in {span(audit.execution_s or 0)}.")
         _print_change(ranking, settings.costs.currency)
@@ -112,12 +111,12 @@ def _coverage(ranking: Ranking, project: str | None, target: str | None) -> str:
 def _print_lines(by: By, ranked: list[Line], below: list[Line]) -> None:
     lines = ranked + below
     figures = {
-        "cost": [_amount(line.cost) for line in lines],
-        "before": [_amount(line.previous_cost) for line in lines],
+        "cost": [amount_or_dash(line.cost) for line in lines],
+        "before": [amount_or_dash(line.previous_cost) for line in lines],
         "change": [_percent(line.change_percent) for line in lines],
-        "audit": [_amount(line.audit_cost) for line in lines],
-        "credits": [_amount(line.credits) for line in lines],
-        "seconds": [_amount(line.execution_s) for line in lines],
+        "audit": [amount_or_dash(line.audit_cost) for line in lines],
+        "credits": [amount_or_dash(line.credits) for line in lines],
+        "seconds": [amount_or_dash(line.execution_s) for line in lines],
         "queries": [f"{line.query_count:,}" for line in lines],
         "method": [line.cost_method or _UNKNOWN for line in lines],
     }
@@ -137,12 +136,8 @@ def _print_lines(by: By, ranked: list[Line], below: list[Line]) -> None:
     Console(width=None if sys.stdout.isatty() else 100_000).print(table)
 
 
-def _amount(value: float | None) -> str:
-    return _UNKNOWN if value is None else amount(value)
-
-
 def _percent(value: float | None) -> str:
-    return _UNKNOWN if value is None else percent_words(value)
+    return _UNKNOWN if value is None else f"{value:+,.0f}%"
 
 
 def _total(ranking: Ranking, currency: str) -> str:
@@ -199,7 +194,7 @@ def _print_table(title: str, rows: Sequence[tuple[str, Sum, str]]) -> None:
     has_reasons = any(reason for *_, reason in rows)
     lines = [(title, "runs", "time", "cost", "mostly because" if has_reasons else "")]
     for name, own, reason in rows:
-        cost = _amount(own.cost)
+        cost = amount_or_dash(own.cost)
         lines.append((printable(name), f"{own.runs:,}", span(own.seconds), cost, printable(reason)))
     widths = [max(len(line[place]) for line in lines) for place in range(4)]
     print()

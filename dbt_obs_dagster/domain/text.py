@@ -55,11 +55,21 @@ def tidy_sql(sql: str) -> str:
     return "\n".join(line.rstrip() for line in sql.splitlines() if line.strip())
 
 
+def code_block(code: str, language: str) -> str:
+    """In Markdown, with a fence that no run of backticks in the code can close."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
 def amount(value: float) -> str:
     """Formats a cost to the cent, or to three figures below 1, as most models cost under a cent."""
     places = 2 if value == 0 or abs(value) >= 1 else 2 - floor(log10(abs(value)))
     whole, _, fraction = f"{value:,.{places}f}".partition(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def amount_or_dash(value: float | None) -> str:
+    return "-" if value is None else amount(value)
 
 
 def digest(*parts: object) -> str:

@@ -8,7 +8,7 @@ from dbt_obs_dagster.alerts.changes import Changes, change_behind_regression
 from dbt_obs_dagster.alerts.rules.problems import Change
 from dbt_obs_dagster.answers.figures.marts import all_timings
 from dbt_obs_dagster.answers.health import health_beside
-from dbt_obs_dagster.answers.on_call import OnCallLookup, active_mutes
+from dbt_obs_dagster.answers.on_call import OnCallLookup
 from dbt_obs_dagster.answers.report import budget, periods
 from dbt_obs_dagster.answers.report.data.lineage import add_column_lineage
 from dbt_obs_dagster.answers.report.data.monitors import add_failing_rows, add_monitors
@@ -185,11 +185,9 @@ class _Gatherer:
     def add_on_call(self, settings: Settings) -> OnCallLookup | None:
         """Returns None if the archive cannot be read."""
         try:
-            archive = Archive(settings)
-            alerts = OnCallLookup(archive, self._behind_slowdown)
-            mutes = active_mutes(archive, self.scopes)
+            alerts = OnCallLookup(Archive(settings), self._behind_slowdown)
             for scope in self.scopes.values():
-                add_on_call(scope, alerts, mutes)
+                add_on_call(scope, alerts)
         except OSError:
             return None
         return alerts

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dbt_obs_dagster.cli.impact_answer import data, details
 from dbt_obs_dagster.cli.impact_answer.summary import Summary, Table, clipped, summary_of
 from dbt_obs_dagster.diff.rules.answer import ImpactOnData
-from dbt_obs_dagster.domain.text import counted, printable
+from dbt_obs_dagster.domain.text import code_block, counted, printable
 from dbt_obs_dagster.lineage.rules.impact.answer import Impact, Rebuild
 
 # GitHub refuses a comment of more than 65,536 characters. Counting bytes errs on the safe side.
@@ -104,9 +104,8 @@ def _folded_blocks(impact: Impact, tables: Sequence[Table], most: int) -> Iterat
 
 def _rebuild(rebuild: Rebuild) -> str:
     commands = printable("\n".join(rebuild.commands))
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", commands))])
     history = details.lost_history(rebuild, in_full=True)
-    blocks = [_escaped(history, len(history)), f"{fence}sh\n{commands}\n{fence}"]
+    blocks = [_escaped(history, len(history)), code_block(commands, "sh")]
     if sum(map(_size, blocks)) > _MOST_COMMAND_BYTES:
         history = _escaped(details.lost_history(rebuild, in_full=False))
         blocks = [history, f"The command is too long to show. It is in {_ELSEWHERE}."]

@@ -18,10 +18,6 @@ def percent_change(now: float | None, before: float | None) -> float | None:
     return 100 * (now - before) / before if now is not None and before else None
 
 
-def percent_words(percent: float) -> str:
-    return f"{percent:+,.0f}%"
-
-
 @dataclass(frozen=True)
 class Driver(Generic[Key]):
     key: Key

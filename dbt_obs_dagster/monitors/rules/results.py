@@ -247,7 +247,6 @@ class Standing(Struct, kw_only=True):
 
 class Check(NamedTuple):
     passed: bool
-    measured_at: datetime
     description: str
     metadata: dict[str, str]
 
@@ -262,7 +261,6 @@ def check_of(results: Sequence[Result]) -> Check | None:
     shown = [r for r in results if r.is_anomaly or not r.is_of_values]
     return Check(
         not anomalies,
-        at,
         anomalies or f"No anomaly.{f' Still learning: {learning}.' if learning else ''}",
         {"measured": moment(at)} | {_label(r): f"{r.status}: {r.words}" for r in shown},
     )

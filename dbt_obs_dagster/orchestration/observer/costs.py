@@ -16,7 +16,7 @@ from dbt_obs_dagster.archive.contents.dagster_facts import last_costs
 from dbt_obs_dagster.costs.latest import NodeCost, changed_costs, has_costs
 from dbt_obs_dagster.costs.ranking import rank_costs
 from dbt_obs_dagster.domain.errors import EmptyStoreError
-from dbt_obs_dagster.domain.text import amount
+from dbt_obs_dagster.domain.text import amount, amount_or_dash
 from dbt_obs_dagster.orchestration.names import FOREGROUND_TAG
 from dbt_obs_dagster.orchestration.runs import own_tag
 from dbt_obs_dagster.orchestration.shown.metadata import text_table
@@ -63,7 +63,9 @@ def weeks_cost(settings: Settings, store: ReadOnlyStore) -> dict[str, Any]:
     if ranking.comparison:
         remark += f". That is {ranking.comparison.words(currency)} in the week before"
     lines = ranking.ranked[:_DEAREST]
-    rows = [(_figure(line.cost), _figure(line.previous_cost), line.name) for line in lines]
+    rows = [
+        (amount_or_dash(line.cost), amount_or_dash(line.previous_cost), line.name) for line in lines
+    ]
     if more := len(ranking.ranked) - len(lines):
         rows.append(("", "", f"({more:,} more: see `dbt-obs cost`)"))
     return {
@@ -73,10 +75,6 @@ def weeks_cost(settings: Settings, store: ReadOnlyStore) -> dict[str, Any]:
         # A long name would push the figures after it out of sight.
         "week_cost_by_model": text_table(("cost", "week before", "model"), rows),
     }
-
-
-def _figure(cost: float | None) -> str:
-    return "-" if cost is None else amount(cost)
 
 
 def _key_finder(instance: dg.DagsterInstance) -> Callable[[str], dict[str, dg.AssetKey]]:

@@ -17,11 +17,6 @@ def paragraph(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def code_block(code: str, language: str) -> str:
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
-    return f"{fence}{language}\n{code}\n{fence}"
-
-
 def text_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> dg.TableMetadataValue:
     return dg.MetadataValue.table(
         [dg.TableRecord(dict(zip(titles, row, strict=True))) for row in rows],

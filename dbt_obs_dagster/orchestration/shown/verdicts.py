@@ -16,11 +16,11 @@ from dbt_obs_dagster.answers.rules.explain import STATES, Explainer, Explanation
 from dbt_obs_dagster.answers.rules.notes import hold_note, retry_notes
 from dbt_obs_dagster.archive.archive import Archive
 from dbt_obs_dagster.archive.contents.dagster_facts import KeyPath
-from dbt_obs_dagster.domain.text import shortened
+from dbt_obs_dagster.domain.text import code_block, shortened
 from dbt_obs_dagster.monitors.rules.results import Check, Gap, Result, check_of
 from dbt_obs_dagster.monitors.stored import standing_of
 from dbt_obs_dagster.orchestration.names import STATUS_CHECK
-from dbt_obs_dagster.orchestration.shown.metadata import code_block, paragraph
+from dbt_obs_dagster.orchestration.shown.metadata import paragraph
 from dbt_obs_dagster.settings import Settings
 from dbt_obs_dagster.settings.profile import Profile
 from dbt_obs_dagster.store.marts.rows import NodeHealth, TargetHealth

@@ -68,7 +68,7 @@ function placeBoxes(centre, layers) {
   const places = new Map();
   let x = 2;
   for (const columns of columnsOf) {
-    const layer = { left: x };
+    const layer = {};
     for (const nodes of columns) {
       const width = widthOf(nodes);
       for (const node of nodes) places.set(node, { x, y: 12 + rowOf.get(node) * BOX.pitch, width, layer });

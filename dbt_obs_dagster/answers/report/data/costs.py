@@ -99,9 +99,10 @@ class CostData:
         audits = {part: total for part, total in parts.items() if part.is_for_audit}
 
         def by(field: str) -> list[dict[str, Total]]:
-            return [totals_by(some, attrgetter(field)) for some in (parts, earlier, audits)]
+            return [totals_by(some, attrgetter(field)) for some in (parts, earlier)]
 
-        now, before, audited = by("node_id")
+        now, before = by("node_id")
+        audited = totals_by(audits, attrgetter("node_id"))
         by_node: list[int] = []
         overhead: list[int] = []
         for node_id, spent in dearest_first(now):
@@ -116,8 +117,8 @@ class CostData:
             "caveat": total.caveat,
             "methods": sorted(total.methods),
             "change": self._change(now, before),
-            "byDomain": self._named(*by("domain")[:2]),
-            "byJob": self._named(*by("job")[:2]),
+            "byDomain": self._named(*by("domain")),
+            "byJob": self._named(*by("job")),
             "byNode": by_node,
             "overhead": overhead,
         }
@@ -233,7 +234,7 @@ def _spans(choices: Sequence[Choice]) -> dict[_Span, list[str]]:
 def _filtered(totals: Mapping[tuple[int, _Part], Total], places: range) -> dict[_Filters, _Parts]:
     """Adds up the totals of these places, and groups them by the filters that let them through."""
     within = {key: total for key, total in totals.items() if key[0] in places}
-    found: dict[_Filters, dict[_Part, Total]] = defaultdict(dict)
+    found: dict[_Filters, _Parts] = defaultdict(dict)
     for part, total in totals_by(within, lambda key: key[1]).items():
         for filters in product((None, part.domain), (None, part.job)):
             found[filters][part] = total

@@ -1,10 +1,8 @@
 """What changed behind each failure, the open incidents and the mutes, for `assets/trouble.js`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from itertools import count
 
-from dbt_obs_dagster.alerts.oncall.board import ActiveMute
 from dbt_obs_dagster.alerts.rules.problems import Change
 from dbt_obs_dagster.answers.on_call import OnCallLookup, muted_until
 from dbt_obs_dagster.answers.report.data.target import TargetData
@@ -14,7 +12,7 @@ from dbt_obs_dagster.domain.alerts import ANOMALIES
 from dbt_obs_dagster.store.marts.rows import scope_of
 
 
-def add_on_call(scope: TargetData, alerts: OnCallLookup, mutes: Iterable[ActiveMute]) -> None:
+def add_on_call(scope: TargetData, alerts: OnCallLookup) -> None:
     """Many nodes share a change or an incident, so each is named by its place in a list."""
     target = scope.target_health
     changes: dict[Change, int] = defaultdict(count().__next__)
@@ -67,8 +65,6 @@ def add_on_call(scope: TargetData, alerts: OnCallLookup, mutes: Iterable[ActiveM
         },
         "mutes": [
             {"sentence": mute.sentence, "problems": mute.open_problems}
-            for mute in mutes
-            if mute.project_name in (None, target.scope[0])
-            and mute.target_name in (None, target.scope[1])
+            for mute in alerts.mutes_in(target.scope)
         ],
     }

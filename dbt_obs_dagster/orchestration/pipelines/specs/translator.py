@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
 
-from dbt_obs_dagster.orchestration.shown.metadata import code_block
+from dbt_obs_dagster.domain.text import code_block
 from dbt_obs_dagster.runs.project import Project
 
 NO_DOMAIN = "no_domain"

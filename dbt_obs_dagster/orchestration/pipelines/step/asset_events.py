@@ -99,13 +99,13 @@ class Reporter:
             return True
         # What an asset's page shows must never fail the run that builds it.
         with suppress(Exception):
-            now = self._code(self._step.manifest_id)
-            if now and manifest_id not in self._edited:
+            if not (now := self._code(self._step.manifest_id)):
+                return False
+            if manifest_id not in self._edited:
                 self._edited[manifest_id] = set(now.entries)
                 if before := self._code(manifest_id):
                     self._edited[manifest_id] = now.changed_since(before)
-            if now:
-                return self._edited[manifest_id].isdisjoint([node_id, *ancestors(now, node_id)])
+            return self._edited[manifest_id].isdisjoint([node_id, *ancestors(now, node_id)])
         return False
 
     def _batches(self, last: Mapping[str, NodeResult]) -> Iterator[dg.AssetMaterialization]:
